@@ -1,0 +1,95 @@
+//! Links the kernels and builds the driver shim. docs/building.md describes the whole process.
+
+#[path = "src/compat.rs"]
+#[allow(dead_code, reason = "the linker needs only a part")]
+mod compat;
+#[path = "build/nvcc.rs"]
+mod nvcc;
+#[path = "src/ptx/mod.rs"]
+#[allow(dead_code, unused_imports, reason = "the build only links")]
+mod ptx;
+
+use flate2::{Compression, write::GzEncoder};
+use ptx::{Library, Source};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+fn main() {
+    if let Err(error) = build() {
+        error.to_string().lines().for_each(|line| println!("cargo::error={line}"));
+    }
+}
+
+fn build() -> Result<()> {
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    for watched in ["ptx", "csrc"] {
+        println!("cargo::rerun-if-changed={watched}");
+    }
+    embed_kernels(&out)?;
+
+    println!("cargo::rustc-check-cfg=cfg(gpu)");
+    if env::var_os("CARGO_FEATURE_CUDA").is_some() && env::var("CARGO_CFG_TARGET_OS")? == "linux" {
+        println!("cargo::rustc-cfg=gpu");
+        build_shim(&out)?;
+    }
+    Ok(())
+}
+
+/// The files of `folder` that have one of these extensions, in order, named relative to the crate.
+fn read_sources(folder: &str, extensions: &[&str]) -> Result<Vec<Source>> {
+    let mut sources = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        let name = format!("{folder}/{}", path.file_name().unwrap_or_default().display());
+        // Editors keep their lock files under names that start with a dot.
+        if extensions.iter().any(|wanted| path.extension().is_some_and(|own| own == *wanted)) && !name.contains("/.") {
+            sources.push(Source::new(name, fs::read_to_string(&path)?));
+        }
+    }
+    sources.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(sources)
+}
+
+fn write_compressed(path: &Path, text: &str) -> Result<()> {
+    let mut encoder = GzEncoder::new(fs::File::create(path)?, Compression::default());
+    encoder.write_all(text.as_bytes())?;
+    Ok(encoder.finish().map(drop)?)
+}
+
+/// Writes `embedded.rs`: the primitives' text, and each kernel both linked and, for `--replace`, unlinked.
+fn embed_kernels(out: &Path) -> Result<()> {
+    let mut library = Library::default();
+    let mut code = "const PRIMITIVE_FILES: &[(&str, &str)] = &[\n".to_owned();
+    for source in read_sources("ptx", &["ptx"])? {
+        library.add(&source)?;
+        code += &format!("({:?}, {:?}),\n", source.name, source.text);
+    }
+
+    code += "];\nconst MODULES: &[Embedded] = &[\n";
+    for source in read_sources("ptx/kernels", &["ptx"])?.into_iter().chain(nvcc::modules(out)?) {
+        let name = Path::new(&*source.name).file_stem().unwrap_or_default().display();
+        let [unlinked, linked] = ["unlinked", "linked"].map(|form| out.join(format!("{name}.{form}.gz")));
+        write_compressed(&unlinked, &source.text)?;
+        write_compressed(&linked, &library.link(&source)?.text)?;
+        code += &format!(
+            "Embedded {{ name: \"{name}\", file: {:?}, unlinked: include_bytes!({unlinked:?}), linked: include_bytes!({linked:?}) }},\n",
+            source.name
+        );
+    }
+    Ok(fs::write(out.join("embedded.rs"), code + "];\n")?)
+}
+
+fn build_shim(out: &Path) -> Result<()> {
+    // cust comes later on the link line than this crate, so every symbol has to be kept until it asks.
+    cc::Build::new()
+        .file("csrc/driver_shim.c")
+        .flag("-fvisibility=hidden")
+        .link_lib_modifier("+whole-archive")
+        .try_compile("driver_shim")?;
+    println!("cargo::rustc-link-lib=dylib=dl");
+    // Where the real find_cuda_helper is in use, it asks for `-lcuda`. An empty archive satisfies that.
+    Ok(fs::write(out.join("libcuda.a"), "!<arch>\n")?)
+}

@@ -1,0 +1,4 @@
+//! Stands in for the crate that cust's build script uses to find and link `libcuda`.
+
+/// Links nothing: `csrc/driver_shim.c` defines the driver's symbols and opens it at run time.
+pub fn include_cuda() {}

@@ -1,0 +1,95 @@
+/* The CUDA driver's symbols, each forwarded to libcuda.so.1, which is opened on first use.
+ *
+ * So the program links with no toolkit and starts with no driver. Every parameter of these functions is an integer or a
+ * pointer, which is why the list needs only their number. */
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#define FORWARDED(X)                      \
+    X(cuCtxSetCurrent, 1)                 \
+    X(cuDeviceGet, 2)                     \
+    X(cuDeviceGetAttribute, 3)            \
+    X(cuDeviceGetCount, 1)                \
+    X(cuDeviceGetName, 3)                 \
+    X(cuDevicePrimaryCtxRelease_v2, 1)    \
+    X(cuDevicePrimaryCtxRetain, 2)        \
+    X(cuDriverGetVersion, 1)              \
+    X(cuEventCreate, 2)                   \
+    X(cuEventDestroy_v2, 1)               \
+    X(cuEventElapsedTime, 3)              \
+    X(cuEventRecord, 2)                   \
+    X(cuEventSynchronize, 1)              \
+    X(cuFuncSetAttribute, 3)              \
+    X(cuGraphDestroy, 1)                  \
+    X(cuGraphExecDestroy, 1)              \
+    X(cuGraphInstantiateWithFlags, 3)     \
+    X(cuGraphLaunch, 2)                   \
+    X(cuGraphUpload, 2)                   \
+    X(cuInit, 1)                          \
+    X(cuLaunchKernelEx, 4)                \
+    X(cuMemAlloc_v2, 2)                   \
+    X(cuMemFree_v2, 1)                    \
+    X(cuMemGetInfo_v2, 2)                 \
+    X(cuMemcpyDtoDAsync_v2, 4)            \
+    X(cuMemcpyDtoHAsync_v2, 4)            \
+    X(cuMemcpyHtoDAsync_v2, 4)            \
+    X(cuModuleGetFunction, 3)             \
+    X(cuModuleLoadDataEx, 5)              \
+    X(cuModuleUnload, 1)                  \
+    X(cuStreamBeginCapture_v2, 2)         \
+    X(cuStreamCreateWithPriority, 3)      \
+    X(cuStreamDestroy_v2, 1)              \
+    X(cuStreamEndCapture, 2)              \
+    X(cuStreamSynchronize, 1)
+
+enum { SUCCESS = 0, NO_DEVICE = 100, NOT_SUPPORTED = 801 };
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static void *driver;
+static char failure[512];
+
+#define POINTER(name, count) static void *real_##name;
+FORWARDED(POINTER)
+POINTER(cuGetErrorString, 2)
+
+static void open_driver(void) {
+    driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (!driver) {
+        snprintf(failure, sizeof failure, "%s", dlerror());
+        return;
+    }
+#define LOOK_UP(name, count) real_##name = dlsym(driver, #name);
+    FORWARDED(LOOK_UP)
+    LOOK_UP(cuGetErrorString, 2)
+}
+
+/* Why the driver could not be opened, or null if it was. */
+const char *gptx_driver_failure(void) {
+    pthread_once(&once, open_driver);
+    return driver ? NULL : failure;
+}
+
+#define EACH_1(prefix) prefix a
+#define EACH_2(prefix) EACH_1(prefix), prefix b
+#define EACH_3(prefix) EACH_2(prefix), prefix c
+#define EACH_4(prefix) EACH_3(prefix), prefix d
+#define EACH_5(prefix) EACH_4(prefix), prefix e
+
+#define DEFINE(name, count)                                                      \
+    int name(EACH_##count(uintptr_t)) {                                          \
+        if (gptx_driver_failure()) return NO_DEVICE;                             \
+        if (!real_##name) return NOT_SUPPORTED;                                  \
+        return ((int (*)(EACH_##count(uintptr_t)))real_##name)(EACH_##count()); \
+    }
+FORWARDED(DEFINE)
+
+/* This one never fails, because cust panics while printing an error if it does. */
+int cuGetErrorString(int code, const char **text) {
+    if (gptx_driver_failure() || !real_cuGetErrorString ||
+        ((int (*)(int, const char **))real_cuGetErrorString)(code, text) != SUCCESS)
+        *text = "an error that the driver does not describe";
+    return SUCCESS;
+}

@@ -1,0 +1,71 @@
+// The classic NTT-1024, after the design of Yrrid Software's GoldilocksNTT.
+//
+// A warp does one transform as 32 x 32. Lane j2 transforms the column x[32 j1 + j2] and normalizes it. The u64s are
+// transposed through shared memory. Lane k1 multiplies its row by a running product of w^k1, transforms it, and
+// normalizes again, which gives X[k1 + 32 k2].
+
+#include "ntt32.cuh"
+
+constexpr int THREADS = 384;
+
+// Row k1 holds that output of every thread. The odd stride spreads a column over all the banks.
+constexpr int STRIDE = THREADS + 1;
+extern __shared__ u64 rows[];
+
+// roots[k] = w^k for k < 32.
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
+ntt1024_classic(u64* data, u32 count, const u64* roots, u32* tickets, u64* checksums) {
+    const Batch batch{data, count, tickets, checksums};
+    const u32 lane = lane_id(), warp = warp_id();
+    u64* const column = rows + threadIdx.x;
+    const u64* const row = rows + lane * STRIDE + 32 * warp;
+
+    for (u32 index = batch.first(warp), ticket; index < count; index = batch.next(ticket)) {
+        MARK_ITEM(index);
+        ticket = batch.draw();
+        u64 word[32];
+        Limbs x[32];
+        unroll<32>([&](auto j1) {
+            word[j1] = batch.load(index, j1);
+            STAGE_WORD("load", "u64", j1, word[j1]);
+        });
+
+        if constexpr (mode == Mode::DataOnly) {
+            unroll<32>([&](auto k1) { column[k1 * STRIDE] = word[k1]; });
+        } else {
+            unroll<32>([&](auto j1) { x[j1] = split(word[j1]); });
+            ntt32<1>(x, [&](auto k1, Limbs value) {
+                const u64 canonical = normalize(value);
+                STAGE_WORD("normalize", "canonical", k1, canonical);
+                column[k1 * STRIDE] = canonical;
+            });
+        }
+
+        __syncwarp();
+        unroll<32>([&](auto j2) {
+            word[j2] = row[j2];
+            STAGE_WORD("transpose", "canonical", j2, word[j2]);
+        });
+        // The next transform overwrites what other lanes read here.
+        __syncwarp();
+
+        Output output(batch, index);
+        if constexpr (mode == Mode::DataOnly) {
+            unroll<32>([&](auto k2) { output.put(k2, word[k2]); });
+        } else {
+            // Loaded anew for each transform: otherwise ptxas computes the powers once, and spills them.
+            const u64 root = __ldca(roots + lane);
+            u64 factor = root;
+            unroll<32>([&](auto j2) {
+                if constexpr (j2 > 1) factor = mul_loose(factor, root);
+                x[j2] = j2 == 0 ? split(word[0]) : mul(word[j2], factor);
+                STAGE_LIMBS("twiddle", j2, x[j2]);
+            });
+            ntt32<2>(x, [&](auto k2, Limbs value) {
+                const u64 canonical = normalize(value);
+                STAGE_WORD("normalize-2", "canonical", k2, canonical);
+                output.put(k2, canonical);
+            });
+        }
+    }
+}

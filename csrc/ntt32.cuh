@@ -1,0 +1,53 @@
+// NTT-32 in one thread's registers, with the root 64: eight NTT-4, shifts, and four NTT-8.
+//
+// With j = 8 j1 + j2 and k = k1 + 4 k2, 64^(jk) = (2^48)^(j1 k1) * 64^(j2 k1) * (2^24)^(j2 k2).
+#pragma once
+
+#include "kernel.cuh"
+
+// In place, with the root 2^48. ptxas turns each pair of additions into one with three inputs, which makes six
+// instructions for each limb where two layers of butterflies make eight.
+INLINE void ntt4(Limbs& a, Limbs& b, Limbs& c, Limbs& d) {
+    const Limbs sum = a + c, difference = a - c;
+    const Limbs turned_b = shift_root8<2>(b), turned_d = shift_root8<2>(d);
+    a = (sum + b) + d;
+    c = (sum - b) - d;
+    b = (difference + turned_b) - turned_d;
+    d = (difference - turned_b) + turned_d;
+}
+
+// With the root 2^24. It calls `emit(k, X[k])` for each output, and spoils x.
+template <typename Emit>
+INLINE void ntt8(Limbs* x, Emit emit) {
+    ntt4(x[0], x[2], x[4], x[6]);
+    ntt4(x[1], x[3], x[5], x[7]);
+    unroll<4>([&](auto k) {
+        const Limbs even = x[2 * k], odd = shift_root8<k>(x[2 * k + 1]);
+        emit(k, even + odd);
+        emit(Index<k + 4>{}, even - odd);
+    });
+}
+
+// The stages of a kernel's second NTT-32 have "-2" after their names.
+#define STAGE_OF_PASS(name, index, v)                   \
+    if constexpr (Pass == 1) { STAGE_LIMBS(name, index, v); } \
+    else { STAGE_LIMBS(name "-2", index, v); }
+
+// It calls `emit(k, X[k])` for each output, and spoils x. No limb of an output exceeds the sum of 32 input limbs.
+template <int Pass, typename Emit>
+INLINE void ntt32(Limbs (&x)[32], Emit emit) {
+    unroll<8>([&](auto j2) { ntt4(x[j2], x[j2 + 8], x[j2 + 16], x[j2 + 24]); });
+    unroll<32>([&](auto index) { STAGE_OF_PASS("ntt4", index, x[index]); });
+    unroll<4>([&](auto k1) {
+        constexpr int row = k1;
+        unroll<8>([&](auto j2) {
+            Limbs& element = x[8 * row + j2];
+            element = shift_root32<row * j2>(element);
+            STAGE_OF_PASS("shift", 8 * row + j2, element);
+        });
+        ntt8(x + 8 * row, [&](auto k2, Limbs value) {
+            STAGE_OF_PASS("ntt8", row + 4 * k2, value);
+            emit(Index<row + 4 * k2>{}, value);
+        });
+    });
+}

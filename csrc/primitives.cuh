@@ -1,0 +1,92 @@
+// The primitives of ptx/, as C functions.
+//
+// Each is one `call`, which nvcc leaves alone and our linker replaces by the primitive's body. They are volatile so
+// that the PTX keeps the order of the source, and so that nvcc does not lift them out of a loop.
+#pragma once
+
+using u32 = unsigned;
+using u64 = unsigned long long;
+using s64 = long long;
+
+#define INLINE __device__ __forceinline__
+
+// x0 + 2^24 x1 + 2^48 x2 + 2^72 x3
+struct alignas(16) Limbs {
+    int x0, x1, x2, x3;
+};
+
+// re + 2^48 im
+struct Gauss {
+    s64 re, im;
+};
+
+// A factor w as w = a0 + 2^48 b0 and 2^24 w = a1 + 2^48 b1.
+struct alignas(16) Twiddle {
+    int a0, b0, a1, b1;
+};
+
+#define LIMBS_OUT(v) "=r"(v.x0), "=r"(v.x1), "=r"(v.x2), "=r"(v.x3)
+#define LIMBS_IN(v) "r"(v.x0), "r"(v.x1), "r"(v.x2), "r"(v.x3)
+#define GAUSS_OUT(v) "=l"(v.re), "=l"(v.im)
+#define GAUSS_IN(v) "l"(v.re), "l"(v.im)
+
+// The body of a wrapper: `r` is the result.
+#define PRIMITIVE(Result, ...) \
+    Result r;                  \
+    asm volatile(__VA_ARGS__); \
+    return r
+
+INLINE Limbs operator+(Limbs x, Limbs y) {
+    PRIMITIVE(Limbs, "call (%0, %1, %2, %3), add, (%4, %5, %6, %7, %8, %9, %10, %11);"
+              : LIMBS_OUT(r) : LIMBS_IN(x), LIMBS_IN(y));
+}
+
+INLINE Limbs operator-(Limbs x, Limbs y) {
+    PRIMITIVE(Limbs, "call (%0, %1, %2, %3), sub, (%4, %5, %6, %7, %8, %9, %10, %11);"
+              : LIMBS_OUT(r) : LIMBS_IN(x), LIMBS_IN(y));
+}
+
+template <int K>
+INLINE Limbs shift_root8(Limbs x) {
+    PRIMITIVE(Limbs, "call (%0, %1, %2, %3), shift_root8, (%4, %5, %6, %7, %8);" : LIMBS_OUT(r) : LIMBS_IN(x), "n"(K));
+}
+
+template <int K>
+INLINE Limbs shift_root32(Limbs x) {
+    PRIMITIVE(Limbs, "call (%0, %1, %2, %3), shift_root32, (%4, %5, %6, %7, %8);" : LIMBS_OUT(r) : LIMBS_IN(x), "n"(K));
+}
+
+INLINE Limbs split(u64 x) {
+    PRIMITIVE(Limbs, "call (%0, %1, %2, %3), split, (%4);" : LIMBS_OUT(r) : "l"(x));
+}
+
+INLINE Limbs mul(u64 x, u64 y) {
+    PRIMITIVE(Limbs, "call (%0, %1, %2, %3), mul, (%4, %5);" : LIMBS_OUT(r) : "l"(x), "l"(y));
+}
+
+INLINE u64 mul_loose(u64 x, u64 y) {
+    PRIMITIVE(u64, "call (%0), mul_loose, (%1, %2);" : "=l"(r) : "l"(x), "l"(y));
+}
+
+INLINE u64 normalize(Limbs x) {
+    PRIMITIVE(u64, "call (%0), normalize, (%1, %2, %3, %4);" : "=l"(r) : LIMBS_IN(x));
+}
+
+INLINE Gauss twiddle(Limbs x, Twiddle w, Gauss sum = {0, 0}) {
+    PRIMITIVE(Gauss, "call (%0, %1), twiddle, (%2, %3, %4, %5, %6, %7, %8, %9, %10, %11);"
+              : GAUSS_OUT(r) : LIMBS_IN(x), "r"(w.a0), "r"(w.b0), "r"(w.a1), "r"(w.b1), GAUSS_IN(sum));
+}
+
+template <int K>
+INLINE Gauss gauss_add(Gauss x, Gauss y) {
+    PRIMITIVE(Gauss, "call (%0, %1), gauss_add, (%2, %3, %4, %5, %6);"
+              : GAUSS_OUT(r) : GAUSS_IN(x), GAUSS_IN(y), "n"(K));
+}
+
+INLINE Gauss operator+(Gauss x, Gauss y) { return gauss_add<0>(x, y); }
+INLINE Gauss operator-(Gauss x, Gauss y) { return gauss_add<2>(x, y); }
+
+template <int K>
+INLINE Limbs cut(Gauss x) {
+    PRIMITIVE(Limbs, "call (%0, %1, %2, %3), cut, (%4, %5, %6);" : LIMBS_OUT(r) : GAUSS_IN(x), "n"(K));
+}

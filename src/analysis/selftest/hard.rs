@@ -1,0 +1,90 @@
+//! Hard-random operands. Uniform ones reach a long carry, or a result just past p, about once in 2^32 tries.
+
+use super::contracts::{Form, Operand};
+use crate::field::{self, EDGES, Limbs, P};
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+use std::ops::RangeInclusive;
+
+pub struct Hard(Xoshiro256PlusPlus);
+
+impl Hard {
+    pub fn new(seed: u64) -> Self {
+        Self(Xoshiro256PlusPlus::seed_from_u64(seed))
+    }
+
+    /// 64 bits in long runs of ones and zeros, which like to end where bytes do.
+    fn runs(&mut self) -> u64 {
+        let flips = self.0.random_range(0..6);
+        (0..flips).fold(0, |bits, _| {
+            let at = if self.0.random() { 8 * self.0.random_range(0..8) } else { self.0.random_range(0..64) };
+            bits ^ u64::MAX << at
+        })
+    }
+
+    /// A number in `range`: at one of its ends, made of runs, next to such a one, or uniform.
+    pub fn within(&mut self, range: &RangeInclusive<i128>) -> i128 {
+        let (low, high) = (*range.start(), *range.end());
+        let bits = (high - low).ilog2() + 1;
+        loop {
+            let nudge = [0, 0, 0, 1, -1, 2, -2, self.0.random_range(-256..256)][self.0.random_range(0..8)];
+            let pattern = i128::from(self.runs()) << (128 - bits);
+            let value = nudge
+                + match self.0.random_range(0..10) {
+                    0 => low,
+                    1 => high,
+                    2 => self.0.random_range(range.clone()),
+                    _ if low < 0 => pattern >> (128 - bits),
+                    _ => (pattern as u128 >> (128 - bits)) as i128,
+                };
+            if range.contains(&value) {
+                return value;
+            }
+        }
+    }
+
+    fn word(&mut self) -> u64 {
+        if self.0.random_ratio(1, 3) {
+            EDGES[self.0.random_range(0..EDGES.len())]
+        } else {
+            self.within(&(0..=u64::MAX.into())) as u64
+        }
+    }
+
+    /// Hard limbs. Every other time they are moved a little, so that the value that they stand for is a hard word.
+    fn limbs(&mut self, range: &RangeInclusive<i128>) -> [i128; 4] {
+        let limbs = [(); 4].map(|()| self.within(range));
+        if self.0.random() {
+            return limbs;
+        }
+        let gap = field::sub(self.word(), Limbs(limbs.map(|limb| limb as i32)).normalize());
+        let moves = [Limbs::split(gap), Limbs::split(P - gap).shift_root8(4)];
+        let mut moved = moves.into_iter().map(|by| std::array::from_fn(|place| limbs[place] + i128::from(by.0[place])));
+        moved.find(|moved: &[i128; 4]| moved.iter().all(|limb| range.contains(limb))).unwrap_or(limbs)
+    }
+
+    /// The registers of case number `index` of a primitive with these inputs.
+    pub fn case(&mut self, inputs: &[Operand], index: usize) -> Vec<i128> {
+        if inputs.iter().all(|input| input.form == Form::Word) {
+            // First all the tuples of edge values, and later some pairs whose product is hard.
+            let mut words: Vec<_> = match index.checked_sub(EDGES.len().pow(inputs.len() as u32)) {
+                None => {
+                    (0..inputs.len()).map(|place| EDGES[index / EDGES.len().pow(place as u32) % EDGES.len()]).collect()
+                }
+                Some(_) => inputs.iter().map(|_| self.word()).collect(),
+            };
+            if let [x, y] = &mut words[..]
+                && index >= EDGES.len().pow(2)
+                && index.is_multiple_of(4)
+            {
+                *y = field::mul(*y, field::pow(*x, P - 2));
+            }
+            return words.into_iter().map(i128::from).collect();
+        }
+        let registers = |input: &Operand| match input.form {
+            Form::Limbs => self.limbs(&input.range).to_vec(),
+            form => (0..form.shape().0).map(|_| self.within(&input.range)).collect(),
+        };
+        inputs.iter().flat_map(registers).collect()
+    }
+}

@@ -1,0 +1,149 @@
+//! The options that choose where kernels run, and which primitives they use.
+
+use super::numbers;
+use crate::device::{self, Device, Emulator};
+use crate::emu::{PROFILES, Profile};
+use crate::error::{Error, Result};
+use crate::modules::Modules;
+use crate::ptx::{MAX_TEXT_BYTES, Source};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use std::io::Read;
+use std::path::Path;
+
+/// The most devices in one run.
+const MAX_DEVICES: u32 = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Backend {
+    /// A GPU if there is a usable one, and otherwise the emulator
+    Auto,
+    /// A GPU, or an error
+    Cuda,
+    /// The kernels' PTX on the emulator
+    Emu,
+    /// The plain Rust reference, on all cores
+    Cpu,
+}
+
+impl Backend {
+    pub fn name(self) -> &'static str {
+        ["auto", "cuda", "emu", "cpu"][self as usize]
+    }
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Back end")]
+pub struct Options {
+    /// Where to run
+    #[arg(long, global = true, value_enum, ignore_case = true, default_value = "auto")]
+    pub backend: Backend,
+    /// Use the first N devices
+    #[arg(long, global = true, value_name = "N", value_parser = numbers::count(MAX_DEVICES), conflicts_with = "device_ids")]
+    devices: Option<u32>,
+    /// Use these devices, such as 0,2
+    #[arg(long, global = true, value_name = "IDS", value_delimiter = ',')]
+    device_ids: Vec<u32>,
+    /// The card that the emulator stands in for, and whose limits it enforces
+    #[arg(long, global = true, value_name = "CARD", ignore_case = true, default_value = "h100", value_parser = profile_parser())]
+    emu_profile: &'static Profile,
+    /// Choose kernels as a card with this much shared memory for a block would, such as 99K
+    #[arg(long, global = true, value_name = "BYTES", value_parser = numbers::bytes)]
+    shared_limit: Option<u64>,
+    /// Link your own version of a primitive; may be repeated
+    #[arg(long, global = true, value_name = "PRIMITIVE=FILE.ptx")]
+    replace: Vec<String>,
+}
+
+fn profile_parser() -> impl TypedValueParser<Value = &'static Profile> {
+    let find = |key: String| {
+        PROFILES.iter().find(|profile| profile.key.eq_ignore_ascii_case(&key)).expect("clap allows only these keys")
+    };
+    PossibleValuesParser::new(PROFILES.iter().map(|profile| profile.key)).map(find)
+}
+
+/// The back end in use, which is never `auto`, and its devices. `cpu` has none.
+pub struct Chosen {
+    pub backend: Backend,
+    pub devices: Vec<Box<dyn Device>>,
+}
+
+/// Reads a PTX file, or standard input for `-`.
+pub fn read_ptx(path: &Path) -> Result<Source> {
+    let mut bytes = Vec::new();
+    let text = encoding_rs_io::DecodeReaderBytes::new(super::elements::open(path)?);
+    text.take(MAX_TEXT_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| super::elements::unreadable(path, &error))?;
+    // The name goes into the linked text's comments, so it stays on one line and cannot pass for a mark.
+    let name =
+        path.display().to_string().replace(|c: char| !c.is_ascii_graphic() && c != ' ', "?").replace("@at ", "?at ");
+    Ok(Source::new(name, String::from_utf8_lossy(&bytes)))
+}
+
+impl Options {
+    pub fn modules(&self) -> Result<Modules> {
+        let mut modules = Modules::default();
+        for replacement in &self.replace {
+            let Some((primitive, file)) = replacement.split_once('=') else {
+                return Err(Error::Input(format!("--replace takes PRIMITIVE=FILE.ptx, not {replacement:?}")));
+            };
+            modules.primitive(primitive)?;
+            modules.replace(primitive, read_ptx(Path::new(file))?)?;
+        }
+        Ok(modules)
+    }
+
+    /// The `--replace` options as they were given.
+    pub fn replacements(&self) -> &[String] {
+        &self.replace
+    }
+
+    pub fn emulator(&self) -> Emulator {
+        Emulator::new(self.emu_profile, self.shared_limit.unwrap_or(u64::MAX))
+    }
+
+    fn ids(&self) -> Result<Vec<u32>> {
+        match self.device_ids.len() {
+            0 => Ok((0..self.devices.unwrap_or(1)).collect()),
+            count if count > MAX_DEVICES as usize => {
+                Err(Error::Input(format!("--device-ids names at most {MAX_DEVICES} devices")))
+            }
+            _ => Ok(self.device_ids.clone()),
+        }
+    }
+
+    fn gpus(&self) -> Result<Vec<Box<dyn Device>>> {
+        let (count, ids) = (device::gpu_count()?, self.ids()?);
+        if let Some(id) = ids.iter().find(|&&id| id >= count) {
+            return Err(Error::Input(format!("there is no GPU {id}: this machine has {count}, numbered from 0")));
+        }
+        ids.into_iter().map(|id| device::open_gpu(id, self.shared_limit.unwrap_or(u64::MAX))).collect()
+    }
+
+    /// Opens the devices, and says on standard error which back end is in use and why.
+    pub fn choose(&self) -> Result<Chosen> {
+        let emulators =
+            || Ok::<_, Error>(self.ids()?.iter().map(|_| Box::new(self.emulator()) as Box<dyn Device>).collect());
+        let asked = "as asked".to_owned();
+        let (backend, devices, why) = match self.backend {
+            Backend::Cpu if !self.replace.is_empty() => {
+                return Err(Error::Input(
+                    "--replace changes the kernels' PTX, which the cpu back end does not run".into(),
+                ));
+            }
+            Backend::Cpu => (Backend::Cpu, Vec::new(), asked),
+            Backend::Emu => (Backend::Emu, emulators()?, asked),
+            Backend::Cuda => (Backend::Cuda, self.gpus()?, asked),
+            Backend::Auto => match self.gpus() {
+                Ok(gpus) => (Backend::Cuda, gpus, "because there is a usable GPU".to_owned()),
+                Err(Error::Resource(reason)) => {
+                    (Backend::Emu, emulators()?, format!("because there is no usable GPU: {reason}"))
+                }
+                Err(error) => return Err(error),
+            },
+        };
+        note!("back end: {}, {why}", backend.name());
+        Ok(Chosen { backend, devices })
+    }
+}

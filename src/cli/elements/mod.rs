@@ -1,0 +1,109 @@
+//! Files of field elements. What is read is reduced, and what is written is canonical.
+
+#[cfg(test)]
+mod tests;
+mod text;
+
+use crate::error::{Error, Result};
+use crate::field::reduce;
+use rayon::prelude::*;
+use std::io::{self, BufReader, Read, Write};
+use std::path::Path;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// Little-endian u64s
+    Bin,
+    /// Hexadecimal text
+    Hex,
+    /// Decimal text
+    Dec,
+}
+
+fn has_extension(path: &Path, wanted: &str) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
+}
+
+impl Format {
+    /// The format that a file's extension names, if it names one.
+    pub fn of(path: &Path) -> Option<Self> {
+        [("bin", Self::Bin), ("hex", Self::Hex), ("dec", Self::Dec)]
+            .into_iter()
+            .find(|(name, _)| has_extension(path, name))
+            .map(|(_, format)| format)
+    }
+}
+
+pub fn unreadable(path: &Path, error: &io::Error) -> Error {
+    Error::Input(format!("cannot read {}: {error}", name(path)))
+}
+
+/// What messages call an input.
+pub fn name(path: &Path) -> String {
+    if path == "-" { "standard input".to_owned() } else { path.display().to_string() }
+}
+
+/// A file, or standard input for `-`.
+pub fn open(path: &Path) -> Result<Box<dyn Read>> {
+    if path == "-" {
+        return Ok(Box::new(io::stdin()));
+    }
+    Ok(Box::new(std::fs::File::open(path).map_err(|error| unreadable(path, &error))?))
+}
+
+/// The elements of a file. Reading stops after `most`, so that an endless input is not followed for ever.
+pub fn read(path: &Path, format: Format, most: usize) -> Result<Vec<u64>> {
+    read_from(open(path)?, path, format, most)
+}
+
+fn read_from(reader: impl Read, path: &Path, format: Format, most: usize) -> Result<Vec<u64>> {
+    if format != Format::Bin {
+        let text = BufReader::with_capacity(1 << 16, encoding_rs_io::DecodeReaderBytes::new(reader));
+        return text::read(text, path, format == Format::Hex, has_extension(path, "csv"), most);
+    }
+    let (mut reader, mut elements, mut piece) = (reader.take(8 * most as u64), Vec::new(), Vec::new());
+    loop {
+        piece.clear();
+        reader.by_ref().take(1 << 20).read_to_end(&mut piece).map_err(|error| unreadable(path, &error))?;
+        let (words, torn) = piece.as_chunks();
+        elements.extend(words.iter().map(|&word| reduce(u64::from_le_bytes(word))));
+        match (words.len(), torn.len()) {
+            (0, 0) => return Ok(elements),
+            (_, 0) => {}
+            (_, torn) => {
+                return Err(Error::Input(format!(
+                    "{} has {} bytes, which is not a whole number of 8-byte elements",
+                    name(path),
+                    8 * elements.len() + torn
+                )));
+            }
+        }
+    }
+}
+
+/// `hex` is four 16-digit words to a line, and `dec` is one number to a line.
+pub fn write(to: &mut dyn Write, elements: &[u64], format: Format) -> io::Result<()> {
+    const PIECE: usize = 1 << 13;
+    let render = |piece: &[u64]| {
+        let mut bytes = Vec::with_capacity(21 * piece.len());
+        for (index, element) in piece.iter().enumerate() {
+            match format {
+                Format::Bin => bytes.extend(element.to_le_bytes()),
+                Format::Dec => writeln!(bytes, "{element}")?,
+                Format::Hex => write!(
+                    bytes,
+                    "{element:016X}{}",
+                    if index % 4 == 3 || index + 1 == piece.len() { '\n' } else { ' ' }
+                )?,
+            }
+        }
+        Ok(bytes)
+    };
+    elements.chunks(64 * PIECE).try_for_each(|part| {
+        part.par_chunks(PIECE)
+            .map(render)
+            .collect::<io::Result<Vec<_>>>()?
+            .iter()
+            .try_for_each(|bytes| to.write_all(bytes))
+    })
+}

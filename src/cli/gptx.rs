@@ -1,0 +1,34 @@
+//! The `gptx` command.
+
+use super::{backend, diff, kernels, output, selftest};
+use crate::error::Result;
+
+/// Tools for Goldilocks PTX kernels, on a GPU or on the emulator.
+#[derive(clap::Parser)]
+#[command(name = "gptx", version)]
+#[command(after_help = "Exit status: 0 success; 1 a check failed; 2 bad usage or input; 3 a device or resource fault.")]
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    output: output::Options,
+    #[command(flatten)]
+    backend: backend::Options,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Kernels(kernels::Arguments),
+    Selftest(selftest::Arguments),
+    Diff(diff::Arguments),
+}
+
+impl Arguments {
+    pub fn run(&self) -> Result<()> {
+        match &self.command {
+            Command::Kernels(arguments) => arguments.run(&self.backend, &self.output),
+            Command::Selftest(arguments) => arguments.run(&self.backend, &self.output),
+            Command::Diff(arguments) => arguments.run(&self.backend, &self.output),
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! `gptx kernels`.
+
+use super::{backend, output};
+use crate::error::Result;
+use crate::kernels::BuiltIn;
+use serde_json::json;
+use std::path::Path;
+
+/// List the built-in kernels, or print one's linked PTX
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Print the linked PTX of a built-in kernel, or of a .ptx file that calls the primitives
+    #[arg(long, value_name = "KERNEL", conflicts_with = "json")]
+    dump: Option<String>,
+}
+
+impl Arguments {
+    pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
+        let (output, modules) = (options.open()?, backend.modules()?);
+        if let Some(name) = &self.dump {
+            let module = match BuiltIn::named(name) {
+                Ok(kernel) => modules.get(&kernel.name())?,
+                Err(_) if name == "-" || name.contains(['.', '/']) => {
+                    modules.link(&backend::read_ptx(Path::new(name))?)?
+                }
+                Err(error) => return Err(error),
+            };
+            return output.write(|to| to.write_all(module.text.as_bytes()));
+        }
+        let mut text = format!("{:<36}{:<8}{:>8}{:>14}\n", "kernel", "needs", "threads", "shared bytes");
+        let mut rows = Vec::new();
+        for kernel in BuiltIn::all() {
+            let (name, (sm, threads, shared_bytes)) = (kernel.name(), kernel.needs());
+            text += &format!("{name:<36}sm_{sm:<5}{threads:>8}{shared_bytes:>14}\n");
+            rows.push(json!({"name": name, "sm": sm, "threads": threads, "shared_bytes": shared_bytes}));
+        }
+        options.report(&output, &text, &json!({"kernels": rows}))
+    }
+}

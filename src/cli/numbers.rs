@@ -1,0 +1,48 @@
+//! Numbers on the command line.
+
+/// A parser of a count from 1 to `most`.
+pub fn count(most: u32) -> impl Fn(&str) -> Result<u32, String> + Clone {
+    move |text| {
+        text.parse()
+            .ok()
+            .filter(|count| (1..=most).contains(count))
+            .ok_or_else(|| format!("expected a whole number from 1 to {most}"))
+    }
+}
+
+/// A size such as `101376`, `99K`, `99KB` or `99 KiB`. The units are powers of 1024, as NVIDIA uses them.
+pub fn bytes(text: &str) -> Result<u64, String> {
+    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    let shift = match unit.trim().to_lowercase().as_str() {
+        "" | "b" => Some(0),
+        "k" | "kb" | "kib" => Some(10),
+        "m" | "mb" | "mib" => Some(20),
+        "g" | "gb" | "gib" => Some(30),
+        _ => None,
+    };
+    let size = text[..text.len() - unit.len()]
+        .parse::<u64>()
+        .ok()
+        .zip(shift)
+        .and_then(|(number, shift)| number.checked_mul(1 << shift));
+    size.filter(|&size| size > 0).ok_or_else(|| "expected a positive number of bytes, such as 101376 or 99K".to_owned())
+}
+
+/// An integer in decimal or with `0x`, perhaps negative.
+pub fn integer(text: &str) -> Result<i128, String> {
+    let text = text.trim().to_lowercase();
+    let parsed = match text.split_once("0x") {
+        Some((sign @ ("" | "-"), digits)) => i128::from_str_radix(&format!("{sign}{digits}"), 16),
+        _ => text.parse(),
+    };
+    parsed.map_err(|_| "expected an integer, in decimal or with 0x".to_owned())
+}
+
+/// A rate with three or four figures and a metric prefix: `212.4 M`.
+pub fn rate(per_second: f64) -> String {
+    let (scale, prefix) = [(1e9, " G"), (1e6, " M"), (1e3, " k")]
+        .into_iter()
+        .find(|(scale, _)| per_second >= *scale)
+        .unwrap_or((1.0, ""));
+    format!("{:.1}{prefix}", per_second / scale)
+}

@@ -1,0 +1,93 @@
+//! Where results go: standard output, or a file that appears only when it is whole.
+
+use crate::error::{Error, Result};
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use tempfile::NamedTempFile;
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Output")]
+pub struct Options {
+    /// Write the result to FILE, which appears only when it is whole
+    #[arg(short, long, global = true, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Give the report as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+pub enum Output {
+    Standard,
+    /// A device or a pipe, which cannot be replaced by a rename.
+    Special(PathBuf),
+    File(PathBuf),
+}
+
+fn failure(what: &dyn std::fmt::Display, error: &io::Error) -> Error {
+    if error.kind() == io::ErrorKind::BrokenPipe {
+        Error::ClosedPipe
+    } else {
+        Error::Resource(format!("cannot write {what}: {error}"))
+    }
+}
+
+/// A hidden file beside `path`, with the permissions that `path` has or would get.
+fn draft(path: &Path) -> io::Result<NamedTempFile> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let draft = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
+    if let Ok(existing) = path.metadata() {
+        draft.as_file().set_permissions(existing.permissions())?;
+    }
+    Ok(draft)
+}
+
+impl Options {
+    pub fn path(&self) -> Option<&Path> {
+        self.output.as_deref().filter(|path| *path != "-")
+    }
+
+    /// Refuses, before any work is done, a file that could not be written.
+    pub fn open(&self) -> Result<Output> {
+        let Some(path) = self.path() else { return Ok(Output::Standard) };
+        let refuse =
+            |reason: &dyn std::fmt::Display| Error::Input(format!("cannot write {}: {reason}", path.display()));
+        match path.metadata() {
+            Ok(existing) if existing.is_dir() => Err(refuse(&"it is a folder")),
+            Ok(existing) if !existing.is_file() => Ok(Output::Special(path.to_owned())),
+            _ => {
+                // A link keeps pointing where it did.
+                let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+                draft(&target).map(|_| Output::File(target)).map_err(|error| refuse(&error.kind()))
+            }
+        }
+    }
+
+    /// Writes a report in the form that was asked for.
+    pub fn report(&self, output: &Output, text: &str, json: &serde_json::Value) -> Result<()> {
+        output.write(|to| if self.json { writeln!(to, "{json:#}") } else { to.write_all(text.as_bytes()) })
+    }
+}
+
+impl Output {
+    pub fn is_terminal(&self) -> bool {
+        matches!(self, Self::Standard) && io::stdout().is_terminal()
+    }
+
+    /// Writes the whole result.
+    pub fn write(&self, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        let to = |sink: &mut dyn Write| contents(sink).and_then(|()| sink.flush());
+        match self {
+            Self::Standard => to(&mut io::stdout().lock()).map_err(|error| failure(&"to standard output", &error)),
+            Self::Special(path) => {
+                File::create(path).and_then(|mut file| to(&mut file)).map_err(|error| failure(&path.display(), &error))
+            }
+            Self::File(path) => {
+                let written = draft(path)
+                    .and_then(|mut draft| to(draft.as_file_mut()).and_then(|()| Ok(draft.persist(path).map(drop)?)));
+                written.map_err(|error| failure(&path.display(), &error))
+            }
+        }
+    }
+}

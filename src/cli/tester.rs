@@ -1,0 +1,193 @@
+//! The `tester` command.
+
+use super::backend::{self, Backend, Chosen};
+use super::elements::{self, Format};
+use super::output::{self, Output};
+use super::{analyze, numbers, progress};
+use crate::analysis::inputs;
+use crate::analysis::tester::{Job, Share, TRANSFORM_BYTES};
+use crate::device::reserve_host_memory;
+use crate::error::{Error, Result};
+use crate::modules::Modules;
+use crate::ntt::{Family, Mode, POINTS};
+use serde_json::json;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// 128 GiB of data.
+const MAX_COUNT: u32 = 1 << 24;
+const MAX_REPEATS: u32 = 1_000_000;
+
+/// Runs, times and checks a batch of 1024-point Goldilocks NTTs.
+///
+/// Applies X[k] = sum x[j] w^(jk), w = 0x870C4F2B1519AAD6, in natural order and in place, REPEATS times to each of COUNT
+/// blocks of 1024 elements, one launch per repeat. The result goes to standard output as hex, unless that is a
+/// terminal. The report goes to standard error.
+#[derive(clap::Parser)]
+#[command(name = "tester", version, allow_negative_numbers = true)]
+#[command(after_help = "Exit status: 0 success; 1 a wrong result; 2 bad usage or input; 3 a device or resource fault.")]
+pub struct Arguments {
+    /// The number of transforms
+    #[arg(value_parser = numbers::count(MAX_COUNT))]
+    count: u32,
+    /// The number of passes over them
+    #[arg(value_parser = numbers::count(MAX_REPEATS))]
+    repeats: u32,
+    /// Which kernel to run
+    #[arg(long, value_enum, ignore_case = true, default_value = "tuned")]
+    kernel: Family,
+    /// Run the whole kernel or one half of it; only `full` has a result to write
+    #[arg(long, value_enum, ignore_case = true, default_value = "full")]
+    mode: Mode,
+    /// Time every mode, with the data in L2 and in DRAM, beside a copy, and say which limit binds
+    #[arg(long, conflicts_with_all = ["mode", "dump"])]
+    analyze: bool,
+    /// Draw the inputs from this seed [default: the inputs of the original tester]
+    #[arg(long, value_name = "N", conflicts_with = "input")]
+    seed: Option<u64>,
+    /// Read exactly COUNT x 1024 inputs from FILE, or from standard input for -
+    #[arg(long, value_name = "FILE")]
+    input: Option<PathBuf>,
+    /// The format of the input and the result [default: as the extension says; else hex, or dec for -o]
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<Format>,
+    /// Write the result even to a terminal
+    #[arg(long, conflicts_with = "json")]
+    dump: bool,
+    #[command(flatten)]
+    output: output::Options,
+    #[command(flatten)]
+    backend: backend::Options,
+}
+
+impl Arguments {
+    pub fn run(&self) -> Result<()> {
+        if self.mode != Mode::Full && (self.dump || self.output.path().is_some()) {
+            return Err(Error::Input(format!("--mode {} has no result to write", self.mode.name())));
+        }
+        if self.backend.backend == Backend::Cpu && (self.mode != Mode::Full || self.analyze) {
+            return Err(Error::Input(
+                "--mode and --analyze take a kernel apart, and the cpu back end runs none".into(),
+            ));
+        }
+        let (output, modules, chosen) = (self.output.open()?, self.backend.modules()?, self.backend.choose()?);
+        let job = Job { family: self.kernel, mode: self.mode, repeats: self.repeats };
+        job.admit(&chosen.devices, self.count as usize)?;
+        // The emulator keeps a device's memory on the host, beside ours.
+        let emulated = if chosen.backend == Backend::Emu { job.device_bytes(self.count.into()) } else { 0 };
+        reserve_host_memory(u64::from(self.count) * TRANSFORM_BYTES + emulated)?;
+        let mut data = self.inputs()?;
+        if self.analyze {
+            let (text, json) = analyze::run(&chosen, &modules, job, data)?;
+            return self.output.report(&output, &text, &json);
+        }
+
+        let shares = self.transform(&chosen, &modules, job, &mut data)?;
+        let report = self.report(chosen.backend, &shares);
+        let wanted = if self.output.json { self.output.path().is_some() } else { self.dump || !output.is_terminal() };
+        if wanted && self.mode == Mode::Full {
+            let named = self.output.path().map(|path| Format::of(path).unwrap_or(Format::Dec));
+            output.write(|to| elements::write(to, &data, self.format.or(named).unwrap_or(Format::Hex)))?;
+        } else if self.mode == Mode::Full && !self.output.json {
+            note!("result:   not shown on a terminal; redirect it, or give -o FILE or --dump");
+        }
+        if self.output.json { self.output.report(&Output::Standard, "", &report) } else { Ok(()) }
+    }
+
+    fn inputs(&self) -> Result<Vec<u64>> {
+        let wanted = self.count as usize * POINTS;
+        let Some(path) = &self.input else {
+            let mut data = Vec::new();
+            data.try_reserve_exact(wanted)
+                .map_err(|error| Error::Resource(format!("too little host memory: {error}")))?;
+            match self.seed {
+                Some(seed) => data.extend(inputs::seeded(seed).take(wanted)),
+                None => data.extend(inputs::original().take(wanted)),
+            }
+            return Ok(data);
+        };
+        let data = elements::read(path, self.format.or(Format::of(path)).unwrap_or(Format::Hex), wanted + 1)?;
+        if data.len() != wanted {
+            let found = if data.len() < wanted {
+                format!("is short: it holds {} elements", data.len())
+            } else {
+                "holds too many elements".to_owned()
+            };
+            return Err(Error::Input(format!(
+                "{} {found}, and a COUNT of {} takes exactly {wanted}",
+                elements::name(path),
+                self.count
+            )));
+        }
+        Ok(data)
+    }
+
+    fn transform(
+        &self,
+        Chosen { backend, devices }: &Chosen,
+        modules: &Modules,
+        job: Job,
+        data: &mut [u64],
+    ) -> Result<Vec<Share>> {
+        let count = u64::from(self.count);
+        match backend {
+            Backend::Cpu => {
+                let done = AtomicU64::new(0);
+                progress::showing(
+                    "transforming",
+                    count * u64::from(self.repeats),
+                    || done.load(Relaxed),
+                    || Ok(vec![job.run_on_cpu(data, &done)?]),
+                )
+            }
+            Backend::Emu => {
+                let stored = || {
+                    devices
+                        .iter()
+                        .filter_map(|device| device.counters())
+                        .map(|counters| counters.stored.load(Relaxed))
+                        .sum()
+                };
+                progress::showing("emulating", job.stored_bytes(count), stored, || job.run(devices, modules, data))
+            }
+            _ => job.run(devices, modules, data),
+        }
+    }
+
+    /// Writes the report to standard error, and returns it for `--json`.
+    fn report(&self, backend: Backend, shares: &[Share]) -> serde_json::Value {
+        let seconds = shares.iter().map(|share| share.seconds).fold(0.0, f64::max);
+        let per_second = f64::from(self.count) * f64::from(self.repeats) / seconds;
+        let checked: usize = shares.iter().map(|share| share.checked).sum();
+        let (clock, whose) = match backend {
+            Backend::Emu => ("emulator", "of emulator time, which says nothing about a GPU's"),
+            Backend::Cpu => ("cpu", "on the CPU"),
+            _ => ("gpu", "on the GPU"),
+        };
+        for Share { device, kernel, transforms, .. } in shares {
+            note!("device:   {device}, running {kernel} on {transforms} transforms");
+        }
+        note!("time:     {:.3} ms for {} x {} NTT-1024 {whose}", 1e3 * seconds, self.count, self.repeats);
+        note!(
+            "rate:     {} NTT/s{}",
+            numbers::rate(per_second),
+            if backend == Backend::Emu { " on the emulator" } else { "" }
+        );
+        note!(
+            "checked:  {checked} of {} transforms against the reference, after the first pass and after the last",
+            self.count
+        );
+        let device = |share: &Share| json!({"name": share.device, "kernel": share.kernel, "transforms": share.transforms, "seconds": share.seconds});
+        json!({
+            "backend": backend.name(),
+            "clock": clock,
+            "mode": self.mode.name(),
+            "count": self.count,
+            "repeats": self.repeats,
+            "seconds": seconds,
+            "ntts_per_second": per_second,
+            "checked": checked,
+            "devices": shares.iter().map(device).collect::<Vec<_>>(),
+        })
+    }
+}

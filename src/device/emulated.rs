@@ -1,0 +1,168 @@
+//! The emulator as a [`Device`]. Its streams do their work at once, and its events read the host's clock.
+
+use super::{Buffer, Counters, Device, Event, Handle, Kernel, Launch, Limits, Stream, Work};
+use crate::emu::{Allocation, Fault, FaultKind, Global, Grid, Options, Profile, Program};
+use crate::error::{Error, Result};
+use crate::ptx::ast::Space;
+use crate::ptx::{Source, parse};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Instant;
+
+pub struct Emulator {
+    name: String,
+    limits: Limits,
+    memory_bytes: u64,
+    options: Options,
+    step_limit: u64,
+    memory: Mutex<Memory>,
+    counters: Arc<Counters>,
+}
+
+#[derive(Default)]
+struct Memory {
+    buffers: Vec<Weak<Allocation>>,
+    /// Places are taken in turn, so that a stale pointer finds nothing for as long as possible.
+    last_place: u64,
+}
+
+impl Memory {
+    fn live(&self) -> impl Iterator<Item = Arc<Allocation>> {
+        self.buffers.iter().filter_map(Weak::upgrade)
+    }
+}
+
+struct Loaded {
+    program: Arc<Program>,
+    /// The module's `.global` variables.
+    globals: Buffer,
+}
+
+impl From<Box<Fault>> for Error {
+    fn from(fault: Box<Fault>) -> Self {
+        if fault.kind == FaultKind::Mark { Self::Check(fault.to_string()) } else { Self::Resource(fault.to_string()) }
+    }
+}
+
+impl Emulator {
+    /// An emulated card, which has no more than `shared_limit` bytes of shared memory for a block.
+    pub fn new(profile: &Profile, shared_limit: u64) -> Self {
+        Self {
+            name: format!("the emulated {}", profile.name),
+            limits: Limits { shared_bytes: profile.limits.shared_bytes.min(shared_limit), ..profile.limits },
+            memory_bytes: profile.memory_bytes,
+            options: Options::FAST,
+            step_limit: u64::MAX,
+            memory: Mutex::default(),
+            counters: Arc::default(),
+        }
+    }
+
+    /// Decodes kernels with these options.
+    pub fn with_options(self, options: Options) -> Self {
+        Self { options, ..self }
+    }
+
+    /// Stops a block that executes more operations than this.
+    pub fn with_step_limit(self, step_limit: u64) -> Self {
+        Self { step_limit, ..self }
+    }
+
+    fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A launch and the memory that it works on, for a tool to run as it likes.
+    pub fn stage(&self, launch: &Launch) -> Result<(Grid, Global)> {
+        let Loaded { program, globals } = launch.kernel.0.get()?;
+        let mut grid =
+            Grid::new(program.clone(), &self.limits, launch.geometry, &launch.argument_bytes(), globals.address)
+                .map_err(|reason| Error::Resource(format!("{} refuses the launch: {reason}", self.name)))?;
+        (grid.step_limit, grid.counters) = (self.step_limit, self.counters.clone());
+        Ok((grid, Global::new(self.memory().live().collect())))
+    }
+}
+
+fn allocation(buffer: &Buffer, offset: u64, bytes: u64) -> Result<&Arc<Allocation>> {
+    buffer.address_of(offset, bytes).and_then(|_| buffer.handle.get())
+}
+
+impl Device for Emulator {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    fn counters(&self) -> Option<&Counters> {
+        Some(&self.counters)
+    }
+
+    fn free_memory(&self) -> Result<u64> {
+        Ok(self.memory_bytes.saturating_sub(self.memory().live().map(|buffer| buffer.bytes()).sum()))
+    }
+
+    fn allocate(&self, bytes: u64) -> Result<Buffer> {
+        super::require_memory(self, bytes)?;
+        let mut memory = self.memory();
+        memory.buffers.retain(|buffer| buffer.strong_count() > 0);
+        let allocation = loop {
+            memory.last_place = memory.last_place % Allocation::MAX_COUNT + 1;
+            let candidate = Allocation::new(memory.last_place, bytes);
+            if memory.live().all(|buffer| buffer.address() != candidate.address()) {
+                break Arc::new(candidate);
+            }
+        };
+        memory.buffers.push(Arc::downgrade(&allocation));
+        Ok(Buffer { address: allocation.address(), bytes, handle: Handle::new(allocation) })
+    }
+
+    fn load(&self, module: &Source, entry: &str) -> Result<Kernel> {
+        let program = Arc::new(Program::decode(&parse(module)?, entry, self.options)?);
+        self.limits
+            .check_target(program.target)
+            .map_err(|reason| Error::Resource(format!("{} cannot load `{entry}`: {reason}", self.name)))?;
+        let globals = self.allocate(program.layout.bytes[Space::Global as usize])?;
+        for (_, offset, bytes) in program.layout.initial.iter().filter(|(space, ..)| *space == Space::Global) {
+            Stream::upload(&self, &globals, *offset, bytes)?;
+        }
+        Ok(Kernel(Handle::new(Loaded { program, globals })))
+    }
+
+    fn stream(&self) -> Result<Box<dyn Stream + '_>> {
+        Ok(Box::new(self))
+    }
+}
+
+impl Stream for &Emulator {
+    fn upload(&self, to: &Buffer, offset: u64, bytes: &[u8]) -> Result<()> {
+        allocation(to, offset, bytes.len() as u64).map(|to| to.write_bytes(offset, bytes))
+    }
+
+    fn download(&self, from: &Buffer, offset: u64, bytes: &mut [u8]) -> Result<()> {
+        allocation(from, offset, bytes.len() as u64).map(|from| from.read_bytes(offset, bytes))
+    }
+
+    fn copy(&self, to: (&Buffer, u64), from: (&Buffer, u64), bytes: u64) -> Result<()> {
+        let mut piece = vec![0; 1 << 16];
+        (0..bytes).step_by(piece.len()).try_for_each(|done| {
+            piece.truncate((bytes - done) as usize);
+            self.download(from.0, from.1 + done, &mut piece)?;
+            self.upload(to.0, to.1 + done, &piece)
+        })
+    }
+
+    fn prepare<'a>(&'a self, launch: &'a Launch, times: u32) -> Result<Work<'a>> {
+        let (grid, global) = self.stage(launch)?;
+        Ok(Box::new(move || Ok((0..times).try_for_each(|_| grid.run(&global))?)))
+    }
+
+    fn record(&self) -> Result<Event> {
+        Ok(Event(Handle::new(Instant::now())))
+    }
+
+    fn elapsed(&self, start: &Event, end: &Event) -> Result<f64> {
+        Ok(end.0.get::<Instant>()?.duration_since(*start.0.get()?).as_secs_f64())
+    }
+}

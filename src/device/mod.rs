@@ -1,0 +1,163 @@
+//! What a launch plan needs of a device. A GPU and the emulator both offer it, and a plan cannot tell them apart.
+
+#[cfg(gpu)]
+#[allow(unsafe_code, reason = "this is the driver boundary")]
+mod cuda;
+mod emulated;
+mod host;
+
+pub use crate::emu::{Counters, Geometry, Limits};
+pub use emulated::Emulator;
+pub use host::reserve_host_memory;
+
+use crate::error::{Error, Result};
+use crate::ptx::Source;
+use std::any::Any;
+
+pub trait Device: Send + Sync {
+    fn name(&self) -> &str;
+    fn limits(&self) -> &Limits;
+    /// The emulator's running totals. A GPU has none, which is how a report knows whose time it gives.
+    fn counters(&self) -> Option<&Counters>;
+    fn free_memory(&self) -> Result<u64>;
+    /// A buffer whose contents are undefined.
+    fn allocate(&self, bytes: u64) -> Result<Buffer>;
+    /// The kernel `entry` of a linked module.
+    fn load(&self, module: &Source, entry: &str) -> Result<Kernel>;
+    fn stream(&self) -> Result<Box<dyn Stream + '_>>;
+}
+
+/// A queue of work on one device. A fault may be reported by any later call.
+pub trait Stream {
+    /// Returns when the bytes have been taken.
+    fn upload(&self, to: &Buffer, offset: u64, bytes: &[u8]) -> Result<()>;
+    /// Returns when the bytes, and so all earlier work, are there.
+    fn download(&self, from: &Buffer, offset: u64, bytes: &mut [u8]) -> Result<()>;
+    /// Copies between two places, each a buffer and an offset, that do not overlap.
+    fn copy(&self, to: (&Buffer, u64), from: (&Buffer, u64), bytes: u64) -> Result<()>;
+    /// Readies `times` launches in a row, so that starting them costs the host as little as it can.
+    fn prepare<'a>(&'a self, launch: &'a Launch, times: u32) -> Result<Work<'a>>;
+    /// Marks this point of the queue.
+    fn record(&self) -> Result<Event>;
+    /// Waits for `end`, and returns the seconds since `start`.
+    fn elapsed(&self, start: &Event, end: &Event) -> Result<f64>;
+
+    fn launch(&self, launch: &Launch) -> Result<()> {
+        self.prepare(launch, 1)?()
+    }
+
+    /// The seconds that the device takes over what `work` queues.
+    fn time(&self, work: &dyn Fn() -> Result<()>) -> Result<f64> {
+        let start = self.record()?;
+        work()?;
+        self.elapsed(&start, &self.record()?)
+    }
+}
+
+/// Queues some work each time that it is called.
+pub type Work<'a> = Box<dyn Fn() -> Result<()> + 'a>;
+
+/// A back end's own state behind a buffer, kernel or event.
+struct Handle(Box<dyn Any + Send + Sync>);
+
+impl Handle {
+    fn new(state: impl Any + Send + Sync) -> Self {
+        Self(Box::new(state))
+    }
+
+    fn get<T: Any>(&self) -> Result<&T> {
+        self.0
+            .downcast_ref()
+            .ok_or_else(|| Error::Resource("a buffer, kernel or event belongs to another back end".into()))
+    }
+}
+
+/// Device memory, freed when dropped.
+pub struct Buffer {
+    address: u64,
+    bytes: u64,
+    handle: Handle,
+}
+
+impl Buffer {
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// The address of a part of it.
+    fn address_of(&self, offset: u64, bytes: u64) -> Result<u64> {
+        if offset.checked_add(bytes).is_none_or(|end| end > self.bytes) {
+            return Err(Error::Resource(format!(
+                "{bytes} bytes at offset {offset} do not fit a buffer of {}",
+                self.bytes
+            )));
+        }
+        Ok(self.address + offset)
+    }
+}
+
+pub struct Kernel(Handle);
+
+pub struct Event(Handle);
+
+#[derive(Clone, Copy)]
+pub enum Argument<'a> {
+    Buffer(&'a Buffer),
+    U32(u32),
+    U64(u64),
+}
+
+pub struct Launch<'a> {
+    pub kernel: &'a Kernel,
+    pub geometry: Geometry,
+    pub arguments: Vec<Argument<'a>>,
+}
+
+impl Launch<'_> {
+    fn argument_bytes(&self) -> Vec<Vec<u8>> {
+        let bytes = |argument: &Argument| match *argument {
+            Argument::U32(value) => value.to_le_bytes().to_vec(),
+            Argument::U64(value) | Argument::Buffer(&Buffer { address: value, .. }) => value.to_le_bytes().to_vec(),
+        };
+        self.arguments.iter().map(bytes).collect()
+    }
+}
+
+/// A new buffer that holds `bytes`.
+pub fn upload_new(device: &dyn Device, bytes: &[u8]) -> Result<Buffer> {
+    let buffer = device.allocate(bytes.len() as u64)?;
+    device.stream()?.upload(&buffer, 0, bytes)?;
+    Ok(buffer)
+}
+
+/// Refuses a job that needs more memory than `device` has free.
+pub fn require_memory(device: &dyn Device, bytes: u64) -> Result<()> {
+    let free = device.free_memory()?;
+    if bytes > free {
+        let [bytes, free] = [bytes, free].map(indicatif::BinaryBytes);
+        return Err(Error::Resource(format!(
+            "too little device memory: the job needs {bytes}, and {} has {free} free",
+            device.name()
+        )));
+    }
+    Ok(())
+}
+
+/// How many GPUs there are, or why there is no usable one.
+pub fn gpu_count() -> Result<u32> {
+    cfg_select! {
+        gpu => cuda::count(),
+        _ => Err(Error::Resource("this build has no GPU back end, which needs Linux and the `cuda` feature".into())),
+    }
+}
+
+/// Opens a GPU, as if it had no more than `shared_limit` bytes of shared memory for a block.
+pub fn open_gpu(id: u32, shared_limit: u64) -> Result<Box<dyn Device>> {
+    cfg_select! {
+        gpu => Ok(Box::new(cuda::Gpu::open(id, shared_limit)?)),
+        _ => {
+            let _ = (id, shared_limit);
+            gpu_count().map(|_| unreachable!("this build counts no GPU"))
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Instructions that name memory.
+
+use super::{Decoded, Decoder, Suffixes, exactly, unsupported};
+use crate::emu::program::{Action, Atomic, Mbarrier};
+use crate::ptx::ast::{Class, Operand, Space, Type};
+use crate::ptx::isa::{Op, Pure};
+
+impl Suffixes<'_> {
+    /// A state space. No launch has clusters, so a cluster's shared memory is the block's.
+    fn space(&mut self) -> Option<Space> {
+        self.find(|suffix| match suffix {
+            "shared::cta" | "shared::cluster" => Some(Space::Shared),
+            "param::entry" => Some(Space::Param),
+            _ => Space::named(suffix),
+        })
+    }
+
+    /// Takes the memory order and scope. Returns whether other threads may use the same place meanwhile.
+    pub(super) fn ordering(&mut self) -> bool {
+        self.has("weak");
+        self.any_of(&["cta", "cluster", "gpu", "sys"]);
+        self.any_of(&["volatile", "relaxed", "acquire", "release", "acq_rel"]).is_some()
+    }
+
+    /// Takes the hints to the caches, which change no result.
+    fn cache_hints(&mut self) {
+        self.any_of(&["ca", "cg", "cs", "lu", "cv", "wb", "wt"]);
+        self.has("nc");
+        self.find(|suffix| (suffix.starts_with("L1::evict_") || suffix == "L1::no_allocate").then_some(()));
+        self.any_of(&["L2::64B", "L2::128B", "L2::256B"]);
+    }
+
+    /// The type of a load or store, its elements, and its size.
+    fn shape<'o>(&mut self, data: &'o Operand) -> Decoded<(Type, &'o [Operand], u8)> {
+        let (count, ty) = (self.choice(&[("v2", 2), ("v4", 4)]).unwrap_or(1), self.ty()?);
+        let elements =
+            if let Operand::Vector(elements) = data { elements.as_slice() } else { std::slice::from_ref(data) };
+        let bytes = count * ty.bytes() as u8;
+        if elements.len() != usize::from(count) || bytes > 16 || ty == Type::PRED {
+            return Err(format!("it moves {count} of .{ty}, which needs as many registers and at most 16 bytes"));
+        }
+        Ok((ty, elements, bytes))
+    }
+}
+
+impl Decoder<'_> {
+    pub(super) fn cvta(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+        let op = if suffixes.has("to") { Op::Sub } else { Op::Add };
+        let (Some(space), true) = (suffixes.space(), suffixes.has("u64")) else { return unsupported() };
+        let [to, from] = exactly(operands)?;
+        let (address, outputs) = (self.input(from, 64)?, self.output(to, 64)?);
+        let address = self.shift_by_window(op, space, address);
+        self.copy(&address, &outputs);
+        Ok(())
+    }
+
+    pub(super) fn load(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+        let [data, address] = exactly(operands)?;
+        let ((address, inputs), strong) = (self.address(address, suffixes.space())?, suffixes.ordering());
+        let (ty, elements, bytes) = suffixes.shape(data)?;
+        suffixes.cache_hints();
+        let action = Action::Load { address, bytes, strong };
+        if ty.bits >= 32 && elements.iter().all(|element| self.width(element, ty.bits) == ty.bits) {
+            let outputs = elements.iter().map(|element| self.output(element, ty.bits)).collect::<Decoded<Vec<_>>>()?;
+            self.emit(action, inputs, outputs.concat());
+            return Ok(());
+        }
+        let words = self.fresh(bytes.div_ceil(4).into());
+        self.emit(action, inputs, words.clone());
+        for (index, element) in elements.iter().enumerate() {
+            let value = self.unpack(&words, index, ty.bits);
+            self.extend_into(element, ty, value)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn store(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+        let [address, data] = exactly(operands)?;
+        let ((address, mut inputs), strong) = (self.address(address, suffixes.space())?, suffixes.ordering());
+        let (ty, elements, bytes) = suffixes.shape(data)?;
+        suffixes.cache_hints();
+        let elements = elements.iter().map(|element| self.low_input(element, ty.bits)).collect::<Decoded<_>>()?;
+        inputs.extend(self.pack(elements, ty.bits));
+        self.emit(Action::Store { address, bytes, strong }, inputs, Vec::new());
+        Ok(())
+    }
+
+    /// `atom`, which `returns` the old value, and `red`.
+    pub(super) fn atomic(&mut self, returns: bool, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+        let (space, _, ty) = (suffixes.space(), suffixes.ordering(), suffixes.ty()?);
+        let applied =
+            [("add", Op::Add), ("min", Op::Min), ("max", Op::Max), ("and", Op::And), ("or", Op::Or), ("xor", Op::Xor)];
+        let atomic = match suffixes.choice(&applied) {
+            Some(op) => Pure::of(op, ty).map(Atomic::Apply),
+            None if ty.class == Class::Bits && returns => {
+                suffixes.choice(&[("exch", Atomic::Exchange), ("cas", Atomic::CompareAndSwap)])
+            }
+            None if ty == Type::U32 => suffixes.choice(&[("inc", Atomic::Increment), ("dec", Atomic::Decrement)]),
+            None => None,
+        };
+        let Some(atomic) = atomic.filter(|_| matches!(ty.bits, 32 | 64)) else { return unsupported() };
+        let count = 2 + usize::from(returns) + usize::from(atomic == Atomic::CompareAndSwap);
+        if operands.len() != count {
+            return Err(format!("it takes {count} operands, not {}", operands.len()));
+        }
+        let outputs = self.output(if returns { &operands[0] } else { &Operand::Sink }, ty.bits)?;
+        let (address, mut inputs) = self.address(&operands[usize::from(returns)], space)?;
+        for operand in &operands[1 + usize::from(returns)..] {
+            inputs.extend(self.input(operand, ty.bits)?);
+        }
+        self.emit(Action::Atomic { address, atomic }, inputs, outputs);
+        Ok(())
+    }
+
+    pub(super) fn copy_async(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+        if !suffixes.has("async") {
+            return unsupported();
+        }
+        let bulk = suffixes.has("bulk");
+        self.require_target(if bulk { 90 } else { 80 })?;
+        if let Some(step) = suffixes.any_of(&["commit_group", "wait_group", "wait_all"]) {
+            let actions: &[Action] = match (step, operands) {
+                _ if bulk => return unsupported(),
+                ("commit_group", []) => &[Action::CommitCopies],
+                ("wait_all", []) => &[Action::CommitCopies, Action::WaitCopies(0)],
+                ("wait_group", &[Operand::Immediate(newest @ 0..=0xFFFF)]) => &[Action::WaitCopies(newest as u32)],
+                _ => return Err("only `wait_group` has an operand, which is a constant".to_owned()),
+            };
+            actions.iter().for_each(|&action| self.emit(action, Vec::new(), Vec::new()));
+            return Ok(());
+        }
+
+        let ((Some(Space::Shared), Some(Space::Global)), [to, from, size, rest @ ..]) =
+            ((suffixes.space(), suffixes.space()), operands)
+        else {
+            return unsupported();
+        };
+        let ((to, to_slots), (from, from_slots)) =
+            (self.address(to, Some(Space::Shared))?, self.address(from, Some(Space::Global))?);
+        let (action, more) = match (size, rest) {
+            (_, [mbarrier]) if bulk && suffixes.has("mbarrier::complete_tx::bytes") => {
+                let (mbarrier, slots) = self.address(mbarrier, Some(Space::Shared))?;
+                (Action::CopyBulk { to, from, mbarrier }, [slots, self.input(size, 32)?].concat())
+            }
+            (&Operand::Immediate(bytes @ (4 | 8 | 16)), [] | [_]) if !bulk => {
+                suffixes.cache_hints();
+                (Action::CopyAsync { to, from, bytes: bytes as u8 }, self.input(rest.first().unwrap_or(size), 32)?)
+            }
+            _ => return unsupported(),
+        };
+        self.emit(action, [to_slots, from_slots, more].concat(), Vec::new());
+        Ok(())
+    }
+
+    pub(super) fn mbarrier(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+        let (space, _, true) = (suffixes.space(), suffixes.ordering(), suffixes.has("b64")) else {
+            return unsupported();
+        };
+        let step = suffixes.any_of(&["init", "arrive", "test_wait", "try_wait"]);
+        let (expects, parity) = (suffixes.has("expect_tx"), suffixes.has("parity"));
+        self.require_target(if expects || step == Some("try_wait") { 90 } else { 80 })?;
+        let (zero, one) = (Operand::Immediate(0), Operand::Immediate(1));
+        let (what, result, address, values) = match (step, operands) {
+            (Some("init"), [address, count]) => (Mbarrier::Init, (&Operand::Sink, 1), address, vec![count]),
+            (Some("arrive"), [state, address, bytes]) if expects => {
+                (Mbarrier::Arrive, (state, 64), address, vec![&one, bytes])
+            }
+            (Some("arrive"), [state, address, count]) => (Mbarrier::Arrive, (state, 64), address, vec![count, &zero]),
+            (Some("arrive"), [state, address]) if !expects => {
+                (Mbarrier::Arrive, (state, 64), address, vec![&one, &zero])
+            }
+            (None, [address, bytes]) if expects => {
+                (Mbarrier::Arrive, (&Operand::Sink, 64), address, vec![&zero, bytes])
+            }
+            (Some("test_wait" | "try_wait"), [over, address, phase]) => {
+                (Mbarrier::Test, (over, 1), address, vec![phase])
+            }
+            _ => return unsupported(),
+        };
+        let (address, mut inputs) = self.address(address, space)?;
+        for value in values {
+            inputs.push(self.input(value, if what == Mbarrier::Test && !parity { 64 } else { 32 })?[0]);
+        }
+        let outputs = self.output(result.0, result.1)?;
+        self.emit(Action::Mbarrier(address, what), inputs, outputs);
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! Operands to slots.
+
+use super::{Decoded, Decoder};
+use crate::emu::machine::window;
+use crate::emu::program::{Address, Preset, Slot};
+use crate::ptx::ast::{Operand, RegisterId, Space, Type};
+use crate::ptx::isa::Op;
+
+fn special(name: &str) -> Option<Preset> {
+    let mask = |below, own, above| Preset::LaneMask { below, own, above };
+    let (stem, axis) = name.split_once('.').unwrap_or((name, ""));
+    Some(match (stem, ["x", "y", "z"].iter().position(|&letter| letter == axis)) {
+        ("%tid", Some(axis)) => Preset::Thread(axis),
+        ("%ntid", Some(axis)) => Preset::BlockSize(axis),
+        ("%ctaid", Some(axis)) => Preset::Block(axis),
+        ("%nctaid", Some(axis)) => Preset::GridSize(axis),
+        _ => match name {
+            "%laneid" => Preset::Lane,
+            "%warpid" => Preset::Warp,
+            "%lanemask_lt" => mask(true, false, false),
+            "%lanemask_le" => mask(true, true, false),
+            "%lanemask_eq" => mask(false, true, false),
+            "%lanemask_ge" => mask(false, true, true),
+            "%lanemask_gt" => mask(false, false, true),
+            "%dynamic_smem_size" => Preset::DynamicSharedBytes,
+            _ => return None,
+        },
+    })
+}
+
+fn describe(bits: u8) -> String {
+    if bits == 1 { "a predicate".to_owned() } else { format!("{bits} bits") }
+}
+
+impl Decoder<'_> {
+    pub(super) fn constant(&mut self, bits: u32) -> Slot {
+        self.code.preset(Preset::Constant(bits))
+    }
+
+    pub(super) fn immediate(&mut self, value: i64, bits: u8) -> Vec<Slot> {
+        let value = if bits == 1 { (value != 0).into() } else { value };
+        (0..bits.div_ceil(32).min(2)).map(|word| self.constant((value >> (32 * word)) as u32)).collect()
+    }
+
+    pub(super) fn register(&self, id: RegisterId) -> Vec<Slot> {
+        (0..self.kernel.registers[id].ty.bits.div_ceil(32)).map(|word| self.registers[id] + Slot::from(word)).collect()
+    }
+
+    /// The width of `operand` if it is a register, or else `otherwise`.
+    pub(super) fn width(&self, operand: &Operand, otherwise: u8) -> u8 {
+        if let Operand::Register(id) = operand { self.kernel.registers[*id].ty.bits } else { otherwise }
+    }
+
+    fn sized_register(&self, id: RegisterId, bits: u8) -> Decoded<Vec<Slot>> {
+        let register = &self.kernel.registers[id];
+        if register.ty.bits != bits {
+            return Err(format!(
+                "`{}` is {}, where it needs {}",
+                register.source_name(),
+                describe(register.ty.bits),
+                describe(bits)
+            ));
+        }
+        Ok(self.register(id))
+    }
+
+    /// The slots of an operand that is read, and must be `bits` wide.
+    pub(super) fn input(&mut self, operand: &Operand, bits: u8) -> Decoded<Vec<Slot>> {
+        match operand {
+            Operand::Register(id) => self.sized_register(*id, bits),
+            Operand::Immediate(value) if bits <= 64 => Ok(self.immediate(*value, bits)),
+            Operand::Not(id) if bits == 1 => Ok(self.temporary(Op::Not, Type::PRED, self.sized_register(*id, 1)?)),
+            Operand::Special(name) => match special(name) {
+                Some(preset) if matches!(bits, 16 | 32) => Ok(vec![self.code.preset(preset)]),
+                Some(_) => Err(format!("`{name}` is 32 bits, where it needs {}", describe(bits))),
+                None => Err(format!("`{name:.40}` is not declared, nor a special register that the emulator has")),
+            },
+            Operand::Variable(id, offset) if matches!(bits, 32 | 64) => {
+                let mut slots = self.immediate((self.offsets[id] as i64).wrapping_add(*offset), bits);
+                if self.module.variables[*id].space == Space::Global {
+                    let high = slots.get_mut(1).ok_or("a global address is 64 bits")?;
+                    let base = self.code.preset(Preset::GlobalsHigh);
+                    *high = self.temporary(Op::Add, Type::U32, vec![base, *high])[0];
+                }
+                Ok(slots)
+            }
+            _ => Err(format!("an operand should be a register or a constant of {}", describe(bits))),
+        }
+    }
+
+    /// The low `bits` of an operand. Conversions and stores may take them from a wider register.
+    pub(super) fn low_input(&mut self, operand: &Operand, bits: u8) -> Decoded<Vec<Slot>> {
+        let width = if matches!(operand, Operand::Special(_)) { 32 } else { self.width(operand, bits) };
+        let mut slots = self.input(operand, width.max(bits))?;
+        slots.truncate(bits.div_ceil(32).into());
+        Ok(slots)
+    }
+
+    /// The slots of an operand that is written, and must be `bits` wide.
+    pub(super) fn output(&mut self, operand: &Operand, bits: u8) -> Decoded<Vec<Slot>> {
+        match operand {
+            Operand::Register(id) => self.sized_register(*id, bits),
+            Operand::Sink => Ok(self.fresh(bits.div_ceil(32).into())),
+            _ => Err("a result goes to a register".to_owned()),
+        }
+    }
+
+    /// Writes a value of type `ty` to a register that may be wider, extending it as the type says.
+    pub(super) fn extend_into(&mut self, operand: &Operand, ty: Type, mut value: Vec<Slot>) -> Decoded {
+        let width = self.width(operand, ty.bits).clamp(ty.bits, ty.bits.max(64));
+        let outputs = self.output(operand, width)?;
+        if width > ty.bits {
+            value = self.temporary(Op::Extend, ty.as_integer(), value);
+        }
+        self.copy(&value, &outputs);
+        Ok(())
+    }
+
+    /// `[base + offset]`, for an instruction that names `space` or none.
+    pub(super) fn address(&mut self, operand: &Operand, space: Option<Space>) -> Decoded<(Address, Vec<Slot>)> {
+        let Operand::Address(base, offset) = operand else {
+            return Err("an address is written `[base + offset]`".to_owned());
+        };
+        let mut address = Address { space, offset: *offset };
+        if let Operand::Variable(id, _) = **base {
+            let variable = &self.module.variables[id];
+            if *address.space.get_or_insert(variable.space) != variable.space {
+                return Err(format!("`{}` is in {} memory", variable.name, variable.space.name()));
+            }
+        }
+        let short = self.width(base, 64) == 32 && address.space.is_some_and(|space| space != Space::Global);
+        let mut slots = self.input(base, if short { 32 } else { 64 })?;
+        slots.resize(2, self.constant(0));
+        Ok((address, slots))
+    }
+
+    /// Adds or subtracts the start of a space's window among generic addresses.
+    pub(super) fn shift_by_window(&mut self, op: Op, space: Space, mut address: Vec<Slot>) -> Vec<Slot> {
+        if space != Space::Global {
+            address.extend(self.immediate(window(space) as i64, 64));
+            address = self.temporary(op, Type::U64, address);
+        }
+        address
+    }
+}

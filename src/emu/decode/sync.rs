@@ -1,0 +1,107 @@
+//! Control flow, and instructions that threads execute together.
+
+use super::{Decoded, Decoder, Suffixes, exactly, unsupported};
+use crate::emu::program::{Action, Collective, Shuffle, Vote};
+use crate::ptx::ast::Operand;
+
+impl Decoder<'_> {
+    pub(super) fn require_target(&self, sm: u32) -> Decoded {
+        if self.module.target.is_some_and(|target| target >= sm) {
+            Ok(())
+        } else {
+            Err(format!("it needs `.target sm_{sm}` or later"))
+        }
+    }
+
+    pub(super) fn control(&mut self, name: &str, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+        let mut outputs = Vec::new();
+        let action = match (name, operands) {
+            ("bra", [Operand::Label(label)]) => Action::Branch(*label),
+            ("ret" | "exit", []) => Action::Exit,
+            ("trap", []) => Action::Trap,
+            ("activemask", [mask]) if suffixes.has("b32") => {
+                outputs = self.output(mask, 32)?;
+                Action::ActiveMask
+            }
+            ("nanosleep", [_]) if suffixes.has("u32") => Action::Nothing,
+            // Launches run one after another, so each has ended before the next begins.
+            ("griddepcontrol", []) if suffixes.any_of(&["wait", "launch_dependents"]).is_some() => {
+                self.require_target(90)?;
+                Action::Nothing
+            }
+            ("fence", []) if suffixes.has("proxy") && suffixes.has("async") => {
+                self.require_target(90)?;
+                suffixes.any_of(&["global", "shared::cta", "shared::cluster"]);
+                Action::Nothing
+            }
+            ("membar" | "fence", []) => {
+                suffixes.any_of(&["gl", "sc"]);
+                suffixes.ordering();
+                Action::Fence
+            }
+            _ => return unsupported(),
+        };
+        if matches!(name, "bra" | "ret") {
+            suffixes.has("uni");
+        }
+        self.emit(action, Vec::new(), outputs);
+        Ok(())
+    }
+
+    pub(super) fn barrier(&mut self, suffixes: &mut Suffixes, mut operands: &[Operand]) -> Decoded {
+        if suffixes.has("warp") && suffixes.has("sync") {
+            let [mask] = exactly(operands)?;
+            let mask = self.input(mask, 32)?;
+            self.emit(Action::Collective(Collective::Sync), mask, Vec::new());
+            return Ok(());
+        }
+        suffixes.has("cta");
+        suffixes.has("aligned");
+        let Some(step) = suffixes.any_of(&["sync", "arrive", "red"]) else { return unsupported() };
+        let (mut reduce, mut outputs, mut predicate) = (None, Vec::new(), vec![self.constant(0)]);
+        if step == "red" {
+            reduce = suffixes.choice(&[("popc", Vote::Count), ("and", Vote::All), ("or", Vote::Any)]);
+            let (Some(vote), [result, middle @ .., vote_with]) = (reduce, operands) else { return unsupported() };
+            let (ty, bits) = if vote == Vote::Count { ("u32", 32) } else { ("pred", 1) };
+            suffixes.has(ty);
+            (outputs, predicate, operands) = (self.output(result, bits)?, self.input(vote_with, 1)?, middle);
+        }
+        let (number, threads) = match operands {
+            [number] if step != "arrive" => (number, &Operand::Immediate(0)),
+            [number, threads] => (number, threads),
+            _ => return Err("it takes a barrier's number and, for `arrive` always, a count of threads".to_owned()),
+        };
+        let inputs = [self.input(number, 32)?, self.input(threads, 32)?, predicate].concat();
+        self.emit(Action::Barrier { waits: step != "arrive", reduce }, inputs, outputs);
+        Ok(())
+    }
+
+    pub(super) fn shuffle(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+        let modes =
+            [("up", Shuffle::Up), ("down", Shuffle::Down), ("bfly", Shuffle::Butterfly), ("idx", Shuffle::Index)];
+        let (true, Some(mode), true) = (suffixes.has("sync"), suffixes.choice(&modes), suffixes.has("b32")) else {
+            return unsupported();
+        };
+        let [result, sources @ ..] = exactly::<5>(operands)?;
+        let (value, in_range) =
+            if let Operand::Pair(pair) = result { (&pair[0], &pair[1]) } else { (result, &Operand::Sink) };
+        let outputs = [self.output(value, 32)?, self.output(in_range, 1)?].concat();
+        let inputs = sources.iter().map(|source| self.input(source, 32)).collect::<Decoded<Vec<_>>>()?;
+        self.emit(Action::Collective(Collective::Shuffle(mode)), inputs.concat(), outputs);
+        Ok(())
+    }
+
+    pub(super) fn vote(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+        let modes = [("all", Vote::All), ("any", Vote::Any), ("uni", Vote::Uniform), ("ballot", Vote::Ballot)];
+        let (true, Some(vote)) = (suffixes.has("sync"), suffixes.choice(&modes)) else { return unsupported() };
+        let (ty, bits) = if vote == Vote::Ballot { ("b32", 32) } else { ("pred", 1) };
+        if !suffixes.has(ty) {
+            return unsupported();
+        }
+        let [result, predicate, mask] = exactly(operands)?;
+        let (outputs, inputs) =
+            (self.output(result, bits)?, [self.input(predicate, 1)?, self.input(mask, 32)?].concat());
+        self.emit(Action::Collective(Collective::Vote(vote)), inputs, outputs);
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+//! Folding: within each basic block, constants, copies and negations are passed on to their users.
+//! Then the computations that nothing reads are dropped. ptxas does the same, so counts are close to a GPU's.
+
+use super::flow::{basic_blocks, liveness};
+use super::program::{Action, Code, Operation, Preset, Slot};
+use crate::ptx::ast::Type;
+use crate::ptx::isa::{Op, Pure};
+use std::collections::HashMap;
+
+pub fn fold(code: &mut Code) {
+    let constants = code.presets.iter().filter_map(|(preset, &slot)| match preset {
+        Preset::Constant(value) => Some((slot, *value)),
+        _ => None,
+    });
+    let mut folder = Folder { constants: constants.collect(), facts: HashMap::new(), versions: vec![0; code.slots] };
+    let mut operations = std::mem::take(&mut code.operations);
+    for block in basic_blocks(&operations) {
+        folder.facts = HashMap::new();
+        operations[block].iter_mut().for_each(|operation| folder.simplify(operation, code));
+    }
+    code.operations = without_dead(operations);
+}
+
+/// That a slot holds another's value, or its negation, as long as the other is still at this version.
+#[derive(Clone, Copy)]
+struct Fact {
+    source: Slot,
+    version: u32,
+    negated: bool,
+}
+
+struct Folder {
+    constants: HashMap<Slot, u32>,
+    facts: HashMap<Slot, Fact>,
+    /// How many times each slot has been written.
+    versions: Vec<u32>,
+}
+
+impl Folder {
+    fn version(&self, slot: Slot) -> u32 {
+        self.versions.get(slot as usize).copied().unwrap_or(0)
+    }
+
+    fn source(&self, slot: Slot, negated: bool) -> Option<Slot> {
+        let fact = self.facts.get(&slot)?;
+        (fact.negated == negated && fact.version == self.version(fact.source)).then_some(fact.source)
+    }
+
+    fn simplify(&mut self, operation: &mut Operation, code: &mut Code) {
+        for slot in operation.inputs.iter_mut().chain(operation.guard.as_mut().map(|guard| &mut guard.slot)) {
+            *slot = self.source(*slot, false).unwrap_or(*slot);
+        }
+        let mut learnt = Vec::new();
+        if let (Action::Compute(pure), None) = (operation.action, operation.guard) {
+            let values: Option<Vec<_>> =
+                operation.inputs.iter().map(|slot| self.constants.get(slot).copied()).collect();
+            if let Some(values) = values {
+                for (&output, value) in operation.outputs.iter().zip(pure.apply(&values)) {
+                    let slot = code.preset(Preset::Constant(value));
+                    self.constants.insert(slot, value);
+                    learnt.push((output, slot, false));
+                }
+            } else if pure.ty().bits == 32 {
+                let op = self.absorb(pure, operation);
+                if matches!(op, Op::Mov | Op::Neg) {
+                    learnt.push((operation.outputs[0], operation.inputs[0], op == Op::Neg));
+                }
+            }
+        }
+        // Versions are taken before the write, so that `neg x, x` teaches nothing.
+        let learnt: Vec<_> = learnt
+            .into_iter()
+            .map(|(slot, source, negated)| (slot, Fact { source, version: self.version(source), negated }))
+            .collect();
+        for &output in &operation.outputs {
+            self.facts.remove(&output);
+            self.versions[output as usize] += 1;
+        }
+        self.facts.extend(learnt);
+    }
+
+    /// Rewrites a 32-bit addition, subtraction or negation whose operand is zero or itself a negation.
+    fn absorb(&self, pure: Pure, operation: &mut Operation) -> Op {
+        let zero = |slot: Slot| self.constants.get(&slot) == Some(&0);
+        let negation = |slot: Slot| self.source(slot, true);
+        let (op, inputs) = match (pure.op(), operation.inputs.as_slice()) {
+            (Op::Add | Op::Sub, &[a, b]) if zero(b) => (Op::Mov, vec![a]),
+            (Op::Add, &[a, b]) if zero(a) => (Op::Mov, vec![b]),
+            (Op::Sub, &[a, b]) if zero(a) => (Op::Neg, vec![b]),
+            (Op::Add, &[a, b]) if let Some(b) = negation(b) => (Op::Sub, vec![a, b]),
+            (Op::Add, &[a, b]) if let Some(a) = negation(a) => (Op::Sub, vec![b, a]),
+            (Op::Sub, &[a, b]) if let Some(b) = negation(b) => (Op::Add, vec![a, b]),
+            (Op::Neg, &[a]) if let Some(a) = negation(a) => (Op::Mov, vec![a]),
+            (op, _) => return op,
+        };
+        // An unsigned form stays as it is: its marks speak of unsigned values.
+        if pure.ty() != Type::S32 {
+            return pure.op();
+        }
+        operation.action = Action::Compute(Pure::of(op, Type::S32).expect("these all have an s32 form"));
+        operation.inputs = inputs;
+        op
+    }
+}
+
+fn without_dead(operations: Vec<Operation>) -> Vec<Operation> {
+    let mut keep = vec![true; operations.len()];
+    for block in liveness(&operations) {
+        let mut live = block.live_out;
+        for index in block.range.rev() {
+            let operation = &operations[index];
+            let needed = operation.outputs.iter().filter(|slot| live.remove(slot)).count() > 0;
+            keep[index] = needed || !matches!(operation.action, Action::Compute(_));
+            if keep[index] {
+                live.extend(operation.reads());
+            }
+        }
+    }
+    let new_index: Vec<_> =
+        keep.iter().scan(0, |kept, &keep| Some(std::mem::replace(kept, *kept + usize::from(keep)))).collect();
+    let retarget = |mut operation: Operation| {
+        if let Action::Branch(target) = &mut operation.action {
+            *target = new_index[*target];
+        }
+        operation
+    };
+    operations.into_iter().zip(keep).filter(|(_, keep)| *keep).map(|(operation, _)| retarget(operation)).collect()
+}

@@ -1,0 +1,62 @@
+//! The inner loop: each pure instruction on all 32 lanes at once, in a form that the compiler vectorises.
+
+use super::domain::Row;
+use super::program::Compute;
+use super::{LANES, lanes_of};
+use crate::ptx::isa::{MAX_INPUTS, MAX_OUTPUTS, Meaning, Outputs, Visitor};
+
+struct AllLanes<'a> {
+    compute: &'a Compute,
+    rows: &'a mut [Row<u32>],
+}
+
+impl Visitor for AllLanes<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop, reason = "plain counted loops are what vectorises")]
+    fn visit<A, M: Meaning<A>>(self, meaning: M) {
+        let mut inputs = [&[0; LANES]; MAX_INPUTS];
+        for word in 0..M::INPUT_WORDS {
+            inputs[word] = &self.rows[self.compute.inputs[word] as usize].0;
+        }
+        // An output may be an input too, so the results are gathered first.
+        let mut outputs = [[0; LANES]; MAX_OUTPUTS];
+        for lane in 0..LANES {
+            let mut words = [0; MAX_INPUTS];
+            for word in 0..M::INPUT_WORDS {
+                words[word] = inputs[word][lane];
+            }
+            let results = meaning.call(&words);
+            for word in 0..M::Output::WORDS {
+                outputs[word][lane] = results[word];
+            }
+        }
+        for word in 0..M::Output::WORDS {
+            self.rows[self.compute.outputs[word] as usize].0 = outputs[word];
+        }
+    }
+}
+
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn run_all_lanes(computes: &[Compute], rows: &mut [Row<u32>]) {
+    for compute in computes {
+        compute.pure.visit(AllLanes { compute, rows });
+    }
+}
+
+/// Runs `computes` for the lanes in `active`.
+pub fn run(computes: &[Compute], rows: &mut [Row<u32>], active: u32) {
+    if active == u32::MAX {
+        return run_all_lanes(computes, rows);
+    }
+    // Every meaning is total, so the idle lanes can compute too and then get their old values back.
+    for compute in computes {
+        let outputs = &compute.outputs[..compute.output_count.into()];
+        let old = compute.outputs.map(|slot| rows[slot as usize]);
+        run_all_lanes(std::slice::from_ref(compute), rows);
+        for (&slot, old) in outputs.iter().zip(&old) {
+            lanes_of(!active).for_each(|lane| rows[slot as usize].0[lane] = old.0[lane]);
+        }
+    }
+}

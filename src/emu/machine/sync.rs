@@ -1,0 +1,158 @@
+//! What threads do together: shuffles, votes and barriers.
+
+use super::warp::{State, Warp};
+use super::{Block, Stepped};
+use crate::emu::fault::FaultKind;
+use crate::emu::program::{Action, Collective, Operation, Program, Shuffle, Vote};
+use crate::emu::{Domain, LANES, lanes_of};
+
+/// The named barriers of a block.
+pub const BARRIERS: usize = 16;
+
+#[derive(Clone, Copy, Default)]
+pub struct Barrier {
+    warps: u32,
+    /// The warps that it waits for, or zero for all that have not exited.
+    expected: u32,
+    /// For `bar.red`: the threads that have arrived, and how many of them brought a true predicate.
+    threads: u32,
+    ayes: u32,
+}
+
+/// The lane that `lane` reads in a shuffle, if that is in range. `clamp` holds the segment mask and the bound.
+fn shuffle_source(mode: Shuffle, lane: usize, operand: u32, clamp: u32) -> Option<usize> {
+    let (lane, operand, segment) = (lane as i32, operand as i32 & 31, clamp as i32 >> 8 & 31);
+    let bound = lane & segment | clamp as i32 & 31 & !segment;
+    let source = match mode {
+        Shuffle::Up => lane - operand,
+        Shuffle::Down => lane + operand,
+        Shuffle::Butterfly => lane ^ operand,
+        Shuffle::Index => lane & segment | operand & !segment,
+    };
+    (if mode == Shuffle::Up { source >= bound } else { source <= bound }).then_some(source as usize)
+}
+
+fn count_votes(vote: Vote, voters: u32, ayes: u32, ballot: u32) -> u32 {
+    match vote {
+        Vote::All => (ayes == voters).into(),
+        Vote::Any => (ayes > 0).into(),
+        Vote::Uniform => (ayes == 0 || ayes == voters).into(),
+        Vote::Ballot => ballot,
+        Vote::Count => ayes,
+    }
+}
+
+impl<D: Domain> Warp<D> {
+    /// Performs each collective operation whose members have all arrived. They may be at different instructions.
+    pub(super) fn complete_collectives(&mut self, program: &Program) -> Stepped {
+        let (waiting, at) = self.waiting(State::AtCollective);
+        let operation = |lane: usize| &program.operations[at[lane]];
+        let mut masks = [0; LANES];
+        for lane in lanes_of(waiting) {
+            masks[lane] = self.known(*operation(lane).inputs.last().expect("a collective has a mask"), lane)?;
+            if masks[lane] >> lane & 1 == 0 {
+                return FaultKind::Illegal
+                    .at(lane, format!("lane {lane} is not in its own member mask {:#010x}", masks[lane]));
+            }
+        }
+        let mut left = waiting;
+        while let Some(first) = lanes_of(left).next() {
+            let members = masks[first] & self.live();
+            let agrees = |lane: usize| masks[lane] == masks[first] && operation(lane).action == operation(first).action;
+            if members & !left == 0 && lanes_of(members).all(agrees) {
+                self.perform(members, operation)?;
+                self.release(members);
+                left &= !members;
+            }
+            left &= !(1 << first);
+        }
+        Ok(())
+    }
+
+    fn perform<'a>(&mut self, members: u32, operation: impl Fn(usize) -> &'a Operation) -> Stepped {
+        match operation(members.trailing_zeros() as usize).action {
+            Action::Collective(Collective::Shuffle(mode)) => {
+                // A lane outside the group offers nothing defined.
+                let mut offered = [D::undefined(); LANES];
+                lanes_of(members).for_each(|lane| offered[lane] = self.get(operation(lane).inputs[0], lane));
+                for lane in lanes_of(members) {
+                    let Operation { inputs, outputs, .. } = operation(lane);
+                    let source = shuffle_source(mode, lane, self.known(inputs[1], lane)?, self.known(inputs[2], lane)?);
+                    self.set(outputs[0], lane, offered[source.unwrap_or(lane)]);
+                    self.set(outputs[1], lane, D::constant(source.is_some().into()));
+                }
+            }
+            Action::Collective(Collective::Vote(vote)) => {
+                let ballot = self.ballot(members, |lane| operation(lane).inputs[0])?;
+                let result = count_votes(vote, members.count_ones(), ballot.count_ones(), ballot);
+                lanes_of(members).for_each(|lane| self.set(operation(lane).outputs[0], lane, D::constant(result)));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn ballot(&self, lanes: u32, predicate: impl Fn(usize) -> u32) -> Stepped<u32> {
+        lanes_of(lanes).try_fold(0, |ballot, lane| Ok(ballot | (self.known(predicate(lane), lane)? & 1) << lane))
+    }
+}
+
+impl<D: Domain> Block<'_, D> {
+    /// Counts the current warp in if all its lanes are now at a barrier, and opens the barriers that are full.
+    pub(super) fn arrive(&mut self) -> Stepped {
+        let operations = &self.grid.program.operations;
+        let warp = &mut self.warps[self.current];
+        let (lanes, at) = warp.waiting(State::AtBarrier);
+        if lanes != 0 && lanes == warp.live() {
+            let first = lanes.trailing_zeros() as usize;
+            let request = |lane: usize| -> Stepped<_> {
+                let Operation { inputs, action, .. } = &operations[at[lane]];
+                Ok((warp.known(inputs[0], lane)? as usize, warp.known(inputs[1], lane)?, *action))
+            };
+            let (number, threads, action) = request(first)?;
+            for lane in lanes_of(lanes) {
+                if request(lane)? != (number, threads, action) {
+                    return FaultKind::Deadlock
+                        .at(lane, "deadlock: the lanes of one warp wait at different barriers".into());
+                }
+            }
+            if number >= BARRIERS || threads % LANES as u32 != 0 {
+                let message = format!(
+                    "barrier {number} for {threads} threads: the number is below {BARRIERS}, and the count a multiple of 32"
+                );
+                return FaultKind::Illegal.at(first, message);
+            }
+            let barrier = &mut self.barriers[number];
+            barrier.warps += 1;
+            barrier.expected = threads / LANES as u32;
+            barrier.threads += lanes.count_ones();
+            barrier.ayes += warp.ballot(lanes, |lane| operations[at[lane]].inputs[2])?.count_ones();
+            match action {
+                Action::Barrier { waits: true, .. } => {
+                    warp.paths.iter_mut().for_each(|path| path.state = State::Arrived(number))
+                }
+                _ => warp.release(lanes),
+            }
+        }
+
+        let running = self.warps.iter().filter(|warp| !warp.paths.is_empty()).count() as u32;
+        for (number, barrier) in self.barriers.iter_mut().enumerate() {
+            if barrier.warps == 0 || barrier.warps < if barrier.expected == 0 { running } else { barrier.expected } {
+                continue;
+            }
+            let Barrier { threads, ayes, .. } = std::mem::take(barrier);
+            for warp in &mut self.warps {
+                let (lanes, at) = warp.waiting(State::Arrived(number));
+                for lane in lanes_of(lanes) {
+                    if let Operation { action: Action::Barrier { reduce: Some(vote), .. }, outputs, .. } =
+                        &operations[at[lane]]
+                    {
+                        warp.set(outputs[0], lane, D::constant(count_votes(*vote, threads, ayes, 0)));
+                    }
+                }
+                warp.release(lanes);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,122 @@
+//! The limits of a card, and the cards that the emulator can stand in for.
+
+use crate::ptx::ast::Function;
+
+/// What a card offers. A GPU reports its own; the emulator takes one of [`PROFILES`].
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The compute capability, as in `sm_90`.
+    pub sm: u32,
+    pub multiprocessors: u32,
+    /// The most shared memory that one block can have.
+    pub shared_bytes: u64,
+    pub l2_bytes: u64,
+}
+
+pub struct Profile {
+    /// Its name on the command line.
+    pub key: &'static str,
+    pub name: &'static str,
+    pub limits: Limits,
+    pub memory_bytes: u64,
+}
+
+pub const PROFILES: [Profile; 3] = [
+    Profile {
+        key: "h100",
+        name: "H100",
+        limits: Limits { sm: 90, multiprocessors: 132, shared_bytes: 227 << 10, l2_bytes: 50 << 20 },
+        memory_bytes: 80 << 30,
+    },
+    Profile {
+        key: "a100",
+        name: "A100",
+        limits: Limits { sm: 80, multiprocessors: 108, shared_bytes: 163 << 10, l2_bytes: 40 << 20 },
+        memory_bytes: 40 << 30,
+    },
+    Profile {
+        key: "rtx4070ti",
+        name: "RTX 4070 Ti",
+        limits: Limits { sm: 89, multiprocessors: 60, shared_bytes: 99 << 10, l2_bytes: 48 << 20 },
+        memory_bytes: 12 << 30,
+    },
+];
+
+/// The shape of a launch.
+#[derive(Clone, Copy, Debug)]
+pub struct Geometry {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    /// Dynamic shared memory for each block.
+    pub shared_bytes: u64,
+}
+
+impl Geometry {
+    pub fn linear(blocks: u32, threads: u32, shared_bytes: u64) -> Self {
+        Self { grid: [blocks, 1, 1], block: [threads, 1, 1], shared_bytes }
+    }
+
+    pub fn blocks(&self) -> u64 {
+        volume(self.grid)
+    }
+
+    pub fn threads(&self) -> u64 {
+        volume(self.block)
+    }
+}
+
+fn volume(sides: [u32; 3]) -> u64 {
+    sides.iter().fold(1, |all, &side| all.saturating_mul(side.into()))
+}
+
+impl Limits {
+    /// Says why this card could not load PTX for `sm_{target}`.
+    pub fn check_target(&self, target: u32) -> Result<(), String> {
+        if target > self.sm {
+            Err(format!("the kernel needs sm_{target}, and the card is sm_{}", self.sm))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Says why this card would refuse to launch `kernel`, which has `static_shared` bytes of its own and
+    /// parameters of these sizes.
+    pub fn check_launch(
+        &self,
+        kernel: &Function,
+        static_shared: u64,
+        geometry: &Geometry,
+        parameter_bytes: &[u64],
+        arguments: &[Vec<u8>],
+    ) -> Result<(), String> {
+        // These are the same on every card since sm_50.
+        const MAX_GRID: [u32; 3] = [(1 << 31) - 1, 65535, 65535];
+        const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
+        const MAX_THREADS: u64 = 1024;
+
+        for (what, sides, most) in [("grid", geometry.grid, MAX_GRID), ("block", geometry.block, MAX_BLOCK)] {
+            if sides.iter().zip(most).any(|(&side, most)| !(1..=most).contains(&side)) {
+                return Err(format!("a {what} of {sides:?} is impossible: each side is from 1 to {most:?}"));
+            }
+        }
+        let most = kernel.max_threads.unwrap_or(MAX_THREADS).min(MAX_THREADS);
+        if geometry.threads() > most {
+            return Err(format!("a block of {} threads is over the limit of {most}", geometry.threads()));
+        }
+        if let Some(required) = kernel.required_block.filter(|&required| required != geometry.block) {
+            return Err(format!("the kernel requires a block of {required:?}, not {:?}", geometry.block));
+        }
+        let shared = static_shared.saturating_add(geometry.shared_bytes);
+        if shared > self.shared_bytes {
+            return Err(format!(
+                "a block needs {shared} bytes of shared memory, and the limit is {}",
+                self.shared_bytes
+            ));
+        }
+        let given: Vec<_> = arguments.iter().map(|argument| argument.len() as u64).collect();
+        if given != parameter_bytes {
+            return Err(format!("`{}` takes arguments of {parameter_bytes:?} bytes, not {given:?}", kernel.name));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,56 @@
+//! Slot reuse, by linear scan.
+//!
+//! Liveness holds thread by thread, and an operation writes only the lanes that execute it, so the reuse is right
+//! however a warp diverges.
+
+use super::flow::liveness;
+use super::program::{Code, Slot};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+pub fn reuse(code: &mut Code) {
+    // The first and last operation at which each slot holds something of use.
+    let mut spans: Vec<Option<(usize, usize)>> = vec![None; code.slots];
+    let mut written = vec![false; code.slots];
+    let mut cover = |slot: Slot, at: usize| {
+        let span = spans[slot as usize].get_or_insert((at, at));
+        *span = (span.0.min(at), span.1.max(at));
+    };
+    for (at, operation) in code.operations.iter().enumerate() {
+        operation.reads().chain(operation.outputs.iter().copied()).for_each(|slot| cover(slot, at));
+        operation.outputs.iter().for_each(|&slot| written[slot as usize] = true);
+    }
+    for block in liveness(&code.operations) {
+        block.live_in.iter().for_each(|&slot| cover(slot, block.range.start));
+        block.live_out.iter().for_each(|&slot| cover(slot, block.range.end - 1));
+    }
+
+    // What is never written, such as a preset, lasts throughout.
+    let span_of =
+        |(old, span): (usize, &Option<_>)| span.map(|span| (if written[old] { span } else { (0, usize::MAX) }, old));
+    let mut order: Vec<_> = spans.iter().enumerate().filter_map(span_of).collect();
+    order.sort_unstable();
+    let (mut renamed, mut count) = (vec![None; code.slots], 0);
+    let (mut busy, mut free) = (BinaryHeap::new(), Vec::new());
+    for ((start, end), old) in order {
+        while let Some(&Reverse((until, slot))) = busy.peek()
+            && until < start
+        {
+            busy.pop();
+            free.push(slot);
+        }
+        let slot = free.pop().unwrap_or(count);
+        count = count.max(slot + 1);
+        busy.push(Reverse((end, slot)));
+        renamed[old] = Some(slot);
+    }
+
+    for operation in &mut code.operations {
+        let guard = operation.guard.as_mut().map(|guard| &mut guard.slot);
+        for slot in operation.inputs.iter_mut().chain(&mut operation.outputs).chain(guard) {
+            *slot = renamed[*slot as usize].expect("a slot that is used has a span");
+        }
+    }
+    code.presets = code.presets.iter().filter_map(|(&preset, &old)| Some((preset, renamed[old as usize]?))).collect();
+    code.slots = count as usize;
+}

@@ -1,0 +1,88 @@
+//! The Goldilocks field, p = 2^64 - 2^32 + 1, and the forms in which kernels hold its elements.
+//!
+//! The functions here take any u64, canonical or not, and return canonical values.
+
+mod limbs;
+#[cfg(test)]
+mod tests;
+
+pub use limbs::{Gauss, Limbs, Twiddle};
+
+pub const P: u64 = 0xFFFF_FFFF_0000_0001;
+
+/// 2^64 mod p.
+const EPSILON: u64 = (1 << 32) - 1;
+
+/// Values at which carries, limbs or the reduction change behaviour. Random inputs almost never hit them.
+pub const EDGES: [u64; 16] = [
+    0,
+    1,
+    (1 << 24) - 1,
+    1 << 24,
+    (1 << 24) + 1,
+    (1 << 32) - 1,
+    1 << 32,
+    (1 << 32) + 1,
+    (1 << 48) - 1,
+    1 << 48,
+    (1 << 48) + 1,
+    1 << 63,
+    P - 1,
+    P,
+    P + 1,
+    u64::MAX,
+];
+
+#[inline]
+pub fn reduce(x: u64) -> u64 {
+    x.min(x.wrapping_sub(P))
+}
+
+/// The residue of any integer.
+pub fn residue(x: i128) -> u64 {
+    x.rem_euclid(P.into()) as u64
+}
+
+#[inline]
+pub fn sub(a: u64, b: u64) -> u64 {
+    let (difference, borrowed) = reduce(a).overflowing_sub(reduce(b));
+    difference.wrapping_add(P * u64::from(borrowed))
+}
+
+#[inline]
+pub fn add(a: u64, b: u64) -> u64 {
+    sub(a, P - reduce(b))
+}
+
+/// A u64 congruent to a * b, which may be p or more.
+#[inline]
+pub fn mul_loose(a: u64, b: u64) -> u64 {
+    let product = u128::from(a) * u128::from(b);
+    let (low, w2, w3) = (product as u64, (product >> 64) as u32, (product >> 96) as u64);
+    // 2^96 = -1. After a borrow the difference is at least 2^64 - 2^32, so the correction cannot borrow.
+    let (difference, borrowed) = low.overflowing_sub(w3);
+    let difference = difference - EPSILON * u64::from(borrowed);
+    // 2^64 = EPSILON. After a carry the sum is below EPSILON^2, so the correction cannot carry.
+    let (sum, carried) = difference.overflowing_add(u64::from(w2) * EPSILON);
+    sum + EPSILON * u64::from(carried)
+}
+
+#[inline]
+pub fn mul(a: u64, b: u64) -> u64 {
+    reduce(mul_loose(a, b))
+}
+
+pub fn pow(base: u64, exponent: u64) -> u64 {
+    (0..64).rev().fold(1, |power, bit| mul(mul(power, power), if exponent >> bit & 1 == 1 { base } else { 1 }))
+}
+
+/// 1, base, base^2 and so on.
+pub fn powers(base: u64) -> impl Iterator<Item = u64> {
+    std::iter::successors(Some(1), move |&power| Some(mul(power, base)))
+}
+
+/// The primitive 2^log_n-th root of unity in the `tester` convention, whose 64th root is 8.
+pub fn tester_root(log_n: u32) -> u64 {
+    const ROOT_OF_ORDER_2_TO_32: u64 = 0x0000_005A_1597_A0CA;
+    pow(ROOT_OF_ORDER_2_TO_32, 1 << (32 - log_n))
+}

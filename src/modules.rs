@@ -1,0 +1,73 @@
+//! The PTX that `build.rs` embedded: the primitives, and each kernel's module.
+
+use crate::error::{Error, Result};
+use crate::ptx::{Library, Source};
+
+struct Embedded {
+    name: &'static str,
+    /// What messages call it.
+    file: &'static str,
+    /// Both are gzipped.
+    unlinked: &'static [u8],
+    linked: &'static [u8],
+}
+
+include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
+
+/// Hands out linked modules: as the build linked them, or linked anew once a primitive has been replaced.
+#[derive(Clone)]
+pub struct Modules {
+    library: Library,
+    replaced: Vec<String>,
+}
+
+impl Default for Modules {
+    fn default() -> Self {
+        let mut library = Library::default();
+        for &(file, text) in PRIMITIVE_FILES {
+            library.add(&Source::new(file, text)).expect("the build linked these files");
+        }
+        Self { library, replaced: Vec::new() }
+    }
+}
+
+impl Modules {
+    /// The primitive that a user means. `shiftRoot32` and `shift-root32` are `shift_root32`, and `multiply` is `mul`.
+    pub fn primitive(&self, typed: &str) -> Result<&str> {
+        let plain = |name: &str| name.to_lowercase().replace(['_', '-'], "").replace("multiply", "mul");
+        self.library.names().find(|name| plain(name) == plain(typed)).ok_or_else(|| {
+            let names: Vec<_> = self.library.names().collect();
+            Error::Input(format!("there is no primitive {typed:?}; the choices are {}", names.join(", ")))
+        })
+    }
+
+    pub fn replace(&mut self, primitive: &str, source: Source) -> Result<()> {
+        let name = self.primitive(primitive)?.to_owned();
+        if self.replaced.contains(&name) {
+            return Err(Error::Input(format!("`{name}` is replaced twice")));
+        }
+        self.library.replace(&name, &source)?;
+        self.replaced.push(name);
+        Ok(())
+    }
+
+    /// Links a module that calls the primitives.
+    pub fn link(&self, source: &Source) -> Result<Source> {
+        Ok(self.library.link(source)?)
+    }
+
+    /// A built-in module, linked.
+    pub fn get(&self, name: &str) -> Result<Source> {
+        let module = MODULES
+            .iter()
+            .find(|module| module.name == name)
+            .ok_or_else(|| Error::Input(format!("there is no module {name:?}")))?;
+        let unpack = |packed: &[u8]| {
+            Source::new(
+                module.file,
+                std::io::read_to_string(flate2::read::GzDecoder::new(packed)).expect("the build packed text"),
+            )
+        };
+        if self.replaced.is_empty() { Ok(unpack(module.linked)) } else { self.link(&unpack(module.unlinked)) }
+    }
+}

@@ -1,0 +1,146 @@
+//! Which NTT-1024 kernel a device gets, and how it is launched.
+
+use super::{POINTS, blueprint};
+use crate::device::{Argument, Buffer, Device, Geometry, Kernel, Launch, upload_new};
+use crate::error::{Error, Result};
+use crate::modules::Modules;
+use crate::ptx::Source;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Family {
+    /// The fastest kernel that fits the card
+    Tuned,
+    /// The design of Yrrid Software's GoldilocksNTT
+    Classic,
+}
+
+/// `csrc/kernel.cuh` says exactly what each mode does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Mode {
+    /// The transform
+    Full,
+    /// All its arithmetic, on data that stays in L1
+    ComputeOnly,
+    /// All its loads and stores, with no arithmetic
+    DataOnly,
+}
+
+impl Mode {
+    pub const ALL: [Self; 3] = [Self::Full, Self::ComputeOnly, Self::DataOnly];
+
+    pub fn name(self) -> &'static str {
+        ["full", "compute-only", "data-only"][self as usize]
+    }
+}
+
+/// One build of a kernel. The numbers mirror its source in `csrc/`; the emulator would refuse any that fell short.
+#[derive(Debug)]
+pub struct Design {
+    pub family: Family,
+    pub name: &'static str,
+    pub sm: u32,
+    pub warps: u32,
+    pub shared_bytes: u64,
+}
+
+/// The tuned kernel's table, and for each warp 32 padded rows of so many bytes and a barrier.
+const fn tuned_shared_bytes(warps: u64, piece_bytes: u64) -> u64 {
+    16 * POINTS as u64 + warps * (32 * (32 * piece_bytes + 16) + 8)
+}
+
+impl Design {
+    /// Within a family, the fastest comes first.
+    pub const ALL: [Self; 3] = [
+        Self {
+            family: Family::Tuned,
+            name: "ntt1024-tuned",
+            sm: 90,
+            warps: 12,
+            shared_bytes: tuned_shared_bytes(12, 16),
+        },
+        Self {
+            family: Family::Tuned,
+            name: "ntt1024-tuned-compact",
+            sm: 80,
+            warps: 8,
+            shared_bytes: tuned_shared_bytes(8, 8),
+        },
+        Self { family: Family::Classic, name: "ntt1024-classic", sm: 80, warps: 12, shared_bytes: 97 << 10 },
+    ];
+
+    /// The fastest design of `family` that `device` can run.
+    pub fn choose(family: Family, device: &dyn Device) -> Result<&'static Self> {
+        let limits = device.limits();
+        let mut designs = Self::ALL.iter().filter(|design| design.family == family);
+        let smallest = designs.clone().next_back().expect("each family has a design");
+        designs.find(|design| design.sm <= limits.sm && design.shared_bytes <= limits.shared_bytes).ok_or_else(|| {
+            Error::Resource(format!(
+                "{} needs {} bytes of shared memory for a block, and the limit on {} is {}",
+                smallest.name,
+                smallest.shared_bytes,
+                device.name(),
+                limits.shared_bytes
+            ))
+        })
+    }
+
+    pub fn module_name(&self, mode: Mode) -> String {
+        if mode == Mode::Full { self.name.to_owned() } else { format!("{}-{}", self.name, mode.name()) }
+    }
+}
+
+/// A kernel on a device, with its table. Its launches share a counter, so they go on one stream.
+pub struct Plan {
+    design: &'static Design,
+    multiprocessors: u32,
+    kernel: Kernel,
+    table: Buffer,
+    tickets: Buffer,
+}
+
+impl Plan {
+    /// The bytes of checksums that a compute-only launch writes for each transform.
+    pub const CHECKSUM_BYTES: u64 = 32 * 8;
+
+    pub fn new(device: &dyn Device, modules: &Modules, design: &'static Design, mode: Mode) -> Result<Self> {
+        Self::of_module(device, &modules.get(&design.module_name(mode))?, design)
+    }
+
+    /// The plan for a linked module that has the entry and the launch of `design`.
+    pub fn of_module(device: &dyn Device, module: &Source, design: &'static Design) -> Result<Self> {
+        let (entry, table): (_, Vec<u8>) = match design.family {
+            Family::Classic => ("ntt1024_classic", bytemuck::cast_slice(&blueprint::classic_roots()).to_vec()),
+            Family::Tuned => (
+                "ntt1024_tuned",
+                blueprint::tuned_twiddles().iter().flat_map(|w| bytemuck::bytes_of(&w.0)).copied().collect(),
+            ),
+        };
+        Ok(Self {
+            design,
+            multiprocessors: device.limits().multiprocessors,
+            kernel: device.load(module, entry)?,
+            table: upload_new(device, &table)?,
+            tickets: upload_new(device, &[0; 4])?,
+        })
+    }
+
+    /// One pass over the first `count` transforms of `data`. Only a compute-only kernel writes `checksums`.
+    pub fn launch<'a>(&'a self, data: &'a Buffer, count: u32, checksums: Option<&'a Buffer>) -> Launch<'a> {
+        use Argument::{Buffer, U32, U64};
+        Launch {
+            kernel: &self.kernel,
+            geometry: Geometry::linear(
+                count.min(self.multiprocessors),
+                32 * self.design.warps,
+                self.design.shared_bytes,
+            ),
+            arguments: vec![
+                Buffer(data),
+                U32(count),
+                Buffer(&self.table),
+                Buffer(&self.tickets),
+                checksums.map_or(U64(0), Buffer),
+            ],
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! A named piece of PTX text, and errors that point into one.
+
+use super::ast::Place;
+use std::fmt;
+use std::sync::Arc;
+
+/// PTX text, and the name by which messages refer to it.
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub name: Arc<str>,
+    pub text: Arc<str>,
+}
+
+impl Source {
+    pub fn new(name: impl Into<Arc<str>>, text: impl Into<Arc<str>>) -> Self {
+        Self { name: name.into(), text: text.into() }
+    }
+
+    /// An error at a statement. If the linker has moved that, the error names the line that its author wrote.
+    pub fn error_at(&self, place: &Place, message: String) -> Diagnostic {
+        let Diagnostic { position, message, excerpt, caret } = self.error(place.span.start, message);
+        let moved = place.inlined.is_some() || place.origin.line != place.line;
+        Diagnostic { position: if moved { place.to_string() } else { position }, message, excerpt, caret }
+    }
+
+    /// An error at a byte offset of the text.
+    pub fn error(&self, offset: usize, message: impl Into<String>) -> Diagnostic {
+        /// Characters shown on each side of the caret.
+        const CONTEXT: usize = 100;
+        let (before, after) = self.text.split_at(self.text.floor_char_boundary(offset));
+        let head = before.rsplit('\n').next().unwrap_or_default();
+        let tail = after.lines().next().unwrap_or_default();
+        let column = head.chars().count();
+        let shown = head.chars().skip(column.saturating_sub(CONTEXT)).chain(tail.chars().take(CONTEXT));
+        Diagnostic {
+            position: format!("{}:{}:{}", self.name, before.matches('\n').count() + 1, column + 1),
+            message: message.into(),
+            excerpt: shown.map(|c| if c.is_control() { ' ' } else { c }).collect(),
+            caret: column.min(CONTEXT),
+        }
+    }
+}
+
+/// What is wrong with some PTX, and where. It prints with the line and a caret.
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct Diagnostic {
+    position: String,
+    message: String,
+    excerpt: String,
+    caret: usize,
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { position, message, excerpt, caret } = self;
+        write!(f, "{position}: {message}\n  {excerpt}\n  {:caret$}^", "")
+    }
+}

@@ -1,0 +1,202 @@
+//! Declarations: registers, variables and function headers.
+
+use super::lex::{Class, Token};
+use super::scope::Scope;
+use super::{Parsed, Parser};
+use crate::ptx::ast::{Function, Operand, Space, Type, Variable};
+
+/// The largest variable.
+const MAX_VARIABLE_BYTES: u64 = 1 << 32;
+
+/// What stands between a declaration's state space and its names.
+#[derive(Clone, Copy)]
+struct Shape {
+    /// `None` for `.reg`.
+    space: Option<Space>,
+    ty: Type,
+    lanes: u64,
+    align: u64,
+}
+
+impl<'a> Parser<'a> {
+    /// A declaration of one or more names, whose first directive has been taken.
+    pub(super) fn declarations(&mut self, directive: Token<'a>) -> Parsed<()> {
+        let shape = self.shape(directive)?;
+        if shape.space.is_none() && self.scopes.len() == 1 {
+            return self.fail(directive, "registers are declared inside a function");
+        }
+        self.list(";", |parser| parser.declarator(shape)).map(drop)
+    }
+
+    fn shape(&mut self, directive: Token<'a>) -> Parsed<Shape> {
+        let space = Space::named(directive.text.trim_start_matches('.'));
+        if directive.class != Class::Directive || (space.is_none() && directive.text != ".reg") {
+            return self.fail(directive, format!("`{:.40}` is not supported here", directive.text));
+        }
+        let (mut ty, mut lanes, mut align, mut pointer) = (None, 1, 1, false);
+        while self.peek().class == Class::Directive {
+            let token = self.advance();
+            match &token.text[1..] {
+                "align" => {
+                    let bytes = self.count()?;
+                    if !bytes.is_power_of_two() || bytes > 1 << 16 {
+                        return self.fail(token, "an alignment is a power of two, up to 65536");
+                    }
+                    // After `.ptr` it describes the memory pointed at.
+                    align = if pointer { align } else { bytes };
+                }
+                "ptr" => pointer = true,
+                name if pointer && Space::named(name).is_some() => {}
+                "v2" | "v4" if space.is_some() => lanes = if token.text == ".v2" { 2 } else { 4 },
+                "v2" | "v4" => return self.fail(token, "vector registers are not supported; use `{a, b}` of scalars"),
+                name if Type::named(name).is_some() => ty = Type::named(name),
+                _ => return self.fail(token, format!("`{:.40}` is not a supported type or attribute", token.text)),
+            }
+        }
+        match ty {
+            Some(ty) => Ok(Shape { space, ty, lanes, align: align.max(ty.bytes() * lanes) }),
+            None => self.unexpected("a type"),
+        }
+    }
+
+    /// One name, with its count, dimensions or initial values. A family of registers gives [`Operand::Sink`].
+    fn declarator(&mut self, shape: Shape) -> Parsed<Operand> {
+        let name = self.take(Class::Word, "a name")?;
+        let declared = match shape.space {
+            None if self.eat("<") => {
+                let count = self.count()?;
+                self.declare_family(name.text, count, shape.ty);
+                return self.expect(">").map(|()| Operand::Sink);
+            }
+            None => self.new_register(name.text, shape.ty),
+            Some(space) => self.variable(name, space, shape)?,
+        };
+        self.declare(name, declared.clone()).map(|()| declared)
+    }
+
+    fn variable(&mut self, name: Token<'a>, space: Space, shape: Shape) -> Parsed<Operand> {
+        let mut bytes = shape.ty.bytes() * shape.lanes;
+        while self.eat("[") {
+            bytes = bytes.saturating_mul(if self.peek().text == "]" { 0 } else { self.count()? });
+            self.expect("]")?;
+        }
+        if bytes > MAX_VARIABLE_BYTES {
+            return self.fail(name, format!("a variable is limited to {} GiB", MAX_VARIABLE_BYTES >> 30));
+        }
+        let mut initial = Vec::new();
+        if self.eat("=") {
+            self.operand(0)?.leaves(&mut |value| initial.push(value.clone()));
+            let given = initial.len() as u64 * shape.ty.bytes();
+            if bytes != 0 && given > bytes {
+                return self
+                    .fail(name, format!("`{}` has {bytes} bytes, but {given} bytes of initial values", name.text));
+            }
+            bytes = bytes.max(given);
+        }
+        self.variables.push(Variable {
+            name: name.text.to_owned(),
+            space,
+            ty: shape.ty,
+            align: shape.align,
+            bytes,
+            initial,
+            at_module_scope: self.scopes.len() == 1,
+            offset: name.offset,
+        });
+        Ok(Operand::Variable(self.variables.len() - 1, 0))
+    }
+
+    fn count(&mut self) -> Parsed<u64> {
+        let token = self.take(Class::Number, "a number")?;
+        self.number(token).map(|bits| bits as u64)
+    }
+
+    fn parameters(&mut self) -> Parsed<Vec<Operand>> {
+        if !self.eat("(") {
+            return Ok(Vec::new());
+        }
+        self.list(")", |parser| {
+            if !matches!(parser.peek().text, ".reg" | ".param") {
+                return parser.unexpected("`.reg` or `.param`");
+            }
+            let directive = parser.advance();
+            let shape = parser.shape(directive)?;
+            match parser.declarator(shape)? {
+                Operand::Sink => parser.fail(directive, "each parameter needs a name of its own"),
+                parameter => Ok(parameter),
+            }
+        })
+    }
+
+    /// A function, after its `.entry` or `.func`. `start` is the first token of its declaration.
+    pub(super) fn function(&mut self, start: Token<'a>, is_entry: bool) -> Parsed<Function> {
+        self.scopes.push(Scope::default());
+        self.function.is_entry = is_entry;
+        if !is_entry {
+            self.function.results = self.parameters()?;
+        }
+        self.function.name = self.take(Class::Word, "the function's name")?.text.to_owned();
+        self.function.parameters = self.parameters()?;
+        while self.peek().class == Class::Directive {
+            self.tuning_directive()?;
+        }
+        if !self.eat(";") {
+            self.expect("{")?;
+            self.function.defined = true;
+            self.skip_marks();
+            self.body()?;
+        }
+        self.close_scope();
+        self.function.span = start.offset..self.previous().end();
+        self.check_names()?;
+        Ok(std::mem::take(&mut self.function))
+    }
+
+    fn tuning_directive(&mut self) -> Parsed<()> {
+        let directive = self.advance();
+        match directive.text {
+            ".maxntid" | ".reqntid" => {
+                let mut block = [1; 3];
+                for side in &mut block {
+                    *side = self.count()?.try_into().unwrap_or(u32::MAX);
+                    if !self.eat(",") {
+                        break;
+                    }
+                }
+                if directive.text == ".reqntid" {
+                    self.function.required_block = Some(block);
+                } else {
+                    self.function.max_threads =
+                        Some(block.iter().fold(1u64, |all, &side| all.saturating_mul(side.into())));
+                }
+            }
+            ".minnctapersm" | ".maxnctapersm" | ".maxnreg" => drop(self.count()?),
+            ".pragma" => self.skip_past(";")?,
+            ".noreturn" => {}
+            other => return self.fail(directive, format!("`{other:.40}` is not supported on a function")),
+        }
+        Ok(())
+    }
+
+    /// Once a function has ended, only a callee may still be unknown: the linker looks for it.
+    fn check_names(&self) -> Parsed<()> {
+        for instruction in self.function.instructions() {
+            let callee = instruction.as_call().map(|(_, callee, _)| callee);
+            let mut unknown = None;
+            for operand in &instruction.operands {
+                operand.leaves(&mut |leaf| match leaf {
+                    Operand::Name(name) if !callee.is_some_and(|callee| std::ptr::eq(callee, name.as_str())) => {
+                        unknown = unknown.or(Some(name));
+                    }
+                    _ => {}
+                });
+            }
+            if let Some(name) = unknown {
+                let span = instruction.place.span.clone();
+                let within = self.source.text[span.clone()].rfind(name.as_str()).unwrap_or(0);
+                return Err(self.source.error(span.start + within, format!("`{name}` is not declared")));
+            }
+        }
+        Ok(())
+    }
+}

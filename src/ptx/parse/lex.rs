@@ -1,0 +1,70 @@
+//! Text to tokens. Comments are dropped, except those that start with `@`, which may be marks.
+
+use crate::ptx::{Diagnostic, Source};
+use logos::Logos;
+
+#[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
+#[logos(skip r"[ \t\r\n\f\u{feff}]+")]
+pub enum Class {
+    /// A name or a mnemonic, with its dotted parts: `%tid.x`, `ld.shared::cta.u32`.
+    #[regex(r"[A-Za-z_$%][A-Za-z0-9_$]*(\.[A-Za-z0-9_]+(::[A-Za-z0-9_]+)*)*")]
+    Word,
+    #[regex(r"\.[A-Za-z_][A-Za-z0-9_]*")]
+    Directive,
+    #[regex(r"[0-9][0-9A-Za-z.]*")]
+    Number,
+    #[regex(r#""[^"\n]*""#)]
+    Text,
+    #[regex(r"[-+*/%,;:@!~|&^=<>(){}\[\]]", priority = 1)]
+    #[token("<<")]
+    #[token(">>")]
+    Punctuation,
+    #[token("//", |lexer| lexer.bump(lexer.remainder().find('\n').unwrap_or(lexer.remainder().len())))]
+    #[token("/*", |lexer| lexer.remainder().find("*/").map(|end| lexer.bump(end + 2)))]
+    Comment,
+    /// Stands after the last token.
+    End,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Token<'a> {
+    pub class: Class,
+    pub text: &'a str,
+    pub offset: usize,
+    pub line: u32,
+}
+
+impl Token<'_> {
+    pub fn end(&self) -> usize {
+        self.offset + self.text.len()
+    }
+}
+
+/// The tokens, which end with [`Class::End`], and apart from them the comments that start with `@`.
+pub fn lex(source: &Source) -> Result<(Vec<Token<'_>>, Vec<Token<'_>>), Diagnostic> {
+    let text = &*source.text;
+    let (mut tokens, mut marks) = (Vec::new(), Vec::new());
+    let (mut line, mut counted) = (1, 0);
+    for (class, span) in Class::lexer(text).spanned() {
+        let Ok(class) = class else {
+            let message = match text[span.start..].chars().next() {
+                Some('/') => "this comment has no `*/`".to_owned(),
+                Some('"') => "this string has no closing quote".to_owned(),
+                Some('#') => "PTX has no preprocessor here, and its comments start with `//`".to_owned(),
+                other => format!("{:?} cannot appear here in PTX", other.unwrap_or_default()),
+            };
+            return Err(source.error(span.start, message));
+        };
+        line += text[counted..span.start].bytes().filter(|&byte| byte == b'\n').count() as u32;
+        counted = span.start;
+        let token = Token { class, text: &text[span.clone()], offset: span.start, line };
+        if class != Class::Comment {
+            tokens.push(token);
+        } else if token.text.strip_prefix("//").is_some_and(|comment| comment.trim_start().starts_with('@')) {
+            marks.push(token);
+        }
+    }
+    let offset = tokens.last().map_or(0, Token::end);
+    tokens.push(Token { class: Class::End, text: "", offset, line });
+    Ok((tokens, marks))
+}

@@ -1,0 +1,185 @@
+//! Comments that mean something: the marks that kernels carry, and the linker's notes of where code came from.
+//!
+//! The linker opens each inlined body with `{ // @inline NAME` and ends each of its lines with `@at FILE:LINE`. After
+//! it comes `// @line N`, on what would be line N of the unlinked text. Any other `@word` is an ordinary comment.
+
+use super::lex::Token;
+use super::operand::integer;
+use super::{Parsed, Parser};
+use crate::ptx::Source;
+use crate::ptx::ast::{Mark, MarkKind, Operand, Origin, Place, Statement, Wrap};
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+/// What is known about the origin of the line being read.
+pub struct Lines {
+    own_file: Arc<str>,
+    /// The `.file` table.
+    files: HashMap<String, Arc<str>>,
+    names: HashSet<Arc<str>>,
+    /// The last `.loc`, and where the C function that it lies in was inlined.
+    location: Option<Origin>,
+    caller: Option<Origin>,
+    /// How many lines the linker has added above this one.
+    added: u32,
+    /// The line at which the outermost open inlined body starts.
+    call_line: Option<u32>,
+    /// A wrap mark on a line of its own, which belongs to the next instruction.
+    pub next_wrap: Option<Wrap>,
+}
+
+impl Lines {
+    pub fn new(source: &Source, tokens: &[Token]) -> Self {
+        // nvcc writes the table after the code that refers to it.
+        let entries = tokens.windows(3).filter(|entry| entry[0].text == ".file");
+        let files = entries.map(|entry| (entry[1].text.to_owned(), entry[2].text.trim_matches('"').into())).collect();
+        let own_file = source.name.clone();
+        Self {
+            own_file,
+            files,
+            names: HashSet::new(),
+            location: None,
+            caller: None,
+            added: 0,
+            call_line: None,
+            next_wrap: None,
+        }
+    }
+
+    /// Takes the words of `.loc FILE LINE COLUMN[, function_name NAME, inlined_at FILE LINE COLUMN]`.
+    pub fn locate(&mut self, words: &[&str]) {
+        let origin = |words: &[&str]| {
+            Some(Origin { file: self.files.get(*words.first()?)?.clone(), line: words.get(1)?.parse().ok()? })
+        };
+        let inlined_at = words.iter().position(|&word| word == "inlined_at");
+        (self.location, self.caller) = (origin(words), inlined_at.and_then(|at| origin(&words[at + 1..])));
+    }
+
+    fn intern(&mut self, name: &str) -> Arc<str> {
+        if !self.names.contains(name) {
+            self.names.insert(name.into());
+        }
+        self.names.get(name).expect("it was just added").clone()
+    }
+}
+
+/// A bound of a range: integers and powers joined by signs, with no spaces, as in `-2^31+2^25`.
+fn bound(text: &str) -> Option<i128> {
+    let text = text.replace('-', "+-");
+    text.strip_prefix('+').unwrap_or(&text).split('+').try_fold(0i128, |sum, term| {
+        let (sign, term) = term.strip_prefix('-').map_or((1, term), |term| (-1, term));
+        let (base, exponent) = term.split_once('^').unwrap_or((term, "1"));
+        sum.checked_add(sign * i128::from(integer(base)?).checked_pow(exponent.parse().ok()?)?)
+    })
+}
+
+impl<'a> Parser<'a> {
+    /// The place of a statement that starts at `first`.
+    pub(super) fn place(&self, first: Token, end: usize) -> Place {
+        let lines = &self.lines;
+        let line = lines.call_line.unwrap_or(first.line).saturating_sub(lines.added);
+        // In C, a primitive is called from a one-line wrapper. The wrapper's caller is the line worth showing.
+        let in_c = lines.caller.as_ref().filter(|_| lines.call_line.is_some()).or(lines.location.as_ref());
+        let origin = in_c.cloned().unwrap_or_else(|| Origin { file: lines.own_file.clone(), line });
+        Place { span: first.offset..end, line: first.line, origin, inlined: None }
+    }
+
+    fn next_mark(&mut self) -> Option<Token<'a>> {
+        let before = self.peek().offset;
+        self.marks.next_if(|mark| mark.offset < before)
+    }
+
+    /// Drops the comments that stand outside any body.
+    pub(super) fn skip_marks(&mut self) {
+        let before = self.previous().offset;
+        while self.marks.next_if(|mark| mark.offset < before).is_some() {}
+        (self.lines.location, self.lines.caller) = (None, None);
+    }
+
+    /// Reads the comments that stand before the next token.
+    pub(super) fn read_marks(&mut self) -> Parsed<()> {
+        while let Some(comment) = self.next_mark() {
+            let (text, at) =
+                comment.text.rsplit_once("@at ").map_or((comment.text, None), |(text, at)| (text, Some(at)));
+            let words: Vec<_> = text[2..].split([' ', '\t', '\r', ',']).filter(|word| !word.is_empty()).collect();
+            self.mark(comment, &words)?;
+            if let Some((file, line)) = at.and_then(|at| at.trim_end().rsplit_once(':')) {
+                self.note_inlined(file, line);
+            }
+        }
+        Ok(())
+    }
+
+    fn mark(&mut self, comment: Token<'a>, words: &[&'a str]) -> Parsed<()> {
+        let (kind, operands) = match *words {
+            ["@stage", name, form, _, _, ..] => (MarkKind::Stage { name: name.into(), form: form.into() }, &words[3..]),
+            ["@stage", ..] => return self.fail(comment, "a stage mark is `@stage NAME FORM INDEX REGISTERS`"),
+            ["@range", _, low, high, ..]
+                if let (Some(low), Some(high)) = (bound(low), bound(high))
+                    && low <= high =>
+            {
+                (MarkKind::Range { low, high }, &words[1..2])
+            }
+            ["@range", ..] => {
+                return self.fail(comment, "a range mark is `@range REGISTER LOW HIGH`, as in `@range x -2^30 2^30-1`");
+            }
+            ["@item", _] => (MarkKind::Item, &words[1..]),
+            ["@item", ..] => return self.fail(comment, "an item mark is `@item REGISTER`"),
+            _ => {
+                self.note(comment, words);
+                return Ok(());
+            }
+        };
+        let operands = operands.iter().map(|word| self.mark_operand(comment, word)).collect::<Parsed<_>>()?;
+        let mut place = self.place(comment, comment.end());
+        place.origin = self.lines.caller.clone().unwrap_or(place.origin);
+        self.function.body.push(Statement::Mark(Mark { kind, operands, place }));
+        Ok(())
+    }
+
+    fn mark_operand(&mut self, comment: Token, word: &'a str) -> Parsed<Operand> {
+        match (self.lookup(word), bound(word)) {
+            (Some(register @ Operand::Register(_)), _) => Ok(register),
+            (_, Some(value)) => Ok(Operand::Immediate(value as i64)),
+            _ => self.fail(comment, format!("this mark names `{word:.40}`, which is not a register")),
+        }
+    }
+
+    /// A comment that describes the code around it and is no statement itself.
+    fn note(&mut self, comment: Token, words: &[&str]) {
+        match words {
+            ["@no-wrap" | "@no-wrap:", ..] => self.note_wrap(comment, Wrap::Never),
+            ["@wraps" | "@wraps:", ..] => self.note_wrap(comment, Wrap::Intended),
+            ["@inline", name] => {
+                self.scope().inlined = Some(self.lines.intern(name));
+                self.lines.call_line.get_or_insert(comment.line);
+            }
+            ["@line", line] => {
+                self.lines.added = comment.line.saturating_sub(line.parse().unwrap_or(comment.line));
+                self.lines.call_line = None;
+            }
+            _ => {}
+        }
+    }
+
+    fn note_wrap(&mut self, comment: Token, wrap: Wrap) {
+        let previous = self.previous();
+        match self.function.body.last_mut() {
+            Some(Statement::Instruction(instruction)) if previous.text == ";" && previous.line >= comment.line => {
+                instruction.wrap = Some(wrap);
+            }
+            _ => self.lines.next_wrap = Some(wrap),
+        }
+    }
+
+    fn note_inlined(&mut self, file: &str, line: &str) {
+        let function = self.scopes.iter().rev().find_map(|scope| scope.inlined.clone());
+        let (Some(function), Ok(line)) = (function, line.parse()) else { return };
+        let inlined = Some((function, Origin { file: self.lines.intern(file), line }));
+        match self.function.body.last_mut() {
+            Some(Statement::Instruction(instruction)) => instruction.place.inlined = inlined,
+            Some(Statement::Mark(mark)) => mark.place.inlined = inlined,
+            _ => {}
+        }
+    }
+}

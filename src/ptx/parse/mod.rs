@@ -1,0 +1,167 @@
+//! The parser. It checks syntax and resolves names; what an instruction means is not its business.
+//!
+//! Any input gives a tree or a [`Diagnostic`], in time and memory proportional to its length.
+
+mod declaration;
+mod lex;
+mod marks;
+mod operand;
+mod scope;
+mod statement;
+
+use super::ast::{Function, Module, Variable};
+use super::{Diagnostic, Source};
+use lex::{Class, Token};
+
+/// The longest text that is parsed or linked.
+pub const MAX_TEXT_BYTES: usize = 64 << 20;
+/// The deepest nesting of scopes, and of brackets within an operand.
+const MAX_DEPTH: usize = 64;
+
+type Parsed<T> = Result<T, Diagnostic>;
+
+/// Parses a whole module, or a file of `.func`s with no header.
+pub fn parse(source: &Source) -> Parsed<Module> {
+    if source.text.len() > MAX_TEXT_BYTES {
+        return Err(source.error(0, format!("PTX is limited to {} MiB", MAX_TEXT_BYTES >> 20)));
+    }
+    let (tokens, marks) = lex::lex(source)?;
+    let mut parser = Parser {
+        source,
+        lines: marks::Lines::new(source, &tokens),
+        tokens,
+        next: 0,
+        marks: marks.into_iter().peekable(),
+        scopes: vec![scope::Scope::default()],
+        variables: Vec::new(),
+        function: Function::default(),
+    };
+    parser.module()
+}
+
+struct Parser<'a> {
+    source: &'a Source,
+    tokens: Vec<Token<'a>>,
+    next: usize,
+    marks: std::iter::Peekable<std::vec::IntoIter<Token<'a>>>,
+    lines: marks::Lines,
+    /// The module's scope, then the open ones of the current function.
+    scopes: Vec<scope::Scope<'a>>,
+    variables: Vec<Variable>,
+    function: Function,
+}
+
+impl<'a> Parser<'a> {
+    fn peek(&self) -> Token<'a> {
+        self.tokens[self.next]
+    }
+
+    fn previous(&self) -> Token<'a> {
+        self.tokens[self.next.saturating_sub(1)]
+    }
+
+    fn advance(&mut self) -> Token<'a> {
+        let token = self.peek();
+        self.next += usize::from(token.class != Class::End);
+        token
+    }
+
+    fn eat(&mut self, text: &str) -> bool {
+        let found = self.peek().text == text;
+        self.next += usize::from(found);
+        found
+    }
+
+    fn expect(&mut self, text: &str) -> Parsed<()> {
+        if self.eat(text) {
+            Ok(())
+        } else if text == ";" {
+            Err(self.source.error(self.previous().end(), "expected `;`"))
+        } else {
+            self.unexpected(&format!("`{text}`"))
+        }
+    }
+
+    fn take(&mut self, class: Class, what: &str) -> Parsed<Token<'a>> {
+        if self.peek().class == class { Ok(self.advance()) } else { self.unexpected(what) }
+    }
+
+    fn unexpected<T>(&self, wanted: &str) -> Parsed<T> {
+        let token = self.peek();
+        match token.class {
+            Class::End => self.fail(token, format!("expected {wanted}, but the file ends")),
+            _ => self.fail(token, format!("expected {wanted}, found `{:.40}`", token.text)),
+        }
+    }
+
+    fn fail<T>(&self, at: Token, message: impl Into<String>) -> Parsed<T> {
+        Err(self.source.error(at.offset, message))
+    }
+
+    /// Items separated by commas, up to and including `close`.
+    fn list<T>(&mut self, close: &str, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        let mut items = Vec::new();
+        if self.eat(close) {
+            return Ok(items);
+        }
+        loop {
+            items.push(item(self)?);
+            if !self.eat(",") {
+                return self.expect(close).map(|()| items);
+            }
+        }
+    }
+
+    /// The tokens left on the line of the one just taken, for directives that end with their line.
+    fn rest_of_line(&mut self) -> &[Token<'a>] {
+        let (start, line) = (self.next, self.previous().line);
+        while self.peek().line == line && self.peek().class != Class::End {
+            self.next += 1;
+        }
+        &self.tokens[start..self.next]
+    }
+
+    fn skip_past(&mut self, text: &str) -> Parsed<()> {
+        while self.peek().text != text && self.advance().class != Class::End {}
+        self.expect(text)
+    }
+
+    fn module(&mut self) -> Parsed<Module> {
+        let (mut target, mut functions) = (None, Vec::<Function>::new());
+        let mut defined = std::collections::HashSet::new();
+        while self.peek().class != Class::End {
+            let start = self.peek();
+            while [".visible", ".extern", ".weak", ".common"].iter().any(|linkage| self.eat(linkage)) {}
+            let directive = self.take(Class::Directive, "a directive such as `.entry` or `.func`")?;
+            match directive.text {
+                ".version" => drop(self.take(Class::Number, "a version")?),
+                ".target" => target = Some(self.target()?),
+                ".address_size" if self.eat("64") => {}
+                ".address_size" => return self.fail(directive, "only `.address_size 64` is supported"),
+                ".file" => drop(self.rest_of_line()),
+                ".section" => self.skip_past("}")?,
+                ".pragma" => self.skip_past(";")?,
+                ".entry" | ".func" => {
+                    let function = self.function(start, directive.text == ".entry")?;
+                    if function.defined && !defined.insert(function.name.clone()) {
+                        return self.fail(directive, format!("`{}` is defined twice", function.name));
+                    }
+                    functions.push(function);
+                }
+                _ => self.declarations(directive)?,
+            }
+        }
+        Ok(Module { source: self.source.clone(), target, variables: std::mem::take(&mut self.variables), functions })
+    }
+
+    fn target(&mut self) -> Parsed<u32> {
+        let token = self.take(Class::Word, "a target such as `sm_80`")?;
+        while self.eat(",") {
+            self.take(Class::Word, "a target option")?;
+        }
+        let digits = token.text.strip_prefix("sm_").map(|name| name.trim_end_matches(['a', 'f']));
+        digits
+            .and_then(|digits| digits.parse().ok())
+            .map_or_else(|| self.fail(token, "expected a target such as `sm_80`"), Ok)
+    }
+}

@@ -1,0 +1,140 @@
+//! Operands and constant expressions.
+
+use super::lex::{Class, Token};
+use super::{MAX_DEPTH, Parsed, Parser};
+use crate::ptx::ast::Operand;
+
+/// The bits of an integer as PTX writes it: decimal, `0x`, `0b` or octal, perhaps ending in `U`.
+pub fn integer(text: &str) -> Option<u64> {
+    let text = text.strip_suffix('U').unwrap_or(text);
+    let (radix, digits) = match text.as_bytes() {
+        [b'0', b'x' | b'X', ..] => (16, &text[2..]),
+        [b'0', b'b' | b'B', ..] => (2, &text[2..]),
+        [b'0', _, ..] => (8, &text[1..]),
+        _ => (10, text),
+    };
+    u64::from_str_radix(digits, radix).ok()
+}
+
+/// C's binary operators, loosest first.
+const PRECEDENCE: [&[&str]; 6] = [&["|"], &["^"], &["&"], &["<<", ">>"], &["+", "-"], &["*", "/"]];
+
+impl<'a> Parser<'a> {
+    pub(super) fn operand(&mut self, depth: usize) -> Parsed<Operand> {
+        let token = self.within_depth(depth)?;
+        if self.eat("{") {
+            return self.list("}", |parser| parser.operand(depth + 1)).map(Operand::Vector);
+        }
+        if token.text == "(" && !self.starts_expression() {
+            self.advance();
+            return self.list(")", |parser| parser.operand(depth + 1)).map(Operand::List);
+        }
+        if self.eat("[") {
+            let address = match self.operand(depth + 1)? {
+                Operand::Variable(variable, offset) => {
+                    Operand::Address(Box::new(Operand::Variable(variable, 0)), offset)
+                }
+                base => Operand::Address(Box::new(base), self.displacement(depth)?),
+            };
+            return self.expect("]").map(|()| address);
+        }
+        if self.eat("!") {
+            let name = self.take(Class::Word, "a predicate")?;
+            return match self.lookup(name.text) {
+                Some(Operand::Register(id)) => Ok(Operand::Not(id)),
+                _ => self.fail(name, format!("`{}` is not a predicate register", name.text)),
+            };
+        }
+        if token.class != Class::Word || token.text == "WARP_SZ" {
+            return self.expression(0, depth).map(Operand::Immediate);
+        }
+        match self.name() {
+            Operand::Variable(variable, _) => Ok(Operand::Variable(variable, self.displacement(depth)?)),
+            first if self.eat("|") => Ok(Operand::Pair(vec![first, self.operand(depth + 1)?])),
+            named => Ok(named),
+        }
+    }
+
+    fn within_depth(&self, depth: usize) -> Parsed<Token<'a>> {
+        let token = self.peek();
+        if depth > MAX_DEPTH { self.fail(token, format!("operands nest at most {MAX_DEPTH} deep")) } else { Ok(token) }
+    }
+
+    /// Whether the `(` ahead opens a constant such as `(1 << 24) - 1`. Only a call has lists, and they come
+    /// straight after its mnemonic or its callee.
+    fn starts_expression(&self) -> bool {
+        let is_call = |token: Token| token.class == Class::Word && token.text.split('.').next() == Some("call");
+        let before = |back: usize| self.tokens[self.next.saturating_sub(back)];
+        let after_callee =
+            before(1).text == "," && (is_call(before(3)) || (before(3).text, before(4).text) == (",", ")"));
+        !(is_call(before(1)) || (after_callee && before(2).class == Class::Word))
+    }
+
+    fn name(&mut self) -> Operand {
+        let text = self.advance().text;
+        match self.lookup(text) {
+            Some(meaning) => meaning,
+            None if text == "_" => Operand::Sink,
+            None if text.starts_with('%') && !text.ends_with(|c: char| c.is_ascii_digit()) => {
+                Operand::Special(text.to_owned())
+            }
+            None if text == "%clock64" => Operand::Special(text.to_owned()),
+            None => Operand::Name(text.to_owned()),
+        }
+    }
+
+    /// The `+ 8` of `[base + 8]`, or zero.
+    fn displacement(&mut self, depth: usize) -> Parsed<i64> {
+        if matches!(self.peek().text, "+" | "-") { self.expression(0, depth) } else { Ok(0) }
+    }
+
+    fn expression(&mut self, level: usize, depth: usize) -> Parsed<i64> {
+        let Some(operators) = PRECEDENCE.get(level) else { return self.term(depth) };
+        let mut left = self.expression(level + 1, depth)?;
+        while operators.contains(&self.peek().text) {
+            let operator = self.advance();
+            let right = self.expression(level + 1, depth)?;
+            let count = u32::try_from(right).unwrap_or(u32::MAX);
+            left = match operator.text {
+                "|" => left | right,
+                "^" => left ^ right,
+                "&" => left & right,
+                "<<" => left.unbounded_shl(count),
+                ">>" => left.unbounded_shr(count),
+                "+" => left.wrapping_add(right),
+                "-" => left.wrapping_sub(right),
+                "*" => left.wrapping_mul(right),
+                _ if right == 0 => return self.fail(operator, "this constant divides by zero"),
+                _ => left.wrapping_div(right),
+            };
+        }
+        Ok(left)
+    }
+
+    fn term(&mut self, depth: usize) -> Parsed<i64> {
+        let token = self.within_depth(depth)?;
+        if token.class != Class::Number && !["-", "+", "~", "(", "WARP_SZ"].contains(&token.text) {
+            return self.unexpected("an operand");
+        }
+        match self.advance().text {
+            "-" => self.term(depth + 1).map(i64::wrapping_neg),
+            "+" => self.term(depth + 1),
+            "~" => self.term(depth + 1).map(|value| !value),
+            "(" => self.expression(0, depth + 1).and_then(|value| self.expect(")").map(|()| value)),
+            "WARP_SZ" => Ok(32),
+            _ => self.number(token),
+        }
+    }
+
+    /// An integer, or the bits of a float in its exact `0f` or `0d` form.
+    pub(super) fn number(&self, token: Token) -> Parsed<i64> {
+        let bits = match token.text.as_bytes() {
+            [b'0', b'f' | b'F' | b'd' | b'D', ..] => u64::from_str_radix(&token.text[2..], 16).ok(),
+            _ => integer(token.text),
+        };
+        match bits {
+            Some(bits) => Ok(bits as i64),
+            None => self.fail(token, format!("`{:.40}` is not an integer of at most 64 bits", token.text)),
+        }
+    }
+}

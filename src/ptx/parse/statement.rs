@@ -1,0 +1,74 @@
+//! A function's body.
+
+use super::lex::Class;
+use super::scope::Scope;
+use super::{MAX_DEPTH, Parsed, Parser};
+use crate::ptx::ast::{Instruction, Operand, Statement, Type};
+
+impl Parser<'_> {
+    /// Statements, up to and including the brace that closes the function.
+    pub(super) fn body(&mut self) -> Parsed<()> {
+        let outermost = self.scopes.len();
+        loop {
+            self.read_marks()?;
+            let token = self.peek();
+            match (token.class, token.text) {
+                (_, "}") if self.scopes.len() == outermost => return self.expect("}"),
+                (_, "}") => {
+                    self.advance();
+                    self.close_scope();
+                }
+                (_, "{") if self.scopes.len() > MAX_DEPTH => {
+                    return self.fail(token, format!("scopes nest at most {MAX_DEPTH} deep"));
+                }
+                (_, "{") => {
+                    self.advance();
+                    self.scopes.push(Scope::default());
+                }
+                (_, ";") => drop(self.advance()),
+                (_, ".pragma") => self.skip_past(";")?,
+                (_, ".loc") => {
+                    self.advance();
+                    let words: Vec<_> = self.rest_of_line().iter().map(|token| token.text).collect();
+                    self.lines.locate(&words);
+                }
+                (Class::Directive, _) => {
+                    self.advance();
+                    self.declarations(token)?;
+                }
+                (Class::Word, _) if self.tokens[self.next + 1].text == ":" => {
+                    self.next += 2;
+                    self.define_label(token)?;
+                }
+                (Class::Word, _) | (_, "@") => self.instruction()?,
+                _ => return self.unexpected("an instruction or `}`"),
+            }
+        }
+    }
+
+    fn instruction(&mut self) -> Parsed<()> {
+        let first = self.peek();
+        let guard = if self.eat("@") { Some(self.guard()?) } else { None };
+        let opcode = self.take(Class::Word, "an instruction")?.text.to_owned();
+        let operands = self.list(";", |parser| parser.operand(0))?;
+        let may_name_label = operands.iter().any(|operand| matches!(operand, Operand::Name(_)));
+        let place = self.place(first, self.previous().end());
+        let wrap = self.lines.next_wrap.take();
+        self.function.body.push(Statement::Instruction(Instruction { guard, opcode, operands, wrap, place }));
+        if may_name_label {
+            self.expect_label();
+        }
+        Ok(())
+    }
+
+    fn guard(&mut self) -> Parsed<Operand> {
+        let negated = self.eat("!");
+        let name = self.take(Class::Word, "a predicate")?;
+        match self.lookup(name.text) {
+            Some(Operand::Register(id)) if self.function.registers[id].ty == Type::PRED => {
+                Ok(if negated { Operand::Not(id) } else { Operand::Register(id) })
+            }
+            _ => self.fail(name, format!("`{}` is not a predicate register", name.text)),
+        }
+    }
+}
