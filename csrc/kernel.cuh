@@ -6,7 +6,7 @@
 // One source gives three kernels. Each leaves a result that the host checks, so none can be optimised away.
 enum class Mode {
     Full,
-    // All the arithmetic, on a copy of transform 0 that stays in L1. Only a checksum of each result is stored.
+    // All the arithmetic, always on one input that stays in the multiprocessor. Only 32 words of each result go to global memory.
     ComputeOnly,
     // All the loads and stores, global and shared, with no arithmetic. It transposes each 32 x 32 block.
     DataOnly,
@@ -49,46 +49,65 @@ struct Batch {
     // Zero before and after each launch.
     u32* tickets;
     // Compute-only: 32 words for each transform.
-    u64* checksums;
-
-    // Each warp starts on a transform of its own. A small batch spreads over the blocks.
-    INLINE u32 first(u32 warp) const { return warp * gridDim.x + blockIdx.x; }
-
-    // Then it draws one ticket for each transform that it does, so the counter comes round to zero by itself.
-    // The draw takes a while, so it is made early and read late.
-    INLINE u32 draw() const { return lane_id() == 0 ? atomicInc(tickets, count - 1) : 0; }
-    INLINE u32 next(u32 ticket) const { return __shfl_sync(ALL_LANES, ticket, 0) + gridDim.x * (blockDim.x / 32); }
+    u64* excerpts;
 
     INLINE u64* transform(u32 index) const { return data + u64(index) * 1024; }
+};
 
-    // Element lane + 32 j, straight from global memory.
-    INLINE u64 load(u32 index, int j) const {
-        if constexpr (mode == Mode::ComputeOnly) return __ldca(data + lane_id() + 32 * j);
-        return __ldcg(transform(index) + lane_id() + 32 * j);
+// Which transforms a warp does.
+//
+// A batch of up to four for each warp is dealt out in turn. It may fit L2, and then each transform stays near the
+// multiprocessor that had it in the last launch. In a larger batch only the first two are, and the rest go to whichever
+// warps are ready, since the multiprocessors get unequal shares of DRAM's bandwidth.
+class Queue {
+    const Batch& batch;
+    u32 ticket;
+
+    INLINE static u32 all_warps() { return gridDim.x * (blockDim.x / 32); }
+    INLINE bool dealt() const { return batch.count <= 4 * all_warps(); }
+
+public:
+    u32 current, next;
+
+    INLINE Queue(const Batch& batch, u32 warp)
+        : batch(batch), current(warp * gridDim.x + blockIdx.x), next(current + all_warps()) {}
+
+    // One ticket is drawn for each transform that is done, so the counter comes round to zero by itself.
+    // A draw takes a while, so it is for the transform after the next.
+    INLINE void draw() { ticket = !dealt() && lane_id() == 0 ? atomicInc(batch.tickets, batch.count - 1) : 0; }
+
+    INLINE void advance() {
+        current = next;
+        next = dealt() ? next + all_warps() : 2 * all_warps() + __shfl_sync(ALL_LANES, ticket, 0);
     }
 };
 
-// Where a lane's 32 results go.
+// Where a lane's 32 results go: element k is the transform's lane + 32 k.
+//
+// Compute-only writes them to shared memory, at scratch[k * Stride], so that its instructions are the full kernel's.
+// It then stores just one of them, a different one for each transform.
+template <int Stride>
 class Output {
+    static constexpr bool to_scratch = mode == Mode::ComputeOnly;
     u64* at;
-    u64 checksum = 0;
+    const volatile u64* chosen;
+    u64* excerpt;
 
 public:
-    INLINE Output(const Batch& batch, u32 index)
-        : at((mode == Mode::ComputeOnly ? batch.checksums + u64(index) * 32 : batch.transform(index)) + lane_id()) {}
+    INLINE Output(const Batch& batch, u32 index, u64* scratch)
+        : at(to_scratch ? scratch : batch.transform(index) + lane_id()),
+          chosen(scratch + index % 32 * Stride),
+          excerpt(batch.excerpts + u64(index) * 32 + lane_id()) {}
 
-    // Element lane + 32 k.
-    INLINE void put(u32 k, u64 value) {
-        if constexpr (mode == Mode::ComputeOnly) checksum ^= value;
+    INLINE void put(int k, u64 value) {
+        if constexpr (to_scratch) static_cast<volatile u64*>(at)[Stride * k] = value;
         else at[32 * k] = value;
     }
 
     // Moves on by one: `put(k)` now means what `put(k + 1)` did.
-    INLINE void advance() {
-        if constexpr (mode != Mode::ComputeOnly) at += 32;
-    }
+    INLINE void advance() { at += to_scratch ? Stride : 32; }
 
     INLINE ~Output() {
-        if constexpr (mode == Mode::ComputeOnly) *at = checksum;
+        if constexpr (to_scratch) *excerpt = *chosen;
     }
 };

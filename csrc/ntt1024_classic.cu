@@ -14,19 +14,22 @@ extern __shared__ u64 rows[];
 
 // roots[k] = w^k for k < 32.
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-ntt1024_classic(u64* data, u32 count, const u64* roots, u32* tickets, u64* checksums) {
-    const Batch batch{data, count, tickets, checksums};
+ntt1024_classic(u64* data, u32 count, const u64* roots, u32* tickets, u64* excerpts) {
+    const Batch batch{data, count, tickets, excerpts};
     const u32 lane = lane_id(), warp = warp_id();
     u64* const column = rows + threadIdx.x;
     const u64* const row = rows + lane * STRIDE + 32 * warp;
 
-    for (u32 index = batch.first(warp), ticket; index < count; index = batch.next(ticket)) {
+    for (Queue queue(batch, warp); queue.current < count;) {
+        const u32 index = queue.current;
         MARK_ITEM(index);
-        ticket = batch.draw();
+        queue.draw();
+        // Compute-only takes transform 0 every time, from L1.
+        const u64* const input = batch.transform(mode == Mode::ComputeOnly ? 0 : index) + lane;
         u64 word[32];
         Limbs x[32];
         unroll<32>([&](auto j1) {
-            word[j1] = batch.load(index, j1);
+            word[j1] = mode == Mode::ComputeOnly ? __ldca(input + 32 * j1) : __ldcg(input + 32 * j1);
             STAGE_WORD("load", "u64", j1, word[j1]);
         });
 
@@ -48,8 +51,9 @@ ntt1024_classic(u64* data, u32 count, const u64* roots, u32* tickets, u64* check
         });
         // The next transform overwrites what other lanes read here.
         __syncwarp();
+        queue.advance();
 
-        Output output(batch, index);
+        Output<STRIDE> output(batch, index, column);
         if constexpr (mode == Mode::DataOnly) {
             unroll<32>([&](auto k2) { output.put(k2, word[k2]); });
         } else {

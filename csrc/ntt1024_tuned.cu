@@ -120,7 +120,7 @@ INLINE void cut_group(const Gauss (&y)[32], Limbs (&x)[8]) {
 
 // The shifts and the four NTT-8 of the second NTT-32. It stays a loop so that the kernel fits the 32 KB of
 // instruction cache; only the cuts differ from one turn to the next.
-INLINE void finish_row(const Gauss (&y)[32], Output& output) {
+INLINE void finish_row(const Gauss (&y)[32], Output<32>& output) {
     Limbs x[8];
     cut_group<0>(y, x);
 #pragma unroll 1
@@ -142,8 +142,8 @@ INLINE void finish_row(const Gauss (&y)[32], Output& output) {
 }
 
 extern "C" __global__ void __launch_bounds__(32 * WARPS, 1)
-ntt1024_tuned(u64* data, u32 count, const Twiddle* twiddles, u32* tickets, u64* checksums) {
-    const Batch batch{data, count, tickets, checksums};
+ntt1024_tuned(u64* data, u32 count, const Twiddle* twiddles, u32* tickets, u64* excerpts) {
+    const Batch batch{data, count, tickets, excerpts};
     const u32 lane = lane_id(), warp = warp_id();
     Shared& shared = *reinterpret_cast<Shared*>(shared_bytes);
     Buffer& buffer = shared.buffers[warp];
@@ -152,23 +152,30 @@ ntt1024_tuned(u64* data, u32 count, const Twiddle* twiddles, u32* tickets, u64* 
     if constexpr (HOPPER) asm volatile("griddepcontrol.launch_dependents;");
 #pragma unroll 1
     for (u32 i = threadIdx.x; i < 32 * 32; i += 32 * WARPS) copy_16(shared.twiddles + i, twiddles + i);
+    commit_copies();
     Prefetch prefetch(shared.barriers + warp);
-    await_copies();
-    __syncthreads();
     // It touches no data until this one has ended.
     if constexpr (HOPPER) asm volatile("griddepcontrol.wait;" ::: "memory");
 
     constexpr bool fetches = mode != Mode::ComputeOnly;
-    u32 index = batch.first(warp);
-    if (fetches && index < count) prefetch.start(buffer.input, batch.transform(index));
+    Queue queue(batch, warp);
+    if (fetches && queue.current < count) prefetch.start(buffer.input, batch.transform(queue.current));
+    // The table must have landed, and the first transform need not have.
+    commit_copies();
+    await_earlier_copies();
+    __syncthreads();
+
+    // Compute-only takes the first half of the table for its input.
+    const u64* const input = fetches ? buffer.input : reinterpret_cast<const u64*>(shared.twiddles);
 #pragma unroll 1
-    while (index < count) {
+    for (; queue.current < count; queue.advance()) {
+        const u32 index = queue.current;
         MARK_ITEM(index);
-        const u32 ticket = batch.draw();
+        queue.draw();
         u64 word[32];
         if constexpr (fetches) prefetch.wait();
         unroll<32>([&](auto j1) {
-            word[j1] = fetches ? buffer.input[lane + 32 * j1] : batch.load(index, j1);
+            word[j1] = input[lane + 32 * j1];
             STAGE_WORD("load", "u64", j1, word[j1]);
         });
         __syncwarp();
@@ -192,11 +199,10 @@ ntt1024_tuned(u64* data, u32 count, const Twiddle* twiddles, u32* tickets, u64* 
             twiddle_row(transpose, shared.twiddles + lane, y);
         }
 
-        Output output(batch, index);
         __syncwarp();
-        index = batch.next(ticket);
-        if (fetches && index < count) prefetch.start(buffer.input, batch.transform(index));
+        if (fetches && queue.next < count) prefetch.start(buffer.input, batch.transform(queue.next));
 
+        Output<32> output(batch, index, buffer.input + lane);
         if constexpr (mode == Mode::DataOnly) unroll<32>([&](auto k2) { output.put(k2, word[k2]); });
         else finish_row(y, output);
     }

@@ -12,8 +12,11 @@ INLINE void copy_16(void* to, const void* from) {
                  ::"r"(shared_address(to)), "l"(__cvta_generic_to_global(from)), "n"(Offset) : "memory");
 }
 
-// Waits for this thread's own copies.
-INLINE void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+// Closes a group of this thread's copies.
+INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Waits for all its groups but the last.
+INLINE void await_earlier_copies() { asm volatile("cp.async.wait_group 1;" ::: "memory"); }
 
 // Fetches one transform at a time for a warp. Before `start`, the warp must have synchronised after its last use of
 // the buffer. After `wait`, every lane may read all of it.
@@ -24,7 +27,7 @@ class Prefetch {
     u32 barrier, phase = 0;
 
 public:
-    // The block must synchronise before the first `start`.
+    // The block must synchronise before the first `wait`.
     INLINE explicit Prefetch(u64* barrier_word) : barrier(shared_address(barrier_word)) {
         if (lane_id() == 0) asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(barrier) : "memory");
     }
@@ -59,7 +62,7 @@ struct Prefetch {
     }
 
     INLINE void wait() {
-        await_copies();
+        asm volatile("cp.async.wait_all;" ::: "memory");
         __syncwarp();
     }
 };

@@ -246,13 +246,13 @@ pub fn madwidec_cc<T: Narrow>(a: T, b: T, c: T::Wide, flag: Carry) -> (T::Wide, 
 }
 
 /// `div`: a / b, rounded towards zero. PTX leaves division by zero to the machine; an H100 sets every bit.
-#[inline]
+#[inline(never)]
 pub fn div<T: Int>(a: T, b: T) -> T {
     T::low(exact(a).checked_div(exact(b)).unwrap_or(-1) as u64)
 }
 
 /// `rem`: the remainder of [`div`], with the sign of a. For b = 0 an H100 sets every bit.
-#[inline]
+#[inline(never)]
 pub fn rem<T: Int>(a: T, b: T) -> T {
     T::low(exact(a).checked_rem(exact(b)).unwrap_or(-1) as u64)
 }
@@ -340,48 +340,53 @@ pub fn shf_r_wrap(low: u32, high: u32, count: u32) -> u32 {
 /// A nibble with its top bit set gives eight copies of that byte's sign instead.
 #[inline(always)]
 pub fn prmt(a: u32, b: u32, selector: u32) -> u32 {
+    // Masks in place of branches let 32 lanes run side by side.
+    let pick = |condition: u32, yes: u32, no: u32| no ^ (no ^ yes) & neg(condition & 1);
     let byte = |nibble: u32| {
-        let word = if nibble & 4 == 0 { a } else { b };
-        let byte = word >> (8 * (nibble & 3)) & 0xFF;
-        if nibble & 8 == 0 { byte } else { neg(byte >> 7) & 0xFF }
+        let byte = pick(nibble >> 2, b, a) >> (8 * (nibble & 3));
+        pick(nibble >> 3, neg(byte >> 7 & 1), byte) & 0xFF
     };
     byte(selector) | byte(selector >> 4) << 8 | byte(selector >> 8) << 16 | byte(selector >> 12) << 24
 }
 
-/// `bfe`: `length` bits of a from `start` up, extended as the type says.
-///
-/// Only the low bytes of `start` and `length` count. Bits past the top of a are its sign, or zero.
-#[inline]
+/// A bit field's start or length. PTX defines them up to 255. Past that an H100 takes the low byte for a 32-bit field,
+/// and the whole number for a 64-bit one.
+#[inline(always)]
+fn field_operand<T: Int>(operand: u32) -> u32 {
+    if T::BITS == 64 { operand.min(0xFF) } else { operand & 0xFF }
+}
+
+/// `bfe`: `length` bits of a from `start` up, extended as the type says. Bits past the top of a are its sign, or zero.
+#[inline(never)]
 pub fn bfe<T: Int>(a: T, start: u32, length: u32) -> T {
-    let (start, length) = (start & 0xFF, length & 0xFF);
+    let (start, length) = (field_operand::<T>(start), field_operand::<T>(length));
     let field = shr(a, start).wide() & ones(length);
     let negative = T::SIGNED && length > 0 && shr(a, start + length - 1).wide() & 1 == 1;
     T::low(if negative { field | !ones(length) } else { field })
 }
 
 /// `bfi`: `base` with its `length` bits from `start` up replaced by the low bits of `field`.
-///
-/// Only the low bytes of `start` and `length` count.
-#[inline]
+#[inline(never)]
 pub fn bfi<T: Int>(field: T, base: T, start: u32, length: u32) -> T {
-    let mask = shl(T::low(ones(length & 0xFF)), start & 0xFF);
-    or(and(shl(field, start & 0xFF), mask), and(base, not(mask)))
+    let (start, length) = (field_operand::<T>(start), field_operand::<T>(length));
+    let mask = shl(T::low(ones(length)), start);
+    or(and(shl(field, start), mask), and(base, not(mask)))
 }
 
 /// `popc`: the number of set bits.
-#[inline]
+#[inline(never)]
 pub fn popc<T: Int>(a: T) -> u32 {
     unsigned(a).count_ones()
 }
 
 /// `clz`: the number of leading zero bits.
-#[inline]
+#[inline(never)]
 pub fn clz<T: Int>(a: T) -> u32 {
     unsigned(a).leading_zeros() - (64 - T::BITS)
 }
 
 /// `brev`: the bits in reverse order.
-#[inline]
+#[inline(never)]
 pub fn brev<T: Int>(a: T) -> T {
     T::low(a.wide().reverse_bits() >> (64 - T::BITS))
 }

@@ -59,12 +59,15 @@ impl fmt::Display for Difference {
     }
 }
 
-/// Keeps what each stage mark shows, by stage, item and position.
+/// What one stage's marks showed, by item and position.
+type Marked = HashMap<(usize, usize), (Value, Site)>;
+
+/// Keeps what each stage mark shows.
 struct Recorder {
     threads_per_item: usize,
     /// The item that each thread last named.
     items: HashMap<(u64, usize), usize>,
-    stages: HashMap<String, HashMap<(usize, usize), (Value, Site)>>,
+    stages: HashMap<String, Marked>,
 }
 
 impl Observer<Words> for Recorder {
@@ -176,4 +179,51 @@ pub fn compare(emulator: Emulator, kernel: BuiltIn, module: &Source, input: &[u6
         report.agreed.push((stage.to_owned(), input.len()));
     }
     Ok(report)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::emu::PROFILES;
+    use crate::modules::Modules;
+
+    fn report(kernel: BuiltIn, modules: &Modules, input: &[u64], exact: bool) -> Report {
+        compare(Emulator::new(&PROFILES[0], u64::MAX), kernel, &modules.get(&kernel.name()).unwrap(), input, exact)
+            .unwrap()
+    }
+
+    #[test]
+    fn every_stage_of_every_kernel_is_its_blueprint_and_every_mark_holds() {
+        for kernel in BuiltIn::all().filter(|kernel| kernel.blueprint().is_some()) {
+            // Square waves along either axis push the sums to their extremes.
+            let waves = [0, 2, 4, 5, 7, 9]
+                .into_iter()
+                .flat_map(|bit| (0..kernel.points() as u64).map(move |index| (index >> bit & 1) * u64::MAX));
+            let input: Vec<_> = kernel.default_input(7).into_iter().chain(waves).collect();
+            let Report { agreed, difference, broken_mark } = report(kernel, &Modules::default(), &input, true);
+            assert_eq!(
+                (difference.map(|difference| difference.to_string()), broken_mark),
+                (None, None),
+                "{}",
+                kernel.name()
+            );
+            assert_eq!(agreed.last().unwrap().0, STORE);
+        }
+    }
+
+    #[test]
+    fn a_broken_primitive_is_blamed_on_its_first_stage() {
+        let kernel = BuiltIn::named("ntt1024-tuned").unwrap();
+        let edits = [
+            ("shift_root32", include_str!("../../ptx/shift_root32.ptx"), "sub.s32 y0", "add.s32 y0", "shift"),
+            ("twiddle", include_str!("../../ptx/twiddle.ptx"), "x2, a0", "x2, a1", "twiddle"),
+            ("cut", include_str!("../../ptx/cut.ptx"), "high, 22", "high, 21", "shift-2"),
+            ("normalize", include_str!("../../ptx/normalize.ptx"), "x2, 256", "x2, 255", "normalize"),
+        ];
+        for (primitive, text, old, new, stage) in edits {
+            let mut modules = Modules::default();
+            modules.replace(primitive, Source::new("edited.ptx", text.replace(old, new))).unwrap();
+            assert_eq!(report(kernel, &modules, &kernel.default_input(1), false).difference.unwrap().stage, stage);
+        }
+    }
 }

@@ -45,39 +45,35 @@ struct Sample {
 }
 
 impl Sample {
-    fn new(data: &[u64], first: usize, mode: Mode) -> Self {
+    fn new(data: &[u64], first: usize, Job { family, mode, .. }: Job) -> Self {
         let count = data.len() / POINTS;
         let size = count.min(SAMPLE);
         let indices = (0..size).map(|place| place * (count - 1) / (size - 1).max(1));
-        let input = |index| data[if mode == Mode::ComputeOnly { 0 } else { index * POINTS }..][..POINTS].to_vec();
+        let resident = (mode == Mode::ComputeOnly).then(|| family.resident_input(data));
+        let input = |index| resident.clone().unwrap_or_else(|| data[index * POINTS..][..POINTS].to_vec());
         Self { mode, inputs: indices.map(|index| (index, input(index))).collect(), first }
     }
 
-    fn expected(&self, input: &[u64], passes: u32) -> Vec<u64> {
+    fn expected(&self, index: usize, input: &[u64], passes: u32) -> Vec<u64> {
         match self.mode {
             Mode::Full => reference::repeated(input, root(), passes),
             Mode::DataOnly if passes % 2 == 1 => transposed(input),
             Mode::DataOnly => input.to_vec(),
-            Mode::ComputeOnly => {
-                let by_lane = transposed(&reference::direct(input, root()));
-                by_lane.chunks(32).map(|lane| lane.iter().fold(0, |checksum, value| checksum ^ value)).collect()
-            }
+            Mode::ComputeOnly => reference::direct(input, root())[index % 32 * 32..][..32].to_vec(),
         }
     }
 
     /// Compares what `fetch(transform, into)` gives with the result of so many passes.
     fn check(&self, who: &str, passes: u32, fetch: impl Fn(usize, &mut [u64]) -> Result<()>) -> Result<()> {
-        let expected: Vec<_> = self.inputs.par_iter().map(|(_, input)| self.expected(input, passes)).collect();
+        let expected: Vec<_> =
+            self.inputs.par_iter().map(|(index, input)| self.expected(*index, input, passes)).collect();
         for ((index, _), expected) in self.inputs.iter().zip(expected) {
             let mut actual = vec![0; expected.len()];
             fetch(*index, &mut actual)?;
             if let Some(at) = (0..actual.len()).find(|&at| actual[at] != expected[at]) {
-                let (passes, what) = (
-                    if passes == 1 { "1 pass".to_owned() } else { format!("{passes} passes") },
-                    if self.mode == Mode::ComputeOnly { "checksum" } else { "element" },
-                );
+                let passes = if passes == 1 { "1 pass".to_owned() } else { format!("{passes} passes") };
                 return Err(Error::Check(format!(
-                    "WRONG RESULT from {who} after {passes}: transform {}, {what} {at} is {:016X}, and the reference gives {:016X}",
+                    "WRONG RESULT from {who} after {passes}: transform {}, word {at} is {:016X}, and the reference gives {:016X}",
                     self.first + index,
                     actual[at],
                     expected[at]
@@ -91,14 +87,14 @@ impl Sample {
 impl Job {
     /// The device memory for so many transforms, small tables aside.
     pub fn device_bytes(&self, count: u64) -> u64 {
-        count * (TRANSFORM_BYTES + if self.mode == Mode::ComputeOnly { Plan::CHECKSUM_BYTES } else { 0 })
+        count * (TRANSFORM_BYTES + if self.mode == Mode::ComputeOnly { Plan::EXCERPT_BYTES } else { 0 })
     }
 
     /// The bytes that a device's kernels store in the whole job, the pass for the first check included.
     pub fn stored_bytes(&self, count: u64) -> u64 {
         count
             * u64::from(self.repeats + 1)
-            * if self.mode == Mode::ComputeOnly { Plan::CHECKSUM_BYTES } else { TRANSFORM_BYTES }
+            * if self.mode == Mode::ComputeOnly { Plan::EXCERPT_BYTES } else { TRANSFORM_BYTES }
     }
 
     /// Refuses a job that one of the devices cannot do, before any input is made.
@@ -145,7 +141,7 @@ impl Job {
 
     /// The same with the plain Rust transform, on all cores. `done` counts the transforms.
     pub fn run_on_cpu(&self, data: &mut [u64], done: &AtomicU64) -> Result<Share> {
-        let (sample, ntt) = (Sample::new(data, 0, Mode::Full), reference::Ntt::new(POINTS, root()));
+        let (sample, ntt) = (Sample::new(data, 0, *self), reference::Ntt::new(POINTS, root()));
         let (device, mut seconds) = (format!("{} CPU threads", rayon::current_num_threads()), 0.0);
         for (passes, total) in [(1, 1), (self.repeats - 1, self.repeats)] {
             let start = Instant::now();
@@ -184,7 +180,7 @@ pub struct Batch<'a> {
     job: Job,
     plan: Plan,
     pub data: Buffer,
-    checksums: Option<Buffer>,
+    excerpts: Option<Buffer>,
     sample: Sample,
 }
 
@@ -198,22 +194,22 @@ impl<'a> Batch<'a> {
             job,
             plan: Plan::new(device, modules, design, job.mode)?,
             data: device.allocate(count * TRANSFORM_BYTES)?,
-            checksums: (job.mode == Mode::ComputeOnly)
-                .then(|| device.allocate(count * Plan::CHECKSUM_BYTES))
+            excerpts: (job.mode == Mode::ComputeOnly)
+                .then(|| device.allocate(count * Plan::EXCERPT_BYTES))
                 .transpose()?,
-            sample: Sample::new(input, first, job.mode),
+            sample: Sample::new(input, first, job),
         })
     }
 
     fn reset(&self, input: &[u64]) -> Result<()> {
-        if let Some(checksums) = &self.checksums {
-            self.stream.upload(checksums, 0, &vec![0; checksums.bytes() as usize])?;
+        if let Some(excerpts) = &self.excerpts {
+            self.stream.upload(excerpts, 0, &vec![0; excerpts.bytes() as usize])?;
         }
         self.stream.upload(&self.data, 0, bytemuck::cast_slice(input))
     }
 
     fn check(&self, passes: u32) -> Result<()> {
-        let results = self.checksums.as_ref().unwrap_or(&self.data);
+        let results = self.excerpts.as_ref().unwrap_or(&self.data);
         self.sample.check(&format!("{} on {}", self.kernel, self.device.name()), passes, |index, into| {
             self.stream.download(results, (index * size_of_val(into)) as u64, bytemuck::cast_slice_mut(into))
         })
@@ -222,7 +218,7 @@ impl<'a> Batch<'a> {
     /// The seconds of each of `runs` runs of the job, one after another from `input`. The first pass and the end
     /// result are checked.
     pub fn time(&self, input: &[u64], runs: u32) -> Result<Vec<f64>> {
-        let launch = self.plan.launch(&self.data, (input.len() / POINTS) as u32, self.checksums.as_ref());
+        let launch = self.plan.launch(&self.data, (input.len() / POINTS) as u32, self.excerpts.as_ref());
         let (pass, all) = (self.stream.prepare(&launch, 1)?, self.stream.prepare(&launch, self.job.repeats)?);
         self.reset(input)?;
         let mut spent = self.stream.time(&pass)?;

@@ -1,11 +1,12 @@
 //! Folding: within each basic block, constants, copies and negations are passed on to their users.
-//! Then the computations that nothing reads are dropped. ptxas does the same, so counts are close to a GPU's.
+//! Then the computations that nothing reads are dropped, and the halves of wide multiply-adds are joined.
+//! ptxas does the same, so counts are close to a GPU's.
 
 use super::flow::{basic_blocks, liveness};
 use super::program::{Action, Code, Operation, Preset, Slot};
 use crate::ptx::ast::Type;
 use crate::ptx::isa::{Op, Pure};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 pub fn fold(code: &mut Code) {
     let constants = code.presets.iter().filter_map(|(preset, &slot)| match preset {
@@ -103,11 +104,43 @@ impl Folder {
     }
 }
 
-fn without_dead(operations: Vec<Operation>) -> Vec<Operation> {
+/// The wide multiply-add that `mad.lo.cc` and then `madc.hi` of the same factors make, if nothing else reads the flag.
+fn fused(low: &Operation, high: &Operation, live_after: &HashSet<Slot>) -> Option<Operation> {
+    let (Action::Compute(first), Action::Compute(second), None, None) =
+        (low.action, high.action, low.guard, high.guard)
+    else {
+        return None;
+    };
+    let (&[a, b, c_low], &[r_low, flag], &[a_again, b_again, c_high, _], &[r_high]) =
+        (&low.inputs[..], &low.outputs[..], &high.inputs[..], &high.outputs[..])
+    else {
+        return None;
+    };
+    let is_pair =
+        (first.op(), second.op(), a, b) == (Op::MadLoCc, Op::MadcHi, a_again, b_again) && high.inputs[3] == flag;
+    let pure = Pure::of(Op::MadWide, second.ty())
+        .filter(|_| is_pair && ![a, b, c_high].contains(&r_low) && !live_after.contains(&flag))?;
+    Some(Operation {
+        action: Action::Compute(pure),
+        inputs: vec![a, b, c_low, c_high],
+        outputs: vec![r_low, r_high],
+        ..*high
+    })
+}
+
+fn without_dead(mut operations: Vec<Operation>) -> Vec<Operation> {
     let mut keep = vec![true; operations.len()];
     for block in liveness(&operations) {
         let mut live = block.live_out;
-        for index in block.range.rev() {
+        for index in block.range.clone().rev() {
+            if !keep[index] {
+                continue;
+            }
+            if index > block.range.start
+                && let Some(wide) = fused(&operations[index - 1], &operations[index], &live)
+            {
+                (operations[index], keep[index - 1]) = (wide, false);
+            }
             let operation = &operations[index];
             let needed = operation.outputs.iter().filter(|slot| live.remove(slot)).count() > 0;
             keep[index] = needed || !matches!(operation.action, Action::Compute(_));

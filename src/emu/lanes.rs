@@ -5,6 +5,32 @@ use super::program::Compute;
 use super::{LANES, lanes_of};
 use crate::ptx::isa::{MAX_INPUTS, MAX_OUTPUTS, Meaning, Outputs, Visitor};
 
+/// One instruction on all lanes. It is a function of its own for each meaning: inlined into one, they take the compiler
+/// a minute.
+#[multiversion::multiversion(targets("x86_64+avx2"), attrs(inline(never)))]
+#[allow(clippy::needless_range_loop, reason = "plain counted loops are what vectorises")]
+fn all_lanes<A, M: Meaning<A>>(meaning: M, compute: &Compute, rows: &mut [Row<u32>]) {
+    let mut inputs = [&[0; LANES]; MAX_INPUTS];
+    for word in 0..M::INPUT_WORDS {
+        inputs[word] = &rows[compute.inputs[word] as usize].0;
+    }
+    // An output may be an input too, so the results are gathered first.
+    let mut outputs = [[0; LANES]; MAX_OUTPUTS];
+    for lane in 0..LANES {
+        let mut words = [0; MAX_INPUTS];
+        for word in 0..M::INPUT_WORDS {
+            words[word] = inputs[word][lane];
+        }
+        let results = meaning.call(&words);
+        for word in 0..M::Output::WORDS {
+            outputs[word][lane] = results[word];
+        }
+    }
+    for word in 0..M::Output::WORDS {
+        rows[compute.outputs[word] as usize].0 = outputs[word];
+    }
+}
+
 struct AllLanes<'a> {
     compute: &'a Compute,
     rows: &'a mut [Row<u32>],
@@ -14,31 +40,11 @@ impl Visitor for AllLanes<'_> {
     type Output = ();
 
     #[inline(always)]
-    #[allow(clippy::needless_range_loop, reason = "plain counted loops are what vectorises")]
     fn visit<A, M: Meaning<A>>(self, meaning: M) {
-        let mut inputs = [&[0; LANES]; MAX_INPUTS];
-        for word in 0..M::INPUT_WORDS {
-            inputs[word] = &self.rows[self.compute.inputs[word] as usize].0;
-        }
-        // An output may be an input too, so the results are gathered first.
-        let mut outputs = [[0; LANES]; MAX_OUTPUTS];
-        for lane in 0..LANES {
-            let mut words = [0; MAX_INPUTS];
-            for word in 0..M::INPUT_WORDS {
-                words[word] = inputs[word][lane];
-            }
-            let results = meaning.call(&words);
-            for word in 0..M::Output::WORDS {
-                outputs[word][lane] = results[word];
-            }
-        }
-        for word in 0..M::Output::WORDS {
-            self.rows[self.compute.outputs[word] as usize].0 = outputs[word];
-        }
+        all_lanes(meaning, self.compute, self.rows);
     }
 }
 
-#[multiversion::multiversion(targets("x86_64+avx2"))]
 fn run_all_lanes(computes: &[Compute], rows: &mut [Row<u32>]) {
     for compute in computes {
         compute.pure.visit(AllLanes { compute, rows });

@@ -95,8 +95,8 @@ impl BuiltIn {
                 )
             }
             Self::Ntt1024(design, _) => {
-                let checksums = device.allocate(u64::from(count) * Plan::CHECKSUM_BYTES)?;
-                action(&Plan::of_module(device, module, design)?.launch(&data, count, Some(&checksums)), &data)
+                let excerpts = device.allocate(u64::from(count) * Plan::EXCERPT_BYTES)?;
+                action(&Plan::of_module(device, module, design)?.launch(&data, count, Some(&excerpts)), &data)
             }
         }
     }

@@ -14,12 +14,27 @@ pub enum Family {
     Classic,
 }
 
+impl Family {
+    /// The table that its kernels take.
+    fn table(self) -> Vec<u64> {
+        match self {
+            Self::Classic => blueprint::classic_roots(),
+            Self::Tuned => blueprint::tuned_twiddles().iter().flat_map(|w| w.0.map(bytemuck::cast)).collect(),
+        }
+    }
+
+    /// What its compute-only kernel transforms again and again: words that the multiprocessor already holds.
+    pub fn resident_input(self, data: &[u64]) -> Vec<u64> {
+        if self == Self::Tuned { self.table()[..POINTS].to_vec() } else { data[..POINTS].to_vec() }
+    }
+}
+
 /// `csrc/kernel.cuh` says exactly what each mode does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Mode {
     /// The transform
     Full,
-    /// All its arithmetic, on data that stays in L1
+    /// All its arithmetic, on data that stays in the multiprocessor
     ComputeOnly,
     /// All its loads and stores, with no arithmetic
     DataOnly,
@@ -99,8 +114,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// The bytes of checksums that a compute-only launch writes for each transform.
-    pub const CHECKSUM_BYTES: u64 = 32 * 8;
+    /// A compute-only launch keeps this much of its result number t: the 32 elements from 32 * (t mod 32) on.
+    pub const EXCERPT_BYTES: u64 = 32 * 8;
 
     pub fn new(device: &dyn Device, modules: &Modules, design: &'static Design, mode: Mode) -> Result<Self> {
         Self::of_module(device, &modules.get(&design.module_name(mode))?, design)
@@ -108,38 +123,32 @@ impl Plan {
 
     /// The plan for a linked module that has the entry and the launch of `design`.
     pub fn of_module(device: &dyn Device, module: &Source, design: &'static Design) -> Result<Self> {
-        let (entry, table): (_, Vec<u8>) = match design.family {
-            Family::Classic => ("ntt1024_classic", bytemuck::cast_slice(&blueprint::classic_roots()).to_vec()),
-            Family::Tuned => (
-                "ntt1024_tuned",
-                blueprint::tuned_twiddles().iter().flat_map(|w| bytemuck::bytes_of(&w.0)).copied().collect(),
-            ),
-        };
+        let entry = if design.family == Family::Classic { "ntt1024_classic" } else { "ntt1024_tuned" };
         Ok(Self {
             design,
             multiprocessors: device.limits().multiprocessors,
             kernel: device.load(module, entry)?,
-            table: upload_new(device, &table)?,
+            table: upload_new(device, bytemuck::cast_slice(&design.family.table()))?,
             tickets: upload_new(device, &[0; 4])?,
         })
     }
 
-    /// One pass over the first `count` transforms of `data`. Only a compute-only kernel writes `checksums`.
-    pub fn launch<'a>(&'a self, data: &'a Buffer, count: u32, checksums: Option<&'a Buffer>) -> Launch<'a> {
+    /// One pass over the first `count` transforms of `data`. Only a compute-only kernel writes `excerpts`.
+    pub fn launch<'a>(&'a self, data: &'a Buffer, count: u32, excerpts: Option<&'a Buffer>) -> Launch<'a> {
         use Argument::{Buffer, U32, U64};
+        // A multiprocessor has four schedulers, and the busiest sets the time. More blocks than it takes to keep that
+        // time would only add to the start and the tail.
+        let for_each_scheduler = count.div_ceil(4 * self.multiprocessors);
+        let blocks = count.div_ceil(4 * for_each_scheduler);
         Launch {
             kernel: &self.kernel,
-            geometry: Geometry::linear(
-                count.min(self.multiprocessors),
-                32 * self.design.warps,
-                self.design.shared_bytes,
-            ),
+            geometry: Geometry::linear(blocks, 32 * self.design.warps, self.design.shared_bytes),
             arguments: vec![
                 Buffer(data),
                 U32(count),
                 Buffer(&self.table),
                 Buffer(&self.tickets),
-                checksums.map_or(U64(0), Buffer),
+                excerpts.map_or(U64(0), Buffer),
             ],
         }
     }

@@ -5,8 +5,9 @@ use crate::field::{add, mul, pow, powers, reduce, sub};
 /// The definition itself, in quadratic time. The length of `x` is the order of `root`.
 pub fn direct(x: &[u64], root: u64) -> Vec<u64> {
     let table: Vec<_> = powers(root).take(x.len()).collect();
-    let output =
-        |k: usize| x.iter().enumerate().fold(0, |sum, (j, &value)| add(sum, mul(value, table[j * k & (x.len() - 1)])));
+    let output = |k: usize| {
+        x.iter().enumerate().fold(0, |sum, (j, &value)| add(sum, mul(value, table[(j * k) & (x.len() - 1)])))
+    };
     (0..x.len()).map(output).collect()
 }
 

@@ -8,6 +8,7 @@ use crate::ptx::Source;
 const THREADS: usize = 128;
 
 /// The body may use the registers `in0`, `in1`, ... and sets `out0`, `out1`, ..., which have the given PTX types.
+/// It may also read `thread`, its index in the block; `row`; and `from`, the address of its operands.
 pub struct Harness {
     kernel: Kernel,
     inputs: usize,

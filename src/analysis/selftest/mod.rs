@@ -4,6 +4,7 @@
 //! register. Results are compared with `num-bigint`. The emulator also holds the primitive to its own marks.
 
 mod contracts;
+mod forms;
 mod hard;
 mod harness;
 pub mod instructions;

@@ -52,6 +52,12 @@ fn element(token: &[u8], hex: bool) -> Result<u64, &'static str> {
     })
 }
 
+/// Whether a token is no attempt at a number in any format.
+fn is_word(token: &[u8]) -> bool {
+    let first = token.iter().find(|byte| !b"\"'".contains(byte));
+    first.is_some_and(|byte| !byte.is_ascii_digit() && !b"+-.".contains(byte)) && element(token, true).is_err()
+}
+
 struct Scanner<'a> {
     path: &'a Path,
     hex: bool,
@@ -63,8 +69,8 @@ struct Scanner<'a> {
     /// The quote that the token began with, until it is closed.
     quote: Option<u8>,
     in_comment: bool,
-    /// Whether rows of a `.csv` may still be its title or header, and whether this one is.
-    before_data: bool,
+    /// Whether there may be a title or a header, and whether this row is one.
+    headed: bool,
     in_heading: bool,
 }
 
@@ -82,17 +88,9 @@ impl Scanner<'_> {
     fn end_token(&mut self) -> Result<()> {
         // `""` is an empty cell.
         if !matches!(self.token[..], [] | [b'"', b'"']) && !self.in_heading {
-            let starts_with_letter = self
-                .token
-                .iter()
-                .find(|byte| !b"\"'".contains(byte))
-                .is_some_and(|&byte| !byte.is_ascii_digit() && !b"+-.".contains(&byte));
             match element(&self.token, self.hex) {
                 Ok(value) => self.elements.push(value),
-                Err(_) if self.before_data && starts_with_letter && element(&self.token, true).is_err() => {
-                    self.elements.clear();
-                    self.in_heading = true;
-                }
+                Err(_) if self.headed && self.elements.is_empty() && is_word(&self.token) => self.in_heading = true,
                 Err(reason) => return Err(self.refuse(reason)),
             }
         }
@@ -108,7 +106,6 @@ impl Scanner<'_> {
             b'\n' | b'\r' => {
                 self.end_token()?;
                 self.line += u64::from((previous, byte) != (b'\r', b'\n'));
-                self.before_data &= self.elements.is_empty();
                 (self.column, self.in_comment, self.in_heading) = (0, false, false);
             }
             _ if self.in_comment || self.in_heading => {}
@@ -134,7 +131,7 @@ impl Scanner<'_> {
     }
 }
 
-/// Reads up to about `most` elements. If `headed`, rows with words in them may stand above the first row of numbers.
+/// Reads up to about `most` elements. If `headed`, rows that start with a word may stand above the first row of numbers.
 pub fn read(mut text: impl BufRead, path: &Path, hex: bool, headed: bool, most: usize) -> Result<Vec<u64>> {
     let mut scanner = Scanner {
         path,
@@ -146,7 +143,7 @@ pub fn read(mut text: impl BufRead, path: &Path, hex: bool, headed: bool, most: 
         token_column: 0,
         quote: None,
         in_comment: false,
-        before_data: headed,
+        headed,
         in_heading: false,
     };
     let mut previous = 0;

@@ -130,8 +130,8 @@ impl Stream for GpuStream<'_> {
         Ok(Box::new(move || {
             let stream = self.raw()?;
             let mut replays = graphs.iter().flat_map(|(graph, replays)| std::iter::repeat_n(graph, *replays as usize));
-            // SAFETY: this closure borrows the launch, so its kernel and buffers are alive.
             replays.try_for_each(|graph| {
+                // SAFETY: this closure borrows the launch, so its kernel and buffers are alive.
                 unsafe { sys::cuGraphLaunch(graph.value.0, stream) }.during(&self.gpu.name, "launching a graph")
             })
         }))

@@ -43,13 +43,12 @@ impl Use {
 }
 
 impl<D: Domain> Block<'_, D> {
-    fn capacity(&self, space: Space) -> u64 {
+    pub(super) fn capacity(&self, space: Space) -> u64 {
         self.grid.program.layout.bytes[space as usize]
             + if space == Space::Shared { self.grid.geometry.shared_bytes } else { 0 }
     }
 
     /// Where the two `slots` point in one lane of the current warp.
-    #[inline(always)]
     pub(super) fn locate(
         &self,
         address: Address,
@@ -94,7 +93,6 @@ impl<D: Domain> Block<'_, D> {
     }
 
     /// Reads whole words, starting with the one that holds `at`.
-    #[inline(always)]
     pub(super) fn read(
         &mut self,
         at: Location,
@@ -117,7 +115,6 @@ impl<D: Domain> Block<'_, D> {
         }
     }
 
-    #[inline(always)]
     fn write(&mut self, at: Location, lane: usize, words: &[D::Word], global: &impl GlobalMemory<D::Word>) {
         let range = (at.address / 4) as usize..(at.address / 4) as usize + words.len();
         match at.space {
@@ -143,25 +140,10 @@ impl<D: Domain> Block<'_, D> {
         active: u32,
         global: &impl GlobalMemory<D::Word>,
     ) -> Stepped {
-        // The common cases get loops of their own, in which the size and the space are constants.
-        let shared = Address { space: Some(Space::Shared), ..address };
-        match (address == shared, bytes) {
-            (true, 16) => self.load_lanes(operation, shared, 16, active, global),
-            (true, 8) => self.load_lanes(operation, shared, 8, active, global),
-            (false, 8) => self.load_lanes(operation, address, 8, active, global),
-            _ => self.load_lanes(operation, address, bytes.into(), active, global),
+        if self.whole_warp::<false>(operation, address, bytes, active, global) {
+            return Ok(());
         }
-    }
-
-    #[inline(always)]
-    fn load_lanes(
-        &mut self,
-        operation: &Operation,
-        address: Address,
-        bytes: u32,
-        active: u32,
-        global: &impl GlobalMemory<D::Word>,
-    ) -> Stepped {
+        let bytes = u32::from(bytes);
         let (slots, outputs) = (&operation.inputs[..2], &operation.outputs[..bytes.div_ceil(4) as usize]);
         for lane in lanes_of(active) {
             let at = self.locate(address, slots, lane, Use::whole(bytes.into(), false), global)?;
@@ -188,24 +170,10 @@ impl<D: Domain> Block<'_, D> {
         active: u32,
         global: &impl GlobalMemory<D::Word>,
     ) -> Stepped {
-        let shared = Address { space: Some(Space::Shared), ..address };
-        match (address == shared, bytes) {
-            (true, 16) => self.store_lanes(operation, shared, 16, active, global),
-            (true, 8) => self.store_lanes(operation, shared, 8, active, global),
-            (false, 8) => self.store_lanes(operation, address, 8, active, global),
-            _ => self.store_lanes(operation, address, bytes.into(), active, global),
+        if self.whole_warp::<true>(operation, address, bytes, active, global) {
+            return Ok(());
         }
-    }
-
-    #[inline(always)]
-    fn store_lanes(
-        &mut self,
-        operation: &Operation,
-        address: Address,
-        bytes: u32,
-        active: u32,
-        global: &impl GlobalMemory<D::Word>,
-    ) -> Stepped {
+        let bytes = u32::from(bytes);
         let (slots, values) = operation.inputs[..2 + bytes.div_ceil(4) as usize].split_at(2);
         for lane in lanes_of(active) {
             let at = self.locate(address, slots, lane, Use::whole(bytes.into(), true), global)?;

@@ -6,6 +6,7 @@ mod copies;
 mod memory;
 mod sync;
 mod warp;
+mod whole_warp;
 
 use super::domain::Domain;
 use super::fault::{Fault, FaultKind, Problem};

@@ -64,7 +64,10 @@ impl<D: Domain> Warp<D> {
                 Preset::DynamicSharedBytes => geometry.shared_bytes as u32,
                 Preset::GlobalsHigh => (grid.globals >> 32) as u32,
             };
-            rows[slot as usize].0 = std::array::from_fn(|lane| D::constant(value(lane)));
+            rows[slot as usize].0 = match preset {
+                Preset::Constant(bits) => [D::constant(bits); LANES],
+                _ => std::array::from_fn(|lane| D::constant(value(lane))),
+            };
         }
         let threads = (geometry.threads() as usize - warp * LANES).min(LANES);
         let paths = vec![Path { at: 0, lanes: u32::MAX >> (LANES - threads), state: State::Ready }];

@@ -2,6 +2,7 @@
 //!
 //! Only the calls change. The rest of a module passes through byte for byte, so the linker need not understand it.
 
+mod frame;
 mod inline;
 
 use super::ast::{Function, Instruction, Module, Operand, Type};

@@ -65,6 +65,7 @@ impl<'a> Parser<'a> {
         let declared = match shape.space {
             None if self.eat("<") => {
                 let count = self.count()?;
+                self.check_plain(name)?;
                 self.declare_family(name.text, count, shape.ty);
                 return self.expect(">").map(|()| Operand::Sink);
             }

@@ -34,7 +34,13 @@ impl<'a> Parser<'a> {
         self.scopes.last_mut().expect("the module's scope is never closed")
     }
 
+    /// A word may be a mnemonic or `%tid.x`, but a name that is declared has no dots.
+    pub(super) fn check_plain(&self, name: Token) -> Parsed<()> {
+        if name.text.contains('.') { self.fail(name, format!("`{:.40}` cannot be a name", name.text)) } else { Ok(()) }
+    }
+
     pub(super) fn declare(&mut self, name: Token<'a>, meaning: Operand) -> Parsed<()> {
+        self.check_plain(name)?;
         match self.scope().names.insert(name.text, meaning) {
             Some(_) => self.fail(name, format!("`{}` is declared twice in one scope", name.text)),
             None => Ok(()),
@@ -51,6 +57,7 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn define_label(&mut self, name: Token<'a>) -> Parsed<()> {
+        self.check_plain(name)?;
         let label = self.function.labels.len();
         if self.scope().labels.insert(name.text, label).is_some() {
             return self.fail(name, format!("the label `{}` is defined twice", name.text));

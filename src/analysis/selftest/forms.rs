@@ -1,0 +1,213 @@
+//! The instruction forms that the emulator supports, each as a few lines for the [harness](super::harness).
+//!
+//! A form's results depend only on its operands, never on the order in which threads run.
+
+use crate::ptx::ast::Type;
+use crate::ptx::isa::{Kind, Op, Pure};
+
+pub struct Form {
+    pub name: String,
+    /// The PTX types of `in0`, `in1`, ... and of `out0`, `out1`, ...
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+    pub body: String,
+}
+
+fn form(name: impl Into<String>, inputs: &str, outputs: &str, body: impl Into<String>) -> Form {
+    let types = |list: &str| list.split_whitespace().map(str::to_owned).collect();
+    Form { name: name.into(), inputs: types(inputs), outputs: types(outputs), body: body.into() }
+}
+
+/// A form that is one instruction, with the results first and then the inputs.
+fn simple(name: String, inputs: &str, outputs: &str) -> Form {
+    let names = |stem, list: &str| (0..list.split_whitespace().count()).map(move |index| format!("{stem}{index}"));
+    let body = format!("{name} {};", names("out", outputs).chain(names("in", inputs)).collect::<Vec<_>>().join(", "));
+    form(name, inputs, outputs, body)
+}
+
+const INTEGERS: [&str; 8] = ["u8", "s8", "u16", "s16", "u32", "s32", "u64", "s64"];
+
+fn ty(name: &str) -> Type {
+    Type::named(name).expect("these are PTX's types")
+}
+
+/// The instructions of the table. One that reads the flag gets it from an addition, and again from a subtraction.
+fn pure(pure: Pure) -> Vec<Form> {
+    let signature = pure.signature();
+    let types = |kinds: &[Kind]| {
+        let name = |kind: &Kind| match kind {
+            Kind::Int(bits) => format!("b{bits} "),
+            Kind::Predicate => "pred ".to_owned(),
+            Kind::Flag => String::new(),
+        };
+        kinds.iter().map(name).collect::<String>()
+    };
+    let with_flags = |setter: Option<&str>| {
+        let mut form = simple(pure.to_string(), &types(signature.inputs), &types(signature.outputs));
+        if let Some(setter) = setter {
+            let (a, b) = (form.inputs.len(), form.inputs.len() + 1);
+            form.name += &format!(" after {setter}");
+            form.body = format!(".reg .u32 unused; {setter}.u32 unused, in{a}, in{b};\n{}", form.body);
+            form.inputs.extend(["u32".into(), "u32".into()]);
+        }
+        if signature.outputs.contains(&Kind::Flag) {
+            form.body += "\naddc.u32 out1, 0, 0;";
+            form.outputs.push("u32".into());
+        }
+        form
+    };
+    match pure.op() {
+        // Conversions have forms of their own.
+        Op::Extend => Vec::new(),
+        Op::Lop3 => [0x96, 0xE8, 0xCA, 0x1B]
+            .map(|table| {
+                form(
+                    format!("{pure} {table:#x}"),
+                    "b32 b32 b32",
+                    "b32",
+                    format!("{pure} out0, in0, in1, in2, {table};"),
+                )
+            })
+            .into(),
+        _ if signature.inputs.contains(&Kind::Flag) => vec![with_flags(Some("add.cc")), with_flags(Some("sub.cc"))],
+        _ => vec![with_flags(None)],
+    }
+}
+
+/// Every conversion, between 64-bit registers so that the cutting and the extension show.
+fn conversions() -> impl Iterator<Item = Form> {
+    INTEGERS.into_iter().flat_map(|to| INTEGERS.map(|from| (to, from))).flat_map(|(to, from)| {
+        let (target, source) = (ty(to).range(), ty(from).range());
+        let can_overflow = !(target.contains(source.start()) && target.contains(source.end()));
+        ["", ".sat"]
+            .into_iter()
+            .take(1 + usize::from(can_overflow))
+            .map(move |sat| simple(format!("cvt{sat}.{to}.{from}"), "b64", "b64"))
+    })
+}
+
+fn comparisons() -> impl Iterator<Item = Form> {
+    let unsigned =
+        ["lo", "ls", "hi", "hs"].map(|comparison| simple(format!("setp.{comparison}.u32"), "b32 b32", "pred"));
+    let combined = ["and", "or", "xor"].map(|combine| {
+        form(
+            format!("setp.lt.{combine}.s32 p|q"),
+            "b32 b32 pred",
+            "pred pred",
+            format!("setp.lt.{combine}.s32 out0|out1, in0, in1, !in2;"),
+        )
+    });
+    unsigned.into_iter().chain(combined)
+}
+
+fn vectors() -> [Form; 3] {
+    [("b32", "b16", 2), ("b64", "b32", 2), ("b64", "b16", 4)].map(|(whole, part, count)| {
+        let parts = |order: Vec<usize>| order.iter().map(|index| format!("out{index}")).collect::<Vec<_>>().join(", ");
+        let (up, down) = (parts((1..=count).collect()), parts((1..=count).rev().collect()));
+        let body = format!("mov.{whole} {{{up}}}, in0; mov.{whole} out0, {{{down}}};");
+        form(
+            format!("mov.{whole} of {count} parts"),
+            whole,
+            &format!("{whole} {}", format!("{part} ").repeat(count)),
+            body,
+        )
+    })
+}
+
+/// Points `cell` at 16 bytes of this thread's own in `space`, or at shared memory by a generic address for "".
+fn own_cell(space: &str) -> String {
+    let find = match space {
+        ".global" => "mov.u64 cell, from;",
+        ".local" => ".local .align 16 .b8 cells[16]; mov.u64 cell, cells;",
+        _ => ".shared .align 16 .b8 cells[2048]; mov.u64 cell, cells; mad.wide.u32 cell, thread, 16, cell;",
+    };
+    let generic = if space.is_empty() { "cvta.shared.u64 cell, cell;" } else { "" };
+    format!(".reg .u64 cell; {find} {generic}\nst{space}.v2.u64 [cell], {{in0, in1}};\n")
+}
+
+/// Each writes part of a cell in one shape, and reads parts of it back.
+fn memory() -> impl Iterator<Item = Form> {
+    [".global", ".shared", ".local", ""].into_iter().flat_map(|space| {
+        let scalars = INTEGERS.map(|name| {
+            let last = 16 - ty(name).bytes();
+            let body = format!("st{space}.{name} [cell + {}], in2; ld{space}.{name} out0, [cell + {last}]; ld{space}.v2.u64 {{out1, out2}}, [cell];", ty(name).bytes() % 8);
+            form(format!("ld{space}.{name} and st"), "b64 b64 b64 b64", "b64 b64 b64", own_cell(space) + &body)
+        });
+        let vectors = [("v2.s8", 2), ("v4.u8", 4), ("v2.u16", 2), ("v4.s16", 4), ("v2.s32", 2), ("v4.u32", 4)].map(|(shape, count)| {
+            let list = |stem: &str, first: usize| (first..first + count).map(|index| format!("{stem}{index}")).collect::<Vec<_>>().join(", ");
+            let body = format!("ld{space}.{shape} {{{}}}, [cell]; st{space}.{shape} [cell], {{{}}}; ld{space}.v2.u64 {{out0, out1}}, [cell];", list("out", 2), list("in", 2));
+            let parts = "b32 ".repeat(count);
+            form(format!("ld{space}.{shape} and st"), &format!("b64 b64 {parts}"), &format!("b64 b64 {parts}"), own_cell(space) + &body)
+        });
+        scalars.into_iter().chain(vectors)
+    })
+}
+
+fn atomics() -> impl Iterator<Item = Form> {
+    const OPERATIONS: &str = "add.u32 add.s32 add.u64 min.u32 min.s32 min.u64 min.s64 max.u32 max.s32 max.u64 max.s64 inc.u32 dec.u32 \
+                              and.b32 and.b64 or.b32 or.b64 xor.b32 xor.b64 exch.b32 exch.b64 cas.b32 cas.b64";
+    [".global", ".shared"].into_iter().flat_map(|space| {
+        OPERATIONS.split_whitespace().map(move |operation| {
+            let bits = &operation[operation.len() - 2..];
+            let (swap, second) = match &operation[..3] {
+                "cas" => (", in2", String::new()),
+                "exc" => ("", String::new()),
+                _ => ("", format!("red{space}.{operation} [cell + 8], in3;")),
+            };
+            let body = format!(".reg .b{bits} operand; cvt.u{bits}.u64 operand, in1; atom{space}.{operation} out0, [cell], operand{swap}; {second} ld{space}.v2.u64 {{out1, out2}}, [cell];");
+            form(format!("atom{space}.{operation}"), &format!("b64 b64 b{bits} b{bits}"), &format!("b{bits} b64 b64"), own_cell(space) + &body)
+        })
+    })
+}
+
+fn copies() -> [Form; 3] {
+    [("ca", 4), ("ca", 8), ("cg", 16)].map(|(cache, bytes)| {
+        let copy = format!(".reg .u32 taken; rem.u32 taken, in3, {}; st.shared.v2.u64 [cell], {{in2, in2}}; cp.async.{cache}.shared.global [cell], [from], {bytes}, taken;", bytes + 1);
+        let body = own_cell(".shared") + &copy + "cp.async.commit_group; cp.async.wait_group 0; ld.shared.v2.u64 {out0, out1}, [cell];";
+        form(format!("cp.async.{cache} of {bytes}"), "b64 b64 b64 b32", "b64 b64", body)
+    })
+}
+
+fn collectives() -> impl Iterator<Item = Form> {
+    let shuffles = ["up", "down", "bfly", "idx"].map(|mode| {
+        form(
+            format!("shfl.sync.{mode}.b32"),
+            "b32 b32 b32",
+            "b32 pred",
+            format!("add.u32 in2, in2, row; shfl.sync.{mode}.b32 out0|out1, in2, in0, in1, -1;"),
+        )
+    });
+    // The two halves of a warp vote apart.
+    let halves = ".reg .u32 mask; and.b32 mask, thread, 16; shl.b32 mask, 0xFFFF, mask;";
+    let votes = [("all", "pred"), ("any", "pred"), ("uni", "pred"), ("ballot", "b32")].map(|(mode, result)| {
+        form(
+            format!("vote.sync.{mode}.{result}"),
+            "b32 pred",
+            result,
+            format!("{halves} vote.sync.{mode}.{result} out0, !in1, mask;"),
+        )
+    });
+    let barriers = [("popc", "u32"), ("and", "pred"), ("or", "pred")].map(|(mode, result)| {
+        let body = format!(".reg .pred aye; setp.lt.or.u32 aye, row, 512, in0; setp.gt.and.u32 aye, row, 255, aye; bar.red.{mode}.{result} out0, 1, aye;");
+        form(format!("bar.red.{mode}.{result}"), "pred", result, body)
+    });
+    let specials = [
+        "laneid",
+        "lanemask_eq",
+        "lanemask_lt",
+        "lanemask_le",
+        "lanemask_gt",
+        "lanemask_ge",
+        "ntid.x",
+        "nctaid.x",
+        "tid.y",
+        "ntid.z",
+    ]
+    .map(|name| form(format!("%{name}"), "b32", "b32", format!("mov.u32 out0, %{name};")));
+    shuffles.into_iter().chain(votes).chain(barriers).chain(specials)
+}
+
+pub fn all() -> Vec<Form> {
+    let arithmetic = Pure::all().flat_map(pure).chain(conversions()).chain(comparisons()).chain(vectors());
+    arithmetic.chain(memory()).chain(atomics()).chain(copies()).chain(collectives()).collect()
+}

@@ -1,0 +1,60 @@
+//! Small kernels with known results. `analysis::selftest` compares each instruction with hardware.
+
+mod faults;
+mod machine;
+mod tools;
+
+use super::*;
+use crate::ptx::{Source, parse};
+use std::sync::Arc;
+
+const BUFFER_WORDS: usize = 1024;
+
+/// A kernel whose body starts on line 2. It has the thread's index in `tid`, the buffer in `base`, and the thread's
+/// word of it in `mine`, to which `r` is stored at the end.
+fn source(declarations: &str, body: &str) -> Source {
+    let text = format!(
+        ".version 8.4 .target sm_90 .address_size 64 {declarations} .entry k(.param .u64 buffer, .param .u32 seven) {{ \
+         .reg .u32 tid, r, a, b, c; .reg .u64 base, mine, x, y; .reg .pred p, q; mov.u32 tid, %tid.x; mov.u32 r, 0; \
+         ld.param.u64 base, [buffer]; mad.wide.u32 mine, tid, 4, base;\n{body}\nst.global.u32 [mine], r; }}"
+    );
+    Source::new("k.ptx", text)
+}
+
+/// The launch, and its memory: a buffer whose word i holds 1000 + i.
+fn stage(source: &Source, geometry: Geometry, options: Options) -> Result<(Grid, Global), String> {
+    let program =
+        parse(source).and_then(|module| Program::decode(&module, "k", options)).map_err(|error| error.to_string())?;
+    let buffer = Allocation::new(1, 4 * BUFFER_WORDS as u64);
+    buffer.write(0, &Vec::from_iter(1000..1000 + BUFFER_WORDS as u32));
+    let arguments = [buffer.address().to_le_bytes().to_vec(), 7u32.to_le_bytes().to_vec()];
+    let mut grid = Grid::new(Arc::new(program), &PROFILES[0].limits, geometry, &arguments, 0)?;
+    grid.step_limit = 1_000_000;
+    Ok((grid, Global::new(vec![Arc::new(buffer)])))
+}
+
+fn contents(global: &Global) -> Vec<u32> {
+    let mut words = vec![0; BUFFER_WORDS];
+    global.read(Allocation::new(1, 0).address(), &mut words);
+    words
+}
+
+/// The buffer after a run, which must be the same with and without folding and slot reuse.
+fn run_with(declarations: &str, body: &str, geometry: Geometry) -> Result<Vec<u32>, String> {
+    let [fast, literal] = [Options::FAST, Options::LITERAL].map(|options| {
+        let (grid, global) = stage(&source(declarations, body), geometry, options)?;
+        grid.run(&global).map(|()| contents(&global)).map_err(|fault| format!("{:?}: {fault}", fault.kind))
+    });
+    assert_eq!(fast.as_ref().ok(), literal.as_ref().ok(), "{body}");
+    fast
+}
+
+fn run(threads: u32, body: &str) -> Result<Vec<u32>, String> {
+    run_with(".extern .shared .align 16 .b8 s[];", body, Geometry::linear(1, threads, 1024))
+}
+
+/// Runs one block, and checks each thread's `r`.
+#[track_caller]
+fn expect(threads: u32, body: &str, result: impl Fn(u32) -> u32) {
+    assert_eq!(run(threads, body).unwrap()[..threads as usize], Vec::from_iter((0..threads).map(result)));
+}

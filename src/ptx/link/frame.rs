@@ -1,0 +1,230 @@
+//! One inlined function's registers: which are the caller's, which are constants, and how its lines are written.
+
+use super::{Callee, declaration};
+use crate::ptx::Diagnostic;
+use crate::ptx::ast::{Instruction, Mark, MarkKind, Operand, Place, Register, RegisterId, Type, Wrap};
+use crate::ptx::isa::{Kind, Op, Pure};
+use std::collections::BTreeSet;
+
+/// What a register of a function stands for in the linked text.
+#[derive(Clone)]
+pub struct Binding {
+    pub name: String,
+    /// Its value, where that is known at link time.
+    pub known: Option<i64>,
+    /// Whether the expansion declares it. The others are the caller's.
+    pub own: bool,
+}
+
+/// One function being written out.
+pub struct Frame<'a> {
+    pub callee: Callee<'a>,
+    pub bindings: Vec<Binding>,
+    /// Makes this expansion's names unique.
+    pub serial: usize,
+    pub depth: usize,
+    /// Whether constants are being followed. That needs straight-line code.
+    pub folding: bool,
+    pub used: BTreeSet<RegisterId>,
+    pub body: String,
+}
+
+/// The operands of an instruction that it writes.
+pub fn written(instruction: &Instruction) -> Vec<RegisterId> {
+    let only_reads =
+        matches!(instruction.name(), "bar" | "barrier" | "nanosleep" | "brx") && !instruction.opcode.contains(".red");
+    let mut registers = Vec::new();
+    match instruction.operands.first() {
+        None | Some(Operand::Address(..)) => {}
+        Some(_) if only_reads => {}
+        Some(first) => {
+            first.leaves(&mut |leaf| registers.extend(if let Operand::Register(id) = leaf { Some(*id) } else { None }))
+        }
+    }
+    registers
+}
+
+impl<'a> Frame<'a> {
+    /// A frame in which every register is the expansion's own.
+    pub fn blank(callee: Callee<'a>, serial: usize, depth: usize, folding: bool) -> Self {
+        let own = |(id, register): (usize, &Register)| Binding {
+            name: format!("{}${serial}_{id}", register.name),
+            known: None,
+            own: true,
+        };
+        let bindings = callee.function.registers.iter().enumerate().map(own).collect();
+        Self { callee, bindings, serial, depth, folding, used: BTreeSet::new(), body: String::new() }
+    }
+
+    pub fn ty(&self, id: RegisterId) -> Type {
+        self.callee.function.registers[id].ty
+    }
+
+    pub fn error(&self, place: &Place, message: String) -> Diagnostic {
+        self.callee.module.source.error(place.span.start, message)
+    }
+
+    pub fn constant(&self, operand: &Operand) -> Option<i64> {
+        match operand {
+            Operand::Immediate(value) => Some(*value),
+            Operand::Register(id) => self.bindings[*id].known,
+            Operand::Not(id) => self.bindings[*id].known.map(|value| (value == 0).into()),
+            _ => None,
+        }
+    }
+
+    fn name(&mut self, id: RegisterId) -> String {
+        self.used.insert(id);
+        self.bindings[id].name.clone()
+    }
+
+    pub fn text(&mut self, operand: &Operand) -> String {
+        if let Some(value) = self.constant(operand) {
+            return value.to_string();
+        }
+        let mut join =
+            |parts: &[Operand], separator| parts.iter().map(|part| self.text(part)).collect::<Vec<_>>().join(separator);
+        match operand {
+            Operand::Vector(parts) => format!("{{{}}}", join(parts, ", ")),
+            Operand::List(parts) => format!("({})", join(parts, ", ")),
+            Operand::Pair(parts) => join(parts, "|"),
+            Operand::Register(id) => self.name(*id),
+            Operand::Not(id) => format!("!{}", self.name(*id)),
+            Operand::Immediate(value) => value.to_string(),
+            Operand::Special(name) | Operand::Name(name) => name.clone(),
+            Operand::Variable(id, 0) => self.callee.module.variables[*id].name.clone(),
+            Operand::Variable(id, offset) => format!("{}+{offset}", self.callee.module.variables[*id].name),
+            Operand::Label(id) => format!("{}${}_{id}", self.callee.function.labels[*id], self.serial),
+            Operand::Address(base, offset) => format!("[{}+{offset}]", self.text(base)),
+            Operand::Sink => "_".to_owned(),
+        }
+    }
+
+    /// Writes a line that came from `place`. `text` ends with the start of a comment.
+    fn emit(&mut self, text: &str, place: &Place) {
+        self.body += &format!("\t{text} @at {}\n", place.origin);
+    }
+
+    fn emit_move(&mut self, id: RegisterId, value: &str) {
+        let (ty, name) = (self.ty(id), self.name(id));
+        self.body += &format!("\tmov.{ty} {name}, {value};\n");
+    }
+
+    /// Forgets the value of a register that is about to be written. If the write is guarded, the old value may live on.
+    pub fn forget(&mut self, id: RegisterId, guarded: bool) {
+        if let Some(value) = self.bindings[id].known.take().filter(|_| guarded && self.bindings[id].own) {
+            self.emit_move(id, &value.to_string());
+        }
+    }
+
+    /// The register that an instruction sets, and its value, if all its inputs are known.
+    fn evaluate(&self, instruction: &Instruction) -> Option<(RegisterId, i64)> {
+        let pure = Pure::named(&instruction.opcode).filter(|pure| self.folding && pure.op() != Op::Extend)?;
+        let signature = pure.signature();
+        let (&Operand::Register(id), inputs) = instruction.operands.split_first()? else { return None };
+        if signature.outputs.len() > 1
+            || signature.inputs.len() != inputs.len()
+            || signature.inputs.contains(&Kind::Flag)
+        {
+            return None;
+        }
+        let mut words = Vec::new();
+        for (kind, input) in signature.inputs.iter().zip(inputs) {
+            let value = self.constant(input)?;
+            words.extend(&[value as u32, (value >> 32) as u32][..kind.words()]);
+        }
+        let [low, high, _] = pure.apply(&words);
+        Some((id, self.ty(id).value(u64::from(high) << 32 | u64::from(low)) as i64))
+    }
+
+    pub fn instruction(&mut self, instruction: &Instruction, guard: Option<String>) {
+        if let Some((id, value)) = self.evaluate(instruction).filter(|_| guard.is_none()) {
+            if !self.bindings[id].own {
+                let line = format!("mov.{} {}, {value}; //", self.ty(id), self.bindings[id].name);
+                self.emit(&line, &instruction.place);
+            }
+            self.bindings[id].known = Some(value);
+            return;
+        }
+        let outputs = written(instruction);
+        let skip = usize::from(!outputs.is_empty());
+        let mut operands: Vec<_> = instruction.operands[skip..].iter().map(|operand| self.text(operand)).collect();
+        outputs.iter().for_each(|&id| self.forget(id, guard.is_some()));
+        operands.splice(..0, instruction.operands[..skip].iter().map(|operand| self.text(operand)));
+        let guard = guard.map_or(String::new(), |guard| format!("@{guard} "));
+        let wrap = match instruction.wrap {
+            Some(Wrap::Never) => " @no-wrap",
+            Some(Wrap::Intended) => " @wraps",
+            None => "",
+        };
+        self.emit(&format!("{guard}{} {}; //{wrap}", instruction.opcode, operands.join(", ")), &instruction.place);
+    }
+
+    pub fn mark(&mut self, mark: &Mark) -> Result<(), Diagnostic> {
+        if let (MarkKind::Range { low, high }, [operand @ Operand::Register(id)]) =
+            (&mark.kind, mark.operands.as_slice())
+            && let Some(raw) = self.constant(operand)
+        {
+            let value = Type::for_range(*low, self.ty(*id).bits).value(raw as u64);
+            let name = &self.callee.function.registers[*id].name;
+            let message = format!("a call makes `{name}` the constant {value}, outside this range");
+            return if (low..=high).contains(&&value) { Ok(()) } else { Err(self.error(&mark.place, message)) };
+        }
+        let operands = mark.operands.iter().map(|operand| self.text(operand)).collect::<Vec<_>>().join(" ");
+        let text = match &mark.kind {
+            MarkKind::Stage { name, form } => format!("// @stage {name} {form} {operands}"),
+            MarkKind::Range { low, high } => format!("// @range {operands} {low} {high}"),
+            MarkKind::Item => format!("// @item {operands}"),
+        };
+        self.emit(&text, &mark.place);
+        Ok(())
+    }
+}
+
+/// Ties the results and parameters of `frame` to the operands of `call`. Each argument comes with its value, if
+/// known, and its text.
+pub fn bind<'a>(
+    caller: &mut Frame,
+    call: &Instruction,
+    results: &[Operand],
+    arguments: &[(&Operand, Option<i64>, String)],
+    mut frame: Frame<'a>,
+) -> Result<Frame<'a>, Diagnostic> {
+    let function = frame.callee.function;
+    let id_of =
+        |formal: &Operand| if let Operand::Register(id) = formal { *id } else { unreachable!("it takes registers") };
+    let fits = |formal: &Operand, actual: &Operand, is_result: bool| match actual {
+        Operand::Register(id) => caller.ty(*id).bits == frame.ty(id_of(formal)).bits,
+        Operand::Sink => is_result,
+        Operand::Immediate(_) | Operand::Special(_) | Operand::Variable(..) => !is_result,
+        _ => false,
+    };
+    if (results.len(), arguments.len()) != (function.results.len(), function.parameters.len())
+        || !function.results.iter().zip(results).all(|(formal, actual)| fits(formal, actual, true))
+        || !function.parameters.iter().zip(arguments).all(|(formal, actual)| fits(formal, actual.0, false))
+    {
+        return Err(caller.error(&call.place, format!("this call does not fit\n  {}", declaration(function))));
+    }
+
+    let mut result_names = Vec::new();
+    for (formal, actual) in function.results.iter().zip(results).filter(|(_, actual)| **actual != Operand::Sink) {
+        result_names.push(caller.text(actual));
+        frame.bindings[id_of(formal)] = Binding { name: caller.text(actual), known: None, own: false };
+    }
+    let changed: BTreeSet<_> = function.instructions().flat_map(written).collect();
+    for (formal, (actual, known, text)) in function.parameters.iter().zip(arguments) {
+        let id = id_of(formal);
+        match known {
+            Some(value) if frame.folding => frame.bindings[id].known = Some(frame.ty(id).value(*value as u64) as i64),
+            None if matches!(actual, Operand::Register(_))
+                && !changed.contains(&id)
+                && !result_names.contains(text) =>
+            {
+                frame.bindings[id] = Binding { name: text.clone(), known: None, own: false };
+            }
+            // The body would overwrite the caller's register, or cannot take this operand in every position.
+            _ => frame.emit_move(id, text),
+        }
+    }
+    Ok(frame)
+}
