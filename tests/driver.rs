@@ -1,0 +1,74 @@
+//! Old cards, old drivers and faults, played by a mock `libcuda.so.1`.
+#![cfg(gpu)]
+
+mod common;
+
+use assert_cmd::Command;
+use common::{refuses, tester};
+use predicates::str::contains;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+static MOCK: LazyLock<PathBuf> = LazyLock::new(|| {
+    // A folder for each process, since some test runners start one for each test.
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap().keep();
+    Command::new("cc")
+        .args(["-shared", "-fPIC", "tests/common/mock_driver.c", "-o"])
+        .arg(folder.join("libcuda.so.1"))
+        .assert()
+        .success();
+    folder
+});
+
+fn mocked(arguments: &str, setting: &str, value: impl ToString) -> Command {
+    let mut command = tester(arguments);
+    command.env("LD_LIBRARY_PATH", &*MOCK).env(setting, value.to_string());
+    command
+}
+
+#[test]
+fn an_old_card_or_driver_is_named_with_what_is_needed() {
+    for (setting, value, cause) in [
+        ("MOCK_SM", 75, "Mock GPU is too old: it has compute capability 7.5, and the kernels need 8.0"),
+        (
+            "MOCK_VERSION",
+            11080,
+            "the driver of Mock GPU is too old: it supports CUDA 11.8, and the kernels need 12.4 (driver 550",
+        ),
+    ] {
+        refuses(&mut mocked("1 1 --backend cuda", setting, value), 3, cause);
+        mocked("1 1", setting, value)
+            .assert()
+            .success()
+            .stderr(contains(format!("back end: emu, because there is no usable GPU: {cause}")));
+    }
+}
+
+#[test]
+fn a_compiler_failure_shows_its_log_and_does_not_fall_back() {
+    for part in [
+        "Mock GPU: compiling ntt1024-tuned-compact.ptx for sm_89",
+        "unsupported toolchain (CUDA error 222)",
+        "ptxas fatal: Unsupported",
+    ] {
+        refuses(&mut mocked("1 1", "MOCK_JIT_ERROR", 222), 3, part);
+    }
+}
+
+#[test]
+fn what_the_machine_lacks_is_refused_with_the_numbers() {
+    refuses(&mut mocked("3072 1", "MOCK_FREE", 1 << 20), 3, "the job needs 24.00 MiB, and Mock GPU has 1.00 MiB free");
+    refuses(&mut mocked("1 1 --devices 2", "MOCK_SM", 89), 2, "there is no GPU 1: this machine has 1");
+}
+
+#[test]
+fn each_call_may_fail_and_a_card_that_computes_nothing_is_found_out() {
+    let run = |call: u32| mocked("2 2 --backend cuda", "MOCK_FAIL_AT", call);
+    let calls = (1..200).find(|&call| {
+        let ended = run(call).output().unwrap();
+        assert!(ended.stdout.is_empty() && matches!(ended.status.code(), Some(1 | 3)), "call {call}: {ended:?}");
+        ended.status.code() == Some(1)
+    });
+    assert!(calls.unwrap() > 30);
+    refuses(&mut run(calls.unwrap()), 1, "WRONG RESULT from ntt1024-tuned-compact on Mock GPU after 1 pass");
+}

@@ -1,0 +1,121 @@
+//! `gptx` as a user meets it.
+
+mod common;
+
+use common::*;
+use std::fs;
+
+#[test]
+fn selftest_covers_every_primitive_and_the_instructions() {
+    let report = json(&mut gptx("selftest --backend emu --count 2000"), 0);
+    let mut tested: Vec<_> =
+        report["rows"].as_array().unwrap().iter().map(|row| format!("{}.ptx", row["test"].as_str().unwrap())).collect();
+    assert_eq!(tested.pop().unwrap(), "instructions.ptx");
+    let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/ptx"))
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let mut files: Vec<_> = files.filter(|name| name.ends_with(".ptx")).collect();
+    tested.sort();
+    files.sort();
+    assert_eq!(tested, files);
+}
+
+fn check_replay(backend: &str) {
+    let file = "my $normalize; 1.ptx";
+    let folder = edited_normalize(file, NO_CORRECTION[0], NO_CORRECTION[1]);
+    let mut command = gptx(&format!("selftest normalize --backend {backend} --replace"));
+    let found =
+        json(command.arg(format!("normalize={file}")).current_dir(&folder), 1)["rows"][0]["counterexample"].take();
+
+    let words = shlex::split(found["replay"].as_str().unwrap()).unwrap();
+    assert_eq!(json(gptx("").args(&words[1..]).current_dir(&folder), 1)["rows"][0]["counterexample"], found);
+    let shipped = format!("selftest normalize --backend {backend} --operands {}", found["operands"].as_str().unwrap());
+    assert!(output(&mut gptx(&shipped), 0).contains("ok, 1 case"));
+}
+
+#[test]
+fn a_counterexample_can_be_replayed() {
+    check_replay("emu");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_counterexample_can_be_replayed_on_a_gpu() {
+    check_replay("cuda");
+}
+
+#[test]
+fn a_replacement_may_be_saved_by_any_editor_and_named_as_in_prose() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = format!("\u{feff}{}", include_str!("../ptx/shift_root32.ptx").replace('\n', "\r\n"));
+    fs::write(folder.path().join("a.ptx"), &text).unwrap();
+    fs::write(folder.path().join("b.ptx"), text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
+    for file in ["a.ptx", "b.ptx"] {
+        output(
+            gptx(&format!("selftest shift-root32 --count 2000 --backend emu --replace shiftRoot32={file}"))
+                .current_dir(&folder),
+            0,
+        );
+    }
+}
+
+#[test]
+fn an_unknown_instruction_is_refused_with_its_own_line() {
+    let folder = edited_normalize("mine.ptx", "neg.s32 n3, x3;", "negate.s32 n3, x3;");
+    let mut command = tester("1 1 --backend emu --replace normalize=mine.ptx");
+    refuses(command.current_dir(&folder), 2, "mine.ptx:18, inlined at csrc/ntt1024_tuned.cu:");
+}
+
+#[test]
+fn diff_names_the_stage_of_an_edit() {
+    let folder = tempfile::tempdir().unwrap();
+    let linked = output(&mut gptx("kernels --dump ntt32"), 0);
+    fs::write(
+        folder.path().join("edited.ptx"),
+        linked.replacen("16777215; // @at ptx/shift_root32", "16777214; // @at ptx/shift_root32", 1).replacen(
+            ", 18; // @at ptx/shift_root32",
+            ", 17; // @at ptx/shift_root32",
+            1,
+        ),
+    )
+    .unwrap();
+    let report = json(gptx("diff ntt32 --ptx edited.ptx").current_dir(&folder), 1);
+    assert_eq!((&report["agreed"], &report["difference"]["stage"]), (&["load", "ntt4"].into(), &"shift".into()));
+    assert!(output(&mut gptx("diff ntt32 --exact"), 0).ends_with("store         3200 values agree\n"));
+}
+
+#[test]
+fn every_listed_kernel_is_fully_linked() {
+    let list = json(&mut gptx("kernels"), 0);
+    assert_eq!(list["kernels"].as_array().unwrap().len(), 10);
+    for kernel in list["kernels"].as_array().unwrap() {
+        let text = output(gptx("kernels --dump").arg(kernel["name"].as_str().unwrap()), 0);
+        assert!(text.contains(&format!(".target sm_{}", kernel["sm"])) && !text.contains("call "), "{kernel}");
+        assert!(
+            text.lines().all(|line| !(line.contains(".file") && line.contains("\"/"))),
+            "{kernel} holds an absolute path"
+        );
+    }
+}
+
+#[test]
+fn bad_usage_is_refused_with_its_cause() {
+    for (arguments, cause) in [
+        ("selftest reduce", "the choices are add, "),
+        ("selftest --count 0", "from 1 to"),
+        ("selftest --backend cpu", "its back ends are emu and cuda"),
+        ("selftest --record", "needs --backend cuda"),
+        ("selftest normalize --backend emu --operands 1,2,3", "takes 4 operands, not 3"),
+        (
+            "selftest normalize --backend emu --operands 0,0,0,0x7FFFFFFF",
+            "operand 4 of normalize is from -2113929216 to 2113929216",
+        ),
+        ("selftest --replace add=missing.ptx", "cannot read missing.ptx"),
+        ("selftest --replace add=ptx/sub.ptx", "has no `.func` named `add`"),
+        ("kernels --dump ntt2048", "the choices are ntt32, "),
+        ("diff ntt1024-tuned-data-only", "has no stages"),
+        ("diff ntt32 --backend cuda", "on the emulator only"),
+    ] {
+        refuses(&mut gptx(arguments), 2, cause);
+    }
+}
