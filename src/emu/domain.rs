@@ -52,6 +52,7 @@ impl Domain for Words {
     }
 
     /// A pattern that shows in a result, where zeros would often pass for a right answer.
+    #[inline(always)]
     fn undefined() -> u32 {
         0xBAAD_F00D
     }

@@ -5,9 +5,7 @@ use super::program::Compute;
 use super::{LANES, lanes_of};
 use crate::ptx::isa::{MAX_INPUTS, MAX_OUTPUTS, Meaning, Outputs, Visitor};
 
-/// One instruction on all lanes. It is a function of its own for each meaning: inlined into one, they take the compiler
-/// a minute.
-#[multiversion::multiversion(targets("x86_64+avx2"), attrs(inline(never)))]
+#[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "plain counted loops are what vectorises")]
 fn all_lanes<A, M: Meaning<A>>(meaning: M, compute: &Compute, rows: &mut [Row<u32>]) {
     let mut inputs = [&[0; LANES]; MAX_INPUTS];
@@ -31,23 +29,36 @@ fn all_lanes<A, M: Meaning<A>>(meaning: M, compute: &Compute, rows: &mut [Row<u3
     }
 }
 
-struct AllLanes<'a> {
-    compute: &'a Compute,
+/// Runs the leading `computes` that are all one instruction, as those on a value's limbs are, and returns how many.
+///
+/// There is one such function for each meaning. Inlined into a single one, they take the compiler a minute.
+#[multiversion::multiversion(targets("x86_64+avx2"), attrs(inline(never)))]
+fn run_alike<A, M: Meaning<A>>(meaning: M, computes: &[Compute], rows: &mut [Row<u32>]) -> usize {
+    let mut done = 0;
+    while done < computes.len() && computes[done].pure == computes[0].pure {
+        all_lanes(meaning, &computes[done], rows);
+        done += 1;
+    }
+    done
+}
+
+struct RunAlike<'a> {
+    computes: &'a [Compute],
     rows: &'a mut [Row<u32>],
 }
 
-impl Visitor for AllLanes<'_> {
-    type Output = ();
+impl Visitor for RunAlike<'_> {
+    type Output = usize;
 
     #[inline(always)]
-    fn visit<A, M: Meaning<A>>(self, meaning: M) {
-        all_lanes(meaning, self.compute, self.rows);
+    fn visit<A, M: Meaning<A>>(self, meaning: M) -> usize {
+        run_alike(meaning, self.computes, self.rows)
     }
 }
 
-fn run_all_lanes(computes: &[Compute], rows: &mut [Row<u32>]) {
-    for compute in computes {
-        compute.pure.visit(AllLanes { compute, rows });
+fn run_all_lanes(mut computes: &[Compute], rows: &mut [Row<u32>]) {
+    while let Some(first) = computes.first() {
+        computes = &computes[first.pure.visit(RunAlike { computes, rows })..];
     }
 }
 

@@ -8,38 +8,45 @@ use crate::emu::program::{Address, Operation};
 use crate::emu::{Domain, GlobalMemory, LANES};
 use crate::ptx::ast::Space;
 
-/// Like `array::from_fn`, which the compiler does not inline at this length, and so does not vectorise.
-#[inline(always)]
-fn numbers(value: impl Fn(usize) -> u32) -> [u32; LANES] {
-    let mut row = [0; LANES];
-    for (lane, place) in row.iter_mut().enumerate() {
-        *place = value(lane);
-    }
-    row
-}
+/// `N` words for each lane, as they lie in memory when the lanes' addresses follow one another.
+type Run<W, const N: usize> = [[W; N]; LANES];
 
 /// The bits of a slot in every lane.
 #[inline(always)]
 fn known<D: Domain>(row: &Row<D::Word>) -> Option<[u32; LANES]> {
-    row.0.iter().all(|&word| D::known(word).is_some()).then(|| numbers(|lane| D::known(row.0[lane]).unwrap_or(0)))
+    let mut bits = [0; LANES];
+    for (bits, &word) in bits.iter_mut().zip(&row.0) {
+        *bits = D::known(word)?;
+    }
+    Some(bits)
 }
 
-/// Moves `N` words for each lane between `rows` and `memory`, where the lane has the piece `pieces[lane]`.
+/// Whether each lane's value is `step` more than the one before.
 #[inline(always)]
-fn exchange<W: Copy, const N: usize, const STORES: bool>(
-    rows: [&mut Row<W>; N],
-    memory: &mut [[W; N]],
-    pieces: &[u32; LANES],
-) {
-    for (lane, &piece) in pieces.iter().enumerate() {
-        let piece = &mut memory[piece as usize];
+fn steps_by(values: &[u32; LANES], step: u32) -> bool {
+    let off = |lane: usize| values[lane].wrapping_sub(values[0]) ^ (step * lane as u32);
+    (0..LANES).fold(0, |all, lane| all | off(lane)) == 0 && values[0] <= values[LANES - 1]
+}
+
+/// Moves words between registers and a run. The copies in `turned` tell the compiler that nothing overlaps.
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+#[allow(clippy::needless_range_loop, reason = "plain counted loops are what vectorises")]
+fn exchange<W: Copy, const N: usize, const STORES: bool>(rows: &mut [Row<W>], slots: &[u32], run: &mut Run<W, N>) {
+    let mut turned = [[run[0][0]; LANES]; N];
+    if STORES {
+        (0..N).for_each(|word| turned[word] = rows[slots[word] as usize].0);
+    }
+    for lane in 0..LANES {
         for word in 0..N {
             if STORES {
-                piece[word] = rows[word].0[lane];
+                run[lane][word] = turned[word][lane];
             } else {
-                rows[word].0[lane] = piece[word];
+                turned[word][lane] = run[lane][word];
             }
         }
+    }
+    if !STORES {
+        (0..N).for_each(|word| rows[slots[word] as usize].0 = turned[word]);
     }
 }
 
@@ -71,33 +78,33 @@ impl<D: Domain> Block<'_, D> {
         let (bytes, capacity) = (4 * N as u32, self.capacity(Space::Shared));
         let rows = &mut self.warps[self.current].rows;
         let slots = if STORES { &operation.inputs[2..] } else { &operation.outputs[..] };
-        let low = known::<D>(&rows[operation.inputs[0] as usize])?;
-        let high = known::<D>(&rows[operation.inputs[1] as usize])?;
-        let rows = rows.get_disjoint_mut(std::array::from_fn(|word| slots[word] as usize)).ok()?;
+        let mut low = known::<D>(&rows[operation.inputs[0] as usize])?;
         match address.space? {
             Space::Shared => {
-                let addresses = numbers(|lane| low[lane].wrapping_add(address.offset as u32));
+                low.iter_mut().for_each(|at| *at = at.wrapping_add(address.offset as u32));
                 let limit = (capacity as u32).checked_sub(bytes)?;
-                let bad = addresses.iter().fold(0, |bad, &at| bad | (at % bytes) | u32::from(at > limit));
-                (bad == 0).then(|| {
-                    exchange::<_, N, STORES>(
-                        rows,
-                        self.shared.as_chunks_mut().0,
-                        &numbers(|lane| addresses[lane] / bytes),
-                    )
-                })
+                if low.iter().fold(0, |bad, &at| bad | (at % bytes) | u32::from(at > limit)) != 0 {
+                    return None;
+                }
+                let pieces = self.shared.as_chunks_mut::<N>().0;
+                if steps_by(&low, bytes) {
+                    exchange::<_, N, STORES>(rows, slots, pieces[(low[0] / bytes) as usize..].first_chunk_mut()?);
+                    return Some(());
+                }
+                let mut run = [[D::undefined(); N]; LANES];
+                if STORES {
+                    exchange::<_, N, STORES>(rows, slots, &mut run);
+                    low.iter().zip(&run).for_each(|(at, piece)| pieces[(at / bytes) as usize] = *piece);
+                } else {
+                    low.iter().zip(&mut run).for_each(|(at, piece)| *piece = pieces[(at / bytes) as usize]);
+                    exchange::<_, N, STORES>(rows, slots, &mut run);
+                }
             }
             Space::Global => {
-                let lanes = numbers(|lane| lane as u32);
-                let scattered = (0..LANES).fold(0, |bad, lane| {
-                    bad | (high[lane] ^ high[0]) | (low[lane].wrapping_sub(low[0]) ^ (bytes * lanes[lane]))
-                });
-                let (first, total) = (
-                    (u64::from(high[0]) << 32 | u64::from(low[0])).wrapping_add_signed(address.offset),
-                    u64::from(bytes) * LANES as u64,
-                );
-                if scattered != 0
-                    || low[LANES - 1] < low[0]
+                let high = known::<D>(&rows[operation.inputs[1] as usize])?;
+                let first = (u64::from(high[0]) << 32 | u64::from(low[0])).wrapping_add_signed(address.offset);
+                let total = u64::from(bytes) * LANES as u64;
+                if !(steps_by(&high, 0) && steps_by(&low, bytes))
                     || first % u64::from(bytes) != 0
                     || global.check(first, total).is_err()
                 {
@@ -105,17 +112,17 @@ impl<D: Domain> Block<'_, D> {
                 }
                 let mut run = [[D::undefined(); N]; LANES];
                 if STORES {
-                    exchange::<_, N, STORES>(rows, &mut run, &lanes);
+                    exchange::<_, N, STORES>(rows, slots, &mut run);
                     global.write(first, run.as_flattened());
                     self.tally.stored += total;
                 } else {
                     global.read(first, run.as_flattened_mut());
-                    exchange::<_, N, STORES>(rows, &mut run, &lanes);
+                    exchange::<_, N, STORES>(rows, slots, &mut run);
                     self.tally.loaded += total;
                 }
-                Some(())
             }
-            _ => None,
+            _ => return None,
         }
+        Some(())
     }
 }
