@@ -33,8 +33,16 @@ fn a_csv_may_have_a_title_and_a_header() {
         assert_eq!(parse(text.as_bytes(), "x.CSV", Format::Dec), Ok(vec![10, 11]), "{text}");
     }
     assert!(parse(b"10,11\ntotal,21", "x.csv", Format::Dec).unwrap_err().contains("line 2, column 1"));
-    // A row that starts with a number is data, however it goes on.
-    assert!(parse(b"10,oops\n12,13", "x.csv", Format::Dec).unwrap_err().contains("line 1, column 4"));
+    // A bad cell does not make its row a header or a comment.
+    for (text, wanted) in [
+        ("10,oops\n12,13", "line 1, column 4: \"oops\""),
+        ("left,right\nabout 10,11\n12,13", "line 2, column 1: \"about\""),
+        ("value\nNaN\n12", "line 2, column 1: \"NaN\""),
+        ("#note\n10,#N/A,12", "line 2, column 4: \"#N/A\" is a spreadsheet's error"),
+    ] {
+        let message = parse(text.as_bytes(), "x.csv", Format::Dec).unwrap_err();
+        assert!(message.contains(wanted), "{message}");
+    }
 }
 
 #[test]

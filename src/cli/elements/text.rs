@@ -9,6 +9,9 @@ use std::path::Path;
 /// No number is longer, even with generous leading zeros.
 const MAX_TOKEN_BYTES: usize = 128;
 
+/// In a `.csv` these would pass for comments, and hide the rest of their row.
+const SPREADSHEET_ERRORS: [&[u8]; 7] = [b"#N/A", b"#REF!", b"#NUM!", b"#NULL!", b"#NAME?", b"#VALUE!", b"#DIV/0!"];
+
 /// The element that a token stands for, or what is wrong with it.
 fn element(token: &[u8], hex: bool) -> Result<u64, &'static str> {
     // Spreadsheets, JSON and Python all quote numbers that are too long for them.
@@ -52,10 +55,18 @@ fn element(token: &[u8], hex: bool) -> Result<u64, &'static str> {
     })
 }
 
-/// Whether a token is no attempt at a number in any format.
+fn starts_with_letter(token: &[u8]) -> bool {
+    token
+        .iter()
+        .find(|byte| !b"\"'".contains(byte))
+        .is_some_and(|byte| !byte.is_ascii_digit() && !b"+-.".contains(byte))
+}
+
+/// Whether a token may be part of a title: it is no number in any format, nor what programs write for a missing one.
 fn is_word(token: &[u8]) -> bool {
-    let first = token.iter().find(|byte| !b"\"'".contains(byte));
-    first.is_some_and(|byte| !byte.is_ascii_digit() && !b"+-.".contains(byte)) && element(token, true).is_err()
+    let missing =
+        ["nan", "na", "n/a", "null", "none", "inf"].iter().any(|word| token.eq_ignore_ascii_case(word.as_bytes()));
+    starts_with_letter(token) && !missing && element(token, true).is_err()
 }
 
 struct Scanner<'a> {
@@ -69,9 +80,11 @@ struct Scanner<'a> {
     /// The quote that the token began with, until it is closed.
     quote: Option<u8>,
     in_comment: bool,
-    /// Whether there may be a title or a header, and whether this row is one.
-    headed: bool,
-    in_heading: bool,
+    csv: bool,
+    /// While a row is taken for a title or a header: what is wrong with it if it is data.
+    heading: Option<Error>,
+    /// Whether the token is the first after a cell's separator.
+    starts_cell: bool,
 }
 
 impl Scanner<'_> {
@@ -87,12 +100,18 @@ impl Scanner<'_> {
 
     fn end_token(&mut self) -> Result<()> {
         // `""` is an empty cell.
-        if !matches!(self.token[..], [] | [b'"', b'"']) && !self.in_heading {
-            match element(&self.token, self.hex) {
-                Ok(value) => self.elements.push(value),
-                Err(_) if self.headed && self.elements.is_empty() && is_word(&self.token) => self.in_heading = true,
-                Err(reason) => return Err(self.refuse(reason)),
+        if !matches!(self.token[..], [] | [b'"', b'"']) && !self.in_comment {
+            match (element(&self.token, self.hex), self.heading.take()) {
+                (Ok(value), None) => self.elements.push(value),
+                (Err(reason), None) if self.csv && self.elements.is_empty() && is_word(&self.token) => {
+                    self.heading = Some(self.refuse(reason))
+                }
+                (Err(reason), None) => return Err(self.refuse(reason)),
+                // A cell with a number in it shows that the row is data after all, and that its first cell is bad.
+                (Ok(_), Some(error)) if self.starts_cell && !starts_with_letter(&self.token) => return Err(error),
+                (_, heading) => self.heading = heading,
             }
+            self.starts_cell = false;
         }
         self.token.clear();
         self.quote = None;
@@ -106,15 +125,28 @@ impl Scanner<'_> {
             b'\n' | b'\r' => {
                 self.end_token()?;
                 self.line += u64::from((previous, byte) != (b'\r', b'\n'));
-                (self.column, self.in_comment, self.in_heading) = (0, false, false);
+                (self.column, self.in_comment, self.heading) = (0, false, None);
             }
-            _ if self.in_comment || self.in_heading => {}
-            b' ' | b'\t' | b'\x0B' | b'\x0C' | b',' | b';' | b'[' | b']' | b'(' | b')' | b'#'
-                if self.quote.is_none() =>
-            {
+            _ if self.in_comment && self.csv && self.token.len() < 8 => {
+                self.token.push(byte);
+                if SPREADSHEET_ERRORS.contains(&&self.token[..]) {
+                    return Err(self.refuse("is a spreadsheet's error, not a number"));
+                }
+            }
+            _ if self.in_comment => {}
+            b'#' if self.quote.is_none() => {
                 self.end_token()?;
-                self.in_comment = byte == b'#';
+                (self.in_comment, self.token_column) = (true, self.column);
+                self.token.push(byte);
             }
+            b' ' | b'\t' | b'\x0B' | b'\x0C' | b',' | b';' | b'[' | b']' | b'(' | b')' if self.quote.is_none() => {
+                self.end_token()?;
+                self.starts_cell |= b",;\t".contains(&byte);
+            }
+            _ if self.token.len() == MAX_TOKEN_BYTES
+                && self.csv
+                && self.elements.is_empty()
+                && is_word(&self.token) => {}
             _ if self.token.len() == MAX_TOKEN_BYTES => {
                 return Err(self.refuse(element(&self.token, self.hex).err().unwrap_or("is too long for a number")));
             }
@@ -131,8 +163,8 @@ impl Scanner<'_> {
     }
 }
 
-/// Reads up to about `most` elements. If `headed`, rows that start with a word may stand above the first row of numbers.
-pub fn read(mut text: impl BufRead, path: &Path, hex: bool, headed: bool, most: usize) -> Result<Vec<u64>> {
+/// Reads up to about `most` elements. In a `csv`, rows of words may stand above the first row of numbers.
+pub fn read(mut text: impl BufRead, path: &Path, hex: bool, csv: bool, most: usize) -> Result<Vec<u64>> {
     let mut scanner = Scanner {
         path,
         hex,
@@ -143,8 +175,9 @@ pub fn read(mut text: impl BufRead, path: &Path, hex: bool, headed: bool, most: 
         token_column: 0,
         quote: None,
         in_comment: false,
-        headed,
-        in_heading: false,
+        csv,
+        heading: None,
+        starts_cell: false,
     };
     let mut previous = 0;
     while scanner.elements.len() < most {
