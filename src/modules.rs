@@ -51,6 +51,20 @@ impl Modules {
         Ok(())
     }
 
+    /// The replaced primitives that a built-in module never calls.
+    pub fn idle_replacements(&self, name: &str) -> Result<Vec<&str>> {
+        if self.replaced.is_empty() {
+            return Ok(Vec::new());
+        }
+        let linked = self.get(name)?;
+        Ok(self
+            .replaced
+            .iter()
+            .map(String::as_str)
+            .filter(|primitive| !self.library.is_inlined_in(primitive, &linked))
+            .collect())
+    }
+
     /// Links a module that calls the primitives.
     pub fn link(&self, source: &Source) -> Result<Source> {
         Ok(self.library.link(source)?)

@@ -39,7 +39,7 @@ fn on_the_cpu() {
 #[ignore = "needs a GPU"]
 fn on_a_gpu() {
     for options in
-        ["", "--kernel classic", "--shared-limit 99K", "--kernel classic --shared-limit 99K", "--device-ids 0,0,0"]
+        ["", "--kernel classic", "--shared-limit 99K", "--kernel classic --shared-limit 99K", "--device-ids 0"]
     {
         check(&format!("--backend cuda {options}"), &DIGESTS);
     }

@@ -113,6 +113,16 @@ fn a_wrong_result_fails_loudly_and_leaves_the_old_file() {
 }
 
 #[test]
+fn a_replacement_that_the_kernel_never_calls_is_pointed_out() {
+    let warning = || contains("never calls mul");
+    tester("1 1 --backend emu --replace multiply=ptx/mul.ptx").assert().success().stderr(warning());
+    tester("1 1 --backend emu --replace multiply=ptx/mul.ptx --kernel classic")
+        .assert()
+        .success()
+        .stderr(warning().not());
+}
+
+#[test]
 fn bad_usage_is_refused_with_its_cause() {
     for (arguments, status, cause) in [
         ("", 2, "<COUNT>"),
@@ -131,6 +141,7 @@ fn bad_usage_is_refused_with_its_cause() {
         ("1 1 --backend cpu --analyze", 2, "the cpu back end runs none"),
         ("1 1 --replace normalise=x.ptx", 2, "the choices are add, "),
         ("1 1 --replace normalize", 2, "PRIMITIVE=FILE.ptx"),
+        ("1 1 --backend emu --device-ids 0,1,0", 2, "names a device twice"),
         ("1 1 --shared-limit lots", 2, "number of bytes"),
         ("1 1 --backend emu --shared-limit 48K", 3, "needs 86080 bytes of shared memory"),
         ("2000000 1 --backend emu --emu-profile rtx4070ti", 3, "too little device memory: the job needs 15.26 GiB"),

@@ -78,7 +78,7 @@ pub fn read_ptx(path: &Path) -> Result<Source> {
     // The name goes into the linked text's comments, so it stays on one line and cannot pass for a mark.
     let name =
         path.display().to_string().replace(|c: char| !c.is_ascii_graphic() && c != ' ', "?").replace("@at ", "?at ");
-    Ok(Source::new(name, String::from_utf8_lossy(&bytes)))
+    Ok(Source::new(name, String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n")))
 }
 
 impl Options {
@@ -108,6 +108,9 @@ impl Options {
             0 => Ok((0..self.devices.unwrap_or(1)).collect()),
             count if count > MAX_DEVICES as usize => {
                 Err(Error::Input(format!("--device-ids names at most {MAX_DEVICES} devices")))
+            }
+            _ if (1..self.device_ids.len()).any(|place| self.device_ids[..place].contains(&self.device_ids[place])) => {
+                Err(Error::Input("--device-ids names a device twice".into()))
             }
             _ => Ok(self.device_ids.clone()),
         }

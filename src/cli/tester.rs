@@ -9,7 +9,7 @@ use crate::analysis::tester::{Job, Share, TRANSFORM_BYTES};
 use crate::device::reserve_host_memory;
 use crate::error::{Error, Result};
 use crate::modules::Modules;
-use crate::ntt::{Family, Mode, POINTS};
+use crate::ntt::{Design, Family, Mode, POINTS};
 use serde_json::json;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -73,6 +73,12 @@ impl Arguments {
         let (output, modules, chosen) = (self.output.open()?, self.backend.modules()?, self.backend.choose()?);
         let job = Job { family: self.kernel, mode: self.mode, repeats: self.repeats };
         job.admit(&chosen.devices, self.count as usize)?;
+        if let Some(device) = chosen.devices.first() {
+            let kernel = Design::choose(job.family, &**device)?.module_name(job.mode);
+            for primitive in modules.idle_replacements(&kernel)? {
+                note!("warning: {kernel} never calls {primitive}, so replacing it changes nothing");
+            }
+        }
         // The emulator keeps a device's memory on the host, beside ours.
         let emulated = if chosen.backend == Backend::Emu { job.device_bytes(self.count.into()) } else { 0 };
         reserve_host_memory(u64::from(self.count) * TRANSFORM_BYTES + emulated)?;

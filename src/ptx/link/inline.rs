@@ -19,6 +19,11 @@ pub fn too_large(module: &Module, call: &Instruction) -> Diagnostic {
     module.source.error(call.place.span.start, format!("inlining makes more than {} MiB of PTX", MAX_TEXT_BYTES >> 20))
 }
 
+/// The first line of a function's expansion.
+pub fn opening(function: &Function) -> String {
+    format!("{{ // @inline {}\n", function.name)
+}
+
 /// Builds the linked text of one module.
 pub struct Inliner<'a> {
     library: &'a Library,
@@ -89,7 +94,7 @@ impl<'a> Inliner<'a> {
             self.walk(&mut frame)?;
         }
 
-        let mut text = format!("{{ // @inline {}\n", callee.function.name);
+        let mut text = opening(callee.function);
         for &id in frame.used.iter().filter(|&&id| frame.bindings[id].own) {
             text += &format!("\t.reg .{} {};\n", frame.ty(id), frame.bindings[id].name);
         }
@@ -144,6 +149,11 @@ impl<'a> Inliner<'a> {
                 }
                 ("bra", [Operand::Label(label)]) if frame.folding => next = labels[*label],
                 ("ret", _) if frame.folding => break,
+                (_, operands)
+                    if frame.folding && operands.iter().any(|operand| matches!(operand, Operand::Label(_))) =>
+                {
+                    return Ok(false);
+                }
                 ("ret", _) => {
                     let operands = vec![Operand::Name(format!("$return${}", frame.serial))];
                     frame.instruction(&Instruction { opcode: "bra".into(), operands, ..instruction.clone() }, guard);

@@ -141,6 +141,11 @@ impl Library {
         self.primitives.keys().map(String::as_str)
     }
 
+    /// Whether `linked`, which this library made, has the primitive `name` somewhere in it.
+    pub fn is_inlined_in(&self, name: &str, linked: &Source) -> bool {
+        self.primitive(name).is_some_and(|callee| linked.text.contains(&inline::opening(callee.function)))
+    }
+
     fn primitive(&self, name: &str) -> Option<Callee<'_>> {
         let (module, own_name) = self.primitives.get(name)?;
         Some(Callee { module, function: module.definition(own_name)? })
