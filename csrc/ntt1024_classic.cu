@@ -20,10 +20,9 @@ ntt1024_classic(u64* data, u32 count, const u64* roots, u32* tickets, u64* excer
     u64* const column = rows + threadIdx.x;
     const u64* const row = rows + lane * STRIDE + 32 * warp;
 
-    for (Queue queue(batch, warp); queue.current < count;) {
+    for (Queue queue(batch, warp); queue.current < count; queue.advance()) {
         const u32 index = queue.current;
         MARK_ITEM(index);
-        queue.draw();
         // Compute-only takes transform 0 every time, from L1.
         const u64* const input = batch.transform(mode == Mode::ComputeOnly ? 0 : index) + lane;
         u64 word[32];
@@ -51,7 +50,7 @@ ntt1024_classic(u64* data, u32 count, const u64* roots, u32* tickets, u64* excer
         });
         // The next transform overwrites what other lanes read here.
         __syncwarp();
-        queue.advance();
+        queue.draw();
 
         Output<STRIDE> output(batch, index, column);
         if constexpr (mode == Mode::DataOnly) {

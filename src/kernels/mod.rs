@@ -101,3 +101,34 @@ impl BuiltIn {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::device::{Emulator, open_gpu};
+    use crate::modules::Modules;
+    use crate::ntt::reference::direct;
+
+    fn check_ntt32(device: &dyn Device) {
+        let (module, input) = (Modules::default().get("ntt32").unwrap(), BuiltIn::Ntt32.default_input(3));
+        let mut output = vec![0u64; input.len()];
+        let run = |launch: &Launch, data: &Buffer| {
+            let stream = device.stream()?;
+            stream.launch(launch)?;
+            stream.download(data, 0, bytemuck::cast_slice_mut(&mut output))
+        };
+        BuiltIn::Ntt32.with_launch(device, &module, &input, run).unwrap();
+        assert!(output == input.chunks(32).flat_map(|x| direct(x, 64)).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn ntt32_gives_the_reference_on_the_emulator() {
+        check_ntt32(&Emulator::new(&crate::emu::PROFILES[0], u64::MAX));
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn ntt32_gives_the_reference_on_a_gpu() {
+        check_ntt32(&*open_gpu(0, u64::MAX).unwrap());
+    }
+}
