@@ -85,6 +85,15 @@ fn diff_names_the_stage_of_an_edit() {
 }
 
 #[test]
+fn diff_points_at_the_line_of_c_that_marks_the_stage() {
+    let folder = edited_normalize("mine.ptx", NO_CORRECTION[0], NO_CORRECTION[1]);
+    let report = json(gptx("diff ntt1024-tuned --replace normalize=mine.ptx").current_dir(&folder), 1);
+    let mut source = include_str!("../csrc/ntt1024_tuned.cu").lines();
+    let line = source.position(|line| line.contains("STAGE_WORD(\"normalize\"")).unwrap() + 1;
+    assert!(report["difference"]["place"].as_str().unwrap().starts_with(&format!("csrc/ntt1024_tuned.cu:{line} ")), "{report}");
+}
+
+#[test]
 fn every_listed_kernel_is_fully_linked() {
     let list = json(&mut gptx("kernels"), 0);
     assert_eq!(list["kernels"].as_array().unwrap().len(), 10);

@@ -131,8 +131,7 @@ impl<'a> Parser<'a> {
             }
         };
         let operands = operands.iter().map(|word| self.mark_operand(comment, word)).collect::<Parsed<_>>()?;
-        let mut place = self.place(comment, comment.end());
-        place.origin = self.lines.caller.clone().unwrap_or(place.origin);
+        let place = self.place(comment, comment.end());
         self.function.body.push(Statement::Mark(Mark { kind, operands, place }));
         Ok(())
     }
