@@ -1,6 +1,6 @@
 //! Links the kernels and builds the driver shim. docs/building.md describes the whole process.
 
-#[path = "src/compat.rs"]
+#[path = "src/compat/mod.rs"]
 #[allow(dead_code, reason = "the linker needs only a part")]
 mod compat;
 #[path = "build/nvcc.rs"]

@@ -1,7 +1,7 @@
 //! An observer that holds a run to its `@range` and `@no-wrap` marks.
 //!
-//! It sees only the values of this run, so it can refute a mark but not prove one. On an instruction that can never
-//! wrap, such as `and` or `mul.wide`, `@no-wrap` always holds.
+//! It sees only the values of this run, so it can refute a mark but not prove one. `@no-wrap` is checked on additions,
+//! subtractions, negations, `mul`, `mad` and `shl`. On any other instruction it is taken to hold.
 
 use super::fault::{FaultKind, Problem};
 use super::program::Action;

@@ -185,6 +185,11 @@ macro_rules! table {
     };
 }
 
+/// A mode of `prmt` is four selectors, of which the low two bits of the last operand pick one.
+fn prmt_mode(selectors: [u32; 4]) -> impl Fn(u32, u32, u32) -> u32 + Copy {
+    move |a, b, c| compat::prmt(a, b, selectors[c as usize % 4])
+}
+
 table! { <T>
     Mov "mov" [Pred B16 U16 S16 B32 U32 S32 B64 U64 S64] |a: T| a;
     Add "add" [U16 S16 U32 S32 U64 S64] compat::add::<T>;
@@ -201,6 +206,21 @@ table! { <T>
     MadWide "mad.wide" [U16 S16 U32 S32] compat::madwide::<T>;
     Div "div" [U16 S16 U32 S32 U64 S64] compat::div::<T>;
     Rem "rem" [U16 S16 U32 S32 U64 S64] compat::rem::<T>;
+    AddSat "add.sat" [S32] compat::add_sat;
+    SubSat "sub.sat" [S32] compat::sub_sat;
+    MadHiSat "mad.hi.sat" [S32] |a, b, c| compat::add_sat(compat::mul_hi(a, b), c);
+    Sad "sad" [U16 S16 U32 S32 U64 S64] compat::sad::<T>;
+    Mul24Lo "mul24.lo" [U32 S32] compat::mul24_lo::<T>;
+    Mul24Hi "mul24.hi" [U32 S32] compat::mul24_hi::<T>;
+    Mad24Lo "mad24.lo" [U32 S32] |a: T, b, c| compat::add(compat::mul24_lo(a, b), c);
+    Mad24Hi "mad24.hi" [U32 S32] |a: T, b, c| compat::add(compat::mul24_hi(a, b), c);
+    Mad24HiSat "mad24.hi.sat" [S32] |a, b, c| compat::add_sat(compat::mul24_hi(a, b), c);
+    Dp4aU "dp4a.u32" [U32 S32] compat::dp4a::<u32, T>;
+    Dp4aS "dp4a.s32" [U32 S32] compat::dp4a::<i32, T>;
+    Dp2aLoU "dp2a.lo.u32" [U32 S32] compat::dp2a_lo::<u32, T>;
+    Dp2aLoS "dp2a.lo.s32" [U32 S32] compat::dp2a_lo::<i32, T>;
+    Dp2aHiU "dp2a.hi.u32" [U32 S32] compat::dp2a_hi::<u32, T>;
+    Dp2aHiS "dp2a.hi.s32" [U32 S32] compat::dp2a_hi::<i32, T>;
 
     AddCc "add.cc" [U32 S32 U64 S64] compat::add_cc::<T>;
     Addc "addc" [U32 S32 U64 S64] compat::addc::<T>;
@@ -219,6 +239,7 @@ table! { <T>
     Or "or" [Pred B16 B32 B64] |a: T, b: T| a | b;
     Xor "xor" [Pred B16 B32 B64] |a: T, b: T| a ^ b;
     Not "not" [Pred B16 B32 B64] |a: T| !a;
+    Cnot "cnot" [B16 B32 B64] |a: T| T::from(a == 0);
     Lop3 "lop3" [B32] compat::lop3;
     Shl "shl" [B16 B32 B64] compat::shl::<T>;
     Shr "shr" [B16 U16 S16 B32 U32 S32 B64 U64 S64] compat::shr::<T>;
@@ -227,11 +248,23 @@ table! { <T>
     ShfRClamp "shf.r.clamp" [B32] compat::shf_r_clamp;
     ShfRWrap "shf.r.wrap" [B32] compat::shf_r_wrap;
     Prmt "prmt" [B32] compat::prmt;
+    PrmtF4e "prmt.f4e" [B32] prmt_mode([0x3210, 0x4321, 0x5432, 0x6543]);
+    PrmtB4e "prmt.b4e" [B32] prmt_mode([0x5670, 0x6701, 0x7012, 0x0123]);
+    PrmtRc8 "prmt.rc8" [B32] prmt_mode([0x0000, 0x1111, 0x2222, 0x3333]);
+    PrmtEcl "prmt.ecl" [B32] prmt_mode([0x3210, 0x3211, 0x3222, 0x3333]);
+    PrmtEcr "prmt.ecr" [B32] prmt_mode([0x0000, 0x1110, 0x2210, 0x3210]);
+    PrmtRc16 "prmt.rc16" [B32] prmt_mode([0x1010, 0x3232, 0x1010, 0x3232]);
     Bfe "bfe" [U32 S32 U64 S64] compat::bfe::<T>;
     Bfi "bfi" [B32 B64] compat::bfi::<T>;
     Popc "popc" [B32 B64] compat::popc::<T>;
     Clz "clz" [B32 B64] compat::clz::<T>;
     Brev "brev" [B32 B64] compat::brev::<T>;
+    Bfind "bfind" [U32 S32 U64 S64] compat::bfind::<T>;
+    BfindShift "bfind.shiftamt" [U32 S32 U64 S64] compat::bfind_shiftamt::<T>;
+    BmskClamp "bmsk.clamp" [B32] compat::bmsk_clamp;
+    BmskWrap "bmsk.wrap" [B32] compat::bmsk_wrap;
+    SzextClamp "szext.clamp" [U32 S32] compat::szext_clamp::<T>;
+    SzextWrap "szext.wrap" [U32 S32] compat::szext_wrap::<T>;
 
     Eq "setp.eq" [B16 U16 S16 B32 U32 S32 B64 U64 S64] |a: T, b: T| a == b;
     Ne "setp.ne" [B16 U16 S16 B32 U32 S32 B64 U64 S64] |a: T, b: T| a != b;
@@ -265,8 +298,11 @@ impl Pure {
 
     /// The form with this whole mnemonic.
     pub fn named(opcode: &str) -> Option<Self> {
-        let (name, ty) = opcode.rsplit_once('.')?;
-        Self::of(TABLE.iter().find(|row| row.1 == name)?.0, Type::named(ty)?)
+        // The type is last, but for `prmt`, whose mode follows it.
+        let mut parts: Vec<_> = opcode.split('.').collect();
+        let ty = Type::named(parts.remove(parts.iter().rposition(|part| Type::named(part).is_some())?))?;
+        let name = parts.join(".");
+        Self::of(TABLE.iter().find(|row| row.1 == name)?.0, ty)
     }
 
     /// Every form.
@@ -310,6 +346,9 @@ impl Pure {
 
 impl std::fmt::Display for Pure {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}.{}", TABLE[self.op as usize].1, self.ty())
+        match TABLE[self.op as usize].1.split_once('.') {
+            Some(("prmt", mode)) => write!(f, "prmt.{}.{mode}", self.ty()),
+            _ => write!(f, "{}.{}", TABLE[self.op as usize].1, self.ty()),
+        }
     }
 }
