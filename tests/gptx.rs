@@ -90,7 +90,10 @@ fn diff_points_at_the_line_of_c_that_marks_the_stage() {
     let report = json(gptx("diff ntt1024-tuned --replace normalize=mine.ptx").current_dir(&folder), 1);
     let mut source = include_str!("../csrc/ntt1024_tuned.cu").lines();
     let line = source.position(|line| line.contains("STAGE_WORD(\"normalize\"")).unwrap() + 1;
-    assert!(report["difference"]["place"].as_str().unwrap().starts_with(&format!("csrc/ntt1024_tuned.cu:{line} ")), "{report}");
+    assert!(
+        report["difference"]["place"].as_str().unwrap().starts_with(&format!("csrc/ntt1024_tuned.cu:{line} ")),
+        "{report}"
+    );
 }
 
 #[test]

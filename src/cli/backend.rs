@@ -31,7 +31,7 @@ impl Backend {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "Back end")]
 pub struct Options {
@@ -50,6 +50,9 @@ pub struct Options {
     /// Choose kernels as a card with this much shared memory for a block would, such as 99K
     #[arg(long, global = true, value_name = "BYTES", value_parser = numbers::bytes)]
     shared_limit: Option<u64>,
+    /// Stop a block on the emulator after this many operations of its warps [default: no limit; 10^9 for `gptx run`]
+    #[arg(long, global = true, value_name = "N")]
+    pub step_limit: Option<u64>,
     /// Link your own version of a primitive; may be repeated
     #[arg(long, global = true, value_name = "PRIMITIVE=FILE.ptx")]
     replace: Vec<String>,
@@ -101,6 +104,7 @@ impl Options {
 
     pub fn emulator(&self) -> Emulator {
         Emulator::new(self.emu_profile, self.shared_limit.unwrap_or(u64::MAX))
+            .with_step_limit(self.step_limit.unwrap_or(u64::MAX))
     }
 
     fn ids(&self) -> Result<Vec<u32>> {

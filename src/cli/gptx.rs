@@ -1,6 +1,6 @@
 //! The `gptx` command.
 
-use super::{backend, diff, kernels, output, selftest};
+use super::{backend, diff, kernels, output, run, selftest};
 use crate::error::Result;
 
 /// Tools for Goldilocks PTX kernels, on a GPU or on the emulator.
@@ -20,6 +20,7 @@ pub struct Arguments {
 enum Command {
     Kernels(kernels::Arguments),
     Selftest(selftest::Arguments),
+    Run(run::Arguments),
     Diff(diff::Arguments),
 }
 
@@ -28,6 +29,7 @@ impl Arguments {
         match &self.command {
             Command::Kernels(arguments) => arguments.run(&self.backend, &self.output),
             Command::Selftest(arguments) => arguments.run(&self.backend, &self.output),
+            Command::Run(arguments) => arguments.run(&self.backend, &self.output),
             Command::Diff(arguments) => arguments.run(&self.backend, &self.output),
         }
     }

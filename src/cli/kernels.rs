@@ -6,6 +6,22 @@ use crate::kernels::BuiltIn;
 use serde_json::json;
 use std::path::Path;
 
+/// What a KERNEL on the command line is.
+pub enum Named<'a> {
+    BuiltIn(BuiltIn),
+    File(&'a Path),
+}
+
+impl<'a> Named<'a> {
+    pub fn parse(text: &'a str) -> Result<Self> {
+        if text == "-" || text.contains(['.', '/']) {
+            Ok(Self::File(Path::new(text)))
+        } else {
+            BuiltIn::named(text).map(Self::BuiltIn)
+        }
+    }
+}
+
 /// List the built-in kernels, or print one's linked PTX
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -18,12 +34,9 @@ impl Arguments {
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
         let (output, modules) = (options.open()?, backend.modules()?);
         if let Some(name) = &self.dump {
-            let module = match BuiltIn::named(name) {
-                Ok(kernel) => modules.get(&kernel.name())?,
-                Err(_) if name == "-" || name.contains(['.', '/']) => {
-                    modules.link(&backend::read_ptx(Path::new(name))?)?
-                }
-                Err(error) => return Err(error),
+            let module = match Named::parse(name)? {
+                Named::BuiltIn(kernel) => modules.get(&kernel.name())?,
+                Named::File(path) => modules.link(&backend::read_ptx(path)?)?,
             };
             return output.write(|to| to.write_all(module.text.as_bytes()));
         }

@@ -13,10 +13,12 @@ mod backend;
 mod diff;
 mod elements;
 mod gptx;
+mod kernel_arguments;
 mod kernels;
 mod numbers;
 mod output;
 mod progress;
+mod run;
 mod selftest;
 mod tester;
 

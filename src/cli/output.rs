@@ -48,20 +48,8 @@ impl Options {
         self.output.as_deref().filter(|path| *path != "-")
     }
 
-    /// Refuses, before any work is done, a file that could not be written.
     pub fn open(&self) -> Result<Output> {
-        let Some(path) = self.path() else { return Ok(Output::Standard) };
-        let refuse =
-            |reason: &dyn std::fmt::Display| Error::Input(format!("cannot write {}: {reason}", path.display()));
-        match path.metadata() {
-            Ok(existing) if existing.is_dir() => Err(refuse(&"it is a folder")),
-            Ok(existing) if !existing.is_file() => Ok(Output::Special(path.to_owned())),
-            _ => {
-                // A link keeps pointing where it did.
-                let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-                draft(&target).map(|_| Output::File(target)).map_err(|error| refuse(&error.kind()))
-            }
-        }
+        self.path().map_or(Ok(Output::Standard), Output::to)
     }
 
     /// Writes a report in the form that was asked for.
@@ -71,6 +59,21 @@ impl Options {
 }
 
 impl Output {
+    /// Refuses, before any work is done, a file that could not be written.
+    pub fn to(path: &Path) -> Result<Self> {
+        let refuse =
+            |reason: &dyn std::fmt::Display| Error::Input(format!("cannot write {}: {reason}", path.display()));
+        match path.metadata() {
+            Ok(existing) if existing.is_dir() => Err(refuse(&"it is a folder")),
+            Ok(existing) if !existing.is_file() => Ok(Self::Special(path.to_owned())),
+            _ => {
+                // A link keeps pointing where it did.
+                let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+                draft(&target).map(|_| Self::File(target)).map_err(|error| refuse(&error.kind()))
+            }
+        }
+    }
+
     pub fn is_terminal(&self) -> bool {
         matches!(self, Self::Standard) && io::stdout().is_terminal()
     }

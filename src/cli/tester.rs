@@ -20,7 +20,7 @@ const MAX_REPEATS: u32 = 1_000_000;
 
 /// Runs, times and checks a batch of 1024-point Goldilocks NTTs.
 ///
-/// Applies X[k] = sum x[j] w^(jk), w = 0x870C4F2B1519AAD6, in natural order and in place, REPEATS times to each of COUNT
+/// Applies `X[k] = sum x[j] w^(jk)`, w = 0x870C4F2B1519AAD6, in natural order and in place, REPEATS times to each of COUNT
 /// blocks of 1024 elements, one launch per repeat. The result goes to standard output as hex, unless that is a
 /// terminal. The report goes to standard error.
 #[derive(clap::Parser)]

@@ -130,6 +130,13 @@ pub fn upload_new(device: &dyn Device, bytes: &[u8]) -> Result<Buffer> {
     Ok(buffer)
 }
 
+/// Runs `launch`, and returns the words that `result` then holds.
+pub fn run_and_read(device: &dyn Device, launch: &Launch, result: &Buffer) -> Result<Vec<u64>> {
+    let (stream, mut words) = (device.stream()?, vec![0; result.bytes as usize / 8]);
+    stream.launch(launch)?;
+    stream.download(result, 0, bytemuck::cast_slice_mut(&mut words)).map(|()| words)
+}
+
 /// Refuses a job that needs more memory than `device` has free.
 pub fn require_memory(device: &dyn Device, bytes: u64) -> Result<()> {
     let free = device.free_memory()?;

@@ -1,6 +1,6 @@
 //! The registry: each built-in kernel's name, default launch, inputs and blueprint.
 
-use crate::device::{Argument, Buffer, Device, Geometry, Launch, upload_new};
+use crate::device::{Argument, Buffer, Device, Geometry, Launch, run_and_read, upload_new};
 use crate::error::{Error, Result};
 use crate::field::EDGES;
 use crate::ntt::blueprint::{Blueprint, PER_THREAD};
@@ -100,6 +100,11 @@ impl BuiltIn {
             }
         }
     }
+
+    /// Runs it once on `input`, and returns what its buffer then holds.
+    pub fn run(self, device: &dyn Device, module: &Source, input: &[u64]) -> Result<Vec<u64>> {
+        self.with_launch(device, module, input, |launch, data| run_and_read(device, launch, data))
+    }
 }
 
 #[cfg(test)]
@@ -111,13 +116,7 @@ mod tests {
 
     fn check_ntt32(device: &dyn Device) {
         let (module, input) = (Modules::default().get("ntt32").unwrap(), BuiltIn::Ntt32.default_input(3));
-        let mut output = vec![0u64; input.len()];
-        let run = |launch: &Launch, data: &Buffer| {
-            let stream = device.stream()?;
-            stream.launch(launch)?;
-            stream.download(data, 0, bytemuck::cast_slice_mut(&mut output))
-        };
-        BuiltIn::Ntt32.with_launch(device, &module, &input, run).unwrap();
+        let output = BuiltIn::Ntt32.run(device, &module, &input).unwrap();
         assert!(output == input.chunks(32).flat_map(|x| direct(x, 64)).collect::<Vec<_>>());
     }
 

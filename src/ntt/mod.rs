@@ -1,4 +1,4 @@
-//! Number-theoretic transforms, described three times: the [`reference`], a [`blueprint`] of each kernel, and the
+//! Number-theoretic transforms, described three times: the [`mod@reference`], a [`blueprint`] of each kernel, and the
 //! [`Plan`] that launches its PTX. Tests hold the three equal.
 
 pub mod blueprint;

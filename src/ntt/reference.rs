@@ -1,4 +1,4 @@
-//! The transform X[k] = sum of x[j] * w^(jk) in plain field arithmetic: natural order, any u64 in, canonical out.
+//! The transform `X[k] = sum of x[j] * w^(jk)` in plain field arithmetic: natural order, any u64 in, canonical out.
 
 use crate::field::{add, mul, pow, powers, reduce, sub};
 

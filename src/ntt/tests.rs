@@ -4,7 +4,7 @@
 use super::blueprint::{Blueprint, transposed};
 use super::reference::{Ntt, direct, repeated};
 use super::*;
-use crate::device::{Argument, Device, Emulator, upload_new};
+use crate::device::{Argument, Device, Emulator, run_and_read, upload_new};
 use crate::emu::{PROFILES, Profile, Stop, Words};
 use crate::field::{EDGES, P, pow, powers, tester_root};
 use crate::modules::Modules;
@@ -97,11 +97,9 @@ fn full_plan(device: &dyn Device, design: &'static Design) -> Plan {
     Plan::new(device, &Modules::default(), design, Mode::Full).unwrap()
 }
 
-fn one_pass(device: &dyn Device, plan: &Plan, mut data: Vec<u64>) -> Vec<u64> {
-    let (buffer, stream) = (upload_new(device, bytemuck::cast_slice(&data)).unwrap(), device.stream().unwrap());
-    stream.launch(&plan.launch(&buffer, (data.len() / POINTS) as u32, None)).unwrap();
-    stream.download(&buffer, 0, bytemuck::cast_slice_mut(&mut data)).unwrap();
-    data
+fn one_pass(device: &dyn Device, plan: &Plan, data: Vec<u64>) -> Vec<u64> {
+    let buffer = upload_new(device, bytemuck::cast_slice(&data)).unwrap();
+    run_and_read(device, &plan.launch(&buffer, (data.len() / POINTS) as u32, None), &buffer).unwrap()
 }
 
 /// What every kernel must get right on every device.

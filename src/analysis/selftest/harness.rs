@@ -1,6 +1,6 @@
 //! A kernel that runs a piece of PTX on a table of operands, one row for each thread.
 
-use crate::device::{Argument, Buffer, Device, Geometry, Kernel, Launch, upload_new};
+use crate::device::{Argument, Buffer, Device, Geometry, Kernel, Launch, run_and_read, upload_new};
 use crate::error::Result;
 use crate::modules::Modules;
 use crate::ptx::Source;
@@ -73,10 +73,6 @@ impl Harness {
 
     /// The table of results.
     pub fn run(&self, device: &dyn Device, table: &[u64]) -> Result<Vec<u64>> {
-        self.with_launch(device, table, |launch, results| {
-            let (stream, mut table) = (device.stream()?, vec![0; results.bytes() as usize / 8]);
-            stream.launch(launch)?;
-            stream.download(results, 0, bytemuck::cast_slice_mut(&mut table)).map(|()| table)
-        })
+        self.with_launch(device, table, |launch, results| run_and_read(device, launch, results))
     }
 }
