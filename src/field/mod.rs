@@ -6,6 +6,8 @@ mod limbs;
 #[cfg(test)]
 mod tests;
 
+use std::hint::select_unpredictable;
+
 pub use limbs::{Gauss, Limbs, Twiddle};
 
 pub const P: u64 = 0xFFFF_FFFF_0000_0001;
@@ -35,7 +37,7 @@ pub const EDGES: [u64; 16] = [
 
 #[inline]
 pub fn reduce(x: u64) -> u64 {
-    x.min(x.wrapping_sub(P))
+    select_unpredictable(x >= P, x.wrapping_sub(P), x)
 }
 
 /// The residue of any integer.
@@ -46,12 +48,13 @@ pub fn residue(x: i128) -> u64 {
 #[inline]
 pub fn sub(a: u64, b: u64) -> u64 {
     let (difference, borrowed) = reduce(a).overflowing_sub(reduce(b));
-    difference.wrapping_add(P * u64::from(borrowed))
+    select_unpredictable(borrowed, difference.wrapping_add(P), difference)
 }
 
 #[inline]
 pub fn add(a: u64, b: u64) -> u64 {
-    sub(a, P - reduce(b))
+    let (a, gap) = (reduce(a), P - reduce(b));
+    select_unpredictable(a >= gap, a.wrapping_sub(gap), a.wrapping_sub(gap).wrapping_add(P))
 }
 
 /// A u64 congruent to a * b, which may be p or more.
@@ -61,10 +64,10 @@ pub fn mul_loose(a: u64, b: u64) -> u64 {
     let (low, w2, w3) = (product as u64, (product >> 64) as u32, (product >> 96) as u64);
     // 2^96 = -1. After a borrow the difference is at least 2^64 - 2^32, so the correction cannot borrow.
     let (difference, borrowed) = low.overflowing_sub(w3);
-    let difference = difference - EPSILON * u64::from(borrowed);
+    let difference = difference - select_unpredictable(borrowed, EPSILON, 0);
     // 2^64 = EPSILON. After a carry the sum is below EPSILON^2, so the correction cannot carry.
     let (sum, carried) = difference.overflowing_add(u64::from(w2) * EPSILON);
-    sum + EPSILON * u64::from(carried)
+    sum + select_unpredictable(carried, EPSILON, 0)
 }
 
 #[inline]
