@@ -30,6 +30,8 @@ public:
     // The block must synchronise before the first `wait`.
     INLINE explicit Prefetch(u64* barrier_word) : barrier(shared_address(barrier_word)) {
         if (lane_id() == 0) asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(barrier) : "memory");
+        // ptxas makes that an instruction of the whole warp, so `start` must not run ahead of the other lanes.
+        __syncwarp();
     }
 
     INLINE void start(void* buffer, const u64* transform) {
