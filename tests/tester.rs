@@ -137,6 +137,7 @@ fn bad_usage_is_refused_with_its_cause() {
         ("1 1 --seed 1 --input x", 2, "cannot be used with"),
         ("1 1 --input missing.hex", 2, "cannot read missing.hex"),
         ("1 1 -o no/such/folder/x", 2, "cannot write no/such/folder/x"),
+        ("1 1 -o missing/", 2, "it names a folder"),
         ("1 1 --mode data-only --dump", 2, "has no result to write"),
         ("1 1 --backend cpu --analyze", 2, "the cpu back end runs none"),
         ("1 1 --replace normalise=x.ptx", 2, "the choices are add, "),

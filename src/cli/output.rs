@@ -65,6 +65,7 @@ impl Output {
             |reason: &dyn std::fmt::Display| Error::Input(format!("cannot write {}: {reason}", path.display()));
         match path.metadata() {
             Ok(existing) if existing.is_dir() => Err(refuse(&"it is a folder")),
+            Err(_) if path.to_string_lossy().ends_with(std::path::is_separator) => Err(refuse(&"it names a folder")),
             Ok(existing) if !existing.is_file() => Ok(Self::Special(path.to_owned())),
             _ => {
                 // A link keeps pointing where it did.
