@@ -63,7 +63,12 @@ impl Unit {
             return Err(format!("nvcc failed on {}:\n{}", self.name, String::from_utf8_lossy(&run.stderr)).into());
         }
         let root = format!("{}/", env::current_dir()?.display());
-        Ok(fs::read_to_string(path)?.lines().map(|line| without_machine_paths(line, &root) + "\n").collect())
+        let text = fs::read_to_string(path)?;
+        let lines: Vec<_> = text.lines().map(|line| without_machine_paths(line, &root)).collect();
+        Ok(lines
+            .chunk_by(|line, next| line.starts_with(".b8 ") && next.starts_with(".b8 "))
+            .map(without_path_hash)
+            .collect())
     }
 }
 
@@ -76,6 +81,14 @@ fn without_machine_paths(line: &str, root: &str) -> String {
         }
         _ => line.to_owned(),
     }
+}
+
+/// Joins the lines of one debugging string. The name of a static function holds a hash of its file's absolute path,
+/// so such a name is left empty.
+fn without_path_hash(lines: &[String]) -> String {
+    let numbers = lines.iter().filter_map(|line| line.strip_prefix(".b8 ")).flat_map(|list| list.split(','));
+    let name: String = numbers.filter_map(|number| number.parse::<u8>().ok()).map(char::from).collect();
+    if name.contains("_INTERNAL_") { ".b8 0\n".to_owned() } else { lines.join("\n") + "\n" }
 }
 
 /// nvcc, and whether it is the pinned release. `$NVCC` names one that is not on the path.
