@@ -75,7 +75,8 @@ fn embed_kernels(out: &Path) -> Result<()> {
         write_compressed(&unlinked, &source.text)?;
         write_compressed(&linked, &library.link(&source)?.text)?;
         code += &format!(
-            "Embedded {{ name: \"{name}\", file: {:?}, unlinked: include_bytes!({unlinked:?}), linked: include_bytes!({linked:?}) }},\n",
+            "Embedded {{ name: \"{name}\", file: {:?}, unlinked: \
+             include_bytes!({unlinked:?}), linked: include_bytes!({linked:?}) }},\n",
             source.name
         );
     }

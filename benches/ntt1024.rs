@@ -1,7 +1,7 @@
 //! The headline figures: `cargo bench`.
 //!
-//! Each iteration is a run of `tester`, which checks its result and reports the time of its passes alone: CUDA events on
-//! a GPU, and the host's clock otherwise. The GPU's benchmarks are left out where there is none.
+//! Each iteration is a run of `tester`, which checks its result and reports the time of its passes alone: CUDA events
+//! on a GPU, and the host's clock otherwise. The GPU's benchmarks are left out where there is none.
 
 use criterion::{Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
 use std::process::Command;

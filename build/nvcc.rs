@@ -100,7 +100,8 @@ fn find_nvcc() -> Option<(PathBuf, bool)> {
 
 /// The unlinked PTX of every CUDA C kernel.
 ///
-/// `GPTX_PREBUILT=refresh` rewrites the committed files, and `GPTX_PREBUILT=check` fails unless they are what nvcc gives.
+/// `GPTX_PREBUILT=refresh` rewrites the committed files, and `GPTX_PREBUILT=check` fails unless they are what nvcc
+/// gives.
 pub fn modules(out: &Path) -> Result<Vec<Source>> {
     println!("cargo::rerun-if-env-changed=GPTX_PREBUILT");
     let order = env::var("GPTX_PREBUILT").ok().filter(|order| !order.is_empty());

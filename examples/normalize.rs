@@ -1,6 +1,7 @@
 //! Tries `ptx/normalize.ptx` in plain Rust, instruction for instruction, against `num-bigint`.
 //!
-//! This is how a new routine starts: get it right here, with a debugger and a compiler at hand, and then copy it into PTX.
+//! This is how a new routine starts: get it right here, with a debugger and a compiler at hand, and then copy it into
+//! PTX.
 //!
 //! `cargo run --example normalize`
 

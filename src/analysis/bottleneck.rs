@@ -62,7 +62,8 @@ impl Measurement {
         let limit =
             if self.limit() == Mode::ComputeOnly { "arithmetic".to_owned() } else { format!("{place} bandwidth") };
         format!(
-            "With the data in {place}, {limit} is the limit that binds: compute-only takes {}% of the full time, data-only {}%, and a copy {}%.",
+            "With the data in {place}, {limit} is the limit that binds: \
+             compute-only takes {}% of the full time, data-only {}%, and a copy {}%.",
             percent(compute),
             percent(data),
             percent(self.copy)

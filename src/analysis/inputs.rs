@@ -4,7 +4,8 @@ use crate::field::{P, reduce};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-/// The sequence of glibc's `rand()` after `srand(1)`, on any system: `r[i] = r[i - 31] + r[i - 3]`, less its lowest bit.
+/// The sequence of glibc's `rand()` after `srand(1)`, on any system: `r[i] = r[i - 31] + r[i - 3]`, less its lowest
+/// bit.
 fn glibc_rand() -> impl FnMut() -> u32 {
     const LAG: usize = 31;
     // The state starts as the powers of 16807 modulo 2^31 - 1. Three of those are repeated, and 310 sums are dropped.

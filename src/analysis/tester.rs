@@ -73,7 +73,8 @@ impl Sample {
             if let Some(at) = (0..actual.len()).find(|&at| actual[at] != expected[at]) {
                 let passes = if passes == 1 { "1 pass".to_owned() } else { format!("{passes} passes") };
                 return Err(Error::Check(format!(
-                    "WRONG RESULT from {who} after {passes}: transform {}, word {at} is {:016X}, and the reference gives {:016X}",
+                    "WRONG RESULT from {who} after {passes}: transform {}, \
+                     word {at} is {:016X}, and the reference gives {:016X}",
                     self.first + index,
                     actual[at],
                     expected[at]

@@ -69,7 +69,12 @@ fn counted(device: &str, counts: &[Counts]) -> (String, Value) {
     let mut rows = Vec::new();
     for Counts { kernel, operations, loaded_bytes, stored_bytes } in counts {
         text += &format!("{kernel:<36}{operations:>16.1}{loaded_bytes:>14.2}{stored_bytes:>14.2}\n");
-        rows.push(json!({"kernel": kernel, "operations": operations, "loaded_bytes": loaded_bytes, "stored_bytes": stored_bytes}));
+        rows.push(json!({
+            "kernel": kernel,
+            "operations": operations,
+            "loaded_bytes": loaded_bytes,
+            "stored_bytes": stored_bytes,
+        }));
     }
     text += "\nNothing was timed: it takes a GPU to say which limit binds.\n";
     (text, json!({"clock": null, "device": device, "rows": rows}))

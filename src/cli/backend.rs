@@ -39,13 +39,15 @@ pub struct Options {
     #[arg(long, global = true, value_enum, ignore_case = true, default_value = "auto")]
     pub backend: Backend,
     /// Use the first N devices
-    #[arg(long, global = true, value_name = "N", value_parser = numbers::count(MAX_DEVICES), conflicts_with = "device_ids")]
+    #[arg(long, global = true, value_name = "N", value_parser = numbers::count(MAX_DEVICES))]
+    #[arg(conflicts_with = "device_ids")]
     devices: Option<u32>,
     /// Use these devices, such as 0,2
     #[arg(long, global = true, value_name = "IDS", value_delimiter = ',')]
     device_ids: Vec<u32>,
     /// The card that the emulator stands in for, and whose limits it enforces
-    #[arg(long, global = true, value_name = "CARD", ignore_case = true, default_value = "h100", value_parser = profile_parser())]
+    #[arg(long, global = true, value_name = "CARD", ignore_case = true, default_value = "h100")]
+    #[arg(value_parser = profile_parser())]
     emu_profile: &'static Profile,
     /// Choose kernels as a card with this much shared memory for a block would, such as 99K
     #[arg(long, global = true, value_name = "BYTES", value_parser = numbers::bytes)]

@@ -56,7 +56,12 @@ impl Arguments {
         text.extend(difference.iter().map(|difference| format!("{difference}\n")));
         text.extend(broken_mark.iter().map(|mark| format!("a mark does not hold: {mark}\n")));
         let names: Vec<_> = agreed.iter().map(|(stage, _)| stage).collect();
-        let json = json!({"kernel": kernel.name(), "agreed": names, "difference": difference.as_ref().map(describe), "broken_mark": broken_mark});
+        let json = json!({
+            "kernel": kernel.name(),
+            "agreed": names,
+            "difference": difference.as_ref().map(describe),
+            "broken_mark": broken_mark,
+        });
         options.report(&output, &text, &json)?;
         match (difference, broken_mark) {
             (Some(Difference { stage, .. }), _) => {

@@ -30,7 +30,8 @@ pub struct Arguments {
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = sides)]
     block: Option<[u32; 3]>,
     /// Dynamic shared memory for each block
-    #[arg(long, value_name = "BYTES", value_parser = |text: &str| if text == "0" { Ok(0) } else { numbers::bytes(text) })]
+    #[arg(long, value_name = "BYTES")]
+    #[arg(value_parser = |text: &str| if text == "0" { Ok(0) } else { numbers::bytes(text) })]
     shared: Option<u64>,
     /// One for each parameter, in order: in:FILE, const:FILE, out:FILE:BYTES, inout:FILE:OUTFILE, u32:N or u64:N
     #[arg(long = "arg", value_name = "KIND:VALUE", value_parser = Given::parse)]
@@ -110,7 +111,12 @@ impl Arguments {
             Named::BuiltIn(kernel) => self.built_in(kernel, &**device, &modules)?,
             Named::File(path) => self.file(path, &**device, &modules)?,
         };
-        let json = json!({"backend": chosen.backend.name(), "device": device.name(), "kernel": self.kernel, "outcome": outcome});
+        let json = json!({
+            "backend": chosen.backend.name(),
+            "device": device.name(),
+            "kernel": self.kernel,
+            "outcome": outcome,
+        });
         options.report(&output, &format!("On {}: {outcome}\n", device.name()), &json)
     }
 }

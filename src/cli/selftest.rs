@@ -21,10 +21,12 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
     /// The number of cases for each primitive
-    #[arg(long, value_name = "N", default_value_t = 100_000, allow_negative_numbers = true, value_parser = numbers::count(1_000_000_000))]
+    #[arg(long, value_name = "N", default_value_t = 100_000, allow_negative_numbers = true)]
+    #[arg(value_parser = numbers::count(1_000_000_000))]
     count: u32,
     /// Try just these operands, as a counterexample gives them
-    #[arg(long, value_name = "A,B,...", value_delimiter = ',', allow_hyphen_values = true, value_parser = numbers::integer)]
+    #[arg(long, value_name = "A,B,...", value_delimiter = ',', allow_hyphen_values = true)]
+    #[arg(value_parser = numbers::integer)]
     #[arg(requires = "primitive", conflicts_with_all = ["seed", "count"])]
     operands: Option<Vec<i128>>,
     /// Write a GPU's digests of the instructions, which the emulator is held to where there is no GPU
@@ -60,7 +62,13 @@ impl Report {
             );
             self.failed.push(INSTRUCTIONS);
         }
-        self.rows.push(json!({"device": device.name(), "test": INSTRUCTIONS, "judge": judge, "forms": forms, "differences": differences}));
+        self.rows.push(json!({
+            "device": device.name(),
+            "test": INSTRUCTIONS,
+            "judge": judge,
+            "forms": forms,
+            "differences": differences,
+        }));
         Ok(())
     }
 }

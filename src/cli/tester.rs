@@ -20,8 +20,8 @@ const MAX_REPEATS: u32 = 1_000_000;
 
 /// Runs, times and checks a batch of 1024-point Goldilocks NTTs.
 ///
-/// Applies `X[k] = sum x[j] w^(jk)`, w = 0x870C4F2B1519AAD6, in natural order and in place, REPEATS times to each of COUNT
-/// blocks of 1024 elements, one launch per repeat. The result goes to standard output as hex, unless that is a
+/// Applies `X[k] = sum x[j] w^(jk)`, w = 0x870C4F2B1519AAD6, in natural order and in place, REPEATS times to each of
+/// COUNT blocks of 1024 elements, one launch per repeat. The result goes to standard output as hex, unless that is a
 /// terminal. The report goes to standard error.
 #[derive(clap::Parser)]
 #[command(name = "tester", version, allow_negative_numbers = true)]
@@ -183,7 +183,14 @@ impl Arguments {
             "checked:  {checked} of {} transforms against the reference, after the first pass and after the last",
             self.count
         );
-        let device = |share: &Share| json!({"name": share.device, "kernel": share.kernel, "transforms": share.transforms, "seconds": share.seconds});
+        let device = |share: &Share| {
+            json!({
+                "name": share.device,
+                "kernel": share.kernel,
+                "transforms": share.transforms,
+                "seconds": share.seconds,
+            })
+        };
         json!({
             "backend": backend.name(),
             "clock": clock,

@@ -1,6 +1,5 @@
 //! Folding: within each basic block, constants, copies and negations are passed on to their users.
 //! Then the computations that nothing reads are dropped, and the halves of wide multiply-adds are joined.
-//! ptxas does the same, so counts are close to a GPU's.
 
 use super::flow::{basic_blocks, liveness};
 use super::program::{Action, Code, Operation, Preset, Slot};

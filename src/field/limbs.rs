@@ -114,7 +114,8 @@ impl Gauss {
 /// `x` as re + i * im with 32-bit parts.
 ///
 /// The forms of zero are the multiples of g = (2^32 - 1) - 2^16 i, whose norm is p. They make a square lattice that is
-/// turned by 2^-16, so the square of 32-bit parts just fails to cover a cell: about one residue in 2^32 has no such form.
+/// turned by 2^-16, so the square of 32-bit parts just fails to cover a cell: about one residue in 2^32 has no such
+/// form.
 fn short_form(x: u64) -> Option<[i32; 2]> {
     let (x, p, (g_re, g_im)) = (i128::from(x), i128::from(P), ((1 << 32) - 1, -(1 << 16)));
     let nearest = |numerator: i128| (numerator + p / 2).div_euclid(p);

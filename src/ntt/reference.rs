@@ -11,7 +11,8 @@ pub fn direct(x: &[u64], root: u64) -> Vec<u64> {
     (0..x.len()).map(output).collect()
 }
 
-/// The transform applied `times` times, at the cost of one at most: twice is n times the input, with its indices negated.
+/// The transform applied `times` times, at the cost of one at most: twice is n times the input, with its indices
+/// negated.
 pub fn repeated(x: &[u64], root: u64, times: u32) -> Vec<u64> {
     let (n, pairs) = (x.len(), times / 2);
     let base = if times % 2 == 1 { direct(x, root) } else { x.to_vec() };

@@ -124,7 +124,8 @@ fn check_kernels(device: &dyn Device) {
             direct(&wanted, pow(root(), P - 2)).into_iter().map(|value| crate::field::mul(value, scale)).collect();
         assert_eq!(one_pass(device, &plan, input), wanted, "{}", design.name);
 
-        // Around each change in how transforms are shared out. One plan serves all, so its counter must come back to zero.
+        // Around each change in how transforms are shared out. One plan serves all, so its counter must come back to
+        // zero.
         let warps = (device.limits().multiprocessors * design.warps) as usize;
         for count in (1..=9).chain([warps, warps + 1, 4 * warps, 4 * warps + 1, 6 * warps + 5, 4 * warps + 2]) {
             let input = random(count * POINTS);

@@ -130,22 +130,40 @@ fn memory() -> impl Iterator<Item = Form> {
     [".global", ".shared", ".local", ""].into_iter().flat_map(|space| {
         let scalars = INTEGERS.map(|name| {
             let last = 16 - ty(name).bytes();
-            let body = format!("st{space}.{name} [cell + {}], in2; ld{space}.{name} out0, [cell + {last}]; ld{space}.v2.u64 {{out1, out2}}, [cell];", ty(name).bytes() % 8);
+            let body = format!(
+                "st{space}.{name} [cell + {}], in2; ld{space}.{name} out0, [cell + {last}]; \
+                 ld{space}.v2.u64 {{out1, out2}}, [cell];",
+                ty(name).bytes() % 8
+            );
             form(format!("ld{space}.{name} and st"), "b64 b64 b64 b64", "b64 b64 b64", own_cell(space) + &body)
         });
-        let vectors = [("v2.s8", 2), ("v4.u8", 4), ("v2.u16", 2), ("v4.s16", 4), ("v2.s32", 2), ("v4.u32", 4)].map(|(shape, count)| {
-            let list = |stem: &str, first: usize| (first..first + count).map(|index| format!("{stem}{index}")).collect::<Vec<_>>().join(", ");
-            let body = format!("ld{space}.{shape} {{{}}}, [cell]; st{space}.{shape} [cell], {{{}}}; ld{space}.v2.u64 {{out0, out1}}, [cell];", list("out", 2), list("in", 2));
-            let parts = "b32 ".repeat(count);
-            form(format!("ld{space}.{shape} and st"), &format!("b64 b64 {parts}"), &format!("b64 b64 {parts}"), own_cell(space) + &body)
-        });
+        let vectors = [("v2.s8", 2), ("v4.u8", 4), ("v2.u16", 2), ("v4.s16", 4), ("v2.s32", 2), ("v4.u32", 4)].map(
+            |(shape, count)| {
+                let list = |stem: &str, first: usize| {
+                    (first..first + count).map(|index| format!("{stem}{index}")).collect::<Vec<_>>().join(", ")
+                };
+                let body = format!(
+                    "ld{space}.{shape} {{{}}}, [cell]; st{space}.{shape} [cell], {{{}}}; \
+                     ld{space}.v2.u64 {{out0, out1}}, [cell];",
+                    list("out", 2),
+                    list("in", 2)
+                );
+                let parts = "b32 ".repeat(count);
+                form(
+                    format!("ld{space}.{shape} and st"),
+                    &format!("b64 b64 {parts}"),
+                    &format!("b64 b64 {parts}"),
+                    own_cell(space) + &body,
+                )
+            },
+        );
         scalars.into_iter().chain(vectors)
     })
 }
 
 fn atomics() -> impl Iterator<Item = Form> {
-    const OPERATIONS: &str = "add.u32 add.s32 add.u64 min.u32 min.s32 min.u64 min.s64 max.u32 max.s32 max.u64 max.s64 inc.u32 dec.u32 \
-                              and.b32 and.b64 or.b32 or.b64 xor.b32 xor.b64 exch.b32 exch.b64 cas.b32 cas.b64";
+    const OPERATIONS: &str = "add.u32 add.s32 add.u64 min.u32 min.s32 min.u64 min.s64 max.u32 max.s32 max.u64 max.s64 \
+        inc.u32 dec.u32 and.b32 and.b64 or.b32 or.b64 xor.b32 xor.b64 exch.b32 exch.b64 cas.b32 cas.b64";
     [".global", ".shared"].into_iter().flat_map(|space| {
         OPERATIONS.split_whitespace().map(move |operation| {
             let bits = &operation[operation.len() - 2..];
@@ -154,16 +172,30 @@ fn atomics() -> impl Iterator<Item = Form> {
                 "exc" => ("", String::new()),
                 _ => ("", format!("red{space}.{operation} [cell + 8], in3;")),
             };
-            let body = format!(".reg .b{bits} operand; cvt.u{bits}.u64 operand, in1; atom{space}.{operation} out0, [cell], operand{swap}; {second} ld{space}.v2.u64 {{out1, out2}}, [cell];");
-            form(format!("atom{space}.{operation}"), &format!("b64 b64 b{bits} b{bits}"), &format!("b{bits} b64 b64"), own_cell(space) + &body)
+            let body = format!(
+                ".reg .b{bits} operand; cvt.u{bits}.u64 operand, in1; \
+                 atom{space}.{operation} out0, [cell], operand{swap}; {second} ld{space}.v2.u64 {{out1, out2}}, [cell];"
+            );
+            form(
+                format!("atom{space}.{operation}"),
+                &format!("b64 b64 b{bits} b{bits}"),
+                &format!("b{bits} b64 b64"),
+                own_cell(space) + &body,
+            )
         })
     })
 }
 
 fn copies() -> [Form; 3] {
     [("ca", 4), ("ca", 8), ("cg", 16)].map(|(cache, bytes)| {
-        let copy = format!(".reg .u32 taken; rem.u32 taken, in3, {}; st.shared.v2.u64 [cell], {{in2, in2}}; cp.async.{cache}.shared.global [cell], [from], {bytes}, taken;", bytes + 1);
-        let body = own_cell(".shared") + &copy + "cp.async.commit_group; cp.async.wait_group 0; ld.shared.v2.u64 {out0, out1}, [cell];";
+        let copy = format!(
+            ".reg .u32 taken; rem.u32 taken, in3, {}; st.shared.v2.u64 [cell], {{in2, in2}}; \
+             cp.async.{cache}.shared.global [cell], [from], {bytes}, taken;",
+            bytes + 1
+        );
+        let body = own_cell(".shared")
+            + &copy
+            + "cp.async.commit_group; cp.async.wait_group 0; ld.shared.v2.u64 {out0, out1}, [cell];";
         form(format!("cp.async.{cache} of {bytes}"), "b64 b64 b64 b32", "b64 b64", body)
     })
 }
@@ -188,7 +220,10 @@ fn collectives() -> impl Iterator<Item = Form> {
         )
     });
     let barriers = [("popc", "u32"), ("and", "pred"), ("or", "pred")].map(|(mode, result)| {
-        let body = format!(".reg .pred aye; setp.lt.or.u32 aye, row, 512, in0; setp.gt.and.u32 aye, row, 255, aye; bar.red.{mode}.{result} out0, 1, aye;");
+        let body = format!(
+            ".reg .pred aye; setp.lt.or.u32 aye, row, 512, in0; \
+             setp.gt.and.u32 aye, row, 255, aye; bar.red.{mode}.{result} out0, 1, aye;"
+        );
         form(format!("bar.red.{mode}.{result}"), "pred", result, body)
     });
     let specials = [

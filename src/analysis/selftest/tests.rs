@@ -81,7 +81,8 @@ fn a_normalize_without_its_last_correction_is_caught() {
 fn faults_that_random_operands_would_miss_are_caught() {
     let leave_unreduced = |below: u64| {
         format!(
-            "mov.b64 r, {{low, high}}; .reg .pred small; setp.lt.u64 small, r, {below}; @small add.u64 r, r, 0xFFFFFFFF00000001;"
+            "mov.b64 r, {{low, high}}; .reg .pred small; \
+             setp.lt.u64 small, r, {below}; @small add.u64 r, r, 0xFFFFFFFF00000001;"
         )
     };
     // Sums in [p, 2^64) left as they are, and zero written as p.

@@ -100,7 +100,8 @@ pub fn check_version(card: &str) -> Result<()> {
     let ((major, minor), (needed_major, needed_minor)) = ((version.major(), version.minor()), NEEDED_VERSION);
     if (major, minor) < NEEDED_VERSION {
         return Err(Error::Resource(format!(
-            "the driver of {card} is too old: it supports CUDA {major}.{minor}, and the kernels need {needed_major}.{needed_minor} (driver {NEEDED_DRIVER} or later)"
+            "the driver of {card} is too old: it supports CUDA {major}.{minor}, \
+             and the kernels need {needed_major}.{needed_minor} (driver {NEEDED_DRIVER} or later)"
         )));
     }
     Ok(())

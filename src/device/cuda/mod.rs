@@ -80,7 +80,8 @@ impl Gpu {
         let sm = 10 * major + minor;
         if sm < NEEDED_SM {
             return Err(Error::Resource(format!(
-                "{name} is too old: it has compute capability {major}.{minor}, and the kernels need 8.0 (A100, RTX 30) or later"
+                "{name} is too old: it has compute capability {major}.{minor}, \
+                 and the kernels need 8.0 (A100, RTX 30) or later"
             )));
         }
         driver::check_version(&name)?;
@@ -115,7 +116,8 @@ impl Gpu {
         let (mut handle, mut log) = (std::ptr::null_mut(), vec![0u8; 1 << 14]);
         let mut options = [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
         let mut values = [log.as_mut_ptr().cast(), std::ptr::without_provenance_mut(log.len() - 1)];
-        // SAFETY: the text ends with a NUL, the two arrays have two entries, and the log is longer than it is said to be.
+        // SAFETY: the text ends with a NUL, the two arrays have two entries, and the log is longer than it is said to
+        // be.
         let status = unsafe {
             sys::cuModuleLoadDataEx(&mut handle, text.as_ptr().cast(), 2, options.as_mut_ptr(), values.as_mut_ptr())
         };

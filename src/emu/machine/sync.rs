@@ -118,7 +118,8 @@ impl<D: Domain> Block<'_, D> {
             }
             if number >= BARRIERS || threads % LANES as u32 != 0 {
                 let message = format!(
-                    "barrier {number} for {threads} threads: the number is below {BARRIERS}, and the count a multiple of 32"
+                    "barrier {number} for {threads} threads: \
+                     the number is below {BARRIERS}, and the count a multiple of 32"
                 );
                 return FaultKind::Illegal.at(first, message);
             }

@@ -60,7 +60,8 @@ fn a_lock_inside_a_warp_makes_progress() {
 
 #[test]
 fn atomics_and_byte_stores_hold_across_blocks_on_all_cores() {
-    let body = "red.global.add.u32 [base], 1; mov.u32 a, %ctaid.x; cvt.u64.u32 x, a; add.u64 x, x, base; st.global.u8 [x + 8], 255; exit;";
+    let body = "red.global.add.u32 [base], 1; mov.u32 a, %ctaid.x; \
+         cvt.u64.u32 x, a; add.u64 x, x, base; st.global.u8 [x + 8], 255; exit;";
     let words = run_with("", body, Geometry::linear(4000, 33, 0)).unwrap();
     assert_eq!(words[0], 1000 + 4000 * 33);
     assert!(words[2..1002].iter().all(|&word| word == u32::MAX));
