@@ -97,6 +97,11 @@ fn diff_points_at_the_line_of_c_that_marks_the_stage() {
 }
 
 #[test]
+fn diff_keeps_the_users_step_limit() {
+    refuses(&mut gptx("diff ntt32 --step-limit 10"), 3, "still running after 10 steps");
+}
+
+#[test]
 fn every_listed_kernel_is_fully_linked() {
     let list = json(&mut gptx("kernels"), 0);
     assert_eq!(list["kernels"].as_array().unwrap().len(), 10);

@@ -52,7 +52,7 @@ pub struct Options {
     /// Choose kernels as a card with this much shared memory for a block would, such as 99K
     #[arg(long, global = true, value_name = "BYTES", value_parser = numbers::bytes)]
     shared_limit: Option<u64>,
-    /// Stop a block on the emulator after this many operations of its warps [default: no limit; 10^9 for `gptx run`]
+    /// Stop a block on the emulator after this many operations of its warps [default: none for `tester`; 10^9 for `gptx run`]
     #[arg(long, global = true, value_name = "N")]
     pub step_limit: Option<u64>,
     /// Link your own version of a primitive; may be repeated

@@ -62,9 +62,9 @@ impl Emulator {
         Self { options, ..self }
     }
 
-    /// Stops a block that executes more operations than this.
+    /// Stops a block that executes more operations than this. A lower limit that is already set stays.
     pub fn with_step_limit(self, step_limit: u64) -> Self {
-        Self { step_limit, ..self }
+        Self { step_limit: step_limit.min(self.step_limit), ..self }
     }
 
     fn memory(&self) -> MutexGuard<'_, Memory> {
