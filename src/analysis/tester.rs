@@ -224,7 +224,7 @@ impl<'a> Batch<'a> {
         self.reset(input)?;
         let mut spent = self.stream.time(&pass)?;
         self.check(1)?;
-        if self.device.counters().is_none() {
+        if !self.device.is_emulated() {
             let short = spent * f64::from(self.job.repeats) < 10.0 * WARM_UP_SECONDS;
             while spent < WARM_UP_SECONDS {
                 spent += self.stream.time(if short { &all } else { &pass })?.max(1e-5);

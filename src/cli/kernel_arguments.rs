@@ -96,8 +96,7 @@ impl Placed {
         };
         // The emulator keeps a second copy on the host.
         let admit = |bytes: u64| {
-            require_memory(device, bytes)
-                .and_then(|()| reserve_host_memory(bytes << u32::from(device.counters().is_some())))
+            require_memory(device, bytes).and_then(|()| reserve_host_memory(bytes << u32::from(device.is_emulated())))
         };
         let bytes = match contents {
             Contents::Zeros(bytes) => admit(*bytes).map(|()| vec![0; *bytes as usize])?,

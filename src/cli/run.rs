@@ -74,8 +74,7 @@ impl Arguments {
     fn file(&self, path: &Path, device: &dyn Device, modules: &Modules) -> Result<String> {
         let linked = modules.link(&backend::read_ptx(path)?)?;
         let module = parse(&linked)?;
-        let kernels: Vec<_> =
-            module.functions.iter().filter(|function| function.is_entry).map(|kernel| &kernel.name).collect();
+        let kernels = module.kernel_names();
         let entry = match (&self.entry, &kernels[..]) {
             (Some(entry), _) | (None, &[entry]) => entry,
             _ => return Err(Error::Input(format!("--entry must name a kernel; {} has {kernels:?}", linked.name))),
@@ -93,7 +92,7 @@ impl Arguments {
         // Timing waits for the end, so a fault shows before any file is written.
         let seconds = stream.time(&stream.prepare(&launch, 1)?)?;
         placed.iter().try_for_each(|argument| argument.save(&*stream))?;
-        let whose = if device.counters().is_some() { "emulator" } else { "GPU" };
+        let whose = if device.is_emulated() { "emulator" } else { "GPU" };
         note!("time: {:.3} ms of {whose} time, for one cold launch", 1e3 * seconds);
         Ok(format!("{entry} ran"))
     }

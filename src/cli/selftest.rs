@@ -43,7 +43,7 @@ struct Report {
 
 /// The command that tries one case again.
 fn replay(device: &dyn Device, options: &backend::Options, primitive: &str, operands: &str) -> String {
-    let backend = if device.counters().is_some() { Backend::Emu } else { Backend::Cuda };
+    let backend = if device.is_emulated() { Backend::Emu } else { Backend::Cuda };
     let mut words = vec!["gptx", "selftest", primitive, "--backend", backend.name()];
     words.extend(options.replacements().iter().flat_map(|replacement| ["--replace", replacement]));
     format!("{} --operands {operands}", shlex::try_join(words).expect("an argument holds no NUL"))
@@ -51,7 +51,7 @@ fn replay(device: &dyn Device, options: &backend::Options, primitive: &str, oper
 
 impl Report {
     fn instructions(&mut self, device: &dyn Device, options: &backend::Options) -> Result<()> {
-        let gpu = device.counters().is_none().then_some(device);
+        let gpu = (!device.is_emulated()).then_some(device);
         let instructions::Verdict { judge, forms, differences } = instructions::judge(&options.emulator(), gpu)?;
         if differences.is_empty() {
             self.text += &format!("{INSTRUCTIONS:<14}ok, the emulator agrees with {judge} on {forms} forms\n");

@@ -17,7 +17,7 @@ use std::any::Any;
 pub trait Device: Send + Sync {
     fn name(&self) -> &str;
     fn limits(&self) -> &Limits;
-    /// The emulator's running totals. A GPU has none, which is how a report knows whose time it gives.
+    /// The emulator's running totals. A GPU has none.
     fn counters(&self) -> Option<&Counters>;
     fn free_memory(&self) -> Result<u64>;
     /// A buffer whose contents are undefined.
@@ -25,6 +25,11 @@ pub trait Device: Send + Sync {
     /// The kernel `entry` of a linked module.
     fn load(&self, module: &Source, entry: &str) -> Result<Kernel>;
     fn stream(&self) -> Result<Box<dyn Stream + '_>>;
+
+    /// Whether its time is the emulator's and its memory the host's.
+    fn is_emulated(&self) -> bool {
+        self.counters().is_some()
+    }
 }
 
 /// A queue of work on one device. A fault may be reported by any later call.

@@ -132,11 +132,14 @@ impl Module {
         self.functions.iter().find(|function| function.defined && function.name == name)
     }
 
+    pub fn kernel_names(&self) -> Vec<&String> {
+        self.functions.iter().filter(|function| function.is_entry).map(|kernel| &kernel.name).collect()
+    }
+
     /// The kernel of this name, and the number of the module's target.
     pub fn entry(&self, name: &str) -> Result<(&Function, u32), Diagnostic> {
         let Some(kernel) = self.definition(name).filter(|function| function.is_entry) else {
-            let kernels: Vec<_> =
-                self.functions.iter().filter(|function| function.is_entry).map(|kernel| &kernel.name).collect();
+            let kernels = self.kernel_names();
             return Err(self.source.error(0, format!("there is no kernel `{name}`; the module has {kernels:?}")));
         };
         Ok((kernel, self.target.ok_or_else(|| self.source.error(0, "a module with a kernel needs a `.target`"))?))

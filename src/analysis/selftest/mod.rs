@@ -142,7 +142,7 @@ impl Contract {
     ) -> Result<Option<Counterexample>> {
         let harness = self.harness(device, modules)?;
         let watcher = Emulator::new(&PROFILES[0], u64::MAX).with_options(Options::LITERAL).with_step_limit(STEP_LIMIT);
-        let watched = device.counters().map(|_| self.harness(&watcher, modules)).transpose()?;
+        let watched = device.is_emulated().then(|| self.harness(&watcher, modules)).transpose()?;
         loop {
             let cases: Vec<_> = cases.by_ref().take(CHUNK).collect();
             if cases.is_empty() {
