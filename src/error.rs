@@ -2,7 +2,9 @@
 
 use crate::ptx::Diagnostic;
 
+/// Why something could not be done. The text says what was wrong, and where.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
     /// A result is wrong, or a check found something: status 1.
     #[error("{0}")]
@@ -14,6 +16,7 @@ pub enum Error {
     #[error("{0}")]
     Resource(String),
     /// Whoever read the output has gone. The run ends quietly.
+    #[doc(hidden)]
     #[error("the output was closed")]
     ClosedPipe,
 }

@@ -41,6 +41,14 @@ impl Modules {
         })
     }
 
+    pub fn has_primitive(&self, name: &str) -> bool {
+        self.library.names().any(|own| own == name)
+    }
+
+    pub fn replaced(&self) -> &[String] {
+        &self.replaced
+    }
+
     pub fn replace(&mut self, primitive: &str, source: Source) -> Result<()> {
         let name = self.primitive(primitive)?.to_owned();
         if self.replaced.contains(&name) {
@@ -51,18 +59,9 @@ impl Modules {
         Ok(())
     }
 
-    /// The replaced primitives that a built-in module never calls.
-    pub fn idle_replacements(&self, name: &str) -> Result<Vec<&str>> {
-        if self.replaced.is_empty() {
-            return Ok(Vec::new());
-        }
-        let linked = self.get(name)?;
-        Ok(self
-            .replaced
-            .iter()
-            .map(String::as_str)
-            .filter(|primitive| !self.library.is_inlined_in(primitive, &linked))
-            .collect())
+    /// The replaced primitives that a module, which was linked with them, never calls.
+    pub fn idle_replacements(&self, linked: &Source) -> impl Iterator<Item = &String> {
+        self.replaced.iter().filter(|primitive| !self.library.is_inlined_in(primitive, linked))
     }
 
     /// Links a module that calls the primitives.

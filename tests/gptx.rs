@@ -131,7 +131,7 @@ fn bad_usage_is_refused_with_its_cause() {
         ("selftest --replace add=ptx/sub.ptx", "has no `.func` named `add`"),
         ("kernels --dump ntt2048", "the choices are ntt32, "),
         ("diff ntt1024-tuned-data-only", "has no stages"),
-        ("diff ntt32 --backend cuda", "on the emulator only"),
+        ("diff ntt32 --backend cpu", "its back ends are emu and cuda"),
     ] {
         refuses(&mut gptx(arguments), 2, cause);
     }

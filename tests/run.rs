@@ -36,7 +36,7 @@ fn check_runs(backend: &str) {
     assert_eq!(fs::read(folder.path().join("n.bin")).unwrap(), [64, 0, 0, 0, 9]);
 
     for kernel in ["ntt32", "ntt1024-classic", "ntt1024-tuned-compact"] {
-        assert!(run(kernel).contains("outputs are its blueprint's"));
+        assert!(run(kernel).contains("outputs are the reference's"));
     }
 }
 

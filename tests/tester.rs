@@ -81,13 +81,22 @@ fn the_halves_of_each_kernel_run_and_are_checked() {
 }
 
 #[test]
-fn analyze_on_the_emulator_counts_and_names_no_limit() {
-    let report = json(&mut tester("600 1 --backend emu --analyze"), 0);
-    let [full, compute, data] =
-        [0, 1, 2].map(|row| ["operations", "stored_bytes"].map(|key| report["rows"][row][key].as_f64().unwrap()));
-    assert!((compute[0] / full[0] - 1.0).abs() < 0.1 && data[0] < full[0] / 3.0, "{report}");
-    assert_eq!([full[1], compute[1], data[1]], [8.0, 0.25, 8.0]);
-    assert!(report["clock"].is_null());
+fn analyze_with_no_gpu_predicts_and_says_so() {
+    let folder = tempfile::tempdir().unwrap();
+    let report = json(tester("3072 100 --backend emu --analyze --plot tuned.svg").current_dir(&folder), 0);
+    let rows = report["rows"].as_array().unwrap();
+    assert!(report["clock"].is_null() && rows.iter().all(|row| row["seconds"].is_null()));
+    assert_eq!(
+        [0, 1].map(|row| rows[row]["prediction"]["bottleneck"].as_str().unwrap()),
+        ["arithmetic (issue)", "DRAM bandwidth"]
+    );
+    let svg = fs::read_to_string(folder.path().join("tuned.svg")).unwrap();
+    assert!(svg.contains("Roofline") && svg.contains("the size of L2") && !svg.contains("full, measured"));
+    assert!(
+        output(&mut tester("8 1 --backend emu --analyze --emu-profile a100"), 0)
+            .contains("a PREDICTION from an H100's rates, scaled")
+    );
+    refuses(&mut tester("1 1 --plot x.svg"), 2, "go with --analyze");
 }
 
 #[test]

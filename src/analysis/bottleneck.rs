@@ -2,17 +2,23 @@
 //!
 //! The full kernel can be no faster than either of its halves, so the slower half is the limit.
 
+use super::median;
+use super::profile::{Profile, profile};
 use super::tester::{Batch, Job, TRANSFORM_BYTES};
-use crate::device::{Device, require_memory};
+use crate::device::{Device, Emulator, require_memory};
+use crate::emu::PROFILES;
 use crate::error::Result;
+use crate::kernels::BuiltIn;
 use crate::modules::Modules;
-use crate::ntt::{Mode, POINTS};
-use std::sync::atomic::Ordering::Relaxed;
+use crate::ntt::{Design, Mode, POINTS};
 
 /// The runs of each measurement. The median is reported.
 pub const RUNS: u32 = 9;
 /// A measurement repeats no more than it takes to move this many transforms.
 const MOST_TRANSFORMS: u64 = 1 << 20;
+
+/// Counts settle once each warp of a card has had a couple of transforms.
+pub const MOST_EMULATED: u64 = 3072;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Residence {
@@ -39,10 +45,6 @@ impl Residence {
 
 /// Seconds for all the passes of one batch.
 pub struct Measurement {
-    pub residence: Residence,
-    pub kernel: String,
-    pub count: u64,
-    pub repeats: u32,
     /// In the order of [`Mode::ALL`].
     pub modes: [f64; 3],
     /// The driver's copy, reading and writing as many bytes.
@@ -56,8 +58,8 @@ impl Measurement {
         if compute >= data { Mode::ComputeOnly } else { Mode::DataOnly }
     }
 
-    pub fn verdict(&self) -> String {
-        let ([full, compute, data], place) = (self.modes, self.residence.name());
+    pub fn verdict(&self, residence: Residence) -> String {
+        let ([full, compute, data], place) = (self.modes, residence.name());
         let percent = |part: f64| (100.0 * part / full).round();
         let limit =
             if self.limit() == Mode::ComputeOnly { "arithmetic".to_owned() } else { format!("{place} bandwidth") };
@@ -71,11 +73,6 @@ impl Measurement {
     }
 }
 
-fn median(mut seconds: Vec<f64>) -> f64 {
-    seconds.sort_by(f64::total_cmp);
-    seconds[seconds.len() / 2]
-}
-
 /// The batches that [`measure`] should be given for a job of `count` transforms, if the device has room for them.
 pub fn batches(device: &dyn Device, job: Job, count: u64) -> Result<[(Residence, u64); 2]> {
     let (small, large) = (Residence::L2.batch(count, device)?, Residence::Dram.batch(count, device)?);
@@ -83,20 +80,18 @@ pub fn batches(device: &dyn Device, job: Job, count: u64) -> Result<[(Residence,
     Ok([(Residence::L2, small), (Residence::Dram, large)])
 }
 
+/// The passes of one run over `count` transforms.
+pub fn repeats(job: Job, count: u64) -> u32 {
+    u64::from(job.repeats).min(MOST_TRANSFORMS.div_ceil(count)).min(1000) as u32
+}
+
 /// Times each mode of a kernel on a GPU, and a copy. Every mode's result is checked.
-pub fn measure(
-    device: &dyn Device,
-    modules: &Modules,
-    job: Job,
-    residence: Residence,
-    input: &[u64],
-) -> Result<Measurement> {
-    let count = (input.len() / POINTS) as u64;
-    let repeats = u64::from(job.repeats).min(MOST_TRANSFORMS.div_ceil(count)).min(1000) as u32;
-    let mut measurement = Measurement { residence, kernel: String::new(), count, repeats, modes: [0.0; 3], copy: 0.0 };
+pub fn measure(device: &dyn Device, modules: &Modules, job: Job, input: &[u64]) -> Result<Measurement> {
+    let repeats = repeats(job, (input.len() / POINTS) as u64);
+    let mut measurement = Measurement { modes: [0.0; 3], copy: 0.0 };
     for mode in Mode::ALL {
         let batch = Batch::new(device, modules, Job { mode, repeats, ..job }, input, 0)?;
-        measurement.modes[mode as usize] = median(batch.time(input, RUNS)?);
+        measurement.modes[mode as usize] = median(&batch.time(input, RUNS)?);
         if mode == Mode::Full {
             // One half onto the other and back: the bytes and the footprint of a pass in place.
             let (half, stream) = (batch.data.bytes() / 2, &batch.stream);
@@ -108,33 +103,30 @@ pub fn measure(
                 )
             };
             let runs = (0..RUNS).map(|_| stream.time(&|| (0..2 * repeats).try_for_each(copy)));
-            measurement.copy = median(runs.collect::<Result<_>>()?);
-            measurement.kernel = batch.kernel.clone();
+            measurement.copy = median(&runs.collect::<Result<Vec<_>>>()?);
         }
     }
     Ok(measurement)
 }
 
-/// What one mode executes on the emulator, for each element.
-pub struct Counts {
-    pub kernel: String,
-    pub operations: f64,
-    pub loaded_bytes: f64,
-    pub stored_bytes: f64,
+/// The checked time of one launch of the full kernel, among many in a row.
+pub fn launch_seconds(device: &dyn Device, modules: &Modules, job: Job, input: &[u64]) -> Result<f64> {
+    let repeats = repeats(Job { repeats: 100, ..job }, (input.len() / POINTS) as u64);
+    let seconds = Batch::new(device, modules, Job { repeats, ..job }, input, 0)?.time(input, RUNS)?;
+    Ok(median(&seconds) / f64::from(repeats))
 }
 
-/// Runs and checks each mode on the emulator, which can count but not time. `None` for a GPU.
-pub fn count(device: &dyn Device, modules: &Modules, job: Job, input: &[u64]) -> Option<Result<Vec<Counts>>> {
-    let counters = device.counters()?;
-    let read =
-        || [&counters.operations, &counters.loaded, &counters.stored].map(|counter| counter.swap(0, Relaxed) as f64);
-    let one_mode = |mode| {
-        let batch = Batch::new(device, modules, Job { mode, repeats: 1, ..job }, input, 0)?;
-        read();
-        batch.time(input, 1)?;
-        // That was two passes. An operation is counted once for 32 lanes.
-        let [operations, loaded_bytes, stored_bytes] = read().map(|total| total / (2 * input.len()) as f64);
-        Ok(Counts { kernel: batch.kernel, operations: 32.0 * operations, loaded_bytes, stored_bytes })
-    };
-    Some(Mode::ALL.into_iter().map(one_mode).collect())
+/// Checks each mode on the first of `input`, for a device that cannot time them.
+pub fn check_modes(device: &dyn Device, modules: &Modules, job: Job, input: &[u64]) -> Result<()> {
+    let few = &input[..input.len().min(64 * POINTS)];
+    Mode::ALL.into_iter().try_for_each(|mode| {
+        Batch::new(device, modules, Job { mode, repeats: 1, ..job }, few, 0)?.time(few, 1).map(drop)
+    })
+}
+
+/// The counts of the launch that `device` would make, from an emulator with its limits.
+pub fn profile_of(device: &dyn Device, modules: &Modules, design: &'static Design, input: &[u64]) -> Result<Profile> {
+    let setup = BuiltIn::Ntt1024(design, Mode::Full).setup(modules.get(design.name)?, device.limits(), input);
+    let twin = crate::emu::Profile { limits: *device.limits(), ..PROFILES[0] };
+    profile(Emulator::new(&twin, u64::MAX), modules, &setup, input.len() as u64)
 }

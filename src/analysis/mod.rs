@@ -1,7 +1,17 @@
 //! The checks and measurements behind the commands. They return findings and figures, and print nothing.
 
 pub mod bottleneck;
+pub mod compare;
+pub mod debugger;
+pub mod fuzz;
 pub mod inputs;
+pub mod profile;
 pub mod selftest;
 pub mod stages;
 pub mod tester;
+
+fn median(values: &[f64]) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[sorted.len() / 2]
+}

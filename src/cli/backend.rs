@@ -48,13 +48,14 @@ pub struct Options {
     /// The card that the emulator stands in for, and whose limits it enforces
     #[arg(long, global = true, value_name = "CARD", ignore_case = true, default_value = "h100")]
     #[arg(value_parser = profile_parser())]
-    emu_profile: &'static Profile,
+    pub emu_profile: &'static Profile,
     /// Choose kernels as a card with this much shared memory for a block would, such as 99K
     #[arg(long, global = true, value_name = "BYTES", value_parser = numbers::bytes)]
     shared_limit: Option<u64>,
-    /// Stop a block on the emulator after this many operations of its warps [default: none for `tester`; 10^9 for `gptx run`]
+    /// Stop a block on the emulator after this many operations of its warps [default: none for `tester`, and 10^8 for a
+    /// KERNEL]
     #[arg(long, global = true, value_name = "N")]
-    pub step_limit: Option<u64>,
+    step_limit: Option<u64>,
     /// Link your own version of a primitive; may be repeated
     #[arg(long, global = true, value_name = "PRIMITIVE=FILE.ptx")]
     replace: Vec<String>,
@@ -73,17 +74,21 @@ pub struct Chosen {
     pub devices: Vec<Box<dyn Device>>,
 }
 
-/// Reads a PTX file, or standard input for `-`.
-pub fn read_ptx(path: &Path) -> Result<Source> {
+/// Reads PTX, a script or JSON from a file, or from standard input for `-`.
+pub fn read_text(path: &Path) -> Result<Source> {
     let mut bytes = Vec::new();
     let text = encoding_rs_io::DecodeReaderBytes::new(super::elements::open(path)?);
     text.take(MAX_TEXT_BYTES as u64 + 1)
         .read_to_end(&mut bytes)
         .map_err(|error| super::elements::unreadable(path, &error))?;
-    // The name goes into the linked text's comments, so it stays on one line and cannot pass for a mark.
-    let name =
-        path.display().to_string().replace(|c: char| !c.is_ascii_graphic() && c != ' ', "?").replace("@at ", "?at ");
-    Ok(Source::new(name, String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n")))
+    if bytes.len() > MAX_TEXT_BYTES {
+        return Err(Error::Input(format!(
+            "{}: text is limited to {} MiB",
+            super::elements::name(path),
+            MAX_TEXT_BYTES >> 20
+        )));
+    }
+    Ok(Source::of_file(&path.display().to_string(), &String::from_utf8_lossy(&bytes)))
 }
 
 impl Options {
@@ -94,7 +99,7 @@ impl Options {
                 return Err(Error::Input(format!("--replace takes PRIMITIVE=FILE.ptx, not {replacement:?}")));
             };
             modules.primitive(primitive)?;
-            modules.replace(primitive, read_ptx(Path::new(file))?)?;
+            modules.replace(primitive, read_text(Path::new(file))?)?;
         }
         Ok(modules)
     }
@@ -107,6 +112,30 @@ impl Options {
     pub fn emulator(&self) -> Emulator {
         Emulator::new(self.emu_profile, self.shared_limit.unwrap_or(u64::MAX))
             .with_step_limit(self.step_limit.unwrap_or(u64::MAX))
+    }
+
+    /// The emulator for a KERNEL, which may be a user's and so may never end.
+    pub fn emulator_for_tools(&self) -> Emulator {
+        self.emulator().with_step_limit(self.step_limit.unwrap_or(device::STEP_LIMIT))
+    }
+
+    /// The one GPU that a command is to use, or `None` for the emulator.
+    pub fn one_gpu(&self, command: &str) -> Result<Option<Box<dyn Device>>> {
+        if self.backend == Backend::Cpu {
+            return Err(Error::Input(format!("{command} runs PTX, so its back ends are emu and cuda")));
+        } else if self.ids()?.len() > 1 {
+            return Err(Error::Input(format!("{command} uses one device")));
+        }
+        Ok(self.choose()?.devices.pop().filter(|device| !device.is_emulated()))
+    }
+
+    /// Refuses any back end but the emulator, and says that it is in use.
+    pub fn only_emulator(&self, command: &str) -> Result<()> {
+        if matches!(self.backend, Backend::Cuda | Backend::Cpu) || self.ids()?.len() > 1 {
+            return Err(Error::Input(format!("{command} works on the emulator only, and on one device")));
+        }
+        note!("back end: emu, because {command} looks inside the machine");
+        Ok(())
     }
 
     fn ids(&self) -> Result<Vec<u32>> {

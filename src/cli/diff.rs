@@ -1,74 +1,184 @@
 //! `gptx diff`.
 
 use super::backend::{self, Backend};
-use super::output;
-use crate::analysis::stages::{self, Difference, Report};
+use super::elements::{self, Format};
+use super::run::place_json;
+use super::subject::{self, Subject};
+use super::{numbers, output};
+use crate::analysis::stages::{self, Difference, Mismatch, Probe, Report, STORE};
+use crate::device::{Device, available_host_memory, reserve_host_memory};
 use crate::error::{Error, Result};
-use crate::kernels::BuiltIn;
-use serde_json::{Value, json};
-use std::path::PathBuf;
+use crate::field::{self, Blueprint, CONVENTIONS, Value};
+use crate::kernels::{BuiltIn, Role, Setup, words};
+use crate::ntt::reference::Ntt;
+use serde_json::json;
+use std::path::Path;
 
-/// Compare every stage of a kernel's PTX with its blueprint, on the emulator
+/// The host memory that a diff takes for each element of its input, with a dozen stages.
+pub const BYTES_FOR_AN_ELEMENT: u64 = 2000;
+
+/// Compare every stage of a kernel with its blueprint, and show the first difference
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A built-in kernel; `gptx kernels` lists them
-    kernel: String,
-    /// Run this edited copy of the kernel's PTX in its place
-    #[arg(long, value_name = "EDITED.ptx")]
-    ptx: Option<PathBuf>,
     /// Require the same limbs, not just the same field elements
-    #[arg(long)]
+    #[arg(long, conflicts_with = "expect")]
     exact: bool,
-    /// Draw the inputs from this seed
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    seed: u64,
+    /// Compare a file's first output with the `ntt` of its first input, or it and its stages with a built-in kernel's
+    #[arg(long, value_name = "ntt|KERNEL")]
+    reference: Option<String>,
+    /// For `--reference ntt`: transforms of 2^K points [default: one of the whole input]
+    #[arg(long, value_name = "K", value_parser = numbers::count(32), requires = "reference")]
+    log_n: Option<u32>,
+    /// For `--reference ntt`: winterfell, plonky3, tester, or the root itself [default: winterfell]
+    #[arg(long, value_name = "ROOT", requires = "reference")]
+    root: Option<String>,
+    /// Compare a stage with the elements of a file; `store` is the first output; may be repeated
+    #[arg(long, value_name = "STAGE=FILE")]
+    expect: Vec<String>,
+    /// The format of those files [default: as the extension says, or else dec]
+    #[arg(long, value_enum, ignore_case = true, requires = "expect")]
+    format: Option<Format>,
+    #[command(flatten)]
+    subject: subject::Options,
 }
 
-fn describe(Difference { stage, item, position, expected, actual, site }: &Difference) -> Value {
-    json!({
-        "stage": stage,
-        "transform": item,
-        "position": position,
-        "block": site.as_ref().map(|site| site.block),
-        "thread": site.as_ref().map(|site| site.thread),
-        "place": site.as_ref().map(|site| site.place.to_string()),
-        "ptx": actual.map(|value| value.to_string()),
-        "blueprint": expected.to_string(),
-    })
+fn difference_json(Difference { stage, mismatch }: &Difference) -> serde_json::Value {
+    let value = |value: &Value| json!({"element": format!("{:016X}", value.residue()), "limbs": value.limbs()});
+    let mut json = json!({});
+    match mismatch {
+        Mismatch::Count { actual, expected } => json["values"] = json!({"ptx": actual, "blueprint": expected}),
+        Mismatch::Value { position, actual, expected, site } => {
+            if let Some(site) = site {
+                json = place_json(&site.place);
+                (json["block"], json["thread"], json["element"]) =
+                    (json!(site.thread.block), json!(site.thread.index), json!(site.element));
+            }
+            (json["position"], json["ptx"], json["blueprint"]) = (json!(position), value(actual), value(expected));
+        }
+    }
+    json["stage"] = json!(stage);
+    json
+}
+
+/// A report as text and as JSON.
+pub fn describe(name: &str, Report { agreed, difference, broken_mark }: &Report) -> (String, serde_json::Value) {
+    let mut text: String =
+        agreed.iter().map(|(stage, values)| format!("{stage:<13} {values} values agree\n")).collect();
+    text.extend(difference.iter().map(|difference| format!("{difference}\n")));
+    text.extend(broken_mark.iter().map(|mark| format!("a mark does not hold: {mark}\n")));
+    let (names, difference): (Vec<_>, _) =
+        (agreed.iter().map(|(stage, _)| stage).collect(), difference.as_ref().map(difference_json));
+    (text, json!({"kernel": name, "agreed": names, "difference": difference, "broken_mark": broken_mark}))
+}
+
+pub fn blueprint_of(kernel: BuiltIn, input: &[u64]) -> Result<Blueprint> {
+    reserve_host_memory(BYTES_FOR_AN_ELEMENT * input.len() as u64)?;
+    kernel.blueprint(input).ok_or_else(|| Error::Input(format!("{} is for timing, and has no stages", kernel.name())))
+}
+
+/// The words of a launch's first input, which are whole items of so many.
+fn input_of(setup: &Setup, points: Option<usize>) -> Result<Vec<u64>> {
+    let index = setup
+        .first(Role::is_input)
+        .ok_or_else(|| Error::Input("--reference needs an `in` or `inout` buffer".into()))?;
+    let bytes = setup.arguments[index].bytes.len();
+    let points = points.unwrap_or((bytes / 8).next_power_of_two().max(2));
+    if bytes == 0 || !bytes.is_multiple_of(8 * points) {
+        return Err(Error::Input(format!(
+            "the input has {bytes} bytes, which are not whole transforms of {points} u64s"
+        )));
+    }
+    Ok(words(&setup.arguments[index].bytes))
 }
 
 impl Arguments {
-    pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
-        if matches!(backend.backend, Backend::Cuda | Backend::Cpu) {
-            return Err(Error::Input("`gptx diff` runs on the emulator only".into()));
-        }
-        let (kernel, output, modules) = (BuiltIn::named(&self.kernel)?, options.open()?, backend.modules()?);
-        let module = match &self.ptx {
-            Some(path) => modules.link(&backend::read_ptx(path)?)?,
-            None => modules.get(&kernel.name())?,
+    fn ntt(&self, setup: &Setup) -> Result<Blueprint> {
+        let mut data = input_of(setup, self.log_n.map(|log_n| 1 << log_n))?;
+        let (log_n, typed) =
+            (self.log_n.unwrap_or(data.len().ilog2()), self.root.as_deref().unwrap_or(CONVENTIONS[0].0));
+        let root = field::root_of(typed, log_n).or(numbers::integer(typed).ok().map(field::residue));
+        let Some(root) = root.filter(|&root| field::pow(root, 1 << (log_n - 1)) == field::P - 1) else {
+            return Err(Error::Input(format!(
+                "--root is winterfell, plonky3, tester or a root of order 2^{log_n}, not {typed:?}"
+            )));
         };
-        note!("back end: emu, because stages are read from its registers");
-        let Report { agreed, difference, broken_mark } =
-            stages::compare(backend.emulator(), kernel, &module, &kernel.default_input(self.seed), self.exact)?;
+        let ntt = Ntt::new(1 << log_n, root);
+        data.chunks_mut(1 << log_n).for_each(|transform| ntt.apply(transform));
+        Ok(Blueprint { stages: Vec::new(), output: Some(data) })
+    }
 
-        let mut text: String =
-            agreed.iter().map(|(stage, values)| format!("{stage:<14}{values} values agree\n")).collect();
-        text.extend(difference.iter().map(|difference| format!("{difference}\n")));
-        text.extend(broken_mark.iter().map(|mark| format!("a mark does not hold: {mark}\n")));
-        let names: Vec<_> = agreed.iter().map(|(stage, _)| stage).collect();
-        let json = json!({
-            "kernel": kernel.name(),
-            "agreed": names,
-            "difference": difference.as_ref().map(describe),
-            "broken_mark": broken_mark,
-        });
-        options.report(&output, &text, &json)?;
-        match (difference, broken_mark) {
-            (Some(Difference { stage, .. }), _) => {
-                Err(Error::Check(format!("{} differs from its blueprint in stage `{stage}`", kernel.name())))
+    /// Puts the stages of `--expect` in the place of any that a blueprint has of the same names.
+    fn add_expected(&self, blueprint: &mut Blueprint, declared: &[String]) -> Result<()> {
+        for expectation in &self.expect {
+            let (name, file) = expectation
+                .split_once('=')
+                .filter(|(name, _)| *name == STORE || declared.iter().any(|own| own == name))
+                .ok_or_else(|| {
+                    Error::Input(format!(
+                        "--expect takes STAGE=FILE, not {expectation:?}; the stages are {declared:?} and \"{STORE}\""
+                    ))
+                })?;
+            let (path, most) = (Path::new(file), (available_host_memory() / 256) as usize);
+            let values = elements::read(path, self.format.or(Format::of(path)).unwrap_or(Format::Dec), most)?;
+            reserve_host_memory(128 * values.len() as u64)?;
+            if name == STORE {
+                blueprint.output = Some(values);
+            } else {
+                blueprint.stages.retain(|stage| stage.name != name);
+                blueprint.stage(name, Value::Canonical, values);
             }
-            (None, Some(_)) => Err(Error::Check(format!("{} breaks one of its marks", kernel.name()))),
-            (None, None) => Ok(()),
         }
+        if !self.expect.is_empty() {
+            blueprint.stages.sort_by_key(|stage| declared.iter().position(|name| *name == stage.name));
+        }
+        Ok(())
+    }
+
+    fn blueprint(&self, Subject { setup, built_in, .. }: &Subject) -> Result<Blueprint> {
+        let is_own = built_in.is_none() || !self.expect.is_empty();
+        let declared = if is_own { stages::declared(setup)? } else { Vec::new() };
+        let mut blueprint = match (&self.reference, built_in) {
+            (Some(name), _) if name.eq_ignore_ascii_case("ntt") => self.ntt(setup)?,
+            (Some(_), _) if self.log_n.is_some() || self.root.is_some() => {
+                return Err(Error::Input("--log-n and --root go with `--reference ntt`".into()));
+            }
+            (Some(name), _) => {
+                let kernel = BuiltIn::named(name).map_err(|error| Error::Input(format!("{error}, and ntt")))?;
+                let mut blueprint = blueprint_of(kernel, &input_of(setup, Some(kernel.points()))?)?;
+                blueprint.stages.retain(|stage| declared.contains(&stage.name));
+                blueprint
+            }
+            (None, Some((kernel, input))) => blueprint_of(*kernel, input)?,
+            (None, None) if self.expect.is_empty() => {
+                return Err(Error::Input(
+                    "a file of your own needs something to be compared with: --reference or --expect".into(),
+                ));
+            }
+            (None, None) => Blueprint::default(),
+        };
+        self.add_expected(&mut blueprint, &declared)?;
+        let unchecked: Vec<_> =
+            declared.iter().filter(|name| blueprint.stages.iter().all(|stage| stage.name != **name)).collect();
+        if !unchecked.is_empty() {
+            note!("note: nothing is expected of the stages {unchecked:?}, so they are not compared");
+        }
+        Ok(blueprint)
+    }
+
+    pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
+        let (output, modules) = (options.open()?, backend.modules()?);
+        // The emulator sees more, so a GPU has to be asked for.
+        let gpu = match backend.backend {
+            Backend::Auto => backend.only_emulator("`gptx diff`").map(|()| None)?,
+            _ => backend.one_gpu("`gptx diff`")?,
+        };
+        let emulator = backend.emulator_for_tools();
+        let subject =
+            self.subject.load(&modules, gpu.as_deref().unwrap_or(&emulator as &dyn Device), BuiltIn::few_items)?;
+        let probe = gpu.as_deref().map_or(Probe::Registers(emulator), Probe::Stores);
+        let report = stages::compare(probe, &subject.setup, &self.blueprint(&subject)?, self.exact)?;
+        let (text, json) = describe(&subject.setup.name, &report);
+        options.report(&output, &text, &json)?;
+        report.verdict(&subject.setup.name)
     }
 }

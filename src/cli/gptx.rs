@@ -1,6 +1,6 @@
 //! The `gptx` command.
 
-use super::{backend, diff, kernels, output, run, selftest};
+use super::{backend, compare, debug, diff, kernels, output, profile, run, selftest};
 use crate::error::Result;
 
 /// Tools for Goldilocks PTX kernels, on a GPU or on the emulator.
@@ -22,6 +22,11 @@ enum Command {
     Selftest(selftest::Arguments),
     Run(run::Arguments),
     Diff(diff::Arguments),
+    Debug(debug::Arguments),
+    Profile(profile::Arguments),
+    Compare(compare::Arguments),
+    /// Measure the rates of a GPU that predictions are made from, or show the emulated card's
+    Rates,
 }
 
 impl Arguments {
@@ -31,6 +36,10 @@ impl Arguments {
             Command::Selftest(arguments) => arguments.run(&self.backend, &self.output),
             Command::Run(arguments) => arguments.run(&self.backend, &self.output),
             Command::Diff(arguments) => arguments.run(&self.backend, &self.output),
+            Command::Debug(arguments) => arguments.run(&self.backend, &self.output),
+            Command::Profile(arguments) => arguments.run(&self.backend, &self.output),
+            Command::Compare(arguments) => arguments.run(&self.backend, &self.output),
+            Command::Rates => profile::rates(&self.backend, &self.output),
         }
     }
 }

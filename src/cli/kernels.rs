@@ -36,7 +36,7 @@ impl Arguments {
         if let Some(name) = &self.dump {
             let module = match Named::parse(name)? {
                 Named::BuiltIn(kernel) => modules.get(&kernel.name())?,
-                Named::File(path) => modules.link(&backend::read_ptx(path)?)?,
+                Named::File(path) => modules.link(&backend::read_text(path)?)?,
             };
             return output.write(|to| to.write_all(module.text.as_bytes()));
         }

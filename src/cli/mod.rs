@@ -10,6 +10,8 @@ macro_rules! note {
 
 mod analyze;
 mod backend;
+mod compare;
+mod debug;
 mod diff;
 mod elements;
 mod gptx;
@@ -17,9 +19,12 @@ mod kernel_arguments;
 mod kernels;
 mod numbers;
 mod output;
+mod plot;
+mod profile;
 mod progress;
 mod run;
 mod selftest;
+mod subject;
 mod tester;
 
 use crate::error::{Error, Result};
@@ -34,6 +39,11 @@ pub fn tester() -> ExitCode {
 /// Runs `gptx` on the process's arguments.
 pub fn gptx() -> ExitCode {
     exit(gptx::Arguments::parse().run())
+}
+
+/// For the fuzzer: takes `text` as far through the tools as it will go.
+pub fn try_ptx(text: &str) {
+    let _ = crate::analysis::fuzz::try_ptx(text);
 }
 
 fn exit(outcome: Result<()>) -> ExitCode {

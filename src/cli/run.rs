@@ -1,121 +1,106 @@
 //! `gptx run`.
 
-use super::backend::{self, Backend};
-use super::kernel_arguments::{self, Given, Placed};
-use super::kernels::Named;
-use super::{numbers, output};
-use crate::device::{Device, Geometry, Launch};
+use super::subject::{self, Subject};
+use super::{backend, output};
+use crate::device::{Device, Emulator, available_host_memory};
+use crate::emu::check::{self, Finding, MAX_FINDINGS, Site};
 use crate::error::{Error, Result};
-use crate::kernels::BuiltIn;
-use crate::modules::Modules;
-use crate::ptx::parse;
-use serde_json::json;
-use std::path::Path;
+use crate::kernels::{BuiltIn, Placed, words};
+use crate::ptx::ast::Place;
+use serde_json::{Value, json};
 
-/// Several seconds of emulation for one block.
-const DEFAULT_STEP_LIMIT: u64 = 1_000_000_000;
-
-/// Run a built-in kernel, or a PTX file of your own that may call the primitives
+/// Run a built-in kernel, or a PTX file of your own
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A built-in kernel, or FILE.ptx
-    kernel: String,
-    /// The kernel to run, if the file has several
-    #[arg(long, value_name = "NAME")]
-    entry: Option<String>,
-    /// The blocks of the launch
-    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = sides)]
-    grid: Option<[u32; 3]>,
-    /// The threads of a block
-    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = sides)]
-    block: Option<[u32; 3]>,
-    /// Dynamic shared memory for each block
-    #[arg(long, value_name = "BYTES")]
-    #[arg(value_parser = |text: &str| if text == "0" { Ok(0) } else { numbers::bytes(text) })]
-    shared: Option<u64>,
-    /// One for each parameter, in order: in:FILE, const:FILE, out:FILE:BYTES, inout:FILE:OUTFILE, u32:N or u64:N
-    #[arg(long = "arg", value_name = "KIND:VALUE", value_parser = Given::parse)]
-    arguments: Vec<Given>,
+    /// Look for races, undefined values, stray accesses, divergent barriers and deadlock, on the emulator
+    #[arg(long)]
+    check: bool,
+    #[command(flatten)]
+    subject: subject::Options,
 }
 
-fn sides(text: &str) -> Result<[u32; 3], String> {
-    let mut sides =
-        text.split([',', 'x', 'X']).map(|side| numbers::count(u32::MAX)(side.trim())).collect::<Result<Vec<_>, _>>()?;
-    sides.resize(sides.len().max(3), 1);
-    sides.try_into().map_err(|_| "expected at most three sides".to_owned())
+/// A place as JSON: its line in the source, and in the PTX of a primitive and of the linked text.
+pub fn place_json(place: &Place) -> Value {
+    let inlined =
+        place.inlined.as_ref().map(|(name, at)| json!({"function": **name, "file": *at.file, "line": at.line}));
+    json!({"file": *place.origin.file, "line": place.origin.line, "inlined": inlined, "linked_line": place.line, "place": place.to_string()})
+}
+
+pub fn findings_json(findings: &[Finding]) -> Value {
+    let site = |Site { thread, does, place }: &Site| {
+        let mut site = place.as_ref().map_or(json!({}), place_json);
+        (site["block"], site["thread"], site["does"]) = (json!(thread.block), json!(thread.index), json!(does));
+        site
+    };
+    let finding = |Finding { kind, message, sites, count }: &Finding| json!({"kind": kind.name(), "message": message, "count": count, "sites": Value::from_iter(sites.iter().map(site))});
+    findings.iter().map(finding).collect()
+}
+
+/// Runs a kernel that is on the emulator under the sanitizer.
+pub fn sanitize(emulator: &Emulator, placed: &Placed) -> Result<check::Report> {
+    let (grid, global) = emulator.stage(&placed.launch())?;
+    Ok(check::check(&grid, &global, &placed.blank(), available_host_memory() / 4 * 3)?)
+}
+
+/// What was done, or that a built-in kernel's output is wrong.
+fn outcome(Subject { setup, built_in, .. }: &Subject, placed: &Placed) -> Result<String> {
+    let (name, Some((kernel, input))) = (&setup.name, built_in) else { return Ok(format!("{} ran", setup.name)) };
+    let Some(expected) = kernel.output(input) else {
+        return Ok(format!("{name} ran; `tester --mode` checks what it leaves"));
+    };
+    let actual = words(&placed.outputs().next().transpose()?.unwrap_or_default());
+    match expected.iter().zip(&actual).position(|(expected, actual)| expected != actual) {
+        Some(at) => Err(Error::Check(format!("WRONG RESULT from {name} at element {at}; `gptx diff` finds the stage"))),
+        None => Ok(format!("{name} ran, and its {} outputs are the reference's", actual.len())),
+    }
 }
 
 impl Arguments {
-    /// Returns what was done, for the report.
-    fn built_in(&self, kernel: BuiltIn, device: &dyn Device, modules: &Modules) -> Result<String> {
-        if self.entry.is_some()
-            || self.grid.or(self.block).is_some()
-            || self.shared.is_some()
-            || !self.arguments.is_empty()
-        {
-            return Err(Error::Input(
-                "a built-in kernel brings its own launch; to change it, run a copy from `gptx kernels --dump`".into(),
-            ));
-        }
-        let (name, input) = (kernel.name(), kernel.default_input(1));
-        let output = kernel.run(device, &modules.get(&name)?, &input)?;
-        let Some(blueprint) = kernel.blueprint() else {
-            return Ok(format!("{name} ran; `tester --mode` checks what it leaves"));
-        };
-        let expected = input.chunks(kernel.points()).flat_map(|item| blueprint(item).output());
-        match expected.zip(&output).position(|(expected, &actual)| expected != actual) {
-            Some(at) => {
-                Err(Error::Check(format!("WRONG RESULT from {name} at element {at}; `gptx diff` finds the stage")))
-            }
-            None => Ok(format!("{name} ran, and its {} outputs are its blueprint's", output.len())),
-        }
-    }
-
-    fn file(&self, path: &Path, device: &dyn Device, modules: &Modules) -> Result<String> {
-        let linked = modules.link(&backend::read_ptx(path)?)?;
-        let module = parse(&linked)?;
-        let kernels = module.kernel_names();
-        let entry = match (&self.entry, &kernels[..]) {
-            (Some(entry), _) | (None, &[entry]) => entry,
-            _ => return Err(Error::Input(format!("--entry must name a kernel; {} has {kernels:?}", linked.name))),
-        };
-        kernel_arguments::check(&module, module.entry(entry)?.0, &self.arguments)?;
-        let (Some(grid), Some(block)) = (self.grid, self.block) else {
-            return Err(Error::Input("a file of your own needs --grid and --block".into()));
-        };
-
-        let kernel = device.load(&linked, entry)?;
-        let placed = self.arguments.iter().map(|given| Placed::new(given, device)).collect::<Result<Vec<_>>>()?;
-        let geometry = Geometry { grid, block, shared_bytes: self.shared.unwrap_or(0) };
-        let launch = Launch { kernel: &kernel, geometry, arguments: placed.iter().map(Placed::argument).collect() };
-        let stream = device.stream()?;
-        // Timing waits for the end, so a fault shows before any file is written.
-        let seconds = stream.time(&stream.prepare(&launch, 1)?)?;
-        placed.iter().try_for_each(|argument| argument.save(&*stream))?;
-        let whose = if device.is_emulated() { "emulator" } else { "GPU" };
-        note!("time: {:.3} ms of {whose} time, for one cold launch", 1e3 * seconds);
-        Ok(format!("{entry} ran"))
-    }
-
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
-        if backend.backend == Backend::Cpu {
-            return Err(Error::Input("`gptx run` runs PTX, so its back ends are emu and cuda".into()));
-        }
-        let mut backend = backend.clone();
-        backend.step_limit.get_or_insert(DEFAULT_STEP_LIMIT);
-        let (named, output, modules, chosen) =
-            (Named::parse(&self.kernel)?, options.open()?, backend.modules()?, backend.choose()?);
-        let [device] = &chosen.devices[..] else { return Err(Error::Input("`gptx run` uses one device".into())) };
-        let outcome = match named {
-            Named::BuiltIn(kernel) => self.built_in(kernel, &**device, &modules)?,
-            Named::File(path) => self.file(path, &**device, &modules)?,
+        let (output, files, modules) = (options.open()?, self.subject.outputs()?, backend.modules()?);
+        let gpu = if self.check {
+            backend.only_emulator("--check").map(|()| None)?
+        } else {
+            backend.one_gpu("`gptx run`")?
         };
-        let json = json!({
-            "backend": chosen.backend.name(),
-            "device": device.name(),
-            "kernel": self.kernel,
-            "outcome": outcome,
-        });
-        options.report(&output, &format!("On {}: {outcome}\n", device.name()), &json)
+        let emulator = backend.emulator_for_tools();
+        let device: &dyn Device = gpu.as_deref().unwrap_or(&emulator);
+        let subject = self.subject.load(&modules, device, BuiltIn::few_items)?;
+        let placed = subject.setup.place(device)?;
+
+        let mut report = check::Report { findings: Vec::new(), completed: true };
+        if self.check {
+            report = sanitize(&emulator, &placed)?;
+        } else {
+            let whose = if device.is_emulated() { "emulator" } else { "GPU" };
+            note!("time: {:.3} ms of {whose} time, for one cold launch", 1e3 * placed.run()?);
+        }
+        if report.completed {
+            files
+                .iter()
+                .zip(placed.outputs())
+                .try_for_each(|(file, bytes)| bytes.and_then(|bytes| file.write(|to| to.write_all(&bytes))))?;
+        }
+        let findings = &report.findings;
+        let outcome = match findings.len() {
+            0 if self.check => outcome(&subject, &placed)? + "; the sanitizer found nothing",
+            0 => outcome(&subject, &placed)?,
+            1 => "the sanitizer has 1 finding".to_owned(),
+            count => format!(
+                "the sanitizer has {count} findings{}",
+                if count < MAX_FINDINGS { "" } else { ", and keeps no more" }
+            ),
+        };
+        let backend = if device.is_emulated() { "emu" } else { "cuda" };
+        let mut json =
+            json!({"backend": backend, "device": device.name(), "kernel": self.subject.kernel, "outcome": outcome});
+        if self.check {
+            json["findings"] = findings_json(findings);
+        }
+        if findings.is_empty() {
+            return options.report(&output, &format!("On {}: {outcome}\n", device.name()), &json);
+        }
+        options.report(&output, &findings.iter().map(|finding| format!("{finding}\n")).collect::<String>(), &json)?;
+        Err(Error::Check(outcome))
     }
 }

@@ -3,7 +3,7 @@
 use super::backend::{self, Backend, Chosen};
 use super::elements::{self, Format};
 use super::output::{self, Output};
-use super::{analyze, numbers, progress};
+use super::{analyze, numbers, progress, subject};
 use crate::analysis::inputs;
 use crate::analysis::tester::{Job, Share, TRANSFORM_BYTES};
 use crate::device::reserve_host_memory;
@@ -39,7 +39,7 @@ pub struct Arguments {
     /// Run the whole kernel or one half of it; only `full` has a result to write
     #[arg(long, value_enum, ignore_case = true, default_value = "full")]
     mode: Mode,
-    /// Time every mode, with the data in L2 and in DRAM, beside a copy, and say which limit binds
+    /// Time every mode, with the data in L2 and in DRAM, beside a copy, and say which limit binds; with no GPU, predict
     #[arg(long, conflicts_with_all = ["mode", "dump"])]
     analyze: bool,
     /// Draw the inputs from this seed [default: the inputs of the original tester]
@@ -55,6 +55,8 @@ pub struct Arguments {
     #[arg(long, conflicts_with = "json")]
     dump: bool,
     #[command(flatten)]
+    analysis: analyze::Options,
+    #[command(flatten)]
     output: output::Options,
     #[command(flatten)]
     backend: backend::Options,
@@ -65,6 +67,9 @@ impl Arguments {
         if self.mode != Mode::Full && (self.dump || self.output.path().is_some()) {
             return Err(Error::Input(format!("--mode {} has no result to write", self.mode.name())));
         }
+        if self.analysis.is_given() && !self.analyze {
+            return Err(Error::Input("--plot and --rates go with --analyze".into()));
+        }
         if self.backend.backend == Backend::Cpu && (self.mode != Mode::Full || self.analyze) {
             return Err(Error::Input(
                 "--mode and --analyze take a kernel apart, and the cpu back end runs none".into(),
@@ -73,18 +78,16 @@ impl Arguments {
         let (output, modules, chosen) = (self.output.open()?, self.backend.modules()?, self.backend.choose()?);
         let job = Job { family: self.kernel, mode: self.mode, repeats: self.repeats };
         job.admit(&chosen.devices, self.count as usize)?;
-        if let Some(device) = chosen.devices.first() {
+        if let Some(device) = chosen.devices.first().filter(|_| !modules.replaced().is_empty()) {
             let kernel = Design::choose(job.family, &**device)?.module_name(job.mode);
-            for primitive in modules.idle_replacements(&kernel)? {
-                note!("warning: {kernel} never calls {primitive}, so replacing it changes nothing");
-            }
+            subject::warn_of_idle_replacements(&modules, &kernel, &modules.get(&kernel)?);
         }
         // The emulator keeps a device's memory on the host, beside ours.
         let emulated = if chosen.backend == Backend::Emu { job.device_bytes(self.count.into()) } else { 0 };
         reserve_host_memory(u64::from(self.count) * TRANSFORM_BYTES + emulated)?;
         let mut data = self.inputs()?;
         if self.analyze {
-            let (text, json) = analyze::run(&chosen, &modules, job, data)?;
+            let (text, json) = self.analysis.run(&self.backend, &chosen, &modules, job, data)?;
             return self.output.report(&output, &text, &json);
         }
 

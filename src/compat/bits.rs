@@ -184,3 +184,13 @@ pub fn szext_clamp<T: Int>(a: T, length: u32) -> T {
 pub fn szext_wrap<T: Int>(a: T, length: u32) -> T {
     szext_clamp(a, length % 32)
 }
+
+/// `fns`: the place of the `offset`-th set bit of `mask`, counting from bit `base` and downwards if `offset` is
+/// negative. An offset of zero asks for bit `base` itself. If there is no such bit, every bit of the result is set.
+#[inline(always)]
+pub fn fns(mask: u32, base: u32, offset: i32) -> u32 {
+    let reach = if offset == 0 { 1 } else { 32 };
+    let places =
+        (0..reach).map(|step| base.wrapping_add_signed(step * offset.signum())).take_while(|&place| place < 32);
+    places.filter(|place| mask >> place & 1 == 1).nth(offset.unsigned_abs().saturating_sub(1) as usize).unwrap_or(!0)
+}

@@ -8,6 +8,9 @@ use crate::ptx::{Source, parse};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Instant;
 
+/// The operations after which a block of an unknown kernel is taken to be endless: a few seconds.
+pub const STEP_LIMIT: u64 = 100_000_000;
+
 pub struct Emulator {
     name: String,
     limits: Limits,
@@ -124,8 +127,8 @@ impl Device for Emulator {
             .check_target(program.target)
             .map_err(|reason| Error::Resource(format!("{} cannot load `{entry}`: {reason}", self.name)))?;
         let globals = self.allocate(program.layout.bytes[Space::Global as usize])?;
-        for (_, offset, bytes) in program.layout.initial.iter().filter(|(space, ..)| *space == Space::Global) {
-            Stream::upload(&self, &globals, *offset, bytes)?;
+        for (offset, bytes) in program.layout.initial_values(Space::Global, globals.address) {
+            Stream::upload(&self, &globals, offset, &bytes)?;
         }
         Ok(Kernel(Handle::new(Loaded { program, globals })))
     }

@@ -3,13 +3,17 @@
 use crate::error::{Error, Result};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
-/// Refuses a job that needs more memory than this machine, or its container, has available.
-pub fn reserve_host_memory(bytes: u64) -> Result<()> {
+/// The memory that this machine, or its container, has available. A system that will not say has no limit.
+pub fn available_host_memory() -> u64 {
     let memory_only = RefreshKind::nothing().with_memory(MemoryRefreshKind::everything());
-    // A system that will not say gets no check.
-    let Ok(system) = System::new_with_specifics(memory_only) else { return Ok(()) };
+    let Ok(system) = System::new_with_specifics(memory_only) else { return u64::MAX };
     let in_container = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-    let available = (system.available_memory() + system.free_swap()).min(in_container);
+    (system.available_memory() + system.free_swap()).min(in_container)
+}
+
+/// Refuses a job that needs more than that.
+pub fn reserve_host_memory(bytes: u64) -> Result<()> {
+    let available = available_host_memory();
     if bytes > available {
         let [bytes, available] = [bytes, available].map(indicatif::BinaryBytes);
         return Err(Error::Resource(format!(

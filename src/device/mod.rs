@@ -7,8 +7,8 @@ mod emulated;
 mod host;
 
 pub use crate::emu::{Counters, Geometry, Limits};
-pub use emulated::Emulator;
-pub use host::reserve_host_memory;
+pub use emulated::{Emulator, STEP_LIMIT};
+pub use host::{available_host_memory, reserve_host_memory};
 
 use crate::error::{Error, Result};
 use crate::ptx::Source;
@@ -89,6 +89,10 @@ impl Buffer {
         self.bytes
     }
 
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
     /// The address of a part of it.
     fn address_of(&self, offset: u64, bytes: u64) -> Result<u64> {
         if offset.checked_add(bytes).is_none_or(|end| end > self.bytes) {
@@ -110,6 +114,7 @@ pub enum Argument<'a> {
     Buffer(&'a Buffer),
     U32(u32),
     U64(u64),
+    Bytes(&'a [u8]),
 }
 
 pub struct Launch<'a> {
@@ -121,6 +126,7 @@ pub struct Launch<'a> {
 impl Launch<'_> {
     fn argument_bytes(&self) -> Vec<Vec<u8>> {
         let bytes = |argument: &Argument| match *argument {
+            Argument::Bytes(bytes) => bytes.to_vec(),
             Argument::U32(value) => value.to_le_bytes().to_vec(),
             Argument::U64(value) | Argument::Buffer(&Buffer { address: value, .. }) => value.to_le_bytes().to_vec(),
         };

@@ -15,6 +15,8 @@ pub enum FaultKind {
     Undecided,
     /// A `@range` or `@no-wrap` mark does not hold.
     Mark,
+    /// A tool has run out of room.
+    Exhausted,
 }
 
 /// A fault as one lane meets it, before the stepper adds the thread and the line.
@@ -32,14 +34,31 @@ impl FaultKind {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Thread {
+    pub block: [u32; 3],
+    /// Its linear index in the block.
+    pub index: usize,
+}
+
+impl fmt::Display for Thread {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.block {
+            [x, 0, 0] => write!(f, "block {x}, thread {}", self.index),
+            [x, y, z] => write!(f, "block ({x}, {y}, {z}), thread {}", self.index),
+        }
+    }
+}
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub struct Fault {
     pub kind: FaultKind,
     pub message: String,
-    pub block: [u32; 3],
-    /// The thread's linear index in its block.
-    pub thread: usize,
+    pub thread: Thread,
+    pub operation: usize,
     pub place: Option<Place>,
+    /// In a deadlock, a thread that waits somewhere else.
+    pub other: Option<(Thread, Place)>,
 }
 
 impl fmt::Display for Fault {
@@ -47,10 +66,7 @@ impl fmt::Display for Fault {
         if let Some(place) = &self.place {
             write!(f, "{place}: ")?;
         }
-        match self.block {
-            [x, 0, 0] => write!(f, "block {x}")?,
-            [x, y, z] => write!(f, "block ({x}, {y}, {z})")?,
-        }
-        write!(f, ", thread {}: {}", self.thread, self.message)
+        write!(f, "{}: {}", self.thread, self.message)?;
+        self.other.iter().try_for_each(|(thread, place)| write!(f, "; thread {} waits at {place}", thread.index))
     }
 }

@@ -10,13 +10,21 @@ pub fn basic_blocks(operations: &[Operation]) -> Vec<Range<usize>> {
     for (index, operation) in operations.iter().enumerate() {
         match operation.action {
             Action::Branch(target) => starts.extend([target, index + 1]),
-            Action::Exit => starts.push(index + 1),
+            Action::Exit | Action::Trap(_) => starts.push(index + 1),
             _ => {}
         }
     }
     starts.sort_unstable();
     starts.dedup();
     starts.windows(2).map(|pair| pair[0]..pair[1]).collect()
+}
+
+/// The operations that can come straight after this one.
+pub fn successors(operations: &[Operation], at: usize) -> impl Iterator<Item = usize> + use<> {
+    let Operation { action, guard, .. } = operations[at];
+    let target = if let Action::Branch(target) = action { Some(target) } else { None };
+    let goes_on = guard.is_some() || !matches!(action, Action::Branch(_) | Action::Exit | Action::Trap(_));
+    target.into_iter().chain((goes_on && at + 1 < operations.len()).then_some(at + 1))
 }
 
 /// A basic block, and the slots whose values may still be read after it.
@@ -34,15 +42,7 @@ pub fn liveness(operations: &[Operation]) -> Vec<LiveBlock> {
     let mut predecessors = vec![Vec::new(); ranges.len()];
     let (mut written, mut pending) = (Vec::new(), Vec::new());
     for (block, range) in ranges.iter().enumerate() {
-        let last = &operations[range.end - 1];
-        if let Action::Branch(target) = last.action {
-            predecessors[block_at(target)].push(block);
-        }
-        if block + 1 < ranges.len()
-            && (last.guard.is_some() || !matches!(last.action, Action::Branch(_) | Action::Exit))
-        {
-            predecessors[block + 1].push(block);
-        }
+        successors(operations, range.end - 1).for_each(|next| predecessors[block_at(next)].push(block));
         let mut own = HashSet::<Slot>::new();
         for operation in &operations[range.clone()] {
             pending.extend(
@@ -70,4 +70,18 @@ pub fn liveness(operations: &[Operation]) -> Vec<LiveBlock> {
         }
     }
     blocks
+}
+
+/// The most slots that are alive at once, presets aside.
+pub fn most_live(operations: &[Operation]) -> usize {
+    let changes: HashSet<_> = operations.iter().flat_map(|operation| &operation.outputs).collect();
+    let mut most = 0;
+    for LiveBlock { range, live_out: mut live, .. } in liveness(operations) {
+        for operation in operations[range].iter().rev() {
+            operation.outputs.iter().for_each(|slot| _ = live.remove(slot));
+            live.extend(operation.reads().filter(|slot| changes.contains(slot)));
+            most = most.max(live.len());
+        }
+    }
+    most
 }

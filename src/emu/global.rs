@@ -132,6 +132,11 @@ impl Global {
         Self(buffers)
     }
 
+    /// In the order of their addresses.
+    pub fn buffers(&self) -> impl Iterator<Item = &Allocation> {
+        self.0.iter().map(|buffer| &**buffer)
+    }
+
     /// The buffer in whose place `address` lies.
     #[inline]
     pub fn buffer(&self, address: u64) -> Option<&Allocation> {

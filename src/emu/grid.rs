@@ -1,7 +1,7 @@
 //! One launch: a program, its shape and its arguments.
 
-use super::program::Program;
-use super::{Block, Domain, Fault, Geometry, Global, Limits, Observer, Words};
+use super::program::{Home, Program};
+use super::{Block, Domain, Fault, Geometry, Global, Limits, Location, Observer, Words};
 use crate::ptx::ast::Space;
 use rayon::prelude::*;
 use std::sync::Arc;
@@ -24,6 +24,7 @@ pub struct Grid {
     pub(super) constants: Vec<u32>,
     /// The address of the buffer that holds the module's `.global` variables.
     pub(super) globals: u64,
+    pub(super) multiprocessors: u32,
     /// The most operations that one block may execute.
     pub step_limit: u64,
     pub counters: Arc<Counters>,
@@ -43,18 +44,52 @@ impl Grid {
         let sizes: Vec<_> = layout.parameters.iter().map(|parameter| parameter.bytes).collect();
         limits.check_launch(&program.kernel, layout.bytes[Space::Shared as usize], &geometry, &sizes, arguments)?;
 
-        let image = |space: Space, pieces: &mut dyn Iterator<Item = (u64, &Vec<u8>)>| {
+        let image = |space: Space, pieces: &mut dyn Iterator<Item = (u64, Vec<u8>)>| {
             let mut words = vec![0u32; layout.bytes[space as usize].div_ceil(4) as usize];
             for (offset, bytes) in pieces {
-                bytemuck::cast_slice_mut(&mut words)[offset as usize..][..bytes.len()].copy_from_slice(bytes);
+                bytemuck::cast_slice_mut(&mut words)[offset as usize..][..bytes.len()].copy_from_slice(&bytes);
             }
             words
         };
-        let parameters =
-            image(Space::Param, &mut layout.parameters.iter().map(|parameter| parameter.offset).zip(arguments));
-        let initial = layout.initial.iter().filter(|(space, ..)| *space == Space::Const);
-        let constants = image(Space::Const, &mut initial.map(|(_, offset, bytes)| (*offset, bytes)));
-        Ok(Self { program, geometry, parameters, constants, globals, step_limit: u64::MAX, counters: Arc::default() })
+        let parameters = image(
+            Space::Param,
+            &mut layout.parameters.iter().map(|parameter| parameter.offset).zip(arguments.iter().cloned()),
+        );
+        let constants = image(Space::Const, &mut layout.initial_values(Space::Const, globals));
+        let (multiprocessors, step_limit, counters) = (limits.multiprocessors, u64::MAX, Arc::default());
+        Ok(Self { program, geometry, parameters, constants, globals, multiprocessors, step_limit, counters })
+    }
+
+    /// A block's shared memory, static and dynamic.
+    pub fn shared_bytes(&self) -> u64 {
+        self.program.layout.bytes[Space::Shared as usize] + self.geometry.shared_bytes
+    }
+
+    /// The value of a parameter of up to 64 bits.
+    pub fn argument(&self, Home { offset, bytes, .. }: &Home) -> u64 {
+        let own = &bytemuck::cast_slice::<_, u8>(&self.parameters)[*offset as usize..][..(*bytes).min(8) as usize];
+        own.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+    }
+
+    /// The address of a variable in its own space.
+    pub fn address(&self, home: &Home) -> u64 {
+        home.offset + if home.space == Space::Global { self.globals } else { 0 }
+    }
+
+    /// Names a place by the variable that it lies in, or the parameter that points to its buffer.
+    pub fn describe(&self, Location { space, address }: Location, global: &Global) -> String {
+        let layout = &self.program.layout;
+        let holds = |home: &&Home| {
+            let within = address.checked_sub(self.address(home));
+            home.space == space && within.is_some_and(|within| within < home.bytes || home.bytes == 0)
+        };
+        let start = global.buffer(address).filter(|_| space == Space::Global).map(|buffer| buffer.address());
+        let pointer = layout.parameters.iter().find(|parameter| Some(self.argument(parameter)) == start);
+        let variable = layout.homes.iter().find(holds).map(|home| (home, self.address(home)));
+        match variable.or(pointer.zip(start)) {
+            Some((home, start)) => format!("{} memory at {} + {}", space.name(), home.name, address - start),
+            None => format!("{} memory at {address:#x}", space.name()),
+        }
     }
 
     /// The block with this linear index, before its first instruction.
@@ -64,17 +99,18 @@ impl Grid {
 
     /// Runs every block, on all cores. Of several faults, the lowest block's is returned.
     pub fn run(&self, global: &Global) -> Result<(), Box<Fault>> {
+        self.each_block(|mut block| block.run(global, &mut ()))
+    }
+
+    /// Hands out every block, on all cores, until `run` fails. Of several failures, the lowest block's is returned.
+    pub fn each_block<E: Send>(&self, run: impl Fn(Block<Words>) -> Result<(), E> + Sync) -> Result<(), E> {
         let blocks = (0..self.geometry.blocks() as usize).into_par_iter().with_max_len(1);
-        blocks.find_map_first(|index| self.block(index as u64, Words).run(global, &mut ()).err()).map_or(Ok(()), Err)
+        blocks.find_map_first(|index| run(self.block(index as u64, Words)).err()).map_or(Ok(()), Err)
     }
 
     /// Runs the blocks one after another, in front of `observer`.
     pub fn run_observed(&self, global: &Global, observer: &mut impl Observer<Words>) -> Result<(), Box<Fault>> {
-        for index in 0..self.geometry.blocks() {
-            let mut block = self.block(index, Words);
-            while block.run(global, observer)? == super::Stop::Paused {}
-        }
-        Ok(())
+        (0..self.geometry.blocks()).try_for_each(|index| self.block(index, Words).run(global, observer))
     }
 }
 

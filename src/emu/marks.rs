@@ -5,8 +5,8 @@
 
 use super::fault::{FaultKind, Problem};
 use super::program::Action;
-use super::{Flow, Observer, View, Words, lanes_of};
-use crate::ptx::ast::{Class, MarkKind, Operand, Statement, Type, Wrap};
+use super::{Observer, View, Words, lanes_of};
+use crate::ptx::ast::{Class, MarkKind, Statement, Type, Wrap};
 use crate::ptx::isa::{Kind, Op, Pure};
 
 pub struct MarkChecker;
@@ -44,19 +44,13 @@ fn exact(pure: Pure, mut words: impl Iterator<Item = u32>) -> Option<(i128, Type
 }
 
 impl Observer<Words> for MarkChecker {
-    fn before(&mut self, view: &View<Words>) -> Result<Flow, Box<Problem>> {
+    fn before(&mut self, view: &View<Words>) -> Result<(), Box<Problem>> {
         match (view.program.statement(view.at), view.operation().action) {
-            (Some(Statement::Mark(mark)), _) if let MarkKind::Range { low, high } = mark.kind => {
+            (Some(Statement::Mark(mark)), _) if matches!(mark.kind, MarkKind::Range { .. }) => {
                 for lane in lanes_of(view.active) {
-                    let (raw, bits) = view.marked(mark, lane).next().expect("a range has one operand");
-                    let value = Type::for_range(low, bits).value(raw);
-                    if !(low..=high).contains(&value) {
-                        let name = match mark.operands[0] {
-                            Operand::Register(id) => view.program.kernel.registers[id].source_name(),
-                            _ => "the constant",
-                        };
-                        return FaultKind::Mark
-                            .at(lane, format!("`{name}` is {value}, outside its @range {low} to {high}"));
+                    let (raw, _) = view.marked(mark, lane).next().expect("a range has one operand");
+                    if let Some(message) = mark.broken_range(&view.program.kernel, raw) {
+                        return FaultKind::Mark.at(lane, message);
                     }
                 }
             }
@@ -76,6 +70,6 @@ impl Observer<Words> for MarkChecker {
             }
             _ => {}
         }
-        Ok(Flow::Continue)
+        Ok(())
     }
 }

@@ -6,10 +6,12 @@
 //!
 //! What is not implemented is refused when decoding, and what PTX forbids stops the run. Both name the line.
 
+pub mod check;
+pub mod count;
 mod decode;
 mod domain;
 mod fault;
-mod flow;
+pub mod flow;
 mod fold;
 mod global;
 mod grid;
@@ -18,18 +20,18 @@ mod machine;
 mod marks;
 mod observer;
 mod profile;
-mod program;
+pub mod program;
 mod slots;
 #[cfg(test)]
 mod tests;
 
 pub use domain::{Domain, Words};
-pub use fault::{Fault, FaultKind, Problem};
+pub use fault::{Fault, FaultKind, Problem, Thread};
 pub use global::{Allocation, Global, GlobalMemory};
 pub use grid::{Counters, Grid};
-pub use machine::{Block, Stop};
+pub use machine::{Block, Location, State, coordinates};
 pub use marks::MarkChecker;
-pub use observer::{Flow, Observer, View};
+pub use observer::{Access, Event, Observer, Touch, View};
 pub use profile::{Geometry, Limits, PROFILES, Profile};
 pub use program::{Options, Program};
 

@@ -2,25 +2,54 @@
 
 use super::domain::{Domain, Row};
 use super::fault::Problem;
-use super::program::{Operation, Program};
+use super::machine::{Block, Location};
+use super::program::{Action, Address, Mbarrier, Operation, Program, Slot};
+use super::{LANES, lanes_of};
 use crate::ptx::ast::{Mark, Operand, Statement};
 
-/// Whether a block goes on, or hands control back in a state from which it can be resumed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flow {
-    Continue,
-    Pause,
+/// A synchronisation that has just taken place. The lanes are those of the warp in view.
+#[derive(Clone, Copy, Debug)]
+pub enum Event {
+    /// These lanes have all come to `bar.warp.sync`.
+    Synchronised { lanes: u32 },
+    /// These lanes, which are all that are left of the warp, have come to a barrier.
+    Arrived { barrier: usize, lanes: u32 },
+    /// A barrier is full, and these warps stop waiting. It is `for_all` if it was given no count of threads.
+    Opened { barrier: usize, warps: u32, for_all: bool },
 }
 
-/// A warp that is about to execute an operation.
+/// What an access does to memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Touch {
+    Read,
+    Write,
+    /// Volatile and relaxed accesses and atomics, which other threads may make at the same time.
+    StrongRead,
+    StrongWrite,
+    Atomic,
+    /// The two ends of an asynchronous copy.
+    CopyFrom,
+    CopyTo,
+}
+
+/// One lane's use of memory. It has not been checked for bounds or alignment.
+#[derive(Clone, Copy, Debug)]
+pub struct Access {
+    pub lane: usize,
+    pub at: Location,
+    pub bytes: u64,
+    pub touch: Touch,
+}
+
+/// A warp at an operation.
 pub struct View<'a, D: Domain> {
     pub program: &'a Program,
-    /// The block's linear index in the grid.
-    pub block: u64,
+    pub block: &'a Block<'a, D>,
     pub warp: usize,
     /// The index of the operation.
     pub at: usize,
-    /// The lanes that execute it, its guard taken into account.
+    /// The lanes that have come to it, and those of them whose guard holds.
+    pub lanes: u32,
     pub active: u32,
     pub rows: &'a [Row<D::Word>],
 }
@@ -28,6 +57,11 @@ pub struct View<'a, D: Domain> {
 impl<D: Domain> View<'_, D> {
     pub fn operation(&self) -> &Operation {
         &self.program.operations[self.at]
+    }
+
+    /// A lane's linear index in the block.
+    pub fn thread(&self, lane: usize) -> usize {
+        self.warp * LANES + lane
     }
 
     /// The words that the operation reads in one lane.
@@ -44,6 +78,50 @@ impl<D: Domain> View<'_, D> {
 }
 
 impl<D: Domain<Word = u32>> View<'_, D> {
+    #[inline(always)]
+    pub fn word(&self, slot: Slot, lane: usize) -> u32 {
+        self.rows[slot as usize].0[lane]
+    }
+
+    /// Where an address points that is the operation's inputs from `first` on.
+    #[inline(always)]
+    pub fn location(&self, address: Address, first: usize, lane: usize) -> Location {
+        let slots = &self.operation().inputs[first..first + 2];
+        address.resolve(u64::from(self.word(slots[1], lane)) << 32 | u64::from(self.word(slots[0], lane)))
+    }
+
+    /// Each access that the operation is about to make: lane by lane for one address, and then for the next.
+    #[inline(always)]
+    pub fn accesses(&self, mut visit: impl FnMut(Access)) {
+        let inputs = &self.operation().inputs;
+        // Each is an address, its first input, its size or else the input that holds that, and what is done there.
+        let fixed = |address, bytes: u8, touch| Some((address, 0, Ok(u64::from(bytes)), touch));
+        let ends = match self.operation().action {
+            Action::Load { address, bytes, strong } => {
+                [fixed(address, bytes, if strong { Touch::StrongRead } else { Touch::Read }), None]
+            }
+            Action::Store { address, bytes, strong } => {
+                [fixed(address, bytes, if strong { Touch::StrongWrite } else { Touch::Write }), None]
+            }
+            Action::Atomic { address, bytes, .. } => [fixed(address, bytes, Touch::Atomic), None],
+            Action::CopyAsync { to, from, bytes } => {
+                [Some((from, 2, Err(inputs[4]), Touch::CopyFrom)), fixed(to, bytes, Touch::CopyTo)]
+            }
+            Action::CopyBulk { to, from, .. } => {
+                [Some((from, 2, Err(inputs[6]), Touch::CopyFrom)), Some((to, 0, Err(inputs[6]), Touch::CopyTo))]
+            }
+            Action::Mbarrier(address, Mbarrier::Init | Mbarrier::Invalidate) => [fixed(address, 8, Touch::Write), None],
+            Action::Mbarrier(address, _) => [fixed(address, 8, Touch::StrongRead), None],
+            _ => return,
+        };
+        for (address, first, size, touch) in ends.into_iter().flatten() {
+            for lane in lanes_of(self.active) {
+                let bytes = size.unwrap_or_else(|slot| self.word(slot, lane).into());
+                visit(Access { lane, at: self.location(address, first, lane), bytes, touch });
+            }
+        }
+    }
+
     /// The bits and the width of each operand of `mark`, in one lane.
     pub fn marked(&self, mark: &Mark, lane: usize) -> impl Iterator<Item = (u64, u8)> {
         let mut words = self.inputs(lane).map(u64::from);
@@ -57,26 +135,24 @@ impl<D: Domain<Word = u32>> View<'_, D> {
 }
 
 pub trait Observer<D: Domain> {
-    /// If false, `before` is never called and straight runs of arithmetic execute in one go.
+    /// If false, `before` and `after` are never called.
     const WATCHES: bool = true;
 
-    /// Called once before each operation. After a pause the block resumes with that operation, and does not call again.
-    fn before(&mut self, view: &View<D>) -> Result<Flow, Box<Problem>>;
+    /// Whether, of a straight run of arithmetic that a warp has come to, it need see only the first operation.
+    fn skips_arithmetic(&self, _warp: usize) -> bool {
+        !Self::WATCHES
+    }
+
+    /// Called before each operation.
+    fn before(&mut self, _view: &View<D>) -> Result<(), Box<Problem>> {
+        Ok(())
+    }
+
+    /// Called after each operation that is not arithmetic, if some lane has executed it without a fault.
+    fn after(&mut self, _view: &View<D>, _events: &[Event]) {}
 }
 
 /// Nobody: the fast run.
 impl<D: Domain> Observer<D> for () {
     const WATCHES: bool = false;
-
-    fn before(&mut self, _: &View<D>) -> Result<Flow, Box<Problem>> {
-        Ok(Flow::Continue)
-    }
-}
-
-/// Two observers at once.
-impl<D: Domain, A: Observer<D>, B: Observer<D>> Observer<D> for (A, B) {
-    fn before(&mut self, view: &View<D>) -> Result<Flow, Box<Problem>> {
-        let flows = [self.0.before(view)?, self.1.before(view)?];
-        Ok(if flows.contains(&Flow::Pause) { Flow::Pause } else { Flow::Continue })
-    }
 }

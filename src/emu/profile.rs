@@ -19,6 +19,9 @@ pub struct Profile {
     pub name: &'static str,
     pub limits: Limits,
     pub memory_bytes: u64,
+    /// From the data sheet: the highest clock, and the bandwidth of the memory.
+    pub clock_hertz: f64,
+    pub dram_bytes_per_second: f64,
 }
 
 pub const PROFILES: [Profile; 3] = [
@@ -27,18 +30,24 @@ pub const PROFILES: [Profile; 3] = [
         name: "H100",
         limits: Limits { sm: 90, multiprocessors: 132, shared_bytes: 227 << 10, l2_bytes: 50 << 20 },
         memory_bytes: 80 << 30,
+        clock_hertz: 1.98e9,
+        dram_bytes_per_second: 3.35e12,
     },
     Profile {
         key: "a100",
         name: "A100",
         limits: Limits { sm: 80, multiprocessors: 108, shared_bytes: 163 << 10, l2_bytes: 40 << 20 },
         memory_bytes: 40 << 30,
+        clock_hertz: 1.41e9,
+        dram_bytes_per_second: 1.555e12,
     },
     Profile {
         key: "rtx4070ti",
         name: "RTX 4070 Ti",
         limits: Limits { sm: 89, multiprocessors: 60, shared_bytes: 99 << 10, l2_bytes: 48 << 20 },
         memory_bytes: 12 << 30,
+        clock_hertz: 2.61e9,
+        dram_bytes_per_second: 504e9,
     },
 ];
 

@@ -6,7 +6,7 @@
 use super::{decode, flow, fold, slots};
 use crate::ptx::ast::{Function, Place, Space, Statement};
 use crate::ptx::isa::{MAX_INPUTS, MAX_OUTPUTS, Pure};
-use crate::ptx::{Diagnostic, ast::Module};
+use crate::ptx::{Diagnostic, Source, ast::Module};
 
 pub type Slot = u32;
 
@@ -46,6 +46,9 @@ pub enum Preset {
         above: bool,
     },
     DynamicSharedBytes,
+    /// `%smid` and `%nsmid`.
+    Multiprocessor,
+    Multiprocessors,
     /// The high word of the address of the module's `.global` variables. The low word is zero.
     GlobalsHigh,
 }
@@ -92,6 +95,11 @@ pub enum Collective {
     /// Inputs: value, lane, clamp. Outputs: value, whether the lane was in range.
     Shuffle(Shuffle),
     Vote(Vote),
+    /// These have two outputs: a word, and a predicate.
+    MatchAny,
+    MatchAll,
+    Reduce(Pure),
+    Elect,
 }
 
 /// An operation on an `mbarrier`, whose address is the first two inputs.
@@ -99,6 +107,7 @@ pub enum Collective {
 pub enum Mbarrier {
     /// Input: the number of arrivals in a phase.
     Init,
+    Invalidate,
     /// Inputs: arrivals, bytes to expect. Outputs: the phase.
     Arrive,
     /// Input: a phase or its parity. Output: whether that phase is over.
@@ -124,6 +133,7 @@ pub enum Action {
     Atomic {
         address: Address,
         atomic: Atomic,
+        bytes: u8,
     },
     /// Inputs: two addresses, how many bytes come from the source.
     CopyAsync {
@@ -145,15 +155,22 @@ pub enum Action {
     Barrier {
         waits: bool,
         reduce: Option<Vote>,
+        /// Whether all the threads must come to this very instruction.
+        aligned: bool,
     },
     Collective(Collective),
     ActiveMask,
-    Fence,
+    Fence {
+        beyond_block: bool,
+    },
+    /// Outputs: the steps that the block has taken.
+    Clock,
     /// A hint that changes no state.
     Nothing,
     Branch(usize),
     Exit,
-    Trap,
+    /// Stops the run, for this reason.
+    Trap(&'static str),
     /// Inputs: the words of the mark's operands.
     Mark,
 }
@@ -191,28 +208,60 @@ pub struct Compute {
     pub outputs: [Slot; MAX_OUTPUTS],
 }
 
-/// A kernel parameter's place in the parameter space.
+/// A variable's place in its space.
 #[derive(Clone, Debug)]
-pub struct Parameter {
+pub struct Home {
+    pub name: String,
+    pub space: Space,
     pub offset: u64,
     pub bytes: u64,
+}
+
+/// What a `.const` or `.global` variable starts as.
+#[derive(Clone, Debug)]
+pub struct Initial {
+    pub space: Space,
+    pub offset: u64,
+    pub bytes: Vec<u8>,
+    /// Where the bytes hold offsets of `.global` variables, which are to become addresses.
+    pub pointers: Vec<usize>,
 }
 
 /// Where a kernel's variables lie, and what they start as.
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
-    pub parameters: Vec<Parameter>,
+    pub homes: Vec<Home>,
+    pub parameters: Vec<Home>,
     /// The bytes in each [`Space`]. Dynamic shared memory starts where the static part ends.
     pub bytes: [u64; Space::ALL.len()],
-    /// Initial values of `.const` and `.global` variables, with their offsets.
-    pub initial: Vec<(Space, u64, Vec<u8>)>,
+    pub local_align: u64,
+    pub initial: Vec<Initial>,
+}
+
+impl Layout {
+    /// The offsets and bytes of the initial values in `space`, if the `.global` variables lie at `globals`.
+    pub fn initial_values(&self, space: Space, globals: u64) -> impl Iterator<Item = (u64, Vec<u8>)> {
+        self.initial.iter().filter(move |initial| initial.space == space).map(move |initial| {
+            let mut bytes = initial.bytes.clone();
+            for &at in &initial.pointers {
+                let word = bytes[at..].first_chunk_mut().expect("a pointer has 8 bytes");
+                *word = u64::from_le_bytes(*word).wrapping_add(globals).to_le_bytes();
+            }
+            (initial.offset, bytes)
+        })
+    }
 }
 
 /// The operations of a kernel, while they are being improved.
+#[derive(Default)]
 pub struct Code {
     pub operations: Vec<Operation>,
     pub slots: usize,
     pub presets: std::collections::HashMap<Preset, Slot>,
+    /// Each register's first slot, and last the carry flag's, as they were before any reuse.
+    pub registers: Vec<Slot>,
+    /// The slots that some path reads before it writes them, each with its register's place in `registers`.
+    pub unwritten: Vec<(Slot, usize)>,
 }
 
 impl Code {
@@ -230,13 +279,18 @@ impl Code {
 }
 
 pub struct Program {
+    /// The kernel, with the bodies of the functions that it calls before its own.
     pub kernel: Function,
+    pub source: Source,
     /// The number in `.target sm_NN`.
     pub target: u32,
     pub layout: Layout,
     pub operations: Vec<Operation>,
     pub slots: usize,
     pub presets: Vec<(Preset, Slot)>,
+    /// As in [`Code`]. Only without slot reuse do `registers` still hold.
+    pub registers: Vec<Slot>,
+    pub unwritten: Vec<(Slot, usize)>,
     /// Every [`Action::Compute`], in order.
     pub computes: Vec<Compute>,
     /// For each operation, the part of `computes` that starts with it and can run with no decision in between.
@@ -248,17 +302,22 @@ impl Program {
     /// Decodes the kernel `entry` of a linked module.
     pub fn decode(module: &Module, entry: &str, options: Options) -> Result<Self, Diagnostic> {
         let (kernel, target) = module.entry(entry)?;
-        let (mut code, layout) = decode::decode(module, kernel, options.marks)?;
+        let (kernel, mut code, layout) = decode::decode(module, kernel, options.marks)?;
         if options.fold {
             fold::fold(&mut code);
         }
+        let blocks = flow::liveness(&code.operations);
+        code.unwritten = slots::unwritten(&code, &blocks[0]);
         if options.reuse_slots {
-            slots::reuse(&mut code);
+            slots::reuse(&mut code, &blocks);
         }
         let (computes, runs) = pack(&code.operations);
-        let Code { operations, slots, presets } = code;
+        let Code { operations, slots, presets, registers, unwritten } = code;
         Ok(Self {
-            kernel: kernel.clone(),
+            kernel,
+            source: module.source.clone(),
+            registers,
+            unwritten,
             target,
             layout,
             operations,
@@ -269,7 +328,7 @@ impl Program {
         })
     }
 
-    /// The instruction or mark that an operation comes from. The exit that ends every kernel has none.
+    /// The instruction or mark that an operation comes from. What the decoder adds around functions has none.
     pub fn statement(&self, operation: usize) -> Option<&Statement> {
         self.kernel.body.get(self.operations[operation].statement)
     }

@@ -3,12 +3,23 @@
 //! Liveness holds thread by thread, and an operation writes only the lanes that execute it, so the reuse is right
 //! however a warp diverges.
 
-use super::flow::liveness;
-use super::program::{Code, Slot};
+use super::flow::LiveBlock;
+use super::program::{Code, Operation, Slot};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-pub fn reuse(code: &mut Code) {
+/// The slots of registers that may be read before they are written, each with its place among the registers.
+pub fn unwritten(code: &Code, entry: &LiveBlock) -> Vec<(Slot, usize)> {
+    let (mut suspect, flag) = (vec![false; code.slots], code.registers.len() - 1);
+    code.operations.iter().flat_map(Operation::reads).for_each(|slot| suspect[slot as usize] = true);
+    let outputs = code.operations.iter().flat_map(|operation| &operation.outputs);
+    outputs.for_each(|slot| suspect[*slot as usize] = false);
+    entry.live_in.iter().for_each(|&slot| suspect[slot as usize] = true);
+    let slots = (0..=code.registers[flag]).filter(|&slot| suspect[slot as usize]);
+    slots.map(|slot| (slot, code.registers.partition_point(|&first| first <= slot).saturating_sub(1))).collect()
+}
+
+pub fn reuse(code: &mut Code, blocks: &[LiveBlock]) {
     // The first and last operation at which each slot holds something of use.
     let mut spans: Vec<Option<(usize, usize)>> = vec![None; code.slots];
     let mut written = vec![false; code.slots];
@@ -20,7 +31,7 @@ pub fn reuse(code: &mut Code) {
         operation.reads().chain(operation.outputs.iter().copied()).for_each(|slot| cover(slot, at));
         operation.outputs.iter().for_each(|&slot| written[slot as usize] = true);
     }
-    for block in liveness(&code.operations) {
+    for block in blocks {
         block.live_in.iter().for_each(|&slot| cover(slot, block.range.start));
         block.live_out.iter().for_each(|&slot| cover(slot, block.range.end - 1));
     }
@@ -52,5 +63,6 @@ pub fn reuse(code: &mut Code) {
         }
     }
     code.presets = code.presets.iter().filter_map(|(&preset, &old)| Some((preset, renamed[old as usize]?))).collect();
+    code.unwritten.iter_mut().for_each(|(slot, _)| *slot = renamed[*slot as usize].expect("it is read"));
     code.slots = count as usize;
 }

@@ -3,12 +3,14 @@
 //! The functions here take any u64, canonical or not, and return canonical values.
 
 mod limbs;
+mod stages;
 #[cfg(test)]
 mod tests;
 
 use std::hint::select_unpredictable;
 
 pub use limbs::{Gauss, Limbs, Twiddle};
+pub use stages::{Blueprint, Stage, Value};
 
 pub const P: u64 = 0xFFFF_FFFF_0000_0001;
 
@@ -84,8 +86,17 @@ pub fn powers(base: u64) -> impl Iterator<Item = u64> {
     std::iter::successors(Some(1), move |&power| Some(mul(power, base)))
 }
 
-/// The primitive 2^log_n-th root of unity in the `tester` convention, whose 64th root is 8.
+/// The conventions for roots of unity, each with its root of order 2^32. The 64th root is 8 in all but `plonky3`.
+pub const CONVENTIONS: [(&str, u64); 3] =
+    [("winterfell", 0x64FD_D1A4_6201_E246), ("plonky3", 0x1856_29DC_DA58_878C), ("tester", 0x0000_005A_1597_A0CA)];
+
+/// The primitive 2^log_n-th root of unity in the convention of this name.
+pub fn root_of(convention: &str, log_n: u32) -> Option<u64> {
+    let (_, largest) = CONVENTIONS.iter().find(|(name, _)| name.eq_ignore_ascii_case(convention))?;
+    Some(pow(*largest, 1 << 32u32.checked_sub(log_n)?))
+}
+
+/// That root in the `tester` convention.
 pub fn tester_root(log_n: u32) -> u64 {
-    const ROOT_OF_ORDER_2_TO_32: u64 = 0x0000_005A_1597_A0CA;
-    pow(ROOT_OF_ORDER_2_TO_32, 1 << (32 - log_n))
+    root_of("tester", log_n).expect("the field has roots up to the order 2^32")
 }

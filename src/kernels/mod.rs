@@ -1,13 +1,19 @@
 //! The registry: each built-in kernel's name, default launch, inputs and blueprint.
 
-use crate::device::{Argument, Buffer, Device, Geometry, Launch, run_and_read, upload_new};
+mod setup;
+
+pub use setup::{Given, Placed, Role, Setup, Signature, words};
+
+use crate::device::{Geometry, Limits};
 use crate::error::{Error, Result};
-use crate::field::EDGES;
-use crate::ntt::blueprint::{Blueprint, PER_THREAD};
+use crate::field::{Blueprint, EDGES, tester_root};
+use crate::ntt::blueprint::{self, PER_THREAD};
+use crate::ntt::reference::Ntt;
 use crate::ntt::{Design, Family, Mode, POINTS, Plan};
 use crate::ptx::Source;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
+use rayon::prelude::*;
 
 #[derive(Clone, Copy, Debug)]
 pub enum BuiltIn {
@@ -36,6 +42,14 @@ impl BuiltIn {
         }
     }
 
+    /// Its compute-only variant, if it is a full kernel and has one.
+    pub fn compute_only(self) -> Option<Self> {
+        match self {
+            Self::Ntt1024(design, Mode::Full) => Some(Self::Ntt1024(design, Mode::ComputeOnly)),
+            _ => None,
+        }
+    }
+
     /// The oldest cards that it is for, its threads in a block, and its shared memory.
     pub fn needs(self) -> (u32, u32, u64) {
         match self {
@@ -44,24 +58,46 @@ impl BuiltIn {
         }
     }
 
-    /// The elements of one item: a transform.
+    /// The input elements of one item: a transform.
     pub fn points(self) -> usize {
         if matches!(self, Self::Ntt32) { PER_THREAD } else { POINTS }
     }
 
-    /// What gives the stages of one item. The compute-only and data-only variants have none.
-    pub fn blueprint(self) -> Option<fn(&[u64]) -> Blueprint> {
+    /// The items of a launch that is to be looked at closely.
+    pub fn few_items(self) -> usize {
         match self {
-            Self::Ntt32 => Some(Blueprint::ntt32_kernel),
-            Self::Ntt1024(design, Mode::Full) if design.family == Family::Tuned => Some(Blueprint::tuned),
-            Self::Ntt1024(_, Mode::Full) => Some(Blueprint::classic),
-            Self::Ntt1024(..) => None,
+            Self::Ntt32 => 100,
+            Self::Ntt1024(..) => 4,
         }
     }
 
-    /// Its default items: random words, a mix of edge values, then all the largest word, then random again.
-    pub fn default_input(self, seed: u64) -> Vec<u64> {
-        let items = if matches!(self, Self::Ntt32) { 100 } else { 4 };
+    /// The items of one that is to be counted or timed: 24 MiB, as in the main job.
+    pub fn many_items(self) -> usize {
+        3072 * POINTS / self.points()
+    }
+
+    /// Its stages and its output for `input`. The compute-only and data-only variants have none.
+    pub fn blueprint(self, input: &[u64]) -> Option<Blueprint> {
+        let of_item = match self {
+            Self::Ntt32 => blueprint::ntt32,
+            Self::Ntt1024(design, Mode::Full) if design.family == Family::Tuned => blueprint::tuned,
+            Self::Ntt1024(_, Mode::Full) => blueprint::classic,
+            Self::Ntt1024(..) => return None,
+        };
+        input.par_chunks_exact(self.points()).map(of_item).reduce_with(Blueprint::followed_by)
+    }
+
+    /// What it leaves of `input`, by the plain reference.
+    pub fn output(self, input: &[u64]) -> Option<Vec<u64>> {
+        let (ntt, mut data) = (Ntt::new(self.points(), tester_root(self.points().ilog2())), input.to_vec());
+        matches!(self, Self::Ntt32 | Self::Ntt1024(_, Mode::Full)).then(|| {
+            data.par_chunks_mut(self.points()).for_each(|transform| ntt.apply(transform));
+            data
+        })
+    }
+
+    /// So many items: random words, a mix of edge values, all the largest word, random again, and so on.
+    pub fn input(self, items: usize, seed: u64) -> Vec<u64> {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
         let word = |index: usize| match index / self.points() % 4 {
             1 => EDGES[rng.random_range(0..EDGES.len())],
@@ -71,52 +107,39 @@ impl BuiltIn {
         (0..items * self.points()).map(word).collect()
     }
 
-    /// Puts `input` on a device, and hands `action` the launch of `module` over it and the buffer that it works on.
-    pub fn with_launch<T>(
-        self,
-        device: &dyn Device,
-        module: &Source,
-        input: &[u64],
-        action: impl FnOnce(&Launch, &Buffer) -> Result<T>,
-    ) -> Result<T> {
-        let data = upload_new(device, bytemuck::cast_slice(input))?;
+    /// The launch over `input` of `module`, which is this kernel's or an edit of it, on a card with these limits.
+    pub fn setup(self, module: Source, limits: &Limits, input: &[u64]) -> Setup {
         let count = (input.len() / self.points()) as u32;
-        match self {
+        let mut arguments = vec![Given::buffer(Role::InOut, input), Given::value(&count.to_le_bytes())];
+        let (entry, geometry, pieces) = match self {
             Self::Ntt32 => {
-                let (kernel, (_, threads, _)) = (device.load(module, "ntt32")?, self.needs());
-                let geometry = Geometry::linear(count.div_ceil(threads), threads, 0);
-                action(
-                    &Launch {
-                        kernel: &kernel,
-                        geometry,
-                        arguments: vec![Argument::Buffer(&data), Argument::U32(count)],
-                    },
-                    &data,
-                )
+                let (_, threads, _) = self.needs();
+                ("ntt32", Geometry::linear(count.div_ceil(threads), threads, 0), None)
             }
             Self::Ntt1024(design, _) => {
-                let excerpts = device.allocate(u64::from(count) * Plan::EXCERPT_BYTES)?;
-                action(&Plan::of_module(device, module, design)?.launch(&data, count, Some(&excerpts)), &data)
+                let excerpts = vec![0; count as usize * Plan::EXCERPT_BYTES as usize / 8];
+                let buffers = [(Role::Const, design.family.table()), (Role::Const, vec![0]), (Role::Out, excerpts)];
+                arguments.extend(buffers.map(|(role, words)| Given::buffer(role, &words)));
+                (design.family.entry(), design.geometry(count, limits.multiprocessors), Some(count.into()))
             }
-        }
-    }
-
-    /// Runs it once on `input`, and returns what its buffer then holds.
-    pub fn run(self, device: &dyn Device, module: &Source, input: &[u64]) -> Result<Vec<u64>> {
-        self.with_launch(device, module, input, |launch, data| run_and_read(device, launch, data))
+        };
+        Setup { name: self.name(), module, entry: entry.to_owned(), geometry, arguments, pieces }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::device::{Emulator, open_gpu};
+    use crate::device::{Device, Emulator, open_gpu};
     use crate::modules::Modules;
     use crate::ntt::reference::direct;
 
     fn check_ntt32(device: &dyn Device) {
-        let (module, input) = (Modules::default().get("ntt32").unwrap(), BuiltIn::Ntt32.default_input(3));
-        let output = BuiltIn::Ntt32.run(device, &module, &input).unwrap();
+        let (module, input) = (Modules::default().get("ntt32").unwrap(), BuiltIn::Ntt32.input(100, 3));
+        let setup = BuiltIn::Ntt32.setup(module, device.limits(), &input);
+        let placed = setup.place(device).unwrap();
+        placed.run().unwrap();
+        let output = words(&placed.outputs().next().unwrap().unwrap());
         assert!(output == input.chunks(32).flat_map(|x| direct(x, 64)).collect::<Vec<_>>());
     }
 

@@ -2,44 +2,11 @@
 //!
 //! A stage lists each thread's 32 elements, thread after thread, under the indices that the kernel's marks give them.
 
-use super::{POINTS, root};
-use crate::field::{self, Gauss, Limbs, Twiddle};
+use super::root;
+use crate::field::{self, Blueprint, Gauss, Limbs, Twiddle, Value};
 
 /// The elements that one thread holds.
 pub const PER_THREAD: usize = 32;
-
-/// An element in one of the forms that marks name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Value {
-    /// `u64`: any 64 bits.
-    Loose(u64),
-    /// `canonical`: below p.
-    Canonical(u64),
-    Limbs(Limbs),
-    Gauss(Gauss),
-}
-
-impl Value {
-    /// The field element that it stands for.
-    pub fn residue(self) -> u64 {
-        match self {
-            Self::Loose(word) | Self::Canonical(word) => field::reduce(word),
-            Self::Limbs(limbs) => limbs.normalize(),
-            Self::Gauss(gauss) => gauss.normalize(),
-        }
-    }
-}
-
-pub struct Stage {
-    pub name: String,
-    pub values: Vec<Value>,
-}
-
-/// A transform's stages, in the order of the algorithm.
-#[derive(Default)]
-pub struct Blueprint {
-    pub stages: Vec<Stage>,
-}
 
 /// Applies `element(thread's values, thread, index)` for every thread and index.
 fn each<T, U>(values: &[T], element: impl Fn(&[T], usize, usize) -> U) -> Vec<U> {
@@ -56,11 +23,6 @@ pub fn transposed<T: Copy>(values: &[T]) -> Vec<T> {
 }
 
 impl Blueprint {
-    fn stage<T: Copy>(&mut self, name: &str, form: fn(T) -> Value, values: Vec<T>) -> Vec<T> {
-        self.stages.push(Stage { name: name.to_owned(), values: values.iter().copied().map(form).collect() });
-        values
-    }
-
     /// The load, and the split that follows it.
     fn load(&mut self, words: Vec<u64>) -> Vec<Limbs> {
         self.stage("load", Value::Loose, words).into_iter().map(Limbs::split).collect()
@@ -85,64 +47,56 @@ impl Blueprint {
     fn normalize(&mut self, name: &str, x: &[Limbs]) -> Vec<u64> {
         self.stage(name, Value::Canonical, x.iter().map(|limbs| limbs.normalize()).collect())
     }
+}
 
-    /// `ptx/kernels/ntt32.ptx`, for one thread's 32 inputs.
-    pub fn ntt32_kernel(input: &[u64]) -> Self {
-        let mut blueprint = Self::default();
-        let x = blueprint.load(input.to_vec());
-        let x = blueprint.ntt32("", &x);
-        blueprint.normalize("normalize", &x);
-        blueprint
-    }
+/// `ptx/kernels/ntt32.ptx`, for one thread's 32 inputs.
+pub fn ntt32(input: &[u64]) -> Blueprint {
+    let mut blueprint = Blueprint::default();
+    let x = blueprint.load(input.to_vec());
+    let x = blueprint.ntt32("", &x);
+    blueprint.output = Some(blueprint.normalize("normalize", &x));
+    blueprint
+}
 
-    /// `csrc/ntt1024_classic.cu`, for one warp's 1024 inputs.
-    pub fn classic(input: &[u64]) -> Self {
-        let mut blueprint = Self::default();
-        let x = blueprint.load(transposed(input));
-        let x = blueprint.ntt32("", &x);
-        let words = blueprint.normalize("normalize", &x);
-        let words = blueprint.stage("transpose", Value::Canonical, transposed(&words));
-        let roots = classic_roots();
-        let twiddled = each(&words, |own, k1, j2| match j2 {
-            0 => Limbs::split(own[0]),
-            _ => Limbs::product(own[j2], (1..j2).fold(roots[k1], |factor, _| field::mul_loose(factor, roots[k1]))),
-        });
-        let x = blueprint.stage("twiddle", Value::Limbs, twiddled);
-        let x = blueprint.ntt32("-2", &x);
-        blueprint.normalize("normalize-2", &x);
-        blueprint
-    }
+/// `csrc/ntt1024_classic.cu`, for one warp's 1024 inputs.
+pub fn classic(input: &[u64]) -> Blueprint {
+    let mut blueprint = Blueprint::default();
+    let x = blueprint.load(transposed(input));
+    let x = blueprint.ntt32("", &x);
+    let words = blueprint.normalize("normalize", &x);
+    let words = blueprint.stage("transpose", Value::Canonical, transposed(&words));
+    let roots = classic_roots();
+    let twiddled = each(&words, |own, k1, j2| match j2 {
+        0 => Limbs::split(own[0]),
+        _ => Limbs::product(own[j2], (1..j2).fold(roots[k1], |factor, _| field::mul_loose(factor, roots[k1]))),
+    });
+    let x = blueprint.stage("twiddle", Value::Limbs, twiddled);
+    let x = blueprint.ntt32("-2", &x);
+    blueprint.output = Some(transposed(&blueprint.normalize("normalize-2", &x)));
+    blueprint
+}
 
-    /// `csrc/ntt1024_tuned.cu`, for one warp's 1024 inputs.
-    pub fn tuned(input: &[u64]) -> Self {
-        /// Zero, in a form that centres the limbs of a plain sum.
-        const CENTRE: Limbs = Limbs([-(1 << 28), 16 - (1 << 28), 16, 0]);
-        let mut blueprint = Self::default();
-        let x = blueprint.load(transposed(input));
-        let x = blueprint.ntt32("", &x);
-        let centred = each(&x, |own, _, k1| if k1 == 0 { Limbs::sum([own[0], CENTRE]) } else { own[k1] });
-        let x = blueprint.stage("transpose", Value::Limbs, transposed(&centred));
+/// `csrc/ntt1024_tuned.cu`, for one warp's 1024 inputs.
+pub fn tuned(input: &[u64]) -> Blueprint {
+    /// Zero, in a form that centres the limbs of a plain sum.
+    const CENTRE: Limbs = Limbs([-(1 << 28), 16 - (1 << 28), 16, 0]);
+    let mut blueprint = Blueprint::default();
+    let x = blueprint.load(transposed(input));
+    let x = blueprint.ntt32("", &x);
+    let centred = each(&x, |own, _, k1| if k1 == 0 { Limbs::sum([own[0], CENTRE]) } else { own[k1] });
+    let x = blueprint.stage("transpose", Value::Limbs, transposed(&centred));
 
-        let table = tuned_twiddles();
-        let products = each(&x, |own, k1, j| own[j].twiddle(table[PER_THREAD * j + k1]));
-        // Each of the last 16 products is made on top of the one 16 before it.
-        let sums = each(&products, |own, _, j| Gauss::sum((j % 16..=j).step_by(16).map(|term| own[term])));
-        blueprint.stage("twiddle", Value::Gauss, sums);
-        let ntt4 = each(&products, |own, _, index| {
-            Gauss::sum((0..4).map(|j1| own[8 * j1 + index % 8].times_i(j1 * (index / 8))))
-        });
-        let ntt4 = blueprint.stage("ntt4-2", Value::Gauss, ntt4);
-        let x = blueprint.shift_and_ntt8("-2", each(&ntt4, |own, _, index| own[index].cut(index / 8 * (index % 8))));
-        blueprint.normalize("normalize", &x);
-        blueprint
-    }
-
-    /// The transform, as the kernel stores it: element k of thread t goes to place t + k * threads.
-    pub fn output(&self) -> Vec<u64> {
-        let last: Vec<_> =
-            self.stages.last().into_iter().flat_map(|stage| &stage.values).map(|value| value.residue()).collect();
-        if last.len() == POINTS { transposed(&last) } else { last }
-    }
+    let table = tuned_twiddles();
+    let products = each(&x, |own, k1, j| own[j].twiddle(table[PER_THREAD * j + k1]));
+    // Each of the last 16 products is made on top of the one 16 before it.
+    let sums = each(&products, |own, _, j| Gauss::sum((j % 16..=j).step_by(16).map(|term| own[term])));
+    blueprint.stage("twiddle", Value::Gauss, sums);
+    let ntt4 =
+        each(&products, |own, _, index| Gauss::sum((0..4).map(|j1| own[8 * j1 + index % 8].times_i(j1 * (index / 8)))));
+    let ntt4 = blueprint.stage("ntt4-2", Value::Gauss, ntt4);
+    let x = blueprint.shift_and_ntt8("-2", each(&ntt4, |own, _, index| own[index].cut(index / 8 * (index % 8))));
+    blueprint.output = Some(transposed(&blueprint.normalize("normalize", &x)));
+    blueprint
 }
 
 /// The classic kernel's table: w^k for k < 32.

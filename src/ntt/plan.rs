@@ -4,7 +4,6 @@ use super::{POINTS, blueprint};
 use crate::device::{Argument, Buffer, Device, Geometry, Kernel, Launch, upload_new};
 use crate::error::{Error, Result};
 use crate::modules::Modules;
-use crate::ptx::Source;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Family {
@@ -15,8 +14,12 @@ pub enum Family {
 }
 
 impl Family {
+    pub fn entry(self) -> &'static str {
+        if self == Self::Classic { "ntt1024_classic" } else { "ntt1024_tuned" }
+    }
+
     /// The table that its kernels take.
-    fn table(self) -> Vec<u64> {
+    pub fn table(self) -> Vec<u64> {
         match self {
             Self::Classic => blueprint::classic_roots(),
             Self::Tuned => blueprint::tuned_twiddles().iter().flat_map(|w| w.0.map(bytemuck::cast)).collect(),
@@ -99,6 +102,14 @@ impl Design {
         })
     }
 
+    /// The launch for `count` transforms.
+    pub fn geometry(&self, count: u32, multiprocessors: u32) -> Geometry {
+        // A multiprocessor has four schedulers, and the busiest sets the time. More blocks than it takes to keep that
+        // time would only add to the start and the tail.
+        let for_each_scheduler = count.div_ceil(4 * multiprocessors);
+        Geometry::linear(count.div_ceil(4 * for_each_scheduler), 32 * self.warps, self.shared_bytes)
+    }
+
     pub fn module_name(&self, mode: Mode) -> String {
         if mode == Mode::Full { self.name.to_owned() } else { format!("{}-{}", self.name, mode.name()) }
     }
@@ -118,16 +129,10 @@ impl Plan {
     pub const EXCERPT_BYTES: u64 = 32 * 8;
 
     pub fn new(device: &dyn Device, modules: &Modules, design: &'static Design, mode: Mode) -> Result<Self> {
-        Self::of_module(device, &modules.get(&design.module_name(mode))?, design)
-    }
-
-    /// The plan for a linked module that has the entry and the launch of `design`.
-    pub fn of_module(device: &dyn Device, module: &Source, design: &'static Design) -> Result<Self> {
-        let entry = if design.family == Family::Classic { "ntt1024_classic" } else { "ntt1024_tuned" };
         Ok(Self {
             design,
             multiprocessors: device.limits().multiprocessors,
-            kernel: device.load(module, entry)?,
+            kernel: device.load(&modules.get(&design.module_name(mode))?, design.family.entry())?,
             table: upload_new(device, bytemuck::cast_slice(&design.family.table()))?,
             tickets: upload_new(device, &[0; 4])?,
         })
@@ -136,13 +141,9 @@ impl Plan {
     /// One pass over the first `count` transforms of `data`. Only a compute-only kernel writes `excerpts`.
     pub fn launch<'a>(&'a self, data: &'a Buffer, count: u32, excerpts: Option<&'a Buffer>) -> Launch<'a> {
         use Argument::{Buffer, U32, U64};
-        // A multiprocessor has four schedulers, and the busiest sets the time. More blocks than it takes to keep that
-        // time would only add to the start and the tail.
-        let for_each_scheduler = count.div_ceil(4 * self.multiprocessors);
-        let blocks = count.div_ceil(4 * for_each_scheduler);
         Launch {
             kernel: &self.kernel,
-            geometry: Geometry::linear(blocks, 32 * self.design.warps, self.design.shared_bytes),
+            geometry: self.design.geometry(count, self.multiprocessors),
             arguments: vec![
                 Buffer(data),
                 U32(count),

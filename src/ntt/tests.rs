@@ -1,11 +1,11 @@
 //! num-bigint and winter-math vouch for the reference, the reference for the blueprints, and both for the plans.
 //! `analysis::stages` ties each stage of the PTX to its blueprint.
 
-use super::blueprint::{Blueprint, transposed};
+use super::blueprint::{self, transposed};
 use super::reference::{Ntt, direct, repeated};
 use super::*;
 use crate::device::{Argument, Device, Emulator, run_and_read, upload_new};
-use crate::emu::{PROFILES, Profile, Stop, Words};
+use crate::emu::{PROFILES, Profile, Words};
 use crate::field::{EDGES, P, pow, powers, tester_root};
 use crate::modules::Modules;
 use num_bigint::BigUint;
@@ -75,12 +75,12 @@ fn the_short_cut_for_repeats_is_the_repeated_transform() {
 #[test]
 fn the_blueprints_give_the_reference() {
     for x in hard_vectors(32) {
-        assert_eq!(Blueprint::ntt32_kernel(&x).output(), direct(&x, 64));
+        assert_eq!(blueprint::ntt32(&x).output.unwrap(), direct(&x, 64));
     }
     for x in hard_vectors(POINTS) {
         let columns: Vec<_> = transposed(&x).chunks(32).flat_map(|column| direct(column, 64)).collect();
-        for blueprint in [Blueprint::classic(&x), Blueprint::tuned(&x)] {
-            assert_eq!(blueprint.output(), transformed(x.clone()));
+        for blueprint in [blueprint::classic(&x), blueprint::tuned(&x)] {
+            assert_eq!(blueprint.output.unwrap(), transformed(x.clone()));
             let half_way = blueprint.stages.iter().find(|stage| stage.name == "ntt8").unwrap();
             assert_eq!(half_way.values.iter().map(|value| value.residue()).collect::<Vec<_>>(), columns);
         }
@@ -188,7 +188,7 @@ fn offsets_have_64_bits() {
         let mut launch = plan.launch(&data, count, None);
         launch.arguments[3] = Argument::Buffer(&tickets);
         let (grid, global) = device.stage(&launch).unwrap();
-        assert_eq!(grid.block(0, Words).run(&global, &mut ()).unwrap(), Stop::Finished);
+        grid.block(0, Words).run(&global, &mut ()).unwrap();
 
         let mut output = vec![0; POINTS];
         stream.download(&data, last, bytemuck::cast_slice_mut(&mut output)).unwrap();

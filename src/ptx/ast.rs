@@ -1,6 +1,7 @@
 //! The syntax tree of a PTX module. Scopes are already resolved: a name has become an index.
 
 use super::{Diagnostic, Source};
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
@@ -124,12 +125,14 @@ pub struct Module {
     /// Every variable and `.param`, wherever it is declared.
     pub variables: Vec<Variable>,
     pub functions: Vec<Function>,
+    /// For each function's name, its place among `functions`: that of its definition, if it has one.
+    pub by_name: HashMap<String, usize>,
 }
 
 impl Module {
     /// The function of this name that has a body.
     pub fn definition(&self, name: &str) -> Option<&Function> {
-        self.functions.iter().find(|function| function.defined && function.name == name)
+        Some(&self.functions[*self.by_name.get(name)?]).filter(|function| function.defined)
     }
 
     pub fn kernel_names(&self) -> Vec<&String> {
@@ -154,6 +157,7 @@ pub struct Variable {
     pub align: u64,
     /// The size. It is zero for `name[]`, as dynamic shared memory is declared.
     pub bytes: u64,
+    /// Numbers, functions' names, and addresses of variables. `generic(v)` is an [`Operand::Address`].
     pub initial: Vec<Operand>,
     pub at_module_scope: bool,
     /// Where the declaration is in the text.
@@ -173,6 +177,18 @@ impl Register {
     }
 }
 
+/// What one pair of braces declares.
+#[derive(Clone, Debug)]
+pub struct Scope {
+    /// The statements inside it.
+    pub statements: Range<usize>,
+    /// The function whose body it is, if it is one's.
+    pub function: Option<Arc<str>>,
+    pub registers: Vec<RegisterId>,
+    /// For an inlined body: the caller's registers and constants that stand for its results and parameters.
+    pub aliases: Vec<(Arc<str>, Operand)>,
+}
+
 /// A `.entry` or a `.func`.
 #[derive(Clone, Debug, Default)]
 pub struct Function {
@@ -186,14 +202,36 @@ pub struct Function {
     pub registers: Vec<Register>,
     pub labels: Vec<String>,
     pub body: Vec<Statement>,
+    /// Each comes before those that enclose it.
+    pub scopes: Vec<Scope>,
     /// `.maxntid`, as a number of threads.
     pub max_threads: Option<u64>,
     /// `.reqntid`.
     pub required_block: Option<[u32; 3]>,
     pub span: Range<usize>,
+    /// The offset just after the brace that opens its body.
+    pub body_start: usize,
 }
 
 impl Function {
+    /// A kernel without its body.
+    pub fn header(&self) -> Self {
+        Self {
+            name: self.name.clone(),
+            is_entry: self.is_entry,
+            parameters: self.parameters.clone(),
+            max_threads: self.max_threads,
+            required_block: self.required_block,
+            span: self.span.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// The scopes around a statement, from the innermost out.
+    pub fn scopes_at(&self, statement: usize) -> impl Iterator<Item = &Scope> {
+        self.scopes.iter().filter(move |scope| scope.statements.contains(&statement))
+    }
+
     pub fn instructions(&self) -> impl Iterator<Item = &Instruction> {
         self.body.iter().filter_map(|statement| match statement {
             Statement::Instruction(instruction) => Some(instruction),
@@ -222,7 +260,7 @@ impl Statement {
 pub struct Instruction {
     /// An [`Operand::Register`] or an [`Operand::Not`].
     pub guard: Option<Operand>,
-    /// The whole mnemonic, such as `mad.lo.cc.u32`.
+    /// The whole mnemonic, such as `mad.lo.cc.u32`. A table of `.branchtargets` counts as an instruction too.
     pub opcode: String,
     pub operands: Vec<Operand>,
     pub wrap: Option<Wrap>,
@@ -235,14 +273,28 @@ impl Instruction {
         self.opcode.split('.').next().unwrap_or_default()
     }
 
+    /// A call's results, its callee's name or address, and its arguments.
+    pub fn as_any_call(&self) -> Option<(&[Operand], &Operand, &[Operand])> {
+        use Operand::{Label, List, Variable};
+        let (results, rest) = match self.operands.as_slice() {
+            _ if self.name() != "call" => return None,
+            [List(results), rest @ ..] => (results.as_slice(), rest),
+            rest => (&[][..], rest),
+        };
+        // An indirect call ends by naming a prototype or a table of its targets.
+        match rest {
+            [callee] | [callee, Label(_) | Variable(..)] => Some((results, callee, &[])),
+            [callee, List(arguments)] | [callee, List(arguments), Label(_) | Variable(..)] => {
+                Some((results, callee, arguments))
+            }
+            _ => None,
+        }
+    }
+
     /// A direct call's results, callee and arguments.
     pub fn as_call(&self) -> Option<(&[Operand], &str, &[Operand])> {
-        use Operand::{List, Name};
-        match (self.name(), self.operands.as_slice()) {
-            ("call", [Name(callee)]) => Some((&[], callee, &[])),
-            ("call", [Name(callee), List(arguments)]) => Some((&[], callee, arguments)),
-            ("call", [List(results), Name(callee)]) => Some((results, callee, &[])),
-            ("call", [List(results), Name(callee), List(arguments)]) => Some((results, callee, arguments)),
+        match self.as_any_call()? {
+            (results, Operand::Name(callee), arguments) => Some((results, callee, arguments)),
             _ => None,
         }
     }
@@ -285,6 +337,17 @@ impl Operand {
             leaf => visit(leaf),
         }
     }
+
+    /// As [`Self::leaves`], to change them.
+    pub fn leaves_mut(&mut self, visit: &mut impl FnMut(&mut Operand)) {
+        match self {
+            Self::Address(base, _) => base.leaves_mut(visit),
+            Self::Vector(parts) | Self::List(parts) | Self::Pair(parts) => {
+                parts.iter_mut().for_each(|part| part.leaves_mut(visit))
+            }
+            leaf => visit(leaf),
+        }
+    }
 }
 
 /// What an instruction's comment says about overflow.
@@ -305,6 +368,20 @@ pub struct Mark {
     pub place: Place,
 }
 
+impl Mark {
+    /// What is wrong if this is a range mark of `function`, and its operand holds the bits `raw`.
+    #[inline]
+    pub fn broken_range(&self, function: &Function, raw: u64) -> Option<String> {
+        let MarkKind::Range { low, high } = self.kind else { return None };
+        let register = if let Operand::Register(id) = self.operands[0] { Some(&function.registers[id]) } else { None };
+        let value = Type::for_range(low, register.map_or(64, |register| register.ty.bits)).value(raw);
+        (!(low..=high).contains(&value)).then(|| {
+            let name = register.map_or("the constant", Register::source_name);
+            format!("`{name}` is {value}, outside its @range {low} to {high}")
+        })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum MarkKind {
     /// `@stage NAME FORM INDEX regs`: the registers hold the thread's element INDEX of that stage.
@@ -316,7 +393,7 @@ pub enum MarkKind {
 }
 
 /// A line of a file.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Origin {
     pub file: Arc<str>,
     pub line: u32,

@@ -16,6 +16,13 @@ impl Source {
         Self { name: name.into(), text: text.into() }
     }
 
+    /// A user's file, with any line endings.
+    pub fn of_file(name: &str, text: &str) -> Self {
+        // The name goes into the linked text's comments, so it stays on one line and cannot pass for a mark.
+        let name = name.replace(|c: char| !c.is_ascii_graphic() && c != ' ', "?").replace("@at ", "?at ");
+        Self::new(name, text.replace("\r\n", "\n").replace('\r', "\n"))
+    }
+
     /// An error at a statement. If the linker has moved that, the error names the line that its author wrote.
     pub fn error_at(&self, place: &Place, message: String) -> Diagnostic {
         let Diagnostic { position, message, excerpt, caret } = self.error(place.span.start, message);

@@ -12,5 +12,5 @@ mod parse;
 mod tests;
 
 pub use diagnostic::{Diagnostic, Source};
-pub use link::Library;
+pub use link::{Library, Record, Trace};
 pub use parse::{MAX_TEXT_BYTES, parse};

@@ -27,6 +27,13 @@ fn simple(name: String, inputs: &str, outputs: &str) -> Form {
 
 const INTEGERS: [&str; 8] = ["u8", "s8", "u16", "s16", "u32", "s32", "u64", "s64"];
 
+impl Form {
+    /// The oldest target that has it.
+    pub fn target(&self) -> u32 {
+        if ["16x2", "relu", "elect", "b128"].iter().any(|part| self.name.contains(part)) { 90 } else { 80 }
+    }
+}
+
 fn ty(name: &str) -> Type {
     Type::named(name).expect("these are PTX's types")
 }
@@ -59,6 +66,22 @@ fn pure(pure: Pure) -> Vec<Form> {
     match pure.op() {
         // Conversions have forms of their own.
         Op::Extend => Vec::new(),
+        // It is an estimate, so what is judged is that it lies within a unit and a half of the last place.
+        Op::Reciprocal => vec![form(
+            pure.to_string(),
+            "b32",
+            "pred",
+            ".reg .b32 x, r; .reg .s64 error; and.b32 x, in0, 0x7FFFFF; or.b32 r, x, 0x3F800000; rcp.approx.f32 r, r; \
+             or.b32 x, x, 0x800000; sub.u32 r, r, 0x3E800000; mad.wide.s32 error, x, r, -0x800000000000; \
+             abs.s64 error, error; mad.wide.s32 error, x, -1, error; setp.le.s64 out0, error, 0x400000;",
+        )],
+        // PTX leaves a base above 31 undefined.
+        Op::Fns => vec![form(
+            pure.to_string(),
+            "b32 b32 b32",
+            "b32",
+            "and.b32 in1, in1, 31; rem.s32 in2, in2, 35; fns.b32 out0, in0, in1, in2;",
+        )],
         Op::Lop3 => [0x96, 0xE8, 0xCA, 0x1B]
             .map(|table| {
                 form(
@@ -97,7 +120,23 @@ fn comparisons() -> impl Iterator<Item = Form> {
             format!("setp.lt.{combine}.s32 out0|out1, in0, in1, !in2;"),
         )
     });
-    unsigned.into_iter().chain(combined)
+    let sets = ["eq.u32.b16", "lt.u32.s32", "hs.s32.u64", "ge.s32.s64"].map(|rest| {
+        let bits = &rest[rest.len() - 2..];
+        simple(format!("set.{rest}"), &format!("b{bits} b{bits}"), "b32")
+    });
+    let selections = [16, 32, 64]
+        .map(|bits| simple(format!("slct.b{bits}.s32"), &format!("b{bits} b{bits} b32"), &format!("b{bits}")));
+    unsigned.into_iter().chain(combined).chain(sets).chain(selections).chain([simple(
+        "set.gt.xor.u32.s32".into(),
+        "b32 b32 pred",
+        "b32",
+    )])
+}
+
+fn packings() -> impl Iterator<Item = Form> {
+    let narrow = ["u2", "s2", "u4", "s4", "u8", "s8"]
+        .map(|to| simple(format!("cvt.pack.sat.{to}.s32.b32"), "b32 b32 b32", "b32"));
+    ["u16", "s16"].map(|to| simple(format!("cvt.pack.sat.{to}.s32"), "b32 b32", "b32")).into_iter().chain(narrow)
 }
 
 fn vectors() -> [Form; 3] {
@@ -242,7 +281,64 @@ fn collectives() -> impl Iterator<Item = Form> {
     shuffles.into_iter().chain(votes).chain(barriers).chain(specials)
 }
 
+/// `match`, `redux` and `elect`, in which the two halves of a warp act apart.
+fn agreements() -> impl Iterator<Item = Form> {
+    let halves = ".reg .u32 mask; and.b32 mask, thread, 16; shl.b32 mask, 0xFFFF, mask;";
+    let reductions = "add.u32 add.s32 min.u32 min.s32 max.u32 max.s32 and.b32 or.b32 xor.b32".split(' ');
+    let reductions = reductions.map(move |how| {
+        form(format!("redux.sync.{how}"), "b32", "b32", format!("{halves} redux.sync.{how} out0, in0, mask;"))
+    });
+    let matches = [32, 64].map(|bits| {
+        let body =
+            format!("{halves} match.any.sync.b{bits} out0, in1, mask; match.all.sync.b{bits} out1|out2, in1, mask;");
+        form(format!("match.sync.b{bits}"), &format!("b32 b{bits}"), "b32 b32 pred", body)
+    });
+    reductions.chain(matches).chain([form(
+        "elect.sync",
+        "b32",
+        "b32 pred",
+        format!("{halves} elect.sync out0|out1, mask;"),
+    )])
+}
+
+fn others() -> Vec<Form> {
+    let spaces = [".global", ".shared", ".local"].map(|space| {
+        let tests = "isspacep.global out0, cell; isspacep.shared out1, cell; isspacep.local out2, cell; \
+         isspacep.const out3, cell;";
+        let body = own_cell(space) + &format!("cvta{space}.u64 cell, cell; {tests}");
+        form(format!("isspacep of {space}"), "b64 b64", "pred pred pred pred", body)
+    });
+    let read_back = "ld.shared.v2.u64 {out0, out1}, [cell];";
+    let halfword = format!("{} atom.shared.cas.b16 out2, [cell + 2], in2, in3; {read_back}", own_cell(".shared"));
+    let whole = format!(
+        "{} .reg .b128 old, test, new; mov.b128 test, {{in0, in2}}; mov.b128 new, {{in3, in0}}; \
+         atom.shared.cas.b128 old, [cell], test, new; atom.shared.exch.b128 new, [cell], old; mov.b128 {{out2, \
+         out3}}, new; {read_back}",
+        own_cell(".shared")
+    );
+    let table = "rem.u32 in0, in0, 3; mov.u32 out0, 1; TABLE: .branchtargets ONE, TWO, END; @in1 brx.idx in0, TABLE; \
+        add.u32 out0, out0, 2; ONE: add.u32 out0, out0, 4; TWO: add.u32 out0, out0, 8; END:";
+    let vector = ".reg .v2 .u32 v, w; mov.v2.u32 v, {in0, in1}; mov.v2.u32 w, {v.y, v.x}; sub.u32 w.r, w.x, v.x; \
+     mov.b64 out0, w;";
+    let mut forms = Vec::from(spaces);
+    forms.extend([
+        form("atom.shared.cas.b16", "b64 b64 b16 b16", "b64 b64 b16", halfword),
+        form("atom.shared.cas.b128 and exch", "b64 b64 b64 b64", "b64 b64 b64 b64", whole),
+        form("brx.idx", "b32 pred", "b32", table),
+        form("vector registers", "b32 b32", "b64", vector),
+    ]);
+    forms
+}
+
 pub fn all() -> Vec<Form> {
-    let arithmetic = Pure::all().flat_map(pure).chain(conversions()).chain(comparisons()).chain(vectors());
-    arithmetic.chain(memory()).chain(atomics()).chain(copies()).chain(collectives()).collect()
+    let arithmetic =
+        Pure::all().flat_map(pure).chain(conversions()).chain(comparisons()).chain(packings()).chain(vectors());
+    arithmetic
+        .chain(memory())
+        .chain(atomics())
+        .chain(copies())
+        .chain(collectives())
+        .chain(agreements())
+        .chain(others())
+        .collect()
 }

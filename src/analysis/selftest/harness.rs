@@ -1,6 +1,7 @@
 //! A kernel that runs a piece of PTX on a table of operands, one row for each thread.
 
 use crate::device::{Argument, Buffer, Device, Geometry, Kernel, Launch, run_and_read, upload_new};
+use crate::emu::Thread;
 use crate::error::Result;
 use crate::modules::Modules;
 use crate::ptx::Source;
@@ -16,7 +17,13 @@ pub struct Harness {
 }
 
 impl Harness {
-    pub fn new(device: &dyn Device, modules: &Modules, inputs: &[&str], outputs: &[&str], body: &str) -> Result<Self> {
+    pub fn new(
+        device: &dyn Device,
+        modules: &Modules,
+        sm: u32,
+        [inputs, outputs]: [&[&str]; 2],
+        body: &str,
+    ) -> Result<Self> {
         let each = |types: &[&str], line: &dyn Fn(usize, &str) -> String| {
             types.iter().enumerate().map(|(index, ty)| line(index, ty)).collect::<String>()
         };
@@ -38,7 +45,7 @@ impl Harness {
         });
         let (row_in, row_out) = (8 * inputs.len(), 8 * outputs.len());
         let text = format!(
-            ".version 8.4\n.target sm_80\n.address_size 64\n\
+            ".version 8.4\n.target sm_{sm}\n.address_size 64\n\
              .visible .entry harness(.param .u64 operands, .param .u64 results, .param .u32 count) {{\n\
              .reg .u32 block, thread, row, rows; .reg .u64 from, to, wide; .reg .pred idle;\n\
              mov.u32 block, %ctaid.x; mov.u32 thread, %tid.x; mad.lo.u32 row, block, {THREADS}, thread;\n\
@@ -52,8 +59,8 @@ impl Harness {
     }
 
     /// The row that a thread works on.
-    pub fn row(block: u32, thread: usize) -> usize {
-        block as usize * THREADS + thread
+    pub fn row(thread: Thread) -> usize {
+        thread.block[0] as usize * THREADS + thread.index
     }
 
     /// Hands `action` the launch over a table of operands, and the buffer for its results.

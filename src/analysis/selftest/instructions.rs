@@ -56,7 +56,7 @@ fn operands(form: &Form) -> Vec<u64> {
 fn results(form: &Form, device: &dyn Device, table: &[u64]) -> Result<Vec<u64>> {
     let [inputs, outputs] =
         [&form.inputs, &form.outputs].map(|types| types.iter().map(String::as_str).collect::<Vec<_>>());
-    Harness::new(device, &Modules::default(), &inputs, &outputs, &form.body)?.run(device, table)
+    Harness::new(device, &Modules::default(), form.target(), [&inputs, &outputs], &form.body)?.run(device, table)
 }
 
 fn digest(form: &Form, device: &dyn Device) -> Result<String> {
@@ -83,7 +83,8 @@ pub fn judge(emulator: &dyn Device, gpu: Option<&dyn Device>) -> Result<Verdict>
     let (card, lines) = RECORD.split_once('\n').unwrap_or_default();
     let recorded: HashMap<_, _> =
         lines.lines().filter_map(|line| line.split_once(' ')).map(|(digest, name)| (name, digest)).collect();
-    let forms = forms::all();
+    let mut forms = forms::all();
+    forms.retain(|form| [emulator].into_iter().chain(gpu).all(|device| form.target() <= device.limits().sm));
     let mut differences = Vec::new();
     for form in &forms {
         let Some(gpu) = gpu else {

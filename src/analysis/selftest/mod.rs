@@ -89,7 +89,13 @@ impl Contract {
             format!("call ({}), {}, ({arguments});\n", list("out", first..first + count), self.name)
         };
         let Some(shifts) = self.shifts else {
-            return Harness::new(device, modules, &inputs, &vec![ty; count], &call(0, list("in", 0..inputs.len())));
+            return Harness::new(
+                device,
+                modules,
+                80,
+                [&inputs, &vec![ty; count]],
+                &call(0, list("in", 0..inputs.len())),
+            );
         };
         let k = inputs.len() - 1;
         let constant = |amount| {
@@ -103,7 +109,7 @@ impl Contract {
             (0..shifts).map(constant).collect::<String>(),
             call(count, list("in", 0..k + 1))
         );
-        Harness::new(device, modules, &inputs, &vec![ty; 2 * count], &body)
+        Harness::new(device, modules, 80, [&inputs, &vec![ty; 2 * count]], &body)
     }
 
     /// What is wrong with one row of results, if anything.
@@ -163,7 +169,7 @@ impl Contract {
                     .and_then(|place| place.inlined.as_ref())
                     .map_or(String::new(), |(_, origin)| format!("{origin}: "));
                 Counterexample {
-                    operands: cases[Harness::row(fault.block[0], fault.thread)].clone(),
+                    operands: cases[Harness::row(fault.thread)].clone(),
                     reason: format!("{place}{}", fault.message),
                 }
             });

@@ -173,12 +173,7 @@ impl Device for Gpu {
             function: std::ptr::null_mut(),
             parameter_bytes: kernel.parameters.iter().map(bytes).collect(),
             overlaps: kernel.instructions().any(|instruction| instruction.opcode == "griddepcontrol.wait"),
-            header: Function {
-                name: kernel.name.clone(),
-                max_threads: kernel.max_threads,
-                required_block: kernel.required_block,
-                ..Function::default()
-            },
+            header: kernel.header(),
         };
         let name = CString::new(entry).expect("the parser found this name");
         // SAFETY: the module is loaded, and the name ends with a NUL.

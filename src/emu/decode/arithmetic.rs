@@ -1,4 +1,4 @@
-//! Instructions that only compute: those of the table, and moves, conversions and comparisons.
+//! Instructions that only compute: those of the table, and moves and conversions.
 
 use super::{Decoded, Decoder, Suffixes, exactly, unsupported};
 use crate::emu::program::{Action, Slot};
@@ -58,6 +58,9 @@ impl Decoder<'_> {
 
     pub(super) fn mov(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let (ty, [to, from]) = (suffixes.ty()?, exactly(operands)?);
+        if let Some(count) = suffixes.choice(&[("v2", 2), ("v4", 4)]) {
+            return self.move_vector(count, ty, to, from);
+        }
         let part_bits = |parts: &[Operand]| match parts.len() {
             count @ (2 | 4) if ty.class == Class::Bits && ty.bits >= 8 * count as u8 => Ok(ty.bits / count as u8),
             _ => Err("a vector here is 2 or 4 parts of a `.b` type".to_owned()),
@@ -81,7 +84,55 @@ impl Decoder<'_> {
         Ok(())
     }
 
+    fn move_vector(&mut self, count: usize, ty: Type, to: &Operand, from: &Operand) -> Decoded {
+        let (mut old, mut outputs) = (Vec::new(), Vec::new());
+        match (to, from) {
+            (Operand::Vector(to), Operand::Vector(from)) if [to.len(), from.len()] == [count; 2] => {
+                for (to, from) in to.iter().zip(from) {
+                    old.extend(self.input(from, ty.bits)?);
+                    outputs.extend(self.output(to, ty.bits)?);
+                }
+            }
+            _ => return Err(format!("both operands are vectors of {count}")),
+        }
+        // The parts may change places.
+        let kept = self.fresh(old.len());
+        self.copy(&old, &kept);
+        self.copy(&kept, &outputs);
+        Ok(())
+    }
+
+    /// `cvt.pack`: two numbers, each brought into the range of a narrow field, below what is left of a third.
+    fn cvt_pack(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+        let field = suffixes.find(|suffix| match suffix.split_at_checked(1)? {
+            (sign @ ("u" | "s"), bits @ ("2" | "4" | "8" | "16")) => {
+                Some(Type::for_range(-i128::from(sign == "s"), bits.parse().ok()?))
+            }
+            _ => None,
+        });
+        let (Some(field), true, true) = (field, suffixes.has("sat"), suffixes.has("s32")) else { return unsupported() };
+        let ([to, a, b], rest) = match operands {
+            [to, a, b] if field.bits == 16 => ([to, a, b], &Operand::Immediate(0)),
+            [to, a, b, rest] if field.bits < 16 && suffixes.has("b32") => ([to, a, b], rest),
+            _ => return Err("it takes 3 operands for fields of 16 bits, and otherwise `.b32` and 4".to_owned()),
+        };
+        let (bits, mut word) = (self.constant(field.bits.into()), self.input(rest, 32)?[0]);
+        for number in [a, b] {
+            let mut value = self.input(number, 32)?[0];
+            for (op, bound) in [(Op::Max, *field.range().start()), (Op::Min, *field.range().end())] {
+                let bound = self.constant(bound as u32);
+                value = self.temporary(op, Type::S32, vec![value, bound])[0];
+            }
+            let (above, zero) = (self.temporary(Op::Shl, Type::B32, vec![word, bits])[0], self.constant(0));
+            word = self.temporary(Op::Bfi, Type::B32, vec![value, above, zero, bits])[0];
+        }
+        self.output(to, 32).map(|output| self.copy(&[word], &output))
+    }
+
     pub(super) fn cvt(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+        if suffixes.has("pack") {
+            return self.cvt_pack(suffixes, operands);
+        }
         let (to_type, from_type, [to, from]) = (suffixes.ty()?, suffixes.ty()?, exactly(operands)?);
         if [to_type, from_type].iter().any(|ty| !matches!(ty.class, Class::Signed | Class::Unsigned)) {
             return unsupported();
@@ -100,39 +151,5 @@ impl Decoder<'_> {
         }
         value.truncate(to_type.bits.div_ceil(32).into());
         self.extend_into(to, to_type, value)
-    }
-
-    pub(super) fn setp(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
-        use Op::{Eq, Ge, Gt, Le, Lt, Ne};
-        let mut ty = suffixes.ty()?;
-        let unsigned =
-            suffixes.choice(&[("lo", Lt), ("ls", Le), ("hi", Gt), ("hs", Ge)]).filter(|_| ty.class != Class::Signed);
-        if unsigned.is_some() && ty.class == Class::Bits {
-            ty.class = Class::Unsigned;
-        }
-        let comparison = unsigned
-            .or_else(|| suffixes.choice(&[("eq", Eq), ("ne", Ne), ("lt", Lt), ("le", Le), ("gt", Gt), ("ge", Ge)]));
-        let Some(pure) = comparison.and_then(|op| Pure::of(op, ty)) else { return unsupported() };
-        let combine = suffixes.choice(&[("and", Op::And), ("or", Op::Or), ("xor", Op::Xor)]);
-        let (results, a, b, other) = match (combine, operands) {
-            (None, [Operand::Register(_), ..]) => return self.pure(pure, operands),
-            (None, _) => exactly(operands).map(|[results, a, b]| (results, a, b, None))?,
-            (Some(op), _) => exactly(operands).map(|[results, a, b, other]| (results, a, b, Some((op, other))))?,
-        };
-
-        // `p|q` gets the comparison and its opposite, each combined with the other predicate.
-        let inputs = [self.input(a, ty.bits)?, self.input(b, ty.bits)?].concat();
-        let truth = self.temporary(pure.op(), ty, inputs);
-        let mut values = [truth.clone(), self.temporary(Op::Not, Type::PRED, truth)];
-        if let Some((op, other)) = other {
-            let other = self.input(other, 1)?;
-            values = values.map(|value| self.temporary(op, Type::PRED, [value, other.clone()].concat()));
-        }
-        let results = if let Operand::Pair(pair) = results { pair.as_slice() } else { std::slice::from_ref(results) };
-        for (result, value) in results.iter().zip(values) {
-            let output = self.output(result, 1)?;
-            self.copy(&value, &output);
-        }
-        Ok(())
     }
 }

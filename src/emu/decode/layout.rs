@@ -1,12 +1,17 @@
-//! Gives each variable that a kernel uses a place in its state space.
+//! Gives each variable that a kernel uses a place in its state space, and its initial bytes.
+//!
+//! The parameters of calls lie in local memory, as they do on a GPU once their address is taken.
 
-use crate::emu::program::{Layout, Parameter};
+use super::calls::code_address;
+use super::gather::Gathered;
+use crate::emu::machine::window;
+use crate::emu::program::{Home, Initial, Layout};
 use crate::ptx::Diagnostic;
-use crate::ptx::ast::{Function, Module, Operand, Space, VariableId};
-use std::collections::{BTreeSet, HashMap};
+use crate::ptx::ast::{Module, Operand, Space, VariableId};
+use std::collections::{HashMap, HashSet};
 
 /// The most bytes of variables in a space, as CUDA allows.
-fn limit(space: Space) -> u64 {
+pub fn limit(space: Space) -> u64 {
     match space {
         Space::Global => 1 << 32,
         Space::Shared => 48 << 10,
@@ -16,52 +21,70 @@ fn limit(space: Space) -> u64 {
     }
 }
 
-pub fn lay_out(module: &Module, kernel: &Function) -> Result<(Layout, HashMap<VariableId, u64>), Diagnostic> {
-    let mut used = BTreeSet::new();
-    for operand in kernel.parameters.iter().chain(kernel.instructions().flat_map(|instruction| &instruction.operands)) {
-        operand.leaves(&mut |leaf| used.extend(if let Operand::Variable(id, _) = leaf { Some(*id) } else { None }));
-    }
+pub fn lay_out(module: &Module, gathered: &Gathered) -> Result<(Layout, HashMap<VariableId, usize>), Diagnostic> {
+    let kernel = &gathered.joined;
+    let id_of = |parameter: &Operand| if let Operand::Variable(id, _) = parameter { Some(*id) } else { None };
+    let Some(parameters) = kernel.parameters.iter().map(id_of).collect::<Option<Vec<_>>>() else {
+        return Err(module.source.error(kernel.span.start, "a kernel's parameters are `.param`"));
+    };
+    let of_kernel: HashSet<_> = parameters.iter().collect();
     // Arrays of no size are the dynamic shared memory. They all start at one place, after the rest.
-    let (dynamic, sized): (Vec<_>, Vec<_>) = used.into_iter().partition(|&id| module.variables[id].bytes == 0);
-    let dynamic_align = dynamic.iter().map(|&id| module.variables[id].align).fold(16, u64::max);
+    let (dynamic, sized): (Vec<_>, Vec<_>) =
+        gathered.variables.iter().partition(|&&id| module.variables[id].bytes == 0);
+    let dynamic_align = dynamic.iter().map(|&id: &usize| module.variables[id].align).fold(16, u64::max);
 
-    let (mut layout, mut offsets) = (Layout::default(), HashMap::new());
+    let (mut layout, mut homes) = (Layout { local_align: 4, ..Layout::default() }, HashMap::new());
     for id in sized.into_iter().chain(dynamic) {
         let variable = &module.variables[id];
         let refuse = |message: String| Err(module.source.error(variable.offset, message));
-        if variable.bytes == 0 && variable.space != Space::Shared {
-            return refuse(format!("`{}` has no size", variable.name));
-        }
-        let end = &mut layout.bytes[variable.space as usize];
-        let offset = end.next_multiple_of(if variable.bytes == 0 { dynamic_align } else { variable.align });
-        *end = offset + variable.bytes;
-        if *end > limit(variable.space) {
-            return refuse(format!(
-                "{} variables are limited to {} bytes in all",
-                variable.space.name(),
-                limit(variable.space)
-            ));
-        }
-        offsets.insert(id, offset);
-
-        let mut bytes = Vec::new();
-        for value in &variable.initial {
-            match value {
-                Operand::Immediate(value) if matches!(variable.space, Space::Const | Space::Global) => {
-                    bytes.extend(&i128::from(*value).to_le_bytes()[..variable.ty.bytes() as usize]);
-                }
-                _ => return refuse("initial values are numbers, for `.const` and `.global` variables".to_owned()),
+        let (space, bytes, align) = match variable.space {
+            Space::Shared if variable.bytes == 0 => (Space::Shared, 0, dynamic_align),
+            _ if variable.bytes == 0 => return refuse(format!("`{}` has no size", variable.name)),
+            Space::Param if !of_kernel.contains(&id) => {
+                (Space::Local, variable.bytes.next_multiple_of(4), variable.align.max(4))
             }
-        }
-        if !bytes.is_empty() {
-            layout.initial.push((variable.space, offset, bytes));
-        }
-    }
-    for parameter in &kernel.parameters {
-        let Operand::Variable(id, _) = parameter else {
-            return Err(module.source.error(kernel.span.start, "a kernel's parameters are `.param`"));
+            space => (space, variable.bytes, variable.align),
         };
-        layout.parameters.push(Parameter { offset: offsets[id], bytes: module.variables[*id].bytes });
+        let offset = layout.bytes[space as usize].next_multiple_of(align);
+        if offset + bytes > limit(space) {
+            return refuse(format!("{} variables are limited to {} bytes in all", space.name(), limit(space)));
+        }
+        layout.bytes[space as usize] = offset + bytes;
+        layout.local_align = layout.local_align.max(if space == Space::Local { align } else { 1 });
+        homes.insert(id, layout.homes.len());
+        layout.homes.push(Home { name: variable.name.clone(), space, offset, bytes });
     }
-    Ok((layout, offsets))
+    layout.parameters = parameters.iter().map(|id| layout.homes[homes[id]].clone()).collect();
+
+    for &id in gathered.variables.iter().filter(|&&id| !module.variables[id].initial.is_empty()) {
+        let (variable, home) = (&module.variables[id], |id: &VariableId| &layout.homes[homes[id]]);
+        let refuse = |message: &str| module.source.error(variable.offset, message);
+        if !matches!(variable.space, Space::Const | Space::Global) {
+            return Err(refuse("only `.const` and `.global` variables have initial values"));
+        }
+        let (space, offset) = (variable.space, home(&id).offset);
+        let mut initial = Initial { space, offset, bytes: Vec::new(), pointers: Vec::new() };
+        for value in &variable.initial {
+            let mut address = |id, generic: bool, displacement: i64| {
+                let Home { space, offset, .. } = *home(id);
+                initial.pointers.extend((space == Space::Global).then_some(initial.bytes.len()));
+                let address = (offset + if generic { window(space) } else { 0 }) as i64;
+                (space != Space::Global || variable.ty.bits == 64).then(|| address.wrapping_add(displacement))
+            };
+            let bits = match value {
+                Operand::Immediate(bits) => Some(*bits),
+                Operand::Name(name) => code_address(&gathered.routines, name),
+                Operand::Variable(id, displacement) => address(id, false, *displacement),
+                Operand::Address(base, displacement) if let Operand::Variable(id, 0) = &**base => {
+                    address(id, true, *displacement)
+                }
+                _ => None,
+            };
+            let bits =
+                bits.ok_or_else(|| refuse("an initial value is a number, or the address of what is defined here"))?;
+            initial.bytes.extend(&i128::from(bits).to_le_bytes()[..variable.ty.bytes() as usize]);
+        }
+        layout.initial.push(initial);
+    }
+    Ok((layout, homes))
 }

@@ -1,25 +1,27 @@
 //! Instructions that name memory.
 
-use super::{Decoded, Decoder, Suffixes, exactly, unsupported};
+use super::{COMBINING, Decoded, Decoder, Suffixes, exactly, unsupported};
 use crate::emu::program::{Action, Atomic, Mbarrier};
 use crate::ptx::ast::{Class, Operand, Space, Type};
 use crate::ptx::isa::{Op, Pure};
 
 impl Suffixes<'_> {
     /// A state space. No launch has clusters, so a cluster's shared memory is the block's.
-    fn space(&mut self) -> Option<Space> {
+    pub(super) fn space(&mut self) -> Option<Space> {
         self.find(|suffix| match suffix {
             "shared::cta" | "shared::cluster" => Some(Space::Shared),
-            "param::entry" => Some(Space::Param),
+            "param::entry" | "param::func" => Some(Space::Param),
             _ => Space::named(suffix),
         })
     }
 
-    /// Takes the memory order and scope. Returns whether other threads may use the same place meanwhile.
-    pub(super) fn ordering(&mut self) -> bool {
+    /// Takes the memory order and scope. Returns whether other threads may use the same place meanwhile, and the
+    /// fence that a release amounts to.
+    pub(super) fn ordering(&mut self) -> (bool, Option<Action>) {
         self.has("weak");
-        self.any_of(&["cta", "cluster", "gpu", "sys"]);
-        self.any_of(&["volatile", "relaxed", "acquire", "release", "acq_rel"]).is_some()
+        let beyond_block = self.any_of(&["cta", "cluster", "gpu", "sys"]).is_none_or(|scope| !scope.starts_with('c'));
+        let order = self.any_of(&["volatile", "relaxed", "acquire", "release", "acq_rel"]);
+        (order.is_some(), matches!(order, Some("release" | "acq_rel")).then_some(Action::Fence { beyond_block }))
     }
 
     /// Takes the hints to the caches, which change no result.
@@ -44,6 +46,19 @@ impl Suffixes<'_> {
 }
 
 impl Decoder<'_> {
+    /// Emits what the memory order asks for, and returns whether the access is strong.
+    fn ordered(&mut self, suffixes: &mut Suffixes) -> bool {
+        let (strong, fence) = suffixes.ordering();
+        fence.into_iter().for_each(|fence| self.emit(fence, Vec::new(), Vec::new()));
+        strong
+    }
+
+    pub(super) fn prefetch(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+        suffixes.any_of(&["L1", "L2", "L2::evict_last", "L2::evict_normal"]);
+        let [address] = exactly(operands)?;
+        self.address(address, suffixes.space()).map(|_| self.emit(Action::Nothing, Vec::new(), Vec::new()))
+    }
+
     pub(super) fn cvta(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let op = if suffixes.has("to") { Op::Sub } else { Op::Add };
         let (Some(space), true) = (suffixes.space(), suffixes.has("u64")) else { return unsupported() };
@@ -56,7 +71,7 @@ impl Decoder<'_> {
 
     pub(super) fn load(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let [data, address] = exactly(operands)?;
-        let ((address, inputs), strong) = (self.address(address, suffixes.space())?, suffixes.ordering());
+        let ((address, inputs), strong) = (self.address(address, suffixes.space())?, self.ordered(suffixes));
         let (ty, elements, bytes) = suffixes.shape(data)?;
         suffixes.cache_hints();
         let action = Action::Load { address, bytes, strong };
@@ -76,7 +91,7 @@ impl Decoder<'_> {
 
     pub(super) fn store(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let [address, data] = exactly(operands)?;
-        let ((address, mut inputs), strong) = (self.address(address, suffixes.space())?, suffixes.ordering());
+        let ((address, mut inputs), strong) = (self.address(address, suffixes.space())?, self.ordered(suffixes));
         let (ty, elements, bytes) = suffixes.shape(data)?;
         suffixes.cache_hints();
         let elements = elements.iter().map(|element| self.low_input(element, ty.bits)).collect::<Decoded<_>>()?;
@@ -87,10 +102,8 @@ impl Decoder<'_> {
 
     /// `atom`, which `returns` the old value, and `red`.
     pub(super) fn atomic(&mut self, returns: bool, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
-        let (space, _, ty) = (suffixes.space(), suffixes.ordering(), suffixes.ty()?);
-        let applied =
-            [("add", Op::Add), ("min", Op::Min), ("max", Op::Max), ("and", Op::And), ("or", Op::Or), ("xor", Op::Xor)];
-        let atomic = match suffixes.choice(&applied) {
+        let (space, _, ty) = (suffixes.space(), self.ordered(suffixes), suffixes.ty()?);
+        let atomic = match suffixes.choice(&COMBINING) {
             Some(op) => Pure::of(op, ty).map(Atomic::Apply),
             None if ty.class == Class::Bits && returns => {
                 suffixes.choice(&[("exch", Atomic::Exchange), ("cas", Atomic::CompareAndSwap)])
@@ -98,7 +111,10 @@ impl Decoder<'_> {
             None if ty == Type::U32 => suffixes.choice(&[("inc", Atomic::Increment), ("dec", Atomic::Decrement)]),
             None => None,
         };
-        let Some(atomic) = atomic.filter(|_| matches!(ty.bits, 32 | 64)) else { return unsupported() };
+        let Some(atomic) = atomic.filter(|&atomic| ty.bits >= if atomic == Atomic::CompareAndSwap { 16 } else { 32 })
+        else {
+            return unsupported();
+        };
         let count = 2 + usize::from(returns) + usize::from(atomic == Atomic::CompareAndSwap);
         if operands.len() != count {
             return Err(format!("it takes {count} operands, not {}", operands.len()));
@@ -108,7 +124,7 @@ impl Decoder<'_> {
         for operand in &operands[1 + usize::from(returns)..] {
             inputs.extend(self.input(operand, ty.bits)?);
         }
-        self.emit(Action::Atomic { address, atomic }, inputs, outputs);
+        self.emit(Action::Atomic { address, atomic, bytes: ty.bytes() as u8 }, inputs, outputs);
         Ok(())
     }
 
@@ -156,12 +172,13 @@ impl Decoder<'_> {
         let (space, _, true) = (suffixes.space(), suffixes.ordering(), suffixes.has("b64")) else {
             return unsupported();
         };
-        let step = suffixes.any_of(&["init", "arrive", "test_wait", "try_wait"]);
+        let step = suffixes.any_of(&["init", "inval", "arrive", "test_wait", "try_wait"]);
         let (expects, parity) = (suffixes.has("expect_tx"), suffixes.has("parity"));
         self.require_target(if expects || step == Some("try_wait") { 90 } else { 80 })?;
         let (zero, one) = (Operand::Immediate(0), Operand::Immediate(1));
         let (what, result, address, values) = match (step, operands) {
             (Some("init"), [address, count]) => (Mbarrier::Init, (&Operand::Sink, 1), address, vec![count]),
+            (Some("inval"), [address]) => (Mbarrier::Invalidate, (&Operand::Sink, 1), address, vec![&zero]),
             (Some("arrive"), [state, address, bytes]) if expects => {
                 (Mbarrier::Arrive, (state, 64), address, vec![&one, bytes])
             }
@@ -172,7 +189,8 @@ impl Decoder<'_> {
             (None, [address, bytes]) if expects => {
                 (Mbarrier::Arrive, (&Operand::Sink, 64), address, vec![&zero, bytes])
             }
-            (Some("test_wait" | "try_wait"), [over, address, phase]) => {
+            (Some("test_wait"), [over, address, phase])
+            | (Some("try_wait"), [over, address, phase] | [over, address, phase, _]) => {
                 (Mbarrier::Test, (over, 1), address, vec![phase])
             }
             _ => return unsupported(),

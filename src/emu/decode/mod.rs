@@ -1,6 +1,9 @@
 //! From a kernel's syntax tree to operations. What is not understood in full is refused, with its line.
 
 mod arithmetic;
+mod calls;
+mod comparisons;
+mod gather;
 mod layout;
 mod memory;
 mod operands;
@@ -8,12 +11,20 @@ mod sync;
 
 use super::program::{Action, Code, Guard, Layout, Operation, Slot};
 use crate::ptx::Diagnostic;
-use crate::ptx::ast::{Function, Instruction, Mark, Module, Operand, Statement, Type};
+use crate::ptx::ast::{Function, Instruction, LabelId, Mark, Module, Operand, Space, Statement, Type, VariableId};
 use crate::ptx::isa::{Op, Pure};
+use calls::{Linkage, Stack};
+use gather::Routine;
 use std::collections::HashMap;
 
 /// The most words of registers that a kernel may name.
 const MAX_SLOTS: usize = 1 << 20;
+/// The most operations that it may become.
+const MAX_OPERATIONS: usize = 4_000_000;
+
+/// How `atom`, `red` and `redux` can combine values.
+const COMBINING: [(&str, Op); 6] =
+    [("add", Op::Add), ("min", Op::Min), ("max", Op::Max), ("and", Op::And), ("or", Op::Or), ("xor", Op::Xor)];
 
 /// An error, to be shown under the instruction.
 type Decoded<T = ()> = Result<T, String>;
@@ -56,23 +67,33 @@ fn exactly<const N: usize>(operands: &[Operand]) -> Decoded<&[Operand; N]> {
 
 struct Decoder<'a> {
     module: &'a Module,
+    /// The kernel, with the bodies of all the functions that it calls.
     kernel: &'a Function,
+    routines: &'a [Routine<'a>],
+    layout: &'a Layout,
+    /// Each variable's place among the layout's homes.
+    homes: HashMap<VariableId, usize>,
     code: Code,
-    /// Each register's first slot.
-    registers: Vec<Slot>,
-    /// Each variable's offset in its space, if the kernel uses it.
-    offsets: HashMap<usize, u64>,
     flag: Slot,
+    /// The operation at each label, the decoder's own included.
+    labels: Vec<usize>,
+    /// The lists of `.branchtargets`.
+    tables: HashMap<LabelId, &'a [Operand]>,
+    linkages: Vec<Linkage>,
+    stack: Option<Stack>,
+    /// What is being decoded.
+    routine: usize,
     statement: usize,
     guard: Option<Guard>,
 }
 
-pub fn decode(module: &Module, kernel: &Function, keep_marks: bool) -> Result<(Code, Layout), Diagnostic> {
-    let (layout, offsets) = layout::lay_out(module, kernel)?;
-    let mut code = Code { operations: Vec::new(), slots: 0, presets: HashMap::new() };
-    let mut registers = Vec::new();
+/// The kernel joined with the functions that it calls, their operations, and the places of their variables.
+pub fn decode(module: &Module, kernel: &Function, keep_marks: bool) -> Result<(Function, Code, Layout), Diagnostic> {
+    let gathered = gather::gather(module, kernel)?;
+    let (kernel, (mut layout, homes)) = (&gathered.joined, layout::lay_out(module, &gathered)?);
+    let mut code = Code::default();
     for register in &kernel.registers {
-        registers.push(code.slots as Slot);
+        code.registers.push(code.slots as Slot);
         code.slots += usize::from(register.ty.bits).div_ceil(32);
     }
     if code.slots > MAX_SLOTS {
@@ -80,32 +101,117 @@ pub fn decode(module: &Module, kernel: &Function, keep_marks: bool) -> Result<(C
             .source
             .error(kernel.span.start, format!("a kernel is limited to {MAX_SLOTS} words of registers")));
     }
-    let flag = code.new_slot();
-    let mut decoder = Decoder { module, kernel, code, registers, offsets, flag, statement: 0, guard: None };
-
-    let mut labels = vec![0; kernel.labels.len()];
-    for (index, statement) in kernel.body.iter().enumerate() {
-        (decoder.statement, decoder.guard) = (index, None);
-        match statement {
-            Statement::Label(label) => labels[*label] = decoder.code.operations.len(),
-            Statement::Mark(mark) if keep_marks => decoder.mark(mark),
-            Statement::Mark(_) => {}
-            Statement::Instruction(instruction) => decoder.instruction(instruction).map_err(|reason| {
-                module.source.error_at(&instruction.place, format!("`{:.80}`: {reason}", instruction.opcode))
-            })?,
+    let stack = calls::may_recurse(&kernel.body, &gathered.routines).then(|| {
+        let variables = std::mem::replace(&mut layout.bytes[Space::Local as usize], layout::limit(Space::Local));
+        let first_saved = variables.next_multiple_of(4);
+        let frame_bytes = first_saved + 4 * (code.slots + gathered.routines.len()) as u64;
+        Stack { frame: code.new_slot(), first_saved, frame_bytes: frame_bytes.next_multiple_of(layout.local_align) }
+    });
+    let tables = kernel.body.array_windows().filter_map(|pair| match pair {
+        [Statement::Label(label), Statement::Instruction(table)] if table.opcode == ".branchtargets" => {
+            Some((*label, table.operands.as_slice()))
         }
-    }
-    (decoder.statement, decoder.guard) = (kernel.body.len(), None);
-    decoder.emit(Action::Exit, Vec::new(), Vec::new());
-    for operation in &mut decoder.code.operations {
+        _ => None,
+    });
+    let mut decoder = Decoder {
+        module,
+        kernel,
+        routines: &gathered.routines,
+        layout: &layout,
+        homes,
+        flag: code.new_slot(),
+        code,
+        labels: vec![0; kernel.labels.len()],
+        tables: tables.collect(),
+        linkages: Vec::new(),
+        stack,
+        routine: 0,
+        statement: kernel.body.len(),
+        guard: None,
+    };
+    decoder.routines(keep_marks)?;
+    let Decoder { mut code, labels, flag, .. } = decoder;
+    code.registers.push(flag);
+    for operation in &mut code.operations {
         if let Action::Branch(label) = &mut operation.action {
             *label = labels[*label];
         }
     }
-    Ok((decoder.code, layout))
+    Ok((gathered.joined, code, layout))
 }
 
 impl Decoder<'_> {
+    fn routines(&mut self, keep_marks: bool) -> Result<(), Diagnostic> {
+        for _ in self.routines {
+            let (entry, exit, link) = (self.new_label(), self.new_label(), self.code.new_slot());
+            self.linkages.push(Linkage { entry, exit, link, sites: Vec::new() });
+        }
+        let last = self.routines.len() - 1;
+        if let Some(Stack { frame, .. }) = self.stack {
+            let zero = self.constant(0);
+            self.copy(&[zero], &[frame]);
+        }
+        if last > 0 {
+            self.jump(self.linkages[last].entry, None);
+        }
+        // A function's returns meet at its end, and go on from there to a switch among its calls. Only when every
+        // call is known can that be written, so the end's one branch is pointed at it afterwards.
+        let mut switches = Vec::new();
+        for (index, routine) in self.routines.iter().enumerate() {
+            self.routine = index;
+            self.place_label(self.linkages[index].entry);
+            routine.statements.clone().try_for_each(|statement| self.statement(statement, keep_marks))?;
+            (self.statement, self.guard) = (self.kernel.body.len(), None);
+            self.place_label(self.linkages[index].exit);
+            switches.push(self.new_label());
+            if index < last {
+                self.jump(switches[index], None);
+            }
+        }
+        self.emit(Action::Exit, Vec::new(), Vec::new());
+        let switches_start = self.code.operations.len();
+        for (index, &switch) in switches[..last].iter().enumerate() {
+            self.place_label(switch);
+            let sites = std::mem::take(&mut self.linkages[index].sites);
+            self.switch(self.linkages[index].link, 0, &sites);
+        }
+        if last > 0 {
+            self.move_to_front(switches_start);
+        }
+        Ok(())
+    }
+
+    /// Puts the operations from `start` on before all the others, where lanes run them at once, behind a new branch.
+    fn move_to_front(&mut self, start: usize) {
+        let (rest, count) = (self.new_label(), self.code.operations.len() + 1);
+        self.jump(rest, None);
+        self.code.operations[start..].rotate_right(1);
+        self.code.operations.rotate_left(start);
+        self.labels.iter_mut().for_each(|at| *at = if *at < start { *at + count - start } else { *at + 1 - start });
+    }
+
+    fn statement(&mut self, index: usize, keep_marks: bool) -> Result<(), Diagnostic> {
+        (self.statement, self.guard) = (index, None);
+        match &self.kernel.body[index] {
+            Statement::Label(label) => self.place_label(*label),
+            Statement::Mark(mark) if keep_marks => self.mark(mark),
+            Statement::Mark(_) => {}
+            Statement::Instruction(instruction) => {
+                self.instruction(instruction).and_then(|()| self.check_size()).map_err(|reason| {
+                    self.module.source.error_at(&instruction.place, format!("`{:.80}`: {reason}", instruction.opcode))
+                })?
+            }
+        }
+        Ok(())
+    }
+
+    fn check_size(&self) -> Decoded {
+        if self.code.operations.len() > MAX_OPERATIONS {
+            return Err(format!("a kernel is limited to {MAX_OPERATIONS} operations on words"));
+        }
+        Ok(())
+    }
+
     fn emit(&mut self, action: Action, inputs: Vec<Slot>, outputs: Vec<Slot>) {
         self.code.operations.push(Operation { action, guard: self.guard, inputs, outputs, statement: self.statement });
     }
@@ -145,7 +251,7 @@ impl Decoder<'_> {
 
     fn instruction(&mut self, instruction: &Instruction) -> Decoded {
         if let Some(guard @ (Operand::Register(id) | Operand::Not(id))) = &instruction.guard {
-            let mut slot = self.registers[*id];
+            let mut slot = self.code.registers[*id];
             // An instruction may write its own guard, and be several operations.
             if matches!(instruction.operands.first(), Some(Operand::Pair(_))) {
                 slot = self.temporary(Op::Mov, Type::PRED, vec![slot])[0];
@@ -158,17 +264,25 @@ impl Decoder<'_> {
             "mov" => self.mov(all, operands)?,
             "cvt" => self.cvt(all, operands)?,
             "setp" => self.setp(all, operands)?,
+            "set" => self.set(all, operands)?,
+            "slct" => self.slct(all, operands)?,
+            "isspacep" => self.isspacep(all, operands)?,
             "cvta" => self.cvta(all, operands)?,
             "ld" | "ldu" => self.load(all, operands)?,
             "st" => self.store(all, operands)?,
             name @ ("atom" | "red") => self.atomic(name == "atom", all, operands)?,
             "cp" => self.copy_async(all, operands)?,
             "mbarrier" => self.mbarrier(all, operands)?,
-            "bar" | "barrier" => self.barrier(all, operands)?,
+            name @ ("bar" | "barrier") => self.barrier(name == "bar", all, operands)?,
             "shfl" => self.shuffle(all, operands)?,
             "vote" => self.vote(all, operands)?,
-            name @ ("bra" | "ret" | "exit" | "trap" | "activemask" | "membar" | "fence" | "griddepcontrol"
-            | "nanosleep") => {
+            "match" | "redux" | "elect" => self.agreement(instruction.name(), all, operands)?,
+            "call" => self.call(all, instruction)?,
+            "brx" => self.indexed_branch(all, operands)?,
+            _ if instruction.opcode == ".branchtargets" => return Ok(()),
+            "prefetch" | "prefetchu" => self.prefetch(all, operands)?,
+            name @ ("bra" | "ret" | "exit" | "trap" | "brkpt" | "activemask" | "membar" | "fence"
+            | "griddepcontrol" | "nanosleep") => {
                 self.control(name, all, operands)?;
             }
             _ => return self.pure(Pure::named(&instruction.opcode).map_or_else(unsupported, Ok)?, operands),

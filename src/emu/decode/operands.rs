@@ -1,8 +1,9 @@
 //! Operands to slots.
 
+use super::calls::code_address;
 use super::{Decoded, Decoder};
 use crate::emu::machine::window;
-use crate::emu::program::{Address, Preset, Slot};
+use crate::emu::program::{Action, Address, Home, Preset, Slot};
 use crate::ptx::ast::{Operand, RegisterId, Space, Type};
 use crate::ptx::isa::Op;
 
@@ -23,6 +24,10 @@ fn special(name: &str) -> Option<Preset> {
             "%lanemask_ge" => mask(false, true, true),
             "%lanemask_gt" => mask(false, false, true),
             "%dynamic_smem_size" => Preset::DynamicSharedBytes,
+            "%smid" => Preset::Multiprocessor,
+            "%nsmid" => Preset::Multiprocessors,
+            // Cooperative groups name it in code that only larger tiles reach.
+            "%reserved_smem_offset_1" => Preset::Constant(0),
             _ => return None,
         },
     })
@@ -43,7 +48,9 @@ impl Decoder<'_> {
     }
 
     pub(super) fn register(&self, id: RegisterId) -> Vec<Slot> {
-        (0..self.kernel.registers[id].ty.bits.div_ceil(32)).map(|word| self.registers[id] + Slot::from(word)).collect()
+        (0..self.kernel.registers[id].ty.bits.div_ceil(32))
+            .map(|word| self.code.registers[id] + Slot::from(word))
+            .collect()
     }
 
     /// The width of `operand` if it is a register, or else `otherwise`.
@@ -70,17 +77,29 @@ impl Decoder<'_> {
             Operand::Register(id) => self.sized_register(*id, bits),
             Operand::Immediate(value) if bits <= 64 => Ok(self.immediate(*value, bits)),
             Operand::Not(id) if bits == 1 => Ok(self.temporary(Op::Not, Type::PRED, self.sized_register(*id, 1)?)),
+            Operand::Special(name) if matches!((&**name, bits), ("%clock", 32) | ("%clock64" | "%globaltimer", 64)) => {
+                let time = self.fresh(usize::from(bits / 32));
+                self.emit(Action::Clock, Vec::new(), time.clone());
+                Ok(time)
+            }
+            Operand::Name(name) if bits <= 64 => match code_address(self.routines, name) {
+                Some(address) => Ok(self.immediate(address, bits)),
+                None => Err(format!("`{name:.80}` is not a `.func` with a body in this module")),
+            },
             Operand::Special(name) => match special(name) {
                 Some(preset) if matches!(bits, 16 | 32) => Ok(vec![self.code.preset(preset)]),
                 Some(_) => Err(format!("`{name}` is 32 bits, where it needs {}", describe(bits))),
                 None => Err(format!("`{name:.40}` is not declared, nor a special register that the emulator has")),
             },
             Operand::Variable(id, offset) if matches!(bits, 32 | 64) => {
-                let mut slots = self.immediate((self.offsets[id] as i64).wrapping_add(*offset), bits);
-                if self.module.variables[*id].space == Space::Global {
+                let Home { space, offset: own, .. } = self.layout.homes[self.homes[id]];
+                let mut slots = self.immediate((own as i64).wrapping_add(*offset), bits);
+                if space == Space::Global {
                     let high = slots.get_mut(1).ok_or("a global address is 64 bits")?;
                     let base = self.code.preset(Preset::GlobalsHigh);
                     *high = self.temporary(Op::Add, Type::U32, vec![base, *high])[0];
+                } else if let (Space::Local, Some(stack)) = (space, self.stack) {
+                    slots[0] = self.temporary(Op::Add, Type::U32, vec![stack.frame, slots[0]])[0];
                 }
                 Ok(slots)
             }
@@ -123,10 +142,13 @@ impl Decoder<'_> {
         };
         let mut address = Address { space, offset: *offset };
         if let Operand::Variable(id, _) = **base {
-            let variable = &self.module.variables[id];
-            if *address.space.get_or_insert(variable.space) != variable.space {
+            let (variable, home) = (&self.module.variables[id], self.layout.homes[self.homes[&id]].space);
+            if space.is_some_and(|space| space != variable.space && space != home) {
                 return Err(format!("`{}` is in {} memory", variable.name, variable.space.name()));
             }
+            address.space = Some(home);
+        } else if space == Some(Space::Param) && self.routine + 1 < self.routines.len() {
+            address.space = Some(Space::Local);
         }
         let short = self.width(base, 64) == 32 && address.space.is_some_and(|space| space != Space::Global);
         let mut slots = self.input(base, if short { 32 } else { 64 })?;

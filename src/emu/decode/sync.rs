@@ -1,8 +1,9 @@
 //! Control flow, and instructions that threads execute together.
 
-use super::{Decoded, Decoder, Suffixes, exactly, unsupported};
+use super::{COMBINING, Decoded, Decoder, Suffixes, exactly, unsupported};
 use crate::emu::program::{Action, Collective, Shuffle, Vote};
 use crate::ptx::ast::Operand;
+use crate::ptx::isa::Pure;
 
 impl Decoder<'_> {
     pub(super) fn require_target(&self, sm: u32) -> Decoded {
@@ -17,8 +18,10 @@ impl Decoder<'_> {
         let mut outputs = Vec::new();
         let action = match (name, operands) {
             ("bra", [Operand::Label(label)]) => Action::Branch(*label),
+            ("ret", []) if self.routine + 1 < self.routines.len() => Action::Branch(self.linkages[self.routine].exit),
             ("ret" | "exit", []) => Action::Exit,
-            ("trap", []) => Action::Trap,
+            ("trap", []) => Action::Trap("the kernel executed `trap`"),
+            ("brkpt", []) => Action::Trap("the kernel executed `brkpt`"),
             ("activemask", [mask]) if suffixes.has("b32") => {
                 outputs = self.output(mask, 32)?;
                 Action::ActiveMask
@@ -35,9 +38,10 @@ impl Decoder<'_> {
                 Action::Nothing
             }
             ("membar" | "fence", []) => {
+                let beyond_block = suffixes.any_of(&["cta", "cluster"]).is_none();
                 suffixes.any_of(&["gl", "sc"]);
                 suffixes.ordering();
-                Action::Fence
+                Action::Fence { beyond_block }
             }
             _ => return unsupported(),
         };
@@ -48,7 +52,7 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    pub(super) fn barrier(&mut self, suffixes: &mut Suffixes, mut operands: &[Operand]) -> Decoded {
+    pub(super) fn barrier(&mut self, aligned: bool, suffixes: &mut Suffixes, mut operands: &[Operand]) -> Decoded {
         if suffixes.has("warp") && suffixes.has("sync") {
             let [mask] = exactly(operands)?;
             let mask = self.input(mask, 32)?;
@@ -56,7 +60,7 @@ impl Decoder<'_> {
             return Ok(());
         }
         suffixes.has("cta");
-        suffixes.has("aligned");
+        let aligned = suffixes.has("aligned") || aligned;
         let Some(step) = suffixes.any_of(&["sync", "arrive", "red"]) else { return unsupported() };
         let (mut reduce, mut outputs, mut predicate) = (None, Vec::new(), vec![self.constant(0)]);
         if step == "red" {
@@ -72,7 +76,7 @@ impl Decoder<'_> {
             _ => return Err("it takes a barrier's number and, for `arrive` always, a count of threads".to_owned()),
         };
         let inputs = [self.input(number, 32)?, self.input(threads, 32)?, predicate].concat();
-        self.emit(Action::Barrier { waits: step != "arrive", reduce }, inputs, outputs);
+        self.emit(Action::Barrier { waits: step != "arrive", reduce, aligned }, inputs, outputs);
         Ok(())
     }
 
@@ -102,6 +106,33 @@ impl Decoder<'_> {
         let (outputs, inputs) =
             (self.output(result, bits)?, [self.input(predicate, 1)?, self.input(mask, 32)?].concat());
         self.emit(Action::Collective(Collective::Vote(vote)), inputs, outputs);
+        Ok(())
+    }
+
+    /// `match`, `redux` and `elect`.
+    pub(super) fn agreement(&mut self, name: &str, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+        let (true, [result, sources @ ..]) = (suffixes.has("sync"), operands) else { return unsupported() };
+        let (collective, bits) = match (name, sources) {
+            ("elect", [_]) => (self.require_target(90).map(|()| Some(Collective::Elect))?, 32),
+            ("match", [_, _]) => {
+                let mode = suffixes.choice(&[("any", Collective::MatchAny), ("all", Collective::MatchAll)]);
+                (mode, suffixes.choice(&[("b32", 32), ("b64", 64)]).ok_or("it needs `.b32` or `.b64`")?)
+            }
+            ("redux", [_, _]) => {
+                self.require_target(80)?;
+                let (op, ty) = (suffixes.choice(&COMBINING), suffixes.ty()?);
+                (op.filter(|_| ty.bits == 32).and_then(|op| Pure::of(op, ty)).map(Collective::Reduce), 32)
+            }
+            _ => (None, 0),
+        };
+        let Some(collective) = collective else { return unsupported() };
+        let (value, truth) =
+            if let Operand::Pair(pair) = result { (&pair[0], &pair[1]) } else { (result, &Operand::Sink) };
+        let outputs = [self.output(value, 32)?, self.output(truth, 1)?].concat();
+        let widths = [bits, 32].into_iter();
+        let inputs = sources.iter().zip(widths).map(|(source, bits)| self.input(source, bits));
+        let inputs = inputs.collect::<Decoded<Vec<_>>>()?.concat();
+        self.emit(Action::Collective(collective), inputs, outputs);
         Ok(())
     }
 }

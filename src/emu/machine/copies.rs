@@ -35,12 +35,27 @@ impl Copies {
     }
 }
 
+/// Tests of `mbarrier`s that have failed one after another, with next to nothing done in between.
+#[derive(Clone, Default)]
+pub struct Polls {
+    count: u32,
+    last_step: u64,
+}
+
+impl Polls {
+    /// Counts a failed test, and returns whether the block has long done nothing else.
+    fn futile(&mut self, step: u64) -> bool {
+        *self = Self { count: if step - self.last_step < 32 { self.count + 1 } else { 0 }, last_step: step };
+        self.count > 1 << 20
+    }
+}
+
 #[derive(Clone)]
 pub struct MbarrierState {
     arrivals_per_phase: u32,
     arrivals_left: u32,
     bytes_left: i64,
-    phase: u32,
+    pub phase: u32,
     pending: Vec<Transfer>,
 }
 
@@ -185,7 +200,12 @@ impl<D: Domain> Block<'_, D> {
                     self.mbarriers.insert(address, fresh);
                     0
                 }
+                Mbarrier::Invalidate => {
+                    self.mbarriers.remove(&address);
+                    0
+                }
                 Mbarrier::Arrive => {
+                    self.polls = Polls::default();
                     let bytes = self.warps[self.current].known(operation.inputs[3], lane)?;
                     let state = self.mbarrier_at(address, lane)?;
                     let (phase, Some(left)) = (state.phase, state.arrivals_left.checked_sub(operand)) else {
@@ -227,7 +247,9 @@ impl<D: Domain> Block<'_, D> {
             return FaultKind::Deadlock.at(lane, "deadlock: more bytes were copied than the mbarrier expects".into());
         }
         due.into_iter().for_each(|transfer| self.land(transfer, global));
-        if !over {
+        if !over && self.polls.futile(self.steps) {
+            return FaultKind::Deadlock.at(lane, "deadlock: it waits for an mbarrier's phase that nobody ends".into());
+        } else if !over {
             // It will ask again. Let the others run first.
             self.turn_end = 0;
         }

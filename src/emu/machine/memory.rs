@@ -1,6 +1,7 @@
 //! Loads, stores and atomics. Every access is checked for bounds and alignment.
 
 use super::{Block, Stepped};
+use crate::emu::domain::Row;
 use crate::emu::fault::FaultKind;
 use crate::emu::program::{Address, Atomic, Operation, Slot};
 use crate::emu::{Domain, GlobalMemory, LANES, lanes_of};
@@ -12,11 +13,29 @@ pub const fn window(space: Space) -> u64 {
     (space as u64) << 36
 }
 
-/// A checked place in memory.
-#[derive(Clone, Copy, Debug)]
+/// A place in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Location {
     pub space: Space,
     pub address: u64,
+}
+
+impl Address {
+    /// Where it points if its two slots hold `base`.
+    #[inline(always)]
+    pub fn resolve(self, base: u64) -> Location {
+        let full = base.wrapping_add_signed(self.offset);
+        let in_window = || Space::ALL.into_iter().find(|&space| window(space) >> 32 == full >> 32);
+        // As on a GPU, the windows of constants and parameters can be read as global memory.
+        let space = match self.space {
+            None => in_window(),
+            Some(Space::Global) => in_window().filter(|space| matches!(space, Space::Const | Space::Param)),
+            named => named,
+        };
+        let space = space.unwrap_or(Space::Global);
+        // The small spaces have 32-bit addresses, and nvcc relies on their wrapping.
+        Location { space, address: if space == Space::Global { full } else { full & 0xFFFF_FFFF } }
+    }
 }
 
 /// What an access does, for its checks and their messages.
@@ -44,8 +63,7 @@ impl Use {
 
 impl<D: Domain> Block<'_, D> {
     pub(super) fn capacity(&self, space: Space) -> u64 {
-        self.grid.program.layout.bytes[space as usize]
-            + if space == Space::Shared { self.grid.geometry.shared_bytes } else { 0 }
+        if space == Space::Shared { self.grid.shared_bytes() } else { self.grid.program.layout.bytes[space as usize] }
     }
 
     /// Where the two `slots` point in one lane of the current warp.
@@ -59,12 +77,18 @@ impl<D: Domain> Block<'_, D> {
     ) -> Stepped<Location> {
         let warp = &self.warps[self.current];
         let base = u64::from(warp.known(slots[1], lane)?) << 32 | u64::from(warp.known(slots[0], lane)?);
-        let full = base.wrapping_add_signed(address.offset);
-        let in_window = || Space::ALL.into_iter().find(|&space| window(space) >> 32 == full >> 32);
-        let space = address.space.or_else(in_window).unwrap_or(Space::Global);
-        // The small spaces have 32-bit addresses, and nvcc relies on their wrapping.
-        let at = Location { space, address: if space == Space::Global { full } else { full & 0xFFFF_FFFF } };
+        self.checked(address.resolve(base), lane, what, global)
+    }
 
+    #[inline(always)]
+    pub(super) fn checked(
+        &self,
+        at: Location,
+        lane: usize,
+        what: Use,
+        global: &impl GlobalMemory<D::Word>,
+    ) -> Stepped<Location> {
+        let space = at.space;
         if space == Space::Global {
             if let Err(reason) = global.check(at.address, what.bytes) {
                 return what.refuse(FaultKind::OutOfBounds, lane, at, &reason);
@@ -85,34 +109,33 @@ impl<D: Domain> Block<'_, D> {
         Ok(at)
     }
 
-    fn local(&mut self, lane: usize) -> &mut [D::Word] {
-        let words = self.capacity(Space::Local).div_ceil(4) as usize;
-        let local = &mut self.warps[self.current].local;
-        local.resize(LANES * words, D::undefined());
-        &mut local[lane * words..][..words]
-    }
-
-    /// Reads whole words, starting with the one that holds `at`.
-    pub(super) fn read(
-        &mut self,
+    /// Reads whole words, starting with the one that holds `at`, as a lane of a warp sees them.
+    pub(super) fn fetch(
+        &self,
         at: Location,
-        lane: usize,
+        (warp, lane): (usize, usize),
         words: &mut [D::Word],
         global: &impl GlobalMemory<D::Word>,
     ) {
         let range = (at.address / 4) as usize..(at.address / 4) as usize + words.len();
         match at.space {
-            Space::Global => {
-                self.tally.loaded += 4 * words.len() as u64;
-                global.read(at.address & !3, words);
-            }
+            Space::Global => global.read(at.address & !3, words),
             Space::Shared => words.copy_from_slice(&self.shared[range]),
-            Space::Local => words.copy_from_slice(&self.local(lane)[range]),
+            Space::Local => {
+                for (word, index) in words.iter_mut().zip(range) {
+                    *word = self.warps[warp].local.get(index).map_or(D::undefined(), |row| row.0[lane]);
+                }
+            }
             Space::Const | Space::Param => {
                 let image = if at.space == Space::Const { &self.grid.constants } else { &self.grid.parameters };
                 words.iter_mut().zip(&image[range]).for_each(|(word, &bits)| *word = D::constant(bits));
             }
         }
+    }
+
+    fn read(&mut self, at: Location, lane: usize, words: &mut [D::Word], global: &impl GlobalMemory<D::Word>) {
+        self.tally.loaded += if at.space == Space::Global { 4 * words.len() as u64 } else { 0 };
+        self.fetch(at, (self.current, lane), words, global);
     }
 
     fn write(&mut self, at: Location, lane: usize, words: &[D::Word], global: &impl GlobalMemory<D::Word>) {
@@ -123,7 +146,11 @@ impl<D: Domain> Block<'_, D> {
                 global.write(at.address & !3, words);
             }
             Space::Shared => self.shared[range].copy_from_slice(words),
-            Space::Local => self.local(lane)[range].copy_from_slice(words),
+            Space::Local => {
+                let local = &mut self.warps[self.current].local;
+                local.resize(local.len().max(range.end), Row([D::undefined(); LANES]));
+                local[range].iter_mut().zip(words).for_each(|(row, &word)| row.0[lane] = word);
+            }
             Space::Const | Space::Param => unreachable!("`locate` refuses to write there"),
         }
     }
@@ -195,12 +222,13 @@ impl<D: Domain> Block<'_, D> {
         operation: &Operation,
         address: Address,
         atomic: Atomic,
+        bytes: u8,
         active: u32,
         global: &impl GlobalMemory<D::Word>,
     ) -> Stepped {
         let width = operation.outputs.len();
         for lane in lanes_of(active) {
-            let what = Use::whole(4 * width as u64, true);
+            let what = Use::whole(bytes.into(), true);
             let at = self.locate(address, &operation.inputs, lane, what, global)?;
             if at.space == Space::Local {
                 return what.refuse(FaultKind::Illegal, lane, at, "atomics work on global and shared memory");
@@ -209,7 +237,15 @@ impl<D: Domain> Block<'_, D> {
             let mut words = vec![D::undefined(); width];
             self.read(at, lane, &mut words, global);
             words.extend(operation.inputs[2..].iter().map(|&slot| self.warps[self.current].get(slot, lane)));
-            let new = self.combine(atomic, &words, width);
+            let (whole, field) = (words[0], [D::constant(at.address as u32 % 4 * 8), D::constant(16)]);
+            if bytes == 2 {
+                words[0] = self.apply(Op::Bfe, Type::U32, &[whole, field[0], field[1]]);
+                words[1] = self.apply(Op::And, Type::B32, &[words[1], D::constant(0xFFFF)]);
+            }
+            let mut new = self.combine(atomic, &words, width);
+            if bytes == 2 {
+                new[0] = self.apply(Op::Bfi, Type::B32, &[new[0], whole, field[0], field[1]]);
+            }
             self.write(at, lane, &new[..width], global);
             operation
                 .outputs
@@ -227,7 +263,10 @@ impl<D: Domain> Block<'_, D> {
             Atomic::Apply(pure) => self.domain.apply(pure, words).to_vec(),
             Atomic::Exchange => words[width..].to_vec(),
             Atomic::CompareAndSwap => {
-                let equal = self.apply(Op::Eq, if width == 2 { Type::U64 } else { Type::U32 }, &words[..2 * width]);
+                let equal = (0..width).fold(one, |all, word| {
+                    let equal = self.apply(Op::Eq, Type::U32, &[words[word], words[width + word]]);
+                    self.apply(Op::And, Type::PRED, &[all, equal])
+                });
                 (0..width)
                     .map(|word| self.apply(Op::Selp, Type::U32, &[words[2 * width + word], words[word], equal]))
                     .collect()

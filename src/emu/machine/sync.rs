@@ -4,7 +4,7 @@ use super::warp::{State, Warp};
 use super::{Block, Stepped};
 use crate::emu::fault::FaultKind;
 use crate::emu::program::{Action, Collective, Operation, Program, Shuffle, Vote};
-use crate::emu::{Domain, LANES, lanes_of};
+use crate::emu::{Domain, Event, LANES, lanes_of};
 
 /// The named barriers of a block.
 pub const BARRIERS: usize = 16;
@@ -20,7 +20,7 @@ pub struct Barrier {
 }
 
 /// The lane that `lane` reads in a shuffle, if that is in range. `clamp` holds the segment mask and the bound.
-fn shuffle_source(mode: Shuffle, lane: usize, operand: u32, clamp: u32) -> Option<usize> {
+pub fn shuffle_source(mode: Shuffle, lane: usize, operand: u32, clamp: u32) -> Option<usize> {
     let (lane, operand, segment) = (lane as i32, operand as i32 & 31, clamp as i32 >> 8 & 31);
     let bound = lane & segment | clamp as i32 & 31 & !segment;
     let source = match mode {
@@ -44,7 +44,12 @@ fn count_votes(vote: Vote, voters: u32, ayes: u32, ballot: u32) -> u32 {
 
 impl<D: Domain> Warp<D> {
     /// Performs each collective operation whose members have all arrived. They may be at different instructions.
-    pub(super) fn complete_collectives(&mut self, program: &Program) -> Stepped {
+    pub(super) fn complete_collectives(
+        &mut self,
+        program: &Program,
+        domain: &mut D,
+        events: &mut Vec<Event>,
+    ) -> Stepped {
         let (waiting, at) = self.waiting(State::AtCollective);
         let operation = |lane: usize| &program.operations[at[lane]];
         let mut masks = [0; LANES];
@@ -60,7 +65,10 @@ impl<D: Domain> Warp<D> {
             let members = masks[first] & self.live();
             let agrees = |lane: usize| masks[lane] == masks[first] && operation(lane).action == operation(first).action;
             if members & !left == 0 && lanes_of(members).all(agrees) {
-                self.perform(members, operation)?;
+                self.perform(members, operation, domain)?;
+                if operation(first).action == Action::Collective(Collective::Sync) {
+                    events.push(Event::Synchronised { lanes: members });
+                }
                 self.release(members);
                 left &= !members;
             }
@@ -69,25 +77,49 @@ impl<D: Domain> Warp<D> {
         Ok(())
     }
 
-    fn perform<'a>(&mut self, members: u32, operation: impl Fn(usize) -> &'a Operation) -> Stepped {
-        match operation(members.trailing_zeros() as usize).action {
+    fn perform<'a>(&mut self, members: u32, operation: impl Fn(usize) -> &'a Operation, domain: &mut D) -> Stepped {
+        let first = members.trailing_zeros() as usize;
+        let mut results = [[D::constant(0); 2]; LANES];
+        match operation(first).action {
             Action::Collective(Collective::Shuffle(mode)) => {
                 // A lane outside the group offers nothing defined.
                 let mut offered = [D::undefined(); LANES];
                 lanes_of(members).for_each(|lane| offered[lane] = self.get(operation(lane).inputs[0], lane));
                 for lane in lanes_of(members) {
-                    let Operation { inputs, outputs, .. } = operation(lane);
+                    let inputs = &operation(lane).inputs;
                     let source = shuffle_source(mode, lane, self.known(inputs[1], lane)?, self.known(inputs[2], lane)?);
-                    self.set(outputs[0], lane, offered[source.unwrap_or(lane)]);
-                    self.set(outputs[1], lane, D::constant(source.is_some().into()));
+                    results[lane] = [offered[source.unwrap_or(lane)], D::constant(source.is_some().into())];
                 }
             }
             Action::Collective(Collective::Vote(vote)) => {
                 let ballot = self.ballot(members, |lane| operation(lane).inputs[0])?;
-                let result = count_votes(vote, members.count_ones(), ballot.count_ones(), ballot);
-                lanes_of(members).for_each(|lane| self.set(operation(lane).outputs[0], lane, D::constant(result)));
+                results.fill([D::constant(count_votes(vote, members.count_ones(), ballot.count_ones(), ballot)); 2]);
             }
-            _ => {}
+            Action::Collective(mode @ (Collective::MatchAny | Collective::MatchAll)) => {
+                let mut values = [0; LANES];
+                for lane in lanes_of(members) {
+                    for &slot in operation(lane).inputs.iter().rev().skip(1) {
+                        values[lane] = values[lane] << 32 | u64::from(self.known(slot, lane)?);
+                    }
+                }
+                for lane in lanes_of(members) {
+                    let alike =
+                        lanes_of(members).filter(|&other| values[other] == values[lane]).map(|other| 1 << other).sum();
+                    let mask = if mode == Collective::MatchAny || alike == members { alike } else { 0 };
+                    results[lane] = [mask, (alike == members).into()].map(D::constant);
+                }
+            }
+            Action::Collective(Collective::Reduce(pure)) => {
+                let values = lanes_of(members).map(|lane| self.get(operation(lane).inputs[0], lane));
+                results.fill([values.reduce(|a, b| domain.apply(pure, &[a, b])[0]).expect("there is a member"); 2]);
+            }
+            Action::Collective(Collective::Elect) => {
+                results = std::array::from_fn(|lane| [first as u32, (lane == first).into()].map(D::constant));
+            }
+            _ => return Ok(()),
+        }
+        for lane in lanes_of(members) {
+            operation(lane).outputs.iter().zip(results[lane]).for_each(|(&slot, word)| self.set(slot, lane, word));
         }
         Ok(())
     }
@@ -111,7 +143,9 @@ impl<D: Domain> Block<'_, D> {
             };
             let (number, threads, action) = request(first)?;
             for lane in lanes_of(lanes) {
-                if request(lane)? != (number, threads, action) {
+                let (own_number, own_threads, own_action) = request(lane)?;
+                let waits = |action| matches!(action, Action::Barrier { waits: true, .. });
+                if (own_number, own_threads, waits(own_action)) != (number, threads, waits(action)) {
                     return FaultKind::Deadlock
                         .at(lane, "deadlock: the lanes of one warp wait at different barriers".into());
                 }
@@ -123,6 +157,7 @@ impl<D: Domain> Block<'_, D> {
                 );
                 return FaultKind::Illegal.at(first, message);
             }
+            self.events.push(Event::Arrived { barrier: number, lanes });
             let barrier = &mut self.barriers[number];
             barrier.warps += 1;
             barrier.expected = threads / LANES as u32;
@@ -141,9 +176,11 @@ impl<D: Domain> Block<'_, D> {
             if barrier.warps == 0 || barrier.warps < if barrier.expected == 0 { running } else { barrier.expected } {
                 continue;
             }
-            let Barrier { threads, ayes, .. } = std::mem::take(barrier);
-            for warp in &mut self.warps {
+            let Barrier { threads, ayes, expected, .. } = std::mem::take(barrier);
+            let mut warps = 0;
+            for (index, warp) in self.warps.iter_mut().enumerate() {
                 let (lanes, at) = warp.waiting(State::Arrived(number));
+                warps |= u32::from(lanes != 0) << index;
                 for lane in lanes_of(lanes) {
                     if let Operation { action: Action::Barrier { reduce: Some(vote), .. }, outputs, .. } =
                         &operations[at[lane]]
@@ -153,6 +190,7 @@ impl<D: Domain> Block<'_, D> {
                 }
                 warp.release(lanes);
             }
+            self.events.push(Event::Opened { barrier: number, warps, for_all: expected == 0 });
         }
         Ok(())
     }

@@ -30,6 +30,10 @@ pub struct Path {
 }
 
 impl Path {
+    pub fn is_waiting(&self) -> bool {
+        !matches!(self.state, State::Ready | State::GaveWay)
+    }
+
     pub fn first_lane(&self) -> usize {
         self.lanes.trailing_zeros() as usize
     }
@@ -39,8 +43,8 @@ impl Path {
 pub struct Warp<D: Domain> {
     pub rows: Vec<Row<D::Word>>,
     pub paths: Vec<Path>,
-    /// Each lane's local memory, one after another. It is empty until it is first used.
-    pub local: Vec<D::Word>,
+    /// Each word of local memory, as far as the last that has been written.
+    pub local: Vec<Row<D::Word>>,
     pub copies: Copies,
 }
 
@@ -62,6 +66,8 @@ impl<D: Domain> Warp<D> {
                     parts.into_iter().filter(|(wanted, _)| *wanted).map(|(_, mask): (_, u32)| mask).sum()
                 }
                 Preset::DynamicSharedBytes => geometry.shared_bytes as u32,
+                Preset::Multiprocessor => (block % u64::from(grid.multiprocessors)) as u32,
+                Preset::Multiprocessors => grid.multiprocessors,
                 Preset::GlobalsHigh => (grid.globals >> 32) as u32,
             };
             rows[slot as usize].0 = match preset {

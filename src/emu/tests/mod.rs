@@ -1,5 +1,6 @@
 //! Small kernels with known results. `analysis::selftest` compares each instruction with hardware.
 
+mod calls;
 mod faults;
 mod machine;
 mod tools;
@@ -12,7 +13,7 @@ const BUFFER_WORDS: usize = 1024;
 
 /// A kernel whose body starts on line 2. It has the thread's index in `tid`, the buffer in `base`, and the thread's
 /// word of it in `mine`, to which `r` is stored at the end.
-fn source(declarations: &str, body: &str) -> Source {
+pub fn source(declarations: &str, body: &str) -> Source {
     let text = format!(
         ".version 8.4 .target sm_90 .address_size 64 {declarations} .entry k(.param .u64 buffer, .param .u32 seven) {{ \
          .reg .u32 tid, r, a, b, c; .reg .u64 base, mine, x, y; .reg .pred p, q; mov.u32 tid, %tid.x; mov.u32 r, 0; \
@@ -22,7 +23,7 @@ fn source(declarations: &str, body: &str) -> Source {
 }
 
 /// The launch, and its memory: a buffer whose word i holds 1000 + i.
-fn stage(source: &Source, geometry: Geometry, options: Options) -> Result<(Grid, Global), String> {
+pub fn stage(source: &Source, geometry: Geometry, options: Options) -> Result<(Grid, Global), String> {
     let program =
         parse(source).and_then(|module| Program::decode(&module, "k", options)).map_err(|error| error.to_string())?;
     let buffer = Allocation::new(1, 4 * BUFFER_WORDS as u64);

@@ -1,4 +1,4 @@
-//! What tools rely on: observers, pauses, checkpoints, other domains, and optimisations that change no result.
+//! What tools rely on: observers, single steps, checkpoints, other domains, and optimisations that change no result.
 
 use super::*;
 use crate::ptx::isa::{MAX_OUTPUTS, Pure};
@@ -14,37 +14,29 @@ fn staged(body: &str, blocks: u32, options: Options) -> (Grid, Global) {
     stage(&source(".extern .shared .b8 s[];", body), Geometry::linear(blocks, 64, 256), options).unwrap()
 }
 
-/// Pauses before every operation.
-struct Stepper(u64);
-
-impl Observer<Words> for Stepper {
-    fn before(&mut self, _: &View<Words>) -> Result<Flow, Box<Problem>> {
-        self.0 += 1;
-        Ok(Flow::Pause)
-    }
-}
-
 #[test]
 fn a_block_can_be_paused_cloned_and_resumed_at_every_step() {
     let (grid, global) = staged(SUMS, 5, Options::LITERAL);
     let expected = Vec::from_iter((0..64).map(|tid| 2000 + tid + (tid ^ 32)));
-    let (mut block, mut stepper) = (grid.block(3, Words), Stepper(0));
-    while block.run(&global, &mut stepper).unwrap() == Stop::Paused {
+    let (mut block, mut steps) = (grid.block(3, Words), 0);
+    while block.upcoming().unwrap().is_some() {
         let (mut copy, memory) = (block.clone(), global.clone());
-        assert_eq!(copy.run(&memory, &mut ()).unwrap(), Stop::Finished);
+        copy.run(&memory, &mut ()).unwrap();
         assert_eq!(contents(&memory)[..64], expected);
+        block.advance(&global).unwrap();
+        steps += 1;
     }
     assert_eq!(contents(&global)[..64], expected);
-    assert_eq!(stepper.0, 2 * grid.program.operations.len() as u64);
+    assert_eq!(steps, 2 * grid.program.operations.len());
 }
 
 /// Keeps what each mark shows in lane 1.
 struct Marks(Vec<u64>);
 
 impl Observer<Words> for Marks {
-    fn before(&mut self, view: &View<Words>) -> Result<Flow, Box<Problem>> {
+    fn before(&mut self, view: &View<Words>) -> Result<(), Box<Problem>> {
         self.0.extend(view.mark().into_iter().flat_map(|mark| view.marked(mark, 1)).map(|(bits, _)| bits));
-        Ok(Flow::Continue)
+        Ok(())
     }
 }
 

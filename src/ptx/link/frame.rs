@@ -56,6 +56,15 @@ impl<'a> Frame<'a> {
         Self { callee, bindings, serial, depth, folding, used: BTreeSet::new(), body: String::new() }
     }
 
+    /// `NAME=OPERAND` for each result and parameter that is a caller's register or a constant, for a debugger.
+    pub fn aliases(&self) -> String {
+        let alias = |(binding, register): (&Binding, &Register)| match binding.known {
+            Some(value) => Some(format!("{}={value}", register.name)),
+            None => (!binding.own).then(|| format!("{}={}", register.name, binding.name)),
+        };
+        self.bindings.iter().zip(&self.callee.function.registers).filter_map(alias).collect::<Vec<_>>().join(" ")
+    }
+
     pub fn ty(&self, id: RegisterId) -> Type {
         self.callee.function.registers[id].ty
     }

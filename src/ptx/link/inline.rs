@@ -4,9 +4,11 @@
 //! arguments, the body is run at link time, and just the instructions that touch run-time values remain.
 
 use super::frame::{Binding, Frame, bind, written};
+use super::select::inlined_functions;
 use super::{Callee, Library};
-use crate::ptx::ast::{Function, Instruction, Module, Operand, RegisterId, Statement};
+use crate::ptx::ast::{Function, Instruction, Module, Operand, Statement};
 use crate::ptx::{Diagnostic, MAX_TEXT_BYTES};
+use std::collections::HashSet;
 
 /// How deep calls may nest. Recursion ends here.
 const MAX_DEPTH: usize = 32;
@@ -19,22 +21,34 @@ pub fn too_large(module: &Module, call: &Instruction) -> Diagnostic {
     module.source.error(call.place.span.start, format!("inlining makes more than {} MiB of PTX", MAX_TEXT_BYTES >> 20))
 }
 
-/// The first line of a function's expansion.
+/// How a function's expansion starts.
 pub fn opening(function: &Function) -> String {
-    format!("{{ // @inline {}\n", function.name)
+    format!("{{ // @inline {} ", function.name)
 }
 
 /// Builds the linked text of one module.
 pub struct Inliner<'a> {
     library: &'a Library,
+    module: &'a Module,
+    /// The names of the module's own functions that are inlined.
+    inlined: HashSet<&'a str>,
     pub text: String,
     serial: usize,
     steps: usize,
 }
 
 impl<'a> Inliner<'a> {
-    pub fn new(library: &'a Library) -> Self {
-        Self { library, text: String::new(), serial: 0, steps: 0 }
+    pub fn new(library: &'a Library, module: &'a Module) -> Self {
+        Self { library, module, inlined: inlined_functions(module), text: String::new(), serial: 0, steps: 0 }
+    }
+
+    /// What a call of `name` in `module` is replaced by. A file's own functions hide the library's.
+    pub fn resolve(&self, module: &'a Module, name: &str) -> Option<Callee<'a>> {
+        match module.definition(name) {
+            Some(_) if std::ptr::eq(module, self.module) && !self.inlined.contains(name) => None,
+            Some(function) => Some(Callee { module, function }),
+            None => self.library.primitive(name),
+        }
     }
 
     /// Appends the expansion of `call`, which stands in `caller` and ends on `last_line`.
@@ -49,9 +63,11 @@ impl<'a> Inliner<'a> {
         let mut local = Function::default();
         let mut call = call.clone();
         for operand in call.operands.iter_mut().chain(&mut call.guard) {
-            renumber(operand, &mut |id| {
-                local.registers.push(caller.function.registers[id].clone());
-                local.registers.len() - 1
+            operand.leaves_mut(&mut |leaf| {
+                if let Operand::Register(id) | Operand::Not(id) = leaf {
+                    local.registers.push(caller.function.registers[*id].clone());
+                    *id = local.registers.len() - 1;
+                }
             });
         }
         let mut frame = Frame::blank(Callee { module: caller.module, function: &local }, 0, 0, false);
@@ -89,12 +105,14 @@ impl<'a> Inliner<'a> {
         written(call).into_iter().for_each(|id| caller.forget(id, guard.is_some()));
 
         let mut frame = bind(caller, call, results, &arguments, Frame::blank(callee, serial, caller.depth + 1, true))?;
+        let mut aliases = frame.aliases();
         if !self.walk(&mut frame)? {
             frame = bind(caller, call, results, &arguments, Frame::blank(callee, serial, caller.depth + 1, false))?;
+            aliases = frame.aliases();
             self.walk(&mut frame)?;
         }
 
-        let mut text = opening(callee.function);
+        let mut text = opening(callee.function) + &aliases + "\n";
         for &id in frame.used.iter().filter(|&&id| frame.bindings[id].own) {
             text += &format!("\t.reg .{} {};\n", frame.ty(id), frame.bindings[id].name);
         }
@@ -159,10 +177,8 @@ impl<'a> Inliner<'a> {
                     frame.instruction(&Instruction { opcode: "bra".into(), operands, ..instruction.clone() }, guard);
                 }
                 _ if let Some((_, name, _)) = instruction.as_call() => {
-                    let callee = self
-                        .library
-                        .resolve(module, name)
-                        .ok_or_else(|| self.library.unknown(module, instruction, name))?;
+                    let callee =
+                        self.resolve(module, name).ok_or_else(|| self.library.unknown(module, instruction, name))?;
                     let expansion = self.expand(frame, instruction, callee, guard)?;
                     frame.body += &format!("\t{expansion}\n");
                 }
@@ -170,16 +186,5 @@ impl<'a> Inliner<'a> {
             }
         }
         Ok(true)
-    }
-}
-
-fn renumber(operand: &mut Operand, new_id: &mut impl FnMut(RegisterId) -> RegisterId) {
-    match operand {
-        Operand::Register(id) | Operand::Not(id) => *id = new_id(*id),
-        Operand::List(parts) | Operand::Vector(parts) | Operand::Pair(parts) => {
-            parts.iter_mut().for_each(|part| renumber(part, new_id))
-        }
-        Operand::Address(base, _) => renumber(base, new_id),
-        _ => {}
     }
 }

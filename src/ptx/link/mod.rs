@@ -4,6 +4,10 @@
 
 mod frame;
 mod inline;
+mod select;
+mod trace;
+
+pub use trace::{Record, Trace};
 
 use super::ast::{Function, Instruction, Module, Operand, Type};
 use super::isa::{Kind, Pure};
@@ -66,13 +70,6 @@ fn variable_use<'a>(
         }
         found
     })
-}
-
-/// Whether calls of `function` from its own module are inlined. Other calls are left to the back end.
-fn is_inlined(module: &Module, function: &Function) -> bool {
-    !function.is_entry
-        && signature(function).is_some_and(|[results, parameters]| results.len() + parameters.len() > 0)
-        && variable_use(module, function, |variable| variable.at_module_scope).is_none()
 }
 
 /// Refuses what would stop a file's functions from being inlined into another module.
@@ -151,19 +148,11 @@ impl Library {
         Some(Callee { module, function: module.definition(own_name)? })
     }
 
-    /// What a call of `name` in `module` is replaced by. The module's own functions hide the library's.
-    fn resolve<'a>(&'a self, module: &'a Module, name: &str) -> Option<Callee<'a>> {
-        match module.definition(name) {
-            Some(function) => is_inlined(module, function).then_some(Callee { module, function }),
-            None => self.primitive(name),
-        }
-    }
-
     /// Inlines the primitives that `source` calls, and its own `.func`s that take and return only registers.
     pub fn link(&self, source: &Source) -> Result<Source, Diagnostic> {
         let module = parse(source)?;
         let text = &*source.text;
-        let mut inliner = inline::Inliner::new(self);
+        let mut inliner = inline::Inliner::new(self, &module);
         let mut copied = 0;
         let mut copy_up_to = |linked: &mut String, span: &Range<usize>| {
             linked.push_str(&text[copied..span.start]);
@@ -171,7 +160,7 @@ impl Library {
             text[span.clone()].matches('\n').count()
         };
         for function in &module.functions {
-            if !function.is_entry && self.resolve(&module, &function.name).is_some() {
+            if !function.is_entry && inliner.resolve(&module, &function.name).is_some() {
                 // Nothing will call it any more. Blank lines keep the numbering.
                 let lines = copy_up_to(&mut inliner.text, &function.span);
                 inliner.text.push_str(&"\n".repeat(lines));
@@ -179,7 +168,7 @@ impl Library {
             }
             for call in function.instructions() {
                 let Some((_, name, _)) = call.as_call() else { continue };
-                if let Some(callee) = self.resolve(&module, name) {
+                if let Some(callee) = inliner.resolve(&module, name) {
                     let lines = copy_up_to(&mut inliner.text, &call.place.span);
                     inliner.splice(
                         Callee { module: &module, function },
@@ -190,7 +179,7 @@ impl Library {
                     if inliner.text.len() > MAX_TEXT_BYTES {
                         return Err(inline::too_large(&module, call));
                     }
-                } else if module.functions.iter().all(|declared| declared.name != name) {
+                } else if !module.by_name.contains_key(name) {
                     return Err(self.unknown(&module, call, name));
                 }
             }

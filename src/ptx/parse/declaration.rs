@@ -1,12 +1,14 @@
 //! Declarations: registers, variables and function headers.
 
 use super::lex::{Class, Token};
-use super::scope::Scope;
 use super::{Parsed, Parser};
 use crate::ptx::ast::{Function, Operand, Space, Type, Variable};
 
 /// The largest variable.
 const MAX_VARIABLE_BYTES: u64 = 1 << 32;
+
+/// The most zeros that a module's initial values may imply, other than at a variable's end.
+const MAX_IMPLIED_ZEROS: u64 = 1 << 20;
 
 /// What stands between a declaration's state space and its names.
 #[derive(Clone, Copy)]
@@ -47,8 +49,7 @@ impl<'a> Parser<'a> {
                 }
                 "ptr" => pointer = true,
                 name if pointer && Space::named(name).is_some() => {}
-                "v2" | "v4" if space.is_some() => lanes = if token.text == ".v2" { 2 } else { 4 },
-                "v2" | "v4" => return self.fail(token, "vector registers are not supported; use `{a, b}` of scalars"),
+                "v2" | "v4" => lanes = if token.text == ".v2" { 2 } else { 4 },
                 name if Type::named(name).is_some() => ty = Type::named(name),
                 _ => return self.fail(token, format!("`{:.40}` is not a supported type or attribute", token.text)),
             }
@@ -66,27 +67,32 @@ impl<'a> Parser<'a> {
             None if self.eat("<") => {
                 let count = self.count()?;
                 self.check_plain(name)?;
-                self.declare_family(name.text, count, shape.ty);
+                self.declare_family(name.text, count, shape.ty, shape.lanes);
                 return self.expect(">").map(|()| Operand::Sink);
             }
-            None => self.new_register(name.text, shape.ty),
+            None => self.new_register(self.scopes.len() - 1, name.text, shape.ty, shape.lanes),
             Some(space) => self.variable(name, space, shape)?,
         };
         self.declare(name, declared.clone()).map(|()| declared)
     }
 
     fn variable(&mut self, name: Token<'a>, space: Space, shape: Shape) -> Parsed<Operand> {
-        let mut bytes = shape.ty.bytes() * shape.lanes;
+        let mut sides = Vec::new();
         while self.eat("[") {
-            bytes = bytes.saturating_mul(if self.peek().text == "]" { 0 } else { self.count()? });
+            sides.push(if self.peek().text == "]" { 0 } else { self.count()? });
             self.expect("]")?;
         }
+        sides.extend((shape.lanes > 1).then_some(shape.lanes));
+        // The values in the whole, in one row of it, and so on down.
+        let mut parts = sides;
+        (1..parts.len()).rev().for_each(|side| parts[side - 1] = parts[side - 1].saturating_mul(parts[side]));
+        let mut bytes = shape.ty.bytes().saturating_mul(parts.first().copied().unwrap_or(1));
         if bytes > MAX_VARIABLE_BYTES {
             return self.fail(name, format!("a variable is limited to {} GiB", MAX_VARIABLE_BYTES >> 30));
         }
         let mut initial = Vec::new();
         if self.eat("=") {
-            self.operand(0)?.leaves(&mut |value| initial.push(value.clone()));
+            self.initial_values(&mut initial, &parts, 0)?;
             let given = initial.len() as u64 * shape.ty.bytes();
             if bytes != 0 && given > bytes {
                 return self
@@ -105,6 +111,30 @@ impl<'a> Parser<'a> {
             offset: name.offset,
         });
         Ok(Operand::Variable(self.variables.len() - 1, 0))
+    }
+
+    /// Appends a value, or a list of them in braces. A row that is short is filled with zeros.
+    fn initial_values(&mut self, values: &mut Vec<Operand>, parts: &[u64], depth: usize) -> Parsed<()> {
+        let first = self.within_depth(depth)?;
+        if self.eat("generic") {
+            self.expect("(")?;
+            let variable = self.operand(depth)?;
+            self.expect(")")?;
+            values.push(Operand::Address(Box::new(variable), self.displacement(depth)?));
+        } else if self.eat("{") {
+            let start = values.len();
+            self.list("}", |parser| parser.initial_values(values, parts, depth + 1))?;
+            let row = parts.get(depth).filter(|_| depth > 0).copied().unwrap_or(0);
+            let missing = row.saturating_sub((values.len() - start) as u64);
+            self.zeros = self.zeros.saturating_add(missing);
+            if self.zeros > MAX_IMPLIED_ZEROS {
+                return self.fail(first, format!("short rows may leave out {MAX_IMPLIED_ZEROS} values in all"));
+            }
+            values.resize(values.len() + missing as usize, Operand::Immediate(0));
+        } else {
+            values.push(self.operand(depth)?);
+        }
+        Ok(())
     }
 
     fn count(&mut self) -> Parsed<u64> {
@@ -131,19 +161,20 @@ impl<'a> Parser<'a> {
 
     /// A function, after its `.entry` or `.func`. `start` is the first token of its declaration.
     pub(super) fn function(&mut self, start: Token<'a>, is_entry: bool) -> Parsed<Function> {
-        self.scopes.push(Scope::default());
+        self.open_scope();
         self.function.is_entry = is_entry;
         if !is_entry {
             self.function.results = self.parameters()?;
         }
         self.function.name = self.take(Class::Word, "the function's name")?.text.to_owned();
+        self.scope().function = Some(self.function.name.as_str().into());
         self.function.parameters = self.parameters()?;
         while self.peek().class == Class::Directive {
             self.tuning_directive()?;
         }
         if !self.eat(";") {
             self.expect("{")?;
-            self.function.defined = true;
+            (self.function.defined, self.function.body_start) = (true, self.previous().end());
             self.skip_marks();
             self.body()?;
         }
@@ -179,13 +210,15 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    /// Once a function has ended, only a callee may still be unknown: the linker looks for it.
+    /// Once a function has ended, a name that is left is a function's. Only a callee may be unknown: the linker looks
+    /// for it.
     fn check_names(&self) -> Parsed<()> {
         for instruction in self.function.instructions() {
             let callee = instruction.as_call().map(|(_, callee, _)| callee);
             let mut unknown = None;
             for operand in &instruction.operands {
                 operand.leaves(&mut |leaf| match leaf {
+                    Operand::Name(name) if self.by_name.contains_key(name) || *name == self.function.name => {}
                     Operand::Name(name) if !callee.is_some_and(|callee| std::ptr::eq(callee, name.as_str())) => {
                         unknown = unknown.or(Some(name));
                     }

@@ -1,7 +1,8 @@
 //! Comments that mean something: the marks that kernels carry, and the linker's notes of where code came from.
 //!
-//! The linker opens each inlined body with `{ // @inline NAME` and ends each of its lines with `@at FILE:LINE`. After
-//! it comes `// @line N`, on what would be line N of the unlinked text. Any other `@word` is an ordinary comment.
+//! The linker opens each inlined body with `{ // @inline NAME PARAMETER=OPERAND ...` and ends each of its lines with
+//! `@at FILE:LINE`. After it comes `// @line N`, on what would be line N of the unlinked text. Any other `@word` is an
+//! ordinary comment.
 
 use super::lex::Token;
 use super::operand::integer;
@@ -145,12 +146,17 @@ impl<'a> Parser<'a> {
     }
 
     /// A comment that describes the code around it and is no statement itself.
-    fn note(&mut self, comment: Token, words: &[&str]) {
+    fn note(&mut self, comment: Token, words: &[&'a str]) {
         match words {
             ["@no-wrap" | "@no-wrap:", ..] => self.note_wrap(comment, Wrap::Never),
             ["@wraps" | "@wraps:", ..] => self.note_wrap(comment, Wrap::Intended),
-            ["@inline", name] => {
-                self.scope().inlined = Some(self.lines.intern(name));
+            ["@inline", name, aliases @ ..] => {
+                self.scope().function = Some(self.lines.intern(name));
+                for (alias, actual) in aliases.iter().filter_map(|alias| alias.split_once('=')) {
+                    let actual = actual.parse().ok().map(Operand::Immediate).or_else(|| self.lookup(actual));
+                    let alias = self.lines.intern(alias);
+                    self.scope().aliases.extend(actual.map(|actual| (alias, actual)));
+                }
                 self.lines.call_line.get_or_insert(comment.line);
             }
             ["@line", line] => {
@@ -172,7 +178,7 @@ impl<'a> Parser<'a> {
     }
 
     fn note_inlined(&mut self, file: &str, line: &str) {
-        let function = self.scopes.iter().rev().find_map(|scope| scope.inlined.clone());
+        let function = self.scopes.iter().rev().find_map(|scope| scope.function.clone());
         let (Some(function), Ok(line)) = (function, line.parse()) else { return };
         let inlined = Some((function, Origin { file: self.lines.intern(file), line }));
         match self.function.body.last_mut() {

@@ -12,6 +12,7 @@ mod statement;
 use super::ast::{Function, Module, Variable};
 use super::{Diagnostic, Source};
 use lex::{Class, Token};
+use std::collections::HashMap;
 
 /// The longest text that is parsed or linked.
 pub const MAX_TEXT_BYTES: usize = 64 << 20;
@@ -35,6 +36,8 @@ pub fn parse(source: &Source) -> Parsed<Module> {
         scopes: vec![scope::Scope::default()],
         variables: Vec::new(),
         function: Function::default(),
+        by_name: HashMap::new(),
+        zeros: 0,
     };
     parser.module()
 }
@@ -49,6 +52,9 @@ struct Parser<'a> {
     scopes: Vec<scope::Scope<'a>>,
     variables: Vec<Variable>,
     function: Function,
+    by_name: HashMap<String, usize>,
+    /// The zeros that have filled short rows of initial values.
+    zeros: u64,
 }
 
 impl<'a> Parser<'a> {
@@ -128,7 +134,6 @@ impl<'a> Parser<'a> {
 
     fn module(&mut self) -> Parsed<Module> {
         let (mut target, mut functions) = (None, Vec::<Function>::new());
-        let mut defined = std::collections::HashSet::new();
         while self.peek().class != Class::End {
             let start = self.peek();
             while [".visible", ".extern", ".weak", ".common"].iter().any(|linkage| self.eat(linkage)) {}
@@ -143,7 +148,9 @@ impl<'a> Parser<'a> {
                 ".pragma" => self.skip_past(";")?,
                 ".entry" | ".func" => {
                     let function = self.function(start, directive.text == ".entry")?;
-                    if function.defined && !defined.insert(function.name.clone()) {
+                    if !self.by_name.get(&function.name).is_some_and(|&earlier| functions[earlier].defined) {
+                        self.by_name.insert(function.name.clone(), functions.len());
+                    } else if function.defined {
                         return self.fail(directive, format!("`{}` is defined twice", function.name));
                     }
                     functions.push(function);
@@ -151,7 +158,8 @@ impl<'a> Parser<'a> {
                 _ => self.declarations(directive)?,
             }
         }
-        Ok(Module { source: self.source.clone(), target, variables: std::mem::take(&mut self.variables), functions })
+        let (variables, by_name) = (std::mem::take(&mut self.variables), std::mem::take(&mut self.by_name));
+        Ok(Module { source: self.source.clone(), target, variables, functions, by_name })
     }
 
     fn target(&mut self) -> Parsed<u32> {

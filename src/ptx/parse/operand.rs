@@ -55,7 +55,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn within_depth(&self, depth: usize) -> Parsed<Token<'a>> {
+    pub(super) fn within_depth(&self, depth: usize) -> Parsed<Token<'a>> {
         let token = self.peek();
         if depth > MAX_DEPTH { self.fail(token, format!("operands nest at most {MAX_DEPTH} deep")) } else { Ok(token) }
     }
@@ -78,13 +78,15 @@ impl<'a> Parser<'a> {
             None if text.starts_with('%') && !text.ends_with(|c: char| c.is_ascii_digit()) => {
                 Operand::Special(text.to_owned())
             }
-            None if text == "%clock64" => Operand::Special(text.to_owned()),
+            None if text == "%clock64" || text.starts_with("%reserved_smem_") || text.starts_with("%envreg") => {
+                Operand::Special(text.to_owned())
+            }
             None => Operand::Name(text.to_owned()),
         }
     }
 
     /// The `+ 8` of `[base + 8]`, or zero.
-    fn displacement(&mut self, depth: usize) -> Parsed<i64> {
+    pub(super) fn displacement(&mut self, depth: usize) -> Parsed<i64> {
         if matches!(self.peek().text, "+" | "-") { self.expression(0, depth) } else { Ok(0) }
     }
 

@@ -2,7 +2,7 @@
 
 use super::lex::Token;
 use super::{Parsed, Parser};
-use crate::ptx::ast::{Operand, Register, Statement, Type};
+use crate::ptx::ast::{self, Operand, Register, RegisterId, Statement, Type};
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -10,21 +10,25 @@ use std::sync::Arc;
 pub struct Scope<'a> {
     names: HashMap<&'a str, Operand>,
     /// `%r<100>`: a member gets its register when it is first used, so a large count costs nothing.
-    families: HashMap<&'a str, (u64, Type)>,
+    families: HashMap<&'a str, (u64, Type, u64)>,
     labels: HashMap<&'a str, usize>,
     /// Instructions that use an undeclared name, which may be a label further down.
     forward: Vec<usize>,
-    /// The function whose body this scope holds, if the linker made it.
-    pub inlined: Option<Arc<str>>,
+    first_statement: usize,
+    registers: Vec<RegisterId>,
+    /// The function whose body this scope holds.
+    pub function: Option<Arc<str>>,
+    pub aliases: Vec<(Arc<str>, Operand)>,
 }
 
 impl Scope<'_> {
-    fn family_of(&self, name: &str) -> Option<Type> {
+    /// The type of a member of a family, and how many of them make its vector.
+    fn family_of(&self, name: &str) -> Option<(Type, u64)> {
         let stem = name.trim_end_matches(|c: char| c.is_ascii_digit()).len();
         (stem.max(name.len().saturating_sub(10))..name.len()).find_map(|cut| {
             let (prefix, digits) = name.split_at(cut);
-            let &(count, ty) = self.families.get(prefix)?;
-            ((digits == "0" || !digits.starts_with('0')) && digits.parse::<u64>().ok()? < count).then_some(ty)
+            let &(count, ty, lanes) = self.families.get(prefix)?;
+            ((digits == "0" || !digits.starts_with('0')) && digits.parse::<u64>().ok()? < count).then_some((ty, lanes))
         })
     }
 }
@@ -47,11 +51,19 @@ impl<'a> Parser<'a> {
         }
     }
 
-    pub(super) fn declare_family(&mut self, prefix: &'a str, count: u64, ty: Type) {
-        self.scope().families.insert(prefix, (count, ty));
+    pub(super) fn declare_family(&mut self, prefix: &'a str, count: u64, ty: Type, lanes: u64) {
+        self.scope().families.insert(prefix, (count, ty, lanes));
     }
 
-    pub(super) fn new_register(&mut self, name: &str, ty: Type) -> Operand {
+    /// A register of the scope at `depth`, or a vector of them, whose parts are named `name_x` and so on.
+    pub(super) fn new_register(&mut self, depth: usize, name: &str, ty: Type, lanes: u64) -> Operand {
+        if lanes > 1 {
+            let parts = "xyzw".chars().take(lanes as usize);
+            return Operand::Vector(
+                parts.map(|part| self.new_register(depth, &format!("{name}_{part}"), ty, 1)).collect(),
+            );
+        }
+        self.scopes[depth].registers.push(self.function.registers.len());
         self.function.registers.push(Register { name: name.to_owned(), ty });
         Operand::Register(self.function.registers.len() - 1)
     }
@@ -69,12 +81,17 @@ impl<'a> Parser<'a> {
 
     /// The register or variable that `name` means here.
     pub(super) fn lookup(&mut self, name: &'a str) -> Option<Operand> {
+        if let Some((vector, part)) = name.split_once('.') {
+            let index = ["x", "y", "z", "w", "r", "g", "b", "a"].iter().position(|&letter| letter == part)? % 4;
+            let Operand::Vector(parts) = self.lookup(vector)? else { return None };
+            return parts.into_iter().nth(index);
+        }
         for depth in (0..self.scopes.len()).rev() {
             if let Some(meaning) = self.scopes[depth].names.get(name) {
                 return Some(meaning.clone());
             }
-            if let Some(ty) = self.scopes[depth].family_of(name) {
-                let register = self.new_register(name, ty);
+            if let Some((ty, lanes)) = self.scopes[depth].family_of(name) {
+                let register = self.new_register(depth, name, ty, lanes);
                 self.scopes[depth].names.insert(name, register.clone());
                 return Some(register);
             }
@@ -88,9 +105,16 @@ impl<'a> Parser<'a> {
         self.scope().forward.push(statement);
     }
 
+    pub(super) fn open_scope(&mut self) {
+        self.scopes.push(Scope { first_statement: self.function.body.len(), ..Scope::default() });
+    }
+
     /// Closes a scope, binding the uses of its labels. Other names are left to the scope around it.
     pub(super) fn close_scope(&mut self) {
         let closed = self.scopes.pop().expect("a scope is open");
+        let Scope { function, registers, aliases, .. } = closed;
+        let statements = closed.first_statement..self.function.body.len();
+        self.function.scopes.push(ast::Scope { statements, function, registers, aliases });
         for index in closed.forward {
             let Statement::Instruction(instruction) = &mut self.function.body[index] else { continue };
             let mut pending = false;

@@ -1,7 +1,6 @@
 //! A function's body.
 
 use super::lex::Class;
-use super::scope::Scope;
 use super::{MAX_DEPTH, Parsed, Parser};
 use crate::ptx::ast::{Instruction, Operand, Statement, Type};
 
@@ -23,10 +22,11 @@ impl Parser<'_> {
                 }
                 (_, "{") => {
                     self.advance();
-                    self.scopes.push(Scope::default());
+                    self.open_scope();
                 }
                 (_, ";") => drop(self.advance()),
-                (_, ".pragma") => self.skip_past(";")?,
+                (_, ".pragma" | ".callprototype" | ".calltargets") => self.skip_past(";")?,
+                (_, ".branchtargets") => self.instruction()?,
                 (_, ".loc") => {
                     self.advance();
                     let words: Vec<_> = self.rest_of_line().iter().map(|token| token.text).collect();
@@ -49,7 +49,8 @@ impl Parser<'_> {
     fn instruction(&mut self) -> Parsed<()> {
         let first = self.peek();
         let guard = if self.eat("@") { Some(self.guard()?) } else { None };
-        let opcode = self.take(Class::Word, "an instruction")?.text.to_owned();
+        let class = if first.class == Class::Directive { first.class } else { Class::Word };
+        let opcode = self.take(class, "an instruction")?.text.to_owned();
         let operands = self.list(";", |parser| parser.operand(0))?;
         let may_name_label = operands.iter().any(|operand| matches!(operand, Operand::Name(_)));
         let place = self.place(first, self.previous().end());

@@ -1,0 +1,177 @@
+//! Expressions and conditions, with their names bound at one statement.
+
+use super::{Focus, Outcome};
+use crate::emu::program::Slot;
+use crate::emu::{Block, Grid, Words, coordinates};
+use crate::ptx::ast::{Class, Mark, MarkKind, Operand, Space, Statement, Type};
+use std::cmp::Ordering;
+
+#[derive(Clone, Copy)]
+pub enum Term {
+    Number(i128),
+    /// Its first slot.
+    Register(Slot, Type),
+    /// The address of a variable.
+    Variable(Space, u64),
+    Thread,
+    Lane,
+    Warp,
+    Block,
+    /// `%tid` and `%ctaid`, each with its axis.
+    ThreadAxis(usize),
+    BlockAxis(usize),
+}
+
+impl Term {
+    fn of(operand: &Operand, grid: &Grid) -> Option<Self> {
+        match *operand {
+            Operand::Register(id) => {
+                Some(Self::Register(grid.program.registers[id], grid.program.kernel.registers[id].ty))
+            }
+            Operand::Immediate(value) => Some(Self::Number(value.into())),
+            _ => None,
+        }
+    }
+
+    /// The registers and constants of a mark.
+    pub fn marked(mark: &Mark, grid: &Grid) -> Vec<Self> {
+        mark.operands.iter().filter_map(|operand| Self::of(operand, grid)).collect()
+    }
+
+    /// The register that a name means at a statement. A primitive's own names count, and `%` may be left out.
+    fn register(name: &str, grid: &Grid, statement: usize) -> Option<Self> {
+        let (kernel, name) = (&grid.program.kernel, name.replace('.', "_"));
+        let is_meant = |own: &str| own == name || own.strip_prefix('%') == Some(&name);
+        kernel.scopes_at(statement).find_map(|scope| {
+            let alias = scope.aliases.iter().find(|(alias, _)| is_meant(alias)).map(|(_, actual)| actual.clone());
+            let mut own = scope.registers.iter().map(|&id| (id, &kernel.registers[id]));
+            let own = own.find(|(_, register)| is_meant(&register.name) || is_meant(register.source_name()));
+            Self::of(&alias.or(own.map(|(id, _)| Operand::Register(id)))?, grid)
+        })
+    }
+
+    pub fn parse(text: &str, grid: &Grid, statement: usize) -> Outcome<Self> {
+        let (program, digits) = (&grid.program, text.strip_prefix("0x").or(text.strip_prefix("0X")));
+        let number = digits.map_or(text.parse(), |digits| u64::from_str_radix(digits, 16)).ok();
+        let argument =
+            text.strip_prefix("arg").and_then(|index| program.layout.parameters.get(index.parse::<usize>().ok()?));
+        let variable =
+            program.layout.homes.iter().find(|home| home.name == text).or(argument).map(|home| match home.space {
+                Space::Param => Self::Number(grid.argument(home).into()),
+                space => Self::Variable(space, grid.address(home)),
+            });
+        let (stem, axis) =
+            text.trim_start_matches(['$', '%']).split_once('.').unwrap_or((text.trim_start_matches(['$', '%']), ""));
+        let keyword =
+            match (stem, ["x", "y", "z"].iter().position(|&letter| letter == axis), program.kernel.body.get(statement))
+            {
+                ("tid", Some(axis), _) => Some(Self::ThreadAxis(axis)),
+                ("ctaid", Some(axis), _) => Some(Self::BlockAxis(axis)),
+                ("thread" | "tid", ..) => Some(Self::Thread),
+                ("lane" | "laneid", ..) => Some(Self::Lane),
+                ("warp" | "warpid", ..) => Some(Self::Warp),
+                ("block", ..) => Some(Self::Block),
+                ("carry", ..) => program.registers.last().map(|&flag| Self::Register(flag, Type::PRED)),
+                ("index" | "element", _, Some(Statement::Mark(mark)))
+                    if matches!(mark.kind, MarkKind::Stage { .. }) =>
+                {
+                    Self::of(&mark.operands[0], grid)
+                }
+                _ => None,
+            };
+        let found = number.map(|number| Self::Number(number.into())).or(Self::register(text, grid, statement));
+        found.or(variable).or(keyword).ok_or_else(|| {
+            format!("`{text}` is no number, variable or register here; one that is constant may have been folded away")
+        })
+    }
+
+    /// Its value for a thread. A `.b` register is read as unsigned, unless `signed`.
+    pub fn value(self, block: &Block<Words>, focus: Focus, signed: bool) -> i128 {
+        let geometry = block.grid().geometry;
+        match self {
+            Self::Number(number) => number,
+            Self::Register(slot, ty) => {
+                let word = |index: u8| u64::from(block.word(focus.warp, slot + Slot::from(index), focus.lane));
+                let ty = if signed && ty.class == Class::Bits { Type { class: Class::Signed, ..ty } } else { ty };
+                ty.value(if ty.bits > 32 { word(1) << 32 | word(0) } else { word(0) })
+            }
+            Self::Variable(_, address) => address.into(),
+            Self::Thread => focus.thread() as i128,
+            Self::Lane => focus.lane as i128,
+            Self::Warp => focus.warp as i128,
+            Self::Block => focus.block.into(),
+            Self::ThreadAxis(axis) => coordinates(focus.thread() as u64, geometry.block)[axis].into(),
+            Self::BlockAxis(axis) => coordinates(focus.block, geometry.grid)[axis].into(),
+        }
+    }
+}
+
+/// A sum of products, each of which has its sign as a factor.
+#[derive(Clone)]
+pub struct Expression(Vec<Vec<Term>>);
+
+impl Expression {
+    pub fn parse(text: &str, grid: &Grid, statement: usize) -> Outcome<Self> {
+        let signed = text.trim().replace('-', "+-");
+        let product = |product: &str| {
+            let (negative, product) = product.trim().strip_prefix('-').map_or((false, product), |rest| (true, rest));
+            let factors = product.split('*').map(|factor| Term::parse(factor.trim(), grid, statement));
+            factors.chain(negative.then_some(Ok(Term::Number(-1)))).collect()
+        };
+        signed.strip_prefix('+').unwrap_or(&signed).split('+').map(product).collect::<Outcome<_>>().map(Self)
+    }
+
+    pub fn value(&self, block: &Block<Words>, focus: Focus, signed: bool) -> i128 {
+        let product = |factors: &Vec<Term>| {
+            factors.iter().map(|term| term.value(block, focus, signed)).fold(1, i128::wrapping_mul)
+        };
+        self.0.iter().map(product).fold(0, i128::wrapping_add)
+    }
+
+    /// The type of a register that stands alone.
+    pub fn ty(&self) -> Option<Type> {
+        if let [Term::Register(_, ty)] = self.0.concat()[..] { Some(ty) } else { None }
+    }
+
+    /// The space of the first variable in it.
+    pub fn space(&self) -> Option<Space> {
+        self.0.iter().flatten().find_map(|term| if let Term::Variable(space, _) = term { Some(*space) } else { None })
+    }
+}
+
+type Test = fn(Ordering) -> bool;
+
+/// Comparisons joined by `&&`, joined by `||`.
+#[derive(Clone)]
+pub struct Condition(Vec<Vec<(Expression, Test, Expression)>>);
+
+impl Condition {
+    pub fn parse(text: &str, grid: &Grid, statement: usize) -> Outcome<Self> {
+        const TESTS: [(&str, Test); 7] = [
+            ("==", Ordering::is_eq),
+            ("!=", Ordering::is_ne),
+            ("<=", Ordering::is_le),
+            (">=", Ordering::is_ge),
+            ("<", Ordering::is_lt),
+            (">", Ordering::is_gt),
+            ("=", Ordering::is_eq),
+        ];
+        let comparison = |text: &str| {
+            let found =
+                TESTS.iter().find_map(|&(sign, test)| text.split_once(sign).map(|(left, right)| (left, test, right)));
+            let negated = text.trim().strip_prefix('!').map(|truth| (truth, Ordering::is_eq as Test, "0"));
+            let (left, test, right) = found.or(negated).unwrap_or((text, Ordering::is_ne, "0"));
+            Ok((Expression::parse(left, grid, statement)?, test, Expression::parse(right, grid, statement)?))
+        };
+        text.split("||").map(|all| all.split("&&").map(comparison).collect()).collect::<Outcome<_>>().map(Self)
+    }
+
+    /// A `.b` register is read as signed if the right side is zero or less.
+    pub fn holds(&self, block: &Block<Words>, focus: Focus) -> bool {
+        let passes = |(left, test, right): &(Expression, Test, Expression)| {
+            let right = right.value(block, focus, false);
+            test(left.value(block, focus, right <= 0).cmp(&right))
+        };
+        self.0.iter().any(|all| all.iter().all(passes))
+    }
+}

@@ -1,0 +1,128 @@
+//! From what a user calls a place (a label, a line, a stage, a function) to operations.
+
+use super::Outcome;
+use crate::emu::program::{Action, Program};
+use crate::ptx::ast::{Mark, MarkKind, Origin, Place, Statement};
+use std::collections::BTreeSet;
+
+pub struct Places<'a> {
+    program: &'a Program,
+    /// For each statement, the first operation that comes from it or from a later one.
+    firsts: Vec<Option<usize>>,
+    /// The stages, in the order in which the text first names them.
+    pub stages: Vec<&'a str>,
+}
+
+fn stage_name(statement: &Statement) -> Option<&str> {
+    match statement {
+        Statement::Mark(Mark { kind: MarkKind::Stage { name, .. }, .. }) => Some(name),
+        _ => None,
+    }
+}
+
+impl<'a> Places<'a> {
+    pub fn new(program: &'a Program) -> Self {
+        let (body, mut seen) = (&program.kernel.body, BTreeSet::new());
+        let mut firsts = vec![None; body.len() + 1];
+        program.operations.iter().enumerate().rev().for_each(|(at, operation)| firsts[operation.statement] = Some(at));
+        firsts[body.len()] = None;
+        (0..body.len()).rev().for_each(|statement| firsts[statement] = firsts[statement].or(firsts[statement + 1]));
+        Self { program, firsts, stages: body.iter().filter_map(stage_name).filter(|&name| seen.insert(name)).collect() }
+    }
+
+    /// The operation that a thread at `at` is shown at: it is led past what the decoder has added before a kernel.
+    pub fn visible(&self, mut at: usize) -> usize {
+        while let (None, operation) = (self.program.statement(at), &self.program.operations[at]) {
+            match operation.action {
+                _ if operation.guard.is_some() => break,
+                Action::Branch(target) if target > at => at = target,
+                Action::Compute(_) => at += 1,
+                _ => break,
+            }
+        }
+        at
+    }
+
+    pub fn starts_instruction(&self, at: usize) -> bool {
+        let is_instruction = matches!(self.program.statement(at), Some(Statement::Instruction(_)));
+        is_instruction && self.firsts[self.program.operations[at].statement] == Some(at)
+    }
+
+    /// The place in [`Self::stages`] of the stage that a statement marks.
+    pub fn stage_of(&self, statement: usize) -> Option<usize> {
+        let name = stage_name(self.program.kernel.body.get(statement)?)?;
+        self.stages.iter().position(|&stage| stage == name)
+    }
+
+    fn operations(&self, statements: impl Iterator<Item = usize>) -> BTreeSet<usize> {
+        statements.filter_map(|statement| self.firsts[statement]).collect()
+    }
+
+    pub fn stage(&self, name: &str) -> Outcome<BTreeSet<usize>> {
+        let body = &self.program.kernel.body;
+        let found = self.operations((0..body.len()).filter(|&statement| stage_name(&body[statement]) == Some(name)));
+        if found.is_empty() {
+            Err(format!("there is no stage `{name}`; the stages are {:?}", self.stages))
+        } else {
+            Ok(found)
+        }
+    }
+
+    /// The start of each copy of the first line from `wanted` on that has code. `lines` gives a place's lines.
+    fn line(&self, wanted: u32, lines: impl Fn(&Place) -> [Option<u32>; 2]) -> BTreeSet<usize> {
+        let body = self.program.kernel.body.iter().enumerate();
+        let all: Vec<_> = body.filter_map(|(index, statement)| Some((index, lines(statement.place()?)))).collect();
+        let line = all.iter().flat_map(|(_, lines)| lines).flatten().copied().filter(|&line| line >= wanted).min();
+        let holds = |(_, lines): &(usize, [Option<u32>; 2])| line.is_some() && lines.contains(&line);
+        let copies = all.chunk_by(|one, next| holds(one) == holds(next)).filter(|run| holds(&run[0]));
+        self.operations(copies.map(|run| run[0].0))
+    }
+
+    fn line_of(&self, file: &str, wanted: u32) -> BTreeSet<usize> {
+        let own = |origin: &Origin| std::path::Path::new(&*origin.file).ends_with(file).then_some(origin.line);
+        self.line(wanted, |place| [own(&place.origin), place.inlined.as_ref().and_then(|(_, origin)| own(origin))])
+    }
+
+    fn named(&self, name: &str) -> BTreeSet<usize> {
+        let kernel = &self.program.kernel;
+        // The linker adds `$` and a number to the labels that it copies.
+        let is_label = |statement: &usize| match kernel.body[*statement] {
+            Statement::Label(label) => {
+                kernel.labels[label].strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('$'))
+            }
+            _ => false,
+        };
+        let bodies = kernel.scopes.iter().filter(|scope| scope.function.as_deref() == Some(name));
+        let first_instructions = bodies.filter_map(|scope| {
+            scope.statements.clone().find(|&statement| matches!(kernel.body[statement], Statement::Instruction(_)))
+        });
+        let candidates = [
+            self.operations((0..kernel.body.len()).filter(is_label)),
+            self.stage(name).unwrap_or_default(),
+            self.operations(first_instructions),
+        ];
+        candidates.into_iter().find(|found| !found.is_empty()).unwrap_or_default()
+    }
+
+    /// The operations at `LABEL`, `STAGE`, `stage STAGE`, `FUNCTION`, `LINE`, `FILE:LINE` or `*LINKED-LINE`.
+    pub fn find(&self, text: &str) -> Outcome<BTreeSet<usize>> {
+        let linked = |line| self.line(line, |place| [Some(place.line), None]);
+        let (prefix, rest) = text.rsplit_once([':', ' ']).unwrap_or(("", text));
+        let found = match (prefix.trim(), rest.trim_start_matches('*').parse()) {
+            ("stage", _) => return self.stage(rest),
+            ("", Ok(line)) if rest.starts_with('*') => linked(line),
+            ("" | "line", Ok(line)) => Some(self.line_of(&self.program.source.name, line))
+                .filter(|found| !found.is_empty())
+                .unwrap_or_else(|| linked(line)),
+            ("" | "label", _) => self.named(rest),
+            (file, Ok(line)) => self.line_of(file, line),
+            _ => BTreeSet::new(),
+        };
+        if found.is_empty() {
+            return Err(format!(
+                "no code lies at `{text}`; a place is a label, a stage, a function, LINE or FILE:LINE"
+            ));
+        }
+        Ok(found)
+    }
+}

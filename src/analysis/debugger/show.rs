@@ -1,0 +1,253 @@
+//! The commands that only look.
+
+use super::expression::{Expression, Term};
+use super::{Focus, Outcome, Session};
+use crate::emu::program::Address;
+use crate::emu::{LANES, Location, State, lanes_of};
+use crate::field::Value;
+use crate::ptx::ast::{Class, MarkKind, Operand, Space, Statement, Type};
+
+/// The most values that `x` shows.
+const MAX_VALUES: u64 = 1 << 16;
+
+pub fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+}
+
+/// gdb's `/COUNT FORMAT SIZE`, as in `/8xg`.
+#[derive(Clone, Copy, Default)]
+pub struct Format {
+    count: Option<u64>,
+    letter: Option<char>,
+    pub bytes: Option<u64>,
+}
+
+impl Format {
+    pub fn parse(text: &str) -> Outcome<Self> {
+        let letters = text.trim_start_matches(|c: char| c.is_ascii_digit());
+        let digits = &text[..text.len() - letters.len()];
+        let count = (!digits.is_empty()).then(|| digits.parse().ok().filter(|&count| count <= MAX_VALUES).ok_or(()));
+        let mut format = Self {
+            count: count.transpose().map_err(|()| format!("at most {MAX_VALUES} values are shown"))?,
+            ..Self::default()
+        };
+        for letter in letters.chars() {
+            match (letter, "bhwg".find(letter)) {
+                (_, Some(size)) => format.bytes = Some(1 << size),
+                ('x' | 'd' | 'u', _) => format.letter = Some(letter),
+                _ => return Err(format!("`{letter}` is not a format (x, d, u) or a size (b, h, w, g)")),
+            }
+        }
+        Ok(format)
+    }
+
+    /// A value, whose bits are read anew if there is a letter.
+    fn show(self, value: i128, bits: u8) -> String {
+        let read = |low| Type::for_range(low, bits).value(value as u64);
+        match self.letter {
+            Some('x') => format!("{:#01$x}", read(0), 2 + usize::from(bits).div_ceil(4)),
+            Some('d') => read(-1).to_string(),
+            Some(_) => read(0).to_string(),
+            None => value.to_string(),
+        }
+    }
+}
+
+/// Cells in rows of so many, each row after its label.
+fn rows(cells: &[String], across: usize, label: impl Fn(usize) -> String) -> String {
+    let width = cells.iter().map(String::len).max().unwrap_or(0);
+    let row = |(index, row): (usize, &[String])| {
+        label(index * across) + &row.iter().map(|cell| format!("  {cell:>width$}")).collect::<String>() + "\n"
+    };
+    cells.chunks(across).enumerate().map(row).collect()
+}
+
+impl Session<'_> {
+    fn expression(&self, text: &str) -> Outcome<Expression> {
+        Expression::parse(text, self.grid, self.statement())
+    }
+
+    /// `[SPACE] EXPRESSION`. With no space it is that of a variable in it, or else the address is generic.
+    pub(super) fn address(&self, text: &str) -> Outcome<Location> {
+        let text = text.replace(['[', ']'], " ");
+        let (first, rest) = text.trim().split_once([' ', ':', '+']).unwrap_or((text.trim(), "0"));
+        let (space, expression) = match Space::named(first) {
+            Some(space) => (Some(space), self.expression(rest)?),
+            None => (None, self.expression(&text)?),
+        };
+        let address = Address { space: space.or(expression.space()), offset: 0 };
+        Ok(address.resolve(expression.value(self.block(), self.focus, false) as u64))
+    }
+
+    /// An operation's place, and its text.
+    pub(super) fn describe(&self, at: usize) -> String {
+        let Some(place) = self.grid.program.place(at) else { return "the end of a function\n".into() };
+        let text = &self.grid.program.source.text[place.span.clone()];
+        let words: Vec<_> = text.split(" @at ").next().unwrap_or(text).split_whitespace().collect();
+        format!("{place}\n    {}\n", words.join(" "))
+    }
+
+    /// Which thread is in focus, and where it is.
+    pub(super) fn location(&self) -> String {
+        let Focus { block, warp, lane } = self.focus;
+        let who = format!("block {block}, warp {warp}, lane {lane} (thread {})", self.focus.thread());
+        let Some(at) = self.position() else { return format!("{who} has exited.\n") };
+        format!("{who} at {}{}", self.describe(at), self.marked_value(at).unwrap_or_default())
+    }
+
+    fn marked_value(&self, at: usize) -> Option<String> {
+        let Statement::Mark(mark) = self.grid.program.statement(at)? else { return None };
+        let MarkKind::Stage { name, form } = &mark.kind else { return None };
+        let bits: Vec<_> = Term::marked(mark, self.grid)
+            .iter()
+            .map(|term| term.value(self.block(), self.focus, false) as u64)
+            .collect();
+        Some(format!("    {name}[{}] = {}\n", bits[0], Value::in_form(form, &bits[1..])?))
+    }
+
+    fn one_value(&self, name: &str, value: i128, ty: Option<Type>, format: Format) -> String {
+        let bits = ty.map_or(64, |ty| ty.bits.min(64));
+        let [hex, signed] = ['x', 'd'].map(|letter| Format { letter: Some(letter), ..format }.show(value, bits));
+        match ty.map(|ty| ty.class) {
+            _ if format.letter.is_some() => format!("{name} = {}\n", format.show(value, bits)),
+            None if value >= 0 => format!("{name} = {value} ({value:#x})\n"),
+            Some(Class::Predicate) => format!("{name} = {value}\n"),
+            Some(Class::Bits) if signed.starts_with('-') => format!("{name} = {value} ({hex}, signed {signed})\n"),
+            _ => format!("{name} = {value} ({hex})\n"),
+        }
+    }
+
+    pub(super) fn print(&self, text: &str, format: Format) -> Outcome {
+        let line = |text: &str| {
+            let expression = self.expression(text)?;
+            Ok(self.one_value(text.trim(), expression.value(self.block(), self.focus, false), expression.ty(), format))
+        };
+        text.split(',').map(line).collect()
+    }
+
+    pub(super) fn lanes(&self, text: &str, format: Format) -> Outcome {
+        let expression = self.expression(text)?;
+        let bits = expression.ty().map_or(64, |ty| ty.bits.min(64));
+        let lanes = (self.grid.geometry.threads() as usize - self.focus.warp * LANES).min(LANES);
+        let cell = |lane| format.show(expression.value(self.block(), Focus { lane, ..self.focus }, false), bits);
+        Ok(rows(&(0..lanes).map(cell).collect::<Vec<_>>(), if bits > 32 { 4 } else { 8 }, |lane| {
+            format!("lane {lane:>2}:")
+        }))
+    }
+
+    /// Registers as one field element. A single name that is no register's stands for `NAME0` to `NAME3`.
+    pub(super) fn limbs(&self, text: &str) -> Outcome {
+        let mut names: Vec<_> =
+            text.split([' ', ',', '{', '}']).filter(|name| !name.is_empty()).map(str::to_owned).collect();
+        if names.len() == 1 && self.expression(&format!("{}3", names[0])).is_ok() && self.expression(&names[0]).is_err()
+        {
+            names = (0..4).map(|limb| format!("{}{limb}", names[0])).collect();
+        }
+        let bits = names.iter().map(|name| Ok(self.expression(name)?.value(self.block(), self.focus, true) as u64));
+        let bits = bits.collect::<Outcome<Vec<_>>>()?;
+        let value = ["limbs", "gauss", "u64"].into_iter().find_map(|form| Value::in_form(form, &bits));
+        let value = value.ok_or("it takes four limbs, the two parts of the Gaussian form, or one u64")?;
+        Ok(format!("{} = {value}\n    in decimal {}\n", names.join(" "), value.residue()))
+    }
+
+    pub(super) fn examine(&self, text: &str, format: Format) -> Outcome {
+        let (at, bytes, count) = (self.address(text)?, format.bytes.unwrap_or(8), format.count.unwrap_or(4));
+        let read =
+            |count| self.block().bytes(at, count * bytes, (self.focus.warp, self.focus.lane), &self.progress.global);
+        // With no count, it shows what there is.
+        let memory = (1..=count).rev().take(if format.count.is_some() { 1 } else { 4 }).map(read).reduce(Result::or);
+        let format = Format { letter: format.letter.or(Some('x')), ..format };
+        let cell = |word: &[u8]| format.show(little_endian(word).into(), 8 * bytes as u8);
+        let cells: Vec<_> = memory.unwrap_or(Ok(Vec::new()))?.chunks(bytes as usize).map(cell).collect();
+        let label = |index: usize| Location { address: at.address + index as u64 * bytes, ..at };
+        Ok(rows(&cells, if bytes == 8 { 4 } else { 8 }, |index| {
+            self.grid.describe(label(index), &self.progress.global) + ":"
+        }))
+    }
+
+    /// The names of the innermost function. Those that still hold the pattern of what is unwritten are left out.
+    pub(super) fn registers(&self, format: Format) -> String {
+        let (kernel, mut text) = (&self.grid.program.kernel, String::new());
+        for scope in kernel.scopes_at(self.statement()) {
+            let own = scope.registers.iter().map(|&id| (kernel.registers[id].source_name(), Operand::Register(id)));
+            for (name, operand) in scope.aliases.iter().map(|(name, actual)| (&**name, actual.clone())).chain(own) {
+                let unwritten =
+                    matches!(operand, Operand::Register(id) if self.is_unwritten(self.grid.program.registers[id]));
+                text.extend(self.print(name, format).ok().filter(|_| !unwritten));
+            }
+            if scope.function.is_some() {
+                break;
+            }
+        }
+        if text.is_empty() { "No register has been written.\n".into() } else { text }
+    }
+
+    fn is_unwritten(&self, slot: u32) -> bool {
+        use crate::emu::{Domain, Words};
+        self.block().word(self.focus.warp, slot, self.focus.lane) == Words::undefined()
+    }
+
+    pub(super) fn carry(&self) -> String {
+        let (flag, lanes) = (*self.grid.program.registers.last().expect("the flag is there"), 0..LANES);
+        if self.is_unwritten(flag) {
+            return "The carry flag has not been set.\n".into();
+        }
+        let bits: Vec<_> = lanes.map(|lane| (self.block().word(self.focus.warp, flag, lane) & 1).to_string()).collect();
+        format!(
+            "carry = {} (after a subtraction, 1 means no borrow)\nlanes 0 to 31: {}\n",
+            bits[self.focus.lane],
+            bits.concat()
+        )
+    }
+
+    pub(super) fn warps(&self) -> String {
+        let mut text = String::new();
+        for warp in 0..self.block().warps() {
+            let mark = if warp == self.focus.warp { '*' } else { ' ' };
+            for path in self.block().paths(warp) {
+                let place = self.grid.program.place(self.places.visible(path.at));
+                let state = match path.state {
+                    State::Ready | State::GaveWay => "ready",
+                    State::AtCollective => "waits for lanes",
+                    State::AtBarrier | State::Arrived(_) => "waits at a barrier",
+                };
+                let (count, place) =
+                    (lanes_of(path.lanes).count(), place.map_or("the end of a function".into(), ToString::to_string));
+                text += &format!("{mark} warp {warp:<3}{count:>2} lanes {:#010x}  {state} at {place}\n", path.lanes);
+            }
+            if self.block().paths(warp).is_empty() {
+                text += &format!("{mark} warp {warp:<3}has exited\n");
+            }
+        }
+        text
+    }
+
+    pub(super) fn arguments(&self) -> String {
+        let parameters = self.grid.program.layout.parameters.iter().enumerate();
+        let line = |(index, home)| {
+            let (value, crate::emu::program::Home { name, .. }) = (self.grid.argument(home), home);
+            let buffer =
+                self.progress.global.buffer(value).map(|buffer| format!(", a buffer of {} bytes", buffer.bytes()));
+            format!("arg{index}  {name} = {value} ({value:#x}){}\n", buffer.unwrap_or_default())
+        };
+        parameters.map(line).collect()
+    }
+
+    pub(super) fn backtrace(&self) -> String {
+        let functions =
+            self.grid.program.kernel.scopes_at(self.statement()).filter_map(|scope| scope.function.as_ref());
+        self.location()
+            + &functions.enumerate().map(|(depth, name)| format!("#{depth}  in {name}\n")).collect::<String>()
+    }
+
+    /// The linked text around a place, or around the focus.
+    pub(super) fn list(&self, text: &str) -> Outcome {
+        let at = if text.is_empty() { self.position() } else { self.places.find(text)?.first().copied() };
+        let line = |at: Option<usize>| Some(self.grid.program.place(at?)?.line as usize);
+        let (middle, current) = (line(at).ok_or("the thread is at no line, so give a place")?, line(self.position()));
+        let lines = (1..).zip(self.grid.program.source.text.lines()).skip(middle.saturating_sub(6)).take(11);
+        Ok(lines
+            .map(|(number, text)| format!("{} {number:<6}{text}\n", if Some(number) == current { "=>" } else { "  " }))
+            .collect())
+    }
+}

@@ -1,0 +1,147 @@
+//! Breakpoints and watchpoints.
+
+use super::expression::Condition;
+use super::{Focus, Outcome, Session};
+use crate::emu::{Block, Global, Location, Words, lanes_of};
+use crate::ptx::ast::Space;
+use std::collections::BTreeMap;
+
+pub struct Watch {
+    /// The block whose shared memory it is.
+    block: Option<u64>,
+    pub at: Location,
+    pub bytes: u64,
+    /// What it held when it was last looked at.
+    value: Option<u64>,
+}
+
+enum Trigger {
+    /// Each operation, with its condition.
+    Break(BTreeMap<usize, Option<Condition>>),
+    Watch(Watch),
+}
+
+struct Stop {
+    description: String,
+    trigger: Trigger,
+    once: bool,
+    hits: u64,
+}
+
+#[derive(Default)]
+pub struct Stops {
+    all: BTreeMap<u32, Stop>,
+    last_number: u32,
+}
+
+impl Stops {
+    fn add(&mut self, description: String, trigger: Trigger, once: bool) -> String {
+        self.last_number += 1;
+        let kind = if matches!(trigger, Trigger::Watch(_)) { "Watchpoint" } else { "Breakpoint" };
+        let reply = format!("{kind} {}: {description}\n", self.last_number);
+        self.all.insert(self.last_number, Stop { description, trigger, once, hits: 0 });
+        reply
+    }
+
+    /// Deletes those with these numbers, or all if none is given.
+    pub fn delete(&mut self, numbers: &str) -> Outcome {
+        let known = |word: &str| word.parse().ok().filter(|number| self.all.contains_key(number));
+        let numbers =
+            numbers.split_whitespace().map(|word| known(word).ok_or(format!("there is no breakpoint {word}")));
+        let numbers = numbers.collect::<Outcome<Vec<u32>>>()?;
+        self.all.retain(|number, _| !numbers.is_empty() && !numbers.contains(number));
+        Ok(String::new())
+    }
+
+    pub fn list(&self) -> String {
+        let line = |(number, stop): (_, &Stop)| format!("{number:<4}{}; hits: {}\n", stop.description, stop.hits);
+        if self.all.is_empty() {
+            "There is no breakpoint or watchpoint.\n".into()
+        } else {
+            self.all.iter().map(line).collect()
+        }
+    }
+
+    pub fn watches(&self) -> impl Iterator<Item = &Watch> {
+        self.all.values().filter_map(|stop| if let Trigger::Watch(watch) = &stop.trigger { Some(watch) } else { None })
+    }
+
+    pub fn forget_values(&mut self) {
+        for stop in self.all.values_mut() {
+            if let Trigger::Watch(watch) = &mut stop.trigger {
+                watch.value = None;
+            }
+        }
+    }
+
+    /// The breakpoint that stops some of `lanes` at an operation, and the lane. That of `wanted` is tried first.
+    pub fn breaks(&mut self, block: &Block<Words>, wanted: Focus, at: usize, lanes: u32) -> Option<(String, usize)> {
+        let (&number, stop, lane) = self.all.iter_mut().find_map(|(number, stop)| {
+            let Trigger::Break(operations) = &stop.trigger else { return None };
+            let condition = operations.get(&at)?;
+            let holds = |&lane: &usize| condition.as_ref().is_none_or(|own| own.holds(block, Focus { lane, ..wanted }));
+            let lane = lanes_of(lanes & 1 << wanted.lane).chain(lanes_of(lanes)).find(holds)?;
+            Some((number, stop, lane))
+        })?;
+        stop.hits += 1;
+        if stop.once {
+            self.all.remove(&number);
+        }
+        Some((format!("Breakpoint {number}, "), lane))
+    }
+
+    /// Looks at the watched memory that `block` can see, and says what has changed since the last look.
+    pub fn changes(&mut self, block: &Block<Words>, global: &Global) -> String {
+        let mut text = String::new();
+        for (number, stop) in &mut self.all {
+            let Trigger::Watch(watch) = &mut stop.trigger else { continue };
+            let visible = watch.block.is_none_or(|own| own == block.index());
+            let Some(bytes) = visible.then(|| block.bytes(watch.at, watch.bytes, (0, 0), global).ok()).flatten() else {
+                continue;
+            };
+            let new = super::show::little_endian(&bytes);
+            if let Some(old) = watch.value.replace(new).filter(|&old| old != new) {
+                stop.hits += 1;
+                text += &format!(
+                    "Watchpoint {number}: {}\n  old {old} ({old:#x})\n  new {new} ({new:#x})\n",
+                    stop.description
+                );
+            }
+        }
+        text
+    }
+}
+
+impl Session<'_> {
+    /// `PLACE [if CONDITION]`, where no place means the present one.
+    pub(super) fn add_breakpoint(&mut self, text: &str, once: bool) -> Outcome {
+        let spaced = format!(" {text}");
+        let (place, condition) =
+            spaced.split_once(" if ").map_or((text, None), |(place, own)| (place.trim(), Some(own)));
+        let found = if place.is_empty() { self.position().into_iter().collect() } else { self.places.find(place)? };
+        let (mut operations, mut refusal) = (BTreeMap::new(), "the thread has exited, so give a place".to_owned());
+        for at in found {
+            let statement = self.grid.program.operations[at].statement;
+            // A copy of the place that lacks one of the condition's registers is left out.
+            match condition.map(|text| Condition::parse(text, self.grid, statement)).transpose() {
+                Ok(condition) => _ = operations.insert(at, condition),
+                Err(reason) => refusal = reason,
+            }
+        }
+        let first = operations.keys().find_map(|&at| self.grid.program.place(at)).ok_or(refusal)?;
+        let others =
+            if operations.len() > 1 { format!(", and {} more places", operations.len() - 1) } else { String::new() };
+        Ok(self.stops.add(format!("{text} at {first}{others}").trim().to_owned(), Trigger::Break(operations), once))
+    }
+
+    pub(super) fn add_watchpoint(&mut self, text: &str, bytes: u64) -> Outcome {
+        let at = self.address(text)?;
+        if !matches!(at.space, Space::Global | Space::Shared) {
+            return Err("a watchpoint is on shared or global memory".into());
+        }
+        self.block().bytes(at, bytes, (0, 0), &self.progress.global)?;
+        let block = (at.space == Space::Shared).then_some(self.focus.block);
+        let description = format!("{bytes} bytes of {}", self.grid.describe(at, &self.progress.global));
+        Ok(self.stops.add(description, Trigger::Watch(Watch { block, at, bytes, value: None }), false))
+    }
+}

@@ -1,0 +1,237 @@
+//! An estimate of the machine instructions that ptxas makes of each operation, for when there is no ptxas.
+//!
+//! It knows what one instruction can do: add three terms, of which one may be shifted or a product; apply any function
+//! of three bits; multiply into a pair of registers. It looks at one basic block at a time, so it does not know of what
+//! is hoisted out of loops, and it does not know of spills.
+
+use crate::emu::flow::{LiveBlock, liveness};
+use crate::emu::program::{Action, Operation, Preset, Program, Slot};
+use crate::ptx::ast::Space;
+use crate::ptx::isa::{Op, Pure};
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+/// Instructions, by where they can run.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cost {
+    pub logic: f64,
+    pub multiply: f64,
+    /// Plain additions and constant left shifts, which either of those pipes takes, and all that uses neither.
+    pub other: f64,
+    pub wide: f64,
+    /// Its part of the longest chain of dependent instructions in its basic block.
+    pub chain: f64,
+}
+
+impl Cost {
+    pub fn instructions(&self) -> f64 {
+        self.logic + self.multiply + self.other + self.wide
+    }
+
+    pub fn add(&mut self, other: &Self, times: f64) {
+        self.logic += times * other.logic;
+        self.multiply += times * other.multiply;
+        self.other += times * other.other;
+        self.wide += times * other.wide;
+        self.chain += times * other.chain;
+    }
+}
+
+fn cost(logic: u8, multiply: u8, other: u8, wide: u8) -> Cost {
+    let [logic, multiply, other, wide] = [logic, multiply, other, wide].map(f64::from);
+    Cost { logic, multiply, other, wide, chain: 0.0 }
+}
+
+/// The classes of a profile, in its order.
+pub const CLASSES: [&str; 11] = [
+    "add",
+    "multiply",
+    "wide multiply",
+    "shift",
+    "logic",
+    "compare, select",
+    "move",
+    "shared memory",
+    "global memory",
+    "other memory",
+    "control",
+];
+
+/// A pure instruction's place among the [`CLASSES`], and its cost if it stands alone.
+fn alone(pure: Pure) -> (usize, Cost) {
+    use Op::*;
+    let long = pure.ty().bits == 64;
+    let words = 1 + u8::from(long);
+    match pure.op() {
+        Add | Sub | Neg => (0, cost(words - 1, 0, 1, 0)),
+        AddCc | SubCc | AddcCc | SubcCc => (0, cost(words, 0, 0, 0)),
+        Addc | Subc => (0, cost(words - 1, 0, 1, 0)),
+        MulLo | MadLo | MadLoCc | MadcLo | MadcLoCc if long => (2, cost(0, 2, 0, 1)),
+        MulHi | MadHi | MadHiCc | MadcHi | MadcHiCc if long => (2, cost(2, 0, 1, 4)),
+        MulLo | MadLo | Mul24Lo | Mad24Lo | Dp4aU | Dp4aS | Dp2aLoU | Dp2aLoS | Dp2aHiU | Dp2aHiS => {
+            (1, cost(0, 1, 0, 0))
+        }
+        MadLoCc | MadcLo | MadcLoCc => (1, cost(1, 1, 0, 0)),
+        MulWide | MadWide | MulHi | MadHi | MadHiCc | MadcHi | MadcHiCc | Mul24Hi | Mad24Hi => (2, cost(0, 0, 0, 1)),
+        Div | Rem => (2, if long { cost(30, 10, 20, 12) } else { cost(6, 3, 8, 2) }),
+        Shl | Shr | ShfLClamp | ShfLWrap | ShfRClamp | ShfRWrap => (3, cost(words, 0, 0, 0)),
+        Bfe | Bfi => (3, cost(2 * words, 0, 0, 0)),
+        Eq | Ne | Lt | Le | Gt | Ge | Selp => (5, cost(words, 0, 0, 0)),
+        Min | Max => (5, cost(words * words, 0, 0, 0)),
+        Mov => (6, Cost::default()),
+        Extend => (6, cost(u8::from(*pure.ty().range().start() < 0 || pure.ty().bits < 32), 0, 0, 0)),
+        _ => (4, cost(words, 0, 0, 0)),
+    }
+}
+
+/// An operation's place among the [`CLASSES`], and its cost if it stands alone.
+pub fn classify(operation: &Operation) -> (usize, Cost) {
+    let one = cost(0, 0, 1, 0);
+    match operation.action {
+        Action::Compute(pure) => alone(pure),
+        Action::Load { address, .. } | Action::Store { address, .. } | Action::Atomic { address, .. } => {
+            match address.space {
+                Some(Space::Shared) => (7, one),
+                Some(Space::Global) | None => (8, one),
+                Some(Space::Local) => (9, one),
+                // These are operands of other instructions.
+                Some(Space::Const | Space::Param) => (9, Cost::default()),
+            }
+        }
+        Action::CopyAsync { .. } | Action::CopyBulk { .. } => (8, one),
+        Action::Mbarrier(..) => (7, one),
+        _ => (10, one),
+    }
+}
+
+/// What a result is, to an instruction that might take it in.
+#[derive(Clone, Copy, PartialEq)]
+enum Shape {
+    /// A sum of so many terms.
+    Sum(usize),
+    /// A shift by a constant or a product, to which one term can be added.
+    Scaled,
+    /// A function of the bits of so many words.
+    Bitwise(usize),
+    Finished,
+}
+
+struct Fuser<'a> {
+    operations: &'a [Operation],
+    constants: HashSet<Slot>,
+    costs: Vec<Cost>,
+    shapes: Vec<Shape>,
+}
+
+impl Fuser<'_> {
+    /// For each operation of a block, the earlier ones whose results it reads; and those whose results outlive the
+    /// block. Copies are seen through, and what has been computed already is not computed again.
+    fn number_values(&mut self, block: &LiveBlock) -> (Vec<Vec<usize>>, Vec<usize>) {
+        // A value is a result of an operation, by its place among the results, or what a slot held at the start.
+        let (mut values, mut computed, mut all) = (HashMap::new(), HashMap::new(), Vec::new());
+        for at in block.range.clone() {
+            let operation = &self.operations[at];
+            let inputs: Vec<_> =
+                operation.reads().map(|slot| values.get(&slot).copied().unwrap_or(Err(slot))).collect();
+            let (results, sources) = match (operation.action, operation.guard) {
+                (Action::Compute(pure), None) if pure.op() == Op::Mov => (inputs, Vec::new()),
+                (action, guard) => {
+                    let first = match (action, guard) {
+                        (Action::Compute(pure), None) => *computed.entry((pure, inputs.clone())).or_insert(at),
+                        _ => at,
+                    };
+                    let sources: BTreeSet<_> = inputs.iter().flatten().map(|&(source, _)| source).collect();
+                    let results = (0..operation.outputs.len()).map(|place| Ok((first, place))).collect();
+                    (results, sources.into_iter().filter(|_| first == at).collect())
+                }
+            };
+            if results.first().is_some_and(|result| *result != Ok((at, 0))) {
+                self.costs[at] = Cost::default();
+            }
+            values.extend(operation.outputs.iter().copied().zip(results));
+            all.push(sources);
+        }
+        (all, block.live_out.iter().filter_map(|slot| Some(values.get(slot)?.ok()?.0)).collect())
+    }
+
+    /// Has the operation `at` take in what it can of `sources`: the operations whose results only it reads.
+    fn fuse(&mut self, at: usize, sources: &[usize]) {
+        let Operation { action: Action::Compute(pure), ref inputs, guard: None, .. } = self.operations[at] else {
+            return;
+        };
+        let is_constant = |slot: Option<&Slot>| slot.is_some_and(|slot| self.constants.contains(slot));
+        let (long, carries) = (pure.ty().bits == 64, matches!(pure.op(), Op::AddCc | Op::SubCc | Op::Addc | Op::Subc));
+        let mut shape = match pure.op() {
+            Op::Add | Op::Sub | Op::AddCc | Op::SubCc | Op::Addc | Op::Subc => Shape::Sum(2),
+            Op::Neg => Shape::Sum(1),
+            Op::And | Op::Or | Op::Xor => Shape::Bitwise(2),
+            Op::Not => Shape::Bitwise(1),
+            Op::MulLo | Op::MulWide | Op::MulHi => Shape::Scaled,
+            Op::Shl | Op::Shr if is_constant(inputs.last()) => Shape::Scaled,
+            _ => Shape::Finished,
+        };
+        if self.costs[at].instructions() == 0.0 {
+            return;
+        } else if pure.op() == Op::Shl && shape == Shape::Scaled {
+            self.costs[at] = cost(long.into(), 0, 1, 0);
+        }
+        for &source in sources {
+            let (fused, cost_together) = match (shape, self.shapes[source]) {
+                (Shape::Sum(own), Shape::Sum(more)) if own + more <= 4 => {
+                    let plain = own + more < 4 && !carries && !long;
+                    (Shape::Sum(own + more - 1), if plain { self.costs[at] } else { cost(1 + u8::from(long), 0, 0, 0) })
+                }
+                (Shape::Sum(2), Shape::Scaled) if !carries => (Shape::Finished, self.costs[source]),
+                (Shape::Bitwise(own), Shape::Bitwise(more)) if own + more <= 4 => {
+                    (Shape::Bitwise(own + more - 1), self.costs[at])
+                }
+                _ => continue,
+            };
+            (shape, self.costs[at], self.costs[source]) = (fused, cost_together, Cost::default());
+        }
+        self.shapes[at] = if carries { Shape::Finished } else { shape };
+    }
+
+    /// Makes one instruction of the two halves of a product.
+    fn join_halves(&mut self, low: usize) {
+        let (Some(first), Some(second)) = (self.operations.get(low), self.operations.get(low + 1)) else { return };
+        let (Action::Compute(one), Action::Compute(next)) = (first.action, second.action) else { return };
+        let is_low = |pure: Pure| matches!(pure.op(), Op::MulLo | Op::MadLo | Op::MadLoCc | Op::MadcLo | Op::MadcLoCc);
+        let is_high = |pure: Pure| matches!(pure.op(), Op::MulHi | Op::MadHi | Op::MadHiCc | Op::MadcHi | Op::MadcHiCc);
+        let factors = usize::from(one.ty().bits).div_ceil(32) * 2;
+        if first.inputs.get(..factors) == second.inputs.get(..factors) {
+            for (half, own, other) in [(low, one, next), (low + 1, next, one)] {
+                if is_low(own) && is_high(other) {
+                    (self.costs[half], self.shapes[half]) = (Cost::default(), Shape::Finished);
+                }
+            }
+        }
+    }
+}
+
+/// The cost of each operation of a program that was decoded without slot reuse.
+pub fn estimate(program: &Program) -> Vec<Cost> {
+    let operations = &program.operations[..];
+    let constants = program.presets.iter().filter(|(preset, _)| matches!(preset, Preset::Constant(_)));
+    let mut fuser = Fuser {
+        operations,
+        constants: constants.map(|(_, slot)| *slot).collect(),
+        costs: operations.iter().map(|operation| classify(operation).1).collect(),
+        shapes: vec![Shape::Finished; operations.len()],
+    };
+    let mut readers = vec![0; operations.len()];
+    for block in liveness(operations) {
+        let (sources, kept) = fuser.number_values(&block);
+        sources.iter().flatten().chain(&kept).chain(&kept).for_each(|&source| readers[source] += 1);
+        for (at, sources) in block.range.clone().zip(&sources) {
+            fuser.fuse(at, &Vec::from_iter(sources.iter().copied().filter(|&source| readers[source] == 1)));
+            fuser.join_halves(at.saturating_sub(1));
+        }
+        let mut depths: Vec<f64> = Vec::new();
+        for (at, sources) in block.range.clone().zip(&sources) {
+            let before = sources.iter().map(|source| depths[source - block.range.start]).fold(0.0, f64::max);
+            depths.push(before + fuser.costs[at].instructions());
+        }
+        fuser.costs[block.range.start].chain = depths.into_iter().fold(0.0, f64::max);
+    }
+    fuser.costs
+}

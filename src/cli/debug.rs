@@ -1,0 +1,91 @@
+//! `gptx debug`.
+
+use super::backend::{self, read_text};
+use super::output::{self, Output};
+use super::subject;
+use crate::analysis::debugger::{Reply, Session};
+use crate::emu::Options;
+use crate::error::{Error, Result};
+use crate::kernels::BuiltIn;
+use rustyline::error::ReadlineError;
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+const PROMPT: &str = "(gptx) ";
+
+/// Step through a kernel on the emulator, with gdb's habits
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Run the commands in FILE, or in standard input for -, and leave
+    #[arg(long, value_name = "FILE")]
+    script: Option<PathBuf>,
+    #[command(flatten)]
+    subject: subject::Options,
+}
+
+fn interact(session: &mut Session) -> Result<()> {
+    let broken = |error: &dyn std::fmt::Display| Error::Resource(format!("cannot use the terminal: {error}"));
+    let configuration = rustyline::Config::builder().auto_add_history(true).build();
+    let mut editor = rustyline::DefaultEditor::with_config(configuration).map_err(|error| broken(&error))?;
+    signal_hook::flag::register(signal_hook::consts::SIGINT, session.interrupt.clone())
+        .map_err(|error| broken(&error))?;
+    let (mut text, mut last) = (session.greeting(), String::new());
+    loop {
+        Output::Standard.write(|to| to.write_all(std::mem::take(&mut text).as_bytes()))?;
+        match editor.readline(PROMPT) {
+            Ok(line) if line.trim().is_empty() => {}
+            Ok(line) => last = line,
+            Err(ReadlineError::Interrupted) => continue,
+            Err(ReadlineError::Eof) => return Ok(()),
+            Err(error) => return Err(broken(&error)),
+        }
+        match session.execute(&last) {
+            Ok(Reply::Text(reply)) => text = reply,
+            Ok(Reply::Quit) => return Ok(()),
+            Err(reason) => note!("error: {reason}"),
+        }
+    }
+}
+
+/// Runs a script up to its first command that fails, and writes each command and its reply.
+fn follow(session: &mut Session, path: &Path, options: &output::Options, output: &Output) -> Result<()> {
+    let script = read_text(path)?;
+    let (mut text, mut replies, mut outcome) = (session.greeting(), Vec::new(), Ok(()));
+    let lines = (1..).zip(script.text.lines().map(str::trim));
+    for (number, line) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
+        text += &format!("{PROMPT}{line}\n");
+        match session.execute(line) {
+            Ok(Reply::Text(reply)) => {
+                text += &reply;
+                replies.push(serde_json::json!({"command": line, "reply": reply}));
+            }
+            Ok(Reply::Quit) => break,
+            Err(reason) => {
+                outcome = Err(Error::Input(format!("{}:{number}: {reason}", script.name)));
+                break;
+            }
+        }
+    }
+    options.report(output, &text, &serde_json::json!({"commands": replies})).and(outcome)
+}
+
+impl Arguments {
+    pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
+        let piped = (!std::io::stdin().is_terminal()).then_some(Path::new("-"));
+        let script = self.script.as_deref().or(piped);
+        if script.is_none() && (options.json || options.path().is_some()) {
+            return Err(Error::Input("--json and -o take the transcript of a --script".into()));
+        }
+        let (output, modules) = (options.open()?, backend.modules()?);
+        backend.only_emulator("`gptx debug`")?;
+        let emulator = backend.emulator_for_tools().with_options(Options::LITERAL);
+        let subject = self.subject.load(&modules, &emulator, BuiltIn::few_items)?;
+        let placed = subject.setup.place(&emulator)?;
+        let (grid, global) = emulator.stage(&placed.launch())?;
+        let session = &mut Session::new(&grid, global);
+        match script {
+            Some(path) => follow(session, path, options, &output),
+            None => interact(session),
+        }
+    }
+}

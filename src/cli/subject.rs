@@ -1,0 +1,121 @@
+//! The KERNEL of a command, with the options that say how it is launched.
+
+use super::backend::read_text;
+use super::kernel_arguments::Typed;
+use super::kernels::Named;
+use super::numbers;
+use super::output::Output;
+use crate::device::{Device, Geometry, require_memory, reserve_host_memory};
+use crate::error::{Error, Result};
+use crate::kernels::{BuiltIn, Setup, Signature};
+use crate::modules::Modules;
+use crate::ptx::Source;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// A built-in kernel, which `gptx kernels` lists, or FILE.ptx, which may call the primitives
+    pub kernel: String,
+    /// An edited copy of the kernel's PTX, with the same launch
+    #[arg(long, value_name = "EDITED.ptx")]
+    pub ptx: Option<PathBuf>,
+    /// The number of items, such as transforms, in its input
+    #[arg(long, value_name = "N", value_parser = numbers::count(1 << 24), help_heading = "A built-in kernel")]
+    count: Option<u32>,
+    /// Draw its input from this seed [default: 1]
+    #[arg(long, value_name = "N", help_heading = "A built-in kernel")]
+    seed: Option<u64>,
+    /// The kernel to run, if the file has several
+    #[arg(long, value_name = "NAME", help_heading = "A file")]
+    entry: Option<String>,
+    /// The blocks of the launch
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = sides, help_heading = "A file")]
+    grid: Option<[u32; 3]>,
+    /// The threads of a block
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = sides, help_heading = "A file")]
+    block: Option<[u32; 3]>,
+    /// Dynamic shared memory for each block
+    #[arg(long, value_name = "BYTES", help_heading = "A file")]
+    #[arg(value_parser = |text: &str| if text == "0" { Ok(0) } else { numbers::bytes(text) })]
+    shared: Option<u64>,
+    /// One for each parameter, in order: in:FILE, const:FILE, out:FILE:BYTES, inout:FILE:OUTFILE, u32:N or u64:N
+    #[arg(long = "arg", value_name = "KIND:VALUE", value_parser = Typed::parse, help_heading = "A file")]
+    arguments: Vec<Typed>,
+}
+
+fn sides(text: &str) -> Result<[u32; 3], String> {
+    let mut sides =
+        text.split([',', 'x', 'X']).map(|side| numbers::count(u32::MAX)(side.trim())).collect::<Result<Vec<_>, _>>()?;
+    sides.resize(sides.len().max(3), 1);
+    sides.try_into().map_err(|_| "expected at most three sides".to_owned())
+}
+
+/// A kernel that is ready to be placed on a device.
+pub struct Subject {
+    pub setup: Setup,
+    /// If it is a built-in one: which, and its input.
+    pub built_in: Option<(BuiltIn, Vec<u64>)>,
+    /// If it is a user's: the file as it was before linking.
+    pub source: Option<Source>,
+}
+
+/// Says which of the replaced primitives a linked module does not use.
+pub fn warn_of_idle_replacements(modules: &Modules, name: &str, linked: &Source) {
+    for primitive in modules.idle_replacements(linked) {
+        note!("warning: {name} never calls {primitive}, so replacing it changes nothing");
+    }
+}
+
+impl Options {
+    /// The kernel as it is, without `--ptx`. A built-in one has so many `items` unless `--count` says otherwise.
+    pub fn original(&self, modules: &Modules, device: &dyn Device, items: fn(BuiltIn) -> usize) -> Result<Subject> {
+        let has_launch = self.entry.is_some()
+            || self.grid.or(self.block).is_some()
+            || self.shared.is_some()
+            || !self.arguments.is_empty();
+        match Named::parse(&self.kernel)? {
+            Named::BuiltIn(_) if has_launch => Err(Error::Input(
+                "a built-in kernel brings its own launch; to change it, run a copy from `gptx kernels --dump`".into(),
+            )),
+            Named::BuiltIn(kernel) => {
+                let items = self.count.map_or(items(kernel), |count| count as usize);
+                let bytes = (8 * items * kernel.points()) as u64;
+                require_memory(device, 2 * bytes).and_then(|()| reserve_host_memory(5 * bytes))?;
+                let input = kernel.input(items, self.seed.unwrap_or(1));
+                let setup = kernel.setup(modules.get(&kernel.name())?, device.limits(), &input);
+                Ok(Subject { setup, built_in: Some((kernel, input)), source: None })
+            }
+            Named::File(_) if self.count.is_some() || self.seed.is_some() => {
+                Err(Error::Input("--count and --seed make a built-in kernel's input; a file's comes from --arg".into()))
+            }
+            Named::File(path) => {
+                let source = read_text(path)?;
+                let signature = Signature::of(modules, &source, self.entry.as_deref())?;
+                signature.admit(&self.arguments.iter().map(Typed::describe).collect::<Vec<_>>())?;
+                let (Some(grid), Some(block)) = (self.grid, self.block) else {
+                    return Err(Error::Input("a file of your own needs --grid and --block".into()));
+                };
+                let arguments = self.arguments.iter().map(|typed| typed.load(device)).collect::<Result<_>>()?;
+                let setup =
+                    signature.setup(Geometry { grid, block, shared_bytes: self.shared.unwrap_or(0) }, arguments);
+                Ok(Subject { setup, built_in: None, source: Some(source) })
+            }
+        }
+    }
+
+    /// The kernel, with the text of `--ptx` in the place of its own.
+    pub fn load(&self, modules: &Modules, device: &dyn Device, items: fn(BuiltIn) -> usize) -> Result<Subject> {
+        let mut subject = self.original(modules, device, items)?;
+        if let Some(path) = &self.ptx {
+            subject.setup.module = modules.link(&read_text(path)?)?;
+        }
+        warn_of_idle_replacements(modules, &subject.setup.name, &subject.setup.module);
+        Ok(subject)
+    }
+
+    /// The files of the output buffers, in order.
+    pub fn outputs(&self) -> Result<Vec<Output>> {
+        self.arguments.iter().filter_map(Typed::output).collect()
+    }
+}

@@ -1,0 +1,254 @@
+//! Races, and reads of memory that nobody has written, in shared and global memory.
+//!
+//! Two accesses race if they overlap, one writes, they are not both strong, and no synchronisation orders them. Lanes
+//! of one warp are not ordered by running together, nor by a shuffle or a vote. An asynchronous copy lasts until it is
+//! waited for. The scope of a strong access and a missing `fence.proxy.async` are not looked at.
+
+use super::finding::{Findings, Kind, Witness};
+use super::lock;
+use super::order::{Order, Published};
+use super::shadow::{Outcome, PAGE_BYTES, Page, Stamp};
+use crate::emu::program::{Action, Mbarrier};
+use crate::emu::{
+    Access, Event, FaultKind, Global, GlobalMemory, Grid, Location, Problem, Touch, View, Words, lanes_of,
+};
+use crate::ptx::ast::Space;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, OnceLock};
+
+/// The records of a buffer come into being so many pages at a time.
+const GROUP: u64 = 256;
+
+type Group = OnceLock<Box<[Mutex<Page>]>>;
+
+/// What the blocks of a launch have in common.
+pub struct Launch<'a> {
+    grid: &'a Grid,
+    global: &'a Global,
+    blank: &'a [u64],
+    /// For each buffer, in the order of their addresses.
+    groups: Vec<(u64, Vec<Group>)>,
+    published: Published,
+    /// Without a fence, strong accesses order nothing.
+    has_fences: bool,
+    memory_used: AtomicU64,
+    memory: u64,
+}
+
+impl<'a> Launch<'a> {
+    pub fn new(grid: &'a Grid, global: &'a Global, blank: &'a [u64], memory: u64) -> Self {
+        let has_fences = grid.program.operations.iter().any(|other| matches!(other.action, Action::Fence { .. }));
+        let groups_of = |bytes: u64| (0..bytes.div_ceil(GROUP * PAGE_BYTES)).map(|_| Group::new()).collect();
+        let groups = global.buffers().map(|buffer| (buffer.address(), groups_of(buffer.bytes()))).collect();
+        Self { grid, global, blank, groups, published: Mutex::default(), has_fences, memory_used: 0.into(), memory }
+    }
+
+    fn page(&self, address: u64) -> Option<&Mutex<Page>> {
+        let (start, groups) =
+            &self.groups[self.groups.partition_point(|(start, _)| *start <= address).checked_sub(1)?];
+        let number = (address - start) / PAGE_BYTES;
+        let group =
+            groups.get((number / GROUP) as usize)?.get_or_init(|| (0..GROUP).map(|_| Mutex::default()).collect());
+        Some(&group[(number % GROUP) as usize])
+    }
+
+    /// Whether reading `access`'s bytes before anybody has written them is a mistake. Atomics may count on zeros.
+    #[inline(always)]
+    fn needs_a_write(&self, Access { at, touch, bytes, .. }: &Access) -> bool {
+        let is_blank = || self.global.buffer(at.address).is_some_and(|buffer| self.blank.contains(&buffer.address()));
+        match touch {
+            Touch::Write | Touch::StrongWrite | Touch::CopyTo => false,
+            _ if at.space == Space::Shared => true,
+            Touch::Read | Touch::CopyFrom => is_blank() && self.global.check(at.address, *bytes).is_ok(),
+            Touch::StrongRead | Touch::Atomic => false,
+        }
+    }
+
+    #[cold]
+    fn report(
+        &self,
+        access: &Access,
+        stamp: Stamp,
+        outcome: &mut Outcome,
+        is_unwritten: bool,
+        findings: &mut Findings,
+    ) {
+        let place = || self.grid.describe(access.at, self.global);
+        let witness = |stamp: Stamp| {
+            let does = match (self.grid.program.operations[stamp.at()].action, stamp.writes()) {
+                (Action::CopyAsync { .. } | Action::CopyBulk { .. }, true) => "starts a copy to it",
+                (Action::CopyAsync { .. } | Action::CopyBulk { .. }, false) => "starts a copy from it",
+                (Action::Atomic { .. }, _) => "changes it atomically",
+                (_, true) => "writes it",
+                (_, false) => "reads it",
+            };
+            Witness { block: stamp.block().into(), thread: stamp.thread(), at: stamp.at(), does }
+        };
+        for earlier in outcome.races.drain(..) {
+            let why = if earlier.agent() == earlier.thread() {
+                "is used by two threads, with no synchronisation in between"
+            } else {
+                "may still be part of a copy, for which the second thread has not waited"
+            };
+            findings.add(Kind::Race, &[witness(earlier), witness(stamp)], || format!("{} {why}", place()));
+        }
+        if is_unwritten {
+            findings.add(Kind::Uninitialised, &[witness(stamp)], || format!("{} has not been written", place()));
+        }
+    }
+}
+
+pub struct Races<'a> {
+    launch: &'a Launch<'a>,
+    order: Order<'a>,
+    shared_bytes: u64,
+    shared: Vec<Page>,
+    outcome: Outcome,
+    /// The present operation's accesses, if it may synchronise.
+    strong: Vec<Access>,
+}
+
+/// The page of global memory that the last lane used, with its lock.
+type Held<'a> = Option<(u64, MutexGuard<'a, Page>)>;
+
+impl<'a> Races<'a> {
+    pub fn new(launch: &'a Launch<'a>, block: u64) -> Self {
+        let (grid, shared_bytes) = (launch.grid, launch.grid.shared_bytes());
+        let order = Order::new(block, grid.geometry.threads() as usize, &launch.published);
+        let shared = vec![Page::default(); shared_bytes.div_ceil(PAGE_BYTES) as usize];
+        Self { launch, order, shared_bytes, shared, outcome: Outcome::default(), strong: Vec::new() }
+    }
+
+    /// Records an access that lies within one page, unless it is to private memory or is about to fault.
+    #[inline(always)]
+    fn record(&mut self, access: Access, stamp: Stamp, held: &mut Held<'a>, findings: &mut Findings) {
+        let (Access { at, bytes, .. }, launch) = (access, self.launch);
+        let number = at.address / PAGE_BYTES;
+        let page = match at.space {
+            Space::Shared if at.address + bytes <= self.shared_bytes => &mut self.shared[number as usize],
+            Space::Global => {
+                if held.as_ref().is_none_or(|(own, _)| *own != number) {
+                    *held = None;
+                    *held = launch.page(at.address).map(|page| (number, lock(page)));
+                }
+                let Some((_, page)) = held else { return };
+                page
+            }
+            _ => return,
+        };
+        let outlook = self.order.outlook(stamp.thread());
+        let written = page.touch(at.address % PAGE_BYTES, bytes, stamp, &outlook, &mut self.outcome);
+        let is_unwritten = !written && launch.needs_a_write(&access);
+        if is_unwritten || !self.outcome.races.is_empty() {
+            launch.report(&access, stamp, &mut self.outcome, is_unwritten, findings);
+        }
+    }
+
+    /// Records one end of a copy, which may span pages.
+    fn record_copy(&mut self, view: &View<Words>, mut access: Access, held: &mut Held<'a>, findings: &mut Findings) {
+        let (thread, end) =
+            (view.thread(access.lane), access.at.address.saturating_add(access.bytes.min(self.shared_bytes)));
+        let mut when = self.order.of_copy(thread);
+        if let Action::CopyBulk { mbarrier, .. } = view.operation().action {
+            let mbarrier = view.location(mbarrier, 4, access.lane).address;
+            let Some(phase) = view.block.mbarrier_phase(mbarrier) else { return };
+            when = self.order.of_bulk_copy(mbarrier, phase);
+        }
+        let stamp = Stamp::new(view.block.index(), thread, view.at, access.touch, when);
+        while access.at.address < end {
+            access.bytes = (end - access.at.address).min(PAGE_BYTES - access.at.address % PAGE_BYTES);
+            self.record(access, stamp, held, findings);
+            access.at.address += access.bytes;
+        }
+    }
+
+    pub fn before(&mut self, view: &View<Words>, findings: &mut Findings) -> Result<(), Box<Problem>> {
+        let (mut held, block) = (None, view.block.index());
+        self.strong.clear();
+        self.outcome.grown = 0;
+        view.accesses(|access| match access.touch {
+            Touch::CopyFrom | Touch::CopyTo => self.record_copy(view, access, &mut held, findings),
+            _ if access.at.address & (access.bytes - 1) != 0 => {}
+            touch => {
+                let thread = view.thread(access.lane);
+                self.record(
+                    access,
+                    Stamp::new(block, thread, view.at, touch, self.order.of_thread(thread)),
+                    &mut held,
+                    findings,
+                );
+                if !matches!(touch, Touch::Read | Touch::Write) {
+                    self.strong.push(access);
+                }
+            }
+        });
+        let Launch { memory_used, memory, .. } = self.launch;
+        if held.take().is_some()
+            && self.outcome.grown > 0
+            && memory_used.fetch_add(self.outcome.grown as u64, Relaxed) > *memory
+        {
+            let message = format!(
+                "too little host memory: the sanitizer's records have filled the {} MiB that there are; \
+                 check a smaller launch",
+                memory >> 20
+            );
+            return FaultKind::Exhausted.at(view.active.trailing_zeros() as usize, message);
+        }
+        self.synchronise(view);
+        Ok(())
+    }
+
+    /// The present operation's strong accesses that `wanted` picks, with the lanes that follow one another at a place.
+    fn places(&self, wanted: impl Fn(&&Access) -> bool) -> Vec<(Location, u32)> {
+        let runs = self.strong.chunk_by(|one, next| one.at == next.at);
+        let lanes = |run: &[Access]| run.iter().filter(&wanted).map(|access| 1 << access.lane).sum();
+        runs.map(|run| (run[0].at, lanes(run))).filter(|(_, lanes)| *lanes != 0).collect()
+    }
+
+    /// What must be on record before the operation takes effect.
+    fn synchronise(&mut self, view: &View<Words>) {
+        let threads = lanes_of(view.active).map(|lane| view.thread(lane));
+        match view.operation().action {
+            Action::CommitCopies => threads.for_each(|thread| self.order.commit_copies(thread)),
+            Action::WaitCopies(newest) => threads.for_each(|thread| self.order.wait_for_copies(thread, newest)),
+            Action::Fence { beyond_block } => threads.for_each(|thread| self.order.fence(thread, beyond_block)),
+            Action::Store { strong: true, .. } | Action::Atomic { .. } if self.launch.has_fences => {
+                self.strong.iter().for_each(|access| self.order.publish(view.thread(access.lane), access.at))
+            }
+            Action::Mbarrier(_, Mbarrier::Init) => {
+                view.accesses(|access| self.order.initialise_mbarrier(access.at.address))
+            }
+            Action::Mbarrier(_, Mbarrier::Arrive) => {
+                let arrivals = view.operation().inputs[2];
+                for (at, lanes) in self.places(|access| view.word(arrivals, access.lane) > 0) {
+                    let phase = view.block.mbarrier_phase(at.address).unwrap_or_default();
+                    self.order.arrive_at_mbarrier(at.address, phase, view.warp, lanes);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn after(&mut self, view: &View<Words>, events: &[Event]) {
+        match view.operation().action {
+            Action::Load { strong: true, .. } | Action::Atomic { .. } if self.launch.has_fences => {
+                self.places(|_| true).into_iter().for_each(|(at, lanes)| self.order.learn(at, view.warp, lanes))
+            }
+            Action::Mbarrier(_, Mbarrier::Test) => {
+                let over = view.operation().outputs[0];
+                for (at, lanes) in self.places(|access| view.word(over, access.lane) & 1 == 1) {
+                    let phase = view.block.mbarrier_phase(at.address).unwrap_or_default();
+                    self.order.pass_mbarrier(at.address, phase, view.warp, lanes);
+                }
+            }
+            _ => {}
+        }
+        for event in events {
+            match *event {
+                Event::Synchronised { lanes } => self.order.synchronise(view.warp, lanes),
+                Event::Arrived { barrier, lanes } => self.order.arrive(barrier, view.warp, lanes),
+                Event::Opened { barrier, warps, .. } => self.order.open(barrier, warps),
+            }
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Values that come from a register or local memory that has not been written.
+//!
+//! Compilers copy such values about and compute with them harmlessly, so they are followed, and reported only when one
+//! decides a branch or an address or leaves the thread. A word is defined or not as a whole.
+
+use super::finding::{Findings, Kind, Witness};
+use crate::emu::machine::shuffle_source;
+use crate::emu::program::{Action, Collective, Operation, Slot};
+use crate::emu::{Block, LANES, View, Words, lanes_of};
+use crate::ptx::ast::{Space, Type};
+use crate::ptx::isa::{Op, Pure};
+
+/// Where an undefined value came from.
+#[derive(Clone, Copy)]
+enum Cause {
+    /// The register with this place among the program's.
+    Register(usize),
+    Local,
+    Shuffle,
+}
+
+/// A slot's undefined lanes, why they are, and the operation that first read them.
+#[derive(Clone, Copy)]
+struct Taint {
+    lanes: u32,
+    cause: Cause,
+    first_read: Option<usize>,
+}
+
+const CLEAN: Taint = Taint { lanes: 0, cause: Cause::Local, first_read: None };
+
+#[derive(Clone)]
+struct Warp {
+    slots: Vec<Taint>,
+    /// How many slots have an undefined lane.
+    tainted: usize,
+    /// For each byte of local memory, the lanes in which it holds something defined.
+    local: Vec<u32>,
+}
+
+pub struct Undefined(Vec<Warp>);
+
+impl Warp {
+    fn set(&mut self, slot: Slot, active: u32, new: Taint) {
+        let old = &mut self.slots[slot as usize];
+        let lanes = old.lanes & !active | new.lanes & active;
+        self.tainted = self.tainted + usize::from(lanes != 0) - usize::from(old.lanes != 0);
+        *old = Taint { lanes, ..if new.lanes & active != 0 { new } else { *old } };
+    }
+
+    /// The undefined lanes of some inputs, each of which counts only in the lanes given with it.
+    fn read(&self, at: usize, inputs: impl IntoIterator<Item = (Slot, u32)>) -> Taint {
+        inputs.into_iter().fold(CLEAN, |all, (slot, lanes)| match self.slots[slot as usize] {
+            own if own.lanes & lanes == 0 => all,
+            own => Taint { lanes: all.lanes | own.lanes & lanes, first_read: own.first_read.or(Some(at)), ..own },
+        })
+    }
+
+    fn compute(&mut self, view: &View<Words>, pure: Pure) {
+        let Operation { inputs, outputs, .. } = view.operation();
+        let mut taint = self.read(view.at, inputs.iter().map(|&slot| (slot, view.active)));
+        if taint.lanes != 0 {
+            let set = |slot| (0..LANES).map(|lane| (view.word(slot, lane) & 1) << lane).sum::<u32>();
+            let defined = |slot: Slot| !self.slots[slot as usize].lanes;
+            match (pure.op(), inputs.as_slice()) {
+                (Op::Selp, [values @ .., choice]) => {
+                    let chosen = |index| if 2 * index < values.len() { set(*choice) } else { !set(*choice) };
+                    let values = values.iter().enumerate().map(|(index, &slot)| (slot, chosen(index)));
+                    taint = self.read(view.at, values.chain([(*choice, u32::MAX)]));
+                }
+                // One operand can decide these.
+                (Op::And, &[a, b]) if pure.ty() == Type::PRED => {
+                    taint.lanes &= !(!set(a) & defined(a) | !set(b) & defined(b))
+                }
+                (Op::Or, &[a, b]) if pure.ty() == Type::PRED => {
+                    taint.lanes &= !(set(a) & defined(a) | set(b) & defined(b))
+                }
+                _ => {}
+            }
+        }
+        outputs.iter().for_each(|&slot| self.set(slot, view.active, taint));
+    }
+
+    /// Follows a load or a store through local memory. Returns the lanes that use that space.
+    fn through_local(&mut self, view: &View<Words>, results: &mut [Taint; 4]) -> u32 {
+        let (mut lanes, capacity) = (0, view.program.layout.bytes[Space::Local as usize]);
+        view.accesses(|access| {
+            let (start, bit) = (access.at.address as usize, 1 << access.lane);
+            if access.at.space != Space::Local || access.at.address + access.bytes > capacity {
+                return;
+            }
+            lanes |= bit;
+            self.local.resize(self.local.len().max(start + access.bytes as usize), 0);
+            for (word, bytes) in self.local[start..][..access.bytes as usize].chunks_mut(4).enumerate() {
+                match view.operation().inputs.get(2 + word) {
+                    Some(&stored) => {
+                        let defined = bit & !self.slots[stored as usize].lanes;
+                        bytes.iter_mut().for_each(|byte| *byte = *byte & !bit | defined);
+                    }
+                    // A structure is copied with its padding, so one defined byte will do.
+                    None if bytes.iter().all(|byte| byte & bit == 0) => {
+                        results[word] = Taint { lanes: results[word].lanes | bit, first_read: Some(view.at), ..CLEAN }
+                    }
+                    None => {}
+                }
+            }
+        });
+        lanes
+    }
+
+    /// What a shuffle gives. A lane that joins it from another instruction is taken to bring a defined value.
+    fn shuffled(&self, view: &View<Words>, source: impl Fn(usize) -> Option<usize>) -> Taint {
+        let inputs = &view.operation().inputs;
+        let (offered, mut taint) = (self.read(view.at, [(inputs[0], view.active)]), CLEAN);
+        for lane in lanes_of(view.active) {
+            let (source, lanes) = (source(lane).unwrap_or(lane), taint.lanes | 1 << lane);
+            let present = view.block.paths(view.warp).iter().any(|path| path.lanes >> source & 1 == 1);
+            if offered.lanes >> source & 1 == 1 {
+                taint = Taint { lanes, ..offered };
+            } else if !present || view.word(inputs[3], lane) >> source & 1 == 0 {
+                taint = Taint { lanes, cause: Cause::Shuffle, first_read: Some(view.at) };
+            }
+        }
+        taint
+    }
+
+    fn other(&mut self, view: &View<Words>, findings: &mut Findings) {
+        let (Operation { action, inputs, outputs, .. }, mut results) = (view.operation(), [CLEAN; 4]);
+        // The inputs that may hold anything, and the lanes in which they may.
+        let (mut harmless, mut lanes) = (0..0, u32::MAX);
+        match *action {
+            Action::Load { address, .. } | Action::Store { address, .. }
+                if address.space.is_none_or(|space| space == Space::Local) =>
+            {
+                (harmless, lanes) = (2..inputs.len(), self.through_local(view, &mut results));
+            }
+            Action::Collective(Collective::Shuffle(mode)) => {
+                let source = |lane| shuffle_source(mode, lane, view.word(inputs[1], lane), view.word(inputs[2], lane));
+                (harmless, results[0]) = (0..1, self.shuffled(view, source));
+            }
+            Action::Mark => return,
+            _ => {}
+        }
+        let used = |(index, &slot)| (slot, view.active & if harmless.contains(&index) { !lanes } else { u32::MAX });
+        report(view, self.read(view.at, inputs.iter().enumerate().map(used)), findings);
+        outputs.iter().zip(results).for_each(|(&slot, taint)| self.set(slot, view.active, taint));
+    }
+}
+
+fn report(view: &View<Words>, Taint { lanes, cause, first_read }: Taint, findings: &mut Findings) {
+    let (Some(lane), Some(first_read)) = (lanes_of(lanes).next(), first_read) else { return };
+    let witness = |at, does| Witness { block: view.block.index(), thread: view.thread(lane), at, does };
+    let witnesses = [witness(first_read, "reads it"), witness(view.at, "depends on it")];
+    let message = || match cause {
+        Cause::Register(index) => match view.program.kernel.registers.get(index) {
+            Some(register) => format!("the register `{}` has not been written", register.source_name()),
+            None => "the carry flag has not been set".to_owned(),
+        },
+        Cause::Local => "local memory or a call's parameter holds nothing defined".to_owned(),
+        Cause::Shuffle => "a shuffle takes its value from a lane that has no part in it".to_owned(),
+    };
+    findings.add(Kind::Uninitialised, &witnesses[..1 + usize::from(first_read != view.at)], message);
+}
+
+impl Undefined {
+    pub fn new(block: &Block<Words>) -> Self {
+        let program = &block.grid().program;
+        let mut warp = Warp { slots: vec![CLEAN; program.slots], tainted: 0, local: Vec::new() };
+        for &(slot, register) in &program.unwritten {
+            warp.set(slot, u32::MAX, Taint { lanes: u32::MAX, cause: Cause::Register(register), first_read: None });
+        }
+        Self(vec![warp; block.warps()])
+    }
+
+    pub fn is_clean(&self, warp: usize) -> bool {
+        self.0[warp].tainted == 0
+    }
+
+    #[inline(always)]
+    pub fn before(&mut self, view: &View<Words>, findings: &mut Findings) {
+        let (warp, operation) = (&mut self.0[view.warp], view.operation());
+        if let Some(guard) = operation.guard {
+            report(view, warp.read(view.at, [(guard.slot, view.lanes)]), findings);
+        }
+        match operation.action {
+            Action::Compute(_) if warp.tainted == 0 => {}
+            Action::Compute(pure) => warp.compute(view, pure),
+            _ => warp.other(view, findings),
+        }
+    }
+}

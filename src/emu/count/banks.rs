@@ -1,0 +1,95 @@
+//! Shared memory's banks.
+
+use crate::emu::flow::basic_blocks;
+use crate::emu::program::{Action, Operation, Slot};
+use crate::emu::{Access, LANES, Touch};
+use crate::ptx::ast::Space;
+use std::collections::HashMap;
+
+const BANKS: usize = 32;
+
+/// The passes that a warp's access to shared memory takes, and the fewest that it could.
+///
+/// A pass serves 128 bytes, so wide accesses go half or a quarter of a warp at a time. A load takes two such groups
+/// together if, all over the warp, lanes 1 apart or else lanes 2 apart ask for the same.
+pub fn wavefronts(accesses: &[Access]) -> (u64, u64) {
+    let Access { bytes, touch, .. } = accesses[0];
+    let mut addresses = [None; LANES];
+    accesses.iter().for_each(|access| addresses[access.lane] = Some(access.at.address));
+    let paired =
+        |apart: usize| (0..LANES).all(|lane| addresses[lane].zip(addresses[lane ^ apart]).is_none_or(|(a, b)| a == b));
+    let merges = bytes > 4 && matches!(touch, Touch::Read | Touch::StrongRead) && (paired(1) || paired(2));
+    let group = (LANES / bytes.div_ceil(4) as usize) << u32::from(merges);
+    let passes = addresses.chunks_mut(group).map(|group| {
+        group.iter_mut().flatten().for_each(|address| *address /= 4);
+        group.sort_unstable();
+        let mut depths = [0; BANKS];
+        // Lanes share a word, unless each must change it.
+        let turns = group.chunk_by(|a, b| a == b && touch != Touch::Atomic).filter_map(|same| same[0]);
+        turns.for_each(|word| depths[word as usize % BANKS] += 1);
+        depths.into_iter().max().unwrap_or(0)
+    });
+    passes.fold((0, 0), |(all, fewest), passes| (all + passes, fewest + passes.min(1)))
+}
+
+/// That an access is one of several which together cover `bytes`, and starts `skip` bytes into those.
+#[derive(Clone, Copy)]
+pub struct Part {
+    skip: u64,
+    bytes: u64,
+}
+
+impl Part {
+    /// Makes the first part's accesses the whole, and leaves the others none, if the whole is aligned.
+    pub fn join(self, accesses: &mut Vec<Access>) {
+        if accesses.iter().all(|access| access.at.address % self.bytes == self.skip) {
+            accesses.retain(|_| self.skip == 0);
+            accesses.iter_mut().for_each(|access| access.bytes = self.bytes);
+        }
+    }
+}
+
+/// For each operation, whether ptxas can join it with others into one wider access: they are plain loads, or else
+/// stores, of neighbouring places from one base, with nothing in between that could depend on their order.
+pub fn parts(operations: &[Operation]) -> Vec<Option<Part>> {
+    let mut parts = vec![None; operations.len()];
+    // Accesses by their base's slot and its last writer, their size and their offset.
+    let mut settle = |open: &mut HashMap<(Slot, usize, i64, i64), usize>| {
+        for (&(slot, writer, size, offset), &at) in open.iter() {
+            let covers = |whole: &i64| {
+                let start = offset - offset.rem_euclid(*whole);
+                size < *whole
+                    && (0..whole / size).all(|part| open.contains_key(&(slot, writer, size, start + part * size)))
+            };
+            parts[at] = [16, 8]
+                .into_iter()
+                .find(covers)
+                .map(|whole| Part { skip: offset.rem_euclid(whole) as u64, bytes: whole as u64 });
+        }
+        open.clear();
+    };
+    for block in basic_blocks(operations) {
+        let (mut open, mut writers, mut storing) = (HashMap::new(), HashMap::new(), false);
+        for (at, operation) in block.clone().zip(&operations[block]) {
+            match operation.action {
+                Action::Load { address, bytes, strong: false } | Action::Store { address, bytes, strong: false }
+                    if address.space == Some(Space::Shared) && operation.guard.is_none() =>
+                {
+                    if std::mem::replace(&mut storing, operation.outputs.is_empty()) != storing {
+                        settle(&mut open);
+                    }
+                    let (base, offset) = (operation.inputs[0], i64::from(address.offset as i32));
+                    open.entry((base, writers.get(&base).copied().unwrap_or(usize::MAX), bytes.into(), offset))
+                        .or_insert(at);
+                }
+                Action::Load { address, .. } | Action::Store { address, .. }
+                    if address.space.is_some_and(|space| space != Space::Shared) => {}
+                Action::Compute(_) | Action::Mark => {}
+                _ => settle(&mut open),
+            }
+            writers.extend(operation.outputs.iter().map(|&slot| (slot, at)));
+        }
+        settle(&mut open);
+    }
+    parts
+}

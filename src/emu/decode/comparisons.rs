@@ -1,0 +1,94 @@
+//! Comparisons, and the choices that follow from them.
+
+use super::{Decoded, Decoder, Suffixes, exactly, unsupported};
+use crate::emu::machine::window;
+use crate::emu::program::Slot;
+use crate::ptx::ast::{Class, Operand, Space, Type};
+use crate::ptx::isa::{Op, Pure};
+
+impl Suffixes<'_> {
+    /// A comparison with its type, and how its result is combined with another predicate.
+    fn comparison(&mut self) -> Decoded<(Pure, Option<Op>)> {
+        use Op::{Eq, Ge, Gt, Le, Lt, Ne};
+        let mut ty = self.ty()?;
+        let unsigned =
+            self.choice(&[("lo", Lt), ("ls", Le), ("hi", Gt), ("hs", Ge)]).filter(|_| ty.class != Class::Signed);
+        if unsigned.is_some() && ty.class == Class::Bits {
+            ty.class = Class::Unsigned;
+        }
+        let comparison =
+            unsigned.or_else(|| self.choice(&[("eq", Eq), ("ne", Ne), ("lt", Lt), ("le", Le), ("gt", Gt), ("ge", Ge)]));
+        let Some(pure) = comparison.and_then(|op| Pure::of(op, ty)) else { return unsupported() };
+        Ok((pure, self.choice(&[("and", Op::And), ("or", Op::Or), ("xor", Op::Xor)])))
+    }
+}
+
+impl Decoder<'_> {
+    /// The first operand, and the comparison of the next two and its opposite, each combined with the last.
+    fn compare<'o>(
+        &mut self,
+        (pure, combine): (Pure, Option<Op>),
+        operands: &'o [Operand],
+    ) -> Decoded<(&'o Operand, [Vec<Slot>; 2])> {
+        let (results, a, b, other) = match combine {
+            None => exactly(operands).map(|[results, a, b]| (results, a, b, None))?,
+            Some(op) => exactly(operands).map(|[results, a, b, other]| (results, a, b, Some((op, other))))?,
+        };
+        let inputs = [self.input(a, pure.ty().bits)?, self.input(b, pure.ty().bits)?].concat();
+        let truth = self.temporary(pure.op(), pure.ty(), inputs);
+        let mut values = [truth.clone(), self.temporary(Op::Not, Type::PRED, truth)];
+        if let Some((op, other)) = other {
+            let other = self.input(other, 1)?;
+            values = values.map(|value| self.temporary(op, Type::PRED, [value, other.clone()].concat()));
+        }
+        Ok((results, values))
+    }
+
+    pub(super) fn setp(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+        let comparison = suffixes.comparison()?;
+        if let ((pure, None), [Operand::Register(_), ..]) = (comparison, operands) {
+            return self.pure(pure, operands);
+        }
+        let (results, values) = self.compare(comparison, operands)?;
+        let results = if let Operand::Pair(pair) = results { pair.as_slice() } else { std::slice::from_ref(results) };
+        for (result, value) in results.iter().zip(values) {
+            let output = self.output(result, 1)?;
+            self.copy(&value, &output);
+        }
+        Ok(())
+    }
+
+    pub(super) fn set(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+        if ![Type::U32, Type::S32].contains(&suffixes.ty()?) {
+            return unsupported();
+        }
+        let (result, [truth, _]) = self.compare(suffixes.comparison()?, operands)?;
+        let inputs = vec![self.constant(u32::MAX), self.constant(0), truth[0]];
+        self.output(result, 32).map(|output| self.compute(Op::Selp, Type::U32, inputs, output))
+    }
+
+    pub(super) fn slct(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+        let (Some(pure), Type::S32) = (Pure::of(Op::Selp, suffixes.ty()?), suffixes.ty()?) else {
+            return unsupported();
+        };
+        let ([result, a, b, sign], ty) = (exactly(operands)?, pure.ty());
+        let sign = vec![self.input(sign, 32)?[0], self.constant(0)];
+        let inputs = [self.input(a, ty.bits)?, self.input(b, ty.bits)?, self.temporary(Op::Ge, Type::S32, sign)];
+        self.output(result, ty.bits).map(|outputs| self.compute(Op::Selp, ty, inputs.concat(), outputs))
+    }
+
+    pub(super) fn isspacep(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+        let (Some(space), [result, address]) = (suffixes.space(), exactly(operands)?) else { return unsupported() };
+        // As on a GPU, the windows of constants and parameters lie inside global memory.
+        let (spaces, op, join) = match space {
+            Space::Global => ([Space::Shared, Space::Local], Op::Ne, Op::And),
+            _ => ([space; 2], Op::Eq, Op::Or),
+        };
+        let high = self.input(address, 64)?[1];
+        let tests = spaces.map(|space| {
+            let own = self.constant((window(space) >> 32) as u32);
+            self.temporary(op, Type::U32, vec![high, own])[0]
+        });
+        self.output(result, 1).map(|output| self.compute(join, Type::PRED, tests.into(), output))
+    }
+}

@@ -1,0 +1,144 @@
+//! Joins a kernel and the functions that it can reach into one body.
+//!
+//! A function comes before its callers, recursion aside. The lanes that are furthest back run first, so those that
+//! make a call return before the others go on.
+
+use crate::ptx::Diagnostic;
+use crate::ptx::ast::{Function, Module, Operand, RegisterId, Statement, VariableId};
+use std::collections::{BTreeSet, HashSet};
+use std::ops::Range;
+
+/// The most functions that one kernel may reach.
+const MAX_ROUTINES: usize = 4096;
+
+/// One function's part of the joined body.
+pub struct Routine<'a> {
+    pub name: &'a str,
+    pub statements: Range<usize>,
+    pub registers: Range<RegisterId>,
+    pub results: Vec<Operand>,
+    pub parameters: Vec<Operand>,
+    /// Whether its address is taken.
+    pub addressed: bool,
+}
+
+pub struct Gathered<'a> {
+    /// The kernel's header, with everything in its body.
+    pub joined: Function,
+    /// The kernel is the last.
+    pub routines: Vec<Routine<'a>>,
+    pub variables: BTreeSet<VariableId>,
+}
+
+/// What a kernel can reach.
+#[derive(Default)]
+struct Reach<'a> {
+    functions: HashSet<&'a str>,
+    addressed: BTreeSet<&'a str>,
+    variables: BTreeSet<VariableId>,
+}
+
+impl<'a> Reach<'a> {
+    fn of(module: &'a Module, kernel: &'a Function) -> Self {
+        let (mut reach, mut functions, mut operands) = (Self::default(), vec![kernel], Vec::new());
+        while let Some(function) = functions.pop() {
+            let mut named = Vec::new();
+            operands.extend(function.results.iter().chain(&function.parameters));
+            for instruction in function.instructions() {
+                match instruction.as_call() {
+                    Some((results, callee, arguments)) => {
+                        named.push(callee);
+                        operands.extend(results.iter().chain(arguments));
+                    }
+                    None => operands.extend(&instruction.operands),
+                }
+            }
+            while let Some(operand) = operands.pop() {
+                operand.leaves(&mut |leaf| match leaf {
+                    Operand::Variable(id, _) if reach.variables.insert(*id) => {
+                        operands.extend(&module.variables[*id].initial)
+                    }
+                    Operand::Name(name) if reach.addressed.insert(name) => named.push(name),
+                    _ => {}
+                });
+            }
+            let new = named.into_iter().filter(|name| reach.functions.insert(name));
+            functions.extend(new.filter_map(|name| callable(module, name)));
+        }
+        reach
+    }
+
+    /// The functions, each after all that it calls but for those that are calling it.
+    fn callees_first(&self, module: &'a Module, kernel: &'a Function) -> Vec<&'a Function> {
+        let callees = |function: &'a Function| {
+            let calls = || function.instructions().filter(|instruction| instruction.name() == "call");
+            let anywhere = function.is_entry || calls().any(|call| call.as_call().is_none());
+            let direct = calls().filter_map(|call| Some(call.as_call()?.1));
+            direct.chain(self.addressed.iter().copied().filter(|_| anywhere)).collect::<Vec<_>>()
+        };
+        let (mut order, mut seen, mut stack) = (Vec::new(), HashSet::new(), vec![(kernel, callees(kernel))]);
+        while let Some((function, left)) = stack.last_mut() {
+            match left.pop() {
+                Some(name) => {
+                    let callee = callable(module, name).filter(|_| seen.insert(name));
+                    stack.extend(callee.map(|callee| (callee, callees(callee))));
+                }
+                None => {
+                    order.push(*function);
+                    stack.pop();
+                }
+            }
+        }
+        order
+    }
+}
+
+fn callable<'a>(module: &'a Module, name: &str) -> Option<&'a Function> {
+    module.definition(name).filter(|function| !function.is_entry)
+}
+
+pub fn gather<'a>(module: &'a Module, kernel: &'a Function) -> Result<Gathered<'a>, Diagnostic> {
+    let reach = Reach::of(module, kernel);
+    if reach.functions.len() > MAX_ROUTINES {
+        return Err(module.source.error(kernel.span.start, format!("a kernel may reach {MAX_ROUTINES} functions")));
+    }
+    let (mut joined, mut routines) = (kernel.header(), Vec::new());
+    for function in reach.callees_first(module, kernel) {
+        let (first_statement, first_register, first_label) =
+            (joined.body.len(), joined.registers.len(), joined.labels.len());
+        let shift = |operand: &mut Operand| {
+            operand.leaves_mut(&mut |leaf| match leaf {
+                Operand::Register(id) | Operand::Not(id) => *id += first_register,
+                Operand::Label(id) => *id += first_label,
+                _ => {}
+            })
+        };
+        let Function { mut results, mut parameters, registers, labels, mut body, mut scopes, .. } = function.clone();
+        results.iter_mut().chain(&mut parameters).for_each(shift);
+        for statement in &mut body {
+            match statement {
+                Statement::Instruction(own) => own.operands.iter_mut().chain(&mut own.guard).for_each(shift),
+                Statement::Mark(mark) => mark.operands.iter_mut().for_each(shift),
+                Statement::Label(id) => *id += first_label,
+            }
+        }
+        for scope in &mut scopes {
+            scope.statements = scope.statements.start + first_statement..scope.statements.end + first_statement;
+            scope.registers.iter_mut().for_each(|id| *id += first_register);
+            scope.aliases.iter_mut().for_each(|(_, actual)| shift(actual));
+        }
+        joined.registers.extend(registers);
+        joined.labels.extend(labels);
+        joined.body.extend(body);
+        joined.scopes.extend(scopes);
+        routines.push(Routine {
+            name: &function.name,
+            statements: first_statement..joined.body.len(),
+            registers: first_register..joined.registers.len(),
+            results,
+            parameters,
+            addressed: reach.addressed.contains(&*function.name),
+        });
+    }
+    Ok(Gathered { joined, routines, variables: reach.variables })
+}

@@ -1,0 +1,136 @@
+//! Turns marks into stores, so that a GPU can show what they name.
+//!
+//! The trace is a buffer of [`Record::WORDS`]-word records. In the first, word 0 counts those that have been asked for,
+//! whether or not they fitted. Each thread's records lie in the order in which it made them.
+
+use crate::ptx::ast::{Function, Mark, MarkKind, Module, Operand, Register, Statement, Type};
+use crate::ptx::{Diagnostic, Source};
+
+/// What one thread saw at one mark.
+pub struct Record<'a> {
+    /// The mark's place in the list that [`Trace::instrument`] returned.
+    pub mark: usize,
+    /// The linear indices of the block in the grid and of the thread in the block.
+    pub block: u64,
+    pub thread: usize,
+    /// The mark's operands, with zeros above the bits of a narrow register.
+    pub operands: &'a [u64],
+}
+
+impl<'a> Record<'a> {
+    pub const WORDS: usize = 8;
+    const OPERANDS: usize = Self::WORDS - 2;
+
+    pub fn read(words: &'a [u64]) -> Self {
+        Self {
+            mark: words[0] as u32 as usize,
+            thread: (words[0] >> 32) as usize,
+            block: words[1],
+            operands: &words[2..],
+        }
+    }
+}
+
+/// Sets `$word` to an operand of a mark, with zeros above it.
+fn widened(function: &Function, operand: &Operand) -> Option<String> {
+    match operand {
+        Operand::Register(id) if matches!(function.registers[*id].ty.bits, 8..=64) => {
+            let Register { name, ty } = &function.registers[*id];
+            Some(format!("cvt.u64.u{} $word, {name};", ty.bits))
+        }
+        Operand::Immediate(value) => Some(format!("mov.b64 $word, {value};")),
+        _ => None,
+    }
+}
+
+/// A mark, and the function that it is in.
+type Traced<'a> = (&'a Function, &'a Mark);
+
+/// Where records go.
+#[derive(Clone, Copy)]
+pub struct Trace {
+    pub address: u64,
+    /// How many there is room for, after the first.
+    pub capacity: u64,
+}
+
+impl Trace {
+    /// One line that makes a record of the mark `number` unless that is -1, and leaves every register and the carry
+    /// flag as they were. Each of `operands` sets `$word`.
+    fn record(self, number: &str, operands: &[String]) -> String {
+        let (Self { address, capacity }, bytes) = (self, 8 * Record::WORDS);
+        let store = |(index, word)| format!("{word} st.global.u64 [$at + {}], $word; ", 16 + 8 * index);
+        format!(
+            "{{ .reg .b64 $at, $word; .reg .b32 $number, $a, $b, $c; .reg .pred $skip; \
+             mov.u32 $number, {number}; setp.eq.u32 $skip, $number, -1; @$skip bra $done; \
+             mov.b64 $word, {address:#x}; atom.global.add.u64 $at, [$word], 1; setp.ge.u64 $skip, $at, {capacity}; \
+             @$skip bra $done; mad.lo.u64 $at, $at, {bytes}, $word; add.u64 $at, $at, {bytes}; \
+             mov.u32 $a, %tid.z; mov.u32 $b, %ntid.y; mov.u32 $c, %tid.y; mad.lo.u32 $a, $a, $b, $c; \
+             mov.u32 $b, %ntid.x; mov.u32 $c, %tid.x; mad.lo.u32 $a, $a, $b, $c; st.global.v2.u32 [$at], {{$number, \
+             $a}}; \
+             mov.u32 $a, %ctaid.z; mov.u32 $b, %nctaid.y; mov.u32 $c, %ctaid.y; mad.lo.u32 $a, $a, $b, $c; \
+             mov.u32 $b, %nctaid.x; mov.u32 $c, %ctaid.x; cvt.u64.u32 $word, $c; mad.wide.u32 $word, $a, $b, $word; \
+             st.global.u64 [$at + 8], $word; {}$done: }} ",
+            operands.iter().enumerate().map(store).collect::<String>()
+        )
+    }
+
+    /// What stands for a mark. The first range that a thread breaks is kept in two registers until it leaves the
+    /// function: with a branch for each of a kernel's thousands, ptxas would take a minute.
+    fn in_place_of(self, function: &Function, mark: &Mark, number: usize) -> Option<String> {
+        let operands = mark.operands.iter().map(|operand| widened(function, operand)).collect::<Option<Vec<_>>>()?;
+        let MarkKind::Range { low, high } = mark.kind else {
+            return (operands.len() <= Record::OPERANDS).then(|| self.record(&number.to_string(), &operands));
+        };
+        let bits = if let Operand::Register(id) = mark.operands[0] { function.registers[id].ty.bits } else { 64 };
+        let (ty, word) = (Type::for_range(low, bits), &operands[0]);
+        let [low, high] = [low, high].map(|bound| bound.clamp(*ty.range().start(), *ty.range().end()));
+        let (width, mask) = (bits.max(32), u64::MAX >> (64 - bits));
+        Some(format!(
+            "{{ .reg .b64 $word; .reg .b{width} $above; .reg .pred $first; {word} cvt.u{width}.u64 $above, $word; \
+             sub.s{width} $above, $above, {:#x}; and.b{width} $above, $above, {mask:#x}; setp.eq.u32 $first, $broken, \
+             -1; \
+             setp.gt.and.u{width} $first, $above, {:#x}, $first; \
+             selp.b32 $broken, {number}, $broken, $first; selp.b64 $held, $word, $held, $first; }} ",
+            low as u64 & mask,
+            high - low
+        ))
+    }
+
+    /// The text of a linked module in which the `wanted` marks write here; and those marks, each with its function.
+    /// A range mark writes only if it fails.
+    pub fn instrument(
+        self,
+        module: &Module,
+        wanted: impl Fn(&Mark) -> bool,
+    ) -> Result<(Source, Vec<Traced<'_>>), Diagnostic> {
+        let (source, mut text, mut marks, mut copied) = (&module.source, String::new(), Vec::new(), 0);
+        let mut insert = |offset: usize, line: &str| {
+            text.extend([&source.text[copied..offset], line]);
+            copied = offset;
+        };
+        let on_leaving = self.record("$broken", &["mov.b64 $word, $held;".to_owned()]);
+        for function in module.functions.iter().filter(|function| function.defined) {
+            insert(function.body_start, " .reg .b32 $broken; .reg .b64 $held; mov.b32 $broken, -1; mov.b64 $held, 0; ");
+            for statement in &function.body {
+                match statement {
+                    Statement::Mark(mark) if wanted(mark) => {
+                        let line = self.in_place_of(function, mark, marks.len()).ok_or_else(|| {
+                            let message = format!("a GPU records {} integers of a mark at most", Record::OPERANDS);
+                            source.error_at(&mark.place, message)
+                        })?;
+                        insert(mark.place.span.start, &line);
+                        marks.push((function, mark));
+                    }
+                    Statement::Instruction(last) if matches!(last.name(), "ret" | "exit") => {
+                        insert(last.place.span.start, &on_leaving)
+                    }
+                    _ => {}
+                }
+            }
+            insert(function.span.end - 1, &on_leaving);
+        }
+        insert(source.text.len(), "");
+        Ok((Source::new(source.name.clone(), text), marks))
+    }
+}

@@ -1,0 +1,75 @@
+//! `gptx run --check` on the built-in kernels, whole and with their barriers taken out.
+
+mod common;
+
+use common::*;
+use std::fs;
+
+#[test]
+fn every_built_in_kernel_is_clean() {
+    for kernel in json(&mut gptx("kernels"), 0)["kernels"].as_array().unwrap() {
+        let name = kernel["name"].as_str().unwrap();
+        // Warps do several transforms each, and those of the compact kernel draw them from the counter.
+        let count = if name == "ntt1024-tuned-compact" { 4400 } else { 1700 };
+        assert_eq!(
+            json(&mut gptx(&format!("run {name} --check --count {count}")), 0)["findings"],
+            serde_json::json!([])
+        );
+    }
+}
+
+/// For each instruction that makes threads wait, in order: whether the kernel has a race without it.
+fn races_without_each_wait(kernel: &str) -> Vec<(String, bool)> {
+    let (folder, text) = (tempfile::tempdir().unwrap(), output(gptx("kernels --dump").arg(kernel), 0));
+    let waits =
+        ["bar.", "cp.async.wait_", "mbarrier.try_wait"].map(|start| text.match_indices(start).map(|(at, _)| at));
+    let mut waits: Vec<_> =
+        waits.into_iter().flatten().filter(|&at| text[..at].ends_with(char::is_whitespace)).collect();
+    waits.sort_unstable();
+    let without = |at: usize| {
+        let (instruction, rest) = text[at..].split_once(';').unwrap();
+        let stand_in = if instruction.starts_with("mbarrier") { "mov.pred landed, 1;" } else { "" };
+        fs::write(folder.path().join("edited.ptx"), [&text[..at], stand_in, rest].concat()).unwrap();
+        let run = gptx(&format!("run {kernel} --ptx edited.ptx --check --count 1700 --json"))
+            .current_dir(&folder)
+            .output()
+            .unwrap();
+        let findings = serde_json::from_slice::<serde_json::Value>(&run.stdout).unwrap()["findings"].take();
+        assert_eq!(run.status.success(), findings.as_array().unwrap().is_empty());
+        (
+            instruction.split_whitespace().next().unwrap().to_owned(),
+            findings[0]["kind"] == "race" && findings[0]["sites"][1]["line"].is_u64(),
+        )
+    };
+    waits.into_iter().map(without).collect()
+}
+
+#[test]
+fn deleting_any_barrier_that_a_kernel_needs_gives_a_race() {
+    for (kernel, count, spare) in
+        [("ntt1024-classic", 2, None), ("ntt1024-tuned-compact", 9, None), ("ntt1024-tuned", 7, Some(0))]
+    {
+        // The first of the tuned kernel's is there for the machine code: in PTX, the block's barrier covers it.
+        let races = races_without_each_wait(kernel);
+        assert!(
+            races.len() == count && races.iter().enumerate().all(|(index, (_, race))| *race == (Some(index) != spare)),
+            "{kernel}: {races:?}"
+        );
+    }
+}
+
+#[test]
+fn a_fault_is_status_1_and_writes_no_output() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("x.bin"), [1; 800]).unwrap();
+    fs::write(folder.path().join("scale.ptx"), include_str!("../examples/scale.ptx")).unwrap();
+    let launch =
+        "run scale.ptx --check --grid 1 --block 128 --arg in:x.bin --arg out:y.bin:792 --arg u64:7 --arg u32:100";
+    let finding = json(gptx(launch).current_dir(&folder), 1)["findings"][0].take();
+    let site = &finding["sites"][0];
+    assert_eq!((&finding["kind"], &site["thread"], &site["line"]), (&"out-of-bounds".into(), &99.into(), &42.into()));
+    assert!(!folder.path().join("y.bin").exists());
+    output(gptx(&launch.replace("792", "800")).current_dir(&folder), 0);
+    assert!(folder.path().join("y.bin").exists());
+    refuses(&mut gptx("run ntt32 --check --backend cuda"), 2, "on the emulator only");
+}

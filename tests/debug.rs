@@ -1,0 +1,157 @@
+//! `gptx debug`, driven by scripts.
+
+mod common;
+
+use common::*;
+use std::fs;
+
+const KERNEL: &str = ".version 8.4
+.target sm_80
+.address_size 64
+.func (.param .b32 result) twice (.param .b32 given) {
+    .reg .u32 n;
+    ld.param.u32 n, [given];
+    add.u32 n, n, n;
+    st.param.u32 [result], n;
+}
+.visible .entry k(.param .u64 out) {
+    .shared .align 4 .u32 cells[64];
+    .reg .u32 t, b, at, sum, i; .reg .u64 to; .reg .pred more; .param .b32 in, back;
+    mov.u32 t, %tid.x;
+    mov.u32 b, %ctaid.x;
+    mov.u32 at, cells; mad.lo.u32 at, t, 4, at;
+    st.shared.u32 [at], t;
+    bar.sync 0;
+    mov.u32 sum, -70; mov.u32 i, 0;
+LOOP:
+    add.cc.u32 sum, sum, t;
+    add.u32 i, i, 1;
+    setp.lt.u32 more, i, 3;
+    @more bra LOOP;
+    st.param.u32 [in], sum;
+    call (back), twice, (in);
+    ld.param.u32 sum, [back];
+    ld.param.u64 to, [out]; mad.lo.u32 t, b, 64, t; mad.wide.u32 to, t, 4, to;
+    st.global.u32 [to], sum;
+}";
+
+fn session(bytes: u32) -> (tempfile::TempDir, assert_cmd::Command) {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("k.ptx"), KERNEL).unwrap();
+    let mut command = gptx(&format!("debug k.ptx --grid 2 --block 64 --arg out:out.bin:{bytes} --script -"));
+    command.current_dir(&folder);
+    (folder, command)
+}
+
+/// Each step is a command and a part of its reply.
+#[track_caller]
+fn expect_with(bytes: u32, steps: &[(&str, &str)]) {
+    let script: String = steps.iter().map(|(command, _)| format!("{command}\r\n\n# a comment\n")).collect();
+    let transcript = json(session(bytes).1.write_stdin(script), 0);
+    for ((command, wanted), done) in steps.iter().zip(0..) {
+        let reply = transcript["commands"][done]["reply"].as_str().unwrap();
+        assert!(reply.contains(wanted), "step {done}, `{command}`: {reply}");
+    }
+}
+
+#[track_caller]
+fn expect(steps: &[(&str, &str)]) {
+    expect_with(512, steps);
+}
+
+#[test]
+fn it_steps_by_instruction_and_by_line_and_into_calls() {
+    expect(&[
+        ("where", "(thread 0) at k.ptx:13\n    mov.u32 t, %tid.x;"),
+        ("step 3", "mad.lo.u32 at, t, 4, at;"),
+        ("s", "k.ptx:16"),
+        ("next 2", "(thread 0) at k.ptx:18"),
+        ("x/2dw cells + 4 * 62", "shared memory at cells + 248:  62  63"),
+        ("until 25", "call (back)"),
+        ("step", "k.ptx:6"),
+        ("bt", "#0  in twice"),
+        ("finish", "k.ptx:26"),
+        ("restart", "k.ptx:13"),
+        ("until 25", "k.ptx:25"),
+        ("NEXT", "k.ptx:26"),
+        ("step 99", "(thread 0) has exited"),
+        ("x/1dw out", "global memory at out + 0:  -140"),
+        ("history", "   2  step 3\n"),
+    ]);
+}
+
+#[test]
+fn a_breakpoint_finds_its_thread_and_each_turn_of_a_loop() {
+    expect(&[
+        ("break LOOP if i == 2 && block == 1 && thread == 37", "Breakpoint 1"),
+        ("continue", "Breakpoint 1, block 1, warp 1, lane 5 (thread 37) at k.ptx:20"),
+        ("print sum, 2 * t - 1", "sum = 4 (0x00000004)\n2 * t - 1 = 73"),
+        ("carry", "carry = 1 (after a subtraction, 1 means no borrow)\nlanes 0 to 31: 00011111"),
+        ("lanes/d sum", "lane  0:  -6  -4  -2   0   2   4   6   8\n"),
+        ("limbs 1 2 3 -1", "= 0002FF0002000101, limbs [1, 2, 3, -1]"),
+        ("continue", "The kernel has ended."),
+        ("delete 1", ""),
+        ("tbreak k.ptx:21", "Breakpoint 2"),
+        ("b 22", "Breakpoint 3"),
+        ("run", "Breakpoint 2, block 0, warp 0"),
+        ("c", "Breakpoint 3"),
+        ("c", "Breakpoint 3, block 0, warp 0"),
+        ("p i", "i = 2"),
+        ("info breakpoints", "3   22 at k.ptx:22; hits: 2\n"),
+    ]);
+}
+
+#[test]
+fn the_chosen_warp_goes_first_even_after_a_barrier() {
+    expect(&[
+        ("block 1", "block 1, warp 0"),
+        ("thread 35", "warp 1, lane 3"),
+        ("break LOOP", ""),
+        ("continue", "block 1, warp 1, lane 3 (thread 35) at k.ptx:20"),
+        ("info warps", "  warp 0  32 lanes 0xffffffff  ready at k.ptx:18\n* warp 1"),
+        ("info registers", "t = 35 (0x00000023)\nb = 1"),
+        ("list", "=> 20        add.cc.u32"),
+    ]);
+}
+
+#[test]
+fn a_watchpoint_names_the_thread_that_wrote() {
+    expect(&[
+        ("watch/w shared 4 * 40", "4 bytes of shared memory at cells + 160"),
+        ("watch/w arg0 + 4 * 100", "global memory at out + 400"),
+        ("continue", "new 40 (0x28)\n  by k.ptx:16\n    st.shared.u32 [at], t;\nNow in block 0, warp 1, lane 8"),
+        (
+            "continue",
+            "old 0 (0x0)\n  new 76 (0x4c)\n  by k.ptx:28\n    st.global.u32 [to], sum;\nNow in block 1, warp 1, lane 4",
+        ),
+    ]);
+}
+
+#[test]
+fn a_fault_leaves_the_state_to_be_looked_at() {
+    expect_with(
+        500,
+        &[("continue", "offset 500 of a buffer of 500 bytes\nIn block 1, warp 1, lane 29"), ("print t", "t = 125")],
+    );
+}
+
+#[test]
+fn help_lists_every_command_and_a_bad_one_names_its_line() {
+    expect(&[("help", "watch [/SIZE] ADDRESS"), ("help br", "A condition compares")]);
+    for (command, cause) in [
+        ("jump 5", "there is no command `jump`"),
+        ("wa", "could be watch or warp"),
+        ("break NOWHERE", "no code lies at `NOWHERE`"),
+        ("break LOOP if q == 1", "`q` is no number"),
+        ("warp 2", "the threads 0 to 63"),
+        ("block 2", "the blocks are 0 to 1"),
+        ("x/999xw cells", "that memory has 256 bytes"),
+        ("stage", "marks no stage"),
+    ] {
+        let (_folder, mut debugger) = session(512);
+        let said =
+            debugger.write_stdin(format!("step\n{command}\nstep\n")).assert().code(2).get_output().stderr.clone();
+        let said = String::from_utf8(said).unwrap();
+        assert!(said.contains("-:2: ") && said.contains(cause), "{said}");
+    }
+}
