@@ -31,7 +31,12 @@ fn units() -> Vec<Unit> {
             arguments: vec![format!("csrc/{file}.cu"), format!("-arch=sm_{sm}"), format!("-DMODE={mode}")],
         })
     };
-    kernels.into_iter().flat_map(variants).collect()
+    let hashes =
+        [("rp64", "Rp64"), ("rp64-legacy", "Rp64Legacy"), ("rpo", "Rpo"), ("rpx", "Rpx")].map(|(name, hash)| Unit {
+            name: format!("rescue-{name}"),
+            arguments: vec!["csrc/rescue.cu".into(), "-arch=sm_80".into(), format!("-DHASH={hash}")],
+        });
+    kernels.into_iter().flat_map(variants).chain(hashes).collect()
 }
 
 /// A hash of all that the PTX depends on.

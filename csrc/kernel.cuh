@@ -1,7 +1,7 @@
 // What the NTT-1024 kernels share: their modes, their marks, and the queue from which warps take transforms.
 #pragma once
 
-#include "primitives.cuh"
+#include "unroll.cuh"
 
 // One source gives three kernels. Each leaves a result that the host checks, so none can be optimised away.
 enum class Mode {
@@ -13,29 +13,10 @@ enum class Mode {
 };
 constexpr Mode mode = Mode::MODE;
 
+#define MARKED (mode == Mode::Full)
+#include "marks.cuh"
+
 constexpr u32 ALL_LANES = 0xFFFFFFFF;
-
-// Calls f(Index<0>), ..., f(Index<N - 1>). Unlike a loop counter, the index can be a template argument.
-template <int I>
-struct Index {
-    __host__ __device__ constexpr operator int() const { return I; }
-};
-
-template <int N, typename F>
-INLINE void unroll(F f) {
-    if constexpr (N > 0) {
-        unroll<N - 1>(f);
-        f(Index<N - 1>{});
-    }
-}
-
-// Marks are comments in the PTX: they leave the machine code as it is.
-#define MARK(...) \
-    if constexpr (mode == Mode::Full) asm volatile(__VA_ARGS__)
-#define MARK_ITEM(item) MARK("// @item %0" ::"r"(item))
-#define STAGE_WORD(name, form, index, v) MARK("// @stage " name " " form " %0 %1" ::"r"(int(index)), "l"(v))
-#define STAGE_LIMBS(name, index, v) MARK("// @stage " name " limbs %0 %1 %2 %3 %4" ::"r"(int(index)), LIMBS_IN(v))
-#define STAGE_GAUSS(name, index, v) MARK("// @stage " name " gauss %0 %1 %2" ::"r"(int(index)), GAUSS_IN(v))
 
 INLINE u32 lane_id() { return threadIdx.x % 32; }
 

@@ -90,3 +90,44 @@ template <int K>
 INLINE Limbs cut(Gauss x) {
     PRIMITIVE(Limbs, "call (%0, %1, %2, %3), cut, (%4, %5, %6);" : LIMBS_OUT(r) : GAUSS_IN(x), "n"(K));
 }
+
+INLINE u64 mont_square(u64 x) { PRIMITIVE(u64, "call (%0), mont_square, (%1);" : "=l"(r) : "l"(x)); }
+INLINE u64 mont_mul(u64 x, u64 y) { PRIMITIVE(u64, "call (%0), mont_mul, (%1, %2);" : "=l"(r) : "l"(x), "l"(y)); }
+INLINE u64 add_words(u64 x, u64 y) { PRIMITIVE(u64, "call (%0), add_words, (%1, %2);" : "=l"(r) : "l"(x), "l"(y)); }
+
+// The registers from v.x[n] on, four of them, each with the constraint c.
+#define FOUR(c, v, n) c(v.x[n]), c(v.x[n + 1]), c(v.x[n + 2]), c(v.x[n + 3])
+
+// A sum of products, as ptx/mul_add.ptx describes it.
+struct Sum {
+    u32 x[8];
+};
+
+INLINE Sum mul_add(Sum s, u64 x, u64 y) {
+    PRIMITIVE(Sum, "call (%0, %1, %2, %3, %4, %5, %6, %7), mul_add, (%8, %9, %10, %11, %12, %13, %14, %15, %16, %17);"
+              : FOUR("=r", r, 0), FOUR("=r", r, 4) : FOUR("r", s, 0), FOUR("r", s, 4), "l"(x), "l"(y));
+}
+
+INLINE u64 reduce_sum(Sum s, u64 c) {
+    PRIMITIVE(u64, "call (%0), reduce_sum, (%1, %2, %3, %4, %5, %6, %7, %8, %9);"
+              : "=l"(r) : FOUR("r", s, 0), FOUR("r", s, 4), "l"(c));
+}
+
+INLINE void thirds(u64 x, int& r0, int& r1, int& r2) {
+    asm volatile("call (%0, %1, %2), thirds, (%3);" : "=r"(r0), "=r"(r1), "=r"(r2) : "l"(x));
+}
+
+INLINE u64 join(int y0, int y1, int y2, u64 c) {
+    PRIMITIVE(u64, "call (%0), join, (%1, %2, %3, %4);" : "=l"(r) : "r"(y0), "r"(y1), "r"(y2), "l"(c));
+}
+
+// The same third of twelve elements.
+struct Column {
+    int x[12];
+};
+
+INLINE Column circulant(Column v) {
+    PRIMITIVE(Column, "call (%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11), circulant, "
+                      "(%12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23);"
+              : FOUR("=r", r, 0), FOUR("=r", r, 4), FOUR("=r", r, 8) : FOUR("r", v, 0), FOUR("r", v, 4), FOUR("r", v, 8));
+}

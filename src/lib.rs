@@ -1,17 +1,29 @@
 //! Goldilocks-field GPU kernels in PTX and CUDA C, and an emulator that runs the same PTX without a GPU.
 //!
-//! The product is the two commands, `tester` and `gptx`; the README introduces them. The library has
-//! [`compat`], PTX's integer instructions as plain Rust functions, and [`diff`], which holds a kernel to a blueprint.
+//! The README introduces the two commands, `tester` and `gptx`. The library has:
+//!
+//! - [`Hasher`]: Rescue hashes and Merkle trees, on a [`Device`];
+//! - [`diff`]: a kernel of one's own, held to a blueprint;
+//! - [`compat`]: PTX's integer instructions as plain Rust functions.
+
+pub use api::{Device, Hasher, MerkleTree, TreeOptions, diff};
+pub use error::Error;
+pub use merkle::{Approach, BatchOpening, Opening};
+pub use rescue::{Digest, Hash, State};
 
 // Each module imports only from those listed after it. docs/architecture.md has the map.
 #[doc(hidden)]
 pub mod cli;
 
-pub mod diff;
+mod api;
 
 mod analysis;
 
 mod kernels;
+
+mod merkle;
+
+mod rescue;
 
 mod ntt;
 
@@ -22,7 +34,6 @@ mod modules;
 mod emu;
 
 mod error;
-pub use error::Error;
 
 mod ptx;
 

@@ -10,7 +10,13 @@ fn every_built_in_kernel_is_clean() {
     for kernel in json(&mut gptx("kernels"), 0)["kernels"].as_array().unwrap() {
         let name = kernel["name"].as_str().unwrap();
         // Warps do several transforms each, and those of the compact kernel draw them from the counter.
-        let count = if name == "ntt1024-tuned-compact" { 4400 } else { 1700 };
+        let count = match name {
+            "ntt1024-tuned-compact" => 4400,
+            _ if name.starts_with("ntt") => 1700,
+            _ if name.ends_with("spread") => 19,
+            _ if name.starts_with("rescue") => 150,
+            _ => 64,
+        };
         assert_eq!(
             json(&mut gptx(&format!("run {name} --check --count {count}")), 0)["findings"],
             serde_json::json!([])

@@ -128,5 +128,5 @@ pub fn check_modes(device: &dyn Device, modules: &Modules, job: Job, input: &[u6
 pub fn profile_of(device: &dyn Device, modules: &Modules, design: &'static Design, input: &[u64]) -> Result<Profile> {
     let setup = BuiltIn::Ntt1024(design, Mode::Full).setup(modules.get(design.name)?, device.limits(), input);
     let twin = crate::emu::Profile { limits: *device.limits(), ..PROFILES[0] };
-    profile(Emulator::new(&twin, u64::MAX), modules, &setup, input.len() as u64)
+    profile(Emulator::new(&twin, u64::MAX), modules, &setup, 1, input.len() as u64)
 }

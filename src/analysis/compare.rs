@@ -1,9 +1,9 @@
 //! Two versions of a kernel, on the same launch: do they leave the same, and which is faster?
 
 use super::median;
-use crate::device::{Device, Launch};
+use crate::device::{Device, Launch, Stream, Work};
 use crate::error::{Error, Result};
-use crate::kernels::{Placed, Setup};
+use crate::kernels::{Kernels, Placed, Setup};
 use crate::ptx::Source;
 
 /// The rounds of a race. In each, either version runs twice: in the order A B B A, or the other way round.
@@ -43,26 +43,27 @@ impl Race {
     }
 }
 
+/// Makes each launch so many times, one after another.
+fn repeated<'a>(stream: &'a dyn Stream, launches: &'a [Launch], times: u32) -> Result<Work<'a>> {
+    let all = launches.iter().map(|launch| stream.prepare(launch, times)).collect::<Result<Vec<_>>>()?;
+    Ok(Box::new(move || all.iter().try_for_each(|work| work())))
+}
+
 /// Two versions on one device, with the same buffers.
 pub struct Pair<'a> {
     device: &'a dyn Device,
     name: &'a str,
     placed: Placed<'a>,
-    changed: crate::device::Kernel,
+    changed: Kernels,
 }
 
 impl<'a> Pair<'a> {
     pub fn new(device: &'a dyn Device, setup: &'a Setup, changed: &Source) -> Result<Self> {
-        Ok(Self {
-            device,
-            name: &setup.name,
-            placed: setup.place(device)?,
-            changed: device.load(changed, &setup.entry)?,
-        })
+        Ok(Self { device, name: &setup.name, placed: setup.place(device)?, changed: setup.load(device, changed)? })
     }
 
-    fn launches(&self) -> [Launch<'_>; 2] {
-        [self.placed.launch(), Launch { kernel: &self.changed, ..self.placed.launch() }]
+    fn launches(&self) -> [Vec<Launch<'_>>; 2] {
+        [self.placed.launches(), self.placed.launches_of(&self.changed)]
     }
 
     /// Fails unless so many launches of either version leave the same outputs.
@@ -70,7 +71,7 @@ impl<'a> Pair<'a> {
         let stream = self.device.stream()?;
         let [before, after] = self.launches().map(|launch| {
             self.placed.reset()?;
-            stream.time(&stream.prepare(&launch, times)?)?;
+            stream.time(&repeated(&*stream, &launch, times)?)?;
             self.placed.outputs().collect::<Result<Vec<_>>>()
         });
         for (index, (before, after)) in before?.iter().zip(after?).enumerate() {
@@ -94,7 +95,7 @@ impl<'a> Pair<'a> {
         // An odd number, since an even number of transforms hides a wrong direction.
         let times = (RUN_SECONDS / once).min(200.0) as u32 | 1;
         self.require_same(times)?;
-        let runs = [stream.prepare(&launches[0], times)?, stream.prepare(&launches[1], times)?];
+        let runs = [repeated(&*stream, &launches[0], times)?, repeated(&*stream, &launches[1], times)?];
         let mut rounds = [[0.0; 2]; ROUNDS];
         // The first rounds bring the clocks up, and are then run again.
         for round in (0..3).chain(0..ROUNDS) {

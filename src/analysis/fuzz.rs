@@ -21,10 +21,10 @@ pub fn try_ptx(text: &str) -> Result<()> {
     let setup = signature.setup(Geometry::linear(1, 40, 256), arguments);
     let emulator = Emulator::new(&PROFILES[0], u64::MAX).with_step_limit(3000);
     let placed = setup.place(&emulator)?;
-    let (grid, global) = emulator.stage(&placed.launch())?;
+    let (grid, global) = placed.stage(&emulator, 1)?;
     check::check(&grid, &global, &[], 1 << 30)?;
     drop(placed);
-    profile(emulator, &MODULES, &setup, 1).map(drop)
+    profile(emulator, &MODULES, &setup, 1, 1).map(drop)
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
-//! The inputs that `tester` makes for itself.
+//! The inputs that `tester` and the benchmarks make for themselves.
 
+use crate::device::reserve_host_memory;
+use crate::error::Result;
 use crate::field::{P, reduce};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
@@ -34,6 +36,15 @@ pub fn original() -> impl Iterator<Item = u64> {
 /// Uniform field elements. A seed gives the same ones on every system.
 pub fn seeded(seed: u64) -> impl Iterator<Item = u64> {
     Xoshiro256PlusPlus::seed_from_u64(seed).random_iter::<u64>().filter(|&word| word < P)
+}
+
+/// Adds uniform elements to `data` until it has `count`, if the host has room for them.
+pub fn extend_to(data: &mut Vec<u64>, count: usize) -> Result<()> {
+    let missing = count.saturating_sub(data.len());
+    reserve_host_memory(8 * missing as u64)?;
+    data.reserve_exact(missing);
+    data.extend(seeded(data.len() as u64).take(missing));
+    Ok(())
 }
 
 #[cfg(test)]

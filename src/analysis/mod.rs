@@ -4,6 +4,7 @@ pub mod bottleneck;
 pub mod compare;
 pub mod debugger;
 pub mod fuzz;
+pub mod hash_bench;
 pub mod inputs;
 pub mod profile;
 pub mod selftest;

@@ -8,7 +8,7 @@ use crate::analysis::bottleneck::{self, Measurement, RUNS, Residence};
 use crate::analysis::inputs;
 use crate::analysis::profile::{self, Prediction, Profile, Rates};
 use crate::analysis::tester::{Job, TRANSFORM_BYTES};
-use crate::device::{Device, reserve_host_memory};
+use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::modules::Modules;
 use crate::ntt::{Design, Mode, POINTS};
@@ -74,7 +74,13 @@ impl Row {
     }
 
     fn json(&self) -> Value {
-        let mut json = json!({"data": self.residence.name(), "count": self.count, "repeats": self.repeats, "seconds": null, "limit": null});
+        let mut json = json!({
+            "data": self.residence.name(),
+            "count": self.count,
+            "repeats": self.repeats,
+            "seconds": null,
+            "limit": null,
+        });
         if let Some(own @ Measurement { modes, copy, .. }) = &self.measurement {
             json["seconds"] = json!({"full": modes[0], "compute-only": modes[1], "data-only": modes[2], "copy": copy});
             json["limit"] = json!(if own.limit() == Mode::ComputeOnly { "compute" } else { "data" });
@@ -86,11 +92,7 @@ impl Row {
 
 /// The first `count` transforms of `data`, which grows if it has fewer.
 fn first(data: &mut Vec<u64>, count: u64) -> Result<&[u64]> {
-    let missing = (count as usize * POINTS).saturating_sub(data.len());
-    reserve_host_memory(8 * missing as u64)?;
-    data.reserve_exact(missing);
-    data.extend(inputs::seeded(data.len() as u64).take(missing));
-    Ok(&data[..count as usize * POINTS])
+    inputs::extend_to(data, count as usize * POINTS).map(|()| &data[..count as usize * POINTS])
 }
 
 impl Options {

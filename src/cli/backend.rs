@@ -15,7 +15,7 @@ const MAX_DEVICES: u32 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Backend {
-    /// A GPU if there is a usable one, and otherwise the emulator
+    /// A GPU if there is a usable one; otherwise the CPU for data, and the emulator for kernels
     Auto,
     /// A GPU, or an error
     Cuda,
@@ -161,6 +161,20 @@ impl Options {
 
     /// Opens the devices, and says on standard error which back end is in use and why.
     pub fn choose(&self) -> Result<Chosen> {
+        self.choose_or(Backend::Emu)
+    }
+
+    /// The same for a command that works on data. It has at least one device.
+    pub fn for_data(&self) -> Result<Vec<crate::Device>> {
+        // Only the emulator can stand in for a GPU that was to run another primitive.
+        let (modules, without_gpu) =
+            (self.modules()?, if self.replace.is_empty() { Backend::Cpu } else { Backend::Emu });
+        let devices = self.choose_or(without_gpu)?.devices.into_iter();
+        let devices: Vec<_> = devices.map(|device| crate::Device::running(device, modules.clone())).collect();
+        Ok(if devices.is_empty() { vec![crate::Device::cpu()] } else { devices })
+    }
+
+    fn choose_or(&self, without_gpu: Backend) -> Result<Chosen> {
         let emulators =
             || Ok::<_, Error>(self.ids()?.iter().map(|_| Box::new(self.emulator()) as Box<dyn Device>).collect());
         let asked = "as asked".to_owned();
@@ -176,7 +190,8 @@ impl Options {
             Backend::Auto => match self.gpus() {
                 Ok(gpus) => (Backend::Cuda, gpus, "because there is a usable GPU".to_owned()),
                 Err(Error::Resource(reason)) => {
-                    (Backend::Emu, emulators()?, format!("because there is no usable GPU: {reason}"))
+                    let devices = if without_gpu == Backend::Emu { emulators()? } else { Vec::new() };
+                    (without_gpu, devices, format!("because there is no usable GPU: {reason}"))
                 }
                 Err(error) => return Err(error),
             },

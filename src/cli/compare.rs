@@ -143,10 +143,11 @@ impl Arguments {
         };
         let changed = match (&self.compute_only_ptx, &self.subject.ptx) {
             (Some(path), _) => modules.link(&read_text(path)?)?,
+            (None, Some(path)) if kernel.module_name() != kernel.name() => modules.link(&read_text(path)?)?,
             (None, Some(_)) => return Ok(None),
-            (None, None) => modules.get(&kernel.name())?,
+            (None, None) => kernel.module(modules)?,
         };
-        Ok(Some((kernel.setup(Modules::default().get(&kernel.name())?, limits, input), changed)))
+        Ok(Some((kernel.setup(kernel.module(&Modules::default())?, limits, input), changed)))
     }
 
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
@@ -163,7 +164,7 @@ impl Arguments {
         let changed = match (&self.subject.ptx, &subject.source) {
             (Some(path), _) => modules.link(&read_text(path)?)?,
             (None, Some(source)) => modules.link(source)?,
-            (None, None) => modules.get(&subject.setup.name)?,
+            (None, None) => BuiltIn::named(&subject.setup.name)?.module(&modules)?,
         };
         warn_of_idle_replacements(&modules, &subject.setup.name, &changed);
         let compute_only = self.compute_only(&modules, &subject, device.limits())?;
@@ -176,8 +177,8 @@ impl Arguments {
             return options.report(&output, &report.text, &report.json).and(Err(error));
         }
         let count = |modules: &Modules, setup: &Setup| {
-            let profile = profile::profile(backend.emulator_for_tools(), modules, setup, setup.elements())?;
-            let resources = profile::resources(setup, device.limits(), profile.shared_bytes);
+            let profile = profile::profile(backend.emulator_for_tools(), modules, setup, 1, setup.elements())?;
+            let resources = profile::resources(&setup.module, &setup.passes[0], device.limits(), profile.shared_bytes);
             Ok::<_, Error>(Counted { resources, prediction: profile.predict(&rates, 1.0), profile })
         };
         let edited = Setup { module: changed.clone(), ..subject.setup.clone() };

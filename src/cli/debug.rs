@@ -19,6 +19,9 @@ pub struct Arguments {
     /// Run the commands in FILE, or in standard input for -, and leave
     #[arg(long, value_name = "FILE")]
     script: Option<PathBuf>,
+    /// Of a kernel that takes several launches, such as a tree: the one to step through
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    launch: usize,
     #[command(flatten)]
     subject: subject::Options,
 }
@@ -81,7 +84,7 @@ impl Arguments {
         let emulator = backend.emulator_for_tools().with_options(Options::LITERAL);
         let subject = self.subject.load(&modules, &emulator, BuiltIn::few_items)?;
         let placed = subject.setup.place(&emulator)?;
-        let (grid, global) = emulator.stage(&placed.launch())?;
+        let (grid, global) = placed.stage(&emulator, self.launch)?;
         let session = &mut Session::new(&grid, global);
         match script {
             Some(path) => follow(session, path, options, &output),

@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::field::{self, Blueprint, CONVENTIONS, Value};
 use crate::kernels::{BuiltIn, Role, Setup, words};
 use crate::ntt::reference::Ntt;
+use crate::ptx::ast::MarkKind;
 use serde_json::json;
 use std::path::Path;
 
@@ -73,7 +74,7 @@ pub fn describe(name: &str, Report { agreed, difference, broken_mark }: &Report)
 
 pub fn blueprint_of(kernel: BuiltIn, input: &[u64]) -> Result<Blueprint> {
     reserve_host_memory(BYTES_FOR_AN_ELEMENT * input.len() as u64)?;
-    kernel.blueprint(input).ok_or_else(|| Error::Input(format!("{} is for timing, and has no stages", kernel.name())))
+    kernel.blueprint(input).ok_or_else(|| Error::Input(format!("{} has no stages", kernel.name())))
 }
 
 /// The words of a launch's first input, which are whole items of so many.
@@ -108,14 +109,15 @@ impl Arguments {
     }
 
     /// Puts the stages of `--expect` in the place of any that a blueprint has of the same names.
-    fn add_expected(&self, blueprint: &mut Blueprint, declared: &[String]) -> Result<()> {
+    fn add_expected(&self, blueprint: &mut Blueprint, declared: &[MarkKind]) -> Result<()> {
+        let labels: Vec<_> = declared.iter().filter_map(MarkKind::label).collect();
         for expectation in &self.expect {
             let (name, file) = expectation
                 .split_once('=')
-                .filter(|(name, _)| *name == STORE || declared.iter().any(|own| own == name))
+                .filter(|(name, _)| *name == STORE || declared.iter().any(|own| own.names(name).is_some()))
                 .ok_or_else(|| {
                     Error::Input(format!(
-                        "--expect takes STAGE=FILE, not {expectation:?}; the stages are {declared:?} and \"{STORE}\""
+                        "--expect takes STAGE=FILE, not {expectation:?}; the stages are {labels:?} and \"{STORE}\""
                     ))
                 })?;
             let (path, most) = (Path::new(file), (available_host_memory() / 256) as usize);
@@ -129,7 +131,9 @@ impl Arguments {
             }
         }
         if !self.expect.is_empty() {
-            blueprint.stages.sort_by_key(|stage| declared.iter().position(|name| *name == stage.name));
+            blueprint.stages.sort_by_key(|stage| {
+                declared.iter().enumerate().find_map(|(place, own)| Some((place, own.names(&stage.name)?)))
+            });
         }
         Ok(())
     }
@@ -145,7 +149,7 @@ impl Arguments {
             (Some(name), _) => {
                 let kernel = BuiltIn::named(name).map_err(|error| Error::Input(format!("{error}, and ntt")))?;
                 let mut blueprint = blueprint_of(kernel, &input_of(setup, Some(kernel.points()))?)?;
-                blueprint.stages.retain(|stage| declared.contains(&stage.name));
+                blueprint.stages.retain(|stage| declared.iter().any(|own| own.names(&stage.name).is_some()));
                 blueprint
             }
             (None, Some((kernel, input))) => blueprint_of(*kernel, input)?,
@@ -157,8 +161,11 @@ impl Arguments {
             (None, None) => Blueprint::default(),
         };
         self.add_expected(&mut blueprint, &declared)?;
-        let unchecked: Vec<_> =
-            declared.iter().filter(|name| blueprint.stages.iter().all(|stage| stage.name != **name)).collect();
+        let unchecked: Vec<_> = declared
+            .iter()
+            .filter(|own| blueprint.stages.iter().all(|stage| own.names(&stage.name).is_none()))
+            .filter_map(MarkKind::label)
+            .collect();
         if !unchecked.is_empty() {
             note!("note: nothing is expected of the stages {unchecked:?}, so they are not compared");
         }

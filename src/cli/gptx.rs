@@ -1,6 +1,6 @@
 //! The `gptx` command.
 
-use super::{backend, compare, debug, diff, kernels, output, profile, run, selftest};
+use super::{backend, bench, compare, debug, diff, hash, kernels, output, profile, run, selftest};
 use crate::error::Result;
 
 /// Tools for Goldilocks PTX kernels, on a GPU or on the emulator.
@@ -18,6 +18,8 @@ pub struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    Hash(hash::HashArguments),
+    Merkle(hash::MerkleArguments),
     Kernels(kernels::Arguments),
     Selftest(selftest::Arguments),
     Run(run::Arguments),
@@ -27,6 +29,7 @@ enum Command {
     Compare(compare::Arguments),
     /// Measure the rates of a GPU that predictions are made from, or show the emulated card's
     Rates,
+    Bench(bench::Arguments),
 }
 
 impl Arguments {
@@ -39,6 +42,9 @@ impl Arguments {
             Command::Debug(arguments) => arguments.run(&self.backend, &self.output),
             Command::Profile(arguments) => arguments.run(&self.backend, &self.output),
             Command::Compare(arguments) => arguments.run(&self.backend, &self.output),
+            Command::Hash(arguments) => arguments.run(&self.backend, &self.output),
+            Command::Merkle(arguments) => arguments.run(&self.backend, &self.output),
+            Command::Bench(arguments) => arguments.run(&self.backend, &self.output),
             Command::Rates => profile::rates(&self.backend, &self.output),
         }
     }

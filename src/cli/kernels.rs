@@ -35,7 +35,7 @@ impl Arguments {
         let (output, modules) = (options.open()?, backend.modules()?);
         if let Some(name) = &self.dump {
             let module = match Named::parse(name)? {
-                Named::BuiltIn(kernel) => modules.get(&kernel.name())?,
+                Named::BuiltIn(kernel) => kernel.module(&modules)?,
                 Named::File(path) => modules.link(&backend::read_text(path)?)?,
             };
             return output.write(|to| to.write_all(module.text.as_bytes()));
@@ -45,7 +45,13 @@ impl Arguments {
         for kernel in BuiltIn::all() {
             let (name, (sm, threads, shared_bytes)) = (kernel.name(), kernel.needs());
             text += &format!("{name:<36}sm_{sm:<5}{threads:>8}{shared_bytes:>14}\n");
-            rows.push(json!({"name": name, "sm": sm, "threads": threads, "shared_bytes": shared_bytes}));
+            rows.push(json!({
+                "name": name,
+                "module": kernel.module_name(),
+                "sm": sm,
+                "threads": threads,
+                "shared_bytes": shared_bytes,
+            }));
         }
         options.report(&output, &text, &json!({"kernels": rows}))
     }

@@ -10,11 +10,13 @@ macro_rules! note {
 
 mod analyze;
 mod backend;
+mod bench;
 mod compare;
 mod debug;
 mod diff;
 mod elements;
 mod gptx;
+mod hash;
 mod kernel_arguments;
 mod kernels;
 mod numbers;

@@ -35,6 +35,9 @@ pub struct Arguments {
     /// Give the counts for each of so many elements [default: the u64s of the first input]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     elements: Option<u64>,
+    /// Of a kernel that takes several launches, such as a tree: the one to count
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    launch: usize,
     /// Draw the roofline, and the throughput against the size of the batch
     #[arg(long, value_name = "FILE.svg")]
     plot: Option<PathBuf>,
@@ -114,15 +117,17 @@ impl Arguments {
         backend.only_emulator("`gptx profile`")?;
         let emulator = backend.emulator_for_tools();
         let (limits, setup) = (*emulator.limits(), self.subject.load(&modules, &emulator, BuiltIn::many_items)?.setup);
-        let profile = profile::profile(emulator, &modules, &setup, self.elements.unwrap_or(setup.elements()))?;
-        let resources = profile::resources(&setup, &limits, profile.shared_bytes);
+        let profile =
+            profile::profile(emulator, &modules, &setup, self.launch, self.elements.unwrap_or(setup.elements()))?;
+        let pass = setup.pass(self.launch)?;
+        let resources = profile::resources(&setup.module, pass, &limits, profile.shared_bytes);
         let prediction = profile.predict(&rates, 1.0);
         if let Some(picture) = picture {
             let svg = plot::draw(&setup.name, &profile, &rates, &[])?;
             picture.write(|to| to.write_all(svg.as_bytes()))?;
         }
 
-        let (name, blocks, threads) = (&setup.name, setup.geometry.blocks(), setup.geometry.threads());
+        let (name, blocks, threads) = (&setup.name, pass.geometry.blocks(), pass.geometry.threads());
         let half = |seconds: f64, limit| {
             format!(
                 "{:.2} us, {} elements/s, limited by {limit}",
@@ -131,8 +136,10 @@ impl Arguments {
             )
         };
         let text = format!(
-            "{name}: {blocks} x {threads} threads, {} elements\n\n{}\n\
+            "{name}, launch {} of {}: {blocks} x {threads} threads, {} elements\n\n{}\n\
              A prediction for one launch, from {}:\ncompute-only    {}\ndata-only       {}\nbottleneck      {}\n",
+            self.launch,
+            setup.passes.len(),
             profile.elements,
             counts_text(&profile, &resources),
             rates.origin(),

@@ -23,7 +23,13 @@ pub struct Arguments {
 pub fn place_json(place: &Place) -> Value {
     let inlined =
         place.inlined.as_ref().map(|(name, at)| json!({"function": **name, "file": *at.file, "line": at.line}));
-    json!({"file": *place.origin.file, "line": place.origin.line, "inlined": inlined, "linked_line": place.line, "place": place.to_string()})
+    json!({
+        "file": *place.origin.file,
+        "line": place.origin.line,
+        "inlined": inlined,
+        "linked_line": place.line,
+        "place": place.to_string(),
+    })
 }
 
 pub fn findings_json(findings: &[Finding]) -> Value {
@@ -32,14 +38,31 @@ pub fn findings_json(findings: &[Finding]) -> Value {
         (site["block"], site["thread"], site["does"]) = (json!(thread.block), json!(thread.index), json!(does));
         site
     };
-    let finding = |Finding { kind, message, sites, count }: &Finding| json!({"kind": kind.name(), "message": message, "count": count, "sites": Value::from_iter(sites.iter().map(site))});
+    let finding = |Finding { kind, message, sites, count }: &Finding| {
+        json!({
+            "kind": kind.name(),
+            "message": message,
+            "count": count,
+            "sites": Value::from_iter(sites.iter().map(site)),
+        })
+    };
     findings.iter().map(finding).collect()
 }
 
 /// Runs a kernel that is on the emulator under the sanitizer.
 pub fn sanitize(emulator: &Emulator, placed: &Placed) -> Result<check::Report> {
-    let (grid, global) = emulator.stage(&placed.launch())?;
-    Ok(check::check(&grid, &global, &placed.blank(), available_host_memory() / 4 * 3)?)
+    let (mut report, mut blank) = (check::Report { findings: Vec::new(), completed: true }, placed.blank());
+    for launch in placed.launches() {
+        let (grid, global) = emulator.stage(&launch)?;
+        // What one launch has written is not known to the next, so only the first finds its outputs blank.
+        let own = check::check(&grid, &global, &std::mem::take(&mut blank), available_host_memory() / 4 * 3)?;
+        report.findings.extend(own.findings);
+        report.completed = own.completed;
+        if !own.completed {
+            break;
+        }
+    }
+    Ok(report)
 }
 
 /// What was done, or that a built-in kernel's output is wrong.

@@ -80,10 +80,11 @@ impl Options {
             )),
             Named::BuiltIn(kernel) => {
                 let items = self.count.map_or(items(kernel), |count| count as usize);
+                kernel.admit(items)?;
                 let bytes = (8 * items * kernel.points()) as u64;
                 require_memory(device, 2 * bytes).and_then(|()| reserve_host_memory(5 * bytes))?;
                 let input = kernel.input(items, self.seed.unwrap_or(1));
-                let setup = kernel.setup(modules.get(&kernel.name())?, device.limits(), &input);
+                let setup = kernel.setup(kernel.module(modules)?, device.limits(), &input);
                 Ok(Subject { setup, built_in: Some((kernel, input)), source: None })
             }
             Named::File(_) if self.count.is_some() || self.seed.is_some() => {

@@ -51,6 +51,13 @@ pub trait Stream {
         self.prepare(launch, 1)?()
     }
 
+    /// Makes launches one after another, and returns the sum of their times in seconds.
+    fn time_each(&self, launches: &[Launch]) -> Result<f64> {
+        let prepared = launches.iter().map(|launch| self.prepare(launch, 1)).collect::<Result<Vec<_>>>()?;
+        let spans = prepared.iter().map(|work| Ok((self.record()?, work().and_then(|()| self.record())?)));
+        spans.collect::<Result<Vec<_>>>()?.iter().map(|(start, end)| self.elapsed(start, end)).sum()
+    }
+
     /// The seconds that the device takes over what `work` queues.
     fn time(&self, work: &dyn Fn() -> Result<()>) -> Result<f64> {
         let start = self.record()?;

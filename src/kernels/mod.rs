@@ -1,16 +1,20 @@
 //! The registry: each built-in kernel's name, default launch, inputs and blueprint.
 
+pub mod hashes;
 mod setup;
 
-pub use setup::{Given, Placed, Role, Setup, Signature, words};
+pub use setup::{Given, Kernels, Pass, Placed, Role, Setup, Signature, words};
 
 use crate::device::{Geometry, Limits};
 use crate::error::{Error, Result};
 use crate::field::{Blueprint, EDGES, tester_root};
+use crate::merkle::{self, Approach};
+use crate::modules::Modules;
 use crate::ntt::blueprint::{self, PER_THREAD};
 use crate::ntt::reference::Ntt;
 use crate::ntt::{Design, Family, Mode, POINTS, Plan};
 use crate::ptx::Source;
+use crate::rescue::{self, Entry, Hash, RATE};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
@@ -19,12 +23,20 @@ use rayon::prelude::*;
 pub enum BuiltIn {
     Ntt32,
     Ntt1024(&'static Design, Mode),
+    Rescue(Hash, Entry, Mode),
+    Merkle(Hash, Approach),
+    Gather,
 }
 
 impl BuiltIn {
     pub fn all() -> impl Iterator<Item = Self> {
         let large = Design::ALL.iter().flat_map(|design| Mode::ALL.map(|mode| Self::Ntt1024(design, mode)));
-        [Self::Ntt32].into_iter().chain(large)
+        let hashes = Hash::ALL.into_iter().flat_map(|hash| {
+            let modes = Mode::ALL.map(|mode| Self::Rescue(hash, Entry::Thread, mode));
+            modes.into_iter().chain([Self::Rescue(hash, Entry::Spread, Mode::Full)])
+        });
+        let trees = Hash::ALL.into_iter().flat_map(|hash| Approach::ALL.map(|approach| Self::Merkle(hash, approach)));
+        [Self::Ntt32].into_iter().chain(large).chain(hashes).chain(trees).chain([Self::Gather])
     }
 
     pub fn named(name: &str) -> Result<Self> {
@@ -34,33 +46,53 @@ impl BuiltIn {
         })
     }
 
-    /// Its name, which is its module's too.
     pub fn name(self) -> String {
         match self {
             Self::Ntt32 => "ntt32".to_owned(),
             Self::Ntt1024(design, mode) => design.module_name(mode),
+            Self::Rescue(hash, Entry::Spread, _) => hash.module_name() + "-spread",
+            Self::Rescue(hash, _, Mode::Full) => hash.module_name(),
+            Self::Rescue(hash, _, mode) => format!("{}-{}", hash.module_name(), mode.name()),
+            Self::Merkle(hash, approach) => format!("merkle-{}-{}", hash.name(), approach.name()),
+            Self::Gather => "merkle-gather".to_owned(),
         }
+    }
+
+    /// The name of its module. All the kernels of one hash have the same.
+    pub fn module_name(self) -> String {
+        if let Self::Rescue(hash, ..) | Self::Merkle(hash, _) = self { hash.module_name() } else { self.name() }
+    }
+
+    pub fn module(self, modules: &Modules) -> Result<Source> {
+        modules.get(&self.module_name())
     }
 
     /// Its compute-only variant, if it is a full kernel and has one.
     pub fn compute_only(self) -> Option<Self> {
         match self {
             Self::Ntt1024(design, Mode::Full) => Some(Self::Ntt1024(design, Mode::ComputeOnly)),
+            Self::Rescue(hash, Entry::Thread, Mode::Full) => Some(Self::Rescue(hash, Entry::Thread, Mode::ComputeOnly)),
             _ => None,
         }
     }
 
-    /// The oldest cards that it is for, its threads in a block, and its shared memory.
+    /// The oldest cards that it is for, its threads in a block, and its dynamic shared memory.
     pub fn needs(self) -> (u32, u32, u64) {
         match self {
             Self::Ntt32 => (80, 64, 0),
             Self::Ntt1024(design, _) => (design.sm, 32 * design.warps, design.shared_bytes),
+            _ => (80, 128, 0),
         }
     }
 
-    /// The input elements of one item: a transform.
+    /// The input elements of one item: a transform, a row, or a digest.
     pub fn points(self) -> usize {
-        if matches!(self, Self::Ntt32) { PER_THREAD } else { POINTS }
+        match self {
+            Self::Ntt32 => PER_THREAD,
+            Self::Ntt1024(..) => POINTS,
+            Self::Rescue(..) => RATE,
+            Self::Merkle(..) | Self::Gather => 4,
+        }
     }
 
     /// The items of a launch that is to be looked at closely.
@@ -68,31 +100,54 @@ impl BuiltIn {
         match self {
             Self::Ntt32 => 100,
             Self::Ntt1024(..) => 4,
+            Self::Rescue(_, Entry::Spread, _) => 11,
+            Self::Rescue(..) => 40,
+            Self::Merkle(..) | Self::Gather => 32,
         }
     }
 
-    /// The items of one that is to be counted or timed: 24 MiB, as in the main job.
+    /// The items of one that is to be counted or timed: the main job's 24 MiB, or two warps for each scheduler of an
+    /// H100.
     pub fn many_items(self) -> usize {
-        3072 * POINTS / self.points()
+        match self {
+            Self::Rescue(_, Entry::Spread, _) => 2 * 528 * 2,
+            Self::Rescue(..) => 2 * 528 * 32,
+            Self::Merkle(..) => 1 << 14,
+            Self::Gather => 1 << 16,
+            _ => 3072 * POINTS / self.points(),
+        }
+    }
+
+    /// Refuses a number of items that it cannot take.
+    pub fn admit(self, items: usize) -> Result<()> {
+        if matches!(self, Self::Merkle(..) | Self::Gather) { merkle::check_leaf_count(items) } else { Ok(()) }
     }
 
     /// Its stages and its output for `input`. The compute-only and data-only variants have none.
     pub fn blueprint(self, input: &[u64]) -> Option<Blueprint> {
-        let of_item = match self {
-            Self::Ntt32 => blueprint::ntt32,
-            Self::Ntt1024(design, Mode::Full) if design.family == Family::Tuned => blueprint::tuned,
-            Self::Ntt1024(_, Mode::Full) => blueprint::classic,
-            Self::Ntt1024(..) => return None,
+        let of_item: &(dyn Fn(&[u64]) -> Blueprint + Sync) = match self {
+            Self::Ntt32 => &blueprint::ntt32,
+            Self::Ntt1024(design, Mode::Full) if design.family == Family::Tuned => &blueprint::tuned,
+            Self::Ntt1024(_, Mode::Full) => &blueprint::classic,
+            Self::Rescue(hash, entry, Mode::Full) => &move |row| rescue::blueprint::row(hash, entry, row),
+            Self::Merkle(hash, _) => return Some(merkle::blueprint(hash, input.as_chunks().0)),
+            Self::Ntt1024(..) | Self::Rescue(..) | Self::Gather => return None,
         };
         input.par_chunks_exact(self.points()).map(of_item).reduce_with(Blueprint::followed_by)
     }
 
-    /// What it leaves of `input`, by the plain reference.
+    /// What it leaves of `input`, by the CPU back end.
     pub fn output(self, input: &[u64]) -> Option<Vec<u64>> {
-        let (ntt, mut data) = (Ntt::new(self.points(), tester_root(self.points().ilog2())), input.to_vec());
-        matches!(self, Self::Ntt32 | Self::Ntt1024(_, Mode::Full)).then(|| {
-            data.par_chunks_mut(self.points()).for_each(|transform| ntt.apply(transform));
-            data
+        Some(match self {
+            Self::Ntt32 | Self::Ntt1024(_, Mode::Full) => {
+                let (ntt, mut data) = (Ntt::new(self.points(), tester_root(self.points().ilog2())), input.to_vec());
+                data.par_chunks_mut(self.points()).for_each(|transform| ntt.apply(transform));
+                data
+            }
+            Self::Ntt1024(..) => return None,
+            Self::Rescue(hash, _, mode) => hashes::digests(hash, mode, input),
+            Self::Merkle(hash, _) => merkle::nodes_on_cpu(hash, input.as_chunks().0).into_flattened(),
+            Self::Gather => input.rchunks(4).flatten().copied().collect(),
         })
     }
 
@@ -110,20 +165,24 @@ impl BuiltIn {
     /// The launch over `input` of `module`, which is this kernel's or an edit of it, on a card with these limits.
     pub fn setup(self, module: Source, limits: &Limits, input: &[u64]) -> Setup {
         let count = (input.len() / self.points()) as u32;
-        let mut arguments = vec![Given::buffer(Role::InOut, input), Given::value(&count.to_le_bytes())];
-        let (entry, geometry, pieces) = match self {
-            Self::Ntt32 => {
-                let (_, threads, _) = self.needs();
-                ("ntt32", Geometry::linear(count.div_ceil(threads), threads, 0), None)
-            }
+        let in_place = || vec![Given::buffer(Role::InOut, input), Given::value(&count.to_le_bytes())];
+        let (passes, arguments) = match self {
+            Self::Ntt32 => (vec![Pass::only("ntt32", Geometry::linear(count.div_ceil(64), 64, 0))], in_place()),
             Self::Ntt1024(design, _) => {
                 let excerpts = vec![0; count as usize * Plan::EXCERPT_BYTES as usize / 8];
                 let buffers = [(Role::Const, design.family.table()), (Role::Const, vec![0]), (Role::Out, excerpts)];
-                arguments.extend(buffers.map(|(role, words)| Given::buffer(role, &words)));
-                (design.family.entry(), design.geometry(count, limits.multiprocessors), Some(count.into()))
+                let arguments = in_place().into_iter().chain(buffers.map(|(role, words)| Given::buffer(role, &words)));
+                (
+                    vec![Pass::only(design.family.entry(), design.geometry(count, limits.multiprocessors))],
+                    arguments.collect(),
+                )
             }
+            Self::Rescue(hash, entry, mode) => hashes::rows(hash, entry, mode, limits, input),
+            Self::Merkle(hash, approach) => hashes::tree(hash, approach, limits, input),
+            Self::Gather => hashes::gather(input),
         };
-        Setup { name: self.name(), module, entry: entry.to_owned(), geometry, arguments, pieces }
+        let pieces = matches!(self, Self::Ntt1024(..)).then_some(count.into());
+        Setup { name: self.name(), module, passes, arguments, pieces }
     }
 }
 
@@ -131,7 +190,6 @@ impl BuiltIn {
 mod tests {
     use super::*;
     use crate::device::{Device, Emulator, open_gpu};
-    use crate::modules::Modules;
     use crate::ntt::reference::direct;
 
     fn check_ntt32(device: &dyn Device) {

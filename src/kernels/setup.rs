@@ -1,10 +1,12 @@
 //! A kernel with all that it takes to launch it, on no device yet. Every tool starts from one.
 
-use crate::device::{Argument, Buffer, Device, Geometry, Kernel, Launch};
+use crate::device::{Argument, Buffer, Device, Emulator, Geometry, Kernel, Launch};
+use crate::emu::{Global, Grid};
 use crate::error::{Error, Result};
 use crate::modules::Modules;
 use crate::ptx::ast::Operand;
 use crate::ptx::{Source, parse};
+use std::collections::{BTreeMap, BTreeSet};
 
 /// What a buffer is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,14 +52,29 @@ pub fn words(bytes: &[u8]) -> Vec<u64> {
     bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect()
 }
 
+/// One launch.
+#[derive(Clone)]
+pub struct Pass {
+    pub entry: String,
+    pub geometry: Geometry,
+    /// What takes the place of the first arguments that are not buffers.
+    pub values: Vec<Vec<u8>>,
+}
+
+impl Pass {
+    pub fn only(entry: &str, geometry: Geometry) -> Self {
+        Self { entry: entry.to_owned(), geometry, values: Vec::new() }
+    }
+}
+
 #[derive(Clone)]
 pub struct Setup {
     /// What reports call it.
     pub name: String,
     /// Linked.
     pub module: Source,
-    pub entry: String,
-    pub geometry: Geometry,
+    /// At least one. All have the same buffers.
+    pub passes: Vec<Pass>,
     pub arguments: Vec<Given>,
     /// If its warps stay resident and share the work out evenly: how many pieces that has.
     pub pieces: Option<u64>,
@@ -111,7 +128,13 @@ impl Signature {
     }
 
     pub fn setup(self, geometry: Geometry, arguments: Vec<Given>) -> Setup {
-        Setup { name: self.entry.clone(), module: self.module, entry: self.entry, geometry, arguments, pieces: None }
+        Setup {
+            passes: vec![Pass::only(&self.entry, geometry)],
+            name: self.entry,
+            module: self.module,
+            arguments,
+            pieces: None,
+        }
     }
 }
 
@@ -125,7 +148,27 @@ impl Setup {
     pub fn elements(&self) -> u64 {
         let buffer = self.first(Role::is_input).or(self.first(Role::is_output));
         let words = buffer.map(|index| self.arguments[index].bytes.len() as u64 / 8).filter(|&words| words > 0);
-        words.unwrap_or(self.geometry.blocks().saturating_mul(self.geometry.threads()))
+        words.unwrap_or(self.threads())
+    }
+
+    /// The threads of all its launches.
+    pub fn threads(&self) -> u64 {
+        self.passes
+            .iter()
+            .map(|pass| pass.geometry.blocks().saturating_mul(pass.geometry.threads()))
+            .fold(0, u64::saturating_add)
+    }
+
+    /// Its launch of this number, from 1.
+    pub fn pass(&self, number: usize) -> Result<&Pass> {
+        let missing = || Error::Input(format!("there is no launch {number}: {} has {}", self.name, self.passes.len()));
+        self.passes.get(number.wrapping_sub(1)).ok_or_else(missing)
+    }
+
+    /// Its kernels from `module`, by name.
+    pub fn load(&self, device: &dyn Device, module: &Source) -> Result<Kernels> {
+        let entries: BTreeSet<_> = self.passes.iter().map(|pass| &pass.entry).collect();
+        entries.into_iter().map(|entry| Ok((entry.clone(), device.load(module, entry)?))).collect()
     }
 
     pub fn place<'a>(&'a self, device: &'a dyn Device) -> Result<Placed<'a>> {
@@ -134,19 +177,21 @@ impl Setup {
 
     /// Loads `module` in place of its own, and fills the buffers.
     pub fn place_as<'a>(&'a self, device: &'a dyn Device, module: &Source) -> Result<Placed<'a>> {
-        let kernel = device.load(module, &self.entry)?;
+        let kernels = self.load(device, module)?;
         let allocate = |given: &Given| given.role.map(|_| device.allocate(given.bytes.len() as u64)).transpose();
         let buffers = self.arguments.iter().map(allocate).collect::<Result<_>>()?;
-        let placed = Placed { setup: self, device, kernel, buffers };
+        let placed = Placed { setup: self, device, kernels, buffers };
         placed.reset().map(|()| placed)
     }
 }
+
+pub type Kernels = BTreeMap<String, Kernel>;
 
 /// A setup on a device.
 pub struct Placed<'a> {
     setup: &'a Setup,
     device: &'a dyn Device,
-    pub kernel: Kernel,
+    kernels: Kernels,
     /// For each argument that is one.
     pub buffers: Vec<Option<Buffer>>,
 }
@@ -162,17 +207,34 @@ impl Placed<'_> {
         self.buffers().try_for_each(|(buffer, given)| stream.upload(buffer, 0, &given.bytes))
     }
 
-    pub fn launch(&self) -> Launch<'_> {
-        let arguments = self.buffers.iter().zip(&self.setup.arguments);
-        let arguments =
-            arguments.map(|(buffer, given)| buffer.as_ref().map_or(Argument::Bytes(&given.bytes), Argument::Buffer));
-        Launch { kernel: &self.kernel, geometry: self.setup.geometry, arguments: arguments.collect() }
+    pub fn launches(&self) -> Vec<Launch<'_>> {
+        self.launches_of(&self.kernels)
+    }
+
+    /// The same launches of other kernels.
+    pub fn launches_of<'k>(&'k self, kernels: &'k Kernels) -> Vec<Launch<'k>> {
+        let launch = |pass: &'k Pass| {
+            let mut values = pass.values.iter();
+            let argument = |(buffer, given): (&'k Option<Buffer>, &'k Given)| match buffer {
+                Some(buffer) => Argument::Buffer(buffer),
+                None => Argument::Bytes(values.next().unwrap_or(&given.bytes)),
+            };
+            let arguments = self.buffers.iter().zip(&self.setup.arguments).map(argument).collect();
+            Launch { kernel: &kernels[&pass.entry], geometry: pass.geometry, arguments }
+        };
+        self.setup.passes.iter().map(launch).collect()
     }
 
     /// Runs it once, and returns the seconds that this took.
     pub fn run(&self) -> Result<f64> {
-        let (stream, launch) = (self.device.stream()?, self.launch());
-        stream.time(&stream.prepare(&launch, 1)?)
+        self.device.stream()?.time_each(&self.launches())
+    }
+
+    /// Makes the launches before that of this number, and hands that one to a tool.
+    pub fn stage(&self, emulator: &Emulator, number: usize) -> Result<(Grid, Global)> {
+        let launches = self.setup.pass(number).map(|_| self.launches())?;
+        emulator.stream()?.time_each(&launches[..number - 1])?;
+        emulator.stage(&launches[number - 1])
     }
 
     /// The addresses of the buffers that are only for output.

@@ -368,6 +368,23 @@ pub struct Mark {
     pub place: Place,
 }
 
+impl MarkKind {
+    /// Whether it can mark the stage of this name, and if so what its number must then be.
+    pub fn names(&self, stage: &str) -> Option<Option<u64>> {
+        match self {
+            Self::Stage { name, numbered: true, .. } => stage.strip_prefix(name)?.parse().ok().map(Some),
+            Self::Stage { name, .. } => (name == stage).then_some(None),
+            _ => None,
+        }
+    }
+
+    /// What a list of stages calls it.
+    pub fn label(&self) -> Option<String> {
+        let Self::Stage { name, numbered, .. } = self else { return None };
+        Some(if *numbered { format!("{name}N") } else { name.clone() })
+    }
+}
+
 impl Mark {
     /// What is wrong if this is a range mark of `function`, and its operand holds the bits `raw`.
     #[inline]
@@ -385,7 +402,8 @@ impl Mark {
 #[derive(Clone, Debug, PartialEq)]
 pub enum MarkKind {
     /// `@stage NAME FORM INDEX regs`: the registers hold the thread's element INDEX of that stage.
-    Stage { name: String, form: String },
+    /// A NAME that ends in `{REG}` is `numbered`: `name` is what comes before, and REG is the last operand.
+    Stage { name: String, form: String, numbered: bool },
     /// `@range REG LO HI`: the register lies in that closed range. It is read as signed if LO is negative.
     Range { low: i128, high: i128 },
     /// `@item REG`: the stages that follow belong to this piece of work, such as one transform of a batch.

@@ -20,7 +20,8 @@ const COMMANDS: [(&[&str], &str, &str); 24] = [
         "[PLACE] [if CONDITION]",
         "Stop any warp at a label, a stage, a primitive, LINE, FILE:LINE or *LINE of the linked text.\n\
          A condition compares sums of products of registers, numbers, `thread`, `lane`, `warp`, `block`, `carry`\n\
-         and, at a stage, `index`, and joins them with && and ||: `break shift if index == 9 && thread == 33`.",
+         and, at a stage, `index` and `number`, and joins them with && and ||: \
+         `break shift if index == 9 && thread == 33`.",
     ),
     (&["tbreak", "tb"], "[PLACE] [if CONDITION]", "The same, once."),
     (

@@ -77,6 +77,11 @@ impl Term {
                 {
                     Self::of(&mark.operands[0], grid)
                 }
+                ("number", _, Some(Statement::Mark(mark)))
+                    if matches!(mark.kind, MarkKind::Stage { numbered: true, .. }) =>
+                {
+                    mark.operands.last().and_then(|number| Self::of(number, grid))
+                }
                 _ => None,
             };
         let found = number.map(|number| Self::Number(number.into())).or(Self::register(text, grid, statement));

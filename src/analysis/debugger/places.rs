@@ -15,7 +15,7 @@ pub struct Places<'a> {
 
 fn stage_name(statement: &Statement) -> Option<&str> {
     match statement {
-        Statement::Mark(Mark { kind: MarkKind::Stage { name, .. }, .. }) => Some(name),
+        Statement::Mark(Mark { kind: MarkKind::Stage { name, .. }, .. }) => Some(name.trim_end_matches('-')),
         _ => None,
     }
 }

@@ -97,12 +97,13 @@ impl Session<'_> {
 
     fn marked_value(&self, at: usize) -> Option<String> {
         let Statement::Mark(mark) = self.grid.program.statement(at)? else { return None };
-        let MarkKind::Stage { name, form } = &mark.kind else { return None };
-        let bits: Vec<_> = Term::marked(mark, self.grid)
+        let MarkKind::Stage { name, form, numbered } = &mark.kind else { return None };
+        let mut bits: Vec<_> = Term::marked(mark, self.grid)
             .iter()
             .map(|term| term.value(self.block(), self.focus, false) as u64)
             .collect();
-        Some(format!("    {name}[{}] = {}\n", bits[0], Value::in_form(form, &bits[1..])?))
+        let number = bits.pop_if(|_| *numbered).map_or(String::new(), |number| number.to_string());
+        Some(format!("    {name}{number}[{}] = {}\n", bits[0], Value::in_form(form, &bits[1..])?))
     }
 
     fn one_value(&self, name: &str, value: i128, ty: Option<Type>, format: Format) -> String {

@@ -5,7 +5,7 @@ use crate::analysis::median;
 use crate::device::{Device, Emulator, Geometry};
 use crate::emu::PROFILES;
 use crate::error::{Error, Result};
-use crate::kernels::{Given, Role, Setup};
+use crate::kernels::{Given, Pass, Role, Setup};
 use crate::ptx::Source;
 
 /// The runs of each measurement, of which the median counts. One more comes first, to warm up.
@@ -21,13 +21,19 @@ const HEADER: &str = ".version 8.4\n.target sm_80\n.address_size 64\n";
 
 fn setup(text: String, geometry: Geometry, arguments: Vec<Given>) -> Setup {
     let module = Source::new("rates", format!("{HEADER}{text}"));
-    Setup { name: "a loop that measures a rate".into(), module, entry: "k".into(), geometry, arguments, pieces: None }
+    Setup {
+        name: "a loop that measures a rate".into(),
+        module,
+        passes: vec![Pass::only("k", geometry)],
+        arguments,
+        pieces: None,
+    }
 }
 
 /// The seconds of one of `launches` launches in a row, and the output after all of them and all their runs.
 fn time(device: &dyn Device, setup: &Setup, launches: u32) -> Result<(f64, Vec<u8>)> {
     let (placed, stream) = (setup.place(device)?, device.stream()?);
-    let launch = placed.launch();
+    let launch = placed.launches().remove(0);
     let work = stream.prepare(&launch, launches)?;
     let seconds = (0..=RUNS).map(|_| stream.time(&work)).collect::<Result<Vec<_>>>()?;
     Ok((median(&seconds[1..]) / f64::from(launches), placed.outputs().next().transpose()?.unwrap_or_default()))
@@ -101,7 +107,7 @@ fn time_step(device: &dyn Device, step: fn(usize) -> String, steps: usize, threa
     let (seconds, output) = time(device, &setup, 1)?;
 
     // The emulator checks the first warp.
-    setup.geometry = Geometry::linear(1, 32, 0);
+    setup.passes[0].geometry = Geometry::linear(1, 32, 0);
     let emulator = Emulator::new(&PROFILES[0], u64::MAX);
     let placed = setup.place(&emulator)?;
     placed.run()?;

@@ -17,7 +17,7 @@ use crate::device::{Device, Emulator};
 use crate::emu::count::{Tally, count};
 use crate::emu::{LANES, Options, Program};
 use crate::error::Result;
-use crate::kernels::Setup;
+use crate::kernels::{Pass, Setup};
 use crate::modules::Modules;
 use crate::ptx::ast::Place;
 use machine_code::{CLASSES, Cost};
@@ -84,17 +84,15 @@ fn hot_code_bytes(costs: &[Cost], tallies: &[Tally]) -> f64 {
     16.0 * hot.flatten().map(|(_, instructions)| instructions).sum::<f64>()
 }
 
-/// Runs a kernel once on the emulator, and counts.
-pub fn profile(emulator: Emulator, modules: &Modules, setup: &Setup, elements: u64) -> Result<Profile> {
+/// Runs a kernel on the emulator, and counts its launch of this number.
+pub fn profile(emulator: Emulator, modules: &Modules, setup: &Setup, launch: usize, elements: u64) -> Result<Profile> {
+    let Pass { entry, geometry, .. } = setup.pass(launch)?;
     // Slot reuse changes no operation, so this program and the one that runs have the same ones.
-    let apart = Program::decode(
-        &crate::ptx::parse(&setup.module)?,
-        &setup.entry,
-        Options { reuse_slots: false, ..Options::FAST },
-    )?;
+    let apart =
+        Program::decode(&crate::ptx::parse(&setup.module)?, entry, Options { reuse_slots: false, ..Options::FAST })?;
     let (costs, owners) = (machine_code::estimate(&apart), owners(&apart, modules));
     let placed = setup.place(&emulator)?;
-    let (grid, global) = emulator.stage(&placed.launch())?;
+    let (grid, global) = placed.stage(&emulator, launch)?;
     let counts = count(&grid, &global)?;
 
     let (mut total, mut machine, mut all) = (Tally::default(), Cost::default(), Share::default());
@@ -105,7 +103,7 @@ pub fn profile(emulator: Emulator, modules: &Modules, setup: &Setup, elements: u
         total += tally;
         machine.add(&costs[at], tally.issued as f64);
         let (class, owner) =
-            (CLASSES[machine_code::classify(operation).0], owners[operation.statement].unwrap_or(&setup.entry));
+            (CLASSES[machine_code::classify(operation).0], owners[operation.statement].unwrap_or(entry));
         let times = (LANES as u64 * tally.issued) as f64 / elements as f64;
         for share in [&mut all, classes.entry(class).or_default(), primitives.entry(owner).or_default()] {
             (share.ptx, share.machine) = (share.ptx + times, share.machine + times * costs[at].instructions());
@@ -123,9 +121,9 @@ pub fn profile(emulator: Emulator, modules: &Modules, setup: &Setup, elements: u
     let mut conflicts: Vec<_> = conflicts.into_values().collect();
     conflicts.sort_by_key(|(place, passes)| (std::cmp::Reverse(*passes), place.line));
 
-    let (threads, shared_bytes) = (setup.geometry.threads(), grid.shared_bytes());
+    let (threads, shared_bytes) = (geometry.threads(), grid.shared_bytes());
     let warps = threads.div_ceil(LANES as u64);
-    let (pieces, pieces_in_group) = setup.pieces.map_or((warps * setup.geometry.blocks(), warps), |pieces| (pieces, 1));
+    let (pieces, pieces_in_group) = setup.pieces.map_or((warps * geometry.blocks(), warps), |pieces| (pieces, 1));
     Ok(Profile {
         elements,
         all: Share { name: "all".to_owned(), ..all },

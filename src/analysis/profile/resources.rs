@@ -1,7 +1,8 @@
 //! A kernel's registers, spills and occupancy, from ptxas.
 
 use crate::device::Limits;
-use crate::kernels::Setup;
+use crate::kernels::Pass;
+use crate::ptx::Source;
 use serde::Serialize;
 use std::io::ErrorKind;
 use std::process::Command;
@@ -31,13 +32,13 @@ pub fn residency(limits: &Limits, threads: u64, shared_bytes: u64, registers: u6
 }
 
 /// Asks the ptxas that `PTXAS` names, or else the one on the path. Fails with the reason why there is no answer.
-pub fn resources(setup: &Setup, limits: &Limits, shared_bytes: u64) -> Result<Resources, String> {
+pub fn resources(module: &Source, pass: &Pass, limits: &Limits, shared_bytes: u64) -> Result<Resources, String> {
     let ptxas = || -> std::io::Result<_> {
         let folder = tempfile::tempdir()?;
         let (input, output) = (folder.path().join("kernel.ptx"), folder.path().join("kernel.cubin"));
-        std::fs::write(&input, &*setup.module.text)?;
+        std::fs::write(&input, &*module.text)?;
         let mut command = Command::new(std::env::var_os("PTXAS").unwrap_or("ptxas".into()));
-        command.args([format!("--gpu-name=sm_{}", limits.sm), format!("--entry={}", setup.entry)]);
+        command.args([format!("--gpu-name=sm_{}", limits.sm), format!("--entry={}", pass.entry)]);
         command.arg("--verbose").arg(input).arg("-o").arg(output).output()
     };
     let run = ptxas().map_err(|error| match error.kind() {
@@ -51,7 +52,7 @@ pub fn resources(setup: &Setup, limits: &Limits, shared_bytes: u64) -> Result<Re
     else {
         return Err(format!("ptxas says: {}", log.lines().next().unwrap_or("nothing")));
     };
-    let (resident_warps, most) = residency(limits, setup.geometry.threads(), shared_bytes, registers);
+    let (resident_warps, most) = residency(limits, pass.geometry.threads(), shared_bytes, registers);
     Ok(Resources {
         registers,
         spill_store_bytes,

@@ -18,13 +18,13 @@ fn of_body(body: &str, geometry: Geometry) -> Profile {
     );
     let signature = Signature::of(&Modules::default(), &Source::new("k.ptx", text), None).unwrap();
     let setup = signature.setup(geometry, vec![Given::buffer(Role::InOut, &[0; 4096])]);
-    profile(emulator(), &Modules::default(), &setup, 32).unwrap()
+    profile(emulator(), &Modules::default(), &setup, 1, 32).unwrap()
 }
 
 fn of_built_in(name: &str) -> Profile {
     let kernel = BuiltIn::named(name).unwrap();
     let setup = kernel.setup(Modules::default().get(name).unwrap(), &PROFILES[0].limits, &kernel.input(3072, 1));
-    profile(emulator(), &Modules::default(), &setup, setup.elements()).unwrap()
+    profile(emulator(), &Modules::default(), &setup, 1, setup.elements()).unwrap()
 }
 
 #[test]

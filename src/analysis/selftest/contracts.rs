@@ -19,6 +19,13 @@ pub enum Form {
     ShortGauss,
     /// Four u32, of weights 1, 2^32, 2^64 and 2^96. This is an integer, not a residue.
     Words,
+    /// Three s32, of weights 1, 2^22 and 2^44.
+    Thirds,
+    /// Two u32, and twelve s32, as one integer with 32 bits for each.
+    Pair,
+    Column,
+    /// The eight u32 of `mul_add`.
+    Sum,
 }
 
 impl Form {
@@ -30,10 +37,26 @@ impl Form {
             Self::Gauss => (2, "s64", 48),
             Self::ShortGauss => (2, "s32", 48),
             Self::Words => (4, "u32", 32),
+            Self::Thirds => (3, "s32", 22),
+            Self::Pair => (2, "u32", 32),
+            Self::Column => (12, "s32", 32),
+            Self::Sum => (8, "u32", 32),
         }
     }
 
+    /// Whether it stands for an integer, and not for a residue.
+    pub fn is_exact(self) -> bool {
+        matches!(self, Self::Words | Self::Thirds | Self::Column | Self::Sum)
+    }
+
     pub fn value(self, registers: &[i128]) -> BigInt {
+        if self == Self::Sum {
+            return registers
+                .iter()
+                .zip([0, 1, 2, 3, 1, 2, 4, 3])
+                .map(|(&own, place)| BigInt::from(own) << (32 * place))
+                .sum();
+        }
         registers.iter().rev().fold(BigInt::ZERO, |high, &register| (high << self.shape().2) + register)
     }
 }
@@ -57,7 +80,7 @@ pub struct Contract {
     pub expected: fn(u32, &[&[i128]]) -> BigInt,
 }
 
-const ANY_WORD: RangeInclusive<i128> = 0..=u64::MAX as i128;
+pub const ANY_WORD: RangeInclusive<i128> = 0..=u64::MAX as i128;
 
 fn within(bound: i128) -> RangeInclusive<i128> {
     -bound..=bound
@@ -73,6 +96,10 @@ fn summed(count: usize, inputs: &[i128]) -> Vec<RangeInclusive<i128>> {
 }
 
 pub fn all() -> Vec<Contract> {
+    of_limbs().into_iter().chain(super::hash_contracts::all()).collect()
+}
+
+fn of_limbs() -> Vec<Contract> {
     use Form::{Gauss, Limbs, ShortGauss, Word, Words};
     let word = || Operand { form: Word, range: ANY_WORD };
     let limbs = |bound| Operand { form: Limbs, range: within(bound) };

@@ -79,7 +79,11 @@ impl Hard {
             {
                 *y = field::mul(*y, field::pow(*x, P - 2));
             }
-            return words.into_iter().map(i128::from).collect();
+            // Where only canonical words are taken, the others stand for their residues.
+            let admitted = |(word, input): (u64, &Operand)| {
+                if input.range.contains(&word.into()) { word } else { field::reduce(word) }
+            };
+            return words.into_iter().zip(inputs).map(admitted).map(i128::from).collect();
         }
         let registers = |input: &Operand| match input.form {
             Form::Limbs => self.limbs(&input.range).to_vec(),

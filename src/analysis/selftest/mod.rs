@@ -7,6 +7,7 @@ mod contracts;
 mod forms;
 mod hard;
 mod harness;
+mod hash_contracts;
 pub mod instructions;
 #[cfg(test)]
 mod tests;
@@ -18,7 +19,6 @@ use crate::emu::{MarkChecker, Options, PROFILES};
 use crate::error::{Error, Result};
 use crate::field::P;
 use crate::modules::Modules;
-use contracts::Form;
 use hard::Hard;
 use harness::Harness;
 use num_bigint::BigInt;
@@ -118,7 +118,7 @@ impl Contract {
             if self.shifts.is_some() { (&case[..case.len() - 1], case[case.len() - 1] as u32) } else { (&case[..], 0) };
         let ranges = (self.output_ranges)(k, data);
         let operands: Vec<_> = self.inputs.iter().filter_map(|input| data.split_off(..input.form.shape().0)).collect();
-        let reduce = |value: BigInt| if self.output == Form::Words { value } else { (value % P + P) % P };
+        let reduce = |value: BigInt| if self.output.is_exact() { value } else { (value % P + P) % P };
         let expected = reduce((self.expected)(k, &operands));
 
         let (count, ty, _) = self.output.shape();

@@ -87,15 +87,16 @@ impl Report {
 }
 
 /// The stages that a module's marks name, in the order in which its text first does.
-pub fn declared(setup: &Setup) -> Result<Vec<String>> {
+pub fn declared(setup: &Setup) -> Result<Vec<MarkKind>> {
     let (module, mut seen) = (parse(&setup.module)?, std::collections::HashSet::new());
-    let statements =
-        module.functions.iter().filter(|own| !own.is_entry || own.name == setup.entry).flat_map(|own| &own.body);
-    let names = statements.filter_map(|statement| match statement {
-        Statement::Mark(mark) if let MarkKind::Stage { name, .. } = &mark.kind => Some(name),
-        _ => None,
-    });
-    Ok(names.filter(|&name| seen.insert(name)).cloned().collect())
+    let statements = module
+        .functions
+        .iter()
+        .filter(|own| !own.is_entry || setup.passes.iter().any(|pass| pass.entry == own.name))
+        .flat_map(|own| &own.body);
+    let kinds =
+        statements.filter_map(|statement| if let Statement::Mark(mark) = statement { Some(&mark.kind) } else { None });
+    Ok(kinds.filter(|kind| kind.label().is_some_and(|label| seen.insert(label))).cloned().collect())
 }
 
 fn agrees(actual: Value, expected: Value, exact: bool) -> bool {
@@ -124,7 +125,7 @@ pub fn compare(probe: Probe, setup: &Setup, blueprint: &Blueprint, exact: bool) 
     if blueprint.output.is_some() && setup.first(Role::is_output).is_none() {
         return Err(Error::Input(format!("the stage `{STORE}` is a kernel's first output, and this launch has none")));
     }
-    let mut recording = Recording::new(blueprint, setup.geometry);
+    let mut recording = Recording::new(blueprint, setup.passes[0].geometry);
     let output = match probe {
         Probe::Registers(emulator) => watched::run(emulator, setup, &mut recording)?,
         Probe::Stores(device) => traced::run(device, setup, &mut recording)?,

@@ -59,10 +59,12 @@ impl<'a> Recording<'a> {
         self.blueprint.stages.iter().map(|stage| stage.values.len()).sum()
     }
 
-    /// The blueprint's place for the stage of a mark.
-    pub fn stage_of(&self, mark: &Mark) -> Option<usize> {
-        let MarkKind::Stage { name, .. } = &mark.kind else { return None };
-        self.blueprint.stages.iter().position(|stage| stage.name == *name)
+    /// The blueprint's place for the stage of a mark, if the mark's last operand passes `is_number` where it must.
+    pub fn stage_of(&self, mark: &Mark, is_number: impl Fn(u64) -> bool) -> Option<usize> {
+        self.blueprint
+            .stages
+            .iter()
+            .position(|stage| mark.kind.names(&stage.name).is_some_and(|own| own.is_none_or(&is_number)))
     }
 
     fn remember(&mut self, place: &Place) -> usize {
@@ -76,10 +78,10 @@ impl<'a> Recording<'a> {
 
     /// Notes what a thread has shown at a stage mark or an item mark. Fails if the mark is malformed.
     pub fn note(&mut self, mark: &Mark, who: Who, operands: &[u64]) -> Result<(), String> {
-        match (&mark.kind, self.stage_of(mark)) {
+        match (&mark.kind, self.stage_of(mark, |number| operands.last() == Some(&number))) {
             (MarkKind::Item, _) => _ = self.items.insert(who, operands[0]),
-            (MarkKind::Stage { form, .. }, Some(stage)) => {
-                let value = Value::in_form(form, &operands[1..])
+            (MarkKind::Stage { form, numbered, .. }, Some(stage)) => {
+                let value = Value::in_form(form, &operands[1..operands.len() - usize::from(*numbered)])
                     .ok_or_else(|| format!("a stage's form is {}", Value::FORMS))?;
                 let (item, place) = (self.items.get(&who).copied().unwrap_or(0), self.remember(&mark.place));
                 if self.stages[stage].len() <= self.blueprint.stages[stage].values.len() {

@@ -21,15 +21,20 @@ fn report(device: Option<&dyn Device>, kernel: BuiltIn, module: Source, input: &
 }
 
 fn check_every_kernel(device: Option<&dyn Device>) {
-    for kernel in BuiltIn::all().filter(|kernel| kernel.blueprint(&kernel.input(1, 0)).is_some()) {
+    for kernel in BuiltIn::all().filter(|kernel| kernel.blueprint(&kernel.input(2, 0)).is_some()) {
         // Square waves along either axis push the sums to their extremes.
         let wave = |bit: u32| (0..kernel.points() as u64).map(move |index| (index >> bit & 1) * u64::MAX);
-        let input: Vec<_> = kernel
+        let mut input: Vec<_> = kernel
             .input(kernel.few_items(), 7)
             .into_iter()
             .chain([0, 2, 4, 5, 7, 9].into_iter().flat_map(wave))
             .collect();
-        let found = report(device, kernel, Modules::default().get(&kernel.name()).unwrap(), &input, true);
+        input.truncate(if kernel.admit(input.len() / kernel.points()).is_ok() {
+            input.len()
+        } else {
+            kernel.few_items() * kernel.points()
+        });
+        let found = report(device, kernel, kernel.module(&Modules::default()).unwrap(), &input, true);
         assert!(found.verdict("").is_ok(), "{}: {:?} {:?}", kernel.name(), found.difference, found.broken_mark);
         assert_eq!(found.agreed.last().unwrap().0, STORE);
     }

@@ -49,10 +49,10 @@ pub fn run(device: &dyn Device, setup: &Setup, recording: &mut Recording) -> Res
     // The ranges have a run of their own, as one that is broken may be so without number.
     pass(device, setup, recording, |_, mark| matches!(mark.kind, MarkKind::Range { .. }), 1)?;
     // Beside the values, there is room for item marks and for as many values again.
-    let threads = setup.geometry.blocks().saturating_mul(setup.geometry.threads()).min(1 << 20) as usize;
+    let threads = setup.threads().saturating_mul(2).min(1 << 20) as usize;
     let capacity = 3 * recording.expected_values() + threads;
     let wanted = |recording: &Recording, mark: &Mark| {
-        recording.stage_of(mark).is_some() || mark.kind == MarkKind::Item && recording.expected_values() > 0
+        recording.stage_of(mark, |_| true).is_some() || mark.kind == MarkKind::Item && recording.expected_values() > 0
     };
     match pass(device, setup, recording, wanted, capacity)? {
         (output, true) => Ok(output),

@@ -52,7 +52,9 @@ pub fn run(emulator: Emulator, setup: &Setup, recording: &mut Recording) -> Resu
     let placed = setup.place(&emulator)?;
     let output = setup.first(Role::is_output).and_then(|index| placed.buffers[index].as_ref());
     let output = output.map_or(0, |buffer| buffer.address());
-    let (grid, global) = emulator.stage(&placed.launch())?;
-    grid.run_observed(&global, &mut Watcher { recording, output, operands: Vec::new() })?;
+    for launch in placed.launches() {
+        let (grid, global) = emulator.stage(&launch)?;
+        grid.run_observed(&global, &mut Watcher { recording, output, operands: Vec::new() })?;
+    }
     placed.outputs().next().transpose().map(|bytes| words(&bytes.unwrap_or_default()))
 }

@@ -1,14 +1,17 @@
 //! Files of field elements. What is read is reduced, and what is written is canonical.
 
+mod rows;
 #[cfg(test)]
 mod tests;
 mod text;
 
+use crate::device::{available_host_memory, reserve_host_memory};
 use crate::error::{Error, Result};
 use crate::field::reduce;
 use rayon::prelude::*;
+use rows::Rows;
 use std::io::{self, BufReader, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -53,13 +56,56 @@ pub fn open(path: &Path) -> Result<Box<dyn Read>> {
 
 /// The elements of a file. Reading stops after `most`, so that an endless input is not followed for ever.
 pub fn read(path: &Path, format: Format, most: usize) -> Result<Vec<u64>> {
-    read_from(open(path)?, path, format, most)
+    read_from(open(path)?, path, format, most, None)
 }
 
-fn read_from(reader: impl Read, path: &Path, format: Format, most: usize) -> Result<Vec<u64>> {
+/// The input of a data command.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Input {
+    /// A file of elements, or - for standard input
+    #[arg(value_name = "IN")]
+    path: PathBuf,
+    /// Its format [default: as the extension says, or else dec]
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<Format>,
+}
+
+impl Input {
+    pub fn name(&self) -> String {
+        name(&self.path)
+    }
+
+    /// Its elements, and the width of their rows if it is a `.csv` or `columns` gives that. They are whole rows.
+    pub fn matrix(&self, columns: Option<usize>) -> Result<(Vec<u64>, Option<usize>)> {
+        let (path, format) = (&self.path, self.format.or(Format::of(&self.path)).unwrap_or(Format::Dec));
+        if format == Format::Bin {
+            reserve_host_memory(path.metadata().map_or(0, |file| file.len()).saturating_mul(2))?;
+        }
+        let (most, mut rows) = ((available_host_memory() / 16) as usize, Rows::default());
+        let elements = read_from(open(path)?, path, format, most, has_extension(path, "csv").then_some(&mut rows))?;
+        let refuse = |reason: String| Err(Error::Input(format!("{} {reason}", self.name())));
+        match (columns.or(rows.width()), rows.width(), elements.len()) {
+            (.., count) if count == most => {
+                Err(Error::Resource(format!("too little host memory for all of {}", self.name())))
+            }
+            (.., 0) => refuse("holds no elements".to_owned()),
+            (Some(columns), Some(own), _) if columns != own => {
+                refuse(format!("has {own} columns, and --columns says {columns}"))
+            }
+            (Some(columns), _, count) if count % columns != 0 => {
+                refuse(format!("has {count} elements, which are not whole rows of {columns}"))
+            }
+            (columns, ..) => Ok((elements, columns)),
+        }
+    }
+}
+
+/// With `rows`, text must be a matrix.
+fn read_from(reader: impl Read, path: &Path, format: Format, most: usize, rows: Option<&mut Rows>) -> Result<Vec<u64>> {
     if format != Format::Bin {
         let text = BufReader::with_capacity(1 << 16, encoding_rs_io::DecodeReaderBytes::new(reader));
-        return text::read(text, path, format == Format::Hex, has_extension(path, "csv"), most);
+        return text::read(text, path, format == Format::Hex, has_extension(path, "csv"), most, rows);
     }
     let (mut reader, mut elements, mut piece) = (reader.take(8 * most as u64), Vec::new(), Vec::new());
     loop {

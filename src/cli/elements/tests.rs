@@ -2,7 +2,7 @@ use super::*;
 use crate::field::P;
 
 fn parse(bytes: &[u8], file: &str, format: Format) -> Result<Vec<u64>, String> {
-    read_from(bytes, Path::new(file), format, 100).map_err(|error| error.to_string())
+    read_from(bytes, Path::new(file), format, 100, None).map_err(|error| error.to_string())
 }
 
 #[test]
@@ -29,7 +29,7 @@ fn text_is_read_however_it_was_saved() {
 
 #[test]
 fn a_csv_may_have_a_title_and_a_header() {
-    for text in ["left,right\n10,11\n", "Trace 7, run 2\n\n\"first column\";x1\n10;11", "10,11"] {
+    for text in ["left,right\n10,11\n", "a,c12\n10,11", "Trace 7, run 2\n\n\"first column\";x1\n10;11", "10,11"] {
         assert_eq!(parse(text.as_bytes(), "x.CSV", Format::Dec), Ok(vec![10, 11]), "{text}");
     }
     assert!(parse(b"10,11\ntotal,21", "x.csv", Format::Dec).unwrap_err().contains("line 2, column 1"));
@@ -37,6 +37,7 @@ fn a_csv_may_have_a_title_and_a_header() {
     for (text, wanted) in [
         ("10,oops\n12,13", "line 1, column 4: \"oops\""),
         ("left,right\nabout 10,11\n12,13", "line 2, column 1: \"about\""),
+        ("BEEF,CAFE\n12,13", "has hex digits"),
         ("value\nNaN\n12", "line 2, column 1: \"NaN\""),
         ("#note\n10,#N/A,12", "line 2, column 4: \"#N/A\" is a spreadsheet's error"),
     ] {
@@ -75,8 +76,8 @@ fn anything_else_is_refused_with_its_place_and_cause() {
 
 #[test]
 fn an_endless_input_is_not_followed() {
-    assert_eq!(read_from(io::repeat(7), Path::new("x"), Format::Bin, 5).unwrap().len(), 5);
-    assert!(read_from(io::repeat(b'7'), Path::new("x"), Format::Dec, 5).is_err());
+    assert_eq!(read_from(io::repeat(7), Path::new("x"), Format::Bin, 5, None).unwrap().len(), 5);
+    assert!(read_from(io::repeat(b'7'), Path::new("x"), Format::Dec, 5, None).is_err());
 }
 
 #[test]

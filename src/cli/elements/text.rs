@@ -1,5 +1,6 @@
 //! Elements as text: numbers between white space, commas, semicolons and brackets, with `#` comments.
 
+use super::rows::Rows;
 use super::{name, unreadable};
 use crate::error::{Error, Result};
 use crate::field;
@@ -63,10 +64,11 @@ fn starts_with_letter(token: &[u8]) -> bool {
 }
 
 /// Whether a token may be part of a title: it is no number in any format, nor what programs write for a missing one.
+/// A name as short as `a` or `c12` is a word too, unless the file is read as hex.
 fn is_word(token: &[u8]) -> bool {
     let missing =
         ["nan", "na", "n/a", "null", "none", "inf"].iter().any(|word| token.eq_ignore_ascii_case(word.as_bytes()));
-    starts_with_letter(token) && !missing && element(token, true).is_err()
+    starts_with_letter(token) && !missing && (token.trim_ascii().len() <= 3 || element(token, true).is_err())
 }
 
 struct Scanner<'a> {
@@ -85,6 +87,7 @@ struct Scanner<'a> {
     heading: Option<Error>,
     /// Whether the token is the first after a cell's separator.
     starts_cell: bool,
+    rows: Option<&'a mut Rows>,
 }
 
 impl Scanner<'_> {
@@ -102,9 +105,13 @@ impl Scanner<'_> {
         // `""` is an empty cell.
         if !matches!(self.token[..], [] | [b'"', b'"']) && !self.in_comment {
             match (element(&self.token, self.hex), self.heading.take()) {
-                (Ok(value), None) => self.elements.push(value),
+                (Ok(value), None) => {
+                    self.elements.push(value);
+                    self.rows.iter_mut().for_each(|rows| rows.number());
+                }
                 (Err(reason), None) if self.csv && self.elements.is_empty() && is_word(&self.token) => {
-                    self.heading = Some(self.refuse(reason))
+                    self.heading = Some(self.refuse(reason));
+                    self.rows.iter_mut().for_each(|rows| rows.word());
                 }
                 (Err(reason), None) => return Err(self.refuse(reason)),
                 // A cell with a number in it shows that the row is data after all, and that its first cell is bad.
@@ -118,12 +125,18 @@ impl Scanner<'_> {
         Ok(())
     }
 
+    fn end_line(&mut self) -> Result<()> {
+        self.end_token()?;
+        let checked = self.rows.as_mut().map_or(Ok(()), |rows| rows.end(self.line));
+        checked.map_err(|reason| Error::Input(format!("{}: line {}: {reason}", name(self.path), self.line)))
+    }
+
     fn take(&mut self, byte: u8, previous: u8) -> Result<()> {
         // The bytes that continue a character take no column.
         self.column += u64::from(byte & 0xC0 != 0x80);
         match byte {
             b'\n' | b'\r' => {
-                self.end_token()?;
+                self.end_line()?;
                 self.line += u64::from((previous, byte) != (b'\r', b'\n'));
                 (self.column, self.in_comment, self.heading) = (0, false, None);
             }
@@ -141,7 +154,10 @@ impl Scanner<'_> {
             }
             b' ' | b'\t' | b'\x0B' | b'\x0C' | b',' | b';' | b'[' | b']' | b'(' | b')' if self.quote.is_none() => {
                 self.end_token()?;
-                self.starts_cell |= b",;\t".contains(&byte);
+                if b",;\t".contains(&byte) {
+                    self.starts_cell = true;
+                    self.rows.iter_mut().for_each(|rows| rows.next_cell());
+                }
             }
             _ if self.token.len() == MAX_TOKEN_BYTES
                 && self.csv
@@ -164,7 +180,14 @@ impl Scanner<'_> {
 }
 
 /// Reads up to about `most` elements. In a `csv`, rows of words may stand above the first row of numbers.
-pub fn read(mut text: impl BufRead, path: &Path, hex: bool, csv: bool, most: usize) -> Result<Vec<u64>> {
+pub fn read(
+    mut text: impl BufRead,
+    path: &Path,
+    hex: bool,
+    csv: bool,
+    most: usize,
+    rows: Option<&mut Rows>,
+) -> Result<Vec<u64>> {
     let mut scanner = Scanner {
         path,
         hex,
@@ -178,12 +201,13 @@ pub fn read(mut text: impl BufRead, path: &Path, hex: bool, csv: bool, most: usi
         csv,
         heading: None,
         starts_cell: false,
+        rows,
     };
     let mut previous = 0;
     while scanner.elements.len() < most {
         let piece = text.fill_buf().map_err(|error| unreadable(path, &error))?;
         if piece.is_empty() {
-            scanner.end_token()?;
+            scanner.end_line()?;
             break;
         }
         piece.iter().try_for_each(|&byte| scanner.take(byte, std::mem::replace(&mut previous, byte)))?;

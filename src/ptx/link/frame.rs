@@ -181,7 +181,10 @@ impl<'a> Frame<'a> {
         }
         let operands = mark.operands.iter().map(|operand| self.text(operand)).collect::<Vec<_>>().join(" ");
         let text = match &mark.kind {
-            MarkKind::Stage { name, form } => format!("// @stage {name} {form} {operands}"),
+            MarkKind::Stage { name, form, numbered: true } if let Some((rest, number)) = operands.rsplit_once(' ') => {
+                format!("// @stage {name}{{{number}}} {form} {rest}")
+            }
+            MarkKind::Stage { name, form, .. } => format!("// @stage {name} {form} {operands}"),
             MarkKind::Range { low, high } => format!("// @range {operands} {low} {high}"),
             MarkKind::Item => format!("// @item {operands}"),
         };

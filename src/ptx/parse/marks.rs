@@ -112,8 +112,14 @@ impl<'a> Parser<'a> {
     }
 
     fn mark(&mut self, comment: Token<'a>, words: &[&'a str]) -> Parsed<()> {
+        let mut number = None;
         let (kind, operands) = match *words {
-            ["@stage", name, form, _, _, ..] => (MarkKind::Stage { name: name.into(), form: form.into() }, &words[3..]),
+            ["@stage", mut name, form, _, _, ..] => {
+                if let Some((stem, register)) = name.strip_suffix('}').and_then(|name| name.split_once('{')) {
+                    (name, number) = (stem, Some(register));
+                }
+                (MarkKind::Stage { name: name.into(), form: form.into(), numbered: number.is_some() }, &words[3..])
+            }
             ["@stage", ..] => return self.fail(comment, "a stage mark is `@stage NAME FORM INDEX REGISTERS`"),
             ["@range", _, low, high, ..]
                 if let (Some(low), Some(high)) = (bound(low), bound(high))
@@ -131,7 +137,8 @@ impl<'a> Parser<'a> {
                 return Ok(());
             }
         };
-        let operands = operands.iter().map(|word| self.mark_operand(comment, word)).collect::<Parsed<_>>()?;
+        let operands =
+            operands.iter().chain(&number).map(|word| self.mark_operand(comment, word)).collect::<Parsed<_>>()?;
         let place = self.place(comment, comment.end());
         self.function.body.push(Statement::Mark(Mark { kind, operands, place }));
         Ok(())

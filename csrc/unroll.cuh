@@ -1,0 +1,18 @@
+// Loops that are unrolled by templates.
+#pragma once
+
+#include "primitives.cuh"
+
+// Calls f(Index<0>), ..., f(Index<N - 1>). Unlike a loop counter, the index can be a template argument.
+template <int I>
+struct Index {
+    __host__ __device__ constexpr operator int() const { return I; }
+};
+
+template <int N, typename F>
+INLINE void unroll(F f) {
+    if constexpr (N > 0) {
+        unroll<N - 1>(f);
+        f(Index<N - 1>{});
+    }
+}

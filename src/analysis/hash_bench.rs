@@ -1,0 +1,99 @@
+//! Timed and checked runs of the hashes and the trees.
+
+use super::median;
+use crate::device::{Device, require_memory, upload_new};
+use crate::error::{Error, Result};
+use crate::kernels::hashes;
+use crate::ntt::Mode;
+use crate::rescue::{Digest, Hash, Job, Plan, RATE, reference};
+use crate::{Approach, Hasher, TreeOptions};
+use std::time::Instant;
+
+/// A measurement goes on for about so long.
+const SECONDS: f64 = 0.2;
+/// The digests of a batch, or the leaves of a tree, that are checked.
+const SAMPLE: usize = 16;
+
+/// So many iterations, and their time in all.
+#[derive(Clone, Copy)]
+pub struct Timed {
+    pub iterations: u32,
+    pub seconds: f64,
+}
+
+/// Repeats `once`, which returns its own time. A run that is short is first used to warm up.
+fn repeat(mut once: impl FnMut() -> Result<f64>) -> Result<Timed> {
+    let (start, first) = (Instant::now(), once()?);
+    if first > 5.0 * SECONDS {
+        return Ok(Timed { iterations: 1, seconds: first });
+    }
+    while start.elapsed().as_secs_f64() < SECONDS / 4.0 {
+        once()?;
+    }
+    let iterations = (SECONDS / first).clamp(1.0, 1000.0) as u32;
+    Ok(Timed { iterations, seconds: (0..iterations).map(|_| once()).sum::<Result<_>>()? })
+}
+
+/// Places spread over `count`, each a multiple of `step`, the first and the last among them.
+fn sample(count: usize, step: usize) -> impl Iterator<Item = usize> {
+    (0..SAMPLE).map(move |place| place * (count - 1) / (SAMPLE - 1) / step * step)
+}
+
+fn wrong(hash: Hash, device: &str) -> Error {
+    Error::Check(format!("WRONG RESULT from {} on {device}", hash.name()))
+}
+
+/// The hashes of the rows of 8 in `input`, which is on the device before the clock starts.
+pub fn rows_on_device(device: &dyn Device, plan: &Plan, hash: Hash, mode: Mode, input: &[u64]) -> Result<Timed> {
+    let (rows, stream) = (input.len() / RATE, device.stream()?);
+    require_memory(device, size_of_val(input) as u64 * 3 / 2)?;
+    let (from, to) =
+        (upload_new(device, bytemuck::cast_slice(input))?, device.allocate((rows * size_of::<Digest>()) as u64)?);
+    let job = hashes::in_mode(Job::rows(hash, device.limits(), rows as u32, RATE as u32), mode);
+    let timed = repeat(|| plan.run(device, &*stream, &[job], [&from, &to]))?;
+    for index in sample(rows, if mode == Mode::ComputeOnly { 32 } else { 1 }) {
+        let mut digest = Digest::default();
+        stream.download(&to, (index * size_of::<Digest>()) as u64, bytemuck::cast_slice_mut(&mut digest))?;
+        if digest != hashes::digest(hash, mode, input, index) {
+            return Err(wrong(hash, device.name()));
+        }
+    }
+    Ok(timed)
+}
+
+/// The same on all the cores.
+pub fn rows_on_cpu(hash: Hash, input: &[u64]) -> Result<Timed> {
+    let (hasher, mut digests) = (Hasher::new(&crate::Device::cpu(), hash)?, Vec::new());
+    let timed = repeat(|| {
+        let start = Instant::now();
+        digests = hasher.hash_rows(input, RATE)?;
+        Ok(start.elapsed().as_secs_f64())
+    })?;
+    let is_right = |index: usize| digests[index] == reference::hash_elements(hash, &input[RATE * index..][..RATE]);
+    if sample(digests.len(), 1).all(is_right) { Ok(timed) } else { Err(wrong(hash, "the CPU")) }
+}
+
+/// The median time of a tree's kernels, and its root. Some leaves of each tree are opened and verified on the CPU.
+pub fn tree(
+    device: &crate::Device,
+    hasher: &Hasher,
+    hash: Hash,
+    approach: Approach,
+    leaves: &[Digest],
+) -> Result<(f64, Digest)> {
+    let (mut indices, mut times) = (Vec::from_iter(sample(leaves.len(), 1)), Vec::new());
+    indices.dedup();
+    loop {
+        let tree = hasher.tree(leaves, TreeOptions::default().approach(approach))?;
+        let opening = tree.open_many(&indices)?;
+        if !opening.verify(hash, &tree.root(), leaves.len())
+            || !indices.iter().map(|&index| leaves[index]).eq(opening.leaves)
+        {
+            return Err(wrong(hash, &device.name()));
+        }
+        times.push(tree.kernel_seconds());
+        if times.len() == 9 || times.iter().sum::<f64>() > SECONDS {
+            return Ok((median(&times), tree.root()));
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! `gptx bench`.
+
+use super::{backend, numbers, output};
+use crate::analysis::hash_bench::{self, Timed};
+use crate::analysis::inputs;
+use crate::device::reserve_host_memory;
+use crate::error::{Error, Result};
+use crate::ntt::Mode;
+use crate::rescue::{Plan, RATE};
+use crate::{Approach, Device, Hash, Hasher};
+use serde_json::{Value, json};
+
+/// A size is left out if, by the one before, one run of it would take longer than this.
+const PATIENCE_SECONDS: f64 = 10.0;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Suite {
+    /// An N x N grid of hashes of 8 elements, on the device and on the CPU
+    Rescue,
+    /// The approaches to a Merkle tree, side by side
+    Merkle,
+}
+
+/// Time the kernels, each checked
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[arg(value_enum, ignore_case = true)]
+    suite: Suite,
+    /// Small sizes, in a few seconds
+    #[arg(long)]
+    quick: bool,
+    /// The hashes to time
+    #[arg(long, value_enum, ignore_case = true, value_delimiter = ',', default_value = "rp64")]
+    hash: Vec<Hash>,
+}
+
+#[derive(Default)]
+struct Report {
+    text: String,
+    rows: Vec<Value>,
+}
+
+impl Report {
+    /// Whether the next size, which is `growth` times the work, is worth waiting for.
+    fn goes_on(&mut self, seconds: f64, growth: f64) -> bool {
+        let goes_on = seconds * growth <= PATIENCE_SECONDS;
+        if !goes_on {
+            self.text += &format!("Any larger size is left out: it would take over {PATIENCE_SECONDS} s.\n");
+        }
+        goes_on
+    }
+}
+
+/// The first `count` words of one seeded sequence.
+fn first(data: &mut Vec<u64>, count: usize) -> Result<&[u64]> {
+    inputs::extend_to(data, count).map(|()| &data[..count])
+}
+
+impl Arguments {
+    fn rescue(&self, report: &mut Report, device: &Device, hash: Hash, data: &mut Vec<u64>) -> Result<()> {
+        let plan =
+            device.kernels().map(|(own, modules)| Ok::<_, Error>((own, Plan::new(own, modules, hash)?))).transpose()?;
+        let is_gpu = plan.as_ref().is_some_and(|(own, _)| !own.is_emulated());
+        let dimensions: &[usize] = match (self.quick, is_gpu) {
+            (false, _) => &[128, 256, 512, 1024, 2048, 4096],
+            (true, true) => &[128, 256, 512],
+            (true, false) => &[32, 64, 128],
+        };
+        report.text += &format!(
+            "{} on {}\n{:<14}{:<14}{:>10}{:>12}{:>12}{:>10}\n",
+            hash.name(),
+            device.name(),
+            "dimension",
+            "mode",
+            "iterations",
+            "total ms",
+            "average ms",
+            "op/s"
+        );
+        for (place, &dimension) in dimensions.iter().enumerate() {
+            let (hashes, mut average) = (dimension * dimension, 0.0);
+            // A GPU's two halves are timed at the largest size.
+            let modes = if is_gpu && place + 1 == dimensions.len() { &Mode::ALL[..] } else { &[Mode::Full] };
+            for &mode in modes {
+                let Timed { iterations, seconds } = match &plan {
+                    Some((own, plan)) => {
+                        hash_bench::rows_on_device(*own, plan, hash, mode, first(data, RATE * hashes)?)?
+                    }
+                    None => hash_bench::rows_on_cpu(hash, first(data, RATE * hashes)?)?,
+                };
+                average = seconds / f64::from(iterations);
+                let (grid, rate) = (format!("{dimension} x {dimension}"), hashes as f64 / average);
+                let (total, each, shown) = (1e3 * seconds, 1e3 * average, numbers::rate(rate));
+                report.text +=
+                    &format!("{grid:<14}{:<14}{iterations:>10}{total:>12.3}{each:>12.3}{shown:>10}\n", mode.name());
+                report.rows.push(json!({
+                    "hash": hash.name(),
+                    "device": device.name(),
+                    "mode": mode.name(),
+                    "dimension": dimension,
+                    "iterations": iterations,
+                    "seconds": seconds,
+                    "average_seconds": average,
+                    "ops_per_second": rate,
+                }));
+            }
+            if place + 1 < dimensions.len() && !report.goes_on(average, 4.0) {
+                break;
+            }
+        }
+        report.text += "\n";
+        Ok(())
+    }
+
+    fn merkle(&self, report: &mut Report, device: &Device, hash: Hash, data: &mut Vec<u64>) -> Result<()> {
+        let (hasher, on_cpu) = (Hasher::new(device, hash)?, device.kernels().is_none());
+        let approaches = if on_cpu { &[Approach::Tuned] } else { &Approach::ALL[..] };
+        let name = |approach: Approach| if on_cpu { "cpu" } else { approach.name() };
+        let heads: String = approaches.iter().map(|&approach| format!("{:>12}", name(approach))).collect();
+        report.text += &format!(
+            "{} on {}: the sum of the kernels' times, in ms\n{:<8}{heads}\n",
+            hash.name(),
+            device.name(),
+            "leaves"
+        );
+        let sizes = if self.quick { 8..=10 } else { 10..=24 };
+        for log_leaves in sizes.clone() {
+            reserve_host_memory(64 << log_leaves)?;
+            let leaves = first(data, 4 << log_leaves)?.as_chunks().0;
+            let time = |&approach| hash_bench::tree(device, &hasher, hash, approach, leaves);
+            let results = approaches.iter().map(time).collect::<Result<Vec<_>>>()?;
+            if results.iter().any(|(_, root)| *root != results[0].1) {
+                return Err(Error::Check(format!("WRONG RESULT: the approaches differ on 2^{log_leaves} leaves")));
+            }
+            report.text += &format!("2^{log_leaves:<6}");
+            for (&approach, (seconds, _)) in approaches.iter().zip(&results) {
+                report.text += &format!("{:>12.3}", 1e3 * seconds);
+                let (hash, device, approach) = (hash.name(), device.name(), name(approach));
+                report.rows.push(json!({
+                    "hash": hash,
+                    "device": device,
+                    "approach": approach,
+                    "leaves": leaves.len(),
+                    "seconds": seconds,
+                }));
+            }
+            report.text += "\n";
+            if log_leaves < *sizes.end() && !report.goes_on(results.iter().map(|(seconds, _)| seconds).sum(), 2.0) {
+                break;
+            }
+        }
+        report.text += "\n";
+        Ok(())
+    }
+
+    pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
+        let (output, mut devices) = (options.open()?, backend.for_data()?);
+        if matches!(self.suite, Suite::Rescue) && devices[0].kernels().is_some() {
+            devices.push(Device::cpu());
+        }
+        let (mut report, mut data) = (Report::default(), Vec::new());
+        for (device, &hash) in devices.iter().flat_map(|device| self.hash.iter().map(move |hash| (device, hash))) {
+            note!("timing {} on {}", hash.name(), device.name());
+            match self.suite {
+                Suite::Rescue => self.rescue(&mut report, device, hash, &mut data)?,
+                Suite::Merkle => self.merkle(&mut report, device, hash, &mut data)?,
+            }
+        }
+        options.report(&output, &report.text, &json!({"rows": report.rows}))
+    }
+}
