@@ -1,6 +1,5 @@
-//! The Rescue hashes, described four times: the [`reference`], a [`blueprint`] of the kernels, the [`Plan`] that
-//! launches their PTX, and the fast code of the [`cpu`] back end. Tests hold them all to winter-crypto and
-//! miden-crypto.
+//! The Rescue hashes, described four times: the [`mod@reference`], a [`blueprint`] of the kernels, the [`Plan`] that
+//! launches their PTX, and the [`cpu`] back end. Tests hold them all to winter-crypto and miden-crypto.
 
 pub mod blueprint;
 mod constants;
