@@ -5,15 +5,12 @@ use super::{Block, Domain, Fault, Geometry, Global, Limits, Location, Observer, 
 use crate::ptx::ast::Space;
 use rayon::prelude::*;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
 
 /// Running totals, which another thread may read while a launch goes on.
 #[derive(Debug, Default)]
 pub struct Counters {
-    /// Operations, each counted once for the warp.
-    pub operations: AtomicU64,
     /// Bytes of global memory.
-    pub loaded: AtomicU64,
     pub stored: AtomicU64,
 }
 
@@ -111,22 +108,5 @@ impl Grid {
     /// Runs the blocks one after another, in front of `observer`.
     pub fn run_observed(&self, global: &Global, observer: &mut impl Observer<Words>) -> Result<(), Box<Fault>> {
         (0..self.geometry.blocks()).try_for_each(|index| self.block(index, Words).run(global, observer))
-    }
-}
-
-/// A block's counts since it last added them to the [`Counters`].
-#[derive(Clone, Default)]
-pub struct Tally {
-    pub operations: u64,
-    pub loaded: u64,
-    pub stored: u64,
-}
-
-impl Tally {
-    pub fn flush(&mut self, counters: &Counters) {
-        let Self { operations, loaded, stored } = std::mem::take(self);
-        counters.operations.fetch_add(operations, Relaxed);
-        counters.loaded.fetch_add(loaded, Relaxed);
-        counters.stored.fetch_add(stored, Relaxed);
     }
 }

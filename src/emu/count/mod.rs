@@ -14,9 +14,8 @@ pub const SECTOR_BYTES: u64 = 32;
 /// Totals for one operation.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tally {
-    /// How often a warp came to it, and how many lanes executed it.
+    /// How often a warp came to it.
     pub issued: u64,
-    pub lanes: u64,
     /// The passes through shared memory's banks, and how many of them are due to conflicts.
     pub wavefronts: u64,
     pub conflicts: u64,
@@ -28,7 +27,6 @@ pub struct Tally {
 impl std::ops::AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.issued += other.issued;
-        self.lanes += other.lanes;
         self.wavefronts += other.wavefronts;
         self.conflicts += other.conflicts;
         for side in 0..2 {
@@ -71,7 +69,7 @@ impl Observer<Words> for Counter<'_> {
     #[inline(always)]
     fn before(&mut self, view: &View<Words>) -> Result<(), Box<Problem>> {
         let tally = &mut self.tallies[view.at];
-        (tally.issued, tally.lanes) = (tally.issued + 1, tally.lanes + u64::from(view.active.count_ones()));
+        tally.issued += 1;
         // As in Nsight Compute, bulk copies and their barriers make no wavefronts.
         let uses_banks = !matches!(view.operation().action, Action::CopyBulk { .. } | Action::Mbarrier(..));
         self.shared.clear();

@@ -90,7 +90,6 @@ impl<D: Domain> Block<'_, D> {
         self.shared[end..((to + bytes) / 4) as usize].fill(D::constant(0));
         if filled > 0 {
             global.read(from, &mut self.shared[start..end]);
-            self.tally.loaded += filled;
         }
         if filled % 4 != 0 {
             let mask = D::constant((1 << (filled % 4 * 8)) - 1);

@@ -133,16 +133,11 @@ impl<D: Domain> Block<'_, D> {
         }
     }
 
-    fn read(&mut self, at: Location, lane: usize, words: &mut [D::Word], global: &impl GlobalMemory<D::Word>) {
-        self.tally.loaded += if at.space == Space::Global { 4 * words.len() as u64 } else { 0 };
-        self.fetch(at, (self.current, lane), words, global);
-    }
-
     fn write(&mut self, at: Location, lane: usize, words: &[D::Word], global: &impl GlobalMemory<D::Word>) {
         let range = (at.address / 4) as usize..(at.address / 4) as usize + words.len();
         match at.space {
             Space::Global => {
-                self.tally.stored += 4 * words.len() as u64;
+                self.stored += 4 * words.len() as u64;
                 global.write(at.address & !3, words);
             }
             Space::Shared => self.shared[range].copy_from_slice(words),
@@ -175,7 +170,7 @@ impl<D: Domain> Block<'_, D> {
         for lane in lanes_of(active) {
             let at = self.locate(address, slots, lane, Use::whole(bytes.into(), false), global)?;
             let mut words = [D::undefined(); 4];
-            self.read(at, lane, &mut words[..outputs.len()], global);
+            self.fetch(at, (self.current, lane), &mut words[..outputs.len()], global);
             if bytes < 4 {
                 words[0] = self.apply(
                     Op::Bfe,
@@ -207,7 +202,7 @@ impl<D: Domain> Block<'_, D> {
             let mut words = [D::undefined(); 4];
             words.iter_mut().zip(values).for_each(|(word, &slot)| *word = self.warps[self.current].get(slot, lane));
             if bytes < 4 {
-                self.read(at, lane, &mut words[1..2], global);
+                self.fetch(at, (self.current, lane), &mut words[1..2], global);
                 let field = [words[0], words[1], D::constant(at.address as u32 % 4 * 8), D::constant(8 * bytes)];
                 words[0] = self.apply(Op::Bfi, Type::B32, &field);
             }
@@ -235,7 +230,7 @@ impl<D: Domain> Block<'_, D> {
             }
             // The old value, and then the operands.
             let mut words = vec![D::undefined(); width];
-            self.read(at, lane, &mut words, global);
+            self.fetch(at, (self.current, lane), &mut words, global);
             words.extend(operation.inputs[2..].iter().map(|&slot| self.warps[self.current].get(slot, lane)));
             let (whole, field) = (words[0], [D::constant(at.address as u32 % 4 * 8), D::constant(16)]);
             if bytes == 2 {

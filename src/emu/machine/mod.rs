@@ -12,7 +12,7 @@ mod whole_warp;
 use super::domain::Domain;
 use super::fault::{Fault, FaultKind, Problem, Thread};
 use super::global::GlobalMemory;
-use super::grid::{Grid, Tally};
+use super::grid::Grid;
 use super::observer::{Event, Observer, View};
 use super::program::{Action, Operation};
 use super::{LANES, lanes_of};
@@ -46,7 +46,8 @@ pub struct Block<'a, D: Domain> {
     /// What the last operation that was not arithmetic brought about.
     events: Vec<Event>,
     polls: copies::Polls,
-    tally: Tally,
+    /// The bytes of global memory that it has written since it last added them to the grid's counters.
+    stored: u64,
 }
 
 /// The coordinates of the point with a linear index, x running fastest.
@@ -72,7 +73,7 @@ impl<'a, D: Domain> Block<'a, D> {
             steps: 0,
             events: Vec::new(),
             polls: Default::default(),
-            tally: Tally::default(),
+            stored: 0,
         }
     }
 
@@ -89,8 +90,12 @@ impl<'a, D: Domain> Block<'a, D> {
                 break Err(self.fault(*problem, self.current, at));
             }
         };
-        self.tally.flush(&self.grid.counters);
+        self.report_progress();
         outcome
+    }
+
+    fn report_progress(&mut self) {
+        self.grid.counters.stored.fetch_add(std::mem::take(&mut self.stored), Ordering::Relaxed);
     }
 
     /// The operation that comes next, or `None` if every thread has exited.
@@ -160,7 +165,7 @@ impl<'a, D: Domain> Block<'a, D> {
         } else {
             self.warps[self.current].give_way();
         }
-        self.tally.flush(&self.grid.counters);
+        self.report_progress();
         self.turn_end = self.steps + TURN;
         (0..self.warps.len()).find_map(|_| {
             self.current = (self.current + 1) % self.warps.len();
@@ -192,7 +197,6 @@ impl<'a, D: Domain> Block<'a, D> {
         let length = run.len().max(1);
         warp.paths[path].at += length;
         self.steps += length as u64;
-        self.tally.operations += length as u64;
         if active != 0 && run.is_empty() {
             self.events.clear();
             self.execute(operation, path, active, global)?;

@@ -114,11 +114,10 @@ impl<D: Domain> Block<'_, D> {
                 if STORES {
                     exchange::<_, N, STORES>(rows, slots, &mut run);
                     global.write(first, run.as_flattened());
-                    self.tally.stored += total;
+                    self.stored += total;
                 } else {
                     global.read(first, run.as_flattened_mut());
                     exchange::<_, N, STORES>(rows, slots, &mut run);
-                    self.tally.loaded += total;
                 }
             }
             _ => return None,
