@@ -1,6 +1,6 @@
 //! Timed and checked runs of the hashes and the trees.
 
-use super::median;
+use super::{median, spread};
 use crate::device::{Device, require_memory, upload_new};
 use crate::error::{Error, Result};
 use crate::kernels::hashes;
@@ -34,11 +34,6 @@ fn repeat(mut once: impl FnMut() -> Result<f64>) -> Result<Timed> {
     Ok(Timed { iterations, seconds: (0..iterations).map(|_| once()).sum::<Result<_>>()? })
 }
 
-/// Places spread over `count`, each a multiple of `step`, the first and the last among them.
-fn sample(count: usize, step: usize) -> impl Iterator<Item = usize> {
-    (0..SAMPLE).map(move |place| place * (count - 1) / (SAMPLE - 1) / step * step)
-}
-
 fn wrong(hash: Hash, device: &str) -> Error {
     Error::Check(format!("WRONG RESULT from {} on {device}", hash.name()))
 }
@@ -51,7 +46,8 @@ pub fn rows_on_device(device: &dyn Device, plan: &Plan, hash: Hash, mode: Mode, 
         (upload_new(device, bytemuck::cast_slice(input))?, device.allocate((rows * size_of::<Digest>()) as u64)?);
     let job = hashes::in_mode(Job::rows(hash, device.limits(), rows as u32, RATE as u32), mode);
     let timed = repeat(|| plan.run(device, &*stream, &[job], [&from, &to]))?;
-    for index in sample(rows, if mode == Mode::ComputeOnly { 32 } else { 1 }) {
+    let stored_apart = job.skipped as usize + 1;
+    for index in spread(rows, SAMPLE).map(|index| index / stored_apart * stored_apart) {
         let mut digest = Digest::default();
         stream.download(&to, (index * size_of::<Digest>()) as u64, bytemuck::cast_slice_mut(&mut digest))?;
         if digest != hashes::digest(hash, mode, input, index) {
@@ -70,7 +66,7 @@ pub fn rows_on_cpu(hash: Hash, input: &[u64]) -> Result<Timed> {
         Ok(start.elapsed().as_secs_f64())
     })?;
     let is_right = |index: usize| digests[index] == reference::hash_elements(hash, &input[RATE * index..][..RATE]);
-    if sample(digests.len(), 1).all(is_right) { Ok(timed) } else { Err(wrong(hash, "the CPU")) }
+    if spread(digests.len(), SAMPLE).all(is_right) { Ok(timed) } else { Err(wrong(hash, "the CPU")) }
 }
 
 /// The median time of a tree's kernels, and its root. Some leaves of each tree are opened and verified on the CPU.
@@ -81,8 +77,7 @@ pub fn tree(
     approach: Approach,
     leaves: &[Digest],
 ) -> Result<(f64, Digest)> {
-    let (mut indices, mut times) = (Vec::from_iter(sample(leaves.len(), 1)), Vec::new());
-    indices.dedup();
+    let (indices, mut times) = (Vec::from_iter(spread(leaves.len(), SAMPLE)), Vec::new());
     loop {
         let tree = hasher.tree(leaves, TreeOptions::default().approach(approach))?;
         let opening = tree.open_many(&indices)?;

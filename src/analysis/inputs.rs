@@ -38,13 +38,13 @@ pub fn seeded(seed: u64) -> impl Iterator<Item = u64> {
     Xoshiro256PlusPlus::seed_from_u64(seed).random_iter::<u64>().filter(|&word| word < P)
 }
 
-/// Adds uniform elements to `data` until it has `count`, if the host has room for them.
-pub fn extend_to(data: &mut Vec<u64>, count: usize) -> Result<()> {
+/// The first `count` elements of `data`. If it has fewer it gets uniform ones, if the host has room for them.
+pub fn first(data: &mut Vec<u64>, count: usize) -> Result<&[u64]> {
     let missing = count.saturating_sub(data.len());
     reserve_host_memory(8 * missing as u64)?;
     data.reserve_exact(missing);
     data.extend(seeded(data.len() as u64).take(missing));
-    Ok(())
+    Ok(&data[..count])
 }
 
 #[cfg(test)]

@@ -16,3 +16,9 @@ fn median(values: &[f64]) -> f64 {
     sorted.sort_by(f64::total_cmp);
     sorted[sorted.len() / 2]
 }
+
+/// Up to `most` places spread evenly over `count`, the first and the last among them.
+fn spread(count: usize, most: usize) -> impl Iterator<Item = usize> {
+    let size = count.min(most);
+    (0..size).map(move |place| place * (count - 1) / (size - 1).max(1))
+}

@@ -46,9 +46,7 @@ struct Sample {
 
 impl Sample {
     fn new(data: &[u64], first: usize, Job { family, mode, .. }: Job) -> Self {
-        let count = data.len() / POINTS;
-        let size = count.min(SAMPLE);
-        let indices = (0..size).map(|place| place * (count - 1) / (size - 1).max(1));
+        let indices = super::spread(data.len() / POINTS, SAMPLE);
         let resident = (mode == Mode::ComputeOnly).then(|| family.resident_input(data));
         let input = |index| resident.clone().unwrap_or_else(|| data[index * POINTS..][..POINTS].to_vec());
         Self { mode, inputs: indices.map(|index| (index, input(index))).collect(), first }

@@ -2,7 +2,7 @@
 
 use super::Hasher;
 use super::hasher::Loaded;
-use crate::device::{Argument, Buffer, Geometry, Launch, require_memory, reserve_host_memory, upload_new};
+use crate::device::{Argument, Buffer, Launch, require_memory, reserve_host_memory, upload_new};
 use crate::error::{Error, Result};
 use crate::field::reduce;
 use crate::merkle::{self, Approach, BatchOpening, Opening};
@@ -134,7 +134,7 @@ impl MerkleTree {
                         vec![leaves, nodes, Argument::U64(self.leaves as u64), from, Argument::U32(count), into];
                     stream.launch(&Launch {
                         kernel: &loaded.gather,
-                        geometry: Geometry::linear(count.div_ceil(64), 128, 0),
+                        geometry: merkle::gather_geometry(count),
                         arguments,
                     })?;
                     stream.download(&to, 0, bytemuck::cast_slice_mut(digests))?;

@@ -92,7 +92,7 @@ impl Row {
 
 /// The first `count` transforms of `data`, which grows if it has fewer.
 fn first(data: &mut Vec<u64>, count: u64) -> Result<&[u64]> {
-    inputs::extend_to(data, count as usize * POINTS).map(|()| &data[..count as usize * POINTS])
+    inputs::first(data, count as usize * POINTS)
 }
 
 impl Options {

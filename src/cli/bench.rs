@@ -2,7 +2,7 @@
 
 use super::{backend, numbers, output};
 use crate::analysis::hash_bench::{self, Timed};
-use crate::analysis::inputs;
+use crate::analysis::inputs::first;
 use crate::device::reserve_host_memory;
 use crate::error::{Error, Result};
 use crate::ntt::Mode;
@@ -49,11 +49,6 @@ impl Report {
         }
         goes_on
     }
-}
-
-/// The first `count` words of one seeded sequence.
-fn first(data: &mut Vec<u64>, count: usize) -> Result<&[u64]> {
-    inputs::extend_to(data, count).map(|()| &data[..count])
 }
 
 impl Arguments {

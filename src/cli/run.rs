@@ -5,7 +5,7 @@ use super::{backend, output};
 use crate::device::{Device, Emulator, available_host_memory};
 use crate::emu::check::{self, Finding, MAX_FINDINGS, Site};
 use crate::error::{Error, Result};
-use crate::kernels::{BuiltIn, Placed, words};
+use crate::kernels::{BuiltIn, Placed};
 use crate::ptx::ast::Place;
 use serde_json::{Value, json};
 
@@ -71,7 +71,7 @@ fn outcome(Subject { setup, built_in, .. }: &Subject, placed: &Placed) -> Result
     let Some(expected) = kernel.output(input) else {
         return Ok(format!("{name} ran; `tester --mode` checks what it leaves"));
     };
-    let actual = words(&placed.outputs().next().transpose()?.unwrap_or_default());
+    let actual = placed.first_output()?;
     match expected.iter().zip(&actual).position(|(expected, actual)| expected != actual) {
         Some(at) => Err(Error::Check(format!("WRONG RESULT from {name} at element {at}; `gptx diff` finds the stage"))),
         None => Ok(format!("{name} ran, and its {} outputs are the reference's", actual.len())),

@@ -1,7 +1,7 @@
 //! The default launches of the Rescue and Merkle kernels, and what they should leave.
 
 use super::{Given, Pass, Role};
-use crate::device::{Geometry, Limits};
+use crate::device::Limits;
 use crate::merkle::{self, Approach};
 use crate::ntt::Mode;
 use crate::rescue::{self, Entry, Hash, Job, RATE, cpu};
@@ -68,5 +68,5 @@ pub fn gather(input: &[u64]) -> Parts {
         Given::value(&count.to_le_bytes()),
         Given::buffer(Role::Out, &vec![0; input.len()]),
     ];
-    (vec![Pass::only("gather", Geometry::linear(count.div_ceil(64), 128, 0))], arguments)
+    (vec![Pass::only("gather", merkle::gather_geometry(count))], arguments)
 }

@@ -197,7 +197,7 @@ mod tests {
         let setup = BuiltIn::Ntt32.setup(module, device.limits(), &input);
         let placed = setup.place(device).unwrap();
         placed.run().unwrap();
-        let output = words(&placed.outputs().next().unwrap().unwrap());
+        let output = placed.first_output().unwrap();
         assert!(output == input.chunks(32).flat_map(|x| direct(x, 64)).collect::<Vec<_>>());
     }
 

@@ -242,6 +242,11 @@ impl Placed<'_> {
         self.buffers().filter(|(_, given)| given.role == Some(Role::Out)).map(|(buffer, _)| buffer.address()).collect()
     }
 
+    /// The words of the first output buffer, or none if there is no such buffer.
+    pub fn first_output(&self) -> Result<Vec<u64>> {
+        Ok(words(&self.outputs().next().transpose()?.unwrap_or_default()))
+    }
+
     /// What each output buffer now holds, in order.
     pub fn outputs(&self) -> impl Iterator<Item = Result<Vec<u8>>> {
         self.buffers().filter(|(_, given)| given.role.is_some_and(Role::is_output)).map(|(buffer, _)| {

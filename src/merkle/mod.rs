@@ -7,7 +7,7 @@ mod tests;
 
 pub use opening::{BatchOpening, Opening, batch_positions, path_positions};
 
-use crate::device::Limits;
+use crate::device::{Geometry, Limits};
 use crate::error::{Error, Result};
 use crate::field::{Blueprint, Value};
 use crate::rescue::{Digest, Entry, Hash, Job, cpu, reference};
@@ -70,6 +70,11 @@ pub fn jobs(hash: Hash, limits: &Limits, leaves: u64, approach: Approach, group_
         level += levels;
     }
     jobs
+}
+
+/// The launch that gathers so many digests: a thread for each half of one.
+pub fn gather_geometry(digests: u32) -> Geometry {
+    Geometry::linear(digests.div_ceil(64), 128, 0)
 }
 
 /// The nodes, by `merge` on all cores.

@@ -1,6 +1,6 @@
 use super::*;
 use crate::emu::PROFILES;
-use crate::kernels::{BuiltIn, words};
+use crate::kernels::BuiltIn;
 use crate::modules::Modules;
 use crate::ptx::Source;
 use crate::ptx::ast::{Function, Instruction, Operand};
@@ -147,7 +147,7 @@ fn check_mutants(name: &str) -> (usize, HashSet<String>) {
         let (setup, emulator) = (kernel.setup(Source::new(name, text), &PROFILES[0].limits, &input), emulator());
         let placed = setup.place(&emulator).unwrap();
         placed.run().unwrap();
-        if Some(words(&placed.outputs().next().unwrap().unwrap())) == kernel.output(&input) {
+        if Some(placed.first_output().unwrap()) == kernel.output(&input) {
             return None;
         }
         let blamed = report(None, kernel, setup.module.clone(), &input, false).difference.unwrap().stage;

@@ -3,7 +3,7 @@
 use super::record::Recording;
 use crate::device::{Device, reserve_host_memory};
 use crate::error::{Error, Result};
-use crate::kernels::{Setup, words};
+use crate::kernels::Setup;
 use crate::ptx::ast::{Mark, MarkKind};
 use crate::ptx::{Record, Trace, parse};
 
@@ -40,8 +40,7 @@ fn pass(
         let noted = recording.note(mark, (block, thread), &operands[..mark.operands.len()]);
         noted.map_err(|message| Error::Check(format!("{}: {message}", mark.place)))?;
     }
-    let output = placed.outputs().next().transpose()?;
-    Ok((words(&output.unwrap_or_default()), asked <= capacity as u64))
+    Ok((placed.first_output()?, asked <= capacity as u64))
 }
 
 /// Returns the words of the first output buffer.

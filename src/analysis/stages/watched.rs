@@ -4,7 +4,7 @@ use super::record::Recording;
 use crate::device::Emulator;
 use crate::emu::{FaultKind, MarkChecker, Observer, Options, Problem, Touch, View, Words, lanes_of};
 use crate::error::Result;
-use crate::kernels::{Role, Setup, words};
+use crate::kernels::{Role, Setup};
 use crate::ptx::ast::{MarkKind, Space};
 
 struct Watcher<'r, 'a> {
@@ -56,5 +56,5 @@ pub fn run(emulator: Emulator, setup: &Setup, recording: &mut Recording) -> Resu
         let (grid, global) = emulator.stage(&launch)?;
         grid.run_observed(&global, &mut Watcher { recording, output, operands: Vec::new() })?;
     }
-    placed.outputs().next().transpose().map(|bytes| words(&bytes.unwrap_or_default()))
+    placed.first_output()
 }
