@@ -4,7 +4,10 @@ use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use goldilocks_ptx::{Approach, Device, Digest, Hash, Hasher, TreeOptions};
 use miden_crypto::hash::{rpo::Rpo256, rpx::Rpx256};
 use std::time::Duration;
+use winter_crypto::ElementHasher;
 use winter_crypto::hashers::Rp64_256;
+use winter_crypto_legacy::ElementHasher as _;
+use winter_crypto_legacy::hashers::Rp64_256 as Legacy;
 use winter_math::fields::f64::BaseElement;
 
 const STATES: usize = 256;
@@ -25,11 +28,26 @@ fn one_core(criterion: &mut Criterion) {
         let mut old: Vec<_> = start.iter().map(|state| state.map(Into::into)).collect();
         group.bench_function(format!("{}/oracle", hash.name()), |bencher| {
             bencher.iter(|| match hash {
-                Hash::Rp64Legacy => old.iter_mut().for_each(winter_crypto_legacy::hashers::Rp64_256::apply_permutation),
+                Hash::Rp64Legacy => old.iter_mut().for_each(Legacy::apply_permutation),
                 Hash::Rpo => new.iter_mut().for_each(Rpo256::apply_permutation),
                 Hash::Rpx => new.iter_mut().for_each(Rpx256::apply_permutation),
                 _ => new.iter_mut().for_each(Rp64_256::apply_permutation),
             })
+        });
+
+        // As many permutations, each of which waits for the last.
+        let long = &start.as_flattened()[..8 * STATES];
+        group.bench_function(format!("{}/sponge/ours", hash.name()), |bencher| {
+            bencher.iter(|| pool.install(|| hasher.hash_elements(long).unwrap()))
+        });
+        let new = Vec::from_iter(long.iter().copied().map(BaseElement::new));
+        let old =
+            Vec::from_iter(long.iter().copied().map(<Legacy as winter_crypto_legacy::ElementHasher>::BaseField::from));
+        group.bench_function(format!("{}/sponge/oracle", hash.name()), |bencher| match hash {
+            Hash::Rp64Legacy => bencher.iter(|| Legacy::hash_elements(&old)),
+            Hash::Rpo => bencher.iter(|| Rpo256::hash_elements(&new)),
+            Hash::Rpx => bencher.iter(|| Rpx256::hash_elements(&new)),
+            _ => bencher.iter(|| Rp64_256::hash_elements(&new)),
         });
     }
 }

@@ -3,9 +3,9 @@
 use super::Device;
 use crate::device::{self, Kernel, require_memory};
 use crate::error::{Error, Result};
+use crate::modules::Modules;
 use crate::rescue::{Digest, Hash, Job, Plan, State, WIDTH, cpu};
-use rayon::prelude::*;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// A batch goes to the device about so many words at a time.
 const PIECE_WORDS: usize = 1 << 25;
@@ -14,7 +14,8 @@ const PIECE_WORDS: usize = 1 << 25;
 pub(super) struct Loaded {
     pub device: Arc<dyn device::Device>,
     pub plan: Plan,
-    pub gather: Kernel,
+    modules: Modules,
+    gather: OnceLock<Kernel>,
 }
 
 /// One hash on one device. Any u64 stands for its residue, and every result is below p.
@@ -38,6 +39,15 @@ pub struct Hasher {
 }
 
 impl Loaded {
+    /// The kernel that only openings need.
+    pub fn gather(&self) -> Result<&Kernel> {
+        if let Some(kernel) = self.gather.get() {
+            return Ok(kernel);
+        }
+        let kernel = self.device.load(&self.modules.get("merkle-gather")?, "gather")?;
+        Ok(self.gather.get_or_init(|| kernel))
+    }
+
     /// Sends rows of `length` words through `job`, and fetches their results, which are `results` words each.
     fn batch(
         &self,
@@ -63,13 +73,9 @@ impl Loaded {
 impl Hasher {
     /// Readies `hash` on `device`. A GPU compiles each kernel when it is first used.
     pub fn new(device: &Device, hash: Hash) -> Result<Self, Error> {
-        let load = |(device, modules): &(Arc<dyn device::Device>, crate::modules::Modules)| {
-            let gather = device.load(&modules.get("merkle-gather")?, "gather")?;
-            Ok::<_, Error>(Arc::new(Loaded {
-                device: device.clone(),
-                plan: Plan::new(&**device, modules, hash)?,
-                gather,
-            }))
+        let load = |(device, modules): &(Arc<dyn device::Device>, Modules)| {
+            let (plan, gather) = (Plan::new(&**device, modules, hash)?, OnceLock::new());
+            Ok::<_, Error>(Arc::new(Loaded { device: device.clone(), plan, modules: modules.clone(), gather }))
         };
         Ok(Self { hash, loaded: device.kernels.as_ref().map(load).transpose()? })
     }
@@ -77,7 +83,7 @@ impl Hasher {
     /// Applies the permutation to each state.
     pub fn permute(&self, states: &mut [State]) -> Result<(), Error> {
         let Some(loaded) = self.loaded.as_ref().filter(|_| !states.is_empty()) else {
-            states.par_iter_mut().for_each(|state| cpu::permute(self.hash, state));
+            cpu::permute_all(self.hash, states);
             return Ok(());
         };
         let job = |rows| Job::states(self.hash, loaded.device.limits(), rows);
@@ -97,10 +103,12 @@ impl Hasher {
         if !elements.len().is_multiple_of(columns) {
             return Err(Error::Input(format!("{} elements are not whole rows of {columns}", elements.len())));
         }
+        let mut digests = vec![[0; 4]; elements.len() / columns];
         let Some(loaded) = self.loaded.as_ref().filter(|_| !elements.is_empty()) else {
-            return Ok(elements.par_chunks(columns).map(|row| cpu::hash_elements(self.hash, row)).collect());
+            cpu::hash_rows(self.hash, elements, columns, &mut digests);
+            return Ok(digests);
         };
-        let (mut digests, limits) = (vec![[0; 4]; elements.len() / columns], loaded.device.limits());
+        let limits = loaded.device.limits();
         loaded.batch(elements, columns, digests.as_flattened_mut(), 4, |rows| {
             Job::rows(self.hash, limits, rows, length)
         })?;

@@ -133,7 +133,7 @@ impl MerkleTree {
                     let arguments =
                         vec![leaves, nodes, Argument::U64(self.leaves as u64), from, Argument::U32(count), into];
                     stream.launch(&Launch {
-                        kernel: &loaded.gather,
+                        kernel: loaded.gather()?,
                         geometry: merkle::gather_geometry(count),
                         arguments,
                     })?;

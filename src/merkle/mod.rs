@@ -77,28 +77,28 @@ pub fn gather_geometry(digests: u32) -> Geometry {
     Geometry::linear(digests.div_ceil(64), 128, 0)
 }
 
-/// The nodes, by `merge` on all cores.
-fn nodes_by(leaves: &[Digest], merge: impl Fn(&[u64]) -> Digest + Sync) -> Vec<Digest> {
+/// The nodes, where `merge` makes each level of the one below.
+fn nodes_by(leaves: &[Digest], merge: impl Fn(&[u64], &mut [Digest])) -> Vec<Digest> {
     let mut nodes = vec![[0; 4]; leaves.len()];
     let (mut above, mut children) = (&mut nodes[..], leaves);
     while children.len() > 1 {
         let (rest, parents) = above.split_at_mut(children.len() / 2);
-        parents
-            .par_iter_mut()
-            .zip(children.par_chunks(2))
-            .for_each(|(parent, pair)| *parent = merge(pair.as_flattened()));
+        merge(children.as_flattened(), parents);
         (above, children) = (rest, parents);
     }
     nodes
 }
 
 pub fn nodes_on_cpu(hash: Hash, leaves: &[Digest]) -> Vec<Digest> {
-    nodes_by(leaves, |pair| cpu::hash_elements(hash, pair))
+    nodes_by(leaves, |children, parents| cpu::hash_rows(hash, children, 8, parents))
 }
 
 /// Each level as a stage, by the reference.
 pub fn blueprint(hash: Hash, leaves: &[Digest]) -> Blueprint {
-    let (nodes, mut blueprint) = (nodes_by(leaves, |pair| reference::hash_elements(hash, pair)), Blueprint::default());
+    let nodes = nodes_by(leaves, |children, parents| {
+        children.par_chunks(8).zip(parents).for_each(|(pair, parent)| *parent = reference::hash_elements(hash, pair));
+    });
+    let mut blueprint = Blueprint::default();
     for level in 1..=leaves.len().ilog2() {
         let count = leaves.len() >> level;
         blueprint.stage(&format!("level-{level}"), Value::Canonical, nodes[count..2 * count].as_flattened().to_vec());

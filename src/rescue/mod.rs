@@ -95,15 +95,27 @@ impl Parameters {
 
     /// The sponge: `permute` gets the state after each block, and whether that is the last.
     pub fn sponge(&self, elements: &[u64], mut permute: impl FnMut(&mut State, bool)) -> Digest {
-        let mut state = [0; WIDTH];
-        state[self.tag_lane] = self.tag(elements.len());
-        for (index, block) in elements.chunks(RATE).enumerate() {
-            for (lane, own) in state[self.rate_start..][..RATE].iter_mut().enumerate() {
-                *own = crate::field::add(if self.is_miden { 0 } else { *own }, block.get(lane).copied().unwrap_or(0));
+        self.sponges([elements], |[state], is_last| permute(state, is_last))[0]
+    }
+
+    /// The sponges of rows of one length, side by side.
+    fn sponges<const N: usize>(
+        &self,
+        rows: [&[u64]; N],
+        mut permute: impl FnMut(&mut [State; N], bool),
+    ) -> [Digest; N] {
+        let (length, mut state) = (rows[0].len(), [0; WIDTH]);
+        state[self.tag_lane] = self.tag(length);
+        let mut states = [state; N];
+        for start in (0..length).step_by(RATE) {
+            for (state, row) in states.iter_mut().zip(rows) {
+                for (at, own) in (start..).zip(&mut state[self.rate_start..][..RATE]) {
+                    *own = crate::field::add(if self.is_miden { 0 } else { *own }, row.get(at).copied().unwrap_or(0));
+                }
             }
-            permute(&mut state, RATE * (index + 1) >= elements.len());
+            permute(&mut states, start + RATE >= length);
         }
-        std::array::from_fn(|lane| state[self.rate_start + lane])
+        states.map(|state| std::array::from_fn(|lane| state[self.rate_start + lane]))
     }
 }
 

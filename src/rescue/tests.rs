@@ -65,7 +65,7 @@ fn oracle_merge_many<H: ElementHasher<Digest: From<[BaseElement; 4]>>>(group: &[
     digest(H::merge_many(&Vec::from_iter(group.iter().map(|own| own.map(element).into()))).as_bytes())
 }
 
-fn oracle_permutation(hash: Hash, state: State) -> State {
+pub fn oracle_permutation(hash: Hash, state: State) -> State {
     let (mut new, mut old) = (state.map(element), state.map(legacy_element));
     match hash {
         Hash::Rp64 => Rp64_256::apply_permutation(&mut new),
@@ -80,7 +80,7 @@ fn oracle_permutation(hash: Hash, state: State) -> State {
 }
 
 /// Whole states of each edge value, and then mixed ones.
-fn states(count: usize) -> Vec<State> {
+pub fn states(count: usize) -> Vec<State> {
     EDGES.map(|edge| [edge; 12]).into_iter().chain(words(12 * count).as_chunks().0.iter().copied()).collect()
 }
 
@@ -141,7 +141,8 @@ fn the_reference_is_the_oracles() {
 
 #[test]
 fn the_cpu_gives_the_oracles_digests() {
-    check(&Device::cpu(), 200);
+    // On two threads, 203 rows go in groups with three left over, and 3 go one by one.
+    rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap().install(|| check(&Device::cpu(), 203));
 }
 
 #[test]
