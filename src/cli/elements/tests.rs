@@ -39,9 +39,44 @@ fn a_csv_may_have_a_title_and_a_header() {
         ("left,right\nabout 10,11\n12,13", "line 2, column 1: \"about\""),
         ("BEEF,CAFE\n12,13", "has hex digits"),
         ("value\nNaN\n12", "line 2, column 1: \"NaN\""),
+        ("\"NA\"\n12", "line 1, column 1: \"\\\"NA\\\"\" stands for a missing number"),
+        ("\u{2212}1,\u{2212}2\n12,13", "line 1, column 1: \"\u{2212}1\" has a digit, sign, quote or space that is not"),
+        ("\u{ff11}\n12", "is not ASCII"),
+        ("$10\n12", "line 1, column 1: \"$10\""),
         ("#note\n10,#N/A,12", "line 2, column 4: \"#N/A\" is a spreadsheet's error"),
     ] {
         let message = parse(text.as_bytes(), "x.csv", Format::Dec).unwrap_err();
+        assert!(message.contains(wanted), "{message}");
+    }
+}
+
+#[test]
+fn a_matrix_has_one_separator_and_the_columns_of_its_header() {
+    let matrix = |text: &[u8]| {
+        let mut rows = Rows::default();
+        let elements = read_from(text, Path::new("x.csv"), Format::Dec, 100, Some(&mut rows));
+        elements.map(|elements| (elements, rows.width())).map_err(|error| error.to_string())
+    };
+    let good: [&[u8]; 7] = [
+        b"1, 2,\t3,\n4 ,5,\t6,",
+        b"x,y,z\n1 2 3\n4 5 6",
+        b"Trace 7\n1;2;3\n4;5;6",
+        b"Trace 7, run 2\n\n1,2,3\n4,5,6",
+        b"Made by,me\nfirst column,,\"b, c\",x 1\n1,,2,3\n4,,5,6",
+        b"\xF11,\xF12,\xF13\n1,2,3\n4,5,6",
+        b"[[1, 2, 3],\n [4, 5, 6]]",
+    ];
+    for text in good {
+        assert_eq!(matrix(text), Ok((vec![1, 2, 3, 4, 5, 6], Some(3))), "{}", text.escape_ascii());
+    }
+    for (text, wanted) in [
+        ("1,5;2,5\n3,5;4,5", "line 1: this row has both semicolons and commas"),
+        ("1,234\t5\n6,789\t0", "both commas and tabs"),
+        ("1 234;5\n6 789;0", "both semicolons and spaces"),
+        ("x,y,z\n1,2,\n3,4,", "line 2: this row has 2 numbers, and the header names 3 columns"),
+        ("\"x\",\"y\"\n\"1\",5,6\n\"2\",7,8", "3 numbers, and the header names 2 columns; if line 1 is a title"),
+    ] {
+        let message = matrix(text.as_bytes()).unwrap_err();
         assert!(message.contains(wanted), "{message}");
     }
 }
@@ -55,14 +90,16 @@ fn values_are_reduced() {
 
 #[test]
 fn anything_else_is_refused_with_its_place_and_cause() {
-    let cases: [(&[u8], Format, &str); 11] = [
+    let cases: [(&[u8], Format, &str); 13] = [
         (b"1\n 18446744073709551616", Format::Dec, "x: line 2, column 2: \"18446744073709551616\" is 2^64 or more"),
         (b"18446744069414584320", Format::Hex, "give --format dec"),
         (b"1 1.8E+19", Format::Dec, "column 3: \"1.8E+19\" is not a whole number in full"),
         (b"1,8E+19", Format::Hex, "is not a whole number in full"),
         (b"1\r\n2\r\nFF", Format::Dec, "line 3, column 1: \"FF\" has hex digits"),
         (b"My trace\n1", Format::Hex, "a title or a comment starts with #"),
-        (b"\"1,234\"", Format::Dec, "is not a decimal number"),
+        (b"\"1,234\"", Format::Dec, "separators between its thousands"),
+        (b"3.000", Format::Dec, "separators between its thousands"),
+        ("1\u{a0}234\u{a0}567".as_bytes(), Format::Dec, "separators between its thousands"),
         (b"0x", Format::Hex, "is not a hex number"),
         (b"- 1", Format::Dec, "is not a decimal number"),
         (&[0; 1000], Format::Hex, "give --format bin"),

@@ -13,13 +13,22 @@ const MAX_TOKEN_BYTES: usize = 128;
 /// In a `.csv` these would pass for comments, and hide the rest of their row.
 const SPREADSHEET_ERRORS: [&[u8]; 7] = [b"#N/A", b"#REF!", b"#NUM!", b"#NULL!", b"#NAME?", b"#VALUE!", b"#DIV/0!"];
 
-/// The element that a token stands for, or what is wrong with it.
-fn element(token: &[u8], hex: bool) -> Result<u64, &'static str> {
-    // Spreadsheets, JSON and Python all quote numbers that are too long for them.
-    let token = match token {
+/// Spreadsheets, JSON and Python all quote numbers that are too long for them.
+fn unquoted(token: &[u8]) -> &[u8] {
+    match token {
         [open @ (b'"' | b'\''), inside @ .., close] if open == close => inside.trim_ascii(),
         _ => token,
-    };
+    }
+}
+
+/// Whether it is what programs write for a missing number.
+fn is_missing(token: &[u8]) -> bool {
+    ["nan", "na", "n/a", "null", "none", "inf"].iter().any(|word| token.eq_ignore_ascii_case(word.as_bytes()))
+}
+
+/// The element that a token stands for, or what is wrong with it.
+fn element(token: &[u8], hex: bool) -> Result<u64, &'static str> {
+    let token = unquoted(token);
     let (negative, unsigned) = match token {
         [sign @ (b'-' | b'+'), rest @ ..] => (*sign == b'-', rest),
         _ => (false, token),
@@ -43,17 +52,34 @@ fn element(token: &[u8], hex: bool) -> Result<u64, &'static str> {
     }
     let is_float = digits.first().is_some_and(u8::is_ascii_digit)
         && str::from_utf8(digits).is_ok_and(|text| text.parse::<f64>().is_ok());
-    Err(if is_float && !(all(16) && digits.len() == 16) {
+    let text = String::from_utf8_lossy(digits);
+    let mut groups = text.split([',', '.', ' ', '\'', '_', '\u{a0}', '\u{202f}']);
+    let is_grouped = groups.clone().all(|group| group.parse::<u16>().is_ok())
+        && groups.next().is_some_and(|first| first.len() <= 3)
+        && groups.all(|group| group.len() == 3);
+    Err(if is_grouped {
+        "seems to have separators between its thousands; write it with digits alone"
+    } else if is_missing(digits) {
+        "stands for a missing number, and every element needs a value"
+    } else if is_float && !(all(16) && digits.len() == 16) {
         "is not a whole number in full; a spreadsheet rounds long numbers unless their cells are formatted as text"
     } else if all(16) {
         "has hex digits; write 0x before it, or give --format hex"
     } else if token.iter().any(|&byte| byte.is_ascii_control()) {
         "is not text; if the file is binary, give --format bin"
+    } else if !token.is_ascii() && starts_as_number(token) {
+        "has a digit, sign, quote or space that is not ASCII; type it anew"
     } else if hex {
         "is not a hex number; a title or a comment starts with #"
     } else {
         "is not a decimal number; a title or a comment starts with #"
     })
+}
+
+/// Whether a digit of any script comes before any letter, as in `$5`, `="5"`, or 5 after a typographic minus.
+fn starts_as_number(token: &[u8]) -> bool {
+    let counts = |own: &char| own.is_alphanumeric() || *own == char::REPLACEMENT_CHARACTER;
+    String::from_utf8_lossy(token).chars().find(counts).is_some_and(char::is_numeric)
 }
 
 fn starts_with_letter(token: &[u8]) -> bool {
@@ -66,9 +92,8 @@ fn starts_with_letter(token: &[u8]) -> bool {
 /// Whether a token may be part of a title: it is no number in any format, nor what programs write for a missing one.
 /// A name as short as `a` or `c12` is a word too, unless the file is read as hex.
 fn is_word(token: &[u8]) -> bool {
-    let missing =
-        ["nan", "na", "n/a", "null", "none", "inf"].iter().any(|word| token.eq_ignore_ascii_case(word.as_bytes()));
-    starts_with_letter(token) && !missing && (token.trim_ascii().len() <= 3 || element(token, true).is_err())
+    let may_be_number = starts_as_number(token) || is_missing(unquoted(token));
+    starts_with_letter(token) && !may_be_number && (token.trim_ascii().len() <= 3 || element(token, true).is_err())
 }
 
 struct Scanner<'a> {
@@ -111,12 +136,15 @@ impl Scanner<'_> {
                 }
                 (Err(reason), None) if self.csv && self.elements.is_empty() && is_word(&self.token) => {
                     self.heading = Some(self.refuse(reason));
-                    self.rows.iter_mut().for_each(|rows| rows.word());
+                    self.rows.iter_mut().for_each(|rows| rows.name(self.line));
                 }
                 (Err(reason), None) => return Err(self.refuse(reason)),
                 // A cell with a number in it shows that the row is data after all, and that its first cell is bad.
                 (Ok(_), Some(error)) if self.starts_cell && !starts_with_letter(&self.token) => return Err(error),
-                (_, heading) => self.heading = heading,
+                (_, heading) => {
+                    self.heading = heading;
+                    self.rows.iter_mut().filter(|_| self.starts_cell).for_each(|rows| rows.name(self.line));
+                }
             }
             self.starts_cell = false;
         }
@@ -156,7 +184,7 @@ impl Scanner<'_> {
                 self.end_token()?;
                 if b",;\t".contains(&byte) {
                     self.starts_cell = true;
-                    self.rows.iter_mut().for_each(|rows| rows.next_cell());
+                    self.rows.iter_mut().for_each(|rows| rows.next_cell(byte));
                 }
             }
             _ if self.token.len() == MAX_TOKEN_BYTES
