@@ -137,7 +137,7 @@ fn a_fault_leaves_the_state_to_be_looked_at() {
 
 #[test]
 fn help_lists_every_command_and_a_bad_one_names_its_line() {
-    expect(&[("help", "watch [/SIZE] ADDRESS"), ("help br", "A condition compares")]);
+    expect(&[("help", "watch [/SIZE] ADDRESS"), ("help br", "A condition compares"), ("INFO Args", "arg0")]);
     for (command, cause) in [
         ("jump 5", "there is no command `jump`"),
         ("wa", "could be watch or warp"),
@@ -147,6 +147,8 @@ fn help_lists_every_command_and_a_bad_one_names_its_line() {
         ("block 2", "the blocks are 0 to 1"),
         ("x/999xw cells", "that memory has 256 bytes"),
         ("stage", "marks no stage"),
+        ("continue 3", "`continue` takes no argument"),
+        ("c ; print t", "a line holds one command"),
     ] {
         let (_folder, mut debugger) = session(512);
         let said =

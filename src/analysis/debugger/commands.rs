@@ -98,7 +98,7 @@ impl Session<'_> {
     fn info(&self, topic: &str, format: Format) -> Outcome {
         let (topic, rest) = topic.split_once(' ').unwrap_or((topic, ""));
         let topics = ["registers", "warps", "breakpoints", "stages", "args", "watchpoints", "threads"];
-        Ok(match topics.into_iter().find(|name| !topic.is_empty() && name.starts_with(topic)) {
+        Ok(match topics.into_iter().find(|name| !topic.is_empty() && name.starts_with(&topic.to_lowercase())) {
             Some("registers") if rest.is_empty() => self.registers(format),
             Some("registers") => self.print(&rest.split_whitespace().collect::<Vec<_>>().join(","), format)?,
             Some("warps" | "threads") => self.warps(),
@@ -123,6 +123,12 @@ impl Session<'_> {
         };
         let (format, focus) = (Format::parse(format)?, self.focus);
         let reply = match command_named(typed)? {
+            // gdb gives `continue 3` and `frame 1` a meaning, so they must not pass for the bare commands.
+            name if !text.is_empty()
+                && COMMANDS.iter().any(|(names, takes, _)| names[0] == name && takes.is_empty()) =>
+            {
+                return Err(format!("`{name}` takes no argument, and a line holds one command"));
+            }
             "step" => number(text, 1).and_then(|count| self.resume(count.min(1), |_| Ok(Goal::Steps(count))))?,
             "next" if let Some(name) = text.strip_prefix("stage") => {
                 self.resume(1, |own| own.next_stage(name.trim()))?

@@ -51,6 +51,7 @@ pub fn lex(source: &Source) -> Result<(Vec<Token<'_>>, Vec<Token<'_>>), Diagnost
                 Some('/') => "this comment has no `*/`".to_owned(),
                 Some('"') => "this string has no closing quote".to_owned(),
                 Some('#') => "PTX has no preprocessor here, and its comments start with `//`".to_owned(),
+                Some(space) if space.is_whitespace() => format!("{space:?} is not a plain space; put one in its place"),
                 other => format!("{:?} cannot appear here in PTX", other.unwrap_or_default()),
             };
             return Err(source.error(span.start, message));
