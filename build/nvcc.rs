@@ -36,7 +36,11 @@ fn units() -> Vec<Unit> {
             name: format!("rescue-{name}"),
             arguments: vec!["csrc/rescue.cu".into(), "-arch=sm_80".into(), format!("-DHASH={hash}")],
         });
-    kernels.into_iter().flat_map(variants).chain(hashes).collect()
+    let passes = [80, 90].map(|sm| Unit {
+        name: format!("ntt-pass-sm{sm}"),
+        arguments: vec!["csrc/ntt_pass.cu".into(), format!("-arch=sm_{sm}")],
+    });
+    kernels.into_iter().flat_map(variants).chain(passes).chain(hashes).collect()
 }
 
 /// A hash of all that the PTX depends on.

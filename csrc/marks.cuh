@@ -14,6 +14,9 @@
 #define STAGE_WORD(name, form, index, v) MARK("// @stage " name " " form " %0 %1" ::"r"(int(index)), "l"(v))
 #define STAGE_LIMBS(name, index, v) MARK("// @stage " name " limbs %0 %1 %2 %3 %4" ::"r"(int(index)), LIMBS_IN(v))
 #define STAGE_GAUSS(name, index, v) MARK("// @stage " name " gauss %0 %1 %2" ::"r"(int(index)), GAUSS_IN(v))
-// A canonical word of the stage "NAME-N", where N is `number`.
-#define STAGE_NUMBERED(name, number, index, v) \
-    MARK("// @stage " name "-{%2} canonical %0 %1" ::"r"(int(index)), "l"(v), "r"(number))
+// A value of the stage "NAME-N", where N is `number`.
+#define STAGE_NUMBERED_AS(name, form, number, index, v) \
+    MARK("// @stage " name "-{%2} " form " %0 %1" ::"r"(int(index)), "l"(v), "r"(number))
+#define STAGE_NUMBERED(name, number, index, v) STAGE_NUMBERED_AS(name, "canonical", number, index, v)
+#define STAGE_NUMBERED_LIMBS(name, number, index, v) \
+    MARK("// @stage " name "-{%5} limbs %0 %1 %2 %3 %4" ::"r"(int(index)), LIMBS_IN(v), "r"(number))

@@ -148,14 +148,13 @@ ntt1024_tuned(u64* data, u32 count, const Twiddle* twiddles, u32* tickets, u64* 
     Shared& shared = *reinterpret_cast<Shared*>(shared_bytes);
     Buffer& buffer = shared.buffers[warp];
 
-    // The next launch may start on each multiprocessor that this one leaves, and load its table meanwhile.
-    if constexpr (HOPPER) asm volatile("griddepcontrol.launch_dependents;");
+    // It loads its table while this one ends.
+    allow_next_launch();
 #pragma unroll 1
     for (u32 i = threadIdx.x; i < 32 * 32; i += 32 * WARPS) copy_16(shared.twiddles + i, twiddles + i);
     commit_copies();
     Prefetch prefetch(shared.barriers + warp);
-    // It touches no data until this one has ended.
-    if constexpr (HOPPER) asm volatile("griddepcontrol.wait;" ::: "memory");
+    await_last_launch();
 
     constexpr bool fetches = mode != Mode::ComputeOnly;
     Queue queue(batch, warp);

@@ -1,22 +1,8 @@
-// Copies from global to shared memory that run beside the arithmetic.
+// The tuned kernel's fetch of its next transform.
 #pragma once
 
+#include "copies.cuh"
 #include "kernel.cuh"
-
-INLINE u32 shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
-
-// Starts a copy of 16 bytes. The offset is a constant of the instruction, so a run of copies shares two registers.
-template <int Offset = 0>
-INLINE void copy_16(void* to, const void* from) {
-    asm volatile("cp.async.cg.shared.global [%0 + %2], [%1 + %2], 16;"
-                 ::"r"(shared_address(to)), "l"(__cvta_generic_to_global(from)), "n"(Offset) : "memory");
-}
-
-// Closes a group of this thread's copies.
-INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-
-// Waits for all its groups but the last.
-INLINE void await_earlier_copies() { asm volatile("cp.async.wait_group 1;" ::: "memory"); }
 
 // Fetches one transform at a time for a warp. Before `start`, the warp must have synchronised after its last use of
 // the buffer. After `wait`, every lane may read all of it.
@@ -64,7 +50,7 @@ struct Prefetch {
     }
 
     INLINE void wait() {
-        asm volatile("cp.async.wait_all;" ::: "memory");
+        await_copies();
         __syncwarp();
     }
 };

@@ -72,6 +72,10 @@ INLINE u64 normalize(Limbs x) {
     PRIMITIVE(u64, "call (%0), normalize, (%1, %2, %3, %4);" : "=l"(r) : LIMBS_IN(x));
 }
 
+INLINE u64 normalize_lifted(Limbs x) {
+    PRIMITIVE(u64, "call (%0), normalize_lifted, (%1, %2, %3, %4);" : "=l"(r) : LIMBS_IN(x));
+}
+
 INLINE Gauss twiddle(Limbs x, Twiddle w, Gauss sum = {0, 0}) {
     PRIMITIVE(Gauss, "call (%0, %1), twiddle, (%2, %3, %4, %5, %6, %7, %8, %9, %10, %11);"
               : GAUSS_OUT(r) : LIMBS_IN(x), "r"(w.a0), "r"(w.b0), "r"(w.a1), "r"(w.b1), GAUSS_IN(sum));

@@ -2,14 +2,16 @@
 //!
 //! The README introduces the two commands, `tester` and `gptx`. The library has:
 //!
-//! - [`Hasher`]: Rescue hashes and Merkle trees, on a [`Device`];
+//! - [`Ntt`] and [`Lde`]: transforms of any size and low-degree extensions, on a [`Device`];
+//! - [`Hasher`]: Rescue hashes and Merkle trees, likewise;
 //! - [`diff`]: a kernel of one's own, held to a blueprint;
 //! - [`compat`]: PTX's integer instructions as plain Rust functions.
 
-pub use api::{Device, Hasher, MerkleTree, TreeOptions, diff};
+pub use api::{Buffer, Device, Hasher, Lde, LdePlan, Memory, MerkleTree, Ntt, NttPlan, TreeOptions, diff};
 pub use error::Error;
 pub use merkle::{Approach, BatchOpening, Opening};
 pub use rescue::{Digest, Hash, State};
+pub use transform::{Caching, Layout, Order, Root};
 
 // Each module imports only from those listed after it. docs/architecture.md has the map.
 #[doc(hidden)]
@@ -24,6 +26,8 @@ mod kernels;
 mod merkle;
 
 mod rescue;
+
+mod transform;
 
 mod ntt;
 

@@ -12,6 +12,7 @@ fn every_built_in_kernel_is_clean() {
         // Warps do several transforms each, and those of the compact kernel draw them from the counter.
         let count = match name {
             "ntt1024-tuned-compact" => 4400,
+            _ if name.contains("-log") => 5,
             _ if name.starts_with("ntt") => 1700,
             _ if name.ends_with("spread") => 19,
             _ if name.starts_with("rescue") => 150,

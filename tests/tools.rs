@@ -177,7 +177,7 @@ fn bad_usage_is_refused_with_its_cause() {
         (format!("diff {LAUNCH}"), "--reference or --expect"),
         (format!("diff {LAUNCH} --expect cube=x.bin"), r#"the stages are ["square", "word"]"#),
         (format!("diff {LAUNCH} --reference ntt"), "96 bytes, which are not whole transforms of 16"),
-        (format!("diff {LAUNCH} --reference ntt --log-n 2 --root 5"), "a root of order 2^2"),
+        (format!("diff {LAUNCH} --reference ntt --log-n 2 --root 5"), "must have the order 2^2"),
         (format!("diff {LAUNCH} --reference fft"), "the choices are ntt32"),
         (format!("profile {LAUNCH} --rates k.ptx"), "is not from `gptx rates --json`"),
         (format!("profile {LAUNCH} --plot missing/k.svg"), "cannot write"),

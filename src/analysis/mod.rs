@@ -4,21 +4,21 @@ pub mod bottleneck;
 pub mod compare;
 pub mod debugger;
 pub mod fuzz;
-pub mod hash_bench;
 pub mod inputs;
 pub mod profile;
 pub mod selftest;
 pub mod stages;
 pub mod tester;
+pub mod transform_bench;
 
-fn median(values: &[f64]) -> f64 {
+pub fn median(values: &[f64]) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
     sorted[sorted.len() / 2]
 }
 
 /// Up to `most` places spread evenly over `count`, the first and the last among them.
-fn spread(count: usize, most: usize) -> impl Iterator<Item = usize> {
+pub fn spread(count: usize, most: usize) -> impl Iterator<Item = usize> {
     let size = count.min(most);
     (0..size).map(move |place| place * (count - 1) / (size - 1).max(1))
 }

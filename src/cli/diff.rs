@@ -8,7 +8,7 @@ use super::{numbers, output};
 use crate::analysis::stages::{self, Difference, Mismatch, Probe, Report, STORE};
 use crate::device::{Device, available_host_memory, reserve_host_memory};
 use crate::error::{Error, Result};
-use crate::field::{self, Blueprint, CONVENTIONS, Value};
+use crate::field::{Blueprint, Value};
 use crate::kernels::{BuiltIn, Role, Setup, words};
 use crate::ntt::reference::Ntt;
 use crate::ptx::ast::MarkKind;
@@ -31,8 +31,8 @@ pub struct Arguments {
     #[arg(long, value_name = "K", value_parser = numbers::count(32), requires = "reference")]
     log_n: Option<u32>,
     /// For `--reference ntt`: winterfell, plonky3, tester, or the root itself [default: winterfell]
-    #[arg(long, value_name = "ROOT", requires = "reference")]
-    root: Option<String>,
+    #[arg(long, value_parser = numbers::root, requires = "reference")]
+    root: Option<crate::Root>,
     /// Compare a stage with the elements of a file; `store` is the first output; may be repeated
     #[arg(long, value_name = "STAGE=FILE")]
     expect: Vec<String>,
@@ -95,15 +95,8 @@ fn input_of(setup: &Setup, points: Option<usize>) -> Result<Vec<u64>> {
 impl Arguments {
     fn ntt(&self, setup: &Setup) -> Result<Blueprint> {
         let mut data = input_of(setup, self.log_n.map(|log_n| 1 << log_n))?;
-        let (log_n, typed) =
-            (self.log_n.unwrap_or(data.len().ilog2()), self.root.as_deref().unwrap_or(CONVENTIONS[0].0));
-        let root = field::root_of(typed, log_n).or(numbers::integer(typed).ok().map(field::residue));
-        let Some(root) = root.filter(|&root| field::pow(root, 1 << (log_n - 1)) == field::P - 1) else {
-            return Err(Error::Input(format!(
-                "--root is winterfell, plonky3, tester or a root of order 2^{log_n}, not {typed:?}"
-            )));
-        };
-        let ntt = Ntt::new(1 << log_n, root);
+        let log_n = self.log_n.unwrap_or(data.len().ilog2());
+        let ntt = Ntt::new(1 << log_n, self.root.unwrap_or_default().of_order(log_n)?);
         data.chunks_mut(1 << log_n).for_each(|transform| ntt.apply(transform));
         Ok(Blueprint { stages: Vec::new(), output: Some(data) })
     }

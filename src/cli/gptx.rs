@@ -1,6 +1,6 @@
 //! The `gptx` command.
 
-use super::{backend, bench, compare, debug, diff, hash, kernels, output, profile, run, selftest};
+use super::{backend, bench, compare, debug, diff, hash, kernels, output, profile, run, selftest, transform};
 use crate::error::Result;
 
 /// Tools for Goldilocks PTX kernels, on a GPU or on the emulator.
@@ -18,6 +18,8 @@ pub struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    Ntt(transform::NttArguments),
+    Lde(transform::LdeArguments),
     Hash(hash::HashArguments),
     Merkle(hash::MerkleArguments),
     Kernels(kernels::Arguments),
@@ -42,6 +44,8 @@ impl Arguments {
             Command::Debug(arguments) => arguments.run(&self.backend, &self.output),
             Command::Profile(arguments) => arguments.run(&self.backend, &self.output),
             Command::Compare(arguments) => arguments.run(&self.backend, &self.output),
+            Command::Ntt(arguments) => arguments.run(&self.backend, &self.output),
+            Command::Lde(arguments) => arguments.run(&self.backend, &self.output),
             Command::Hash(arguments) => arguments.run(&self.backend, &self.output),
             Command::Merkle(arguments) => arguments.run(&self.backend, &self.output),
             Command::Bench(arguments) => arguments.run(&self.backend, &self.output),

@@ -21,6 +21,7 @@ mod kernel_arguments;
 mod kernels;
 mod numbers;
 mod output;
+mod pipeline;
 mod plot;
 mod profile;
 mod progress;
@@ -28,6 +29,7 @@ mod run;
 mod selftest;
 mod subject;
 mod tester;
+mod transform;
 
 use crate::error::{Error, Result};
 use clap::Parser;

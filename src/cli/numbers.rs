@@ -1,5 +1,8 @@
 //! Numbers on the command line.
 
+use crate::Root;
+use crate::field::{CONVENTIONS, residue};
+
 /// A parser of a count from 1 to `most`.
 pub fn count(most: u32) -> impl Fn(&str) -> Result<u32, String> + Clone {
     move |text| {
@@ -36,6 +39,24 @@ pub fn integer(text: &str) -> Result<i128, String> {
         _ => text.parse(),
     };
     parsed.map_err(|_| "expected an integer, in decimal or with 0x".to_owned())
+}
+
+/// A field element, as a file may have it.
+fn element(text: &str) -> Result<u64, String> {
+    let number = integer(text)?;
+    if number.unsigned_abs() >> 64 == 0 { Ok(residue(number)) } else { Err("an element is below 2^64".to_owned()) }
+}
+
+/// A coset's shift.
+pub fn shift(text: &str) -> Result<u64, String> {
+    Some(element(text)?).filter(|&shift| shift != 0).ok_or_else(|| "a coset's shift must not be zero modulo p".into())
+}
+
+/// A convention's name, or a root of unity.
+pub fn root(text: &str) -> Result<Root, String> {
+    let named = CONVENTIONS.iter().position(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
+    let own = || element(text).map_err(|_| "expected winterfell, plonky3, tester or a root of unity".to_owned());
+    named.map_or_else(|| own().map(Root::Own), |place| Ok(Root::NAMED[place]))
 }
 
 /// A rate with three or four figures and a metric prefix: `212.4 M`.

@@ -25,11 +25,11 @@ pub enum Output {
     File(PathBuf),
 }
 
-fn failure(what: &dyn std::fmt::Display, error: &io::Error) -> Error {
-    if error.kind() == io::ErrorKind::BrokenPipe {
-        Error::ClosedPipe
-    } else {
-        Error::Resource(format!("cannot write {what}: {error}"))
+fn failure(what: &dyn std::fmt::Display, error: io::Error) -> Error {
+    match error.downcast() {
+        Ok(own) => own,
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Error::ClosedPipe,
+        Err(error) => Error::Resource(format!("cannot write {what}: {error}")),
     }
 }
 
@@ -79,18 +79,18 @@ impl Output {
         matches!(self, Self::Standard) && io::stdout().is_terminal()
     }
 
-    /// Writes the whole result.
+    /// Writes the whole result. If making it fails, `contents` returns the cause in [`io::Error::other`].
     pub fn write(&self, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let to = |sink: &mut dyn Write| contents(sink).and_then(|()| sink.flush());
         match self {
-            Self::Standard => to(&mut io::stdout().lock()).map_err(|error| failure(&"to standard output", &error)),
+            Self::Standard => to(&mut io::stdout().lock()).map_err(|error| failure(&"to standard output", error)),
             Self::Special(path) => {
-                File::create(path).and_then(|mut file| to(&mut file)).map_err(|error| failure(&path.display(), &error))
+                File::create(path).and_then(|mut file| to(&mut file)).map_err(|error| failure(&path.display(), error))
             }
             Self::File(path) => {
                 let written = draft(path)
                     .and_then(|mut draft| to(draft.as_file_mut()).and_then(|()| Ok(draft.persist(path).map(drop)?)));
-                written.map_err(|error| failure(&path.display(), &error))
+                written.map_err(|error| failure(&path.display(), error))
             }
         }
     }

@@ -11,6 +11,8 @@ pub struct Limits {
     /// The most shared memory that one block can have.
     pub shared_bytes: u64,
     pub l2_bytes: u64,
+    /// As the data sheet gives it.
+    pub dram_bytes_per_second: f64,
 }
 
 pub struct Profile {
@@ -19,35 +21,49 @@ pub struct Profile {
     pub name: &'static str,
     pub limits: Limits,
     pub memory_bytes: u64,
-    /// From the data sheet: the highest clock, and the bandwidth of the memory.
+    /// The data sheet's highest.
     pub clock_hertz: f64,
-    pub dram_bytes_per_second: f64,
 }
 
 pub const PROFILES: [Profile; 3] = [
     Profile {
         key: "h100",
         name: "H100",
-        limits: Limits { sm: 90, multiprocessors: 132, shared_bytes: 227 << 10, l2_bytes: 50 << 20 },
+        limits: Limits {
+            sm: 90,
+            multiprocessors: 132,
+            shared_bytes: 227 << 10,
+            l2_bytes: 50 << 20,
+            dram_bytes_per_second: 3.35e12,
+        },
         memory_bytes: 80 << 30,
         clock_hertz: 1.98e9,
-        dram_bytes_per_second: 3.35e12,
     },
     Profile {
         key: "a100",
         name: "A100",
-        limits: Limits { sm: 80, multiprocessors: 108, shared_bytes: 163 << 10, l2_bytes: 40 << 20 },
+        limits: Limits {
+            sm: 80,
+            multiprocessors: 108,
+            shared_bytes: 163 << 10,
+            l2_bytes: 40 << 20,
+            dram_bytes_per_second: 1.555e12,
+        },
         memory_bytes: 40 << 30,
         clock_hertz: 1.41e9,
-        dram_bytes_per_second: 1.555e12,
     },
     Profile {
         key: "rtx4070ti",
         name: "RTX 4070 Ti",
-        limits: Limits { sm: 89, multiprocessors: 60, shared_bytes: 99 << 10, l2_bytes: 48 << 20 },
+        limits: Limits {
+            sm: 89,
+            multiprocessors: 60,
+            shared_bytes: 99 << 10,
+            l2_bytes: 48 << 20,
+            dram_bytes_per_second: 504e9,
+        },
         memory_bytes: 12 << 30,
         clock_hertz: 2.61e9,
-        dram_bytes_per_second: 504e9,
     },
 ];
 

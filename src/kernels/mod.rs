@@ -2,6 +2,7 @@
 
 pub mod hashes;
 mod setup;
+mod transforms;
 
 pub use setup::{Given, Kernels, Pass, Placed, Role, Setup, Signature, words};
 
@@ -18,11 +19,13 @@ use crate::rescue::{self, Entry, Hash, RATE};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
+use transforms::Transform;
 
 #[derive(Clone, Copy, Debug)]
 pub enum BuiltIn {
     Ntt32,
     Ntt1024(&'static Design, Mode),
+    Transform(Transform),
     Rescue(Hash, Entry, Mode),
     Merkle(Hash, Approach),
     Gather,
@@ -36,13 +39,23 @@ impl BuiltIn {
             modes.into_iter().chain([Self::Rescue(hash, Entry::Spread, Mode::Full)])
         });
         let trees = Hash::ALL.into_iter().flat_map(|hash| Approach::ALL.map(|approach| Self::Merkle(hash, approach)));
-        [Self::Ntt32].into_iter().chain(large).chain(hashes).chain(trees).chain([Self::Gather])
+        [Self::Ntt32]
+            .into_iter()
+            .chain(large)
+            .chain(Transform::listed().map(Self::Transform))
+            .chain(hashes)
+            .chain(trees)
+            .chain([Self::Gather])
     }
 
     pub fn named(name: &str) -> Result<Self> {
-        Self::all().find(|kernel| kernel.name().eq_ignore_ascii_case(name)).ok_or_else(|| {
+        let listed = || Self::all().find(|kernel| kernel.name().eq_ignore_ascii_case(name));
+        Transform::named(name).map(Self::Transform).or_else(listed).ok_or_else(|| {
             let names: Vec<_> = Self::all().map(Self::name).collect();
-            Error::Input(format!("there is no kernel {name:?}; the choices are {}", names.join(", ")))
+            Error::Input(format!(
+                "there is no kernel {name:?}; the choices are {}, with any size up to log21",
+                names.join(", ")
+            ))
         })
     }
 
@@ -50,6 +63,7 @@ impl BuiltIn {
         match self {
             Self::Ntt32 => "ntt32".to_owned(),
             Self::Ntt1024(design, mode) => design.module_name(mode),
+            Self::Transform(transform) => transform.name(),
             Self::Rescue(hash, Entry::Spread, _) => hash.module_name() + "-spread",
             Self::Rescue(hash, _, Mode::Full) => hash.module_name(),
             Self::Rescue(hash, _, mode) => format!("{}-{}", hash.module_name(), mode.name()),
@@ -58,9 +72,13 @@ impl BuiltIn {
         }
     }
 
-    /// The name of its module. All the kernels of one hash have the same.
+    /// The name of its module. All the kernels of one hash have the same, and so have transforms of all sizes.
     pub fn module_name(self) -> String {
-        if let Self::Rescue(hash, ..) | Self::Merkle(hash, _) = self { hash.module_name() } else { self.name() }
+        match self {
+            Self::Transform(transform) => transform.module_name().to_owned(),
+            Self::Rescue(hash, ..) | Self::Merkle(hash, _) => hash.module_name(),
+            _ => self.name(),
+        }
     }
 
     pub fn module(self, modules: &Modules) -> Result<Source> {
@@ -71,6 +89,7 @@ impl BuiltIn {
     pub fn compute_only(self) -> Option<Self> {
         match self {
             Self::Ntt1024(design, Mode::Full) => Some(Self::Ntt1024(design, Mode::ComputeOnly)),
+            Self::Transform(transform) => transform.compute_only().map(Self::Transform),
             Self::Rescue(hash, Entry::Thread, Mode::Full) => Some(Self::Rescue(hash, Entry::Thread, Mode::ComputeOnly)),
             _ => None,
         }
@@ -81,15 +100,17 @@ impl BuiltIn {
         match self {
             Self::Ntt32 => (80, 64, 0),
             Self::Ntt1024(design, _) => (design.sm, 32 * design.warps, design.shared_bytes),
+            Self::Transform(transform) => transform.needs(),
             _ => (80, 128, 0),
         }
     }
 
-    /// The input elements of one item: a transform, a row, or a digest.
+    /// The input elements of one item: a transform or a tile of them, a row, or a digest.
     pub fn points(self) -> usize {
         match self {
             Self::Ntt32 => PER_THREAD,
             Self::Ntt1024(..) => POINTS,
+            Self::Transform(transform) => transform.points(),
             Self::Rescue(..) => RATE,
             Self::Merkle(..) | Self::Gather => 4,
         }
@@ -100,6 +121,7 @@ impl BuiltIn {
         match self {
             Self::Ntt32 => 100,
             Self::Ntt1024(..) => 4,
+            Self::Transform(_) => (1 << 14) / self.points().min(1 << 14),
             Self::Rescue(_, Entry::Spread, _) => 11,
             Self::Rescue(..) => 40,
             Self::Merkle(..) | Self::Gather => 32,
@@ -130,6 +152,7 @@ impl BuiltIn {
             Self::Ntt1024(design, Mode::Full) if design.family == Family::Tuned => &blueprint::tuned,
             Self::Ntt1024(_, Mode::Full) => &blueprint::classic,
             Self::Rescue(hash, entry, Mode::Full) => &move |row| rescue::blueprint::row(hash, entry, row),
+            Self::Transform(transform) => return transform.blueprint(input),
             Self::Merkle(hash, _) => return Some(merkle::blueprint(hash, input.as_chunks().0)),
             Self::Ntt1024(..) | Self::Rescue(..) | Self::Gather => return None,
         };
@@ -145,6 +168,7 @@ impl BuiltIn {
                 data
             }
             Self::Ntt1024(..) => return None,
+            Self::Transform(transform) => transform.output(input),
             Self::Rescue(hash, _, mode) => hashes::digests(hash, mode, input),
             Self::Merkle(hash, _) => merkle::nodes_on_cpu(hash, input.as_chunks().0).into_flattened(),
             Self::Gather => input.rchunks(4).flatten().copied().collect(),
@@ -177,6 +201,7 @@ impl BuiltIn {
                     arguments.collect(),
                 )
             }
+            Self::Transform(transform) => transform.parts(limits, input),
             Self::Rescue(hash, entry, mode) => hashes::rows(hash, entry, mode, limits, input),
             Self::Merkle(hash, approach) => hashes::tree(hash, approach, limits, input),
             Self::Gather => hashes::gather(input),

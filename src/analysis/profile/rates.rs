@@ -66,7 +66,7 @@ impl Rates {
         let (limits, clock) = (profile.limits, profile.clock_hertz / h100.clock_hertz);
         let ([l2, dram], size) = (rates.extremes(), limits.l2_bytes as f64 / rates.l2_bytes as f64);
         let own_l2 = l2 * clock * f64::from(limits.multiprocessors) / f64::from(rates.multiprocessors);
-        let own_dram = dram * profile.dram_bytes_per_second / h100.dram_bytes_per_second;
+        let own_dram = dram * profile.limits.dram_bytes_per_second / h100.limits.dram_bytes_per_second;
         // Each point keeps its share of hits in L2.
         let scale = |&(bytes, rate): &(f64, f64)| {
             let misses = ((1.0 / rate - 1.0 / l2) / (1.0 / dram - 1.0 / l2)).min(1.0);

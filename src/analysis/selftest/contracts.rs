@@ -13,6 +13,8 @@ pub enum Form {
     Word,
     /// Four s32, of weights 1, 2^24, 2^48 and 2^72.
     Limbs,
+    /// The same, with the second at least 2^8.
+    Lifted,
     /// Two s64, of weights 1 and 2^48.
     Gauss,
     /// Two s32, of weights 1 and 2^48.
@@ -33,7 +35,7 @@ impl Form {
     pub fn shape(self) -> (usize, &'static str, usize) {
         match self {
             Self::Word => (1, "u64", 0),
-            Self::Limbs => (4, "s32", 24),
+            Self::Limbs | Self::Lifted => (4, "s32", 24),
             Self::Gauss => (2, "s64", 48),
             Self::ShortGauss => (2, "s32", 48),
             Self::Words => (4, "u32", 32),
@@ -66,6 +68,14 @@ impl Form {
 pub struct Operand {
     pub form: Form,
     pub range: RangeInclusive<i128>,
+}
+
+impl Operand {
+    /// The range of each register.
+    pub fn ranges(&self) -> Vec<RangeInclusive<i128>> {
+        let low = |place| if self.form == Form::Lifted && place == 1 { 1 << 8 } else { *self.range.start() };
+        (0..self.form.shape().0).map(|place| low(place)..=*self.range.end()).collect()
+    }
 }
 
 pub struct Contract {
@@ -170,6 +180,14 @@ fn of_limbs() -> Vec<Contract> {
             Word,
             |_, _| vec![0..=i128::from(P) - 1],
             |_, x| Limbs.value(x[0]),
+        ),
+        contract(
+            "normalize_lifted",
+            vec![Operand { form: Form::Lifted, range: within((1 << 31) - (1 << 8)) }],
+            None,
+            Word,
+            |_, _| vec![0..=i128::from(P) - 1],
+            |_, x| Limbs.value(x[0]) + 1,
         ),
         contract(
             "twiddle",

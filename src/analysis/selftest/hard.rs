@@ -52,15 +52,17 @@ impl Hard {
     }
 
     /// Hard limbs. Every other time they are moved a little, so that the value that they stand for is a hard word.
-    fn limbs(&mut self, range: &RangeInclusive<i128>) -> [i128; 4] {
-        let limbs = [(); 4].map(|()| self.within(range));
+    fn limbs(&mut self, ranges: &[RangeInclusive<i128>]) -> [i128; 4] {
+        let limbs = std::array::from_fn(|place| self.within(&ranges[place]));
         if self.0.random() {
             return limbs;
         }
         let gap = field::sub(self.word(), Limbs(limbs.map(|limb| limb as i32)).normalize());
         let moves = [Limbs::split(gap), Limbs::split(P - gap).shift_root8(4)];
         let mut moved = moves.into_iter().map(|by| std::array::from_fn(|place| limbs[place] + i128::from(by.0[place])));
-        moved.find(|moved: &[i128; 4]| moved.iter().all(|limb| range.contains(limb))).unwrap_or(limbs)
+        moved
+            .find(|moved: &[i128; 4]| moved.iter().zip(ranges).all(|(limb, range)| range.contains(limb)))
+            .unwrap_or(limbs)
     }
 
     /// The registers of case number `index` of a primitive with these inputs.
@@ -86,7 +88,7 @@ impl Hard {
             return words.into_iter().zip(inputs).map(admitted).map(i128::from).collect();
         }
         let registers = |input: &Operand| match input.form {
-            Form::Limbs => self.limbs(&input.range).to_vec(),
+            Form::Limbs | Form::Lifted => self.limbs(&input.ranges()).to_vec(),
             form => (0..form.shape().0).map(|_| self.within(&input.range)).collect(),
         };
         inputs.iter().flat_map(registers).collect()

@@ -30,7 +30,7 @@ pub fn all() -> Vec<Contract> {
     };
     vec![
         to_canonical("mont_square", vec![canonical()], |_, x| Word.value(x[0]).pow(2) << OVER_R),
-        to_canonical("mont_mul", vec![canonical(); 2], |_, x| (Word.value(x[0]) * Word.value(x[1])) << OVER_R),
+        to_canonical("mont_mul", vec![any(), canonical()], |_, x| (Word.value(x[0]) * Word.value(x[1])) << OVER_R),
         to_canonical("add_words", vec![any(); 2], |_, x| Word.value(x[0]) + Word.value(x[1])),
         to_canonical("join", vec![operand(Thirds, 0..=1 << 30), any()], |_, x| Thirds.value(x[0]) + Word.value(x[1])),
         to_canonical("reduce_sum", [sum(), vec![any()]].concat(), |_, x| {

@@ -42,10 +42,8 @@ pub struct Counterexample {
 impl Contract {
     /// The range and PTX type of each register of a case.
     fn registers(&self) -> Vec<(std::ops::RangeInclusive<i128>, &'static str)> {
-        let data = self
-            .inputs
-            .iter()
-            .flat_map(|input| vec![(input.range.clone(), input.form.shape().1); input.form.shape().0]);
+        let data =
+            self.inputs.iter().flat_map(|input| input.ranges().into_iter().map(|range| (range, input.form.shape().1)));
         data.chain(self.shifts.map(|count| (0..=i128::from(count) - 1, "u32"))).collect()
     }
 

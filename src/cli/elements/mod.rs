@@ -41,13 +41,17 @@ pub fn unreadable(path: &Path, error: &io::Error) -> Error {
     Error::Input(format!("cannot read {}: {error}", name(path)))
 }
 
+fn torn(path: &Path, bytes: u64) -> Error {
+    Error::Input(format!("{} has {bytes} bytes, which is not a whole number of 8-byte elements", name(path)))
+}
+
 /// What messages call an input.
 pub fn name(path: &Path) -> String {
     if path == "-" { "standard input".to_owned() } else { path.display().to_string() }
 }
 
 /// A file, or standard input for `-`.
-pub fn open(path: &Path) -> Result<Box<dyn Read>> {
+pub fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
     if path == "-" {
         return Ok(Box::new(io::stdin()));
     }
@@ -66,7 +70,7 @@ pub struct Input {
     /// A file of elements, or - for standard input
     #[arg(value_name = "IN")]
     path: PathBuf,
-    /// Its format [default: as the extension says, or else dec]
+    /// Its format, and that of a result which is elements [default: as the extension says, or else dec]
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<Format>,
 }
@@ -76,14 +80,40 @@ impl Input {
         name(&self.path)
     }
 
+    pub fn is_csv(&self) -> bool {
+        has_extension(&self.path, "csv")
+    }
+
+    pub fn unreadable(&self, error: &io::Error) -> Error {
+        unreadable(&self.path, error)
+    }
+
+    fn format(&self) -> Format {
+        self.format.or(Format::of(&self.path)).unwrap_or(Format::Dec)
+    }
+
+    /// That of a result which goes to this file, or to standard output.
+    pub fn format_of_result(&self, path: Option<&Path>) -> Format {
+        self.format.unwrap_or(path.map_or(self.format(), |path| Format::of(path).unwrap_or(Format::Dec)))
+    }
+
+    /// A reader of its words and their number, if it is a binary file whose length can be known beforehand.
+    pub fn stream(&self) -> Result<Option<(Box<dyn Read + Send>, u64)>> {
+        let file = self.path.metadata().ok().filter(|file| file.is_file() && self.path != Path::new("-"));
+        match file.map(|file| file.len()).filter(|&bytes| bytes > 0 && self.format() == Format::Bin) {
+            Some(bytes) if !bytes.is_multiple_of(8) => Err(torn(&self.path, bytes)),
+            bytes => bytes.map(|bytes| Ok((open(&self.path)?, bytes / 8))).transpose(),
+        }
+    }
+
     /// Its elements, and the width of their rows if it is a `.csv` or `columns` gives that. They are whole rows.
     pub fn matrix(&self, columns: Option<usize>) -> Result<(Vec<u64>, Option<usize>)> {
-        let (path, format) = (&self.path, self.format.or(Format::of(&self.path)).unwrap_or(Format::Dec));
+        let (path, format) = (&self.path, self.format());
         if format == Format::Bin {
             reserve_host_memory(path.metadata().map_or(0, |file| file.len()).saturating_mul(2))?;
         }
         let (most, mut rows) = ((available_host_memory() / 16) as usize, Rows::default());
-        let elements = read_from(open(path)?, path, format, most, has_extension(path, "csv").then_some(&mut rows))?;
+        let elements = read_from(open(path)?, path, format, most, self.is_csv().then_some(&mut rows))?;
         let refuse = |reason: String| Err(Error::Input(format!("{} {reason}", self.name())));
         match (columns.or(rows.width()), rows.width(), elements.len()) {
             (.., count) if count == most => {
@@ -111,18 +141,12 @@ fn read_from(reader: impl Read, path: &Path, format: Format, most: usize, rows: 
     loop {
         piece.clear();
         reader.by_ref().take(1 << 20).read_to_end(&mut piece).map_err(|error| unreadable(path, &error))?;
-        let (words, torn) = piece.as_chunks();
+        let (words, spare) = piece.as_chunks();
         elements.extend(words.iter().map(|&word| reduce(u64::from_le_bytes(word))));
-        match (words.len(), torn.len()) {
+        match (words.len(), spare.len()) {
             (0, 0) => return Ok(elements),
             (_, 0) => {}
-            (_, torn) => {
-                return Err(Error::Input(format!(
-                    "{} has {} bytes, which is not a whole number of 8-byte elements",
-                    name(path),
-                    8 * elements.len() + torn
-                )));
-            }
+            (_, spare) => return Err(torn(path, (8 * elements.len() + spare) as u64)),
         }
     }
 }
@@ -130,18 +154,14 @@ fn read_from(reader: impl Read, path: &Path, format: Format, most: usize, rows: 
 /// `hex` is four 16-digit words to a line, and `dec` is one number to a line.
 pub fn write(to: &mut dyn Write, elements: &[u64], format: Format) -> io::Result<()> {
     const PIECE: usize = 1 << 13;
+    if format == Format::Bin {
+        return to.write_all(bytemuck::cast_slice(elements));
+    }
     let render = |piece: &[u64]| {
         let mut bytes = Vec::with_capacity(21 * piece.len());
         for (index, element) in piece.iter().enumerate() {
-            match format {
-                Format::Bin => bytes.extend(element.to_le_bytes()),
-                Format::Dec => writeln!(bytes, "{element}")?,
-                Format::Hex => write!(
-                    bytes,
-                    "{element:016X}{}",
-                    if index % 4 == 3 || index + 1 == piece.len() { '\n' } else { ' ' }
-                )?,
-            }
+            let end = if index % 4 == 3 || index + 1 == piece.len() { '\n' } else { ' ' };
+            if format == Format::Hex { write!(bytes, "{element:016X}{end}") } else { writeln!(bytes, "{element}") }?;
         }
         Ok(bytes)
     };

@@ -13,7 +13,7 @@ use cust::memory::DeviceBuffer;
 use cust::sys::{self, CUjit_option};
 use driver::Status;
 use std::ffi::{CStr, CString};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 /// The kernels use `cp.async`, which came with this compute capability.
 const NEEDED_SM: u32 = 80;
@@ -30,6 +30,8 @@ pub struct Gpu {
     name: String,
     limits: Limits,
     context: Arc<Context>,
+    /// Making a stream takes longer than a small transform, so those that have been dropped are used again.
+    idle_streams: Mutex<Vec<Owned<cust::stream::Stream>>>,
 }
 
 /// Something of a context's, which is made current before the thing is dropped, on whichever thread.
@@ -54,6 +56,8 @@ struct Loaded {
     parameter_bytes: Vec<u64>,
     /// Whether it waits for the launch ahead by itself.
     overlaps: bool,
+    /// The dynamic shared memory that it may have. It only grows, since other threads may be about to launch it.
+    shared_bytes: Mutex<u64>,
 }
 
 // SAFETY: the driver's handles may be used from any thread.
@@ -96,9 +100,13 @@ impl Gpu {
             multiprocessors: attribute(DeviceAttribute::MultiprocessorCount)?,
             shared_bytes: shared_limit.min(shared as u64),
             l2_bytes: attribute(DeviceAttribute::L2CacheSize)?.into(),
+            // The clock is in kHz, the bus is in bits, and each cycle has two transfers.
+            dram_bytes_per_second: f64::from(attribute(DeviceAttribute::MemoryClockRate)?)
+                * f64::from(attribute(DeviceAttribute::GlobalMemoryBusWidth)?)
+                * 250.0,
         };
         let context = Arc::new(Context::new(device).during(&name, "making a context")?);
-        Ok(Self { name, limits, context })
+        Ok(Self { name, limits, context, idle_streams: Mutex::default() })
     }
 
     /// Makes this GPU the one that the calling thread talks to.
@@ -174,6 +182,7 @@ impl Device for Gpu {
             parameter_bytes: kernel.parameters.iter().map(bytes).collect(),
             overlaps: kernel.instructions().any(|instruction| instruction.opcode == "griddepcontrol.wait"),
             header: kernel.header(),
+            shared_bytes: Mutex::new(0),
         };
         let name = CString::new(entry).expect("the parser found this name");
         // SAFETY: the module is loaded, and the name ends with a NUL.

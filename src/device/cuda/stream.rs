@@ -8,13 +8,21 @@ use cust::event::EventFlags;
 use cust::stream::StreamFlags;
 use cust::sys;
 use std::ptr::null_mut;
+use std::sync::PoisonError;
 
 /// The most launches in one graph. A longer run replays it.
 const GRAPH_LAUNCHES: u32 = 1000;
 
 pub struct GpuStream<'a> {
     gpu: &'a Gpu,
-    stream: Owned<cust::stream::Stream>,
+    /// Only `drop` takes it.
+    stream: Option<Owned<cust::stream::Stream>>,
+}
+
+impl Drop for GpuStream<'_> {
+    fn drop(&mut self) {
+        self.gpu.idle_streams.lock().unwrap_or_else(PoisonError::into_inner).extend(self.stream.take());
+    }
 }
 
 struct Graph(sys::CUgraphExec);
@@ -29,13 +37,18 @@ impl Drop for Graph {
 impl<'a> GpuStream<'a> {
     pub fn new(gpu: &'a Gpu) -> Result<Self> {
         gpu.enter()?;
-        let stream = cust::stream::Stream::new(StreamFlags::DEFAULT, None).during(&gpu.name, "making a stream")?;
-        Ok(Self { gpu, stream: gpu.own(stream) })
+        let idle = gpu.idle_streams.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let make = || cust::stream::Stream::new(StreamFlags::DEFAULT, None).map(|stream| gpu.own(stream));
+        Ok(Self { gpu, stream: Some(idle.map_or_else(make, Ok).during(&gpu.name, "making a stream")?) })
+    }
+
+    fn stream(&self) -> &cust::stream::Stream {
+        &self.stream.as_ref().expect("it has not been dropped").value
     }
 
     /// The stream's handle, with its GPU made current.
     fn raw(&self) -> Result<sys::CUstream> {
-        self.gpu.enter().map(|()| self.stream.value.as_inner())
+        self.gpu.enter().map(|()| self.stream().as_inner())
     }
 
     fn finish(&self) -> Result<()> {
@@ -50,11 +63,15 @@ impl<'a> GpuStream<'a> {
         let arguments = launch.argument_bytes();
         let checked = self.gpu.limits.check_launch(&kernel.header, 0, &geometry, &kernel.parameter_bytes, &arguments);
         checked.map_err(|reason| Error::Resource(format!("{name} refuses the launch: {reason}")))?;
-        self.gpu.enter()?;
-        let dynamic = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-        // SAFETY: the kernel's module is loaded.
-        unsafe { sys::cuFuncSetAttribute(kernel.function, dynamic, geometry.shared_bytes as i32) }
-            .during(name, "reserving shared memory")?;
+        let mut allowed = kernel.shared_bytes.lock().unwrap_or_else(PoisonError::into_inner);
+        if geometry.shared_bytes > *allowed {
+            self.gpu.enter()?;
+            let dynamic = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            // SAFETY: the kernel's module is loaded.
+            unsafe { sys::cuFuncSetAttribute(kernel.function, dynamic, geometry.shared_bytes as i32) }
+                .during(name, "reserving shared memory")?;
+            *allowed = geometry.shared_bytes;
+        }
         Ok(Box::new(move || {
             let overlap = LaunchAttribute::OVERLAP;
             let config = LaunchConfig {
@@ -140,7 +157,7 @@ impl Stream for GpuStream<'_> {
     fn record(&self) -> Result<Event> {
         self.gpu.enter()?;
         let event = cust::event::Event::new(EventFlags::DEFAULT).during(&self.gpu.name, "making an event")?;
-        event.record(&self.stream.value).during(&self.gpu.name, "recording an event")?;
+        event.record(self.stream()).during(&self.gpu.name, "recording an event")?;
         Ok(Event(Handle::new(self.gpu.own(event))))
     }
 

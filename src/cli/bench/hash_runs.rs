@@ -1,6 +1,6 @@
 //! Timed and checked runs of the hashes and the trees.
 
-use super::{median, spread};
+use crate::analysis::{median, spread};
 use crate::device::{Device, require_memory, upload_new};
 use crate::error::{Error, Result};
 use crate::kernels::hashes;

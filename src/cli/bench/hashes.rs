@@ -1,44 +1,18 @@
-//! `gptx bench`.
+//! `gptx bench rescue` and `gptx bench merkle`.
 
-use super::{backend, numbers, output};
-use crate::analysis::hash_bench::{self, Timed};
+use super::hash_runs::{self, Timed};
+use super::{Arguments, Report};
 use crate::analysis::inputs::first;
+use crate::cli::numbers;
 use crate::device::reserve_host_memory;
 use crate::error::{Error, Result};
 use crate::ntt::Mode;
 use crate::rescue::{Plan, RATE};
 use crate::{Approach, Device, Hash, Hasher};
-use serde_json::{Value, json};
+use serde_json::json;
 
 /// A size is left out if, by the one before, one run of it would take longer than this.
 const PATIENCE_SECONDS: f64 = 10.0;
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Suite {
-    /// An N x N grid of hashes of 8 elements, on the device and on the CPU
-    Rescue,
-    /// The approaches to a Merkle tree, side by side
-    Merkle,
-}
-
-/// Time the kernels, each checked
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[arg(value_enum, ignore_case = true)]
-    suite: Suite,
-    /// Small sizes, in a few seconds
-    #[arg(long)]
-    quick: bool,
-    /// The hashes to time
-    #[arg(long, value_enum, ignore_case = true, value_delimiter = ',', default_value = "rp64")]
-    hash: Vec<Hash>,
-}
-
-#[derive(Default)]
-struct Report {
-    text: String,
-    rows: Vec<Value>,
-}
 
 impl Report {
     /// Whether the next size, which is `growth` times the work, is worth waiting for.
@@ -52,7 +26,7 @@ impl Report {
 }
 
 impl Arguments {
-    fn rescue(&self, report: &mut Report, device: &Device, hash: Hash, data: &mut Vec<u64>) -> Result<()> {
+    pub(super) fn rescue(&self, report: &mut Report, device: &Device, hash: Hash, data: &mut Vec<u64>) -> Result<()> {
         let plan =
             device.kernels().map(|(own, modules)| Ok::<_, Error>((own, Plan::new(own, modules, hash)?))).transpose()?;
         let is_gpu = plan.as_ref().is_some_and(|(own, _)| !own.is_emulated());
@@ -79,9 +53,9 @@ impl Arguments {
             for &mode in modes {
                 let Timed { iterations, seconds } = match &plan {
                     Some((own, plan)) => {
-                        hash_bench::rows_on_device(*own, plan, hash, mode, first(data, RATE * hashes)?)?
+                        hash_runs::rows_on_device(*own, plan, hash, mode, first(data, RATE * hashes)?)?
                     }
-                    None => hash_bench::rows_on_cpu(hash, first(data, RATE * hashes)?)?,
+                    None => hash_runs::rows_on_cpu(hash, first(data, RATE * hashes)?)?,
                 };
                 average = seconds / f64::from(iterations);
                 let (grid, rate) = (format!("{dimension} x {dimension}"), hashes as f64 / average);
@@ -107,7 +81,7 @@ impl Arguments {
         Ok(())
     }
 
-    fn merkle(&self, report: &mut Report, device: &Device, hash: Hash, data: &mut Vec<u64>) -> Result<()> {
+    pub(super) fn merkle(&self, report: &mut Report, device: &Device, hash: Hash, data: &mut Vec<u64>) -> Result<()> {
         let (hasher, on_cpu) = (Hasher::new(device, hash)?, device.kernels().is_none());
         let approaches = if on_cpu { &[Approach::Tuned] } else { &Approach::ALL[..] };
         let name = |approach: Approach| if on_cpu { "cpu" } else { approach.name() };
@@ -122,7 +96,7 @@ impl Arguments {
         for log_leaves in sizes.clone() {
             reserve_host_memory(64 << log_leaves)?;
             let leaves = first(data, 4 << log_leaves)?.as_chunks().0;
-            let time = |&approach| hash_bench::tree(device, &hasher, hash, approach, leaves);
+            let time = |&approach| hash_runs::tree(device, &hasher, hash, approach, leaves);
             let results = approaches.iter().map(time).collect::<Result<Vec<_>>>()?;
             if results.iter().any(|(_, root)| *root != results[0].1) {
                 return Err(Error::Check(format!("WRONG RESULT: the approaches differ on 2^{log_leaves} leaves")));
@@ -146,21 +120,5 @@ impl Arguments {
         }
         report.text += "\n";
         Ok(())
-    }
-
-    pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
-        let (output, mut devices) = (options.open()?, backend.for_data()?);
-        if matches!(self.suite, Suite::Rescue) && devices[0].kernels().is_some() {
-            devices.push(Device::cpu());
-        }
-        let (mut report, mut data) = (Report::default(), Vec::new());
-        for (device, &hash) in devices.iter().flat_map(|device| self.hash.iter().map(move |hash| (device, hash))) {
-            note!("timing {} on {}", hash.name(), device.name());
-            match self.suite {
-                Suite::Rescue => self.rescue(&mut report, device, hash, &mut data)?,
-                Suite::Merkle => self.merkle(&mut report, device, hash, &mut data)?,
-            }
-        }
-        options.report(&output, &report.text, &json!({"rows": report.rows}))
     }
 }

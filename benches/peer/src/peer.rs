@@ -1,0 +1,153 @@
+//! sppark's side, through `csrc/peer.cu`. No call reaches past the memory that it is given.
+
+use crate::{Result, Work};
+use std::ffi::{CStr, c_char};
+use std::{fmt, ptr};
+
+// The crate links the list of GPUs that its headers use.
+use sppark as _;
+
+/// Which side of a transform is bit-reversed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    Natural,
+    ReversedIn,
+    ReversedOut,
+}
+
+/// One way to have sppark do a piece of work.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Way {
+    pub order: Order,
+    streams: u32,
+    graph: bool,
+}
+
+impl Way {
+    /// The ways worth trying. Few streams keep a column in L2 between passes, and many fill the card with short ones.
+    pub fn all(work: Work) -> impl Iterator<Item = Self> {
+        let orders: &[_] = match work.log_blowup {
+            0 => &[Order::Natural, Order::ReversedIn, Order::ReversedOut],
+            _ => &[Order::Natural],
+        };
+        orders.iter().flat_map(move |&order| {
+            let streams = [1, 2, 4, 8, 32].into_iter().filter(move |&streams| streams as usize <= work.columns);
+            streams.flat_map(move |streams| [false, true].map(|graph| Self { order, streams, graph }))
+        })
+    }
+}
+
+impl fmt::Display for Way {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let order = match self.order {
+            Order::Natural => "natural order",
+            Order::ReversedIn => "bit-reversed input",
+            Order::ReversedOut => "bit-reversed output",
+        };
+        let (plural, graph) = (if self.streams == 1 { "" } else { "s" }, if self.graph { ", as a graph" } else { "" });
+        write!(f, "{order}, {} stream{plural}{graph}", self.streams)
+    }
+}
+
+/// The same as `Job` in `csrc/peer.cu`.
+#[repr(C)]
+struct Job {
+    log_n: u32,
+    columns: u32,
+    log_blowup: u32,
+    reversed_in: bool,
+    reversed_out: bool,
+    streams: u32,
+    graph: bool,
+}
+
+/// Null, or the text of an error.
+#[must_use]
+#[repr(transparent)]
+struct Status(*const c_char);
+
+unsafe extern "C" {
+    fn peer_allocate(data: *mut *mut u64, words: usize) -> Status;
+    fn peer_free(data: *mut u64) -> Status;
+    fn peer_copy(to: *mut u64, from: *const u64, words: usize) -> Status;
+    fn peer_run(job: *const Job, data: *mut u64, out: *mut u64, milliseconds: *mut f32, runs: usize) -> Status;
+}
+
+impl Status {
+    fn check(self) -> Result<()> {
+        if self.0.is_null() {
+            return Ok(());
+        }
+        // SAFETY: the text ends in a zero and lasts until the next call, and each status is checked at once.
+        Err(format!("sppark: {}", unsafe { CStr::from_ptr(self.0) }.to_string_lossy()).into())
+    }
+}
+
+/// Words on the card.
+struct Memory(*mut u64);
+
+impl Memory {
+    fn new(words: usize) -> Result<Self> {
+        let mut data = ptr::null_mut();
+        // SAFETY: this only writes the pointer.
+        unsafe { peer_allocate(&mut data, words) }.check()?;
+        Ok(Self(data))
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        // SAFETY: this is the only owner.
+        if let Err(error) = unsafe { peer_free(self.0) }.check() {
+            eprintln!("warning: {error}");
+        }
+    }
+}
+
+/// The peer's memory for one piece of work.
+pub struct Peer {
+    work: Work,
+    data: Memory,
+    /// An NTT is in place, and has none.
+    extension: Option<Memory>,
+}
+
+impl Peer {
+    pub fn new(work: Work) -> Result<Self> {
+        let extension = (work.log_blowup > 0).then(|| Memory::new(work.words_out())).transpose()?;
+        Ok(Self { work, data: Memory::new(work.words_in())?, extension })
+    }
+
+    fn result(&self) -> *mut u64 {
+        self.extension.as_ref().unwrap_or(&self.data).0
+    }
+
+    pub fn upload(&mut self, input: &[u64]) -> Result<()> {
+        assert_eq!(input.len(), self.work.words_in());
+        // SAFETY: both ends have that many words.
+        unsafe { peer_copy(self.data.0, input.as_ptr(), input.len()) }.check()
+    }
+
+    /// The seconds of each run. A run overwrites its input with values that are as random.
+    pub fn run(&mut self, way: Way, runs: usize) -> Result<Vec<f64>> {
+        let job = Job {
+            log_n: self.work.log_n,
+            columns: self.work.columns.try_into()?,
+            log_blowup: self.work.log_blowup,
+            reversed_in: way.order == Order::ReversedIn,
+            reversed_out: way.order == Order::ReversedOut,
+            streams: way.streams,
+            graph: way.graph,
+        };
+        let mut milliseconds = vec![0.0; runs];
+        // SAFETY: the memory was allocated for this work, and there is a place for the time of each run.
+        unsafe { peer_run(&job, self.data.0, self.result(), milliseconds.as_mut_ptr(), runs) }.check()?;
+        Ok(milliseconds.into_iter().map(|time| f64::from(time) / 1e3).collect())
+    }
+
+    pub fn read(&self, offset: usize, words: &mut [u64]) -> Result<()> {
+        assert!(offset + words.len() <= self.work.words_out());
+        // SAFETY: both ends have that many words.
+        unsafe { peer_copy(words.as_mut_ptr(), self.result().wrapping_add(offset), words.len()) }.check()
+    }
+}

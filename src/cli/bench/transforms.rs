@@ -1,0 +1,109 @@
+//! `gptx bench ntt` and `gptx bench lde`.
+
+use super::Report;
+use crate::analysis::inputs::first;
+use crate::analysis::transform_bench::{Rig, Times, on_cpu};
+use crate::cli::{numbers, progress};
+use crate::error::Result;
+use crate::ntt::Mode;
+use crate::transform::{Job, MAX_LOG_N, Tuning};
+use crate::{Caching, Device, Layout, Lde, Ntt, Order};
+use serde_json::json;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// The coset of the rows that have one.
+const COSET: u64 = 7;
+
+/// What is timed: what the table calls it, the job, and the half of it.
+type Case = (&'static str, (Job, Tuning), Mode);
+
+fn ntt_cases(log_words: u32, is_gpu: bool) -> Result<Vec<Vec<Case>>> {
+    let ntt = |log_n: u32| Ntt::new(log_n).batch(1 << (log_words - log_n));
+    let batches = [20, 16, 24].into_iter().filter(|&log_n| log_n < log_words).map(ntt);
+    let mut tables = Vec::new();
+    for ntt in batches.chain([Ntt::new(log_words.min(20))]) {
+        let kinds = [
+            ("forward", ntt),
+            ("inverse", ntt.inverse()),
+            ("coset", ntt.coset(COSET)),
+            ("inverse coset", ntt.coset(COSET).inverse()),
+            ("nr", ntt.orders(Order::Natural, Order::BitReversed)),
+            ("rn", ntt.orders(Order::BitReversed, Order::Natural)),
+        ];
+        let on_a_gpu = [
+            ("in DRAM", ntt.caching(Caching::Dram), Mode::Full),
+            ("in L2", ntt.caching(Caching::L2), Mode::Full),
+            (Mode::ComputeOnly.name(), ntt, Mode::ComputeOnly),
+            (Mode::DataOnly.name(), ntt, Mode::DataOnly),
+        ];
+        let cases =
+            kinds.map(|(name, ntt)| (name, ntt, Mode::Full)).into_iter().chain(on_a_gpu.into_iter().filter(|_| is_gpu));
+        tables.push(cases.map(|(name, ntt, mode)| Ok((name, ntt.job()?, mode))).collect::<Result<_>>()?);
+    }
+    let sweep = (4..=log_words).map(|log_n| Ok(("sweep", ntt(log_n).job()?, Mode::Full)));
+    tables.push(sweep.collect::<Result<_>>()?);
+    Ok(tables)
+}
+
+/// The results have twice so many words.
+fn lde_cases(log_words: u32) -> Result<Vec<Vec<Case>>> {
+    let case = |(log_rows, blowup): (u32, usize), layout| {
+        let log_rows = log_rows.saturating_sub(MAX_LOG_N - log_words);
+        let lde = Lde::new(log_rows, (2 << (log_words - log_rows)) / blowup, blowup).layout(layout);
+        Ok((if layout == Layout::RowMajor { "row-major" } else { "column-major" }, lde.job()?, Mode::Full))
+    };
+    let shapes = [(20, 8), (16, 8), (24, 8), (20, 2), (20, 128)];
+    [Layout::ColumnMajor, Layout::RowMajor]
+        .iter()
+        .map(|&layout| shapes.iter().map(|&own| case(own, layout)).collect())
+        .collect()
+}
+
+impl Report {
+    fn transform(&mut self, device: &Device, (name, (job, _), _): Case, Times { median, fastest, slowest }: Times) {
+        let (blowup, rate) = (1 << job.log_blowup(), job.words(job.columns)[1] as f64 / median);
+        let work = format!("2^{} x {}", job.log_n, job.columns)
+            + &if blowup > 1 { format!(", blowup {blowup}") } else { String::new() };
+        let (ms, spread) = (1e3 * median, 100.0 * (slowest - fastest) / median);
+        self.text += &format!("{work:<28}{name:<16}{ms:>12.4}{spread:>8.1}%{:>12}\n", numbers::rate(rate));
+        self.rows.push(json!({
+            "device": device.name(),
+            "log_n": job.log_n,
+            "columns": job.columns,
+            "blowup": blowup,
+            "kind": name,
+            "seconds": median,
+            "fastest_seconds": fastest,
+            "slowest_seconds": slowest,
+            "elements_per_second": rate,
+        }));
+    }
+}
+
+/// A GPU has 2 GiB of data, or what it has room for.
+pub fn run(report: &mut Report, device: &Device, is_lde: bool, is_quick: bool) -> Result<()> {
+    let gpu = device.kernels().map(|(own, _)| own).filter(|own| !own.is_emulated());
+    let log_words = match (gpu, is_quick) {
+        (Some(gpu), false) => (gpu.free_memory()? / Rig::BYTES_PER_WORD).max(1 << 22).ilog2().min(MAX_LOG_N),
+        (Some(_), true) | (None, false) => 22,
+        (None, true) => 16,
+    };
+    let mut input = Vec::new();
+    let input = first(&mut input, 1 << log_words)?;
+    let rig = device.kernels().map(|(own, _)| Rig::new(own, device.pass_kernel()?, input)).transpose()?;
+    report.text += &format!("On {}: the median time, and the range of the times\n", device.name());
+    let tables = if is_lde { lde_cases(log_words)? } else { ntt_cases(log_words, gpu.is_some())? };
+    let (total, done) = (tables.iter().map(Vec::len).sum::<usize>() as u64, AtomicU64::new(0));
+    let all = || {
+        for table in tables {
+            report.text += &format!("\n{:<28}{:<16}{:>12}{:>9}{:>12}\n", "work", "kind", "ms", "range", "elements/s");
+            for case @ (_, (job, tuning), mode) in table {
+                let times = rig.as_ref().map_or_else(|| on_cpu(job, input), |rig| rig.time(job, tuning, mode))?;
+                report.transform(device, case, times);
+                done.fetch_add(1, Relaxed);
+            }
+        }
+        Ok(())
+    };
+    progress::showing("timing", total, || done.load(Relaxed), all)
+}

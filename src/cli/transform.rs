@@ -1,0 +1,239 @@
+//! `gptx ntt` and `gptx lde`.
+
+use super::elements::{self, Format, Input};
+use super::output::Output;
+use super::{backend, numbers, output, pipeline, progress};
+use crate::device::{require_memory, reserve_host_memory};
+use crate::error::{Error, Result};
+use crate::transform::{MAX_LOG_N, log_blowup};
+use crate::{Caching, Device, Layout, Lde, Memory, Ntt, NttPlan, Order, Root};
+use serde_json::{Value, json};
+use std::io::{self, Read};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// Each device takes about so many words at a time.
+const PIECE_WORDS: usize = 1 << 22;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Orders {
+    /// Natural in, natural out
+    Nn,
+    /// Natural in, bit-reversed out
+    Nr,
+    /// Bit-reversed in, natural out
+    Rn,
+    /// Bit-reversed in and out
+    Rr,
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+struct Common {
+    #[command(flatten)]
+    input: Input,
+    /// winterfell, plonky3, tester, or a primitive root of unity whose order is the length of a result
+    #[arg(long, value_parser = numbers::root, default_value = "winterfell", allow_negative_numbers = true)]
+    root: Root,
+    /// Where a GPU keeps the data between two passes
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    caching: Caching,
+}
+
+/// Transform a file of elements
+#[derive(clap::Args)]
+pub struct NttArguments {
+    #[command(flatten)]
+    common: Common,
+    /// The file is a batch of transforms of 2^K points [default: it is one transform]
+    #[arg(long, value_name = "K", value_parser = clap::value_parser!(u32).range(0..=i64::from(MAX_LOG_N)))]
+    #[arg(allow_negative_numbers = true)]
+    log_n: Option<u32>,
+    /// Undo the transform, 1/n included
+    #[arg(long)]
+    inverse: bool,
+    /// Evaluate at G * w^k
+    #[arg(long, value_name = "G", value_parser = numbers::shift, default_value = "1", allow_negative_numbers = true)]
+    coset: u64,
+    /// The orders of the input file and the output file, with --inverse too
+    #[arg(long, value_enum, ignore_case = true, default_value = "nn")]
+    order: Orders,
+}
+
+/// Extend each column of a matrix: its values on a subgroup in, its values on a larger coset out
+#[derive(clap::Args)]
+pub struct LdeArguments {
+    #[command(flatten)]
+    common: Common,
+    /// The columns of the matrix [default: the width of a .csv, or else 1]
+    #[arg(long, value_name = "C", value_parser = numbers::count(u32::MAX), allow_negative_numbers = true)]
+    columns: Option<u32>,
+    /// The rows of the result for each of the input: a power of two from 2 to 128
+    #[arg(long, value_name = "B", allow_negative_numbers = true)]
+    blowup: usize,
+    /// Evaluate at G * w^r
+    #[arg(long, value_name = "G", value_parser = numbers::shift, default_value = "7", allow_negative_numbers = true)]
+    coset: u64,
+    /// That of both files
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    layout: Layout,
+}
+
+/// Where the elements of a result go.
+struct Sink<'a> {
+    options: &'a output::Options,
+    output: Output,
+    format: Format,
+}
+
+impl<'a> Sink<'a> {
+    fn open(input: &Input, options: &'a output::Options) -> Result<Self> {
+        let (output, format) = (options.open()?, input.format_of_result(options.path()));
+        if format == Format::Bin && output.is_terminal() && !options.json {
+            return Err(Error::Input("the result is binary, so it is not written to a terminal; give -o FILE".into()));
+        }
+        Ok(Self { options, output, format })
+    }
+
+    /// Runs the pipeline. With `--json` the report takes standard output, and the result goes only to a file.
+    fn fill(
+        &self,
+        (words, piece_words): (u64, usize),
+        read: impl FnMut(&mut [u64]) -> Result<()> + Send,
+        work: impl FnMut(&mut [u64]) -> Result<()> + Send,
+    ) -> Result<()> {
+        let (done, is_wanted) = (AtomicU64::new(0), !self.options.json || self.options.path().is_some());
+        let all = |to: &mut dyn io::Write| {
+            pipeline::run((words, piece_words), read, work, |piece| {
+                done.fetch_add(piece.len() as u64, Relaxed);
+                if is_wanted { elements::write(to, piece, self.format) } else { Ok(()) }
+            })
+        };
+        progress::showing("transforming", words, || done.load(Relaxed), || self.output.write(all))
+    }
+
+    fn report(&self, device: &Device, what: &str, seconds: f64, mut json: Value) -> Result<()> {
+        note!("time: {:.3} ms for {what} on {}, without transfers", 1e3 * seconds, device.name());
+        (json["device"], json["seconds"]) = (device.name().into(), seconds.into());
+        if self.options.json { self.options.report(&Output::Standard, "", &json) } else { Ok(()) }
+    }
+}
+
+/// Refuses a plan that does not fit beside so many other bytes.
+fn require(device: &Device, memory: Memory, others: u64) -> Result<()> {
+    let bytes = memory.tables + memory.scratch + others;
+    if let Some((own, _)) = device.kernels() {
+        require_memory(own, bytes)?;
+    }
+    if device.kernels().is_none_or(|(own, _)| own.is_emulated()) { reserve_host_memory(bytes) } else { Ok(()) }
+}
+
+/// Gives each plan an even share of some transforms, and returns the longest time.
+fn share_out(plans: &[NttPlan], words: &mut [u64], points: usize) -> Result<f64> {
+    let shares = words.chunks_mut((words.len() / points).div_ceil(plans.len()) * points);
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = plans.iter().zip(shares).map(|(plan, share)| scope.spawn(|| plan.run(share))).collect();
+        let times = threads.into_iter().map(|own| own.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        times.into_iter().try_fold(0.0, |longest, seconds| Ok(seconds?.max(longest)))
+    })
+}
+
+impl NttArguments {
+    fn log_n(&self, words: u64) -> Result<u32> {
+        let cause = match self.log_n {
+            Some(log_n) if words.is_multiple_of(1 << log_n) => return Ok(log_n),
+            Some(log_n) => format!("which are not whole transforms of 2^{log_n} = {} points", 1 << log_n),
+            None if words.is_power_of_two() => return Ok(words.ilog2()),
+            None => "which is not a power of two; for a batch of transforms, give --log-n".to_owned(),
+        };
+        Err(Error::Input(format!("{} has {words} elements, {cause}", self.common.input.name())))
+    }
+
+    pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
+        let Common { input, root, caching } = &self.common;
+        let (sink, mut devices) = (Sink::open(input, options)?, backend.for_data()?);
+        let stream = input.stream()?;
+        let elements = if stream.is_none() { input.matrix(None)?.0 } else { Vec::new() };
+        let whole = || (Box::new(bytemuck::cast_slice::<_, u8>(&elements)) as _, elements.len() as u64);
+        let (mut reader, words): (Box<dyn Read + Send>, _) =
+            stream.map_or_else(whole, |(own, words)| (own as _, words));
+        let log_n = self.log_n(words)?;
+        let (points, count) = (1 << log_n, (words >> log_n) as usize);
+        devices.truncate(count);
+
+        let batch = (PIECE_WORDS / points).clamp(1, count.div_ceil(devices.len()));
+        let [from, to] = [self.order as u8 & 2, self.order as u8 & 1].map(|reversed| match reversed {
+            0 => Order::Natural,
+            _ => Order::BitReversed,
+        });
+        let ntt = Ntt::new(log_n).batch(batch).root(*root).coset(self.coset).orders(from, to).caching(*caching);
+        let ntt = if self.inverse { ntt.inverse() } else { ntt };
+        for device in &devices {
+            ntt.memory(device).and_then(|memory| require(device, memory, memory.staging))?;
+        }
+        let plans = devices.iter().map(|device| ntt.plan(device)).collect::<Result<Vec<_>>>()?;
+        let (piece_words, mut seconds) = (devices.len() * batch * points, 0.0);
+        reserve_host_memory(8 * words.min((pipeline::PIECES * piece_words) as u64))?;
+        sink.fill(
+            (words, piece_words),
+            |piece| reader.read_exact(bytemuck::cast_slice_mut(piece)).map_err(|error| input.unreadable(&error)),
+            |piece| share_out(&plans, piece, points).map(|own| seconds += own),
+        )?;
+        let json = json!({"log_n": log_n, "count": count, "devices": devices.len()});
+        sink.report(&devices[0], &format!("{count} x 2^{log_n} points"), seconds, json)
+    }
+}
+
+impl LdeArguments {
+    /// Its columns, and the logarithm of its rows.
+    fn shape(&self, words: u64, columns: Option<usize>) -> Result<(usize, u32)> {
+        let (name, width) = (self.common.input.name(), columns.unwrap_or(1));
+        let rows = words / width as u64;
+        let cause = if !words.is_multiple_of(width as u64) {
+            format!("has {words} elements, which are not whole rows of {width}")
+        } else if !rows.is_power_of_two() {
+            let hint = if columns.is_none() { "; for a matrix, give --columns" } else { "" };
+            format!("has {rows} rows of {width}, and the rows must be a power of two{hint}")
+        } else {
+            return Ok((width, rows.ilog2()));
+        };
+        Err(Error::Input(format!("{name} {cause}")))
+    }
+
+    pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
+        let Common { input, root, caching } = &self.common;
+        log_blowup(self.blowup)?;
+        let (sink, devices) = (Sink::open(input, options)?, backend.for_data()?);
+        let [device] = &devices[..] else { return Err(Error::Input("`gptx lde` works on one device".into())) };
+        let (stream, columns) = (input.stream()?, self.columns.map(|columns| columns as usize));
+        let (elements, columns) = if stream.is_none() { input.matrix(columns)? } else { (Vec::new(), columns) };
+        if input.is_csv() && self.layout == Layout::ColumnMajor {
+            return Err(Error::Input("a .csv has its rows on its lines, so it cannot be column-major".into()));
+        }
+        let words = stream.as_ref().map_or(elements.len() as u64, |(_, words)| *words);
+        let (columns, log_rows) = self.shape(words, columns)?;
+        let lde = Lde::new(log_rows, columns, self.blowup).layout(self.layout).root(*root).coset(self.coset);
+        let (lde, extended) = (lde.caching(*caching), words * self.blowup as u64);
+        require(device, lde.memory(device)?, 8 * (words + extended))?;
+
+        let (mut from, mut to) = (device.allocate(words as usize)?, device.allocate(extended as usize)?);
+        from.write(0, &elements)?;
+        if let Some((mut reader, _)) = stream {
+            let mut piece = vec![0; PIECE_WORDS];
+            for offset in (0..from.len()).step_by(PIECE_WORDS) {
+                piece.truncate(from.len() - offset);
+                reader.read_exact(bytemuck::cast_slice_mut(&mut piece)).map_err(|error| input.unreadable(&error))?;
+                from.write(offset, &piece)?;
+            }
+        }
+        let (seconds, mut offset) = (lde.plan(device)?.run_on(&from, &mut to)?, 0);
+        let download = |piece: &mut [u64]| to.read(offset, piece).map(|()| offset += piece.len());
+        sink.fill((extended, PIECE_WORDS), download, |_| Ok(()))?;
+        let what = format!("2^{log_rows} rows of {columns} with blowup {}", self.blowup);
+        sink.report(
+            device,
+            &what,
+            seconds,
+            json!({"rows": 1u64 << log_rows, "columns": columns, "blowup": self.blowup}),
+        )
+    }
+}

@@ -1,0 +1,103 @@
+//! The pass kernel's stages, in the very forms that it holds them. They follow from the route alone: nothing here knows
+//! the kernel's tables, its shared memory or the emulator.
+//!
+//! Steps are numbered from 1, through all the passes. A stage lists each item's threads, and each thread's registers.
+
+use super::Program;
+use super::pass::{Pass, Place, REGISTER_WIRES};
+use super::route::Leg;
+use super::wires::{Position, gather, set, spread};
+use crate::field::{Blueprint, Limbs, Value, add, mul};
+
+const REGISTERS: usize = 1 << REGISTER_WIRES;
+/// -1, in the form that lifts a transform's outputs.
+const LIFT: Limbs = Limbs([-1, 1 << 29, -32, 0]);
+
+/// One thread's transforms, each output one less than it should be. `csrc/ntt_step.cuh` says which word is which.
+fn butterflies(log_radix: usize, words: &[u64]) -> [Limbs; REGISTERS] {
+    let (radix, count) = (1 << log_radix, REGISTERS >> log_radix);
+    // From 16 points up an NTT-4 comes first. What follows has a root that only rotates limbs.
+    let first = if log_radix >= 4 { 4 } else { 1 };
+    let second = radix / first;
+    std::array::from_fn(|register| {
+        let (k, own) = (register / count, register % count);
+        let input =
+            |j: usize| Limbs::sum([Limbs::split(words[j * count + own])].into_iter().chain((j == 0).then_some(LIFT)));
+        let column = |j2: usize| {
+            let ntt4 = Limbs::sum((0..first).map(|j1| input(second * j1 + j2).shift_root8(2 * j1 * (k % first))));
+            ntt4.shift_root32(count * j2 * (k % first)).shift_root8(8 / second * j2 * (k / first))
+        };
+        Limbs::sum((0..second).map(column))
+    })
+}
+
+/// Where each item of a pass begins, in the order of their numbers.
+fn items(leg: &Leg, pass: &Pass, columns: u64) -> Vec<Position> {
+    let (tiles, groups) = (1 << pass.outer.len(), (columns >> pass.column_wires) as usize);
+    let start = |item: usize| {
+        let (tile, group) =
+            if pass.takes_groups_first() { (item / groups, item % groups) } else { (item % tiles, item / tiles) };
+        spread(&pass.outer, tile) | (group as u64) << (leg.transform.first_column() + pass.column_wires)
+    };
+    (0..tiles * groups).map(start).collect()
+}
+
+impl Program {
+    /// For an input of whole groups of columns that is no more than one chunk.
+    pub fn blueprint(&self, input: &[u64]) -> Blueprint {
+        let legs = &self.route.legs;
+        let columns = input.len() as u64 >> legs[0].transform.log_n;
+        let (mut blueprint, mut number, mut memory) = (Blueprint::default(), 0, input.to_vec());
+        for leg in legs {
+            let everything = 0..columns << leg.transform.first_column();
+            let source = &leg.passes[0].source;
+            let mut values: Vec<_> = everything.clone().map(|at| memory[source.offset(at) as usize]).collect();
+            for (pass, layers) in leg.passes.iter().zip(&leg.twiddles.layers) {
+                let items = items(leg, pass, columns);
+                for (index, (step, layer)) in pass.steps.iter().zip(layers).enumerate() {
+                    number += 1;
+                    let threads = |item| (0..pass.threads()).map(move |thread| item | spread(&step.threads, thread));
+                    let each = |registers: [Position; REGISTERS]| {
+                        let threads = items.iter().copied().flat_map(threads);
+                        threads.flat_map(move |thread| registers.map(|register| thread | register))
+                    };
+                    let inputs = each(std::array::from_fn(|register| spread(&step.registers, register)));
+                    let mut words: Vec<_> = inputs.map(|position| values[position as usize]).collect();
+                    if !(pass.scales && index == 1) {
+                        words = blueprint.stage(&format!("load-{number}"), Value::Loose, words);
+                    }
+                    if step.digit.is_some() {
+                        let limbs = words.chunks(REGISTERS).flat_map(|own| butterflies(step.log_radix(), own));
+                        let limbs = blueprint.stage(&format!("ntt-{number}"), Value::Limbs, limbs.collect());
+                        let canonical = limbs.iter().map(|limbs| add(limbs.normalize(), 1)).collect();
+                        words = blueprint.stage(&format!("normalize-{number}"), Value::Canonical, canonical);
+                    }
+                    if let Some(layer) = layer {
+                        let factors = each(step.outputs()).map(|position| leg.twiddles.factor(layer, position));
+                        let products = words.iter().zip(factors).map(|(&word, factor)| mul(word, factor)).collect();
+                        words = blueprint.stage(&format!("twiddle-{number}"), Value::Canonical, products);
+                    }
+                    each(step.outputs()).zip(words).for_each(|(position, word)| values[position as usize] = word);
+                }
+            }
+            let destination = &leg.passes[leg.passes.len() - 1].destination;
+            memory.resize(values.len(), 0);
+            everything.zip(values).for_each(|(at, value)| memory[destination.offset(at) as usize] = value);
+        }
+        Blueprint { output: Some(memory), ..blueprint }
+    }
+
+    /// The word of an NTT's input that a data-only run leaves at this word of the output.
+    pub fn moved_to(&self, word: u64) -> u64 {
+        let Leg { passes, transform, .. } = &self.route.legs[0];
+        let (destination, log_n) = (&passes[passes.len() - 1].destination, transform.log_n);
+        debug_assert_eq!(destination.place, Place::Input);
+        let last = set((0..log_n).filter(|&wire| word & destination.stride(wire) != 0));
+        let steps = passes.iter().flat_map(|pass| &pass.steps).rev();
+        let first = steps.fold(last, |position, step| {
+            let own = spread(&step.registers, gather(&step.registers, position));
+            position ^ own | spread(&step.registers, step.output_register(position))
+        });
+        (word >> log_n << log_n) + passes[0].source.offset(first)
+    }
+}

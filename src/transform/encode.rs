@@ -1,0 +1,209 @@
+//! A pass as the kernel reads it: records and factors among the tables, and its parameter. `csrc/ntt_pass.cuh` has the
+//! same structures, and says what each field means.
+
+use super::exchange::{Exchange, INPUT_START, SharedMemory, input_place};
+use super::pass::{End, Pass, REGISTER_WIRES, Step};
+use super::route::{Leg, Route};
+use super::table::Table;
+use super::wires::{Position, Wire, spread};
+use crate::device::Limits;
+use bytemuck::{Pod, Zeroable};
+use rayon::prelude::*;
+
+const NO_RADIX: u32 = 7;
+const MULTIPLIES: u32 = 1 << 3;
+const KEEPS: u32 = 1 << 4;
+const IS_LAST: u32 = 1 << 5;
+const FETCHES: u32 = 1 << 6;
+const OVERWRITES: u32 = 1 << 7;
+const DRAWS: u32 = 1 << 8;
+/// A scale, three digits, and a move.
+const MAX_STEPS: usize = 5;
+
+/// The tables begin with the kernel's counter, alone in its line of the cache.
+const LINE_WORDS: usize = 16;
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct EndParameters {
+    buffer: u64,
+    pub start: u64,
+    group_stride: u64,
+    offsets: [u64; 32],
+    columns: [u32; 32],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Parameters {
+    pub ends: [EndParameters; 2],
+    places: [u32; 32],
+    thread_records: u32,
+    tile_records: u32,
+    shared_records: u32,
+    record_bytes: u32,
+    pub items: u32,
+    log_tiles: u32,
+    pub groups: u32,
+    pub whole_groups: u32,
+    pub spare_columns: u32,
+    pub blank_bytes: u32,
+    pub is_dealt: u32,
+    is_wide: u32,
+    first_step: u32,
+    steps: [u32; MAX_STEPS],
+}
+
+impl Parameters {
+    /// The same loads, exchanges and stores, with no arithmetic.
+    pub fn data_only(self) -> Self {
+        Self { steps: self.steps.map(|flags| flags & !MULTIPLIES | NO_RADIX), ..self }
+    }
+}
+
+/// A pass, with its places among the tables, in words.
+pub struct Encoded<'a> {
+    pub pass: &'a Pass,
+    pub memory: SharedMemory,
+    leg: &'a Leg,
+    first_step: usize,
+    tables: Vec<Option<Table<'a>>>,
+    thread_records: usize,
+    tile_records: usize,
+}
+
+/// Each pass of a route, and the words of all their tables.
+pub fn encode<'a>(route: &'a Route, limits: &Limits) -> (Vec<Encoded<'a>>, usize) {
+    let (mut encoded, mut words, mut first_step) = (Vec::new(), LINE_WORDS, 1);
+    let mut take = |count: usize| {
+        let start = words;
+        words += count.next_multiple_of(LINE_WORDS);
+        start
+    };
+    for leg in &route.legs {
+        for (pass, layers) in leg.passes.iter().zip(&leg.twiddles.layers) {
+            let table = |(step, layer): (_, &'a Option<_>)| Some(Table::new(layer.as_ref()?, pass, step, &mut take));
+            let memory = SharedMemory::new(pass, limits);
+            encoded.push(Encoded {
+                pass,
+                leg,
+                first_step,
+                tables: pass.steps.iter().zip(layers).map(table).collect(),
+                thread_records: take(memory.record_bytes as usize / 8 * pass.threads()),
+                tile_records: take(4 << pass.outer.len()),
+                memory,
+            });
+            first_step += pass.steps.len();
+        }
+    }
+    (encoded, words)
+}
+
+fn pair(low: u32, high: u32) -> u64 {
+    u64::from(high) << 32 | u64::from(low)
+}
+
+impl Encoded<'_> {
+    fn column(&self, position: Position) -> u32 {
+        (position >> self.leg.transform.first_column()) as u32
+    }
+
+    /// Whether the fetch is of 16 bytes at a time, and the wires that number its threads and each one's elements.
+    fn fetch_wires(&self) -> (bool, Vec<Wire>, Vec<Wire>) {
+        let (Pass { source, tile, steps, .. }, transform) = (self.pass, &self.leg.transform);
+        let mut threads = source.in_order(tile.clone());
+        let is_even = |wire: Wire| wire == threads[0] || source.stride(wire).is_multiple_of(2);
+        let is_wide = threads[0] == steps[0].threads[0]
+            && source.stride(threads[0]) == 1
+            && transform.log_n > 0
+            && (0..=transform.first_column()).all(is_even);
+        let elements = threads.split_off(tile.len() - REGISTER_WIRES + usize::from(is_wide));
+        (is_wide, threads.split_off(is_wide.into()), elements)
+    }
+
+    fn thread_records(&self) -> Vec<[u64; 2]> {
+        let (pass, steps, (_, fetch_threads, _)) = (self.pass, &self.pass.steps, self.fetch_wires());
+        let exchanges = steps.windows(2).map(|two| two[0].digit.as_ref().map(|_| Exchange::new(&two[0], &two[1])));
+        let exchanges: Vec<_> = exchanges.collect();
+        let input = |position| INPUT_START + 8 * input_place(&steps[0], position) as u32;
+        let exchange = |index: usize, position| {
+            Some(self.memory.exchange_start + 8 * exchanges.get(index)?.as_ref()?.place(position) as u32)
+        };
+        let of_thread = |thread| {
+            let ends = [(&pass.source, &fetch_threads), (&pass.destination, &steps[steps.len() - 1].threads)];
+            let ends = ends.map(|(end, wires)| {
+                let position = spread(wires, thread);
+                [8 * end.offset(position), pair(self.column(position), input(position))]
+            });
+            let of_step = move |(index, step): (usize, &Step)| {
+                let position = spread(&step.threads, thread);
+                let read = exchange(index.wrapping_sub(1), position).unwrap_or(input(position));
+                let row = self.tables[index].as_ref().map_or(0, |table| table.row(position));
+                [pair(read, exchange(index, position).unwrap_or(0)), row.into()]
+            };
+            let records = ends.into_iter().chain(steps.iter().enumerate().map(of_step));
+            records.chain([[0; 2]]).take(self.memory.record_bytes as usize / 16)
+        };
+        (0..pass.threads()).flat_map(of_thread).collect()
+    }
+
+    fn tile_record(&self, tile: usize) -> [u64; 4] {
+        let position = spread(&self.pass.outer, tile);
+        let table = |index: usize| self.tables.get(index).and_then(Option::as_ref);
+        let row = |index| table(index).map_or(0, |table| 8 * table.start as u32 + table.row(position));
+        let [source, destination] = [&self.pass.source, &self.pass.destination].map(|end| 8 * end.offset(position));
+        [source, destination, pair(row(0), row(1)), pair(row(2), row(3))]
+    }
+
+    /// Writes its part of the tables.
+    pub fn fill(&self, words: &mut [u64]) {
+        self.tables.iter().flatten().for_each(|table| table.fill(&self.leg.twiddles, words));
+        let threads = self.thread_records().into_flattened();
+        words[self.thread_records..][..threads.len()].copy_from_slice(&threads);
+        let (tiles, _) = words[self.tile_records..][..4 << self.pass.outer.len()].as_chunks_mut();
+        tiles.par_iter_mut().enumerate().for_each(|(tile, record)| *record = self.tile_record(tile));
+    }
+
+    fn flags(&self, index: usize) -> u32 {
+        let Some(step) = self.pass.steps.get(index) else { return 0 };
+        let (first, last) = (usize::from(self.pass.scales), self.pass.steps.len() - 1);
+        let fetches = index == if self.memory.has_two_buffers() { first } else { last };
+        let flags = [
+            (MULTIPLIES, self.tables[index].is_some()),
+            (KEEPS, index < first),
+            (IS_LAST, index == last),
+            (FETCHES, fetches),
+            (OVERWRITES, fetches || (first..last).contains(&index)),
+            (DRAWS, index == first),
+        ];
+        let radix = step.digit.as_ref().map_or(NO_RADIX, |digit| digit.len() as u32);
+        flags.into_iter().filter(|(_, is_set)| *is_set).fold(radix, |flags, (flag, _)| flags | flag)
+    }
+
+    /// All but what depends on the columns of a launch.
+    pub fn parameters(&self) -> Parameters {
+        let (pass, (is_wide, _, fetch_elements)) = (self.pass, self.fetch_wires());
+        let fetched = std::array::from_fn(|element| spread(&fetch_elements, element));
+        let outputs = pass.steps[pass.steps.len() - 1].outputs();
+        let end = |end: &End, elements: [Position; 32]| EndParameters {
+            buffer: end.place as u64,
+            start: 0,
+            group_stride: 8 * (end.column_stride << pass.column_wires),
+            offsets: elements.map(|position| 8 * end.offset(position)),
+            columns: elements.map(|position| self.column(position)),
+        };
+        Parameters {
+            ends: [end(&pass.source, fetched), end(&pass.destination, outputs)],
+            places: fetched.map(|position| 8 * input_place(&pass.steps[0], position) as u32),
+            thread_records: 8 * self.thread_records as u32,
+            tile_records: 8 * self.tile_records as u32,
+            shared_records: self.memory.records_start,
+            record_bytes: self.memory.record_bytes,
+            log_tiles: pass.outer.len() as u32,
+            is_wide: is_wide.into(),
+            first_step: self.first_step as u32,
+            steps: std::array::from_fn(|index| self.flags(index)),
+            ..Parameters::zeroed()
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! What plans take, and how they behave as the library's types.
+
+use super::*;
+use crate::{Lde, Ntt};
+
+#[test]
+fn scratch_memory_and_tables_stay_small() {
+    for (profile, log_n) in PROFILES.iter().flat_map(|profile| (0..=MAX_LOG_N).map(move |log_n| (profile, log_n))) {
+        for columns in [1, 3, 1000] {
+            let extension = |layout| Kind::Lde { log_blowup: 7.min(32 - log_n), layout };
+            let kinds =
+                [FORWARD, ntt_case(0, 1, 3).0.kind, extension(Layout::RowMajor), extension(Layout::ColumnMajor)];
+            for job in kinds.map(|kind| Job::new(log_n, columns, Root::Winterfell, 7, kind).unwrap()) {
+                let program = Program::new(&job, &profile.limits, Tuning::default()).unwrap();
+                let most = (8 * job.words(job.columns)[0]).min(8 << log_n.max(25));
+                assert!(program.scratch_bytes() <= most, "{job:?}");
+                assert!(program.table_bytes() <= (16 << 20) + job.words(1)[1], "{job:?}: {}", program.table_bytes());
+            }
+        }
+    }
+}
+
+#[test]
+fn a_card_with_slow_memory_keeps_a_transform_in_l2() {
+    let job = Job::new(20, 256, Root::Winterfell, 1, FORWARD).unwrap();
+    let scratch = |limits| Program::new(&job, limits, Tuning::default()).unwrap().scratch_bytes() >> 20;
+    assert_eq!(PROFILES.each_ref().map(|profile| scratch(&profile.limits)), [256, 256, 8]);
+}
+
+#[test]
+fn a_plan_takes_what_it_said_and_nothing_more_on_later_runs() {
+    let device = crate::Device::emulator();
+    let free = || device.kernels().unwrap().0.free_memory().unwrap();
+    let (before, ntt, lde) = (free(), Ntt::new(14).batch(2), Lde::new(9, 3, 4));
+    let (wanted, plans) = (
+        [ntt.memory(&device).unwrap(), lde.memory(&device).unwrap()],
+        (ntt.plan(&device).unwrap(), lde.plan(&device).unwrap()),
+    );
+    assert_eq!(before - free(), wanted.iter().map(|memory| memory.tables + memory.scratch).sum::<u64>());
+    // More transforms than it was sized for, and fewer.
+    for count in [5, 1, 0] {
+        let (mut data, mut extended) = (input(count << 14), vec![0; 12 << 9]);
+        let expected = oracles::expected(&ntt.job().unwrap().0, Root::Winterfell, &data);
+        plans.0.run(&mut data).and(plans.1.run(&input(3 << 9), &mut extended)).unwrap();
+        assert!(
+            data == expected && extended == oracles::expected(&lde.job().unwrap().0, Root::Winterfell, &input(3 << 9))
+        );
+        assert_eq!(before - free(), wanted.iter().map(crate::Memory::total).sum::<u64>());
+    }
+    drop(plans);
+    assert_eq!(free(), before);
+}
+
+fn check_threads(device: &crate::Device) {
+    let ntts = [Ntt::new(14).batch(3), Ntt::new(9).batch(96).coset(7).inverse()];
+    let x = input(3 << 14);
+    let expected = ntts.map(|ntt| oracles::expected(&ntt.job().unwrap().0, Root::Winterfell, &x));
+    let is_right = |plan: &crate::NttPlan, which: usize| {
+        let mut buffer = device.upload(&x).unwrap();
+        plan.run_on(&mut buffer).unwrap();
+        assert!(buffer.to_vec().unwrap() == expected[which]);
+    };
+    for dropped_first in [0, 1] {
+        let mut plans = Vec::from(ntts.map(|ntt| ntt.plan(device).unwrap()));
+        std::thread::scope(|scope| {
+            for which in [0, 1, 0, 1] {
+                let (plan, is_right) = (&plans[which], &is_right);
+                scope.spawn(move || (0..4).for_each(|_| is_right(plan, which)));
+            }
+        });
+        let dropped = plans.remove(dropped_first);
+        std::thread::spawn(move || drop(dropped)).join().unwrap();
+        is_right(&plans[0], 1 - dropped_first);
+    }
+}
+
+#[test]
+fn plans_are_independent_and_shared_between_threads() {
+    check_threads(&crate::Device::emulator());
+    check_threads(&crate::Device::cpu());
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn plans_are_independent_and_shared_between_threads_on_a_gpu() {
+    check_threads(&crate::Device::cuda(0).unwrap());
+}
+
+#[test]
+fn what_does_not_fit_is_refused_with_the_numbers() {
+    let (cpu, emulator) = (crate::Device::cpu(), crate::Device::emulator());
+    let says = |outcome: Result<()>, cause: &str| {
+        let message = outcome.unwrap_err().to_string();
+        assert!(message.contains(cause), "{message}");
+    };
+    for (ntt, cause) in [
+        (Ntt::new(29), "at most 2^28 points, not 2^29"),
+        (Ntt::new(u32::MAX), "not 2^4294967295"),
+        (Ntt::new(4).batch(0), "columns of this size, not 0"),
+        (Ntt::new(4).batch(usize::MAX), "from 1 to 2^56 columns"),
+        (Ntt::new(4).coset(field::P), "must not be zero"),
+        (Ntt::new(4).root(Root::Own(64)), "the order 2^4, and 0x40 has the order 2^5"),
+        (Ntt::new(4).root(Root::Own(7)), "is no root of unity"),
+    ] {
+        says(ntt.memory(&emulator).map(drop), cause);
+        says(ntt.plan(&cpu).map(drop), cause);
+    }
+    says(Lde::new(4, 1, 3).plan(&cpu).map(drop), "from 2 to 128, not 3");
+    says(Lde::new(26, 1, 128).plan(&cpu).map(drop), "the result has 2^33");
+    says(emulator.zeros(1 << 34).map(drop), "needs 128.00 GiB, and the emulated H100 has 80.00 GiB free");
+
+    let (plan, mut data) = (Ntt::new(3).plan(&emulator).unwrap(), [1; 12]);
+    says(plan.run(&mut data).map(drop), "12 elements are not whole transforms of 2^3");
+    assert_eq!(data, [1; 12]);
+    for other in [&cpu, &crate::Device::emulator()] {
+        says(plan.run_on(&mut other.zeros(8).unwrap()).map(drop), "another `Device`");
+    }
+    says(
+        Lde::new(2, 3, 2).plan(&cpu).unwrap().run(&data, &mut [0; 12]).map(drop),
+        "12 elements to 24, and was given 12 and 12",
+    );
+    says(emulator.zeros(8).unwrap().read(usize::MAX, &mut data).map(drop), "do not fit a buffer of 8");
+    assert!(emulator.zeros(20_001).unwrap().to_vec().unwrap() == [0; 20_001]);
+}
