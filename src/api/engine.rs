@@ -79,7 +79,7 @@ impl OnDevice {
             let piece = |output: &mut [u64]| {
                 stream.upload(from, 0, bytemuck::cast_slice(if input.is_empty() { output } else { input }))?;
                 let columns = output.len() as u64 / job.words(1)[1];
-                let seconds = stream.time(&|| plan.queue(stream, buffers, columns, Mode::Full))?;
+                let seconds = plan.run(stream, buffers, columns, Mode::Full)?;
                 stream.download(to, 0, bytemuck::cast_slice_mut(output)).map(|()| seconds)
             };
             output.chunks_mut(to.bytes() as usize / 8).map(piece).sum()
@@ -155,7 +155,7 @@ impl Engine {
             },
             Backend::Device(on) => {
                 let buffers = [on.own(input.unwrap_or(output))?, on.own(output)?];
-                on.run(|plan, stream, _| stream.time(&|| plan.queue(stream, buffers, columns, Mode::Full)))
+                on.run(|plan, stream, _| plan.run(stream, buffers, columns, Mode::Full))
             }
         }
     }

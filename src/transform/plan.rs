@@ -130,12 +130,27 @@ impl Plan {
         stream.upload(&self.tables, 0, &[0; 4])
     }
 
+    fn launch<'a>(
+        &'a self,
+        [input, output]: [&'a Buffer; 2],
+        (geometry, parameters): &'a (Geometry, Parameters),
+    ) -> Launch<'a> {
+        let buffers = [input, output, self.scratch.as_ref().unwrap_or(input), &self.tables].map(Argument::Buffer);
+        let arguments = buffers.into_iter().chain([Argument::Bytes(bytemuck::bytes_of(parameters))]).collect();
+        Launch { kernel: &self.kernel, geometry: *geometry, arguments }
+    }
+
     /// Queues the work for the first so many columns of an input and an output. An NTT uses only the input.
-    pub fn queue(&self, stream: &dyn Stream, [input, output]: [&Buffer; 2], columns: u64, mode: Mode) -> Result<()> {
-        self.program.launches(columns, mode).try_for_each(|(geometry, parameters)| {
-            let buffers = [input, output, self.scratch.as_ref().unwrap_or(input), &self.tables].map(Argument::Buffer);
-            let arguments = [&buffers[..], &[Argument::Bytes(bytemuck::bytes_of(&parameters))]].concat();
-            stream.launch(&Launch { kernel: &self.kernel, geometry, arguments })
-        })
+    pub fn queue(&self, stream: &dyn Stream, buffers: [&Buffer; 2], columns: u64, mode: Mode) -> Result<()> {
+        self.program.launches(columns, mode).try_for_each(|own| stream.launch(&self.launch(buffers, &own)))
+    }
+
+    /// Does that work, and returns its seconds. The first launch is ready before the clock starts.
+    pub fn run(&self, stream: &dyn Stream, buffers: [&Buffer; 2], columns: u64, mode: Mode) -> Result<f64> {
+        let Some(first) = self.program.launches(columns, mode).next() else { return Ok(0.0) };
+        let first = self.launch(buffers, &first);
+        let first = stream.prepare(&first, 1)?;
+        let rest = || self.program.launches(columns, mode).skip(1);
+        stream.time(&|| first().and_then(|()| rest().try_for_each(|own| stream.launch(&self.launch(buffers, &own)))))
     }
 }
