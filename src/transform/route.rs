@@ -199,8 +199,11 @@ impl Route {
         let uses_scratch = !matches!(job.kind, Kind::Ntt { orders: [from, to], .. } if from != to || widths.len() == 1);
         // A chunk and its scratch memory are a third of L2. With more, an H100 writes the scratch memory out.
         let in_l2 = limits.l2_bytes / if uses_scratch { 6 } else { 3 } / 8 / job.words(1)[1];
+        // Fewer columns of a row-major matrix than fill a sector would have it read and written several times.
+        let is_by_rows = matches!(job.kind, Kind::Lde { layout: Layout::RowMajor, .. });
+        let fewest = if is_by_rows { job.columns.min(1 << SECTOR_WIRES).next_power_of_two() } else { 1 };
         let most = match () {
-            () if wants_l2 && widths.len() > 1 && in_l2 > 0 => 1 << in_l2.ilog2(),
+            () if wants_l2 && widths.len() > 1 && in_l2 >= fewest => 1 << in_l2.ilog2(),
             () if uses_scratch => (SCRATCH_BYTES >> (log_n + 3)).max(1),
             // The kernel counts its items in 32 bits.
             () => 1 << (36 - log_n),

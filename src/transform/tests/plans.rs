@@ -25,6 +25,13 @@ fn a_card_with_slow_memory_keeps_a_transform_in_l2() {
     let job = Job::new(20, 256, Root::Winterfell, 1, FORWARD).unwrap();
     let scratch = |limits| Program::new(&job, limits, Tuning::default()).unwrap().scratch_bytes() >> 20;
     assert_eq!(PROFILES.each_ref().map(|profile| scratch(&profile.limits)), [256, 256, 8]);
+
+    // But it does not take a row apart to do so.
+    let chunk = |layout| {
+        let job = Job::new(16, 72, Root::Winterfell, 7, Kind::Lde { log_blowup: 3, layout }).unwrap();
+        Program::new(&job, &PROFILES[2].limits, Tuning::default()).unwrap().route.chunk
+    };
+    assert_eq!([Layout::ColumnMajor, Layout::RowMajor].map(chunk), [2, 72]);
 }
 
 #[test]
