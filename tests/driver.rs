@@ -72,3 +72,20 @@ fn each_call_may_fail_and_a_card_that_computes_nothing_is_found_out() {
     assert!(calls.unwrap() > 30);
     refuses(&mut run(calls.unwrap()), 1, "WRONG RESULT from ntt1024-tuned-compact on Mock GPU after 1 pass");
 }
+
+#[test]
+fn no_call_of_a_transform_fails_and_leaves_a_result() {
+    for arguments in ["ntt - --backend cuda", "lde - --blowup 2 --backend cuda"] {
+        let calls = (1..200).find(|&call| {
+            let mut command = common::gptx(arguments);
+            command.env("LD_LIBRARY_PATH", &*MOCK).env("MOCK_FAIL_AT", call.to_string()).write_stdin("1 2 3 4");
+            let ended = command.output().unwrap();
+            assert!(
+                ended.status.success() || ended.stdout.is_empty() && ended.status.code() == Some(3),
+                "{call}: {ended:?}"
+            );
+            ended.status.success()
+        });
+        assert!(calls.unwrap() > 30);
+    }
+}

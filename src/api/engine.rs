@@ -6,7 +6,8 @@ use crate::device::{self, require_memory, reserve_host_memory};
 use crate::error::{Error, Result};
 use crate::ntt::Mode;
 use crate::transform::{Job, Kind, Plan, Program, Tuning, cpu};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
 /// An NTT's slices go to the device about so many words at a time.
 const STAGED_WORDS: u64 = 1 << 25;
@@ -94,25 +95,23 @@ impl OnDevice {
     }
 }
 
-fn time_on_host(work: impl FnOnce()) -> f64 {
-    let start = std::time::Instant::now();
-    work();
-    start.elapsed().as_secs_f64()
-}
-
 fn foreign_buffer() -> Error {
     Error::Input("the buffer comes from another `Device` than the plan".into())
 }
 
 enum Backend {
     /// With its scratch memory.
-    Cpu(cpu::Plan, Vec<u64>),
-    Device(OnDevice),
+    Cpu(cpu::Plan, Mutex<Vec<u64>>),
+    Device(Mutex<OnDevice>),
 }
 
+/// The CPU and the emulator work through rayon, whose threads take up other tasks while they wait. Such a task may be
+/// another run of the same plan, so there a run never waits for a lock: it takes memory of its own.
 pub(super) struct Engine {
     pub job: Job,
-    backend: Mutex<Backend>,
+    device: Device,
+    tuning: Tuning,
+    backend: Backend,
 }
 
 impl Engine {
@@ -121,42 +120,59 @@ impl Engine {
         let backend = match &device.kernels {
             None => {
                 reserve_host_memory(tables + scratch)?;
-                Backend::Cpu(cpu::Plan::new(job), vec![0; scratch as usize / 8])
+                Backend::Cpu(cpu::Plan::new(job), vec![0; scratch as usize / 8].into())
             }
             Some((own, _)) => {
                 require_memory(&**own, tables + scratch)?;
                 let plan = Plan::new(&**own, device.pass_kernel()?, Program::new(&job, own.limits(), tuning)?)?;
-                Backend::Device(OnDevice { device: own.clone(), plan, staging: Vec::new(), has_faulted: false })
+                Backend::Device(OnDevice { device: own.clone(), plan, staging: Vec::new(), has_faulted: false }.into())
             }
         };
-        Ok(Self { job, backend: Mutex::new(backend) })
+        Ok(Self { job, device: device.clone(), tuning, backend })
     }
 
-    fn backend(&self) -> MutexGuard<'_, Backend> {
-        self.backend.lock().unwrap_or_else(PoisonError::into_inner)
+    fn on_cpu(&self, plan: &cpu::Plan, scratch: &Mutex<Vec<u64>>, input: &[u64], output: &mut [u64]) -> f64 {
+        let (start, spare) = (Instant::now(), || vec![0; cpu::Plan::scratch_bytes(&self.job) as usize / 8]);
+        match scratch.try_lock() {
+            Ok(mut scratch) => plan.run(input, output, &mut scratch),
+            Err(_) => plan.run(input, output, &mut spare()),
+        }
+        start.elapsed().as_secs_f64()
+    }
+
+    fn on_device(&self, state: &Mutex<OnDevice>, work: impl FnOnce(&mut OnDevice) -> Result<f64>) -> Result<f64> {
+        let is_emulated = self.device.kernels().is_some_and(|(own, _)| own.is_emulated());
+        if let Ok(mut state) = state.try_lock() {
+            work(&mut state)
+        } else if is_emulated
+            && rayon::current_thread_index().is_some()
+            && let Backend::Device(spare) = Self::new(self.job, &self.device, self.tuning)?.backend
+        {
+            work(&mut spare.into_inner().unwrap_or_else(PoisonError::into_inner))
+        } else {
+            work(&mut state.lock().unwrap_or_else(PoisonError::into_inner))
+        }
     }
 
     /// Works on `output`, from `input` if it is an extension. The lengths have been checked.
     pub fn run(&self, input: &[u64], output: &mut [u64]) -> Result<f64> {
-        match &mut *self.backend() {
-            Backend::Cpu(plan, scratch) => Ok(time_on_host(|| plan.run(input, output, scratch))),
-            Backend::Device(on) => on.run_on_slices(&self.job, input, output),
+        match &self.backend {
+            Backend::Cpu(plan, scratch) => Ok(self.on_cpu(plan, scratch, input, output)),
+            Backend::Device(state) => self.on_device(state, |on| on.run_on_slices(&self.job, input, output)),
         }
     }
 
     /// The same on buffers.
     pub fn run_on(&self, input: Option<&Buffer>, output: &mut Buffer) -> Result<f64> {
         let columns = output.len() as u64 / self.job.words(1)[1];
-        match &mut *self.backend() {
-            Backend::Cpu(plan, scratch) => match (input.map(|input| &input.storage), &mut output.storage) {
-                (None, Storage::Host(data)) => Ok(time_on_host(|| plan.run(&[], data, scratch))),
-                (Some(Storage::Host(from)), Storage::Host(to)) => Ok(time_on_host(|| plan.run(from, to, scratch))),
-                _ => Err(foreign_buffer()),
-            },
-            Backend::Device(on) => {
+        match (&self.backend, input.map(|input| &input.storage), &mut output.storage) {
+            (Backend::Cpu(..), None, Storage::Host(data)) => self.run(&[], data),
+            (Backend::Cpu(..), Some(Storage::Host(from)), Storage::Host(to)) => self.run(from, to),
+            (Backend::Cpu(..), ..) => Err(foreign_buffer()),
+            (Backend::Device(state), ..) => self.on_device(state, |on| {
                 let buffers = [on.own(input.unwrap_or(output))?, on.own(output)?];
                 on.run(|plan, stream, _| plan.run(stream, buffers, columns, Mode::Full))
-            }
+            }),
         }
     }
 }

@@ -87,7 +87,7 @@ impl Lde {
 
 /// An [`Lde`] that is ready on a device.
 ///
-/// Plans share nothing that they change. One may be used from several threads, whose runs then take turns.
+/// Plans share nothing that they change. One may be used from several threads, and on a GPU their runs take turns.
 pub struct LdePlan(Engine);
 
 impl LdePlan {

@@ -137,7 +137,7 @@ fn substitute<const VECTOR: bool, const N: usize>(sbox: Sbox, x: &mut Lanes<N>) 
     }
 }
 
-/// Element i is the sum of row[k] x[i + k], where x[N + k] is `sign` x[k].
+/// Element i is the sum of `row[k] x[i + k]`, where `x[N + k]` is `sign * x[k]`.
 #[inline(always)]
 fn correlate<const N: usize>(row: [i64; N], x: [i64; N], sign: i64) -> [i64; N] {
     let mut sums = [0; N];

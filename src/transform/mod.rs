@@ -1,9 +1,9 @@
 //! Transforms of any size, order, root and coset, and low-degree extensions, all by one kernel: `csrc/ntt_pass.cu`.
 //!
-//! Each bit of an element's index is a *wire*. A *step* transforms a few wires, its *digit*, in each thread's registers,
-//! after which they are bits of the output's index. The digits go from the top of the input's index down, and fill the
-//! output's from the bottom up. A *pass* is one launch: it takes *tiles* of 10 to 13 wires through up to three digits.
-//! A layout gives each wire a stride, so every order and layout is the same problem.
+//! Each bit of an element's index is a *wire*. A *step* transforms a few wires, its *digit*, in each thread's
+//! registers, after which they are bits of the output's index. The digits go from the top of the input's index down,
+//! and fill the output's from the bottom up. A *pass* is one launch: it takes *tiles* of 10 to 13 wires through up to
+//! three digits. A layout gives each wire a stride, so every order and layout is the same problem.
 //!
 //! | module | decides |
 //! |---|---|

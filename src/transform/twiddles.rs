@@ -1,8 +1,8 @@
 //! The factors between the steps.
 //!
 //! Each digit k of the output and each later digit j of the input owe a factor w^(kj), which may be applied anywhere
-//! between their steps. Paid all at once, as is usual, they need a table as long as the transform. Spread over the steps
-//! they need small ones: 2^15 entries each for 2^20 points. So every factor is looked up, and none is computed.
+//! between their steps. Paid all at once, as is usual, they need a table as long as the transform. Spread over the
+//! steps they need small ones: 2^15 entries each for 2^20 points. So every factor is looked up, and none is computed.
 
 use super::inverse;
 use super::pass::{Pass, Step};

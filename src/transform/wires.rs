@@ -28,7 +28,7 @@ pub fn weigh(position: Position, weight: impl Fn(Wire) -> u64) -> u64 {
     rests.take_while(|&rest| rest != 0).map(|rest| weight(rest.trailing_zeros() as Wire)).sum()
 }
 
-/// X[k] = sum of x[j] (g w^k)^j for all k below the order of w, or its inverse.
+/// `X[k] = sum of x[j] (g w^k)^j` for all k below the order of w, or its inverse.
 pub struct Transform {
     pub log_n: usize,
     pub log_blowup: usize,

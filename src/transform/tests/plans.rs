@@ -75,6 +75,7 @@ fn check_threads(device: &crate::Device) {
                 scope.spawn(move || (0..4).for_each(|_| is_right(plan, which)));
             }
         });
+        (0..16).into_par_iter().with_max_len(1).for_each(|_| is_right(&plans[0], 0));
         let dropped = plans.remove(dropped_first);
         std::thread::spawn(move || drop(dropped)).join().unwrap();
         is_right(&plans[0], 1 - dropped_first);
@@ -91,6 +92,19 @@ fn plans_are_independent_and_shared_between_threads() {
 #[ignore = "needs a GPU"]
 fn plans_are_independent_and_shared_between_threads_on_a_gpu() {
     check_threads(&crate::Device::cuda(0).unwrap());
+}
+
+#[test]
+fn a_plan_is_right_again_after_a_fault() {
+    // Only a block that draws many tickets reaches this limit.
+    let limits = Limits { multiprocessors: 1, ..PROFILES[0].limits };
+    let emulator = Emulator::new(&crate::emu::Profile { limits, ..PROFILES[0] }, u64::MAX).with_step_limit(200_000);
+    let (ntt, device) = (Ntt::new(10), crate::Device::running(Box::new(emulator), Modules::default()));
+    let (plan, x) = (ntt.plan(&device).unwrap(), input(24 << 10));
+    assert!(plan.run_on(&mut device.zeros(1000 << 10).unwrap()).is_err());
+    let mut data = device.upload(&x).unwrap();
+    plan.run_on(&mut data).unwrap();
+    assert!(data.to_vec().unwrap() == oracles::expected(&ntt.job().unwrap().0, Root::Winterfell, &x));
 }
 
 #[test]
