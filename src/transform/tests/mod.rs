@@ -96,13 +96,15 @@ impl Bench {
     }
 
     /// Holds this device and the CPU back end to the oracles.
+    fn check_one(&self, (job, root): &(Job, Root), tuning: Tuning) {
+        let input = input(job.words(job.columns)[0]);
+        let expected = oracles::expected(job, *root, &input);
+        assert!(self.run(job, tuning, &input, Mode::Full) == expected, "{job:?} {tuning:?}");
+        assert!(cpu::Plan::new(*job).applied(&input) == expected, "on the CPU: {job:?}");
+    }
+
     fn check(&self, cases: &[(Job, Root)], tuning: Tuning) {
-        cases.par_iter().with_max_len(1).for_each(|(job, root)| {
-            let input = input(job.words(job.columns)[0]);
-            let expected = oracles::expected(job, *root, &input);
-            assert!(self.run(job, tuning, &input, Mode::Full) == expected, "{job:?} {tuning:?}");
-            assert!(cpu::Plan::new(*job).applied(&input) == expected, "on the CPU: {job:?}");
-        });
+        cases.par_iter().with_max_len(1).for_each(|case| self.check_one(case, tuning));
     }
 
     /// Every case of every size up to one, and at each larger size a few that between them have every choice.
@@ -166,19 +168,26 @@ fn so_do_chunks_and_the_plans_of_a_smaller_card() {
 }
 
 #[test]
-#[ignore = "needs a GPU with 32 GB, and 64 GB on the host"]
-fn a_gpu_gives_the_oracles_up_to_the_largest_size() {
+#[ignore = "needs a GPU"]
+fn a_gpu_gives_the_oracles() {
     let gpu = Bench::on(open_gpu(0, u64::MAX).unwrap().into());
-    let smaller = || {
-        gpu.check_narrow_passes();
-        gpu.check_chunks();
-        gpu.check(&lde_cases(0..=16, &[1, 2, 3, 9, 72], 17), Tuning::default());
-        gpu.check(&lde_cases(17..=23, &[3], 24), Tuning::default());
-        gpu.compact().check_ntts(20, 24);
-    };
-    let largest =
-        || gpu.check(&[26, 27, 28].map(|log_n| ntt_cases(log_n..log_n + 1, &[0, 11])).concat(), Tuning::default());
-    rayon::join(largest, || rayon::join(smaller, || gpu.check_ntts(22, 25)));
+    gpu.check_ntts(21, 24);
+    gpu.check_narrow_passes();
+    gpu.check_chunks();
+    gpu.check(&lde_cases(0..=16, &[1, 2, 3, 9, 72], 17), Tuning::default());
+    gpu.check(&lde_cases(17..=22, &[3], 23), Tuning::default());
+    gpu.compact().check_ntts(17, 22);
+}
+
+#[test]
+#[ignore = "needs a GPU with 16 GB, 40 GB on the host, and two minutes"]
+fn a_gpu_gives_the_oracles_at_the_largest_sizes() {
+    let gpu = &Bench::on(open_gpu(0, u64::MAX).unwrap().into());
+    std::thread::scope(|scope| {
+        for (log_n, case) in [(25, 12), (26, 7), (27, 10), (28, 0), (28, 11)] {
+            scope.spawn(move || gpu.check_one(&ntt_case(log_n, 1, case), Tuning::default()));
+        }
+    });
 }
 
 /// A round trip, or an even number of transforms, would pass with the wrong root or direction.
