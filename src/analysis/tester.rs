@@ -3,7 +3,7 @@
 //! A sample of the transforms is compared with the reference after one pass and again after all. The first check is
 //! needed because an even number of passes gives the same result with the inverse root.
 
-use crate::device::{Buffer, Device, Stream, require_memory};
+use crate::device::{Buffer, Device, Stream, require_memory, side_by_side};
 use crate::error::{Error, Result};
 use crate::modules::Modules;
 use crate::ntt::blueprint::transposed;
@@ -108,19 +108,13 @@ impl Job {
     /// Transforms `data` in place, with an even share on each device. Devices left with none are not reported.
     pub fn run(&self, devices: &[Box<dyn Device>], modules: &Modules, mut data: &mut [u64]) -> Result<Vec<Share>> {
         let (sizes, mut next) = (shares(data.len() / POINTS, devices.len()), 0);
-        std::thread::scope(|scope| {
-            let start = |(device, size): (_, usize)| {
-                let (own, first) = (data.split_off_mut(..size * POINTS).expect("the shares add up"), next);
-                next += size;
-                scope.spawn(move || self.run_share(device, modules, own, first))
-            };
-            let threads: Vec<_> =
-                devices.iter().map(Box::as_ref).zip(sizes).filter(|(_, size)| *size > 0).map(start).collect();
-            threads
-                .into_iter()
-                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .collect()
-        })
+        let part = |(device, size): (_, usize)| {
+            let (own, first) = (data.split_off_mut(..size * POINTS).expect("the shares add up"), next);
+            next += size;
+            (device, own, first)
+        };
+        let parts = devices.iter().map(Box::as_ref).zip(sizes).filter(|(_, size)| *size > 0).map(part);
+        side_by_side(parts, |(device, own, first)| self.run_share(device, modules, own, first))
     }
 
     fn run_share(&self, device: &dyn Device, modules: &Modules, data: &mut [u64], first: usize) -> Result<Share> {

@@ -4,7 +4,7 @@ use super::{median, spread};
 use crate::device::{Buffer, Device, Kernel, require_memory, reserve_host_memory, upload_new};
 use crate::error::{Error, Result};
 use crate::ntt::Mode;
-use crate::transform::{Job, Kind, Layout, Plan, Program, Tuning, cpu};
+use crate::transform::{Job, Plan, Program, Tuning, cpu};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -42,11 +42,10 @@ fn wrong(job: &Job, device: &str) -> Error {
 /// Holds some of so many columns of `input` to the output, whose words from a place on `read` fetches.
 fn is_right(job: &Job, columns: u64, input: &[u64], read: impl Fn(usize, &mut [u64]) -> Result<()>) -> Result<bool> {
     let ([rows, extended], width) = (job.words(1).map(|words| words as usize), job.columns as usize);
-    let is_by_rows = matches!(job.kind, Kind::Lde { layout: Layout::RowMajor, .. });
     reserve_host_memory(8 * (rows + extended) as u64)?;
     let mut output = vec![0; extended];
     spread(columns as usize, CHECKED_COLUMNS).try_fold(true, |all, column| {
-        if !is_by_rows {
+        if !job.is_row_major() {
             read(column * extended, &mut output)?;
             return Ok(all && job.holds_at_a_point(&input[column * rows..][..rows], &output));
         }
@@ -116,8 +115,7 @@ impl<'a> Rig<'a> {
         is_right(job, columns, self.input, |start, words| self.read(start, words))
     }
 
-    /// On a GPU each timed run is queued behind another, so the host's delay in starting
-    /// it is left out.
+    /// On a GPU each timed run is queued behind another, so the host's delay in starting it is left out.
     pub fn time(&self, job: Job, tuning: Tuning, mode: Mode) -> Result<Times> {
         let (device, stream) = (self.device, self.device.stream()?);
         let plan = Plan::new(device, self.kernel.clone(), Program::new(&job, device.limits(), tuning)?)?;

@@ -2,6 +2,7 @@
 
 use super::elements::{self, Input};
 use super::{backend, numbers, output, progress};
+use crate::device::side_by_side;
 use crate::error::{Error, Result};
 use crate::merkle::check_group_size;
 use crate::{Approach, Device, Digest, Hash, Hasher, TreeOptions};
@@ -74,16 +75,7 @@ impl HashArguments {
             let hashed = taken.map(|(index, share)| Ok((index, hasher.hash_rows(share, columns)?)));
             hashed.inspect(|_| _ = done.fetch_add(1, Relaxed)).collect::<Result<Vec<_>>>()
         };
-        let all = || {
-            std::thread::scope(|scope| {
-                let threads: Vec<_> =
-                    devices.iter().take(shares.len()).map(|device| scope.spawn(|| work(device))).collect();
-                let results = threads
-                    .into_iter()
-                    .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-                results.collect::<Result<Vec<_>>>()
-            })
-        };
+        let all = || side_by_side(devices.iter().take(shares.len()), work);
         let mut parts: Vec<_> = progress::showing("hashing", shares.len() as u64, || done.load(Relaxed) as u64, all)?
             .into_iter()
             .flatten()

@@ -3,7 +3,7 @@
 use super::elements::{self, Format, Input};
 use super::output::Output;
 use super::{backend, numbers, output, pipeline, progress};
-use crate::device::{require_memory, reserve_host_memory};
+use crate::device::{require_memory, reserve_host_memory, side_by_side};
 use crate::error::{Error, Result};
 use crate::transform::{MAX_LOG_N, log_blowup};
 use crate::{Caching, Device, Layout, Lde, Memory, Ntt, NttPlan, Order, Root};
@@ -130,11 +130,8 @@ fn require(device: &Device, memory: Memory, others: u64) -> Result<()> {
 /// Gives each plan an even share of some transforms, and returns the longest time.
 fn share_out(plans: &[NttPlan], words: &mut [u64], points: usize) -> Result<f64> {
     let shares = words.chunks_mut((words.len() / points).div_ceil(plans.len()) * points);
-    std::thread::scope(|scope| {
-        let threads: Vec<_> = plans.iter().zip(shares).map(|(plan, share)| scope.spawn(|| plan.run(share))).collect();
-        let times = threads.into_iter().map(|own| own.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        times.into_iter().try_fold(0.0, |longest, seconds| Ok(seconds?.max(longest)))
-    })
+    let times = side_by_side(plans.iter().zip(shares), |(plan, share)| plan.run(share))?;
+    Ok(times.into_iter().fold(0.0, f64::max))
 }
 
 impl NttArguments {
@@ -161,10 +158,12 @@ impl NttArguments {
         devices.truncate(count);
 
         let batch = (PIECE_WORDS / points).clamp(1, count.div_ceil(devices.len()));
-        let [from, to] = [self.order as u8 & 2, self.order as u8 & 1].map(|reversed| match reversed {
-            0 => Order::Natural,
-            _ => Order::BitReversed,
-        });
+        let (from, to) = match self.order {
+            Orders::Nn => (Order::Natural, Order::Natural),
+            Orders::Nr => (Order::Natural, Order::BitReversed),
+            Orders::Rn => (Order::BitReversed, Order::Natural),
+            Orders::Rr => (Order::BitReversed, Order::BitReversed),
+        };
         let ntt = Ntt::new(log_n).batch(batch).root(*root).coset(self.coset).orders(from, to).caching(*caching);
         let ntt = if self.inverse { ntt.inverse() } else { ntt };
         for device in &devices {

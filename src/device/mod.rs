@@ -155,6 +155,17 @@ pub fn run_and_read(device: &dyn Device, launch: &Launch, result: &Buffer) -> Re
     stream.download(result, 0, bytemuck::cast_slice_mut(&mut words)).map(|()| words)
 }
 
+/// Does each device's part on a thread of its own. It waits for all, and gives their results or the first fault.
+pub fn side_by_side<P: Send, T: Send>(
+    parts: impl IntoIterator<Item = P>,
+    work: impl Fn(P) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = parts.into_iter().map(|part| scope.spawn(|| work(part))).collect();
+        threads.into_iter().map(|own| own.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+    })
+}
+
 /// Refuses a job that needs more memory than `device` has free.
 pub fn require_memory(device: &dyn Device, bytes: u64) -> Result<()> {
     let free = device.free_memory()?;

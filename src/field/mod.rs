@@ -1,6 +1,6 @@
 //! The Goldilocks field, p = 2^64 - 2^32 + 1, and the forms in which kernels hold its elements.
 //!
-//! The functions here take any u64, canonical or not, and return canonical values.
+//! Unless they say otherwise, the functions here take any u64, canonical or not, and return canonical values.
 
 mod limbs;
 mod stages;
@@ -57,6 +57,18 @@ pub fn sub(a: u64, b: u64) -> u64 {
 pub fn add(a: u64, b: u64) -> u64 {
     let (a, gap) = (reduce(a), P - reduce(b));
     select_unpredictable(a >= gap, a.wrapping_sub(gap), a.wrapping_sub(gap).wrapping_add(P))
+}
+
+/// [`sub`] without its reductions, for y up to p. It is below p if x is.
+#[inline(always)]
+pub fn minus(x: u64, y: u64) -> u64 {
+    x.wrapping_sub(y).wrapping_sub(select_unpredictable(x < y, EPSILON, 0))
+}
+
+/// [`add`], likewise.
+#[inline(always)]
+pub fn plus(x: u64, y: u64) -> u64 {
+    minus(x, P.wrapping_sub(y))
 }
 
 /// A u64 congruent to a * b, which may be p or more.

@@ -6,7 +6,7 @@
 
 use super::constants::CIRCULANT;
 use super::{Digest, Hash, Parameters, Sbox, State, Step, WIDTH};
-use crate::field::{P, reduce};
+use crate::field::{P, minus, plus, reduce};
 use multiversion::multiversion;
 use multiversion::target::target_cfg_f;
 use rayon::prelude::*;
@@ -24,17 +24,6 @@ const SEVENTH_ROOT: [(u32, usize); 9] = [(3, 0), (6, 1), (12, 2), (6, 1), (31, 4
 
 /// Each element of N states. All are below p.
 type Lanes<const N: usize> = [[u64; N]; WIDTH];
-
-/// x - y, for y up to p. It is below p if x is.
-#[inline(always)]
-fn minus(x: u64, y: u64) -> u64 {
-    x.wrapping_sub(y).wrapping_sub(select_unpredictable(x < y, LOW, 0))
-}
-
-#[inline(always)]
-fn plus(x: u64, y: u64) -> u64 {
-    minus(x, P.wrapping_sub(y))
-}
 
 /// (low + 2^64 high) / 2^64, which is below p if `high` is.
 #[inline(always)]

@@ -1,20 +1,14 @@
 //! The CPU back end: radix 2, by halves, so that the small transforms stay in a core's cache and all cores have work.
 
 use super::{Job, Kind, Layout, Order, inverse};
-use crate::field::{P, mul, pow, powers, reduce};
+use crate::field::{minus, mul, plus, pow, powers, reduce};
 use rayon::prelude::*;
-use std::hint::select_unpredictable;
 
 /// No fewer elements than these are worth a task.
 const GRAIN: usize = 1 << 12;
 
 pub(super) fn reversed(index: usize, log_n: u32) -> usize {
     index.reverse_bits().checked_shr(usize::BITS - log_n).unwrap_or(0)
-}
-
-/// a - b, for a below p and b up to p.
-fn less(a: u64, b: u64) -> u64 {
-    a.wrapping_sub(b).wrapping_add(select_unpredictable(a < b, P, 0))
 }
 
 /// Multiplies element i by `first * ratio^i`.
@@ -69,7 +63,7 @@ impl Radix2 {
         let butterflies = |low: &mut [u64], high: &mut [u64], block: usize| {
             for (a, b) in low.iter_mut().zip(high) {
                 let turned = mul(*b, self.twiddles[block]);
-                (*a, *b) = (less(*a, P - turned), less(*a, turned));
+                (*a, *b) = (plus(*a, turned), minus(*a, turned));
             }
         };
         let n = x.len();

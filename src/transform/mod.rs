@@ -144,6 +144,10 @@ impl Job {
         if let Kind::Lde { log_blowup, .. } = self.kind { log_blowup } else { 0 }
     }
 
+    pub fn is_row_major(&self) -> bool {
+        matches!(self.kind, Kind::Lde { layout: Layout::RowMajor, .. })
+    }
+
     /// The words of so many columns of the input, and of the output.
     pub fn words(&self, columns: u64) -> [u64; 2] {
         [self.log_n, self.log_n + self.log_blowup()].map(|log| columns << log)

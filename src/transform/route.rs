@@ -3,7 +3,7 @@
 use super::pass::{End, Pass, Place, REGISTER_WIRES, SECTOR_WIRES, TILE_WIRES};
 use super::twiddles::Twiddles;
 use super::wires::{Transform, Wire};
-use super::{Job, Kind, Layout, Order, inverse};
+use super::{Job, Kind, Order, inverse};
 use crate::device::Limits;
 use crate::field::pow;
 use std::ops::Range;
@@ -162,11 +162,11 @@ impl Planner {
 
     /// The inverse leaves each pass's digits where they were, in scratch memory. The extension goes through them the
     /// other way, and works in place in the output after its first pass.
-    fn lde(&self, job: &Job, layout: Layout, widths: &[usize]) -> [Leg; 2] {
+    fn lde(&self, job: &Job, widths: &[usize]) -> [Leg; 2] {
         let (log_n, mut widths) = (self.log_n, widths.to_vec());
         let end = |place, log_rows: usize, bits: Vec<Option<usize>>| {
             let width = if place == Place::Scratch { self.chunk } else { job.columns };
-            let is_by_rows = layout == Layout::RowMajor && width > 1;
+            let is_by_rows = job.is_row_major() && width > 1;
             let (row, column_stride) = if is_by_rows { (width, 1) } else { (1, 1 << log_rows) };
             End { place, strides: bits.iter().map(|bit| bit.map_or(0, |bit| row << bit)).collect(), column_stride }
         };
@@ -200,8 +200,7 @@ impl Route {
         // A chunk and its scratch memory are a third of L2. With more, an H100 writes the scratch memory out.
         let in_l2 = limits.l2_bytes / if uses_scratch { 6 } else { 3 } / 8 / job.words(1)[1];
         // Fewer columns of a row-major matrix than fill a sector would have it read and written several times.
-        let is_by_rows = matches!(job.kind, Kind::Lde { layout: Layout::RowMajor, .. });
-        let fewest = if is_by_rows { job.columns.min(1 << SECTOR_WIRES).next_power_of_two() } else { 1 };
+        let fewest = if job.is_row_major() { job.columns.min(1 << SECTOR_WIRES).next_power_of_two() } else { 1 };
         let most = match () {
             () if wants_l2 && widths.len() > 1 && in_l2 >= fewest => 1 << in_l2.ilog2(),
             () if uses_scratch => (SCRATCH_BYTES >> (log_n + 3)).max(1),
@@ -211,7 +210,7 @@ impl Route {
         let planner = Planner { log_n, chunk: most.min(job.columns) };
         let legs = match job.kind {
             Kind::Ntt { is_inverse, orders } => vec![planner.ntt(job, is_inverse, orders, &widths)],
-            Kind::Lde { layout, .. } => planner.lde(job, layout, &widths).into(),
+            Kind::Lde { .. } => planner.lde(job, &widths).into(),
         };
         let (chunk, scratch_words) = if uses_scratch { (planner.chunk, planner.chunk << log_n) } else { (most, 0) };
         Self { legs, chunk, scratch_words }
