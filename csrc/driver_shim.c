@@ -9,6 +9,8 @@
 #include <stdio.h>
 
 #define FORWARDED(X)                      \
+    X(cuCtxCreate_v2, 3)                  \
+    X(cuCtxDestroy_v2, 1)                 \
     X(cuCtxSetCurrent, 1)                 \
     X(cuDeviceGet, 2)                     \
     X(cuDeviceGetAttribute, 3)            \

@@ -26,6 +26,12 @@ fn mocked(arguments: &str, setting: &str, value: impl ToString) -> Command {
     command
 }
 
+fn on_four_elements(arguments: &str) -> Command {
+    let mut command = common::gptx(&format!("{arguments} - --backend cuda"));
+    command.env("LD_LIBRARY_PATH", &*MOCK).write_stdin("1 2 3 4");
+    command
+}
+
 #[test]
 fn an_old_card_or_driver_is_named_with_what_is_needed() {
     for (setting, value, cause) in [
@@ -59,6 +65,11 @@ fn a_compiler_failure_shows_its_log_and_does_not_fall_back() {
 fn what_the_machine_lacks_is_refused_with_the_numbers() {
     refuses(&mut mocked("3072 1", "MOCK_FREE", 1 << 20), 3, "the job needs 24.00 MiB, and Mock GPU has 1.00 MiB free");
     refuses(&mut mocked("1 1 --devices 2", "MOCK_SM", 89), 2, "there is no GPU 1: this machine has 1");
+    refuses(
+        &mut on_four_elements("commit --blowup 2 --columns 2 --devices 4"),
+        2,
+        "there is no GPU 1: this machine has 1",
+    );
 }
 
 #[test]
@@ -74,11 +85,11 @@ fn each_call_may_fail_and_a_card_that_computes_nothing_is_found_out() {
 }
 
 #[test]
-fn no_call_of_a_transform_fails_and_leaves_a_result() {
-    for arguments in ["ntt - --backend cuda", "lde - --blowup 2 --backend cuda"] {
-        let calls = (1..200).find(|&call| {
-            let mut command = common::gptx(arguments);
-            command.env("LD_LIBRARY_PATH", &*MOCK).env("MOCK_FAIL_AT", call.to_string()).write_stdin("1 2 3 4");
+fn no_call_of_a_data_command_fails_and_leaves_a_result() {
+    for arguments in ["ntt", "lde --blowup 2", "commit --blowup 2 --columns 2"] {
+        let calls = (1..400).find(|&call| {
+            let mut command = on_four_elements(arguments);
+            command.env("MOCK_FAIL_AT", call.to_string());
             let ended = command.output().unwrap();
             assert!(
                 ended.status.success() || ended.stdout.is_empty() && ended.status.code() == Some(3),

@@ -4,26 +4,8 @@ mod common;
 
 use common::*;
 use winter_crypto::hashers::Rp64_256;
-use winter_crypto::{ElementHasher, Hasher, MerkleTree};
+use winter_crypto::{ElementHasher, MerkleTree};
 use winter_math::fields::f64::BaseElement;
-
-type Digest = <Rp64_256 as Hasher>::Digest;
-
-fn lines(digests: impl IntoIterator<Item = Digest>) -> String {
-    let line = |own: Digest| <[BaseElement; 4]>::from(own).map(|own| format!("{:016X}", own.as_int())).join(" ") + "\n";
-    digests.into_iter().map(line).collect()
-}
-
-/// Runs a command in a folder that has this one file.
-fn with(file: &str, content: impl AsRef<[u8]>, arguments: &str, judge: impl FnOnce(&mut assert_cmd::Command)) {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join(file), content).unwrap();
-    judge(gptx(arguments).arg(file).current_dir(&folder));
-}
-
-fn gives(file: &str, content: impl AsRef<[u8]>, arguments: &str, expected: &str) {
-    with(file, content, arguments, |command| assert_eq!(output(command, 0), expected, "{file}: {arguments}"));
-}
 
 fn counting(count: u64) -> (Vec<BaseElement>, Vec<u8>) {
     ((1..=count).map(BaseElement::new).collect(), (1..=count).flat_map(u64::to_le_bytes).collect())
@@ -47,8 +29,8 @@ fn a_file_or_each_row_of_it_is_hashed() {
 #[test]
 fn a_tree_gives_its_root_and_an_opening() {
     let (elements, bytes) = counting(32);
-    let tree =
-        MerkleTree::<Rp64_256>::new(elements.as_chunks().0.iter().map(|&leaf| Digest::new(leaf)).collect()).unwrap();
+    let tree = MerkleTree::<Rp64_256>::new(elements.as_chunks().0.iter().map(|&leaf| Rp64Digest::new(leaf)).collect())
+        .unwrap();
     let ((leaf, path), (leaves, batch)) = (tree.prove(5).unwrap(), tree.prove_batch(&[6, 1]).unwrap());
     for how in ["--backend cpu", "--backend emu", "--backend emu --approach fused --group-size 2"] {
         gives("x.bin", &bytes, &format!("merkle {how}"), &lines([*tree.root()]));

@@ -20,9 +20,9 @@ impl Device {
     /// A buffer whose words are undefined, or on the CPU zero.
     pub(crate) fn allocate(&self, len: usize) -> Result<Buffer> {
         let bytes = (len as u64).saturating_mul(8);
-        let storage = match &self.kernels {
+        let storage = match self.loader().map(|loader| &loader.device) {
             None => reserve_host_memory(bytes).map(|()| Storage::Host(vec![0; len]))?,
-            Some((device, _)) => {
+            Some(device) => {
                 require_memory(&**device, bytes)?;
                 Storage::Device(device.clone(), device.allocate(bytes.max(8))?)
             }
@@ -62,6 +62,27 @@ impl Device {
 }
 
 impl Buffer {
+    pub(crate) fn on_host(words: Vec<u64>) -> Self {
+        Self { len: words.len(), storage: Storage::Host(words) }
+    }
+
+    /// For a buffer that is known to be a GPU's or the emulator's.
+    pub(crate) fn memory(&self) -> &device::Buffer {
+        let Storage::Device(_, memory) = &self.storage else { panic!("the buffer is the CPU's") };
+        memory
+    }
+
+    /// For one that is known to be the CPU's.
+    pub(crate) fn words(&self) -> &[u64] {
+        let Storage::Host(words) = &self.storage else { panic!("the buffer is not the CPU's") };
+        words
+    }
+
+    pub(crate) fn words_mut(&mut self) -> &mut [u64] {
+        let Storage::Host(words) = &mut self.storage else { panic!("the buffer is not the CPU's") };
+        words
+    }
+
     /// The number of its words.
     pub fn len(&self) -> usize {
         self.len

@@ -1,39 +1,61 @@
 //! Where work is done.
 
-use crate::device::{self, Emulator, Kernel};
+use crate::device::{self, Emulator, Kernel, Loader, Meter, Watcher};
 use crate::emu::PROFILES;
 use crate::error::{Error, Result};
 use crate::modules::Modules;
 use crate::transform;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 /// A GPU, the emulator, or the CPU. Clones share it, and it may be used from several threads.
 #[derive(Clone)]
 pub struct Device {
     /// `None` for the CPU.
-    pub(super) kernels: Option<(Arc<dyn device::Device>, Modules)>,
-    /// Loaded on first use, for all its plans.
-    pass_kernel: Arc<Mutex<Option<Arc<Kernel>>>>,
+    loader: Option<Loader>,
+    memory_limit: u64,
 }
 
 impl Device {
     pub(crate) fn running(device: Box<dyn device::Device>, modules: Modules) -> Self {
-        Self { kernels: Some((device.into(), modules)), pass_kernel: Arc::default() }
+        Self { loader: Some(Loader::new(device.into(), modules)), ..Self::cpu() }
     }
 
-    pub(crate) fn kernels(&self) -> Option<(&dyn device::Device, &Modules)> {
-        self.kernels.as_ref().map(|(device, modules)| (&**device, modules))
+    pub(crate) fn loader(&self) -> Option<&Loader> {
+        self.loader.as_ref()
     }
 
-    /// The kernel of all transforms. The CPU has none.
+    /// What runs its kernels. The CPU has none.
+    pub(crate) fn kernels(&self) -> Option<&dyn device::Device> {
+        self.loader().map(|loader| &*loader.device)
+    }
+
+    pub(crate) fn is_gpu(&self) -> bool {
+        self.kernels().is_some_and(|own| !own.is_emulated())
+    }
+
+    /// The kernel of all transforms.
     pub(crate) fn pass_kernel(&self) -> Result<Arc<Kernel>> {
-        let (device, modules) = self.kernels().expect("the CPU runs no kernel");
-        let mut loaded = self.pass_kernel.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(kernel) = &*loaded {
-            return Ok(kernel.clone());
-        }
-        let kernel = device.load(&modules.get(transform::module_name(device.limits()))?, transform::ENTRY)?;
-        Ok(loaded.insert(Arc::new(kernel)).clone())
+        let loader = self.loader().expect("the CPU runs no kernel");
+        loader.kernel(transform::module_name(loader.device.limits()), transform::ENTRY)
+    }
+
+    pub(crate) fn watched(&self, watcher: Arc<dyn Watcher>) -> Self {
+        Self { loader: self.loader().map(|loader| loader.watched(watcher)), ..*self }
+    }
+
+    /// The bytes that a plan may count on.
+    pub(crate) fn usable_memory(&self) -> Result<u64> {
+        self.kernels()
+            .map_or_else(|| Ok(device::available_host_memory().min(self.memory_limit)), |own| own.usable_memory())
+    }
+
+    /// The same device, on which all that is allocated through the result and its clones stays within `bytes`.
+    ///
+    /// A [`Commit`](crate::Commit) plans within the limit, and other work that does not fit is refused. On the CPU it
+    /// bounds only a commitment's working memory. The buffers of the two devices do not mix.
+    #[must_use]
+    pub fn with_memory_limit(&self, bytes: u64) -> Self {
+        Self { memory_limit: self.memory_limit.min(bytes), ..self.watched(Arc::new(Meter::new(bytes))) }
     }
 
     /// The GPU with this number, from 0.
@@ -52,7 +74,7 @@ impl Device {
 
     /// Rust code on all cores.
     pub fn cpu() -> Self {
-        Self { kernels: None, pass_kernel: Arc::default() }
+        Self { loader: None, memory_limit: u64::MAX }
     }
 
     /// The first GPU if it is usable, and otherwise the CPU.
@@ -63,7 +85,7 @@ impl Device {
     /// What reports call it.
     pub fn name(&self) -> String {
         let cpu = || format!("{} CPU threads", rayon::current_num_threads());
-        self.kernels.as_ref().map_or_else(cpu, |(device, _)| device.name().to_owned())
+        self.kernels().map_or_else(cpu, |device| device.name().to_owned())
     }
 }
 

@@ -31,7 +31,7 @@ impl Memory {
     }
 
     pub(super) fn of(job: &Job, device: &Device, tuning: Tuning) -> Result<Self> {
-        let Some((device, _)) = device.kernels() else {
+        let Some(device) = device.kernels() else {
             return Ok(Self {
                 tables: cpu::Plan::table_bytes(job),
                 scratch: cpu::Plan::scratch_bytes(job),
@@ -117,12 +117,12 @@ pub(super) struct Engine {
 impl Engine {
     pub fn new(job: Job, device: &Device, tuning: Tuning) -> Result<Self> {
         let Memory { tables, scratch, .. } = Memory::of(&job, device, tuning)?;
-        let backend = match &device.kernels {
+        let backend = match device.loader().map(|loader| &loader.device) {
             None => {
                 reserve_host_memory(tables + scratch)?;
                 Backend::Cpu(cpu::Plan::new(job), vec![0; scratch as usize / 8].into())
             }
-            Some((own, _)) => {
+            Some(own) => {
                 require_memory(&**own, tables + scratch)?;
                 let plan = Plan::new(&**own, device.pass_kernel()?, Program::new(&job, own.limits(), tuning)?)?;
                 Backend::Device(OnDevice { device: own.clone(), plan, staging: Vec::new(), has_faulted: false }.into())
@@ -141,10 +141,9 @@ impl Engine {
     }
 
     fn on_device(&self, state: &Mutex<OnDevice>, work: impl FnOnce(&mut OnDevice) -> Result<f64>) -> Result<f64> {
-        let is_emulated = self.device.kernels().is_some_and(|(own, _)| own.is_emulated());
         if let Ok(mut state) = state.try_lock() {
             work(&mut state)
-        } else if is_emulated
+        } else if !self.device.is_gpu()
             && rayon::current_thread_index().is_some()
             && let Backend::Device(spare) = Self::new(self.job, &self.device, self.tuning)?.backend
         {

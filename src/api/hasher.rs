@@ -1,22 +1,13 @@
 //! Batches of hashes.
 
 use super::Device;
-use crate::device::{self, Kernel, require_memory};
+use crate::device::require_memory;
 use crate::error::{Error, Result};
-use crate::modules::Modules;
 use crate::rescue::{Digest, Hash, Job, Plan, State, WIDTH, cpu};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 /// A batch goes to the device about so many words at a time.
 const PIECE_WORDS: usize = 1 << 25;
-
-/// A hash's kernels on a device.
-pub(super) struct Loaded {
-    pub device: Arc<dyn device::Device>,
-    pub plan: Plan,
-    modules: Modules,
-    gather: OnceLock<Kernel>,
-}
 
 /// One hash on one device. Any u64 stands for its residue, and every result is below p.
 ///
@@ -33,62 +24,47 @@ pub(super) struct Loaded {
 /// Every method fails if the device does, or has too little memory.
 #[derive(Clone)]
 pub struct Hasher {
-    pub(super) hash: Hash,
+    pub(crate) hash: Hash,
+    pub(crate) device: Device,
     /// `None` for the CPU.
-    pub(super) loaded: Option<Arc<Loaded>>,
+    pub(crate) plan: Option<Arc<Plan>>,
 }
 
-impl Loaded {
-    /// The kernel that only openings need.
-    pub fn gather(&self) -> Result<&Kernel> {
-        if let Some(kernel) = self.gather.get() {
-            return Ok(kernel);
-        }
-        let kernel = self.device.load(&self.modules.get("merkle-gather")?, "gather")?;
-        Ok(self.gather.get_or_init(|| kernel))
+/// Sends rows of `length` words through `job`, and fetches their results, which are `results` words each.
+fn batch(
+    plan: &Plan,
+    (input, length): (&[u64], usize),
+    (output, results): (&mut [u64], usize),
+    job: impl Fn(u32) -> Job,
+) -> Result<()> {
+    let (device, rows) = (&*plan.loader.device, (PIECE_WORDS / (length + results)).clamp(1, input.len() / length));
+    let [in_bytes, out_bytes] = [length, results].map(|words| 8 * (rows * words) as u64);
+    require_memory(device, in_bytes + out_bytes)?;
+    let (from, to, stream) = (device.allocate(in_bytes)?, device.allocate(out_bytes)?, device.stream()?);
+    for (input, output) in input.chunks(rows * length).zip(output.chunks_mut(rows * results)) {
+        stream.upload(&from, 0, bytemuck::cast_slice(input))?;
+        plan.run(&*stream, &[job((input.len() / length) as u32)], [&from, &to])?;
+        stream.download(&to, 0, bytemuck::cast_slice_mut(output))?;
     }
-
-    /// Sends rows of `length` words through `job`, and fetches their results, which are `results` words each.
-    fn batch(
-        &self,
-        input: &[u64],
-        length: usize,
-        output: &mut [u64],
-        results: usize,
-        job: impl Fn(u32) -> Job,
-    ) -> Result<()> {
-        let (device, rows) = (&*self.device, (PIECE_WORDS / (length + results)).clamp(1, input.len() / length));
-        let [in_bytes, out_bytes] = [length, results].map(|words| 8 * (rows * words) as u64);
-        require_memory(device, in_bytes + out_bytes)?;
-        let (from, to, stream) = (device.allocate(in_bytes)?, device.allocate(out_bytes)?, device.stream()?);
-        for (input, output) in input.chunks(rows * length).zip(output.chunks_mut(rows * results)) {
-            stream.upload(&from, 0, bytemuck::cast_slice(input))?;
-            self.plan.run(device, &*stream, &[job((input.len() / length) as u32)], [&from, &to])?;
-            stream.download(&to, 0, bytemuck::cast_slice_mut(output))?;
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 impl Hasher {
     /// Readies `hash` on `device`. A GPU compiles each kernel when it is first used.
     pub fn new(device: &Device, hash: Hash) -> Result<Self, Error> {
-        let load = |(device, modules): &(Arc<dyn device::Device>, Modules)| {
-            let (plan, gather) = (Plan::new(&**device, modules, hash)?, OnceLock::new());
-            Ok::<_, Error>(Arc::new(Loaded { device: device.clone(), plan, modules: modules.clone(), gather }))
-        };
-        Ok(Self { hash, loaded: device.kernels.as_ref().map(load).transpose()? })
+        let plan = device.loader().map(|loader| Plan::new(loader, hash).map(Arc::new)).transpose()?;
+        Ok(Self { hash, device: device.clone(), plan })
     }
 
     /// Applies the permutation to each state.
     pub fn permute(&self, states: &mut [State]) -> Result<(), Error> {
-        let Some(loaded) = self.loaded.as_ref().filter(|_| !states.is_empty()) else {
+        let Some(plan) = self.plan.as_ref().filter(|_| !states.is_empty()) else {
             cpu::permute_all(self.hash, states);
             return Ok(());
         };
-        let job = |rows| Job::states(self.hash, loaded.device.limits(), rows);
+        let job = |rows| Job::states(self.hash, plan.loader.device.limits(), rows);
         let mut pieces = states.as_flattened_mut().chunks_mut(PIECE_WORDS / WIDTH / 2 * WIDTH);
-        pieces.try_for_each(|piece| loaded.batch(&Vec::from(&*piece), WIDTH, piece, WIDTH, job))
+        pieces.try_for_each(|piece| batch(plan, (&Vec::from(&*piece), WIDTH), (piece, WIDTH), job))
     }
 
     /// The oracle's `hash_elements` of each row of a row-major matrix.
@@ -104,12 +80,12 @@ impl Hasher {
             return Err(Error::Input(format!("{} elements are not whole rows of {columns}", elements.len())));
         }
         let mut digests = vec![[0; 4]; elements.len() / columns];
-        let Some(loaded) = self.loaded.as_ref().filter(|_| !elements.is_empty()) else {
+        let Some(plan) = self.plan.as_ref().filter(|_| !elements.is_empty()) else {
             cpu::hash_rows(self.hash, elements, columns, &mut digests);
             return Ok(digests);
         };
-        let limits = loaded.device.limits();
-        loaded.batch(elements, columns, digests.as_flattened_mut(), 4, |rows| {
+        let limits = plan.loader.device.limits();
+        batch(plan, (elements, columns), (digests.as_flattened_mut(), 4), |rows| {
             Job::rows(self.hash, limits, rows, length)
         })?;
         Ok(digests)

@@ -1,18 +1,13 @@
 //! Merkle trees that stay where they were built.
 
-use super::Hasher;
-use super::hasher::Loaded;
-use crate::device::{Argument, Buffer, Launch, require_memory, reserve_host_memory, upload_new};
+use super::{Buffer, Device, Gather, Hasher};
+use crate::device::{require_memory, reserve_host_memory};
 use crate::error::{Error, Result};
 use crate::field::reduce;
 use crate::merkle::{self, Approach, BatchOpening, Opening};
 use crate::rescue::Digest;
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::time::Instant;
-
-const DIGEST_BYTES: u64 = size_of::<Digest>() as u64;
-/// Digests are gathered so many at a time, which takes 640 KB of the device.
-const GATHERED: usize = 1 << 14;
 
 /// How a tree is built on a device. The CPU has only one way.
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,8 +31,16 @@ impl TreeOptions {
 }
 
 enum Storage {
-    Host { leaves: Vec<Digest>, nodes: Vec<Digest> },
-    Device { loaded: Arc<Loaded>, leaves: Buffer, nodes: Buffer },
+    Whole {
+        device: Device,
+        leaves: Buffer,
+        nodes: Buffer,
+    },
+    /// Subtrees of one size, each on any device, and the tree whose leaves are their roots.
+    Forest {
+        subtrees: Vec<MerkleTree>,
+        top: Box<MerkleTree>,
+    },
 }
 
 /// A tree in Winterfell's layout. It takes the memory of its leaves and of as many nodes, on its device.
@@ -56,39 +59,56 @@ impl Hasher {
     /// If their number is not a power of two from 2 up, or the group size is impossible.
     pub fn tree(&self, leaves: &[Digest], options: TreeOptions) -> Result<MerkleTree, Error> {
         merkle::check_leaf_count(leaves.len())?;
-        let (group_size, bytes) =
-            (options.group_size.map(merkle::check_group_size).transpose()?, size_of_val(leaves) as u64);
-        let Some(loaded) = self.loaded.clone() else {
-            reserve_host_memory(2 * bytes)?;
-            let (start, nodes) = (Instant::now(), merkle::nodes_on_cpu(self.hash, leaves));
-            let (seconds, root) = (start.elapsed().as_secs_f64(), nodes[1]);
-            return Ok(MerkleTree {
-                storage: Storage::Host { leaves: leaves.to_vec(), nodes },
-                leaves: leaves.len(),
-                root,
-                seconds,
-            });
+        options.group_size.map(merkle::check_group_size).transpose()?;
+        let bytes = 2 * size_of_val(leaves) as u64;
+        self.device.kernels().map(|device| require_memory(device, bytes)).transpose()?;
+        reserve_host_memory(if self.device.is_gpu() { 0 } else { bytes })?;
+        self.tree_of(self.device.upload(leaves.as_flattened())?, options)
+    }
+
+    /// The same from a buffer of its device, with all that checked.
+    pub(crate) fn tree_of(&self, leaves: Buffer, options: TreeOptions) -> Result<MerkleTree> {
+        let (count, start, mut root) = (leaves.len() / 4, Instant::now(), Digest::default());
+        let (nodes, seconds) = if let Some(plan) = &self.plan {
+            let (device, mut nodes) = (&plan.loader.device, self.device.allocate(leaves.len())?);
+            nodes.write(0, &[0; 4])?;
+            let jobs = merkle::jobs(self.hash, device.limits(), count as u64, options.approach, options.group_size);
+            let seconds = plan.run(&*device.stream()?, &jobs, [leaves.memory(), nodes.memory()])?;
+            (nodes, seconds)
+        } else {
+            let nodes = merkle::nodes_on_cpu(self.hash, leaves.words().as_chunks().0);
+            (Buffer::on_host(nodes.into_flattened()), start.elapsed().as_secs_f64())
         };
-        let device = &*loaded.device;
-        require_memory(device, 2 * bytes)?;
-        reserve_host_memory(if device.is_emulated() { 2 * bytes } else { 0 })?;
-        let (below, nodes, stream) =
-            (upload_new(device, bytemuck::cast_slice(leaves))?, device.allocate(bytes)?, device.stream()?);
-        stream.upload(&nodes, 0, &[0; DIGEST_BYTES as usize])?;
-        let jobs = merkle::jobs(self.hash, device.limits(), leaves.len() as u64, options.approach, group_size);
-        let (seconds, mut root) = (loaded.plan.run(device, &*stream, &jobs, [&below, &nodes])?, Digest::default());
-        stream.download(&nodes, DIGEST_BYTES, bytemuck::cast_slice_mut(&mut root))?;
-        drop(stream);
-        Ok(MerkleTree {
-            storage: Storage::Device { loaded, leaves: below, nodes },
-            leaves: leaves.len(),
-            root,
-            seconds,
-        })
+        nodes.read(4, &mut root)?;
+        let storage = Storage::Whole { device: self.device.clone(), leaves, nodes };
+        Ok(MerkleTree { storage, leaves: count, root, seconds })
     }
 }
 
 impl MerkleTree {
+    /// One tree of subtrees of one size, and the tree of their roots.
+    pub(crate) fn joined(subtrees: Vec<Self>, top: Self) -> Self {
+        let seconds = subtrees.iter().chain([&top]).map(|tree| tree.seconds).sum();
+        let (leaves, root) = (subtrees.len() * subtrees[0].leaves, top.root);
+        Self { storage: Storage::Forest { subtrees, top: top.into() }, leaves, root, seconds }
+    }
+
+    /// The same tree, with its device's memory given back.
+    pub(crate) fn moved_to_host(mut self) -> Result<Self> {
+        if let Storage::Whole { device, leaves, nodes } = &mut self.storage
+            && device.kernels().is_some()
+        {
+            (*leaves, *nodes) = (Buffer::on_host(leaves.to_vec()?), Buffer::on_host(nodes.to_vec()?));
+            *device = Device::cpu();
+        }
+        Ok(self)
+    }
+
+    /// The number of its leaves.
+    pub fn leaf_count(&self) -> usize {
+        self.leaves
+    }
+
     /// Node 1.
     pub fn root(&self) -> Digest {
         self.root
@@ -101,47 +121,47 @@ impl MerkleTree {
 
     /// All the nodes: zeros, the root, and then node i's children at 2i and 2i + 1.
     pub fn nodes(&self) -> Result<Vec<Digest>, Error> {
-        reserve_host_memory(self.leaves as u64 * DIGEST_BYTES)?;
+        reserve_host_memory((self.leaves * size_of::<Digest>()) as u64)?;
+        let mut all = vec![Digest::default(); self.leaves];
         match &self.storage {
-            Storage::Host { nodes, .. } => Ok(nodes.clone()),
-            Storage::Device { loaded, nodes, .. } => {
-                let mut all = vec![Digest::default(); self.leaves];
-                loaded.device.stream()?.download(nodes, 0, bytemuck::cast_slice_mut(&mut all)).map(|()| all)
+            Storage::Whole { nodes, .. } => nodes.read(0, all.as_flattened_mut())?,
+            Storage::Forest { subtrees, top } => {
+                all[..subtrees.len()].copy_from_slice(&top.nodes()?);
+                for (root, subtree) in (subtrees.len()..).zip(subtrees) {
+                    let own = subtree.nodes()?;
+                    for width in (0..own.len().ilog2()).map(|depth| 1 << depth) {
+                        all[root * width..][..width].copy_from_slice(&own[width..][..width]);
+                    }
+                }
             }
         }
+        Ok(all)
     }
 
     /// The digests at these positions, where the leaves follow the nodes.
     fn gather(&self, positions: &[usize]) -> Result<Vec<Digest>> {
-        let mut digests = vec![Digest::default(); positions.len()];
-        match &self.storage {
-            Storage::Host { leaves, nodes } => {
-                let digest =
-                    |&position: &usize| *nodes.get(position).unwrap_or_else(|| &leaves[position - nodes.len()]);
-                digests = positions.iter().map(digest).collect();
+        let (subtrees, top) = match &self.storage {
+            Storage::Forest { subtrees, top } => (subtrees, top),
+            Storage::Whole { device, leaves, nodes } => {
+                let digests = Gather::new(device, positions.len())?.run([nodes, leaves], positions)?;
+                return Ok(digests.into_iter().map(|digest| digest.map(reduce)).collect());
             }
-            Storage::Device { loaded, leaves, nodes } => {
-                let (device, stream) = (&*loaded.device, loaded.device.stream()?);
-                for (positions, digests) in positions.chunks(GATHERED).zip(digests.chunks_mut(GATHERED)) {
-                    let (words, count) =
-                        (Vec::from_iter(positions.iter().map(|&own| own as u64)), positions.len() as u32);
-                    let (from, to) = (
-                        upload_new(device, bytemuck::cast_slice(&words))?,
-                        device.allocate(size_of_val(digests) as u64)?,
-                    );
-                    let [leaves, nodes, from, into] = [leaves, nodes, &from, &to].map(Argument::Buffer);
-                    let arguments =
-                        vec![leaves, nodes, Argument::U64(self.leaves as u64), from, Argument::U32(count), into];
-                    stream.launch(&Launch {
-                        kernel: loaded.gather()?,
-                        geometry: merkle::gather_geometry(count),
-                        arguments,
-                    })?;
-                    stream.download(&to, 0, bytemuck::cast_slice_mut(digests))?;
-                }
-            }
+        };
+        // For each tree, by the number of its root: which of the digests it has, and at which of its own positions.
+        let mut shares = BTreeMap::<usize, (Vec<usize>, Vec<usize>)>::new();
+        for (place, &position) in positions.iter().enumerate() {
+            let (root, own) = match position.ilog2().checked_sub(subtrees.len().ilog2()) {
+                Some(depth) => (position >> depth, (1 << depth) + position % (1 << depth)),
+                None => (1, position),
+            };
+            shares.entry(root).or_default().extend([(place, own)]);
         }
-        Ok(digests.into_iter().map(|digest| digest.map(reduce)).collect())
+        let mut digests = vec![Digest::default(); positions.len()];
+        for (root, (places, positions)) in shares {
+            let tree = if root == 1 { top } else { &subtrees[root - subtrees.len()] };
+            places.into_iter().zip(tree.gather(&positions)?).for_each(|(place, digest)| digests[place] = digest);
+        }
+        Ok(digests)
     }
 
     /// The opening of one leaf, as Winterfell's `prove` gives it.

@@ -42,7 +42,7 @@ pub struct Options {
     #[arg(long, global = true, value_name = "N", value_parser = numbers::count(MAX_DEVICES))]
     #[arg(conflicts_with = "device_ids")]
     devices: Option<u32>,
-    /// Use these devices, such as 0,2
+    /// Use these devices, such as 0,2; a card that is named again gets a further context
     #[arg(long, global = true, value_name = "IDS", value_delimiter = ',')]
     device_ids: Vec<u32>,
     /// The card that the emulator stands in for, and whose limits it enforces
@@ -144,9 +144,6 @@ impl Options {
             count if count > MAX_DEVICES as usize => {
                 Err(Error::Input(format!("--device-ids names at most {MAX_DEVICES} devices")))
             }
-            _ if (1..self.device_ids.len()).any(|place| self.device_ids[..place].contains(&self.device_ids[place])) => {
-                Err(Error::Input("--device-ids names a device twice".into()))
-            }
             _ => Ok(self.device_ids.clone()),
         }
     }
@@ -156,7 +153,7 @@ impl Options {
         if let Some(id) = ids.iter().find(|&&id| id >= count) {
             return Err(Error::Input(format!("there is no GPU {id}: this machine has {count}, numbered from 0")));
         }
-        ids.into_iter().map(|id| device::open_gpu(id, self.shared_limit.unwrap_or(u64::MAX))).collect()
+        device::open_gpus(&ids, self.shared_limit.unwrap_or(u64::MAX))
     }
 
     /// Opens the devices, and says on standard error which back end is in use and why.
@@ -197,6 +194,9 @@ impl Options {
             },
         };
         note!("back end: {}, {why}", backend.name());
+        if backend == Backend::Cpu && self.ids()?.len() > 1 {
+            note!("the CPU is one device, with all its cores; --backend emu has any number");
+        }
         Ok(Chosen { backend, devices })
     }
 }

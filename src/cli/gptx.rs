@@ -1,6 +1,6 @@
 //! The `gptx` command.
 
-use super::{backend, bench, compare, debug, diff, hash, kernels, output, profile, run, selftest, transform};
+use super::{backend, bench, commit, compare, debug, diff, hash, kernels, output, profile, run, selftest, transform};
 use crate::error::Result;
 
 /// Tools for Goldilocks PTX kernels, on a GPU or on the emulator.
@@ -22,6 +22,7 @@ enum Command {
     Lde(transform::LdeArguments),
     Hash(hash::HashArguments),
     Merkle(hash::MerkleArguments),
+    Commit(commit::Arguments),
     Kernels(kernels::Arguments),
     Selftest(selftest::Arguments),
     Run(run::Arguments),
@@ -48,6 +49,7 @@ impl Arguments {
             Command::Lde(arguments) => arguments.run(&self.backend, &self.output),
             Command::Hash(arguments) => arguments.run(&self.backend, &self.output),
             Command::Merkle(arguments) => arguments.run(&self.backend, &self.output),
+            Command::Commit(arguments) => arguments.run(&self.backend, &self.output),
             Command::Bench(arguments) => arguments.run(&self.backend, &self.output),
             Command::Rates => profile::rates(&self.backend, &self.output),
         }

@@ -1,11 +1,12 @@
 //! `gptx hash` and `gptx merkle`.
 
-use super::elements::{self, Input};
+use super::elements::{self, Input, digest_text as text};
 use super::{backend, numbers, output, progress};
+use crate::commit::forest::Forest;
 use crate::device::side_by_side;
 use crate::error::{Error, Result};
 use crate::merkle::check_group_size;
-use crate::{Approach, Device, Digest, Hash, Hasher, TreeOptions};
+use crate::{Approach, BatchOpening, Device, Digest, Hash, Hasher, TreeOptions};
 use serde_json::{Value, json};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -44,8 +45,9 @@ pub struct MerkleArguments {
     open: Vec<usize>,
 }
 
-fn text(digests: &[Digest]) -> Value {
-    digests.iter().map(|[a, b, c, d]| format!("{a:016X} {b:016X} {c:016X} {d:016X}")).collect()
+pub fn batch_json(opening: &BatchOpening) -> Value {
+    let nodes: Value = opening.nodes.iter().map(|list| text(list)).collect();
+    json!({"indices": opening.indices, "leaves": text(&opening.leaves), "nodes": nodes, "depth": opening.depth})
 }
 
 /// Writes digests one to a line, or else the report.
@@ -107,11 +109,8 @@ impl MerkleArguments {
             how = how.group_size(check_group_size(size)?);
         }
         let (output, devices) = (options.open()?, backend.for_data()?);
-        let [device] = &devices[..] else {
-            return Err(Error::Input("`gptx merkle` builds its tree on one device".into()));
-        };
         let (elements, _) = self.input.matrix(None)?;
-        let (leaves, []) = elements.as_chunks() else {
+        let (leaves, []) = elements.as_chunks::<4>() else {
             let (name, count) = (self.input.name(), elements.len());
             return Err(Error::Input(format!(
                 "{name} ends with a partial digest: it has {count} elements, and a leaf is 4"
@@ -122,8 +121,9 @@ impl MerkleArguments {
             crate::merkle::batch_positions(leaves.len(), &self.open)?;
         }
 
-        let tree = Hasher::new(device, self.hash)?.tree(leaves, how)?;
-        let (root, seconds) = (tree.root(), tree.kernel_seconds());
+        let forest = Forest { hash: self.hash, leaves: leaves.len(), row_words: None, options: how };
+        let tree = forest.build(&devices, 0, &|leaf, words| words.copy_from_slice(&leaves[leaf]))?;
+        let (root, seconds, device) = (tree.root(), tree.kernel_seconds(), &devices[0]);
         note!("time: {:.3} ms for {} leaves on {}, without transfers", 1e3 * seconds, leaves.len(), device.name());
         let (holds, shown, opening) = match self.open[..] {
             [] => (true, Vec::new(), Value::Null),
@@ -134,9 +134,7 @@ impl MerkleArguments {
             }
             _ => {
                 let own = tree.open_many(&self.open)?;
-                let nodes: Value = own.nodes.iter().map(|list| text(list)).collect();
-                let json =
-                    json!({"indices": own.indices, "leaves": text(&own.leaves), "nodes": nodes, "depth": own.depth});
+                let json = batch_json(&own);
                 (own.verify(self.hash, &root, leaves.len()), [own.leaves, own.nodes.concat()].concat(), json)
             }
         };

@@ -11,6 +11,7 @@ macro_rules! note {
 mod analyze;
 mod backend;
 mod bench;
+mod commit;
 mod compare;
 mod debug;
 mod diff;

@@ -121,10 +121,10 @@ impl<'a> Sink<'a> {
 /// Refuses a plan that does not fit beside so many other bytes.
 fn require(device: &Device, memory: Memory, others: u64) -> Result<()> {
     let bytes = memory.tables + memory.scratch + others;
-    if let Some((own, _)) = device.kernels() {
+    if let Some(own) = device.kernels() {
         require_memory(own, bytes)?;
     }
-    if device.kernels().is_none_or(|(own, _)| own.is_emulated()) { reserve_host_memory(bytes) } else { Ok(()) }
+    if device.is_gpu() { Ok(()) } else { reserve_host_memory(bytes) }
 }
 
 /// Gives each plan an even share of some transforms, and returns the longest time.
@@ -205,9 +205,7 @@ impl LdeArguments {
         let [device] = &devices[..] else { return Err(Error::Input("`gptx lde` works on one device".into())) };
         let (stream, columns) = (input.stream()?, self.columns.map(|columns| columns as usize));
         let (elements, columns) = if stream.is_none() { input.matrix(columns)? } else { (Vec::new(), columns) };
-        if input.is_csv() && self.layout == Layout::ColumnMajor {
-            return Err(Error::Input("a .csv has its rows on its lines, so it cannot be column-major".into()));
-        }
+        input.admit(self.layout)?;
         let words = stream.as_ref().map_or(elements.len() as u64, |(_, words)| *words);
         let (columns, log_rows) = self.shape(words, columns)?;
         let lde = Lde::new(log_rows, columns, self.blowup).layout(self.layout).root(*root).coset(self.coset);

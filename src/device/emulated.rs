@@ -106,6 +106,10 @@ impl Device for Emulator {
         Ok(self.memory_bytes.saturating_sub(self.memory().live().map(|buffer| buffer.bytes()).sum()))
     }
 
+    fn usable_memory(&self) -> Result<u64> {
+        Ok(self.free_memory()?.min(super::available_host_memory()))
+    }
+
     fn allocate(&self, bytes: u64) -> Result<Buffer> {
         super::require_memory(self, bytes)?;
         let mut memory = self.memory();
@@ -118,7 +122,7 @@ impl Device for Emulator {
             }
         };
         memory.buffers.push(Arc::downgrade(&allocation));
-        Ok(Buffer { address: allocation.address(), bytes, handle: Handle::new(allocation) })
+        Ok(Buffer { address: allocation.address(), bytes, handle: Handle::new(allocation), leases: Vec::new() })
     }
 
     fn load(&self, module: &Source, entry: &str) -> Result<Kernel> {

@@ -5,10 +5,16 @@
 mod cuda;
 mod emulated;
 mod host;
+mod loader;
+mod watched;
 
 pub use crate::emu::{Counters, Geometry, Limits};
 pub use emulated::{Emulator, STEP_LIMIT};
 pub use host::{available_host_memory, reserve_host_memory};
+pub use loader::Loader;
+#[cfg(test)]
+pub use watched::Call;
+pub use watched::{Meter, Watcher};
 
 use crate::error::{Error, Result};
 use crate::ptx::Source;
@@ -20,6 +26,8 @@ pub trait Device: Send + Sync {
     /// The emulator's running totals. A GPU has none.
     fn counters(&self) -> Option<&Counters>;
     fn free_memory(&self) -> Result<u64>;
+    /// The part of that which a plan may count on, in many allocations.
+    fn usable_memory(&self) -> Result<u64>;
     /// A buffer whose contents are undefined.
     fn allocate(&self, bytes: u64) -> Result<Buffer>;
     /// The kernel `entry` of a linked module.
@@ -89,6 +97,8 @@ pub struct Buffer {
     address: u64,
     bytes: u64,
     handle: Handle,
+    /// Each tells a watcher when the buffer has gone.
+    leases: Vec<Handle>,
 }
 
 impl Buffer {
@@ -160,8 +170,18 @@ pub fn side_by_side<P: Send, T: Send>(
     parts: impl IntoIterator<Item = P>,
     work: impl Fn(P) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
+    let mut parts = Vec::from_iter(parts);
+    if parts.len() == 1 {
+        return Ok(vec![work(parts.remove(0))?]);
+    }
     std::thread::scope(|scope| {
         let threads: Vec<_> = parts.into_iter().map(|part| scope.spawn(|| work(part))).collect();
+        // They may hand work to rayon. If all of rayon's threads waited here, none would do it.
+        while let Some(turn) = rayon::yield_now().filter(|_| !threads.iter().all(|own| own.is_finished())) {
+            if turn == rayon::Yield::Idle {
+                std::thread::sleep(std::time::Duration::from_micros(100));
+            }
+        }
         threads.into_iter().map(|own| own.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
     })
 }
@@ -189,10 +209,19 @@ pub fn gpu_count() -> Result<u32> {
 
 /// Opens a GPU, as if it had no more than `shared_limit` bytes of shared memory for a block.
 pub fn open_gpu(id: u32, shared_limit: u64) -> Result<Box<dyn Device>> {
+    open_context(id, shared_limit, true)
+}
+
+/// Opens each. A card that is named again gets a further context, with its own memory and kernels.
+pub fn open_gpus(ids: &[u32], shared_limit: u64) -> Result<Vec<Box<dyn Device>>> {
+    ids.iter().enumerate().map(|(place, id)| open_context(*id, shared_limit, !ids[..place].contains(id))).collect()
+}
+
+fn open_context(id: u32, shared_limit: u64, is_primary: bool) -> Result<Box<dyn Device>> {
     cfg_select! {
-        gpu => Ok(Box::new(cuda::Gpu::open(id, shared_limit)?)),
+        gpu => Ok(Box::new(cuda::Gpu::open(id, shared_limit, is_primary)?)),
         _ => {
-            let _ = (id, shared_limit);
+            let _ = (id, shared_limit, is_primary);
             gpu_count().map(|_| unreachable!("this build counts no GPU"))
         }
     }

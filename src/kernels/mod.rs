@@ -1,6 +1,7 @@
 //! The registry: each built-in kernel's name, default launch, inputs and blueprint.
 
 pub mod hashes;
+mod scale;
 mod setup;
 mod transforms;
 
@@ -16,6 +17,7 @@ use crate::ntt::reference::Ntt;
 use crate::ntt::{Design, Family, Mode, POINTS, Plan};
 use crate::ptx::Source;
 use crate::rescue::{self, Entry, Hash, RATE};
+use crate::transform::Scale;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
@@ -29,6 +31,7 @@ pub enum BuiltIn {
     Rescue(Hash, Entry, Mode),
     Merkle(Hash, Approach),
     Gather,
+    Scale,
 }
 
 impl BuiltIn {
@@ -45,7 +48,7 @@ impl BuiltIn {
             .chain(Transform::listed().map(Self::Transform))
             .chain(hashes)
             .chain(trees)
-            .chain([Self::Gather])
+            .chain([Self::Gather, Self::Scale])
     }
 
     pub fn named(name: &str) -> Result<Self> {
@@ -69,6 +72,7 @@ impl BuiltIn {
             Self::Rescue(hash, _, mode) => format!("{}-{}", hash.module_name(), mode.name()),
             Self::Merkle(hash, approach) => format!("merkle-{}-{}", hash.name(), approach.name()),
             Self::Gather => "merkle-gather".to_owned(),
+            Self::Scale => Scale::MODULE.to_owned(),
         }
     }
 
@@ -113,6 +117,7 @@ impl BuiltIn {
             Self::Transform(transform) => transform.points(),
             Self::Rescue(..) => RATE,
             Self::Merkle(..) | Self::Gather => 4,
+            Self::Scale => scale::COLUMNS,
         }
     }
 
@@ -124,7 +129,7 @@ impl BuiltIn {
             Self::Transform(_) => (1 << 14) / self.points().min(1 << 14),
             Self::Rescue(_, Entry::Spread, _) => 11,
             Self::Rescue(..) => 40,
-            Self::Merkle(..) | Self::Gather => 32,
+            Self::Merkle(..) | Self::Gather | Self::Scale => 32,
         }
     }
 
@@ -135,14 +140,20 @@ impl BuiltIn {
             Self::Rescue(_, Entry::Spread, _) => 2 * 528 * 2,
             Self::Rescue(..) => 2 * 528 * 32,
             Self::Merkle(..) => 1 << 14,
-            Self::Gather => 1 << 16,
+            Self::Gather | Self::Scale => 1 << 16,
             _ => 3072 * POINTS / self.points(),
         }
     }
 
     /// Refuses a number of items that it cannot take.
     pub fn admit(self, items: usize) -> Result<()> {
-        if matches!(self, Self::Merkle(..) | Self::Gather) { merkle::check_leaf_count(items) } else { Ok(()) }
+        match self {
+            Self::Merkle(..) | Self::Gather => merkle::check_leaf_count(items),
+            Self::Scale if !items.is_power_of_two() => {
+                Err(Error::Input(format!("the number of rows is a power of two, not {items}")))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Its stages and its output for `input`. The compute-only and data-only variants have none.
@@ -154,7 +165,7 @@ impl BuiltIn {
             Self::Rescue(hash, entry, Mode::Full) => &move |row| rescue::blueprint::row(hash, entry, row),
             Self::Transform(transform) => return transform.blueprint(input),
             Self::Merkle(hash, _) => return Some(merkle::blueprint(hash, input.as_chunks().0)),
-            Self::Ntt1024(..) | Self::Rescue(..) | Self::Gather => return None,
+            Self::Ntt1024(..) | Self::Rescue(..) | Self::Gather | Self::Scale => return None,
         };
         input.par_chunks_exact(self.points()).map(of_item).reduce_with(Blueprint::followed_by)
     }
@@ -172,6 +183,7 @@ impl BuiltIn {
             Self::Rescue(hash, _, mode) => hashes::digests(hash, mode, input),
             Self::Merkle(hash, _) => merkle::nodes_on_cpu(hash, input.as_chunks().0).into_flattened(),
             Self::Gather => input.rchunks(4).flatten().copied().collect(),
+            Self::Scale => scale::output(input),
         })
     }
 
@@ -205,6 +217,7 @@ impl BuiltIn {
             Self::Rescue(hash, entry, mode) => hashes::rows(hash, entry, mode, limits, input),
             Self::Merkle(hash, approach) => hashes::tree(hash, approach, limits, input),
             Self::Gather => hashes::gather(input),
+            Self::Scale => scale::parts(input),
         };
         let pieces = matches!(self, Self::Ntt1024(..)).then_some(count.into());
         Setup { name: self.name(), module, passes, arguments, pieces }

@@ -177,11 +177,11 @@ fn a_changed_opening_is_not_accepted() {
 }
 
 #[test]
-fn a_tree_takes_its_leaves_its_nodes_and_a_small_table() {
+fn a_tree_takes_its_leaves_and_its_nodes() {
     let device = Device::emulator();
-    let free = || device.kernels().unwrap().0.free_memory().unwrap();
+    let free = || device.kernels().unwrap().free_memory().unwrap();
     let (before, tree) = (free(), tree(&device, Hash::Rpx, &leaves(256)));
-    assert_eq!(before - free(), 2 * 256 * 32 + 8 * crate::rescue::table(Hash::Rpx).len() as u64);
+    assert_eq!(before - free(), 2 * 256 * 32);
     drop(tree);
     assert_eq!(free(), before);
 }

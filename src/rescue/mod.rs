@@ -6,10 +6,11 @@ mod constants;
 pub mod cpu;
 mod plan;
 pub mod reference;
+pub mod strided;
 #[cfg(test)]
 pub mod tests;
 
-pub use plan::{Entry, Job, Plan, table};
+pub use plan::{Entry, Job, Plan, TABLE_BYTES, table};
 
 use std::sync::LazyLock;
 
@@ -93,6 +94,18 @@ impl Parameters {
         (if self.is_miden { length % RATE } else { length }) as u64
     }
 
+    /// The lanes, from the first, that a sponge carries from one block to the next.
+    pub fn parked_lanes(&self) -> usize {
+        if self.is_miden { WIDTH - RATE } else { WIDTH }
+    }
+
+    /// Takes the elements of a block into the rate. Where there is none, it takes a zero.
+    pub fn absorb(&self, state: &mut State, element: impl Fn(usize) -> Option<u64>) {
+        for (at, own) in state[self.rate_start..][..RATE].iter_mut().enumerate() {
+            *own = crate::field::add(if self.is_miden { 0 } else { *own }, element(at).unwrap_or(0));
+        }
+    }
+
     /// The sponge: `permute` gets the state after each block, and whether that is the last.
     pub fn sponge(&self, elements: &[u64], mut permute: impl FnMut(&mut State, bool)) -> Digest {
         self.sponges([elements], |[state], is_last| permute(state, is_last))[0]
@@ -109,9 +122,7 @@ impl Parameters {
         let mut states = [state; N];
         for start in (0..length).step_by(RATE) {
             for (state, row) in states.iter_mut().zip(rows) {
-                for (at, own) in (start..).zip(&mut state[self.rate_start..][..RATE]) {
-                    *own = crate::field::add(if self.is_miden { 0 } else { *own }, row.get(at).copied().unwrap_or(0));
-                }
+                self.absorb(state, |at| row.get(start + at).copied());
             }
             permute(&mut states, start + RATE >= length);
         }

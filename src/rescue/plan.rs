@@ -2,16 +2,14 @@
 
 use super::constants::CIRCULANT;
 use super::{Hash, ROUNDS, WIDTH};
-use crate::device::{Argument, Buffer, Device, Geometry, Kernel, Launch, Limits, Stream, upload_new};
+use crate::device::{Argument, Buffer, Geometry, Launch, Limits, Loader, Stream, upload_new};
 use crate::error::Result;
 use crate::field::{mul, pow};
-use crate::modules::Modules;
-use crate::ptx::Source;
-use std::sync::{Mutex, OnceLock, PoisonError};
 
 /// The kernels of `csrc/rescue.cu`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Entry {
+    #[default]
     Thread,
     Scratchpad,
     Spread,
@@ -22,6 +20,8 @@ impl Entry {
         ["rescue", "rescue_scratchpad", "rescue_spread"][self as usize]
     }
 }
+
+pub const TABLE_BYTES: u64 = (8 * WIDTH * (2 * ROUNDS + WIDTH) + size_of_val(&CIRCULANT)) as u64;
 
 /// The `Table` of `csrc/rescue.cuh`.
 pub fn table(hash: Hash) -> Vec<u64> {
@@ -34,12 +34,20 @@ pub fn table(hash: Hash) -> Vec<u64> {
 }
 
 /// One launch. `csrc/rescue.cu` says what each field means.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Job {
     pub entry: Entry,
     pub first_in: u64,
     pub first_out: u64,
     pub stride: u64,
+    pub step: u64,
+    pub parked: u64,
+    pub within_run: u64,
+    pub between_runs: u64,
+    pub first_row: u32,
+    pub log_run: u32,
+    pub resumes: bool,
+    pub parks: bool,
     pub rows: u32,
     pub length: u32,
     pub tag: u32,
@@ -62,27 +70,37 @@ impl Job {
 
     /// The hashes of so many rows of `length` elements, by the faster kernel for that many on a card.
     pub fn rows(hash: Hash, limits: &Limits, rows: u32, length: u32) -> Self {
-        // Spreading pays while a thread for each row would leave half the schedulers idle.
-        let spreads = rows <= limits.multiprocessors * Self::THREADS / 2;
-        let (entry, group) =
-            if spreads { (Entry::Spread, Self::THREADS / Self::SPREAD) } else { (Entry::Thread, Self::THREADS) };
-        let (tag, steps) = (hash.parameters().tag(length as usize) as u32, hash.parameters().steps.len() as u32);
-        let (first_in, first_out, stride) = (0, 0, length.into());
+        Self::plain(hash, rows, length).fastest(limits)
+    }
+
+    /// The same by a thread for each row.
+    pub fn plain(hash: Hash, rows: u32, length: u32) -> Self {
         Self {
-            entry,
-            first_in,
-            first_out,
-            stride,
+            stride: length.into(),
+            step: 1,
+            between_runs: 4,
             rows,
             length,
-            tag,
-            steps,
-            skipped: 0,
-            whole: false,
-            level: 0,
+            tag: hash.parameters().tag(length as usize) as u32,
+            steps: hash.parameters().steps.len() as u32,
             levels: 1,
-            group,
+            group: Self::THREADS,
+            ..Self::default()
         }
+    }
+
+    /// The same by the faster kernel for its number of rows on a card.
+    pub fn fastest(self, limits: &Limits) -> Self {
+        // Spreading pays while a thread for each row would leave half the schedulers idle.
+        let spreads = self.rows <= limits.multiprocessors * Self::THREADS / 2;
+        self.by(if spreads { Entry::Spread } else { Entry::Thread }, None)
+    }
+
+    /// The first word of the digest of row `index`.
+    pub fn digest_at(&self, index: usize) -> usize {
+        let row = u64::from(self.first_row) + index as u64;
+        (self.first_out + row % (1 << self.log_run) * self.within_run + (row >> self.log_run) * self.between_runs)
+            as usize
     }
 
     /// The permutations of so many whole states.
@@ -116,53 +134,50 @@ impl Job {
     }
 
     pub fn bytes(&self) -> Vec<u8> {
-        let Self {
-            first_in, first_out, stride, rows, length, tag, steps, skipped, whole, level, levels, group, ..
-        } = *self;
-        let narrow = [rows, length, tag, steps, skipped, whole.into(), level, levels, group, 0];
-        [bytemuck::cast_slice(&[first_in, first_out, stride]), bytemuck::cast_slice::<_, u8>(&narrow)].concat()
+        let wide =
+            [self.first_in, self.first_out, self.stride, self.step, self.parked, self.within_run, self.between_runs];
+        let Self { first_row, log_run, rows, length, tag, steps, skipped, level, levels, group, .. } = *self;
+        let [resumes, parks, whole] = [self.resumes, self.parks, self.whole].map(u32::from);
+        let narrow =
+            [first_row, log_run, resumes, parks, rows, length, tag, steps, skipped, whole, level, levels, group, 0];
+        [bytemuck::cast_slice(&wide), bytemuck::cast_slice::<_, u8>(&narrow)].concat()
     }
 }
 
-/// One hash's kernels on a device, each loaded when it is first used, and their table.
+/// One hash's kernels on a device, and their table.
 pub struct Plan {
-    module: Source,
+    pub loader: Loader,
+    module: String,
     table: Buffer,
-    kernels: [OnceLock<Kernel>; 3],
-    loading: Mutex<()>,
 }
 
 impl Plan {
-    pub fn new(device: &dyn Device, modules: &Modules, hash: Hash) -> Result<Self> {
-        let (module, table) =
-            (modules.get(&hash.module_name())?, upload_new(device, bytemuck::cast_slice(&table(hash)))?);
-        Ok(Self { module, table, kernels: Default::default(), loading: Mutex::default() })
+    pub fn new(loader: &Loader, hash: Hash) -> Result<Self> {
+        let table = upload_new(&*loader.device, bytemuck::cast_slice(&table(hash)))?;
+        Ok(Self { loader: loader.clone(), module: hash.module_name(), table })
     }
 
-    fn kernel(&self, device: &dyn Device, entry: Entry) -> Result<&Kernel> {
-        let (_alone, slot) =
-            (self.loading.lock().unwrap_or_else(PoisonError::into_inner), &self.kernels[entry as usize]);
-        match slot.get() {
-            Some(kernel) => Ok(kernel),
-            None => device.load(&self.module, entry.name()).map(|kernel| slot.get_or_init(|| kernel)),
-        }
+    fn with_launches<T>(
+        &self,
+        jobs: &[Job],
+        [input, output]: [&Buffer; 2],
+        then: impl FnOnce(&[Launch]) -> Result<T>,
+    ) -> Result<T> {
+        let ready = |job: &Job| Ok((self.loader.kernel(&self.module, job.entry.name())?, job.geometry(), job.bytes()));
+        let ready = jobs.iter().map(ready).collect::<Result<Vec<_>>>()?;
+        let launches = ready.iter().map(|(kernel, geometry, bytes)| {
+            let buffers = [input, output, &self.table].map(Argument::Buffer);
+            Launch { kernel, geometry: *geometry, arguments: [&buffers[..], &[Argument::Bytes(bytes)]].concat() }
+        });
+        then(&Vec::from_iter(launches))
     }
 
     /// Does `jobs` one after another, and returns the sum of their kernels' times in seconds.
-    pub fn run(
-        &self,
-        device: &dyn Device,
-        stream: &dyn Stream,
-        jobs: &[Job],
-        [input, output]: [&Buffer; 2],
-    ) -> Result<f64> {
-        let bytes: Vec<_> = jobs.iter().map(Job::bytes).collect();
-        let launch = |(job, bytes): (&Job, _)| {
-            let buffers = [input, output, &self.table].map(Argument::Buffer);
-            let arguments = buffers.into_iter().chain([Argument::Bytes(bytes)]).collect();
-            Ok(Launch { kernel: self.kernel(device, job.entry)?, geometry: job.geometry(), arguments })
-        };
-        let launches = jobs.iter().zip(bytes.iter().map(Vec::as_slice)).map(launch).collect::<Result<Vec<_>>>()?;
-        stream.time_each(&launches)
+    pub fn run(&self, stream: &dyn Stream, jobs: &[Job], buffers: [&Buffer; 2]) -> Result<f64> {
+        self.with_launches(jobs, buffers, |launches| stream.time_each(launches))
+    }
+
+    pub fn queue(&self, stream: &dyn Stream, job: Job, buffers: [&Buffer; 2]) -> Result<()> {
+        self.with_launches(&[job], buffers, |launches| stream.launch(&launches[0]))
     }
 }

@@ -53,7 +53,7 @@ macro_rules! by_oracle {
     }};
 }
 
-fn oracle_hash(hash: Hash, row: &[u64]) -> Digest {
+pub fn oracle_hash(hash: Hash, row: &[u64]) -> Digest {
     by_oracle!(hash, |H, element| H::hash_elements(&Vec::from_iter(row.iter().copied().map(element))))
 }
 

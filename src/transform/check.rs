@@ -26,8 +26,13 @@ fn by_coefficients(coefficients: &[u64], order: Order) -> u64 {
     })
 }
 
-fn by_values(values: &[u64], order: Order, root: u64, coset: u64) -> u64 {
-    let (z, n) = (mul(POINT, inverse(coset)), values.len() as u64);
+/// The polynomial that has these values at the powers of `root`, at a point that is none of those.
+pub fn value_at(values: &[u64], root: u64, point: u64) -> u64 {
+    by_values(values, Order::Natural, root, point)
+}
+
+fn by_values(values: &[u64], order: Order, root: u64, z: u64) -> u64 {
+    let n = values.len() as u64;
     let fractions = sum(values, order, |first, piece| {
         let (mut above, mut below, mut power) = (0, 1, pow(root, first));
         for value in piece {
@@ -43,12 +48,12 @@ fn by_values(values: &[u64], order: Order, root: u64, coset: u64) -> u64 {
 impl Job {
     /// Whether one column's `output` is canonical, and stands for the same polynomial as its `input`.
     pub fn holds_at_a_point(&self, input: &[u64], output: &[u64]) -> bool {
-        let values = |words, order| by_values(words, order, self.root, self.coset);
+        let values = |words, order| by_values(words, order, self.root, mul(POINT, inverse(self.coset)));
         let (before, after) = match self.kind {
             Kind::Ntt { is_inverse: false, orders } => (by_coefficients(input, orders[0]), values(output, orders[1])),
             Kind::Ntt { orders, .. } => (values(input, orders[0]), by_coefficients(output, orders[1])),
             Kind::Lde { log_blowup, .. } => {
-                (by_values(input, Order::Natural, pow(self.root, 1 << log_blowup), 1), values(output, Order::Natural))
+                (value_at(input, pow(self.root, 1 << log_blowup), POINT), values(output, Order::Natural))
             }
         };
         before == after && output.par_iter().all(|&word| word < P)

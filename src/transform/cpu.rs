@@ -12,7 +12,7 @@ pub(super) fn reversed(index: usize, log_n: u32) -> usize {
 }
 
 /// Multiplies element i by `first * ratio^i`.
-fn scale(x: &mut [u64], first: u64, ratio: u64) {
+pub(super) fn scale(x: &mut [u64], first: u64, ratio: u64) {
     x.par_chunks_mut(GRAIN).enumerate().for_each(|(piece, x)| {
         let mut factor = if piece == 0 { first } else { mul(first, pow(ratio, (piece * GRAIN) as u64)) };
         for value in x {

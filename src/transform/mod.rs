@@ -23,14 +23,17 @@ mod exchange;
 mod pass;
 mod plan;
 mod route;
+mod scale;
 mod table;
 #[cfg(test)]
 mod tests;
 mod twiddles;
 mod wires;
 
+pub use check::value_at;
 pub use plan::{ENTRY, Plan, Program, module_name};
 pub use route::{Caching, Tuning};
+pub use scale::Scale;
 
 use crate::error::{Error, Result};
 use crate::field::{self, CONVENTIONS, P};

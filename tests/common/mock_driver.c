@@ -24,9 +24,9 @@ NOTHING(cuInit) NOTHING(cuFuncSetAttribute) NOTHING(cuLaunchKernelEx) NOTHING(cu
 NOTHING(cuStreamBeginCapture_v2) NOTHING(cuStreamEndCapture) NOTHING(cuStreamSynchronize)
 NOTHING(cuEventRecord) NOTHING(cuEventSynchronize)
 HANDLE(cuDevicePrimaryCtxRetain) HANDLE(cuModuleGetFunction) HANDLE(cuStreamCreateWithPriority) HANDLE(cuEventCreate)
-HANDLE(cuGraphInstantiateWithFlags)
+HANDLE(cuGraphInstantiateWithFlags) HANDLE(cuCtxCreate_v2)
 RELEASE(cuCtxSetCurrent) RELEASE(cuDevicePrimaryCtxRelease_v2) RELEASE(cuModuleUnload) RELEASE(cuStreamDestroy_v2)
-RELEASE(cuEventDestroy_v2) RELEASE(cuGraphDestroy) RELEASE(cuGraphExecDestroy)
+RELEASE(cuEventDestroy_v2) RELEASE(cuGraphDestroy) RELEASE(cuGraphExecDestroy) RELEASE(cuCtxDestroy_v2)
 
 int cuDriverGetVersion(int *version) { *version = setting("MOCK_VERSION", 12040); return status(); }
 int cuDeviceGetCount(int *count) { *count = 1; return status(); }

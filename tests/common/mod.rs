@@ -3,6 +3,8 @@
 
 use assert_cmd::Command;
 use sha2::{Digest, Sha256};
+use winter_crypto::{Hasher, hashers::Rp64_256};
+use winter_math::fields::f64::BaseElement;
 
 /// SHA-256 of the output of the original tester, yrrid/GoldilocksNTT 43d3b27.
 pub const DIGESTS: [(&str, &str); 4] = [
@@ -57,3 +59,23 @@ pub fn edited_normalize(file: &str, old: &str, new: &str) -> tempfile::TempDir {
 
 /// The instruction that finds the last correction, and one that leaves it out.
 pub const NO_CORRECTION: [&str; 2] = ["addc.u32 fix, 0xFFFFFFFF, 0;", "mov.u32 fix, 0;"];
+
+pub type Rp64Digest = <Rp64_256 as Hasher>::Digest;
+
+/// As the commands print them.
+pub fn lines(digests: impl IntoIterator<Item = Rp64Digest>) -> String {
+    let line =
+        |own: Rp64Digest| <[BaseElement; 4]>::from(own).map(|own| format!("{:016X}", own.as_int())).join(" ") + "\n";
+    digests.into_iter().map(line).collect()
+}
+
+/// Runs a command in a folder that has this one file.
+pub fn with(file: &str, content: impl AsRef<[u8]>, arguments: &str, judge: impl FnOnce(&mut assert_cmd::Command)) {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join(file), content).unwrap();
+    judge(gptx(arguments).arg(file).current_dir(&folder));
+}
+
+pub fn gives(file: &str, content: impl AsRef<[u8]>, arguments: &str, expected: &str) {
+    with(file, content, arguments, |command| assert_eq!(output(command, 0), expected, "{file}: {arguments}"));
+}

@@ -1,7 +1,7 @@
 //! Timed and checked runs of the hashes and the trees.
 
 use crate::analysis::{median, spread};
-use crate::device::{Device, require_memory, upload_new};
+use crate::device::{require_memory, upload_new};
 use crate::error::{Error, Result};
 use crate::kernels::hashes;
 use crate::ntt::Mode;
@@ -39,13 +39,14 @@ fn wrong(hash: Hash, device: &str) -> Error {
 }
 
 /// The hashes of the rows of 8 in `input`, which is on the device before the clock starts.
-pub fn rows_on_device(device: &dyn Device, plan: &Plan, hash: Hash, mode: Mode, input: &[u64]) -> Result<Timed> {
+pub fn rows_on_device(plan: &Plan, hash: Hash, mode: Mode, input: &[u64]) -> Result<Timed> {
+    let device = &*plan.loader.device;
     let (rows, stream) = (input.len() / RATE, device.stream()?);
     require_memory(device, size_of_val(input) as u64 * 3 / 2)?;
     let (from, to) =
         (upload_new(device, bytemuck::cast_slice(input))?, device.allocate((rows * size_of::<Digest>()) as u64)?);
     let job = hashes::in_mode(Job::rows(hash, device.limits(), rows as u32, RATE as u32), mode);
-    let timed = repeat(|| plan.run(device, &*stream, &[job], [&from, &to]))?;
+    let timed = repeat(|| plan.run(&*stream, &[job], [&from, &to]))?;
     let stored_apart = job.skipped as usize + 1;
     for index in spread(rows, SAMPLE).map(|index| index / stored_apart * stored_apart) {
         let mut digest = Digest::default();

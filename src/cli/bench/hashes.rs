@@ -27,9 +27,8 @@ impl Report {
 
 impl Arguments {
     pub(super) fn rescue(&self, report: &mut Report, device: &Device, hash: Hash, data: &mut Vec<u64>) -> Result<()> {
-        let plan =
-            device.kernels().map(|(own, modules)| Ok::<_, Error>((own, Plan::new(own, modules, hash)?))).transpose()?;
-        let is_gpu = plan.as_ref().is_some_and(|(own, _)| !own.is_emulated());
+        let plan = device.loader().map(|loader| Plan::new(loader, hash)).transpose()?;
+        let is_gpu = device.is_gpu();
         let dimensions: &[usize] = match (self.quick, is_gpu) {
             (false, _) => &[128, 256, 512, 1024, 2048, 4096],
             (true, true) => &[128, 256, 512],
@@ -52,9 +51,7 @@ impl Arguments {
             let modes = if is_gpu && place + 1 == dimensions.len() { &Mode::ALL[..] } else { &[Mode::Full] };
             for &mode in modes {
                 let Timed { iterations, seconds } = match &plan {
-                    Some((own, plan)) => {
-                        hash_runs::rows_on_device(*own, plan, hash, mode, first(data, RATE * hashes)?)?
-                    }
+                    Some(plan) => hash_runs::rows_on_device(plan, hash, mode, first(data, RATE * hashes)?)?,
                     None => hash_runs::rows_on_cpu(hash, first(data, RATE * hashes)?)?,
                 };
                 average = seconds / f64::from(iterations);

@@ -1,5 +1,6 @@
 //! `gptx bench`.
 
+mod commits;
 mod hash_runs;
 mod hashes;
 mod transforms;
@@ -19,6 +20,8 @@ enum Suite {
     Rescue,
     /// The approaches to a Merkle tree, side by side
     Merkle,
+    /// Commitments to traces, with and without a limit on the memory, by all the devices together
+    Commit,
 }
 
 /// Time the kernels, each checked
@@ -47,7 +50,7 @@ impl Arguments {
             devices.push(Device::cpu());
         }
         let (mut report, mut data) = (Report::default(), Vec::new());
-        for device in &devices {
+        for device in if let Suite::Commit = self.suite { &devices[..1] } else { &devices } {
             if let Suite::Ntt | Suite::Lde = self.suite {
                 note!("timing transforms on {}", device.name());
                 transforms::run(&mut report, device, matches!(self.suite, Suite::Lde), self.quick)?;
@@ -55,8 +58,11 @@ impl Arguments {
             }
             for &hash in &self.hash {
                 note!("timing {} on {}", hash.name(), device.name());
-                let suite = if let Suite::Rescue = self.suite { Self::rescue } else { Self::merkle };
-                suite(self, &mut report, device, hash, &mut data)?;
+                match self.suite {
+                    Suite::Rescue => self.rescue(&mut report, device, hash, &mut data),
+                    Suite::Commit => commits::run(&mut report, &devices, hash, self.quick, &mut data),
+                    _ => self.merkle(&mut report, device, hash, &mut data),
+                }?;
             }
         }
         options.report(&output, &report.text, &json!({"rows": report.rows}))

@@ -82,7 +82,7 @@ impl Report {
 
 /// A GPU has 2 GiB of data, or what it has room for.
 pub fn run(report: &mut Report, device: &Device, is_lde: bool, is_quick: bool) -> Result<()> {
-    let gpu = device.kernels().map(|(own, _)| own).filter(|own| !own.is_emulated());
+    let gpu = device.kernels().filter(|own| !own.is_emulated());
     let log_words = match (gpu, is_quick) {
         (Some(gpu), false) => (gpu.free_memory()? / Rig::BYTES_PER_WORD).max(1 << 22).ilog2().min(MAX_LOG_N),
         (Some(_), true) | (None, false) => 22,
@@ -90,7 +90,7 @@ pub fn run(report: &mut Report, device: &Device, is_lde: bool, is_quick: bool) -
     };
     let mut input = Vec::new();
     let input = first(&mut input, 1 << log_words)?;
-    let rig = device.kernels().map(|(own, _)| Rig::new(own, device.pass_kernel()?, input)).transpose()?;
+    let rig = device.kernels().map(|own| Rig::new(own, device.pass_kernel()?, input)).transpose()?;
     report.text += &format!("On {}: the median time, and the range of the times\n", device.name());
     let tables = if is_lde { lde_cases(log_words)? } else { ntt_cases(log_words, gpu.is_some())? };
     let (total, done) = (tables.iter().map(Vec::len).sum::<usize>() as u64, AtomicU64::new(0));

@@ -8,6 +8,7 @@ mod text;
 use crate::device::{available_host_memory, reserve_host_memory};
 use crate::error::{Error, Result};
 use crate::field::reduce;
+use crate::{Digest, Layout};
 use rayon::prelude::*;
 use rows::Rows;
 use std::io::{self, BufReader, Read, Write};
@@ -80,8 +81,16 @@ impl Input {
         name(&self.path)
     }
 
-    pub fn is_csv(&self) -> bool {
+    fn is_csv(&self) -> bool {
         has_extension(&self.path, "csv")
+    }
+
+    /// Refuses a layout that it cannot have.
+    pub fn admit(&self, layout: Layout) -> Result<()> {
+        if self.is_csv() && layout == Layout::ColumnMajor {
+            return Err(Error::Input("a .csv has its rows on its lines, so it cannot be column-major".into()));
+        }
+        Ok(())
     }
 
     pub fn unreadable(&self, error: &io::Error) -> Error {
@@ -172,4 +181,9 @@ pub fn write(to: &mut dyn Write, elements: &[u64], format: Format) -> io::Result
             .iter()
             .try_for_each(|bytes| to.write_all(bytes))
     })
+}
+
+/// A list of digests as a report has them.
+pub fn digest_text(digests: &[Digest]) -> serde_json::Value {
+    digests.iter().map(|[a, b, c, d]| format!("{a:016X} {b:016X} {c:016X} {d:016X}")).collect()
 }

@@ -1,5 +1,6 @@
 //! A GPU as a [`Device`], through cust. The driver compiles each module's PTX when it is loaded.
 
+mod context;
 mod driver;
 mod stream;
 
@@ -7,7 +8,7 @@ use super::{Buffer, Counters, Device, Handle, Kernel, Limits, Stream};
 use crate::error::{Error, Result};
 use crate::ptx::ast::{Function, Operand};
 use crate::ptx::{Source, parse};
-use cust::context::{Context, CurrentContext};
+use context::Context;
 use cust::device::DeviceAttribute;
 use cust::memory::DeviceBuffer;
 use cust::sys::{self, CUjit_option};
@@ -17,6 +18,8 @@ use std::sync::{Arc, Mutex};
 
 /// The kernels use `cp.async`, which came with this compute capability.
 const NEEDED_SM: u32 = 80;
+/// The driver rounds allocations up, and takes memory of its own for kernels and streams.
+const DRIVERS_SHARE: u64 = 128 << 20;
 
 pub fn count() -> Result<u32> {
     driver::initialise()?;
@@ -43,7 +46,7 @@ struct Owned<T> {
 impl<T> Drop for Owned<T> {
     fn drop(&mut self) {
         // If this fails the context is gone, and so is the value.
-        let _ = CurrentContext::set_current(&*self.context);
+        let _ = self.context.enter();
     }
 }
 
@@ -73,7 +76,7 @@ impl Drop for Loaded {
 }
 
 impl Gpu {
-    pub fn open(id: u32, shared_limit: u64) -> Result<Self> {
+    pub fn open(id: u32, shared_limit: u64, is_primary: bool) -> Result<Self> {
         driver::initialise()?;
         let device = cust::device::Device::get_device(id).during(&format!("GPU {id}"), "opening")?;
         let name = device.name().during(&format!("GPU {id}"), "asking for its name")?;
@@ -105,13 +108,13 @@ impl Gpu {
                 * f64::from(attribute(DeviceAttribute::GlobalMemoryBusWidth)?)
                 * 250.0,
         };
-        let context = Arc::new(Context::new(device).during(&name, "making a context")?);
+        let context = Arc::new(Context::new(device, is_primary).during(&name, "making a context")?);
         Ok(Self { name, limits, context, idle_streams: Mutex::default() })
     }
 
     /// Makes this GPU the one that the calling thread talks to.
     fn enter(&self) -> Result<()> {
-        CurrentContext::set_current(&*self.context).during(&self.name, "entering its context")
+        self.context.enter().during(&self.name, "entering its context")
     }
 
     fn own<T>(&self, value: T) -> Owned<T> {
@@ -158,12 +161,21 @@ impl Device for Gpu {
         Ok(cust::memory::mem_get_info().during(&self.name, "asking for its free memory")?.0 as u64)
     }
 
+    fn usable_memory(&self) -> Result<u64> {
+        Ok(self.free_memory()?.saturating_sub(DRIVERS_SHARE))
+    }
+
     fn allocate(&self, bytes: u64) -> Result<Buffer> {
         self.enter()?;
         // SAFETY: any bits are a u8, and the host sees them only through copies.
         let memory = unsafe { DeviceBuffer::<u8>::uninitialized(bytes as usize) }
             .during(&self.name, &format!("allocating {bytes} bytes"))?;
-        Ok(Buffer { address: memory.as_device_ptr().as_raw(), bytes, handle: Handle::new(self.own(memory)) })
+        Ok(Buffer {
+            address: memory.as_device_ptr().as_raw(),
+            bytes,
+            handle: Handle::new(self.own(memory)),
+            leases: Vec::new(),
+        })
     }
 
     fn load(&self, module: &Source, entry: &str) -> Result<Kernel> {

@@ -37,7 +37,7 @@ fn a_card_with_slow_memory_keeps_a_transform_in_l2() {
 #[test]
 fn a_plan_takes_what_it_said_and_nothing_more_on_later_runs() {
     let device = crate::Device::emulator();
-    let free = || device.kernels().unwrap().0.free_memory().unwrap();
+    let free = || device.kernels().unwrap().free_memory().unwrap();
     let (before, ntt, lde) = (free(), Ntt::new(14).batch(2), Lde::new(9, 3, 4));
     let (wanted, plans) = (
         [ntt.memory(&device).unwrap(), lde.memory(&device).unwrap()],

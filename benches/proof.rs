@@ -1,0 +1,112 @@
+//! One proof by Winterfell's concurrent prover and by this crate's back end, with the time of each step.
+//!
+//! `cargo bench --features winterfell,winter-prover/concurrent --bench proof [-- LOG_ROWS]`
+
+#[path = "../examples/winterfell/air.rs"]
+mod air;
+#[path = "../examples/winterfell/prover.rs"]
+mod prover;
+#[path = "../tests/common/stock_prover.rs"]
+mod stock_prover;
+
+use air::{Cubes, CubesAir};
+use goldilocks_ptx::Device;
+use goldilocks_ptx::winterfell::try_prove;
+use std::marker::PhantomData;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+use tracing::{Event, Metadata, Subscriber, span};
+use winterfell::crypto::hashers::Rp64_256;
+use winterfell::crypto::{DefaultRandomCoin, MerkleTree};
+use winterfell::{AcceptableOptions, BatchingMethod, FieldExtension, Proof, ProofOptions, Prover};
+
+const COLUMNS: usize = 72;
+const RUNS: usize = 7;
+
+/// Winterfell's outermost spans, and what the table calls them.
+const STEPS: [(&str, &str); 7] = [
+    ("commit_to_main_trace_segment", "commit to the trace"),
+    ("evaluate_constraints", "evaluate the constraints"),
+    ("commit_to_constraint_evaluations", "commit to them"),
+    ("build_deep_composition_poly", "build the DEEP polynomial"),
+    ("evaluate_deep_composition_poly", "evaluate it"),
+    ("compute_fri_layers", "FRI's layers"),
+    ("build_proof_object", "open the queries"),
+];
+
+/// When each step was entered, and the seconds that it took.
+#[derive(Default)]
+struct Steps(Mutex<[(Option<Instant>, f64); STEPS.len()]>);
+
+fn step_of(metadata: &Metadata) -> Option<usize> {
+    STEPS.iter().position(|(name, _)| *name == metadata.name())
+}
+
+impl Subscriber for Steps {
+    fn enabled(&self, metadata: &Metadata) -> bool {
+        step_of(metadata).is_some()
+    }
+
+    fn new_span(&self, span: &span::Attributes) -> span::Id {
+        span::Id::from_u64(1 + step_of(span.metadata()).unwrap() as u64)
+    }
+
+    fn enter(&self, id: &span::Id) {
+        self.0.lock().unwrap()[id.into_u64() as usize - 1].0 = Some(Instant::now());
+    }
+
+    fn exit(&self, id: &span::Id) {
+        let (entered, seconds) = &mut self.0.lock().unwrap()[id.into_u64() as usize - 1];
+        *seconds += entered.take().unwrap().elapsed().as_secs_f64();
+    }
+
+    fn record(&self, _: &span::Id, _: &span::Record) {}
+    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
+    fn event(&self, _: &Event) {}
+}
+
+/// The proof, and the seconds of each step, of the rest, and of the whole.
+fn timed(trace: &Cubes, prove: impl FnOnce(Cubes) -> Proof) -> (Proof, Vec<f64>) {
+    let (steps, trace) = (Arc::new(Steps::default()), trace.clone());
+    let start = Instant::now();
+    let proof = tracing::subscriber::with_default(steps.clone(), || prove(trace));
+    let (whole, seconds) = (start.elapsed().as_secs_f64(), steps.0.lock().unwrap().map(|(_, seconds)| seconds));
+    (proof, [&seconds[..], &[whole - seconds.iter().sum::<f64>(), whole]].concat())
+}
+
+fn main() {
+    let (devices, batching) = ([Device::auto()], BatchingMethod::Linear);
+    let log_rows: u32 = std::env::args().find_map(|text| text.parse().ok()).unwrap_or(18);
+    let options = ProofOptions::new(27, 8, 0, FieldExtension::Quadratic, 8, 31, batching, batching);
+    let trace = Cubes::new(1 << log_rows, COLUMNS, 0);
+
+    let stock = stock_prover::StockProver::<Rp64_256>(options.clone(), PhantomData);
+    let (expected, theirs) = timed(&trace, |trace| stock.prove(trace).unwrap());
+    let ours = prover::CubesProver::<Rp64_256>(options.clone(), PhantomData);
+    let run = |_| {
+        let (proof, seconds) = timed(&trace, |trace| try_prove(&ours, trace, &devices).unwrap());
+        assert!(proof.to_bytes() == expected.to_bytes(), "the proofs differ");
+        seconds
+    };
+    let (first, mut runs, whole) = (run(0), Vec::from_iter((0..RUNS).map(run)), theirs.len() - 1);
+    runs.sort_by(|one, other| one[whole].total_cmp(&other[whole]));
+    let acceptable = AcceptableOptions::OptionSet(vec![options]);
+    winterfell::verify::<CubesAir, Rp64_256, DefaultRandomCoin<_>, MerkleTree<_>>(expected, trace.ends(), &acceptable)
+        .unwrap();
+
+    let (threads, median) = (rayon::current_num_threads(), &runs[RUNS / 2]);
+    println!(
+        "2^{log_rows} x {COLUMNS}: Winterfell on {threads} threads, and the median of {RUNS} runs on {}",
+        devices[0].name()
+    );
+    println!("{:<28}{:>14}{:>14}{:>8}", "step", "Winterfell ms", "this crate ms", "share");
+    for (step, name) in STEPS.iter().map(|(_, name)| *name).chain(["the rest", "the whole proof"]).enumerate() {
+        let share = 100.0 * median[step] / median[whole];
+        println!("{name:<28}{:>14.1}{:>14.1}{share:>7.0}%", 1e3 * theirs[step], 1e3 * median[step]);
+    }
+    let [fastest, slowest, first] = [&runs[0], &runs[RUNS - 1], &first].map(|run| 1e3 * run[whole]);
+    println!("{:.1} times as fast, with the same bytes.", theirs[whole] / median[whole]);
+    println!(
+        "The runs took from {fastest:.1} to {slowest:.1} ms, after a first that loaded the kernels in {first:.1} ms."
+    );
+}

@@ -1,0 +1,156 @@
+//! A device behind a [`Watcher`], which sees every allocation, transfer and launch, and may refuse it.
+
+use super::{Buffer, Counters, Device, Event, Handle, Kernel, Launch, Limits, Stream, Work};
+use crate::error::{Error, Result};
+use crate::ptx::Source;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// What is asked of a device, with its bytes.
+#[derive(Clone, Copy, Debug)]
+pub enum Call {
+    Allocate(u64),
+    Upload(u64),
+    Download(u64),
+    Launch,
+    Wait,
+}
+
+pub trait Watcher: Send + Sync + 'static {
+    fn allow(&self, call: Call) -> Result<()>;
+    /// An allocation that was allowed has been freed, or has failed.
+    fn freed(&self, bytes: u64);
+    /// The most that it would allow an allocation.
+    fn room(&self) -> u64;
+}
+
+/// Counts bytes, and holds the allocations to a limit.
+#[derive(Default)]
+pub struct Meter {
+    limit: u64,
+    live: AtomicU64,
+    pub peak: AtomicU64,
+    pub uploaded: AtomicU64,
+    pub downloaded: AtomicU64,
+}
+
+impl Meter {
+    pub fn new(limit: u64) -> Self {
+        Self { limit, ..Self::default() }
+    }
+}
+
+impl Watcher for Meter {
+    fn allow(&self, call: Call) -> Result<()> {
+        match call {
+            Call::Allocate(bytes) => {
+                let grown = |live: u64| live.checked_add(bytes).filter(|&sum| sum <= self.limit);
+                let before = self.live.try_update(Relaxed, Relaxed, grown).map_err(|live| {
+                    Error::Resource(format!(
+                        "too little device memory: {bytes} bytes are asked for, and {live} of the limit of {} are taken",
+                        self.limit
+                    ))
+                })?;
+                self.peak.fetch_max(before + bytes, Relaxed)
+            }
+            Call::Upload(bytes) => self.uploaded.fetch_add(bytes, Relaxed),
+            Call::Download(bytes) => self.downloaded.fetch_add(bytes, Relaxed),
+            Call::Launch | Call::Wait => 0,
+        };
+        Ok(())
+    }
+
+    fn freed(&self, bytes: u64) {
+        self.live.fetch_sub(bytes, Relaxed);
+    }
+
+    fn room(&self) -> u64 {
+        self.limit - self.live.load(Relaxed)
+    }
+}
+
+pub struct Watched {
+    pub device: Arc<dyn Device>,
+    pub watcher: Arc<dyn Watcher>,
+}
+
+struct Lease(Arc<dyn Watcher>, u64);
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.0.freed(self.1);
+    }
+}
+
+impl Device for Watched {
+    fn name(&self) -> &str {
+        self.device.name()
+    }
+
+    fn limits(&self) -> &Limits {
+        self.device.limits()
+    }
+
+    fn counters(&self) -> Option<&Counters> {
+        self.device.counters()
+    }
+
+    fn free_memory(&self) -> Result<u64> {
+        Ok(self.device.free_memory()?.min(self.watcher.room()))
+    }
+
+    fn usable_memory(&self) -> Result<u64> {
+        Ok(self.device.usable_memory()?.min(self.watcher.room()))
+    }
+
+    fn allocate(&self, bytes: u64) -> Result<Buffer> {
+        self.watcher.allow(Call::Allocate(bytes))?;
+        let lease = Lease(self.watcher.clone(), bytes);
+        let mut buffer = self.device.allocate(bytes)?;
+        buffer.leases.push(Handle::new(lease));
+        Ok(buffer)
+    }
+
+    fn load(&self, module: &Source, entry: &str) -> Result<Kernel> {
+        self.device.load(module, entry)
+    }
+
+    fn stream(&self) -> Result<Box<dyn Stream + '_>> {
+        Ok(Box::new(WatchedStream { stream: self.device.stream()?, watcher: &*self.watcher }))
+    }
+}
+
+struct WatchedStream<'a> {
+    stream: Box<dyn Stream + 'a>,
+    watcher: &'a dyn Watcher,
+}
+
+impl Stream for WatchedStream<'_> {
+    fn upload(&self, to: &Buffer, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.watcher.allow(Call::Upload(bytes.len() as u64))?;
+        self.stream.upload(to, offset, bytes)
+    }
+
+    fn download(&self, from: &Buffer, offset: u64, bytes: &mut [u8]) -> Result<()> {
+        self.watcher.allow(Call::Download(bytes.len() as u64))?;
+        self.stream.download(from, offset, bytes)
+    }
+
+    fn copy(&self, to: (&Buffer, u64), from: (&Buffer, u64), bytes: u64) -> Result<()> {
+        self.stream.copy(to, from, bytes)
+    }
+
+    fn prepare<'a>(&'a self, launch: &'a Launch, times: u32) -> Result<Work<'a>> {
+        self.watcher.allow(Call::Launch)?;
+        self.stream.prepare(launch, times)
+    }
+
+    fn record(&self) -> Result<Event> {
+        self.stream.record()
+    }
+
+    fn elapsed(&self, start: &Event, end: &Event) -> Result<f64> {
+        self.watcher.allow(Call::Wait)?;
+        self.stream.elapsed(start, end)
+    }
+}
