@@ -1,6 +1,7 @@
 //! The checks and measurements behind the commands. They return findings and figures, and print nothing.
 
 pub mod bottleneck;
+pub mod bounds;
 pub mod compare;
 pub mod debugger;
 pub mod fuzz;

@@ -1,6 +1,8 @@
 //! The `gptx` command.
 
-use super::{backend, bench, commit, compare, debug, diff, hash, kernels, output, profile, run, selftest, transform};
+use super::{
+    backend, bench, bounds, commit, compare, debug, diff, hash, kernels, output, profile, run, selftest, transform,
+};
 use crate::error::Result;
 
 /// Tools for Goldilocks PTX kernels, on a GPU or on the emulator.
@@ -30,6 +32,7 @@ enum Command {
     Debug(debug::Arguments),
     Profile(profile::Arguments),
     Compare(compare::Arguments),
+    Bounds(bounds::Arguments),
     /// Measure the rates of a GPU that predictions are made from, or show the emulated card's
     Rates,
     Bench(bench::Arguments),
@@ -45,6 +48,7 @@ impl Arguments {
             Command::Debug(arguments) => arguments.run(&self.backend, &self.output),
             Command::Profile(arguments) => arguments.run(&self.backend, &self.output),
             Command::Compare(arguments) => arguments.run(&self.backend, &self.output),
+            Command::Bounds(arguments) => arguments.run(&self.backend, &self.output),
             Command::Ntt(arguments) => arguments.run(&self.backend, &self.output),
             Command::Lde(arguments) => arguments.run(&self.backend, &self.output),
             Command::Hash(arguments) => arguments.run(&self.backend, &self.output),

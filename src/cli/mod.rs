@@ -11,6 +11,7 @@ macro_rules! note {
 mod analyze;
 mod backend;
 mod bench;
+mod bounds;
 mod commit;
 mod compare;
 mod debug;

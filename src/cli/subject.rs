@@ -68,14 +68,22 @@ pub fn warn_of_idle_replacements(modules: &Modules, name: &str, linked: &Source)
 }
 
 impl Options {
-    /// The kernel as it is, without `--ptx`. A built-in one has so many `items` unless `--count` says otherwise.
-    pub fn original(&self, modules: &Modules, device: &dyn Device, items: fn(BuiltIn) -> usize) -> Result<Subject> {
-        let has_launch = self.entry.is_some()
+    fn has_launch(&self) -> bool {
+        self.entry.is_some()
             || self.grid.or(self.block).is_some()
             || self.shared.is_some()
-            || !self.arguments.is_empty();
+            || !self.arguments.is_empty()
+    }
+
+    /// Whether there is nothing but the name.
+    pub fn is_bare(&self) -> bool {
+        !self.has_launch() && self.ptx.is_none() && self.count.is_none() && self.seed.is_none()
+    }
+
+    /// The kernel as it is, without `--ptx`. A built-in one has so many `items` unless `--count` says otherwise.
+    pub fn original(&self, modules: &Modules, device: &dyn Device, items: fn(BuiltIn) -> usize) -> Result<Subject> {
         match Named::parse(&self.kernel)? {
-            Named::BuiltIn(_) if has_launch => Err(Error::Input(
+            Named::BuiltIn(_) if self.has_launch() => Err(Error::Input(
                 "a built-in kernel brings its own launch; to change it, run a copy from `gptx kernels --dump`".into(),
             )),
             Named::BuiltIn(kernel) => {

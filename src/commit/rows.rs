@@ -24,6 +24,7 @@ pub struct Task<'a> {
 }
 
 /// Some columns on one coset, row-major.
+#[cfg_attr(not(feature = "winterfell"), expect(dead_code, reason = "only that back end asks for tiles"))]
 pub struct Tile {
     pub coset: usize,
     pub columns: Range<usize>,

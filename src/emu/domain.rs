@@ -1,6 +1,6 @@
 //! What a word is. The stepper moves words about and asks for their values only to branch or to address memory.
 
-use super::program::Compute;
+use super::program::{Compute, Operation};
 use super::{LANES, lanes, lanes_of};
 use crate::ptx::isa::{MAX_INPUTS, MAX_OUTPUTS, Pure};
 
@@ -12,6 +12,8 @@ pub struct Row<W>(pub [W; LANES]);
 /// A set of values that stand for 32-bit words.
 pub trait Domain: Clone {
     type Word: Copy;
+    /// Whether [`Self::run`] is given arithmetic whose guard is not known, and chooses the results itself.
+    const SELECTS: bool = false;
 
     fn constant(bits: u32) -> Self::Word;
 
@@ -37,6 +39,10 @@ pub trait Domain: Clone {
             }
         }
     }
+
+    /// Called when these lanes have done an operation that is not arithmetic. It may restate the words involved.
+    #[inline(always)]
+    fn settle(&mut self, _operation: &Operation, _rows: &mut [Row<Self::Word>], _lanes: u32) {}
 }
 
 /// Plain bits, as on a GPU.

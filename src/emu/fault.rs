@@ -34,7 +34,7 @@ impl FaultKind {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Thread {
     pub block: [u32; 3],
     /// Its linear index in the block.

@@ -12,7 +12,7 @@ use crate::ptx::isa::{Kind, Op, Pure};
 pub struct MarkChecker;
 
 /// The result of an instruction in unbounded integers, and the type that it must fit.
-fn exact(pure: Pure, mut words: impl Iterator<Item = u32>) -> Option<(i128, Type)> {
+pub fn exact(pure: Pure, mut words: impl Iterator<Item = u32>) -> Option<(i128, Type)> {
     let (ty, signature) = (pure.ty(), pure.signature());
     let mut operands = [0; 4];
     for (operand, &kind) in operands.iter_mut().zip(signature.inputs) {

@@ -6,6 +6,7 @@
 //!
 //! What is not implemented is refused when decoding, and what PTX forbids stops the run. Both name the line.
 
+pub mod bounds;
 pub mod check;
 pub mod count;
 mod decode;

@@ -5,7 +5,7 @@ use super::fault::Problem;
 use super::machine::{Block, Location};
 use super::program::{Action, Address, Mbarrier, Operation, Program, Slot};
 use super::{LANES, lanes_of};
-use crate::ptx::ast::{Mark, Operand, Statement};
+use crate::ptx::ast::{Mark, Statement};
 
 /// A synchronisation that has just taken place. The lanes are those of the warp in view.
 #[derive(Clone, Copy, Debug)]
@@ -126,8 +126,7 @@ impl<D: Domain<Word = u32>> View<'_, D> {
     pub fn marked(&self, mark: &Mark, lane: usize) -> impl Iterator<Item = (u64, u8)> {
         let mut words = self.inputs(lane).map(u64::from);
         mark.operands.iter().map(move |operand| {
-            let bits =
-                if let Operand::Register(id) = operand { self.program.kernel.registers[*id].ty.bits } else { 64 };
+            let bits = self.program.kernel.marked_bits(operand);
             let mut word = || words.next().expect("a mark reads all its operands");
             (if bits == 64 { word() | word() << 32 } else { word() }, bits)
         })

@@ -4,7 +4,7 @@
 //! slots too, filled in when a warp starts. One PTX instruction may become several operations.
 
 use super::{decode, flow, fold, slots};
-use crate::ptx::ast::{Function, Place, Space, Statement};
+use crate::ptx::ast::{Function, Operand, Place, Space, Statement};
 use crate::ptx::isa::{MAX_INPUTS, MAX_OUTPUTS, Pure};
 use crate::ptx::{Diagnostic, Source, ast::Module};
 
@@ -335,6 +335,21 @@ impl Program {
 
     pub fn place(&self, operation: usize) -> Option<&Place> {
         self.statement(operation)?.place()
+    }
+
+    /// A statement as it is linked, on one line.
+    pub fn text(&self, place: &Place) -> String {
+        let text = &self.source.text[place.span.clone()];
+        Vec::from_iter(text.split(" @at ").next().unwrap_or(text).split_whitespace()).join(" ")
+    }
+
+    /// What the function in which an operation lies calls a register of the linked text.
+    pub fn own_name<'a>(&'a self, operation: usize, register: &'a str) -> &'a str {
+        let scope = self.kernel.scopes_at(self.operations[operation].statement).find(|own| own.function.is_some());
+        let is_it =
+            |actual: &Operand| matches!(actual, &Operand::Register(id) if self.kernel.registers[id].name == register);
+        let alias = scope.and_then(|scope| scope.aliases.iter().find(|(_, actual)| is_it(actual)));
+        alias.map_or_else(|| register.rsplit_once('$').map_or(register, |(name, _)| name), |(name, _)| name)
     }
 }
 

@@ -4,8 +4,10 @@ pub mod hashes;
 mod scale;
 mod setup;
 mod transforms;
+mod unknowns;
 
 pub use setup::{Given, Kernels, Pass, Placed, Role, Setup, Signature, words};
+pub use unknowns::{CANONICAL, Unknown};
 
 use crate::device::{Geometry, Limits};
 use crate::error::{Error, Result};

@@ -83,7 +83,7 @@ impl Transform {
         if self.is_compact { Limits { sm: 80, shared_bytes: COMPACT_BYTES, ..h100 } } else { h100 }
     }
 
-    fn program(self, words: usize, multiprocessors: u32) -> Program {
+    pub fn program(self, words: usize, multiprocessors: u32) -> Program {
         let tuning = Tuning { caching: Caching::Dram, ..Tuning::default() };
         Program::new(&self.job(words), &self.limits(multiprocessors), tuning).expect("every plan fits 99 KB")
     }

@@ -227,6 +227,11 @@ impl Function {
         }
     }
 
+    /// The width of an operand of one of its marks. A constant has 64 bits.
+    pub fn marked_bits(&self, operand: &Operand) -> u8 {
+        if let Operand::Register(id) = operand { self.registers[*id].ty.bits } else { 64 }
+    }
+
     /// The scopes around a statement, from the innermost out.
     pub fn scopes_at(&self, statement: usize) -> impl Iterator<Item = &Scope> {
         self.scopes.iter().filter(move |scope| scope.statements.contains(&statement))

@@ -13,4 +13,4 @@ mod tests;
 
 pub use diagnostic::{Diagnostic, Source};
 pub use link::{Library, Record, Trace};
-pub use parse::{MAX_TEXT_BYTES, parse};
+pub use parse::{MAX_TEXT_BYTES, bound, parse};

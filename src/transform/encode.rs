@@ -9,6 +9,7 @@ use super::wires::{Position, Wire, spread};
 use crate::device::Limits;
 use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
+use std::ops::Range;
 
 const NO_RADIX: u32 = 7;
 const MULTIPLIES: u32 = 1 << 3;
@@ -58,6 +59,16 @@ impl Parameters {
     /// The same loads, exchanges and stores, with no arithmetic.
     pub fn data_only(self) -> Self {
         Self { steps: self.steps.map(|flags| flags & !MULTIPLIES | NO_RADIX), ..self }
+    }
+
+    /// The arithmetic of its steps, such as `scale, 32 x, 8`: each radix, and whether a multiplication follows.
+    pub fn shape(&self) -> String {
+        let step = |flags: &u32| match (flags & NO_RADIX, flags & MULTIPLIES != 0) {
+            (NO_RADIX, multiplies) => if multiplies { "scale" } else { "move" }.to_owned(),
+            (log_radix, multiplies) => format!("{}{}", 1 << log_radix, if multiplies { " x" } else { "" }),
+        };
+        let last = self.steps.iter().position(|flags| flags & IS_LAST != 0).expect("a pass ends");
+        Vec::from_iter(self.steps[..=last].iter().map(step)).join(", ")
     }
 }
 
@@ -153,6 +164,11 @@ impl Encoded<'_> {
         let row = |index| table(index).map_or(0, |table| 8 * table.start as u32 + table.row(position));
         let [source, destination] = [&self.pass.source, &self.pass.destination].map(|end| 8 * end.offset(position));
         [source, destination, pair(row(0), row(1)), pair(row(2), row(3))]
+    }
+
+    /// The bytes of the tables that hold its factors.
+    pub fn factors(&self) -> impl Iterator<Item = Range<u64>> {
+        self.tables.iter().flatten().map(|table| 8 * table.start as u64..8 * (table.start + table.words) as u64)
     }
 
     /// Writes its part of the tables.

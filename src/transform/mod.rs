@@ -14,6 +14,7 @@
 //! | [`exchange`] | where words lie in shared memory |
 //! | [`encode`] | the kernel's tables and parameters |
 //! | [`plan`] | the launches on a device |
+//! | [`shapes`](mod@shapes) | an example of each sequence of steps |
 
 mod blueprint;
 mod check;
@@ -24,6 +25,7 @@ mod pass;
 mod plan;
 mod route;
 mod scale;
+mod shapes;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -34,6 +36,7 @@ pub use check::value_at;
 pub use plan::{ENTRY, Plan, Program, module_name};
 pub use route::{Caching, Tuning};
 pub use scale::Scale;
+pub use shapes::shapes;
 
 use crate::error::{Error, Result};
 use crate::field::{self, CONVENTIONS, P};

@@ -8,6 +8,7 @@ use super::route::{Route, Tuning};
 use crate::device::{Argument, Buffer, Device, Geometry, Kernel, Launch, Limits, Stream, upload_new};
 use crate::error::{Error, Result};
 use crate::ntt::Mode;
+use std::ops::Range;
 use std::sync::Arc;
 
 pub const ENTRY: &str = "ntt_pass";
@@ -77,6 +78,11 @@ impl Program {
         words
     }
 
+    /// The bytes of the tables that depend on the root and the coset. They are canonical words.
+    pub fn factors(&self) -> Vec<Range<u64>> {
+        encode(&self.route, &self.limits).0.iter().flat_map(Encoded::factors).collect()
+    }
+
     /// The launches for so many columns.
     ///
     /// In compute-only, all but the first group of columns are left out of every load and store. That group is
@@ -130,7 +136,7 @@ impl Plan {
         stream.upload(&self.tables, 0, &[0; 4])
     }
 
-    fn launch<'a>(
+    pub fn launch<'a>(
         &'a self,
         [input, output]: [&'a Buffer; 2],
         (geometry, parameters): &'a (Geometry, Parameters),

@@ -19,7 +19,7 @@ pub struct Table<'a> {
     wires: Vec<Wire>,
     /// In words, among all the tables.
     pub start: usize,
-    words: usize,
+    pub words: usize,
 }
 
 impl<'a> Table<'a> {

@@ -82,9 +82,7 @@ impl Session<'_> {
     /// An operation's place, and its text.
     pub(super) fn describe(&self, at: usize) -> String {
         let Some(place) = self.grid.program.place(at) else { return "the end of a function\n".into() };
-        let text = &self.grid.program.source.text[place.span.clone()];
-        let words: Vec<_> = text.split(" @at ").next().unwrap_or(text).split_whitespace().collect();
-        format!("{place}\n    {}\n", words.join(" "))
+        format!("{place}\n    {}\n", self.grid.program.text(place))
     }
 
     /// Which thread is in focus, and where it is.

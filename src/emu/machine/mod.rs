@@ -200,6 +200,10 @@ impl<'a, D: Domain> Block<'a, D> {
         if active != 0 && run.is_empty() {
             self.events.clear();
             self.execute(operation, path, active, global)?;
+            // The lanes of a collective may still be waiting for others.
+            if !matches!(operation.action, Action::Collective(_)) {
+                self.domain.settle(operation, &mut self.warps[self.current].rows, active);
+            }
             if O::WATCHES {
                 observer.after(&self.view(at, lanes, active), &self.events);
             }

@@ -120,6 +120,7 @@ impl<D: Domain> Warp<D> {
         }
         for lane in lanes_of(members) {
             operation(lane).outputs.iter().zip(results[lane]).for_each(|(&slot, word)| self.set(slot, lane, word));
+            domain.settle(operation(lane), &mut self.rows, 1 << lane);
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use super::copies::Copies;
 use super::{Stepped, coordinates};
 use crate::emu::domain::{Domain, Row};
 use crate::emu::fault::FaultKind;
-use crate::emu::program::{Operation, Preset, Slot};
+use crate::emu::program::{Action, Operation, Preset, Slot};
 use crate::emu::{Grid, LANES, lanes_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,17 +95,20 @@ impl<D: Domain> Warp<D> {
     pub fn known(&self, slot: Slot, lane: usize) -> Stepped<u32> {
         match D::known(self.get(slot, lane)) {
             Some(bits) => Ok(bits),
-            None => FaultKind::Undecided.at(lane, "a guard, an address or a lane number depends on the data".into()),
+            None => FaultKind::Undecided
+                .at(lane, "a branch, a guard, an address or a lane number depends on the data".into()),
         }
     }
 
-    /// Those of `lanes` for which the operation's guard holds.
+    /// Those of `lanes` for which the operation's guard holds, or may hold if the domain can tell the two apart itself.
     #[inline(always)]
     pub fn guarded(&self, operation: &Operation, lanes: u32) -> Stepped<u32> {
         let Some(guard) = operation.guard else { return Ok(lanes) };
-        let set =
-            lanes_of(lanes).try_fold(0, |set, lane| self.known(guard.slot, lane).map(|bit| set | (bit & 1) << lane))?;
-        Ok(if guard.negated { lanes & !set } else { set })
+        let selects = D::SELECTS && matches!(operation.action, Action::Compute(_));
+        lanes_of(lanes).try_fold(0, |set, lane| {
+            let is_open = selects && D::known(self.get(guard.slot, lane)).is_none();
+            Ok(set | u32::from(is_open || (self.known(guard.slot, lane)? & 1 == 1) != guard.negated) << lane)
+        })
     }
 
     /// The lanes that have not exited.

@@ -65,7 +65,7 @@ impl Lines {
 }
 
 /// A bound of a range: integers and powers joined by signs, with no spaces, as in `-2^31+2^25`.
-fn bound(text: &str) -> Option<i128> {
+pub fn bound(text: &str) -> Option<i128> {
     let text = text.replace('-', "+-");
     text.strip_prefix('+').unwrap_or(&text).split('+').try_fold(0i128, |sum, term| {
         let (sign, term) = term.strip_prefix('-').map_or((1, term), |term| (-1, term));

@@ -9,6 +9,8 @@ mod operand;
 mod scope;
 mod statement;
 
+pub use marks::bound;
+
 use super::ast::{Function, Module, Variable};
 use super::{Diagnostic, Source};
 use lex::{Class, Token};

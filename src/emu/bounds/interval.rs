@@ -1,0 +1,74 @@
+//! Closed ranges of integers.
+
+use crate::ptx::ast::Type;
+use std::fmt;
+
+/// No product is larger than this, so a few of them can be added in an `i128`.
+pub const HUGE: i128 = 1 << 125;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Interval {
+    pub low: i128,
+    pub high: i128,
+}
+
+impl Interval {
+    pub const fn new(low: i128, high: i128) -> Self {
+        Self { low, high }
+    }
+
+    pub fn of(ty: Type) -> Self {
+        Self::new(*ty.range().start(), *ty.range().end())
+    }
+
+    pub fn width(self) -> i128 {
+        self.high - self.low
+    }
+
+    pub fn magnitude(self) -> i128 {
+        self.high.max(-self.low)
+    }
+
+    pub fn is_within(self, other: Self) -> bool {
+        other.low <= self.low && self.high <= other.high
+    }
+
+    pub fn hull(self, other: Self) -> Self {
+        Self::new(self.low.min(other.low), self.high.max(other.high))
+    }
+
+    pub fn meet(self, other: Self) -> Self {
+        Self::new(self.low.max(other.low), self.high.min(other.high))
+    }
+
+    /// The range of a function that is monotonic in each operand, if it has a value at every corner.
+    pub fn corners(self, other: Self, function: impl Fn(i128, i128) -> Option<i128>) -> Option<Self> {
+        let at = |a, b| function(a, b).map(|value| Self::new(value, value));
+        let edge = |a| Some(at(a, other.low)?.hull(at(a, other.high)?));
+        Some(edge(self.low)?.hull(edge(self.high)?))
+    }
+
+    /// `None` if that may be [`HUGE`].
+    pub fn times(self, other: Self) -> Option<Self> {
+        self.corners(other, |a, b| a.checked_mul(b).filter(|product| product.unsigned_abs() < HUGE as u128))
+    }
+
+    /// The logarithm of the factor by which it could grow and still fit a signed type of so many bits.
+    pub fn spare_bits(self, bits: u8) -> f64 {
+        f64::from(bits - 1) - (self.magnitude().max(1) as f64).log2()
+    }
+}
+
+/// The alternate form has powers of two: `-2^28.09..2^29.00`.
+impl fmt::Display for Interval {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let end = |end: i128| match end.abs() {
+            size @ 1000.. if f.alternate() => {
+                format!("{}2^{:.2}", if end < 0 { "-" } else { "" }, (size as f64).log2())
+            }
+            _ => end.to_string(),
+        };
+        let (low, high) = (end(self.low), end(self.high));
+        if self.width() == 0 { f.write_str(&low) } else { write!(f, "{low}..{high}") }
+    }
+}

@@ -1,0 +1,348 @@
+//! The obligations: what each instruction and mark asks for, and the report of what was shown.
+
+use super::interval::Interval;
+use super::slice::{Solver, cancel};
+use super::terms::{Kind, Term, Terms};
+use crate::emu::flow::liveness;
+use crate::emu::program::{Action, Collective};
+use crate::emu::{Fault, Program, Thread};
+use crate::ptx::ast::{Class, Mark, MarkKind, Operand, Place, Statement, Type, Wrap};
+use crate::ptx::isa::{self, MAX_OUTPUTS, Pure};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// An unmarked instruction does not end a proof, until there are so many.
+const MAX_FAILURES: usize = 20;
+/// The most instructions that show how a range grew.
+const MAX_TRAIL: usize = 16;
+
+const SEPARATORS: [char; 9] = [' ', ',', ';', '{', '}', '[', ']', '+', '!'];
+
+/// What an operation must satisfy if it is arithmetic.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    Nothing,
+    NoWrap,
+    /// It has no mark, and drops the carry of a chain. So there must be none.
+    NoCarry,
+    Mark,
+}
+
+/// A statement.
+#[derive(Clone, Debug)]
+pub struct Line {
+    pub place: Place,
+    pub text: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// `overflow`, `range`, `unmarked`, `undecided`, `fault` or `no-obligation`.
+    pub kind: &'static str,
+    pub message: String,
+    pub site: Option<(Line, Thread)>,
+    /// The instructions through which the widest operand came, oldest first, each with the range of its result.
+    pub trail: Vec<(Line, Interval)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Stage {
+    pub name: String,
+    pub form: String,
+    /// For each register of an element: its range over all elements, and the width of its type if that is signed.
+    pub parts: Vec<(Interval, Option<u8>)>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    /// In the order in which they were first reached.
+    pub stages: Vec<Stage>,
+    /// For each function: its obligations, and the fewest bits to spare in a signed result that must not wrap.
+    pub functions: BTreeMap<String, (usize, Option<f64>)>,
+    pub failures: Vec<Failure>,
+}
+
+impl Stage {
+    pub fn spare_bits(&self) -> Option<f64> {
+        self.parts.iter().filter_map(|&(range, bits)| Some(range.spare_bits(bits?))).reduce(f64::min)
+    }
+}
+
+impl Report {
+    pub fn obligations(&self) -> usize {
+        self.functions.values().map(|(count, _)| count).sum()
+    }
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    solver: Solver,
+    /// Each program, with the *site* of its first operation. Sites count all the programs' operations, from 1.
+    programs: Vec<(Arc<Program>, u32)>,
+    current: usize,
+    /// For each site: its need, and if data has met an obligation there, the bits to spare.
+    sites: Vec<(Need, Option<f64>)>,
+    /// For each term: the site that first made it, or 0, and the term that it was received as.
+    origins: Vec<(u32, Option<Term>)>,
+    report: Report,
+    /// The operation and the thread at hand.
+    pub at: usize,
+    pub thread: Thread,
+    pub has_ended: bool,
+}
+
+fn needs(program: &Program) -> Vec<Need> {
+    let mut needs = vec![Need::Nothing; program.operations.len()];
+    for block in liveness(&program.operations) {
+        let mut live = block.live_out;
+        for at in block.range.rev() {
+            let operation = &program.operations[at];
+            let has_flag = |kinds: &[isa::Kind]| kinds.last() == Some(&isa::Kind::Flag);
+            // The decoder's own arithmetic is not that of the instruction.
+            let (pure, wrap) = match (operation.action, program.statement(at)) {
+                (Action::Compute(pure), Some(Statement::Instruction(own)))
+                    if Pure::named(&own.opcode) == Some(pure) =>
+                {
+                    (Some(pure.signature()), own.wrap)
+                }
+                (Action::Collective(Collective::Reduce(pure)), Some(Statement::Instruction(own))) => {
+                    (Some(pure.signature()), own.wrap)
+                }
+                _ => (None, None),
+            };
+            needs[at] = match (pure, wrap) {
+                (None, _) | (_, Some(Wrap::Intended)) => Need::Nothing,
+                (_, Some(Wrap::Never)) => Need::NoWrap,
+                (Some(own), _)
+                    if has_flag(own.outputs) && operation.outputs.last().is_some_and(|flag| live.contains(flag)) =>
+                {
+                    Need::Nothing
+                }
+                (Some(own), _) if has_flag(own.inputs) => Need::NoCarry,
+                _ => Need::Mark,
+            };
+            operation.outputs.iter().for_each(|slot| _ = live.remove(slot));
+            live.extend(operation.reads());
+        }
+    }
+    needs
+}
+
+impl Ledger {
+    pub fn enter(&mut self, program: &Arc<Program>) {
+        self.current = self.programs.iter().position(|(own, _)| Arc::ptr_eq(own, program)).unwrap_or_else(|| {
+            self.programs.push((program.clone(), self.sites.len() as u32 + 1));
+            self.sites.extend(needs(program).into_iter().map(|need| (need, None)));
+            self.programs.len() - 1
+        });
+    }
+
+    pub fn program(&self) -> &Arc<Program> {
+        &self.programs[self.current].0
+    }
+
+    pub fn site(&self) -> u32 {
+        self.programs[self.current].1 + self.at as u32
+    }
+
+    pub fn need(&self) -> Need {
+        self.sites[self.site() as usize - 1].0
+    }
+
+    fn locate(&self, site: u32) -> Option<(&Program, usize)> {
+        self.programs
+            .iter()
+            .rfind(|(_, first)| *first <= site)
+            .map(|(program, first)| (&**program, (site - first) as usize))
+    }
+
+    fn line(&self, site: u32) -> Option<Line> {
+        let (program, at) = self.locate(site)?;
+        let place = program.place(at)?.clone();
+        let rename = |piece: &str| {
+            let name = piece.trim_end_matches(SEPARATORS);
+            format!("{}{}", program.own_name(at, name), &piece[name.len()..])
+        };
+        Some(Line { text: program.text(&place).split_inclusive(SEPARATORS).map(rename).collect(), place })
+    }
+
+    /// Notes that the operation at hand has made a term, unless another did first.
+    pub fn note(&mut self, Term(term): Term, source: Option<Term>) {
+        let site = self.site();
+        self.origins.resize(self.origins.len().max(term as usize + 1), (0, None));
+        if self.origins[term as usize].0 == 0 {
+            self.origins[term as usize] = (site, source);
+        }
+    }
+
+    /// Goes back through the widest operand, as far as an input or an instruction that cut the range down.
+    fn trail(&self, terms: &Terms, mut term: Term) -> Vec<(Line, Interval)> {
+        let mut trail = Vec::new();
+        while trail.len() < MAX_TRAIL {
+            let (node, (site, source)) = (terms[term], self.origins.get(term.0 as usize).copied().unwrap_or_default());
+            trail.extend(self.line(site).map(|line| (line, node.range)));
+            let operands = node.operands.into_iter().filter(|&own| terms.known(own).is_none());
+            let earlier = match node.kind {
+                Kind::Leaf => source,
+                Kind::Opaque(_) => None,
+                _ if terms.is_remainder(term) => (site == 0).then_some(node.operands[0]),
+                // The wider factor is a table's.
+                Kind::Product => operands.min_by_key(|&own| terms[own].range.magnitude()),
+                _ => operands.max_by_key(|&own| terms[own].range.magnitude()),
+            };
+            let Some(earlier) = earlier else { break };
+            term = earlier;
+        }
+        trail.reverse();
+        trail
+    }
+
+    fn fail(&mut self, kind: &'static str, message: String, trail: Vec<(Line, Interval)>) {
+        let site = self.line(self.site()).map(|line| (line, self.thread));
+        let source = |site: &Option<(Line, Thread)>| {
+            site.as_ref()
+                .map(|(Line { place, .. }, _)| place.inlined.as_ref().map_or(&place.origin, |own| &own.1).clone())
+        };
+        if !self.has_ended
+            && !self.report.failures.iter().any(|own| own.kind == kind && source(&own.site) == source(&site))
+        {
+            self.report.failures.push(Failure { kind, message, site, trail });
+            self.has_ended = kind != "unmarked" || self.report.failures.len() == MAX_FAILURES;
+        }
+    }
+
+    pub fn undecided(&mut self, message: &str) {
+        self.fail("undecided", message.to_owned(), Vec::new());
+    }
+
+    pub fn fault(&mut self, fault: Fault) {
+        use crate::emu::FaultKind::{Exhausted, StepLimit, Undecided};
+        (self.at, self.thread) = (fault.operation, fault.thread);
+        let kind = if matches!(fault.kind, Undecided | StepLimit | Exhausted) { "undecided" } else { "fault" };
+        self.fail(kind, fault.message, Vec::new());
+    }
+
+    fn count(&mut self, spare_bits: f64) {
+        let site = self.site() as usize - 1;
+        self.sites[site].1 = Some(self.sites[site].1.map_or(spare_bits, |least| least.min(spare_bits)));
+    }
+
+    /// The words of an instruction's results. It counts only where `guard` is 1.
+    pub fn execute(
+        &mut self,
+        terms: &mut Terms,
+        pure: Pure,
+        words: &[Term],
+        guard: Option<Term>,
+    ) -> [Term; MAX_OUTPUTS] {
+        let lowered = terms.lower(pure, words);
+        lowered.exact.iter().map(|own| own.0).chain([lowered.value]).for_each(|own| self.note(own, None));
+        let Some((exact, ty)) = lowered.exact else { return lowered.words };
+        let (range, is_data) = (terms[exact].range, words.iter().any(|&own| terms.known(own).is_none()));
+        self.require_fit(terms, (exact, ty), guard, is_data);
+        // A narrower result may need no wrapping.
+        if terms[exact].range == range { lowered.words } else { terms.lower(pure, words).words }
+    }
+
+    /// Holds the exact result of the operation at hand to its need.
+    pub fn require_fit(&mut self, terms: &mut Terms, (exact, ty): (Term, Type), guard: Option<Term>, is_data: bool) {
+        let (range, allowed) = (terms[exact].range, Interval::of(ty));
+        let why = match self.need() {
+            Need::NoWrap => "it is marked @no-wrap",
+            Need::NoCarry if is_data => "it ends a carry chain and has no @wraps",
+            Need::Mark if is_data => {
+                let fits = if range.is_within(allowed) { "fits" } else { "may not fit" };
+                let cause = "it works on the data, and has neither @no-wrap nor @wraps";
+                return self.fail("unmarked", format!("{cause}; its result, {range:#}, {fits} .{ty}"), Vec::new());
+            }
+            _ => return,
+        };
+        let zero = terms.constant(0);
+        let counted = guard.map_or(exact, |guard| terms.select(guard, exact, zero));
+        if !self.solver.proves(terms, counted, allowed) {
+            let message = format!("{why}, but its result has the range {range}, which does not fit .{ty}");
+            self.fail("overflow", message, self.trail(terms, exact));
+        } else if is_data {
+            self.count(if ty.class == Class::Signed {
+                terms[counted].range.spare_bits(ty.bits)
+            } else {
+                f64::INFINITY
+            });
+        }
+    }
+
+    /// The bits of each of a mark's operands.
+    pub fn widths(&self, mark: &Mark) -> Vec<u8> {
+        mark.operands.iter().map(|operand| self.program().kernel.marked_bits(operand)).collect()
+    }
+
+    pub fn require_range(&mut self, terms: &mut Terms, mark: &Mark, value: Term, wanted: Interval) {
+        let range = terms[value].range;
+        if !self.solver.proves(terms, value, wanted) {
+            let registers = &self.program().kernel.registers;
+            let name = if let Operand::Register(id) = mark.operands[0] {
+                self.program().own_name(self.at, &registers[id].name)
+            } else {
+                "the constant"
+            };
+            let message = format!("`{name}` must be in {wanted}, but has the range {range}");
+            self.fail("range", message, self.trail(terms, value));
+        } else if range.width() > 0 {
+            self.count(f64::INFINITY);
+        }
+    }
+
+    /// `words` are those of the mark's operands after the index.
+    pub fn record_stage(&mut self, terms: &mut Terms, mark: &Mark, mut words: &[Term]) {
+        let MarkKind::Stage { name, form, numbered } = &mark.kind else { return };
+        let is_signed = !matches!(form.as_str(), "u64" | "canonical");
+        let (widths, ty) = (self.widths(mark), |bits: u8| Type::for_range(-i128::from(is_signed), bits.min(64)));
+        let read = |&bits: &u8| {
+            let own = words.split_off(..usize::from(bits).div_ceil(32)).expect("a mark reads all its operands");
+            (terms.read(own, ty(bits)), is_signed.then_some(bits.min(64)))
+        };
+        let mut values = Vec::from_iter(widths[1..].iter().map(read));
+        let number = values.pop_if(|_| *numbered).map(|(number, _)| terms[number].range);
+        let name = number.map_or(name.clone(), |number| format!("{name}{number}"));
+        let stages = &mut self.report.stages;
+        let place =
+            stages.iter().rposition(|own| own.name == name && own.form == *form && own.parts.len() == values.len());
+        let part = |(index, (value, bits)): (usize, (Term, Option<u8>))| {
+            let worst = place.map(|place| stages[place].parts[index].0);
+            // It is worth the time only for a range that would be the worst so far.
+            if is_signed && !worst.is_some_and(|worst| terms[value].range.is_within(worst)) {
+                cancel(terms, value);
+                terms.halves(value);
+            }
+            (worst.into_iter().fold(terms[value].range, Interval::hull), bits)
+        };
+        let parts = values.into_iter().enumerate().map(part).collect();
+        match place {
+            Some(place) => stages[place].parts = parts,
+            None => stages.push(Stage { name, form: form.clone(), parts }),
+        }
+    }
+
+    /// Starts afresh, too.
+    pub fn report(&mut self) -> Report {
+        let mut report = std::mem::take(&mut self.report);
+        for site in 0..self.sites.len() {
+            let Some((spare, (program, at))) = self.sites[site].1.take().zip(self.locate(site as u32 + 1)) else {
+                continue;
+            };
+            let inlined = program.place(at).and_then(|place| place.inlined.as_ref());
+            let (count, least) =
+                report.functions.entry(inlined.map_or(&*program.kernel.name, |own| &own.0).into()).or_default();
+            (*count, *least) =
+                (*count + 1, Some(least.map_or(spare, |least| least.min(spare))).filter(|own| own.is_finite()));
+        }
+        if report.failures.is_empty() && report.functions.is_empty() {
+            let message =
+                "there is nothing to prove: no @range or @no-wrap mark is on a value that comes from the data"
+                    .to_owned();
+            report.failures.push(Failure { kind: "no-obligation", message, site: None, trail: Vec::new() });
+        }
+        self.has_ended = false;
+        report
+    }
+}

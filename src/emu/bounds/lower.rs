@@ -1,0 +1,362 @@
+//! Each pure instruction, as terms. A word's term need only be congruent to its bits modulo 2^32.
+
+use super::interval::{HUGE, Interval};
+use super::terms::{Term, Terms};
+use crate::ptx::ast::{Class, Type};
+use crate::ptx::isa::{Kind, MAX_OUTPUTS, Op, Pure};
+
+pub struct Lowered {
+    pub words: [Term; MAX_OUTPUTS],
+    /// The result, before it is wrapped and cut into words.
+    pub value: Term,
+    /// If the instruction is arithmetic: its result in unbounded integers, and the type that this has to fit.
+    pub exact: Option<(Term, Type)>,
+}
+
+struct Lowering<'a> {
+    terms: &'a mut Terms,
+    pure: Pure,
+    words: &'a [Term],
+}
+
+impl Terms {
+    pub fn lower(&mut self, pure: Pure, words: &[Term]) -> Lowered {
+        let (mut own, outputs) = (Lowering { terms: self, pure, words }, pure.signature().outputs);
+        let bits = bits_of(outputs[0]);
+        // `shl` has no signed form. It is read as signed, since that is what limbs are.
+        let is_signed = matches!(pure.op(), Op::Shl | Op::Dp4aS | Op::Dp2aLoS | Op::Dp2aHiS);
+        let class = if is_signed { Class::Signed } else { pure.ty().as_integer().class };
+        let (ty, exact) = (Type { class, bits }, own.arithmetic());
+        let sum = (outputs.len() > 1).then(|| own.with_carry());
+        let value = sum.or(exact).or_else(|| own.other()).unwrap_or_else(|| own.anything(Interval::of(ty)));
+        let mut words = [value; MAX_OUTPUTS];
+        match bits {
+            32 => {}
+            64 => {
+                let ty = if self[value].range.low < 0 && self[value].range.high < 1 << 63 { signed(64) } else { ty };
+                let whole = self.wrap(value, ty);
+                [words[0], words[1]] = self.halves(whole);
+            }
+            _ => words[0] = self.wrap(value, unsigned(bits)),
+        }
+        if let Some(sum) = sum {
+            words[outputs[0].words()] = self.quotient(sum, 1 << bits);
+        }
+        Lowered { words, value, exact: exact.map(|exact| (exact, ty)) }
+    }
+
+    /// Some values of one width, all signed or all unsigned: whichever gives them the narrower range.
+    pub fn read_alike<const N: usize>(&mut self, values: [&[Term]; N], bits: u8) -> [Term; N] {
+        let [signed, unsigned] = [signed(bits), unsigned(bits)].map(|ty| values.map(|words| self.read(words, ty)));
+        let width =
+            |all: [Term; N]| all.map(|own| self[own].range).into_iter().reduce(Interval::hull).map(Interval::width);
+        if width(signed) < width(unsigned) { signed } else { unsigned }
+    }
+}
+
+fn bits_of(kind: Kind) -> u8 {
+    if let Kind::Int(bits) = kind { bits } else { 1 }
+}
+
+fn signed(bits: u8) -> Type {
+    Type { class: Class::Signed, bits }
+}
+
+fn unsigned(bits: u8) -> Type {
+    Type { class: Class::Unsigned, bits }
+}
+
+impl<'a> Lowering<'a> {
+    /// The words of an operand and its width.
+    fn operand(&self, index: usize) -> Option<(&'a [Term], u8)> {
+        let kinds = self.pure.signature().inputs;
+        let first = kinds.iter().take(index).map(|kind| kind.words()).sum::<usize>();
+        kinds.get(index).map(|&kind| (&self.words[first..][..kind.words()], bits_of(kind)))
+    }
+
+    /// An operand, which is zero if the instruction has no such one. The flag is 0 or 1 in any class.
+    fn read_as(&mut self, index: usize, class: Class) -> Term {
+        match self.operand(index) {
+            Some((words, bits)) => self.terms.read(words, if bits == 1 { unsigned(1) } else { Type { class, bits } }),
+            None => self.terms.constant(0),
+        }
+    }
+
+    fn typed(&mut self, index: usize) -> Term {
+        self.read_as(index, self.pure.ty().class)
+    }
+
+    fn unsigned(&mut self, index: usize) -> Term {
+        self.read_as(index, Class::Unsigned)
+    }
+
+    /// Something that is congruent to an operand.
+    fn raw(&mut self, index: usize) -> Term {
+        match self.operand(index) {
+            Some((&[word], _)) => word,
+            Some((words, bits)) => self.terms.read_alike([words], bits)[0],
+            None => self.terms.constant(0),
+        }
+    }
+
+    fn known(&mut self, index: usize) -> Option<u32> {
+        let operand = self.unsigned(index);
+        self.terms.known(operand).map(|value| value as u32)
+    }
+
+    /// The result, as a function of which only the range is known.
+    fn anything(&mut self, range: Interval) -> Term {
+        let ty = self.pure.ty();
+        let function = (self.pure.op() as u16 + 1) << 8 | (ty.class as u16) << 4 | ty.bits.ilog2() as u16;
+        self.terms.opaque(function, self.words, range)
+    }
+
+    fn sum(&mut self, terms: &[Term]) -> Term {
+        terms[1..].iter().fold(terms[0], |sum, &term| self.terms.add(sum, term))
+    }
+
+    fn product(&mut self) -> Term {
+        let (a, b) = (self.typed(0), self.typed(1));
+        self.terms.mul(a, b)
+    }
+
+    /// The high half of the product. That of 64-bit factors is taken in two steps, to stay within 128 bits.
+    fn high_product(&mut self) -> Term {
+        let bits = self.pure.ty().bits;
+        if bits < 64 {
+            let product = self.product();
+            return self.terms.quotient(product, 1 << bits);
+        }
+        let (a, b) = (self.typed(0), self.typed(1));
+        let [low, high] = self.terms.halves(a).map(|half| self.terms.mul(half, b));
+        let carried = self.terms.quotient(low, 1 << 32);
+        let sum = self.terms.add(high, carried);
+        self.terms.quotient(sum, 1 << 32)
+    }
+
+    fn product24(&mut self, divisor: i128) -> Term {
+        let ty = Type { bits: 24, ..self.pure.ty() };
+        let [a, b] = [0, 1].map(|index| self.terms.wrap(self.words[index], ty));
+        let product = self.terms.mul(a, b);
+        self.terms.quotient(product, divisor)
+    }
+
+    /// The smaller and the larger of two.
+    fn ordered(&mut self, a: Term, b: Term) -> [Term; 2] {
+        let (is_less, [x, y]) = (self.terms.less(a, b), [a, b].map(|own| self.terms[own].range));
+        let (least, most) = (self.terms.select(is_less, a, b), self.terms.select(is_less, b, a));
+        [
+            self.terms.narrow(least, Interval::new(x.low.min(y.low), x.high.min(y.high))),
+            self.terms.narrow(most, Interval::new(x.low.max(y.low), x.high.max(y.high))),
+        ]
+    }
+
+    fn distance(&mut self, a: Term, b: Term) -> Term {
+        let difference = self.terms.sub(a, b);
+        let opposite = self.terms.complement(0, difference);
+        let [_, size] = self.ordered(difference, opposite);
+        self.terms.narrow(size, Interval::new(0, HUGE))
+    }
+
+    /// Two to the power of the second operand, which stops at the width of the first.
+    fn power(&mut self) -> Term {
+        let (count, bits) = (self.unsigned(1), i128::from(self.pure.ty().bits));
+        let Interval { low, high } = self.terms[count].range;
+        let range = Interval::new(1 << low.min(bits), 1 << high.min(bits));
+        self.terms.opaque(0x80 | bits as u16, &[count], range)
+    }
+
+    /// The last operand of a dot product, plus so many products of fields of these widths.
+    fn dot(&mut self, first: Type, count: i128) -> Term {
+        let second = Type { bits: 8, ..self.pure.ty() };
+        let product = Interval::of(first).times(Interval::of(second)).expect("these are small");
+        let products = self.anything(Interval::new(count * product.low, count * product.high));
+        let addend = self.read_as(2, if product.low < 0 { Class::Signed } else { Class::Unsigned });
+        self.terms.add(products, addend)
+    }
+
+    /// The exact result of an instruction that can wrap.
+    fn arithmetic(&mut self) -> Option<Term> {
+        use Op::*;
+        let (first, rest) = match self.pure.op() {
+            Add | AddCc | Addc | AddcCc => (self.typed(0), 1),
+            Sub | SubCc | Subc | SubcCc => {
+                let (a, b) = (self.typed(0), self.typed(1));
+                let difference = self.terms.sub(a, b);
+                // The flag is 1 where there was no borrow.
+                (self.terms.offset(difference, -i128::from(self.operand(2).is_some())), 2)
+            }
+            Neg => {
+                let a = self.typed(0);
+                (self.terms.complement(0, a), 1)
+            }
+            Abs | Sad => {
+                let (a, b) = (self.typed(0), self.typed(1));
+                (self.distance(a, b), 2)
+            }
+            MulLo | MulWide | MadLo | MadWide | MadLoCc | MadcLo | MadcLoCc => (self.product(), 2),
+            MulHi | MadHi | MadHiCc | MadcHi | MadcHiCc => (self.high_product(), 2),
+            Mul24Lo | Mad24Lo => (self.product24(1), 2),
+            Mul24Hi | Mad24Hi => (self.product24(1 << 16), 2),
+            Shl => {
+                let (a, power) = (self.read_as(0, Class::Signed), self.power());
+                (self.terms.mul(a, power), 2)
+            }
+            Dp4aU => (self.dot(unsigned(8), 4), 3),
+            Dp4aS => (self.dot(signed(8), 4), 3),
+            Dp2aLoU | Dp2aHiU => (self.dot(unsigned(16), 2), 3),
+            Dp2aLoS | Dp2aHiS => (self.dot(signed(16), 2), 3),
+            Absdiff4AddU | Absdiff4AddS | Absdiff2AddU => (self.anything(Interval::new(0, 2 * 0xFFFF)), 2),
+            // These have no one exact result, so only `@wraps` passes them.
+            AddU16x2 | AddS16x2 => (self.anything(Interval::new(-HUGE, HUGE)), 2),
+            _ => return None,
+        };
+        let addends = [rest, rest + 1].map(|index| self.typed(index));
+        Some(self.sum(&[first, addends[0], addends[1]]))
+    }
+
+    /// The unsigned sum that gives both the result and the flag.
+    fn with_carry(&mut self) -> Term {
+        let bits = self.pure.ty().bits;
+        let (first, rest) = match self.pure.op() {
+            Op::AddCc | Op::AddcCc => (self.unsigned(0), 1),
+            op @ (Op::SubCc | Op::SubcCc) => {
+                let (a, b) = (self.unsigned(0), self.unsigned(1));
+                let difference = self.terms.sub(a, b);
+                (self.terms.offset(difference, (1 << bits) - i128::from(op == Op::SubcCc)), 2)
+            }
+            op => {
+                let half = if matches!(op, Op::MadLoCc | Op::MadcLoCc) { self.product() } else { self.high_product() };
+                (self.terms.wrap(half, unsigned(bits)), 2)
+            }
+        };
+        let addends = [rest, rest + 1].map(|index| self.unsigned(index));
+        self.sum(&[first, addends[0], addends[1]])
+    }
+
+    fn clamp(&mut self, a: Term, range: Interval) -> Term {
+        let (low, high) = (self.terms.constant(range.low), self.terms.constant(range.high));
+        let [_, raised] = self.ordered(a, low);
+        self.ordered(raised, high)[0]
+    }
+
+    fn shift_right(&mut self) -> Option<Term> {
+        let (a, power) = (self.typed(0), self.power());
+        if let Some(divisor) = self.terms.known(power) {
+            return Some(self.terms.quotient(a, divisor));
+        }
+        let range = self.terms[a].range.corners(self.terms[power].range, i128::checked_div_euclid)?;
+        Some(self.anything(range))
+    }
+
+    /// `div` and `rem`, where no operand is negative and no divisor zero.
+    fn divide(&mut self) -> Option<Term> {
+        let (a, b) = (self.typed(0), self.typed(1));
+        let (x, y) = (self.terms[a].range, self.terms[b].range);
+        Some(match (self.pure.op(), self.terms.known(b)) {
+            _ if x.low < 0 || y.low <= 0 => return None,
+            (Op::Div, Some(divisor)) => self.terms.quotient(a, divisor),
+            (Op::Div, None) => self.anything(Interval::new(x.low / y.high, x.high / y.low)),
+            (_, Some(divisor)) => self.terms.reduce(a, Interval::new(0, divisor - 1)),
+            (_, None) => self.anything(Interval::new(0, x.high.min(y.high - 1))),
+        })
+    }
+
+    fn compare(&mut self) -> Term {
+        let (a, b) = (self.typed(0), self.typed(1));
+        let (below, above) = (self.terms.less(a, b), self.terms.less(b, a));
+        let (holds, is_negated) = match self.pure.op() {
+            op @ (Op::Lt | Op::Ge) => (below, op == Op::Ge),
+            op @ (Op::Gt | Op::Le) => (above, op == Op::Le),
+            op => {
+                let differs = self.terms.add(below, above);
+                (self.terms.narrow(differs, Interval::new(0, 1)), op == Op::Eq)
+            }
+        };
+        if is_negated { self.terms.not(holds, 1) } else { holds }
+    }
+
+    /// A field's start and length, if they are known, cut off at the end of the value.
+    fn place(&mut self, first: usize) -> Option<(u32, u32)> {
+        let bits = u32::from(self.pure.ty().bits);
+        let [start, length] = [self.known(first)?, self.known(first + 1)?];
+        let [start, length] = [start, length].map(|own| if bits == 64 { own } else { own & 0xFF }.min(bits));
+        Some((start, length))
+    }
+
+    /// So many bits of the first operand from `start` on, extended as its type says.
+    fn extract(&mut self, start: u32, length: u32) -> Term {
+        let (a, bits) = (self.typed(0), length as u8);
+        let above = self.terms.quotient(a, 1 << start);
+        if bits == 0 { self.terms.constant(0) } else { self.terms.wrap(above, Type { bits, ..self.pure.ty() }) }
+    }
+
+    /// The result of an instruction that cannot wrap, if anything is known of it.
+    fn other(&mut self) -> Option<Term> {
+        use Op::*;
+        let (op, bits) = (self.pure.op(), self.pure.ty().bits);
+        Some(match op {
+            Mov => self.raw(0),
+            Extend => self.typed(0),
+            Min | Max | MinRelu | MaxRelu => {
+                let (a, b) = (self.typed(0), self.typed(1));
+                let chosen = self.ordered(a, b)[usize::from(matches!(op, Max | MaxRelu))];
+                if matches!(op, Min | Max) { chosen } else { self.clamp(chosen, Interval::new(0, i32::MAX.into())) }
+            }
+            AddSat | SubSat => {
+                let (a, b) = (self.typed(0), self.typed(1));
+                let exact = if op == AddSat { self.terms.add(a, b) } else { self.terms.sub(a, b) };
+                self.clamp(exact, Interval::of(Type::S32))
+            }
+            Div | Rem => self.divide()?,
+            And => {
+                let (a, b) = (self.raw(0), self.raw(1));
+                self.terms.and(a, b, bits)
+            }
+            Or | Xor => {
+                let (a, b) = (self.unsigned(0), self.unsigned(1));
+                if op == Or { self.terms.or(a, b, bits) } else { self.terms.xor(a, b, bits) }
+            }
+            Not => {
+                let a = self.raw(0);
+                self.terms.not(a, bits)
+            }
+            Lop3 => {
+                let (words, table) = ([0, 1, 2].map(|index| self.unsigned(index)), self.known(3)?);
+                self.terms.lookup(&words, table, 0)
+            }
+            Shr => self.shift_right()?,
+            ShfLClamp | ShfLWrap | ShfRClamp | ShfRWrap => {
+                let count = self.known(2)?;
+                let count = if matches!(op, ShfLClamp | ShfRClamp) { count.min(32) } else { count % 32 };
+                let [both] = self.terms.read_alike([&self.words[..2]], 64);
+                self.terms.quotient(both, 1 << if matches!(op, ShfLClamp | ShfLWrap) { 32 - count } else { count })
+            }
+            Prmt | PrmtF4e | PrmtB4e | PrmtRc8 | PrmtEcl | PrmtEcr | PrmtRc16 => {
+                let control = self.known(2)?;
+                // Bytes that hold their own numbers show which ones a mode picks.
+                let selectors = match op {
+                    Prmt => [0, 4, 8, 12].map(|shift| control >> shift & 15),
+                    _ => self.pure.apply(&[0x0302_0100, 0x0706_0504, control])[0].to_le_bytes().map(u32::from),
+                };
+                self.terms.permute([self.words[0], self.words[1]], selectors)
+            }
+            Bfe => self.place(1).map(|(start, length)| self.extract(start, length))?,
+            SzextClamp => self.known(1).map(|length| self.extract(0, length.min(32)))?,
+            SzextWrap => self.known(1).map(|length| self.extract(0, length % 32))?,
+            Bfi => {
+                let ((start, length), field, base) = (self.place(2)?, self.raw(0), self.unsigned(1));
+                self.terms.insert(field, base, start, length.min(u32::from(bits) - start))
+            }
+            Popc | Clz => self.anything(Interval::new(0, bits.into())),
+            Cnot => self.anything(Interval::new(0, 1)),
+            Eq | Ne | Lt | Le | Gt | Ge => self.compare(),
+            Selp => {
+                let [yes, no] = self.terms.read_alike([self.operand(0)?.0, self.operand(1)?.0], bits);
+                let condition = self.unsigned(2);
+                self.terms.select(condition, yes, no)
+            }
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,176 @@
+//! Soundness, piece by piece. The emulator's own arithmetic, which hardware has judged, gives the concrete results.
+
+use super::interval::{HUGE, Interval};
+use super::simplex::Tableau;
+use super::slice::{Solver, cancel};
+use super::terms::{Kind, Term, Terms};
+use crate::emu::marks;
+use crate::ptx::ast::Type;
+use crate::ptx::isa::Pure;
+use num_bigint::BigInt;
+use rand::rngs::Xoshiro256PlusPlus as Rng;
+use rand::{RngExt, SeedableRng};
+use std::collections::HashMap;
+
+/// A count, a mask, a selector, or a number near a power of two.
+fn number(rng: &mut Rng) -> i128 {
+    let power = 1i128 << rng.random_range(0..=32);
+    match rng.random_range(0..6) {
+        0 => rng.random_range(0..40),
+        1 => rng.random::<u32>().into(),
+        2 => rng.random::<u16>().into(),
+        3 => (power - 1) << rng.random_range(0..8) & 0xFFFF_FFFF,
+        4 => power - rng.random_range(0..3),
+        _ => rng.random_range(0..3) - power,
+    }
+}
+
+fn range(rng: &mut Rng) -> Interval {
+    let (low, width) = (number(rng) * rng.random_range(0..4).min(1), number(rng).abs().min(u32::MAX.into()));
+    Interval::new(low, low + if rng.random_ratio(1, 3) { 0 } else { width })
+}
+
+fn sample(rng: &mut Rng, Interval { low, high }: Interval) -> i128 {
+    [low, high, rng.random_range(low..=high), number(rng).clamp(low, high)][rng.random_range(0..4)]
+}
+
+/// Gives every term its value for these unknowns, and holds it to its range. What comes of an opaque one has none.
+fn evaluate(terms: &Terms, unknowns: &HashMap<Term, i128>) -> Vec<Option<i128>> {
+    let mut values: Vec<Option<i128>> = Vec::new();
+    for term in (0..terms.len() as u32).map(Term) {
+        let node = terms[term];
+        let operands = || values[node.operands[0].0 as usize].zip(values[node.operands[1].0 as usize]);
+        let value = match node.kind {
+            Kind::Leaf => unknowns.get(&term).copied().or(terms.known(term)),
+            Kind::Sum => operands().map(|(a, b)| a + b),
+            Kind::Difference => operands().map(|(a, b)| a - b),
+            Kind::Product => operands().map(|(a, b)| a * b),
+            Kind::Quotient => operands().map(|(a, b)| a.div_euclid(b)),
+            Kind::Opaque(_) => None,
+        };
+        let is_true = |value: i128| {
+            Interval::new(value, value).is_within(node.range) && value.trailing_zeros() >= terms.zeros(term).min(128)
+        };
+        assert!(value.is_none_or(is_true), "{:?} is {value:?}, and not in {}", node.kind, node.range);
+        values.push(value);
+    }
+    values
+}
+
+#[track_caller]
+fn check_word(terms: &Terms, values: &[Option<i128>], (word, bits): (Term, u32), what: &dyn Fn() -> String) {
+    let range = terms[word].range;
+    assert!(
+        (i128::from(bits) - range.low).rem_euclid(1 << 32) <= range.width(),
+        "{}: {bits:#x} is not in {range}",
+        what()
+    );
+    assert!(values[word.0 as usize].is_none_or(|value| value as u32 == bits), "{}: its term is not {bits:#x}", what());
+}
+
+fn words(kinds: &[crate::ptx::isa::Kind]) -> usize {
+    kinds.iter().map(|kind| kind.words()).sum()
+}
+
+#[test]
+fn every_instructions_results_lie_in_their_ranges() {
+    let (mut rng, mut narrow) = (Rng::seed_from_u64(1), 0);
+    for (pure, _) in Pure::all().flat_map(|pure| (0..300).map(move |turn| (pure, turn))) {
+        let (mut terms, signature) = (Terms::default(), pure.signature());
+        let ranges = Vec::from_iter((0..words(signature.inputs)).map(|_| range(&mut rng)));
+        let inputs = Vec::from_iter((1..).zip(&ranges).map(|(name, &range)| terms.unknown(name, range)));
+        let lowered = terms.lower(pure, &inputs);
+        narrow += usize::from((1..1 << 31).contains(&terms[lowered.words[0]].range.width()));
+        for _ in 0..8 {
+            let given = Vec::from_iter(ranges.iter().map(|&range| sample(&mut rng, range)));
+            let (values, bits) = (
+                evaluate(&terms, &inputs.iter().copied().zip(given.clone()).collect()),
+                Vec::from_iter(given.iter().map(|&own| own as u32)),
+            );
+            let what = || format!("{pure} of {bits:#x?} in {ranges:?}");
+            let results = lowered.words.into_iter().zip(pure.apply(&bits)).take(words(signature.outputs));
+            results.for_each(|result| check_word(&terms, &values, result, &what));
+            // Whatever is said to fit its type does so.
+            if let Some(((exact, ty), (value, own))) = lowered.exact.zip(marks::exact(pure, bits.iter().copied())) {
+                let is_huge = terms[exact].range.magnitude() >= HUGE / 2;
+                assert!(
+                    Interval::of(ty) == Interval::of(own)
+                        && (is_huge || values[exact.0 as usize].is_none_or(|own| own == value)),
+                    "{}",
+                    what()
+                );
+                assert!(is_huge || Interval::new(value, value).is_within(terms[exact].range), "{}", what());
+            }
+        }
+    }
+    assert!(narrow > 20_000, "{narrow}");
+}
+
+#[test]
+fn the_solver_narrows_no_range_past_a_value_that_a_program_reaches() {
+    let names = "add.u32 sub.s32 add.cc.u32 addc.cc.u32 sub.cc.u32 subc.cc.u32 addc.u32 subc.u32 mad.lo.cc.s32 madc.hi.s32 \
+                 mul.wide.u32 sub.s64 and.b32 or.b32 not.b32 shr.s32 shl.b32 shf.r.wrap.b32 prmt.b32 setp.lt.u32 selp.b32 min.s32";
+    let (forms, mut rng) =
+        (Vec::from_iter(names.split(' ').map(|name| Pure::named(name).unwrap())), Rng::seed_from_u64(2));
+    let (mut solver, mut narrowed) = (Solver::default(), 0);
+    for _ in 0..300 {
+        let mut terms = Terms::default();
+        let ranges = [0; 4].map(|_| range(&mut rng));
+        let mut registers = Vec::from_iter((1..).zip(ranges).map(|(name, range)| terms.unknown(name, range)));
+        let given = Vec::from_iter((0..40).map(|_| ranges.map(|range| sample(&mut rng, range))));
+        let mut runs = Vec::from_iter(given.iter().map(|own| Vec::from(own.map(|value| value as u32))));
+        for _ in 0..7 {
+            let pure = forms[rng.random_range(0..forms.len())];
+            let [inputs, outputs] = [pure.signature().inputs, pure.signature().outputs].map(words);
+            let picks = Vec::from_iter((0..inputs).map(|_| rng.random_range(0..registers.len())));
+            registers.extend(
+                &terms.lower(pure, &Vec::from_iter(picks.iter().map(|&pick| registers[pick]))).words[..outputs],
+            );
+            runs.iter_mut().for_each(|run| {
+                run.extend(&pure.apply(&Vec::from_iter(picks.iter().map(|&pick| run[pick])))[..outputs])
+            });
+
+            let (last, ty) = (registers.len() - outputs, [Type::U32, Type::S32][rng.random_range(0..2)]);
+            let value = terms.wrap(registers[last], ty);
+            let reached = runs
+                .iter()
+                .map(|run| ty.value(run[last].into()))
+                .map(|own| Interval::new(own, own))
+                .reduce(Interval::hull);
+            let (Interval { low, high }, before) = (reached.unwrap(), terms[value].range);
+            assert!(!solver.proves(&mut terms, value, Interval::new(low + 1, before.high)));
+            assert!(!solver.proves(&mut terms, value, Interval::new(before.low, high - 1)));
+            solver.proves(&mut terms, value, Interval::new(low, high));
+            cancel(&mut terms, value);
+            narrowed += usize::from(terms[value].range != before);
+        }
+        for (given, run) in given.iter().zip(&runs) {
+            let values = evaluate(&terms, &registers.iter().copied().zip(*given).collect());
+            registers
+                .iter()
+                .zip(run)
+                .for_each(|(&word, &bits)| check_word(&terms, &values, (word, bits), &|| format!("{given:?}")));
+        }
+    }
+    assert!(narrowed > 50, "{narrowed}");
+}
+
+#[test]
+fn a_small_system_has_the_bound_that_trying_every_point_gives() {
+    let mut rng = Rng::seed_from_u64(3);
+    for _ in 0..300 {
+        let [objective, rows @ ..] = [[0; 4]; 4].map(|form| form.map(|_| rng.random_range(-9..=9i32)));
+        let value =
+            |form: [i32; 4], point: i32| (0..4).map(|column| form[column] * (point >> (2 * column) & 3)).sum::<i32>();
+        let inside = rng.random_range(0..256);
+        let ends = rows.map(|row| [-1, 1].map(|sign| value(row, inside) + sign * rng.random_range(0..9)));
+        let holds =
+            |&point: &i32| rows.iter().zip(ends).all(|(&row, [low, high])| (low..=high).contains(&value(row, point)));
+        let most = (0..256).filter(holds).map(|point| value(objective, point)).max().unwrap();
+
+        let big = |form: [i32; 4]| Vec::from(form.map(BigInt::from));
+        let rows = rows.into_iter().zip(ends).map(|(row, ends)| (big(row), ends.map(BigInt::from))).collect();
+        let tableau = Tableau::new(vec![[0, 3].map(BigInt::from); 4], rows, big(objective));
+        assert_eq!([most - 1, most].map(|target| tableau.clone().bound(&target.into())), [None, Some(most.into())]);
+    }
+}
