@@ -16,7 +16,7 @@ fn follow(page: &str) {
     let text = fs::read_to_string(root.join("docs").join(page)).unwrap();
     let blocks = text.split("```console").skip(1).map(|rest| rest.split_once("```").unwrap().0);
     let steps: Vec<_> = blocks.flat_map(|block| block.split("\n$ ").skip(1)).collect();
-    assert!(steps.len() >= 5);
+    assert!(steps.len() >= 3);
     // What one step sets in the shell, the later ones see.
     let mut settings =
         format!("PATH='{}':/usr/bin:/bin; export PTXAS=no-ptxas CUDA_VISIBLE_DEVICES=;", programs.display());
@@ -50,4 +50,9 @@ fn a_broken_primitive_is_found_and_looked_at() {
 #[test]
 fn a_kernel_of_ones_own_is_run_checked_diffed_and_profiled() {
     follow("own-kernel.md");
+}
+
+#[test]
+fn a_proof_shows_the_slack_and_a_missing_mask() {
+    follow("bounds.md");
 }

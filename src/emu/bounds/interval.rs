@@ -4,7 +4,7 @@ use crate::ptx::ast::Type;
 use std::fmt;
 
 /// No product is larger than this, so a few of them can be added in an `i128`.
-pub const HUGE: i128 = 1 << 125;
+pub const HUGE: i128 = 1 << 120;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Interval {
