@@ -97,10 +97,15 @@ impl Gauss {
         (0..k % 4).fold(self, |Self { re, im }, _| Self { re: im.strict_neg(), im: re })
     }
 
-    /// Times 64^k, as limbs. Each part is three pieces, or four when it is shifted by 18.
+    /// Times 64^k, as limbs. Each part is three pieces, or when it is shifted by 18, two for each of its words.
     pub fn cut(self, k: usize) -> Limbs {
         let pieces = |part: i64, place: usize| {
-            (place + k / 4..).zip(digits(i128::from(part) << (6 * (k % 4)), if k % 4 == 3 { 4 } else { 3 }))
+            let part = i128::from(part);
+            let pieces: Vec<_> = match k % 4 {
+                3 => digits((part & 0xFFFF_FFFF) << 18, 2).chain(digits(part >> 32 << 2, 2)).collect(),
+                sixes => digits(part << (6 * sixes), 3).collect(),
+            };
+            (place + k / 4..).zip(pieces)
         };
         Limbs::gather(pieces(self.re, 0).chain(pieces(self.im, 2)))
     }
