@@ -58,6 +58,14 @@ pub fn ntt32(input: &[u64]) -> Blueprint {
     blueprint
 }
 
+/// The very u64 that the primitive of this name gives.
+fn mul_loose(x: u64, y: u64) -> u64 {
+    let ([w0, w1, w2, w3], p) =
+        (bytemuck::cast::<_, [u32; 4]>(u128::from(x) * u128::from(y)).map(i128::from), i128::from(field::P));
+    let value = w0 + ((w1 + w2) << 32) - w2 - w3 - ((w1 + w2) >> 32) * p;
+    (if value < 0 { value + p } else { value }) as u64
+}
+
 /// `csrc/ntt1024_classic.cu`, for one warp's 1024 inputs.
 pub fn classic(input: &[u64]) -> Blueprint {
     let mut blueprint = Blueprint::default();
@@ -68,7 +76,7 @@ pub fn classic(input: &[u64]) -> Blueprint {
     let roots = classic_roots();
     let twiddled = each(&words, |own, k1, j2| match j2 {
         0 => Limbs::split(own[0]),
-        _ => Limbs::product(own[j2], (1..j2).fold(roots[k1], |factor, _| field::mul_loose(factor, roots[k1]))),
+        _ => Limbs::product(own[j2], (1..j2).fold(roots[k1], |factor, _| mul_loose(factor, roots[k1]))),
     });
     let x = blueprint.stage("twiddle", Value::Limbs, twiddled);
     let x = blueprint.ntt32("-2", &x);
