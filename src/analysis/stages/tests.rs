@@ -135,9 +135,12 @@ fn check_mutants(name: &str) -> (usize, HashSet<String>) {
     let (mut rng, mut mutants) = (Xoshiro256PlusPlus::seed_from_u64(1), Vec::new());
     while mutants.len() < 100 {
         let at = rng.random_range(0..function.body.len());
+        // Few of the twiddles' instructions can be changed, so the last mutants are kept for their signs.
+        let is_kept = mutants.len() >= 96;
         if let Statement::Instruction(Instruction { place, .. }) = &function.body[at]
-            && place.inlined.is_some()
-            && let Some(new) = mutated(&module.text[place.span.clone()], mutants.len() % 3, &mut rng)
+            && place.inlined.as_ref().is_some_and(|(own, _)| !is_kept || matches!(&**own, "twiddle" | "mul"))
+            && let Some(new) =
+                mutated(&module.text[place.span.clone()], if is_kept { 2 } else { mutants.len() % 3 }, &mut rng)
         {
             mutants.push((at, place.span.clone(), new));
         }

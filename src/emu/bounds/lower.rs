@@ -158,12 +158,11 @@ impl<'a> Lowering<'a> {
         self.terms.narrow(size, Interval::new(0, HUGE))
     }
 
-    /// Two to the power of the second operand, which stops at the width of the first.
+    /// Two to the power of the second operand. No count does more than one of 64.
     fn power(&mut self) -> Term {
-        let (count, bits) = (self.unsigned(1), i128::from(self.pure.ty().bits));
+        let count = self.unsigned(1);
         let Interval { low, high } = self.terms[count].range;
-        let range = Interval::new(1 << low.min(bits), 1 << high.min(bits));
-        self.terms.opaque(0x80 | bits as u16, &[count], range)
+        self.terms.opaque(Op::Shl as u16, &[count], Interval::new(1 << low.min(64), 1 << high.min(64)))
     }
 
     /// The last operand of a dot product, plus so many products of fields of these widths.

@@ -90,7 +90,11 @@ fn every_instructions_results_lie_in_their_ranges() {
             let what = || format!("{pure} of {bits:#x?} in {ranges:?}");
             let results = lowered.words.into_iter().zip(pure.apply(&bits)).take(words(signature.outputs));
             results.for_each(|result| check_word(&terms, &values, result, &what));
-            // Whatever is said to fit its type does so.
+            // Whatever is said to fit its type does so. The checker of marks takes a flag to be 0 or 1.
+            let mut bits = bits.clone();
+            if signature.inputs.last() == Some(&crate::ptx::isa::Kind::Flag) {
+                *bits.last_mut().unwrap() &= 1;
+            }
             if let Some(((exact, ty), (value, own))) = lowered.exact.zip(marks::exact(pure, bits.iter().copied())) {
                 let is_huge = terms[exact].range.magnitude() >= HUGE / 2;
                 assert!(
