@@ -40,7 +40,11 @@ fn units() -> Vec<Unit> {
         name: format!("ntt-pass-sm{sm}"),
         arguments: vec!["csrc/ntt_pass.cu".into(), format!("-arch=sm_{sm}")],
     });
-    kernels.into_iter().flat_map(variants).chain(passes).chain(hashes).collect()
+    let fields = ["Limb", "Plain", "Montgomery", "Bn254"].map(|form| Unit {
+        name: format!("field-{}", form.to_lowercase()),
+        arguments: vec!["csrc/field.cu".into(), "-arch=sm_80".into(), format!("-DFORM={form}")],
+    });
+    kernels.into_iter().flat_map(variants).chain(passes).chain(hashes).chain(fields).collect()
 }
 
 /// A hash of all that the PTX depends on.

@@ -135,3 +135,29 @@ INLINE Column circulant(Column v) {
                       "(%12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23);"
               : FOUR("=r", r, 0), FOUR("=r", r, 4), FOUR("=r", r, 8) : FOUR("r", v, 0), FOUR("r", v, 4), FOUR("r", v, 8));
 }
+
+INLINE u64 add_canonical(u64 x, u64 y) { PRIMITIVE(u64, "call (%0), add_canonical, (%1, %2);" : "=l"(r) : "l"(x), "l"(y)); }
+INLINE u64 sub_canonical(u64 x, u64 y) { PRIMITIVE(u64, "call (%0), sub_canonical, (%1, %2);" : "=l"(r) : "l"(x), "l"(y)); }
+INLINE u64 sub_loose(u64 x, u64 y) { PRIMITIVE(u64, "call (%0), sub_loose, (%1, %2);" : "=l"(r) : "l"(x), "l"(y)); }
+
+INLINE Limbs carry(Limbs x) {
+    PRIMITIVE(Limbs, "call (%0, %1, %2, %3), carry, (%4, %5, %6, %7);" : LIMBS_OUT(r) : LIMBS_IN(x));
+}
+
+// 256 bits, the lowest word first.
+struct alignas(16) Wide {
+    u64 x[4];
+};
+
+#define BN254(name)                                                                          \
+    INLINE Wide name(Wide x, Wide y) {                                                       \
+        PRIMITIVE(Wide, "call (%0, %1, %2, %3), " #name ", (%4, %5, %6, %7, %8, %9, %10, %11);" \
+                  : FOUR("=l", r, 0) : FOUR("l", x, 0), FOUR("l", y, 0));                    \
+    }
+BN254(bn254_add)
+BN254(bn254_sub)
+BN254(bn254_mul)
+
+INLINE Wide bn254_inv(Wide x) {
+    PRIMITIVE(Wide, "call (%0, %1, %2, %3), bn254_inv, (%4, %5, %6, %7);" : FOUR("=l", r, 0) : FOUR("l", x, 0));
+}

@@ -35,6 +35,8 @@ mod analysis;
 
 mod kernels;
 
+mod fieldops;
+
 mod merkle;
 
 mod rescue;

@@ -184,16 +184,10 @@ fn a_kernel_without_a_mask_or_a_carry_is_rejected_at_the_line_that_breaks() {
         ("ntt1024-tuned", "shift_root32", "and.b32 low1, low1, 0xFFFFFF;", "", "@range r1 -2^25"),
         ("ntt1024-tuned", "cut", "and.b32 piece0, bits, 0xFFFFFF;", "mov.b32 piece0, bits;", "sub.s32 y0, re0, im2;"),
         ("ntt1024-classic", "mul_words", "addc.u32 cross2, 0, 0;", "mov.u32 cross2, 0; //", "madc.hi.cc.u32 cross1"),
-        (
-            "ntt1024-classic",
-            "mul_loose",
-            "sub.cc.u32 low, w0, w3;",
-            "sub.cc.u32 low, w0, w3; mov.u32 w1, w2; sub.cc.u32 low, low, w3; //",
-            "sub.cc.u32 low, w0, w3;",
-        ),
+        ("ntt1024-classic", "mul_loose", "addc.u32 taken1, 0, 0;", "mov.u32 taken1, 0; //", "addc.cc.u32 taken0"),
         ("ntt32", "normalize", NO_CORRECTION[0], NO_CORRECTION[1], "add.cc.u32 high, high, h;"),
-        ("ntt-log5", "normalize_lifted", "shr.s32 high, y1, 8;", "mov.s32 high, y1;", "subc.u32 high, high, 0;"),
-        ("rescue-rpx", "thirds", "and.b32 r0, x0, 0x3FFFFF;", "and.b32 r0, x0, 0x7FFFFF;", "@range x0 0 2^22-1"),
+        ("ntt-log5", "normalize_lifted", "subc.cc.u32 high, high, t;", "sub.cc.u32 high, high, t;", "subc.cc.u32 low"),
+        ("rescue-rpx", "thirds", "and.b32 r0, x0, 0x3FFFFF;", "and.b32 r0, x0, 0x7FFFFF;", "@range x4 0 2^22-1"),
     ] {
         let read = |name| std::fs::read_to_string(format!("ptx/{name}.ptx")).unwrap();
         let (text, callee) = (read(primitive).replace(old, new), read("circulant"));

@@ -16,6 +16,7 @@ fn every_built_in_kernel_is_clean() {
             _ if name.starts_with("ntt") => 1700,
             _ if name.ends_with("spread") => 19,
             _ if name.starts_with("rescue") => 150,
+            _ if name.starts_with("field") => 7,
             _ => 64,
         };
         assert_eq!(

@@ -51,6 +51,14 @@ fn an_old_card_or_driver_is_named_with_what_is_needed() {
 }
 
 #[test]
+fn a_card_is_listed_with_its_limits_or_with_why_it_cannot_be_used() {
+    let list = |sm: &str| common::json(common::gptx("devices").env("LD_LIBRARY_PATH", &*MOCK).env("MOCK_SM", sm), 0);
+    let card = &list("89")["devices"][0];
+    assert!(card["name"] == "Mock GPU" && card["sm"] == 89 && card["shared_bytes"] == 101_376, "{card}");
+    assert!(list("75")["unusable"][0].as_str().unwrap().contains("Mock GPU is too old"));
+}
+
+#[test]
 fn a_compiler_failure_shows_its_log_and_does_not_fall_back() {
     for part in [
         "Mock GPU: compiling ntt1024-tuned-compact.ptx for sm_89",

@@ -4,6 +4,7 @@ use crate::device::{Argument, Device, Emulator, Launch};
 use crate::emu::PROFILES;
 use crate::emu::bounds::{Elements, OPTIONS, Prover, Report};
 use crate::error::Result;
+use crate::fieldops::Form;
 use crate::kernels::{BuiltIn, Setup, Unknown};
 use crate::merkle::Approach;
 use crate::modules::Modules;
@@ -70,11 +71,12 @@ fn prove_shapes(modules: &Modules, sm: u32) -> Result<Vec<(String, Report)>> {
     each.collect()
 }
 
-/// Every kernel that computes: each build and each entry, with the fewest items that reach all its arithmetic.
+/// Every kernel that computes in Goldilocks: each build and each entry, with the fewest items that reach all its arithmetic.
 pub fn prove_all(modules: &Modules) -> Result<Vec<(String, Report)>> {
     let items = |kernel| match kernel {
         BuiltIn::Ntt32 | BuiltIn::Scale => Some(kernel.few_items()),
         BuiltIn::Ntt1024(_, Mode::Full | Mode::ComputeOnly) | BuiltIn::Rescue(_, _, Mode::Full) => Some(1),
+        BuiltIn::Field(form, _) if form != Form::Bn254 => Some(1),
         BuiltIn::Merkle(_, Approach::Scratchpad) => Some(2),
         _ => None,
     };

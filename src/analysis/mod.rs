@@ -4,13 +4,17 @@ pub mod bottleneck;
 pub mod bounds;
 pub mod compare;
 pub mod debugger;
+pub mod field_bench;
 pub mod fuzz;
 pub mod inputs;
 pub mod profile;
 pub mod selftest;
 pub mod stages;
 pub mod tester;
+mod timing;
 pub mod transform_bench;
+
+pub use timing::Times;
 
 pub fn median(values: &[f64]) -> f64 {
     let mut sorted = values.to_vec();

@@ -3,6 +3,7 @@
 //! A sample of the transforms is compared with the reference after one pass and again after all. The first check is
 //! needed because an even number of passes gives the same result with the inverse root.
 
+use super::timing::WARM_UP_SECONDS;
 use crate::device::{Buffer, Device, Stream, require_memory, side_by_side};
 use crate::error::{Error, Result};
 use crate::modules::Modules;
@@ -15,8 +16,6 @@ use std::time::Instant;
 pub const TRANSFORM_BYTES: u64 = 8 * POINTS as u64;
 /// The transforms that are checked on each device.
 const SAMPLE: usize = 32;
-/// How long a GPU is kept busy before it is timed, so that its clocks are up and its caches warm.
-const WARM_UP_SECONDS: f64 = 0.02;
 
 #[derive(Clone, Copy)]
 pub struct Job {

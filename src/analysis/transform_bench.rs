@@ -1,6 +1,6 @@
 //! Timed and checked runs of the transforms.
 
-use super::{median, spread};
+use super::{Times, spread};
 use crate::device::{Buffer, Device, Kernel, require_memory, reserve_host_memory, upload_new};
 use crate::error::{Error, Result};
 use crate::ntt::Mode;
@@ -8,32 +8,10 @@ use crate::transform::{Job, Plan, Program, Tuning, cpu};
 use std::sync::Arc;
 use std::time::Instant;
 
-/// A GPU first works for so long.
-const WARM_UP_SECONDS: f64 = 0.02;
-/// A measurement has so many runs, or fewer if they take longer than this.
-const RUNS: usize = 15;
-const SECONDS: f64 = 0.3;
 /// The first and the last column of a result are checked.
 const CHECKED_COLUMNS: usize = 2;
 /// A row-major one is fetched about so many words at a time.
 const PIECE_WORDS: usize = 1 << 22;
-
-/// The seconds of one run.
-#[derive(Clone, Copy)]
-pub struct Times {
-    pub median: f64,
-    pub fastest: f64,
-    pub slowest: f64,
-}
-
-fn repeat(mut once: impl FnMut() -> Result<f64>) -> Result<Times> {
-    let mut times = vec![once()?];
-    while times.len() < RUNS && times.iter().sum::<f64>() < SECONDS {
-        times.push(once()?);
-    }
-    times.sort_by(f64::total_cmp);
-    Ok(Times { median: median(&times), fastest: times[0], slowest: times[times.len() - 1] })
-}
 
 fn wrong(job: &Job, device: &str) -> Error {
     Error::Check(format!("WRONG RESULT from {device} for {} x 2^{} points", job.columns, job.log_n))
@@ -64,7 +42,7 @@ fn is_right(job: &Job, columns: u64, input: &[u64], read: impl Fn(usize, &mut [u
 pub fn on_cpu(job: Job, input: &[u64]) -> Result<Times> {
     let (plan, [words, extended]) = (cpu::Plan::new(job), job.words(job.columns).map(|words| words as usize));
     let (mut output, mut scratch) = (vec![0; extended], vec![0; cpu::Plan::scratch_bytes(&job) as usize / 8]);
-    let times = repeat(|| {
+    let times = Times::repeat(|| {
         output[..words].copy_from_slice(&input[..words]);
         let start = Instant::now();
         plan.run(&input[..words], &mut output, &mut scratch);
@@ -126,12 +104,10 @@ impl<'a> Rig<'a> {
         if !self.is_right(&job, &plan.program, mode)? {
             return Err(wrong(&job, device.name()));
         } else if device.is_emulated() {
-            return Ok(Times { median: first, fastest: first, slowest: first });
+            return Ok(Times::of(&[first]));
         }
-        let start = Instant::now();
-        while start.elapsed().as_secs_f64() < WARM_UP_SECONDS {
-            stream.time(&run)?;
-        }
-        repeat(|| (0..if first < 1e-3 { 4 } else { 1 }).try_for_each(|_| run()).and_then(|()| stream.time(&run)))
+        Times::when_warm(|| {
+            (0..if first < 1e-3 { 4 } else { 1 }).try_for_each(|_| run()).and_then(|()| stream.time(&run))
+        })
     }
 }

@@ -3,7 +3,7 @@
 use super::backend::{self, Chosen};
 use super::output::Output;
 use super::profile::{Card, prediction_json};
-use super::{numbers, plot};
+use super::{numbers, roofline};
 use crate::analysis::bottleneck::{self, Measurement, RUNS, Residence};
 use crate::analysis::inputs;
 use crate::analysis::profile::{self, Prediction, Profile, Rates};
@@ -118,7 +118,7 @@ impl Options {
             .map(time)
             .zip(counts)
             .filter_map(|(seconds, count)| Some(seconds?.map(|own| (scale(count), own))));
-        plot::draw(name, profile, rates, &timed.collect::<Result<Vec<_>>>()?)
+        roofline::draw(name, profile, rates, &timed.collect::<Result<Vec<_>>>()?)
     }
 
     /// The report, as text and as JSON.

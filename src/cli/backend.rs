@@ -109,9 +109,12 @@ impl Options {
         &self.replace
     }
 
+    pub fn shared_limit(&self) -> u64 {
+        self.shared_limit.unwrap_or(u64::MAX)
+    }
+
     pub fn emulator(&self) -> Emulator {
-        Emulator::new(self.emu_profile, self.shared_limit.unwrap_or(u64::MAX))
-            .with_step_limit(self.step_limit.unwrap_or(u64::MAX))
+        Emulator::new(self.emu_profile, self.shared_limit()).with_step_limit(self.step_limit.unwrap_or(u64::MAX))
     }
 
     /// The emulator for a KERNEL, which may be a user's and so may never end.
@@ -153,7 +156,7 @@ impl Options {
         if let Some(id) = ids.iter().find(|&&id| id >= count) {
             return Err(Error::Input(format!("there is no GPU {id}: this machine has {count}, numbered from 0")));
         }
-        device::open_gpus(&ids, self.shared_limit.unwrap_or(u64::MAX))
+        device::open_gpus(&ids, self.shared_limit())
     }
 
     /// Opens the devices, and says on standard error which back end is in use and why.

@@ -63,11 +63,11 @@ pub struct Arguments {
 }
 
 /// Each device's time in each phase, and its bytes.
-pub fn table(commitment: &Commitment) -> String {
+pub fn table(usages: &[Usage]) -> String {
     let mut text = "device  rows from - to ms   upload  interpolate    extend      hash      tree  download  \
                     permutations    uploaded  downloaded        peak"
         .to_owned();
-    for (number, usage) in commitment.usage().iter().enumerate() {
+    for (number, usage) in usages.iter().enumerate() {
         let Usage { upload_seconds: a, interpolate_seconds: b, extend_seconds: c, hash_seconds: d, .. } = *usage;
         let [from, to, a, b, c, d, e, f] =
             [usage.started, usage.ended, a, b, c, d, usage.tree_seconds, usage.download_seconds].map(|own| 1e3 * own);
@@ -167,7 +167,7 @@ impl Arguments {
             self.blowup,
             commitment.usage().len(),
             devices[0].name(),
-            table(&commitment)
+            table(commitment.usage())
         );
 
         let (root, opening) = (commitment.root(), self.opening(&commit, &commitment)?);

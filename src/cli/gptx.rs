@@ -1,7 +1,8 @@
 //! The `gptx` command.
 
 use super::{
-    backend, bench, bounds, commit, compare, debug, diff, hash, kernels, output, profile, run, selftest, transform,
+    backend, bench, bounds, commit, compare, debug, devices, diff, hash, kernels, output, profile, run, selftest,
+    transform,
 };
 use crate::error::Result;
 
@@ -25,6 +26,8 @@ enum Command {
     Hash(hash::HashArguments),
     Merkle(hash::MerkleArguments),
     Commit(commit::Arguments),
+    /// List what can run kernels or work on data, with each one's limits
+    Devices,
     Kernels(kernels::Arguments),
     Selftest(selftest::Arguments),
     Run(run::Arguments),
@@ -55,6 +58,7 @@ impl Arguments {
             Command::Merkle(arguments) => arguments.run(&self.backend, &self.output),
             Command::Commit(arguments) => arguments.run(&self.backend, &self.output),
             Command::Bench(arguments) => arguments.run(&self.backend, &self.output),
+            Command::Devices => devices::run(&self.backend, &self.output),
             Command::Rates => profile::rates(&self.backend, &self.output),
         }
     }

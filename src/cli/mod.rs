@@ -15,6 +15,7 @@ mod bounds;
 mod commit;
 mod compare;
 mod debug;
+mod devices;
 mod diff;
 mod elements;
 mod gptx;
@@ -27,6 +28,7 @@ mod pipeline;
 mod plot;
 mod profile;
 mod progress;
+mod roofline;
 mod run;
 mod selftest;
 mod subject;
@@ -50,6 +52,17 @@ pub fn gptx() -> ExitCode {
 /// For the fuzzer: takes `text` as far through the tools as it will go.
 pub fn try_ptx(text: &str) {
     let _ = crate::analysis::fuzz::try_ptx(text);
+}
+
+/// For `benches/peer`: the results of a grid of chains of so many products in BN254, and the seconds of each of some runs.
+pub fn time_bn254(device: &crate::Device, pairs: &[u64], steps: u32, runs: usize) -> Result<(Vec<u64>, Vec<f64>)> {
+    use crate::fieldops::{Form, Job, Op, Plan};
+    let loader = device.loader().ok_or(Error::Input("the CPU runs no kernel".into()))?;
+    let plan =
+        Plan::new(loader, Job { form: Form::Bn254, op: Op::Mul, dimension: pairs.len() as u32 / 8, steps }, pairs)?;
+    let (stream, results) =
+        (loader.device.stream()?, crate::device::run_and_read(&*loader.device, &plan.launch(), &plan.results)?);
+    Ok((results, (0..runs).map(|_| stream.time_each(&[plan.launch()])).collect::<Result<_>>()?))
 }
 
 fn exit(outcome: Result<()>) -> ExitCode {

@@ -61,9 +61,10 @@ pub fn root(text: &str) -> Result<Root, String> {
 
 /// A rate with three or four figures and a metric prefix: `212.4 M`.
 pub fn rate(per_second: f64) -> String {
-    let (scale, prefix) = [(1e9, " G"), (1e6, " M"), (1e3, " k")]
+    let (scale, prefix) = [(1e12, " T"), (1e9, " G"), (1e6, " M"), (1e3, " k")]
         .into_iter()
         .find(|(scale, _)| per_second >= *scale)
         .unwrap_or((1.0, ""));
-    format!("{:.1}{prefix}", per_second / scale)
+    let decimals = if per_second / scale < 10.0 { 2 } else { 1 };
+    format!("{:.decimals$}{prefix}", per_second / scale)
 }

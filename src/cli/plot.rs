@@ -1,36 +1,41 @@
-//! The picture of `--plot`: the roofline, and the throughput against the size of the batch.
+//! Charts, as SVG.
 
-use crate::analysis::profile::{Profile, Rates};
-use crate::emu::count::SECTOR_BYTES;
 use crate::error::{Error, Result};
 use plotters::coord::Shift;
 use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-type Points = Vec<(f64, f64)>;
+/// Where a legend stands.
+pub type Corner = SeriesLabelPosition;
+pub type Points = Vec<(f64, f64)>;
 type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
 
-const MEBIBYTE: f64 = (1 << 20) as f64;
 /// Colours that stay apart for readers who are colour-blind.
-const BLUE: RGBColor = RGBColor(0, 114, 178);
-const ORANGE: RGBColor = RGBColor(230, 159, 0);
-const GREEN: RGBColor = RGBColor(0, 158, 115);
-const VERMILION: RGBColor = RGBColor(213, 94, 0);
-const GREY: RGBColor = RGBColor(130, 130, 130);
+pub const BLUE: RGBColor = RGBColor(0, 114, 178);
+pub const ORANGE: RGBColor = RGBColor(230, 159, 0);
+pub const GREEN: RGBColor = RGBColor(0, 158, 115);
+pub const VERMILION: RGBColor = RGBColor(213, 94, 0);
+pub const GREY: RGBColor = RGBColor(130, 130, 130);
 
 /// A line, or else dots.
-struct Series {
+pub struct Series {
     label: String,
     colour: RGBColor,
     is_line: bool,
     points: Points,
 }
 
-fn series(label: &str, colour: RGBColor, is_line: bool, points: Points) -> Series {
+pub fn series(label: &str, colour: RGBColor, is_line: bool, points: Points) -> Series {
     Series { label: label.to_owned(), colour, is_line, points }
 }
 
 /// A chart whose axes are both logarithmic.
-fn chart(area: &DrawingArea<SVGBackend, Shift>, [title, across, up]: [&str; 3], all: Vec<Series>) -> Drawn {
+pub fn chart(
+    area: &DrawingArea<SVGBackend, Shift>,
+    [title, across, up]: [&str; 3],
+    all: Vec<Series>,
+    corner: Corner,
+) -> Drawn {
     let span = |axis: fn(&(f64, f64)) -> f64| {
         let values = || all.iter().flat_map(|series| &series.points).map(axis);
         values().fold(f64::MAX, f64::min) / 1.2..values().fold(0.0, f64::max) * 1.2
@@ -39,7 +44,11 @@ fn chart(area: &DrawingArea<SVGBackend, Shift>, [title, across, up]: [&str; 3], 
     let mut builder = ChartBuilder::on(area);
     builder.caption(title, ("sans-serif", 18)).margin(15).x_label_area_size(45).y_label_area_size(65);
     let mut chart = builder.build_cartesian_2d(xs, ys)?;
-    let number = |value: &f64| if *value >= 1.0 { format!("{value:.0}") } else { format!("1/{:.0}", 1.0 / value) };
+    let number = |&value: &f64| match value {
+        ..1.0 => format!("1/{:.0}", 1.0 / value),
+        ..1e5 => format!("{value:.0}"),
+        _ => format!("2^{:.0}", value.log2()),
+    };
     let mut mesh = chart.configure_mesh();
     mesh.x_desc(across).y_desc(up).x_label_formatter(&number).y_label_formatter(&number);
     mesh.max_light_lines(0).label_style(("sans-serif", 14)).draw()?;
@@ -53,69 +62,48 @@ fn chart(area: &DrawingArea<SVGBackend, Shift>, [title, across, up]: [&str; 3], 
         }
     }
     let mut legend = chart.configure_series_labels();
-    legend
-        .position(SeriesLabelPosition::LowerRight)
-        .label_font(("sans-serif", 14))
-        .background_style(WHITE)
-        .border_style(GREY)
-        .draw()
+    legend.position(corner).label_font(("sans-serif", 14)).background_style(WHITE).border_style(GREY).draw()
 }
 
-/// `measured` has the seconds of launches that each do so many times the work of the one that was counted.
-pub fn draw(name: &str, profile: &Profile, rates: &Rates, measured: &[(f64, f64)]) -> Result<String> {
-    let mebibytes = (SECTOR_BYTES * profile.distinct_sectors[2]).max(1) as f64 / MEBIBYTE;
-    let throughput =
-        |(scale, seconds): (f64, f64)| (scale * mebibytes, scale * profile.elements as f64 / seconds / 1e9);
-    let scales = (0..=88).map(|step| 2f64.powf(f64::from(step) / 8.0) / mebibytes);
-    let predictions: Vec<_> = scales.map(|scale| (scale, profile.predict(rates, scale))).collect();
-    let [compute, data] = [true, false].map(|computes| {
-        let seconds = predictions
-            .iter()
-            .map(|(scale, own)| (*scale, if computes { own.compute_seconds } else { own.data_seconds }));
-        seconds.map(throughput).collect::<Points>()
-    });
-    let heights = || compute.iter().chain(&data).map(|point| point.1);
-    let edge = [heights().fold(f64::MAX, f64::min), heights().fold(0.0, f64::max)]
-        .map(|y| (rates.l2_bytes as f64 / MEBIBYTE, y));
-    let batches = vec![
-        series("the size of L2", GREY, true, edge.into()),
-        series("compute-only, predicted", BLUE, true, compute),
-        series("data-only, predicted", ORANGE, true, data),
-        series("full, measured", VERMILION, false, measured.iter().copied().map(throughput).collect()),
-    ];
-
-    let (whole, peak) = (profile.predict(rates, 1.0), 4.0 * f64::from(rates.multiprocessors) * rates.slots_per_second);
-    let intensity = whole.slots.max(1.0) / whole.bytes.max(1.0);
-    let roof = |bandwidth: f64| {
-        let (ridge, ends) = (peak / bandwidth, rates.extremes().map(|own| peak / own));
-        [intensity.min(ends[0]) / 4.0, ridge, intensity.max(ends[1]) * 4.0]
-            .map(|x| (x, peak.min(x * bandwidth) / 1e9))
-            .into()
-    };
-    let achieved = |(scale, seconds): (f64, f64)| (intensity, scale * whole.slots.max(1.0) / seconds / 1e9);
-    let largest = predictions.last().map(|(scale, own)| (*scale, own.seconds()));
-    let roofline = vec![
-        series("data in L2", GREEN, true, roof(rates.extremes()[0])),
-        series("data in DRAM", ORANGE, true, roof(rates.extremes()[1])),
-        series(
-            "predicted: as counted, and 2 GiB",
-            BLUE,
-            false,
-            [(1.0, whole.seconds())].into_iter().chain(largest).map(achieved).collect(),
-        ),
-        series("measured: every batch", VERMILION, false, measured.iter().copied().map(achieved).collect()),
-    ];
-
+/// A titled picture of this size, on white.
+pub fn picture(
+    title: &str,
+    size: (u32, u32),
+    fill: impl FnOnce(&DrawingArea<SVGBackend, Shift>) -> Drawn,
+) -> Result<String> {
     let mut svg = String::new();
     let paint = || -> Drawn {
-        let whole = SVGBackend::with_string(&mut svg, (1200, 540)).into_drawing_area();
+        let whole = SVGBackend::with_string(&mut svg, size).into_drawing_area();
         whole.fill(&WHITE)?;
-        let title = format!("{name}, from {}", rates.origin()).replace(char::is_control, " ");
-        let (left, right) = whole.titled(&title, ("sans-serif", 20))?.split_horizontally(600);
-        chart(&left, ["Roofline", "issue slots for each byte", "G issue slots/s"], roofline)?;
-        chart(&right, ["Throughput against batch size", "MiB of data", "G elements/s"], batches)?;
+        fill(&whole.titled(&title.replace(char::is_control, " "), ("sans-serif", 20))?)?;
         whole.present()
     };
     paint().map_err(|error| Error::Resource(format!("cannot draw the plot: {error}")))?;
     Ok(svg)
+}
+
+pub struct Bar {
+    pub label: String,
+    /// In percent.
+    pub value: f64,
+    /// It stands after the bar.
+    pub note: String,
+    pub colour: RGBColor,
+}
+
+/// Bars from the top down, with lines at 0, 50 and 100 percent.
+pub fn bars(title: &str, bars: &[Bar]) -> Result<String> {
+    let (at, height) = (|percent: f64| 290 + (4.0 * percent.min(125.0)) as i32, 24 * bars.len() as i32 + 10);
+    picture(title, (900, height as u32 + 60), |area| {
+        let font = |side| ("sans-serif", 14).into_text_style(area).pos(Pos::new(side, VPos::Center));
+        for percent in [0.0, 50.0, 100.0] {
+            area.draw(&PathElement::new([(at(percent), 5), (at(percent), height)], GREY.mix(0.4)))?;
+            area.draw_text(&format!("{percent}%"), &font(HPos::Center), (at(percent), height + 12))?;
+        }
+        (20..).step_by(24).zip(bars).try_for_each(|(y, Bar { label, value, note, colour })| {
+            area.draw(&Rectangle::new([(at(0.0), y - 9), (at(*value), y + 9)], colour.filled()))?;
+            area.draw_text(label, &font(HPos::Right), (at(0.0) - 8, y))?;
+            area.draw_text(note, &font(HPos::Left), (at(*value) + 8, y))
+        })
+    })
 }

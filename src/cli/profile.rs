@@ -2,7 +2,7 @@
 
 use super::backend::{self, read_text};
 use super::output::{self, Output};
-use super::{numbers, plot, subject};
+use super::{numbers, roofline, subject};
 use crate::analysis::profile::{self, Prediction, Profile, Rates, Resources, Share};
 use crate::device::Device;
 use crate::emu::count::SECTOR_BYTES;
@@ -123,7 +123,7 @@ impl Arguments {
         let resources = profile::resources(&setup.module, pass, &limits, profile.shared_bytes);
         let prediction = profile.predict(&rates, 1.0);
         if let Some(picture) = picture {
-            let svg = plot::draw(&setup.name, &profile, &rates, &[])?;
+            let svg = roofline::draw(&setup.name, &profile, &rates, &[])?;
             picture.write(|to| to.write_all(svg.as_bytes()))?;
         }
 

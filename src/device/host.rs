@@ -1,7 +1,7 @@
-//! The host's memory. Linux lends more than it has and then kills the borrower, so a large job asks first.
+//! The host, and its memory. Linux lends more than it has and then kills the borrower, so a large job asks first.
 
 use crate::error::{Error, Result};
-use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
 /// The memory that this machine, or its container, has available. A system that will not say has no limit.
 pub fn available_host_memory() -> u64 {
@@ -21,4 +21,10 @@ pub fn reserve_host_memory(bytes: u64) -> Result<()> {
         )));
     }
     Ok(())
+}
+
+/// What its processor calls itself.
+pub fn processor() -> String {
+    let system = System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing())).ok();
+    system.and_then(|own| Some(own.cpus().first()?.brand().trim().to_owned())).unwrap_or("an unknown processor".into())
 }

@@ -23,6 +23,10 @@ impl Loader {
         Self { device, modules: modules.into(), kernels: Arc::default() }
     }
 
+    pub fn modules(&self) -> &Modules {
+        &self.modules
+    }
+
     /// The same device and kernels, behind `watcher`.
     pub fn watched(&self, watcher: Arc<dyn Watcher>) -> Self {
         Self { device: Arc::new(Watched { device: self.device.clone(), watcher }), ..self.clone() }

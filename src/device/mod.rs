@@ -10,7 +10,7 @@ mod watched;
 
 pub use crate::emu::{Counters, Geometry, Limits};
 pub use emulated::{Emulator, STEP_LIMIT};
-pub use host::{available_host_memory, reserve_host_memory};
+pub use host::{available_host_memory, processor, reserve_host_memory};
 pub use loader::Loader;
 #[cfg(test)]
 pub use watched::Call;
@@ -204,6 +204,14 @@ pub fn gpu_count() -> Result<u32> {
     cfg_select! {
         gpu => cuda::count(),
         _ => Err(Error::Resource("this build has no GPU back end, which needs Linux and the `cuda` feature".into())),
+    }
+}
+
+/// The newest CUDA that the driver supports, such as `13.0`.
+pub fn driver_version() -> Result<String> {
+    cfg_select! {
+        gpu => cuda::version("the NVIDIA driver").map(|(major, minor)| format!("{major}.{minor}")),
+        _ => gpu_count().map(|_| unreachable!("this build counts no GPU")),
     }
 }
 

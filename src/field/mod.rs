@@ -2,6 +2,7 @@
 //!
 //! Unless they say otherwise, the functions here take any u64, canonical or not, and return canonical values.
 
+pub mod bn254;
 mod limbs;
 mod stages;
 #[cfg(test)]
@@ -71,11 +72,23 @@ pub fn plus(x: u64, y: u64) -> u64 {
     minus(x, P.wrapping_sub(y))
 }
 
+/// (low + 2^64 high) / 2^64, which is below p if `high` is.
+#[inline(always)]
+pub fn montgomery(low: u64, high: u64) -> u64 {
+    let m = low.wrapping_add(low << 32);
+    minus(high, m.wrapping_sub(m >> 32).wrapping_sub((m < low).into()))
+}
+
 /// A u64 congruent to a * b, which may be p or more.
 #[inline]
 pub fn mul_loose(a: u64, b: u64) -> u64 {
-    let product = u128::from(a) * u128::from(b);
-    let (low, w2, w3) = (product as u64, (product >> 64) as u32, (product >> 96) as u64);
+    reduce_loose(u128::from(a) * u128::from(b))
+}
+
+/// A u64 congruent to `wide`, likewise.
+#[inline]
+pub fn reduce_loose(wide: u128) -> u64 {
+    let (low, w2, w3) = (wide as u64, (wide >> 64) as u32, (wide >> 96) as u64);
     // 2^96 = -1. After a borrow the difference is at least 2^64 - 2^32, so the correction cannot borrow.
     let (difference, borrowed) = low.overflowing_sub(w3);
     let difference = difference - select_unpredictable(borrowed, EPSILON, 0);

@@ -1,5 +1,6 @@
 //! The registry: each built-in kernel's name, default launch, inputs and blueprint.
 
+mod fields;
 pub mod hashes;
 mod scale;
 mod setup;
@@ -12,6 +13,7 @@ pub use unknowns::{CANONICAL, Unknown};
 use crate::device::{Geometry, Limits};
 use crate::error::{Error, Result};
 use crate::field::{Blueprint, EDGES, tester_root};
+use crate::fieldops::{Form, Op};
 use crate::merkle::{self, Approach};
 use crate::modules::Modules;
 use crate::ntt::blueprint::{self, PER_THREAD};
@@ -34,6 +36,7 @@ pub enum BuiltIn {
     Merkle(Hash, Approach),
     Gather,
     Scale,
+    Field(Form, Op),
 }
 
 impl BuiltIn {
@@ -51,6 +54,7 @@ impl BuiltIn {
             .chain(hashes)
             .chain(trees)
             .chain([Self::Gather, Self::Scale])
+            .chain(Form::ALL.into_iter().flat_map(|form| Op::ALL.map(|op| Self::Field(form, op))))
     }
 
     pub fn named(name: &str) -> Result<Self> {
@@ -75,6 +79,7 @@ impl BuiltIn {
             Self::Merkle(hash, approach) => format!("merkle-{}-{}", hash.name(), approach.name()),
             Self::Gather => "merkle-gather".to_owned(),
             Self::Scale => Scale::MODULE.to_owned(),
+            Self::Field(form, op) => format!("{}-{}", form.module_name(), op.name()),
         }
     }
 
@@ -83,6 +88,7 @@ impl BuiltIn {
         match self {
             Self::Transform(transform) => transform.module_name().to_owned(),
             Self::Rescue(hash, ..) | Self::Merkle(hash, _) => hash.module_name(),
+            Self::Field(form, _) => form.module_name().to_owned(),
             _ => self.name(),
         }
     }
@@ -111,7 +117,7 @@ impl BuiltIn {
         }
     }
 
-    /// The input elements of one item: a transform or a tile of them, a row, or a digest.
+    /// The input elements of one item: a transform or a tile of them, a row, a digest, or a pair of operands.
     pub fn points(self) -> usize {
         match self {
             Self::Ntt32 => PER_THREAD,
@@ -120,6 +126,7 @@ impl BuiltIn {
             Self::Rescue(..) => RATE,
             Self::Merkle(..) | Self::Gather => 4,
             Self::Scale => scale::COLUMNS,
+            Self::Field(form, _) => 2 * form.field().words(),
         }
     }
 
@@ -132,6 +139,7 @@ impl BuiltIn {
             Self::Rescue(_, Entry::Spread, _) => 11,
             Self::Rescue(..) => 40,
             Self::Merkle(..) | Self::Gather | Self::Scale => 32,
+            Self::Field(..) => 6,
         }
     }
 
@@ -143,6 +151,7 @@ impl BuiltIn {
             Self::Rescue(..) => 2 * 528 * 32,
             Self::Merkle(..) => 1 << 14,
             Self::Gather | Self::Scale => 1 << 16,
+            Self::Field(..) => 184,
             _ => 3072 * POINTS / self.points(),
         }
     }
@@ -153,6 +162,9 @@ impl BuiltIn {
             Self::Merkle(..) | Self::Gather => merkle::check_leaf_count(items),
             Self::Scale if !items.is_power_of_two() => {
                 Err(Error::Input(format!("the number of rows is a power of two, not {items}")))
+            }
+            Self::Field(..) if items > fields::MAX_PAIRS => {
+                Err(Error::Input(format!("the grid is for at most {} pairs, not {items}", fields::MAX_PAIRS)))
             }
             _ => Ok(()),
         }
@@ -167,7 +179,7 @@ impl BuiltIn {
             Self::Rescue(hash, entry, Mode::Full) => &move |row| rescue::blueprint::row(hash, entry, row),
             Self::Transform(transform) => return transform.blueprint(input),
             Self::Merkle(hash, _) => return Some(merkle::blueprint(hash, input.as_chunks().0)),
-            Self::Ntt1024(..) | Self::Rescue(..) | Self::Gather | Self::Scale => return None,
+            Self::Ntt1024(..) | Self::Rescue(..) | Self::Gather | Self::Scale | Self::Field(..) => return None,
         };
         input.par_chunks_exact(self.points()).map(of_item).reduce_with(Blueprint::followed_by)
     }
@@ -186,6 +198,7 @@ impl BuiltIn {
             Self::Merkle(hash, _) => merkle::nodes_on_cpu(hash, input.as_chunks().0).into_flattened(),
             Self::Gather => input.rchunks(4).flatten().copied().collect(),
             Self::Scale => scale::output(input),
+            Self::Field(form, op) => fields::output(form, op, input),
         })
     }
 
@@ -220,6 +233,7 @@ impl BuiltIn {
             Self::Merkle(hash, approach) => hashes::tree(hash, approach, limits, input),
             Self::Gather => hashes::gather(input),
             Self::Scale => scale::parts(input),
+            Self::Field(form, op) => fields::parts(form, op, input),
         };
         let pieces = matches!(self, Self::Ntt1024(..)).then_some(count.into());
         Setup { name: self.name(), module, passes, arguments, pieces }

@@ -47,7 +47,7 @@ impl BuiltIn {
             Self::Rescue(..) | Self::Merkle(..) => {
                 vec![Unknown { argument: 2, bytes: 0..TABLE_BYTES - 12 * 4, elements: Elements::ANY }]
             }
-            Self::Ntt32 | Self::Gather | Self::Scale => Vec::new(),
+            Self::Ntt32 | Self::Gather | Self::Scale | Self::Field(..) => Vec::new(),
         }
     }
 }

@@ -6,7 +6,7 @@
 
 use super::constants::CIRCULANT;
 use super::{Digest, Hash, Parameters, Sbox, State, Step, WIDTH};
-use crate::field::{P, minus, plus, reduce};
+use crate::field::{P, minus, montgomery, plus, reduce};
 use multiversion::multiversion;
 use multiversion::target::target_cfg_f;
 use rayon::prelude::*;
@@ -24,13 +24,6 @@ const SEVENTH_ROOT: [(u32, usize); 9] = [(3, 0), (6, 1), (12, 2), (6, 1), (31, 4
 
 /// Each element of N states. All are below p.
 type Lanes<const N: usize> = [[u64; N]; WIDTH];
-
-/// (low + 2^64 high) / 2^64, which is below p if `high` is.
-#[inline(always)]
-fn montgomery(low: u64, high: u64) -> u64 {
-    let m = low.wrapping_add(low << 32);
-    minus(high, m.wrapping_sub(m >> 32).wrapping_sub((m < low).into()))
-}
 
 /// [`crate::field::mul_loose`], with a branch for the borrow that one product in 2^32 has. No branch-free form that was
 /// tried is faster than winter-crypto's.

@@ -78,6 +78,15 @@ impl Program {
         words
     }
 
+    /// What its passes read and write, for each word of the result.
+    pub fn bytes_for_each_result(&self) -> f64 {
+        let (last, legs) = (&self.route.legs[self.route.legs.len() - 1], &self.route.legs);
+        let (small, passes) = (0.5f64.powi(last.transform.log_blowup as i32), last.passes.len() as f64);
+        // An extension's inverse has the rows of the input, and so has what its next pass reads.
+        let before = legs[..legs.len() - 1].iter().map(|leg| 2.0 * leg.passes.len() as f64).sum::<f64>();
+        8.0 * ((before + 1.0) * small + 2.0 * passes - 1.0)
+    }
+
     /// The bytes of the tables that depend on the root and the coset. They are canonical words.
     pub fn factors(&self) -> Vec<Range<u64>> {
         encode(&self.route, &self.limits).0.iter().flat_map(Encoded::factors).collect()

@@ -1,4 +1,5 @@
-//! Times this project's NTT and LDE beside sppark's on one GPU, after checking that every word of the results agrees.
+//! Times this project's NTT, LDE and BN254 product beside sppark's on one GPU, after checking that every word of the
+//! results agrees.
 //!
 //! Building needs nvcc on the path. Running needs only the driver, and a card with 12 GB free.
 //!
@@ -15,6 +16,7 @@
 
 mod ours;
 mod peer;
+mod products;
 
 use goldilocks_ptx::Device;
 use ours::Ours;
@@ -147,7 +149,7 @@ fn run() -> Result<()> {
     });
     let notes = notes.collect::<Result<Vec<_>>>()?;
     println!("\nAll results agree. How sppark ran, in its two columns:\n\n{}", notes.join("\n"));
-    Ok(())
+    products::compare(&device, &input)
 }
 
 fn main() -> ExitCode {

@@ -1,4 +1,4 @@
-//! sppark's side, through `csrc/peer.cu`. No call reaches past the memory that it is given.
+//! sppark's side, through `csrc/`. No call reaches past the memory that it is given.
 
 use crate::{Result, Work};
 use std::ffi::{CStr, c_char};
@@ -71,6 +71,36 @@ unsafe extern "C" {
     fn peer_free(data: *mut u64) -> Status;
     fn peer_copy(to: *mut u64, from: *const u64, words: usize) -> Status;
     fn peer_run(job: *const Job, data: *mut u64, out: *mut u64, milliseconds: *mut f32, runs: usize) -> Status;
+    fn peer_products(pairs: *const u64, results: *mut u64, job: *const Products, milliseconds: *mut f32) -> Status;
+}
+
+/// The same as `Products` in `csrc/products.cu`.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Products {
+    pub dimension: u32,
+    pub steps: u32,
+    /// The threads of a block, and the products in one turn of the loop: 2 or 4, and a divisor of the steps.
+    pub threads: u32,
+    pub turn: u32,
+}
+
+impl Products {
+    /// The results of a grid of chains, and the seconds of each run.
+    pub fn run(&self, pairs: &[u64], runs: usize) -> Result<(Vec<u64>, Vec<f64>)> {
+        assert_eq!(pairs.len(), 8 * self.dimension as usize);
+        let mut words = vec![0; 4 * (self.dimension as usize).pow(2)];
+        let (from, to, mut milliseconds) = (Memory::new(pairs.len())?, Memory::new(words.len())?, vec![0.0; runs]);
+        // SAFETY: both ends have that many words.
+        unsafe { peer_copy(from.0, pairs.as_ptr(), pairs.len()) }.check()?;
+        for time in &mut milliseconds {
+            // SAFETY: the memory was allocated for this grid.
+            unsafe { peer_products(from.0, to.0, self, time) }.check()?;
+        }
+        // SAFETY: both ends have that many words.
+        unsafe { peer_copy(words.as_mut_ptr(), to.0, words.len()) }.check()?;
+        Ok((words, milliseconds.into_iter().map(|time| f64::from(time) / 1e3).collect()))
+    }
 }
 
 impl Status {

@@ -1,7 +1,7 @@
 //! Measures a card's [`Rates`] with loops that do one thing each. Every loop's result is checked.
 
 use super::Rates;
-use crate::analysis::median;
+use crate::analysis::Times;
 use crate::device::{Device, Emulator, Geometry};
 use crate::emu::PROFILES;
 use crate::error::{Error, Result};
@@ -31,12 +31,12 @@ fn setup(text: String, geometry: Geometry, arguments: Vec<Given>) -> Setup {
 }
 
 /// The seconds of one of `launches` launches in a row, and the output after all of them and all their runs.
-fn time(device: &dyn Device, setup: &Setup, launches: u32) -> Result<(f64, Vec<u8>)> {
+fn time(device: &dyn Device, setup: &Setup, launches: u32) -> Result<(Times, Vec<u8>)> {
     let (placed, stream) = (setup.place(device)?, device.stream()?);
     let launch = placed.launches().remove(0);
     let work = stream.prepare(&launch, launches)?;
-    let seconds = (0..=RUNS).map(|_| stream.time(&work)).collect::<Result<Vec<_>>>()?;
-    Ok((median(&seconds[1..]) / f64::from(launches), placed.outputs().next().transpose()?.unwrap_or_default()))
+    let seconds = (0..=RUNS).map(|_| Ok(stream.time(&work)? / f64::from(launches))).collect::<Result<Vec<_>>>()?;
+    Ok((Times::of(&seconds[1..]), placed.outputs().next().transpose()?.unwrap_or_default()))
 }
 
 fn wrong(device: &dyn Device) -> Error {
@@ -58,11 +58,14 @@ fn mixed(step: usize) -> String {
     logic(step) + &multiply(step)
 }
 
+fn product(step: usize, factor: &str) -> String {
+    let [own, other] = [0, 3].map(|ahead| (step + ahead) % CHAINS);
+    format!("mad.lo.cc.u32 b{own}, c{other}, {factor}, b{own}; madc.hi.u32 c{own}, c{other}, {factor}, c{own};\n")
+}
+
 /// A wide multiply-add, and two logic instructions.
 fn wide(step: usize) -> String {
-    let [own, other] = [0, 3].map(|ahead| (step + ahead) % CHAINS);
-    let product = format!("mad.lo.cc.u32 b{own}, c{other}, odd, b{own}; madc.hi.u32 c{own}, c{other}, odd, c{own};\n");
-    product + &logic(2 * step) + &logic(2 * step + 1)
+    product(step, "odd") + &logic(2 * step) + &logic(2 * step + 1)
 }
 
 /// Two instructions, each of which needs the one before.
@@ -81,6 +84,17 @@ fn shared(step: usize) -> String {
 
 /// The seconds that one scheduler takes over one warp's `step`, in a loop of so many of them.
 fn time_step(device: &dyn Device, step: fn(usize) -> String, steps: usize, threads: u32, length: usize) -> Result<f64> {
+    time_loop(device, step, steps, threads, length).map(|(done, times)| times.median / done / f64::from(threads / 128))
+}
+
+/// How many times each thread takes the step, and the seconds of a launch.
+fn time_loop(
+    device: &dyn Device,
+    step: fn(usize) -> String,
+    steps: usize,
+    threads: u32,
+    length: usize,
+) -> Result<(f64, Times)> {
     let turns = length.div_ceil(2 * steps);
     let registers =
         || ["a", "b", "c"].into_iter().flat_map(|name| (0..CHAINS).map(move |index| format!("{name}{index}")));
@@ -104,7 +118,7 @@ fn time_step(device: &dyn Device, step: fn(usize) -> String, steps: usize, threa
     let arguments =
         vec![Given::buffer(Role::Out, &[0; THREADS as usize / 2]), Given::value(&(turns as u32).to_le_bytes())];
     let mut setup = setup(text, Geometry::linear(device.limits().multiprocessors, threads, 0), arguments);
-    let (seconds, output) = time(device, &setup, 1)?;
+    let (times, output) = time(device, &setup, 1)?;
 
     // The emulator checks the first warp.
     setup.passes[0].geometry = Geometry::linear(1, 32, 0);
@@ -114,11 +128,11 @@ fn time_step(device: &dyn Device, step: fn(usize) -> String, steps: usize, threa
     if placed.outputs().next().transpose()?.is_none_or(|expected| expected[..128] != output[..128]) {
         return Err(wrong(device));
     }
-    Ok(seconds / (turns * steps) as f64 / f64::from(threads / 128))
+    Ok(((turns * steps) as f64, times))
 }
 
 /// The seconds of a launch that adds 1 to each word of so many bytes, 64 of them in each thread.
-fn time_pass(device: &dyn Device, blocks: u32, threads: u32, launches: u32) -> Result<f64> {
+fn time_pass(device: &dyn Device, blocks: u32, threads: u32, launches: u32) -> Result<Times> {
     let each = |line: &dyn Fn(u32) -> String| (0..4).map(line).collect::<String>();
     let place = |piece: u32| format!("[at + {}]", 16 * threads * piece);
     let text = format!(
@@ -138,6 +152,27 @@ fn time_pass(device: &dyn Device, blocks: u32, threads: u32, launches: u32) -> R
     if output.as_chunks().0.iter().all(|word| *word == expected) { Ok(seconds) } else { Err(wrong(device)) }
 }
 
+/// The most that a card does of 32-bit instructions, of wide multiply-adds, and of bytes in L2 and in its memory: the amount
+/// in a run, and its times. `effort` is as for [`measure`].
+pub fn ceilings(device: &dyn Device, effort: f64) -> Result<[(f64, Times); 4]> {
+    let (limits, length) = (device.limits(), (4.0 * LENGTH as f64 * effort) as usize);
+    let arithmetic = |step: fn(usize) -> String, each: u32| {
+        let (done, times) = time_loop(device, step, 512, THREADS, length)?;
+        Ok::<_, Error>((done * f64::from(each * THREADS * limits.multiprocessors), times))
+    };
+    let memory = |of_l2: f64, launches| {
+        let blocks = (effort * of_l2 * limits.l2_bytes as f64 / (64.0 * 256.0)).ceil();
+        time_pass(device, blocks as u32, 256, launches).map(|times| (2.0 * blocks * 64.0 * 256.0, times))
+    };
+    // The first loop brings the clocks up. With a register for the factor, the register file would set the products' pace.
+    Ok([
+        arithmetic(mixed, 2).and_then(|_| arithmetic(mixed, 2))?,
+        arithmetic(|step| product(step, "0x12345677"), 1)?,
+        memory(0.5, 100)?,
+        memory(16.0, 4)?,
+    ])
+}
+
 /// Measures `device`. `effort` scales the work: 1 for figures that mean something.
 pub fn measure(device: &dyn Device, effort: f64) -> Result<Rates> {
     let (limits, length) = (device.limits(), (LENGTH as f64 * effort) as usize);
@@ -148,11 +183,11 @@ pub fn measure(device: &dyn Device, effort: f64) -> Result<Rates> {
     let fetch = [28, 32, 36, 44, 56, 72, 96, 128].map(|size| Ok(((size << 10) as f64, of(mixed, size)? / 2.0 / slot)));
 
     let launches = |bytes: f64| (effort * 2e9 / bytes).clamp(2.0, 2.0 + 200.0 * effort) as u32;
-    let launch_seconds = time_pass(device, limits.multiprocessors, 32, launches(1.0))?;
+    let launch_seconds = time_pass(device, limits.multiprocessors, 32, launches(1.0))?.median;
     let bandwidth = [0.25, 0.5, 0.625, 0.75, 0.875, 1.0, 1.25, 2.0, 4.0, 16.0].map(|of_l2| {
         let blocks = (effort * of_l2 * limits.l2_bytes as f64 / (64.0 * 256.0)).ceil();
         let bytes = blocks * 64.0 * 256.0;
-        let seconds = time_pass(device, blocks as u32, 256, launches(bytes))?;
+        let seconds = time_pass(device, blocks as u32, 256, launches(bytes))?.median;
         Ok((bytes, 2.0 * bytes / (seconds - launch_seconds).max(seconds / 2.0)))
     });
     Ok(Rates {

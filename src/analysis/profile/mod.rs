@@ -8,7 +8,7 @@ mod resources;
 #[cfg(test)]
 mod tests;
 
-pub use measure::measure;
+pub use measure::{ceilings, measure};
 pub use predict::Prediction;
 pub use rates::Rates;
 pub use resources::{Resources, resources};

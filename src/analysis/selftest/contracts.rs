@@ -2,7 +2,7 @@
 //!
 //! These are stated here and not read from the PTX, so that a replacement is held to what the kernels rely on.
 
-use crate::field::P;
+use crate::field::{P, bn254};
 use num_bigint::BigInt;
 use std::ops::RangeInclusive;
 
@@ -28,6 +28,8 @@ pub enum Form {
     Column,
     /// The eight u32 of `mul_add`.
     Sum,
+    /// Four u64, of weights 1, 2^64, 2^128 and 2^192: an element of BN254's scalar field, below its modulus.
+    Bn254,
 }
 
 impl Form {
@@ -43,7 +45,17 @@ impl Form {
             Self::Pair => (2, "u32", 32),
             Self::Column => (12, "s32", 32),
             Self::Sum => (8, "u32", 32),
+            Self::Bn254 => (4, "u64", 64),
         }
+    }
+
+    pub fn modulus(self) -> BigInt {
+        if self == Self::Bn254 { self.value(&bn254::MODULUS.map(i128::from)) } else { P.into() }
+    }
+
+    /// Whether registers that are each in their range are as a whole too.
+    pub fn admits(self, registers: &[i128]) -> bool {
+        self != Self::Bn254 || self.value(registers) < self.modulus()
     }
 
     /// Whether it stands for an integer, and not for a residue.
@@ -74,7 +86,9 @@ impl Operand {
     /// The range of each register.
     pub fn ranges(&self) -> Vec<RangeInclusive<i128>> {
         let low = |place| if self.form == Form::Lifted && place == 1 { 1 << 8 } else { *self.range.start() };
-        (0..self.form.shape().0).map(|place| low(place)..=*self.range.end()).collect()
+        let high =
+            |place| if self.form == Form::Bn254 && place == 3 { bn254::MODULUS[3].into() } else { *self.range.end() };
+        (0..self.form.shape().0).map(|place| low(place)..=high(place)).collect()
     }
 }
 
@@ -91,6 +105,7 @@ pub struct Contract {
 }
 
 pub const ANY_WORD: RangeInclusive<i128> = 0..=u64::MAX as i128;
+pub const CANONICAL: RangeInclusive<i128> = 0..=P as i128 - 1;
 
 fn within(bound: i128) -> RangeInclusive<i128> {
     -bound..=bound
@@ -106,7 +121,7 @@ fn summed(count: usize, inputs: &[i128]) -> Vec<RangeInclusive<i128>> {
 }
 
 pub fn all() -> Vec<Contract> {
-    of_limbs().into_iter().chain(super::hash_contracts::all()).collect()
+    of_limbs().into_iter().chain(super::hash_contracts::all()).chain(super::field_contracts::all()).collect()
 }
 
 fn of_limbs() -> Vec<Contract> {

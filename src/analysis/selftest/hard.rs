@@ -65,6 +65,15 @@ impl Hard {
             .unwrap_or(limbs)
     }
 
+    /// Hard words, some of them zero, taken from zero or from the modulus.
+    fn bn254(&mut self) -> Vec<i128> {
+        let kept: u8 = self.0.random::<u8>() | self.0.random::<u8>();
+        let words = [0, 1, 2, 3].map(|place| self.within(&(0..=u64::MAX.into())) * i128::from(kept >> place & 1));
+        let (value, modulus) = (Form::Bn254.value(&words), Form::Bn254.modulus());
+        let value = if self.0.random() { value % modulus } else { (&modulus - value % &modulus) % modulus };
+        value.iter_u64_digits().chain([0; 4]).take(4).map(i128::from).collect()
+    }
+
     /// The registers of case number `index` of a primitive with these inputs.
     pub fn case(&mut self, inputs: &[Operand], index: usize) -> Vec<i128> {
         if inputs.iter().all(|input| input.form == Form::Word) {
@@ -89,6 +98,7 @@ impl Hard {
         }
         let registers = |input: &Operand| match input.form {
             Form::Limbs | Form::Lifted => self.limbs(&input.ranges()).to_vec(),
+            Form::Bn254 => self.bn254(),
             form => (0..form.shape().0).map(|_| self.within(&input.range)).collect(),
         };
         inputs.iter().flat_map(registers).collect()

@@ -1,13 +1,11 @@
 //! The contracts of the primitives that the Rescue kernels are made of.
 
 use super::contracts::Form::{Column, Pair, Sum, Thirds, Word, Words};
-use super::contracts::{ANY_WORD, Contract, Form, Operand};
-use crate::field::P;
+use super::contracts::{ANY_WORD, CANONICAL, Contract, Form, Operand};
 use num_bigint::BigInt;
 use std::ops::RangeInclusive;
 
 const ANY_HALF: RangeInclusive<i128> = 0..=u32::MAX as i128;
-const CANONICAL: RangeInclusive<i128> = 0..=P as i128 - 1;
 /// 1 / 2^64 is 2 to this power, since 2^192 = 1.
 const OVER_R: u32 = 128;
 

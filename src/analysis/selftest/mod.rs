@@ -4,6 +4,7 @@
 //! register. Results are compared with `num-bigint`. The emulator also holds the primitive to its own marks.
 
 mod contracts;
+mod field_contracts;
 mod forms;
 mod hard;
 mod harness;
@@ -17,11 +18,11 @@ pub use contracts::{Contract, all as contracts};
 use crate::device::{Device, Emulator};
 use crate::emu::{MarkChecker, Options, PROFILES};
 use crate::error::{Error, Result};
-use crate::field::P;
 use crate::modules::Modules;
 use hard::Hard;
 use harness::Harness;
 use num_bigint::BigInt;
+use num_integer::Integer;
 use rayon::prelude::*;
 
 /// The cases in one launch, which bounds the memory for any count.
@@ -72,8 +73,14 @@ impl Contract {
                 range.start(),
                 range.end()
             ))),
-            None => Ok(()),
+            None if self.operands(case).iter().zip(&self.inputs).all(|(own, input)| input.form.admits(own)) => Ok(()),
+            None => Err(Error::Input(format!("each four operands of {} are a number below the modulus", self.name))),
         }
+    }
+
+    /// The registers of each input.
+    fn operands<'a>(&self, mut case: &'a [i128]) -> Vec<&'a [i128]> {
+        self.inputs.iter().filter_map(|input| case.split_off(..input.form.shape().0)).collect()
     }
 
     /// The harness. With a shift amount it has two results: for the constant, and for the register.
@@ -112,12 +119,12 @@ impl Contract {
 
     /// What is wrong with one row of results, if anything.
     fn judge(&self, case: &Case, row: &[u64]) -> Option<String> {
-        let (mut data, k) =
+        let (data, k) =
             if self.shifts.is_some() { (&case[..case.len() - 1], case[case.len() - 1] as u32) } else { (&case[..], 0) };
         let ranges = (self.output_ranges)(k, data);
-        let operands: Vec<_> = self.inputs.iter().filter_map(|input| data.split_off(..input.form.shape().0)).collect();
-        let reduce = |value: BigInt| if self.output.is_exact() { value } else { (value % P + P) % P };
-        let expected = reduce((self.expected)(k, &operands));
+        let modulus = self.output.modulus();
+        let reduce = |value: BigInt| if self.output.is_exact() { value } else { value.mod_floor(&modulus) };
+        let expected = reduce((self.expected)(k, &self.operands(data)));
 
         let (count, ty, _) = self.output.shape();
         row.chunks(count).zip(["", " with the shift amount in a register"]).find_map(|(bits, how)| {
@@ -131,6 +138,7 @@ impl Contract {
                 Some((register, range)) => {
                     format!("the value is right mod p, but {register} is outside {} to {}", range.start(), range.end())
                 }
+                None if !self.output.admits(&result) => "the value is right, but not below the modulus".to_owned(),
                 None => return None,
             };
             Some(format!("{fault}{how}\nresult    {result:?}, which is {actual:016X}\nexpected  {expected:016X}"))

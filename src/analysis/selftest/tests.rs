@@ -35,7 +35,8 @@ fn a_gpu_agrees_on_the_primitives_and_the_instructions() {
 #[test]
 fn the_contracts_state_the_ranges_that_the_marks_do() {
     // Cases at the very ends of the contract's ranges must pass the marks, and one step beyond must not.
-    for contract in contracts() {
+    // No mark can state the range of a number in four registers.
+    for contract in contracts().into_iter().filter(|own| own.output != contracts::Form::Bn254) {
         let registers = contract.registers();
         let ends = |high: bool| {
             registers.iter().map(|(range, _)| if high { *range.end() } else { *range.start() }).collect::<Case>()

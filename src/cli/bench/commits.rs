@@ -2,12 +2,12 @@
 
 use super::Report;
 use crate::analysis::inputs::first;
-use crate::analysis::spread;
+use crate::analysis::{Times, spread};
 use crate::cli::{commit::table, numbers};
 use crate::error::{Error, Result};
 use crate::field::{mul, pow};
 use crate::transform::value_at;
-use crate::{Commit, Commitment, Device, Hash, Partitions};
+use crate::{Commit, Commitment, Device, Hash, Partitions, Usage};
 use indicatif::BinaryBytes;
 use serde_json::json;
 
@@ -20,7 +20,7 @@ struct Case {
     log_rows: u32,
     columns: usize,
     partitions: usize,
-    /// As a share of the extension.
+    /// As a share of the extension. Where that may be too little, it is on top of the smallest plan.
     limit: Option<(u64, u64)>,
 }
 
@@ -45,37 +45,42 @@ fn is_right(commit: &Commit, commitment: &Commitment, trace: &[u64]) -> Result<b
     Ok(commit.verify(&commitment.root(), &opening) && cells.all(is_evaluation))
 }
 
+/// One case, timed. The usage is that of its median run.
+pub struct Measured {
+    case: Case,
+    limit: Option<u64>,
+    lde_bytes: u64,
+    usages: Vec<Usage>,
+    pub permutations: u64,
+    pub times: Times,
+}
+
+impl Measured {
+    pub fn name(&self) -> String {
+        let Case { log_rows, columns, partitions, .. } = self.case;
+        let partitions = if partitions > 1 { format!(", {partitions} partitions") } else { String::new() };
+        let limit = self.limit.map_or(String::new(), |bytes| format!(", within {}", BinaryBytes(bytes)));
+        format!("2^{log_rows} x {columns}{partitions}{limit}")
+    }
+}
+
 /// All the devices work on each commitment together.
-pub fn run(report: &mut Report, devices: &[Device], hash: Hash, is_quick: bool, data: &mut Vec<u64>) -> Result<()> {
+pub fn measure(devices: &[Device], hash: Hash, is_quick: bool, data: &mut Vec<u64>) -> Result<Vec<Measured>> {
     let (log_rows, runs) = match (devices[0].is_gpu(), is_quick) {
         (true, false) => (20, 5),
         (true, true) => (16, 5),
         (false, false) => (11, 1),
-        (false, true) => (7, 1),
+        (false, true) => (6, 1),
     };
-    report.text += &format!(
-        "{} on {} x {}, blowup {BLOWUP}: from a row-major trace on the host to the root, the median of {runs}\n\
-         {:<14}{:>10}{:>12}{:>10}{:>8}{:>16}{:>12}{:>8}\n",
-        hash.name(),
-        devices.len(),
-        devices[0].name(),
-        "trace",
-        "partitions",
-        "limit",
-        "ms",
-        "range",
-        "permutations/s",
-        "peak",
-        "of LDE"
-    );
-    let (mut phases, mut unlimited_root) = (None, None);
-    for Case { log_rows, columns, partitions, limit } in cases(log_rows) {
-        let commit = Commit::new(log_rows, columns, BLOWUP).hash(hash);
-        let commit = commit.partitions(Partitions::Count { count: partitions, hash_rate: 8 });
-        let (shape, trace) = (commit.shape()?, first(data, columns << log_rows)?);
-        let (extension, floor) =
+    let mut unlimited_root = None;
+    let one = |case: Case| {
+        let commit = Commit::new(case.log_rows, case.columns, BLOWUP).hash(hash);
+        let commit = commit.partitions(Partitions::Count { count: case.partitions, hash_rate: 8 });
+        let (shape, trace) = (commit.shape()?, first(data, case.columns << case.log_rows)?);
+        let (lde_bytes, floor) =
             ((BLOWUP * size_of_val(trace)) as u64, crate::commit::plan::floor(&shape, &devices[0])?);
-        let limit = limit.map(|(parts, of)| (extension / of * parts).max(floor));
+        let limit =
+            case.limit.map(|(parts, of)| lde_bytes / of * parts + if lde_bytes / of < floor { floor } else { 0 });
         let devices = Vec::from_iter(devices.iter().map(|device| device.with_memory_limit(limit.unwrap_or(u64::MAX))));
         let mut timed = Vec::new();
         for _ in 0..runs {
@@ -84,39 +89,62 @@ pub fn run(report: &mut Report, devices: &[Device], hash: Hash, is_quick: bool, 
                 return Err(Error::Check(format!("WRONG RESULT from a commitment on {}", devices[0].name())));
             }
             unlimited_root = Some(commitment.root());
-            timed.push((commitment.seconds(), commitment.usage().to_vec(), table(&commitment)));
+            timed.push((commitment.seconds(), commitment.usage().to_vec()));
         }
         timed.sort_by(|one, other| one.0.total_cmp(&other.0));
-        let (fastest, slowest, (seconds, usages, table)) = (timed[0].0, timed[runs - 1].0, timed.swap_remove(runs / 2));
+        let times = Times::of(&Vec::from_iter(timed.iter().map(|own| own.0)));
+        Ok(Measured {
+            case,
+            limit,
+            lde_bytes,
+            usages: timed.swap_remove(runs / 2).1,
+            permutations: shape.permutations(),
+            times,
+        })
+    };
+    cases(log_rows).into_iter().map(one).collect()
+}
+
+pub fn run(report: &mut Report, devices: &[Device], hash: Hash, is_quick: bool, data: &mut Vec<u64>) -> Result<()> {
+    let (all, device) = (measure(devices, hash, is_quick, data)?, devices[0].name());
+    report.text += &format!(
+        "{} on {} x {device}, blowup {BLOWUP}: the median time from a row-major trace on the host to the root\n\
+         {:<30}{:>10}{:>8}{:>16}{:>12}{:>8}\n",
+        hash.name(),
+        devices.len(),
+        "trace",
+        "ms",
+        "range",
+        "permutations/s",
+        "peak",
+        "of LDE"
+    );
+    for own @ Measured { case, limit, lde_bytes, usages, permutations, times } in &all {
         let peak = usages.iter().map(|usage| usage.peak_bytes).max().unwrap_or(0);
-        phases.get_or_insert(table);
         report.text += &format!(
-            "{:<14}{partitions:>10}{:>12}{:>10.1}{:>7.1}%{:>16}{:>12}{:>8.2}\n",
-            format!("2^{log_rows} x {columns}"),
-            limit.map_or("none".to_owned(), |bytes| BinaryBytes(bytes).to_string()),
-            1e3 * seconds,
-            100.0 * (slowest - fastest) / seconds,
-            numbers::rate(shape.permutations() as f64 / seconds),
+            "{:<30}{:>10.1}{:>7.1}%{:>16}{:>12}{:>8.2}\n",
+            own.name(),
+            1e3 * times.median,
+            times.spread(),
+            numbers::rate(*permutations as f64 / times.median),
             BinaryBytes(peak).to_string(),
-            peak as f64 / extension as f64
+            peak as f64 / *lde_bytes as f64
         );
-        report.rows.push(json!({
-            "device": devices[0].name(),
+        let row = json!({
+            "device": device,
             "hash": hash.name(),
-            "log_rows": log_rows,
-            "columns": columns,
+            "log_rows": case.log_rows,
+            "columns": case.columns,
             "blowup": BLOWUP,
-            "partitions": partitions,
+            "partitions": case.partitions,
             "memory_limit": limit,
-            "seconds": seconds,
-            "fastest_seconds": fastest,
-            "slowest_seconds": slowest,
-            "permutations": shape.permutations(),
-            "lde_bytes": extension,
+            "permutations": permutations,
+            "lde_bytes": lde_bytes,
             "peak_bytes": peak,
             "devices": usages,
-        }));
+        });
+        report.push(row, *times);
     }
-    report.text += &format!("\nThe phases of the first, in ms:\n{}\n", phases.unwrap_or_default());
+    report.text += &format!("\nThe phases of the first, in ms:\n{}\n", table(&all[0].usages));
     Ok(())
 }

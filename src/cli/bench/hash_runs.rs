@@ -1,6 +1,6 @@
 //! Timed and checked runs of the hashes and the trees.
 
-use crate::analysis::{median, spread};
+use crate::analysis::{Times, spread};
 use crate::device::{require_memory, upload_new};
 use crate::error::{Error, Result};
 use crate::kernels::hashes;
@@ -14,24 +14,17 @@ const SECONDS: f64 = 0.2;
 /// The digests of a batch, or the leaves of a tree, that are checked.
 const SAMPLE: usize = 16;
 
-/// So many iterations, and their time in all.
-#[derive(Clone, Copy)]
-pub struct Timed {
-    pub iterations: u32,
-    pub seconds: f64,
-}
-
-/// Repeats `once`, which returns its own time. A run that is short is first used to warm up.
-fn repeat(mut once: impl FnMut() -> Result<f64>) -> Result<Timed> {
-    let (start, first) = (Instant::now(), once()?);
+/// The seconds of each run of `once`, which returns its own time. It has been run once, in `first`, and a run that is short
+/// is then used to warm up.
+fn repeat(first: f64, mut once: impl FnMut() -> Result<f64>) -> Result<Vec<f64>> {
+    let start = Instant::now();
     if first > 5.0 * SECONDS {
-        return Ok(Timed { iterations: 1, seconds: first });
+        return Ok(vec![first]);
     }
-    while start.elapsed().as_secs_f64() < SECONDS / 4.0 {
+    while start.elapsed().as_secs_f64() + first < SECONDS / 4.0 {
         once()?;
     }
-    let iterations = (SECONDS / first).clamp(1.0, 1000.0) as u32;
-    Ok(Timed { iterations, seconds: (0..iterations).map(|_| once()).sum::<Result<_>>()? })
+    (0..(SECONDS / first).clamp(3.0, 1000.0) as u32).map(|_| once()).collect()
 }
 
 fn wrong(hash: Hash, device: &str) -> Error {
@@ -39,15 +32,15 @@ fn wrong(hash: Hash, device: &str) -> Error {
 }
 
 /// The hashes of the rows of 8 in `input`, which is on the device before the clock starts.
-pub fn rows_on_device(plan: &Plan, hash: Hash, mode: Mode, input: &[u64]) -> Result<Timed> {
+pub fn rows_on_device(plan: &Plan, hash: Hash, mode: Mode, input: &[u64]) -> Result<Vec<f64>> {
     let device = &*plan.loader.device;
     let (rows, stream) = (input.len() / RATE, device.stream()?);
     require_memory(device, size_of_val(input) as u64 * 3 / 2)?;
     let (from, to) =
         (upload_new(device, bytemuck::cast_slice(input))?, device.allocate((rows * size_of::<Digest>()) as u64)?);
     let job = hashes::in_mode(Job::rows(hash, device.limits(), rows as u32, RATE as u32), mode);
-    let timed = repeat(|| plan.run(&*stream, &[job], [&from, &to]))?;
-    let stored_apart = job.skipped as usize + 1;
+    let once = || plan.run(&*stream, &[job], [&from, &to]);
+    let (first, stored_apart) = (once()?, job.skipped as usize + 1);
     for index in spread(rows, SAMPLE).map(|index| index / stored_apart * stored_apart) {
         let mut digest = Digest::default();
         stream.download(&to, (index * size_of::<Digest>()) as u64, bytemuck::cast_slice_mut(&mut digest))?;
@@ -55,29 +48,33 @@ pub fn rows_on_device(plan: &Plan, hash: Hash, mode: Mode, input: &[u64]) -> Res
             return Err(wrong(hash, device.name()));
         }
     }
-    Ok(timed)
+    repeat(first, once)
 }
 
 /// The same on all the cores.
-pub fn rows_on_cpu(hash: Hash, input: &[u64]) -> Result<Timed> {
-    let (hasher, mut digests) = (Hasher::new(&crate::Device::cpu(), hash)?, Vec::new());
-    let timed = repeat(|| {
+pub fn rows_on_cpu(hash: Hash, input: &[u64]) -> Result<Vec<f64>> {
+    let hasher = Hasher::new(&crate::Device::cpu(), hash)?;
+    let once = || {
         let start = Instant::now();
-        digests = hasher.hash_rows(input, RATE)?;
-        Ok(start.elapsed().as_secs_f64())
-    })?;
+        hasher.hash_rows(input, RATE).map(|digests| (start.elapsed().as_secs_f64(), digests))
+    };
+    let (first, digests) = once()?;
     let is_right = |index: usize| digests[index] == reference::hash_elements(hash, &input[RATE * index..][..RATE]);
-    if spread(digests.len(), SAMPLE).all(is_right) { Ok(timed) } else { Err(wrong(hash, "the CPU")) }
+    if spread(digests.len(), SAMPLE).all(is_right) {
+        repeat(first, || Ok(once()?.0))
+    } else {
+        Err(wrong(hash, "the CPU"))
+    }
 }
 
-/// The median time of a tree's kernels, and its root. Some leaves of each tree are opened and verified on the CPU.
+/// The time of a tree's kernels, and its root. Some leaves of each tree are opened and verified on the CPU.
 pub fn tree(
     device: &crate::Device,
     hasher: &Hasher,
     hash: Hash,
     approach: Approach,
     leaves: &[Digest],
-) -> Result<(f64, Digest)> {
+) -> Result<(Times, Digest)> {
     let (indices, mut times) = (Vec::from_iter(spread(leaves.len(), SAMPLE)), Vec::new());
     loop {
         let tree = hasher.tree(leaves, TreeOptions::default().approach(approach))?;
@@ -89,7 +86,7 @@ pub fn tree(
         }
         times.push(tree.kernel_seconds());
         if times.len() == 9 || times.iter().sum::<f64>() > SECONDS {
-            return Ok((median(&times), tree.root()));
+            return Ok((Times::of(&times), tree.root()));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! `gptx bench rescue` and `gptx bench merkle`.
 
-use super::hash_runs::{self, Timed};
+use super::hash_runs;
 use super::{Arguments, Report};
 use crate::analysis::inputs::first;
 use crate::cli::numbers;
@@ -50,11 +50,12 @@ impl Arguments {
             // A GPU's two halves are timed at the largest size.
             let modes = if is_gpu && place + 1 == dimensions.len() { &Mode::ALL[..] } else { &[Mode::Full] };
             for &mode in modes {
-                let Timed { iterations, seconds } = match &plan {
+                let runs = match &plan {
                     Some(plan) => hash_runs::rows_on_device(plan, hash, mode, first(data, RATE * hashes)?)?,
                     None => hash_runs::rows_on_cpu(hash, first(data, RATE * hashes)?)?,
                 };
-                average = seconds / f64::from(iterations);
+                let (iterations, seconds) = (runs.len(), runs.iter().sum::<f64>());
+                average = seconds / iterations as f64;
                 let (grid, rate) = (format!("{dimension} x {dimension}"), hashes as f64 / average);
                 let (total, each, shown) = (1e3 * seconds, 1e3 * average, numbers::rate(rate));
                 report.text +=
@@ -93,7 +94,9 @@ impl Arguments {
         for log_leaves in sizes.clone() {
             reserve_host_memory(64 << log_leaves)?;
             let leaves = first(data, 4 << log_leaves)?.as_chunks().0;
-            let time = |&approach| hash_runs::tree(device, &hasher, hash, approach, leaves);
+            let time = |&approach| {
+                hash_runs::tree(device, &hasher, hash, approach, leaves).map(|(times, root)| (times.median, root))
+            };
             let results = approaches.iter().map(time).collect::<Result<Vec<_>>>()?;
             if results.iter().any(|(_, root)| *root != results[0].1) {
                 return Err(Error::Check(format!("WRONG RESULT: the approaches differ on 2^{log_leaves} leaves")));

@@ -1,8 +1,9 @@
 //! `gptx bench ntt` and `gptx bench lde`.
 
 use super::Report;
+use crate::analysis::Times;
 use crate::analysis::inputs::first;
-use crate::analysis::transform_bench::{Rig, Times, on_cpu};
+use crate::analysis::transform_bench::{Rig, on_cpu};
 use crate::cli::{numbers, progress};
 use crate::error::Result;
 use crate::ntt::Mode;
@@ -17,7 +18,7 @@ const COSET: u64 = 7;
 /// What is timed: what the table calls it, the job, and the half of it.
 type Case = (&'static str, (Job, Tuning), Mode);
 
-fn ntt_cases(log_words: u32, is_gpu: bool) -> Result<Vec<Vec<Case>>> {
+pub fn ntt_cases(log_words: u32, is_gpu: bool) -> Result<Vec<Vec<Case>>> {
     let ntt = |log_n: u32| Ntt::new(log_n).batch(1 << (log_words - log_n));
     let batches = [20, 16, 24].into_iter().filter(|&log_n| log_n < log_words).map(ntt);
     let mut tables = Vec::new();
@@ -46,7 +47,7 @@ fn ntt_cases(log_words: u32, is_gpu: bool) -> Result<Vec<Vec<Case>>> {
 }
 
 /// The results have twice so many words.
-fn lde_cases(log_words: u32) -> Result<Vec<Vec<Case>>> {
+pub fn lde_cases(log_words: u32) -> Result<Vec<Vec<Case>>> {
     let case = |(log_rows, blowup): (u32, usize), layout| {
         let log_rows = log_rows.saturating_sub(MAX_LOG_N - log_words);
         let lde = Lde::new(log_rows, (2 << (log_words - log_rows)) / blowup, blowup).layout(layout);
@@ -59,40 +60,44 @@ fn lde_cases(log_words: u32) -> Result<Vec<Vec<Case>>> {
         .collect()
 }
 
+/// What a table calls a job.
+pub fn work(job: &Job) -> String {
+    let blowup = if job.log_blowup() > 0 { format!(", blowup {}", 1 << job.log_blowup()) } else { String::new() };
+    format!("2^{} x {}{blowup}", job.log_n, job.columns)
+}
+
 impl Report {
-    fn transform(&mut self, device: &Device, (name, (job, _), _): Case, Times { median, fastest, slowest }: Times) {
-        let (blowup, rate) = (1 << job.log_blowup(), job.words(job.columns)[1] as f64 / median);
-        let work = format!("2^{} x {}", job.log_n, job.columns)
-            + &if blowup > 1 { format!(", blowup {blowup}") } else { String::new() };
-        let (ms, spread) = (1e3 * median, 100.0 * (slowest - fastest) / median);
-        self.text += &format!("{work:<28}{name:<16}{ms:>12.4}{spread:>8.1}%{:>12}\n", numbers::rate(rate));
-        self.rows.push(json!({
+    fn transform(&mut self, device: &Device, (name, (job, _), _): Case, times: Times) {
+        let (ms, spread, rate) = (1e3 * times.median, times.spread(), job.words(job.columns)[1] as f64 / times.median);
+        self.text += &format!("{:<28}{name:<16}{ms:>12.4}{spread:>8.1}%{:>12}\n", work(&job), numbers::rate(rate));
+        let row = json!({
             "device": device.name(),
             "log_n": job.log_n,
             "columns": job.columns,
-            "blowup": blowup,
+            "blowup": 1 << job.log_blowup(),
             "kind": name,
-            "seconds": median,
-            "fastest_seconds": fastest,
-            "slowest_seconds": slowest,
             "elements_per_second": rate,
-        }));
+        });
+        self.push(row, times);
     }
 }
 
-/// A GPU has 2 GiB of data, or what it has room for.
-pub fn run(report: &mut Report, device: &Device, is_lde: bool, is_quick: bool) -> Result<()> {
-    let gpu = device.kernels().filter(|own| !own.is_emulated());
-    let log_words = match (gpu, is_quick) {
+/// The size of the input. A GPU has 2 GiB, or what it has room for.
+pub fn log_words(device: &Device, is_quick: bool) -> Result<u32> {
+    Ok(match (device.kernels().filter(|own| !own.is_emulated()), is_quick) {
         (Some(gpu), false) => (gpu.free_memory()? / Rig::BYTES_PER_WORD).max(1 << 22).ilog2().min(MAX_LOG_N),
         (Some(_), true) | (None, false) => 22,
         (None, true) => 16,
-    };
+    })
+}
+
+pub fn run(report: &mut Report, device: &Device, is_lde: bool, is_quick: bool) -> Result<()> {
+    let log_words = log_words(device, is_quick)?;
     let mut input = Vec::new();
     let input = first(&mut input, 1 << log_words)?;
     let rig = device.kernels().map(|own| Rig::new(own, device.pass_kernel()?, input)).transpose()?;
     report.text += &format!("On {}: the median time, and the range of the times\n", device.name());
-    let tables = if is_lde { lde_cases(log_words)? } else { ntt_cases(log_words, gpu.is_some())? };
+    let tables = if is_lde { lde_cases(log_words)? } else { ntt_cases(log_words, device.is_gpu())? };
     let (total, done) = (tables.iter().map(Vec::len).sum::<usize>() as u64, AtomicU64::new(0));
     let all = || {
         for table in tables {

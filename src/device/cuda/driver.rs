@@ -96,8 +96,7 @@ pub fn initialise() -> Result<()> {
 
 /// Refuses a driver that cannot load the kernels.
 pub fn check_version(card: &str) -> Result<()> {
-    let version = cust::CudaApiVersion::get().during(card, "asking for the driver's version")?;
-    let ((major, minor), (needed_major, needed_minor)) = ((version.major(), version.minor()), NEEDED_VERSION);
+    let ((major, minor), (needed_major, needed_minor)) = (version(card)?, NEEDED_VERSION);
     if (major, minor) < NEEDED_VERSION {
         return Err(Error::Resource(format!(
             "the driver of {card} is too old: it supports CUDA {major}.{minor}, \
@@ -105,4 +104,8 @@ pub fn check_version(card: &str) -> Result<()> {
         )));
     }
     Ok(())
+}
+
+pub fn version(card: &str) -> Result<(i32, i32)> {
+    cust::CudaApiVersion::get().during(card, "asking for the driver's version").map(|own| (own.major(), own.minor()))
 }

@@ -4,6 +4,8 @@ mod context;
 mod driver;
 mod stream;
 
+pub use driver::version;
+
 use super::{Buffer, Counters, Device, Handle, Kernel, Limits, Stream};
 use crate::error::{Error, Result};
 use crate::ptx::ast::{Function, Operand};

@@ -1,0 +1,33 @@
+//! A job on a device.
+
+use super::Job;
+use crate::device::{Argument, Buffer, Kernel, Launch, Loader, require_memory, upload_new};
+use crate::error::Result;
+use std::sync::Arc;
+
+pub struct Plan {
+    job: Job,
+    kernel: Arc<Kernel>,
+    pairs: Buffer,
+    pub results: Buffer,
+}
+
+impl Plan {
+    pub fn new(loader: &Loader, job: Job, pairs: &[u64]) -> Result<Self> {
+        let (device, bytes) = (&*loader.device, 8 * (job.results() * job.form.field().words()) as u64);
+        require_memory(device, bytes)?;
+        let kernel = loader.kernel(job.form.module_name(), job.op.entry())?;
+        Ok(Self {
+            job,
+            kernel,
+            pairs: upload_new(device, bytemuck::cast_slice(pairs))?,
+            results: device.allocate(bytes)?,
+        })
+    }
+
+    pub fn launch(&self) -> Launch<'_> {
+        use Argument::{Buffer, U32};
+        let arguments = vec![Buffer(&self.pairs), Buffer(&self.results), U32(self.job.dimension), U32(self.job.steps)];
+        Launch { kernel: &self.kernel, geometry: self.job.geometry(), arguments }
+    }
+}
