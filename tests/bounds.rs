@@ -90,6 +90,17 @@ fn nothing_passes_by_default() {
     }
     rejected(&format!("{claim}shl.b32 y, t, 26; // @no-wrap"), "overflow", 3);
     rejected("// @range t 0 62", "range", 2);
+    rejected("// @no-wrap\n add.s32 y, w, w; // @wraps", "overflow", 3);
+    rejected(
+        &format!(
+            "{claim}call (y), shifted, (30); }} .func (.reg .b32 r) shifted (.reg .b32 k) {{ shl.b32 r, 4, k; // @no-wrap"
+        ),
+        "overflow",
+        3,
+    );
+    for narrowing in ["cvt.u32.u64 y, at", "shf.l.wrap.b32 y, 0, w, 8"] {
+        rejected(&format!("{claim}{narrowing}; // @no-wrap"), "undecided", 3);
+    }
 }
 
 #[test]
@@ -97,6 +108,7 @@ fn a_carry_chain_needs_no_marks_unless_it_drops_a_carry() {
     proved("add.cc.u32 y, w, w;\n addc.cc.u32 z, w, w;\n addc.u32 z, x, x;");
     rejected("add.cc.u32 y, w, w;\n addc.u32 z, w, 0;", "overflow", 3);
     rejected("add.cc.u32 y, w, w;\n addc.cc.u32 z, w, x;", "overflow", 3);
+    rejected("add.cc.u32 y, w, w;\n setp.eq.u32 p, t, 99; @p add.cc.u32 z, t, t;", "unmarked", 2);
     // After a carry the sum is at most 2^32 - 2, so it can take that carry.
     proved("add.cc.u32 y, w, x;\n addc.u32 y, y, 0;");
 }
@@ -129,6 +141,11 @@ fn ranges_follow_values_wherever_they_go() {
         ("st.global.u32 [to], x; ld.global.u16 y, [to + 2];", 0xFF),
         ("shfl.sync.bfly.b32 y, x, 1, 31, -1;", 0xFF_FFFF),
         ("setp.lt.u32 p, w, 77; selp.b32 y, x, 0x1000005, p;", 0x100_0005),
+        (
+            "mul.lo.u32 z, w, x; // @wraps\n mul.hi.u32 y, w, x; // @wraps\n st.global.v2.u32 [to], {z, y}; ld.global.v2.u32 {z, y}, [to];",
+            0xFF_FFFE,
+        ),
+        ("add.cc.u32 z, w, x; addc.u32 y, 0, 0; shfl.sync.up.b32 z, z, 1, 0, -1; shfl.sync.up.b32 y, y, 1, 0, -1;", 1),
         ("prmt.b32 y, w, x, 0x7765;", 0xFFFF),
         ("shf.r.wrap.b32 y, w, x, 28;", 0xFFF_FFFF),
         ("lop3.b32 y, w, 0xF0, 1, 0xEA;", 0xF1),
@@ -136,8 +153,15 @@ fn ranges_follow_values_wherever_they_go() {
         ("mov.b32 y, x; setp.ge.u32 p, x, 0x900000; @p sub.u32 y, x, 0x900000; // @no-wrap", 0x8F_FFFF),
     ] {
         proved(&format!("{way}\n // @range y 0 {bound}"));
-        rejected(&format!("{way}\n // @range y 0 {bound}-1"), "range", 3);
+        rejected(&format!("{way}\n // @range y 0 {bound}-1"), "range", 2 + way.lines().count());
     }
+}
+
+#[test]
+fn small_signed_values_stay_small() {
+    proved("mul.wide.s32 a, x, -3; // @no-wrap\n st.global.u64 [to], a; ld.global.u64 b, [to];\n // @range b -2^26 0");
+    proved("shr.s32 y, w, 8; shr.s32 z, w, 31; xor.b32 y, y, z; sub.s32 y, y, z; // @no-wrap\n // @range y -2^23 2^23");
+    proved("rem.s32 y, w, 1000; mul.lo.s32 y, y, y; // @no-wrap\n // @range y 0 999^2");
 }
 
 #[test]

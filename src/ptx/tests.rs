@@ -132,6 +132,7 @@ fn errors_name_the_place_and_the_cause() {
         ("call (a), scael, (b, 1);", "there is no function `scael` to inline; the primitives are scale"),
         ("call (a), scale, (b);", "does not fit\n  .func (.reg .u32 r) scale (.reg .u32 x, .reg .u32 k)"),
         ("call (a), scale, (p, 1);", "does not fit"),
+        ("call (a), scale, (b, 1); // @wraps", "belong on the callee's instructions"),
         ("call (a), scale, (b, 10);", "scale.ptx:6:5: a call makes `k` the constant 10"),
     ] {
         let message = library().link(&kernel(body)).unwrap_err().to_string();

@@ -1,32 +1,21 @@
 //! The obligations: what each instruction and mark asks for, and the report of what was shown.
 
 use super::interval::Interval;
+use super::needs::{Need, needs};
 use super::slice::{Solver, cancel};
 use super::terms::{Kind, Term, Terms};
-use crate::emu::flow::liveness;
-use crate::emu::program::{Action, Collective};
 use crate::emu::{Fault, Program, Thread};
-use crate::ptx::ast::{Class, Mark, MarkKind, Operand, Place, Statement, Type, Wrap};
-use crate::ptx::isa::{self, MAX_OUTPUTS, Pure};
+use crate::ptx::ast::{Class, Mark, MarkKind, Operand, Place, Type};
+use crate::ptx::isa::{MAX_OUTPUTS, Pure};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// An unmarked instruction does not end a proof, until there are so many.
 const MAX_FAILURES: usize = 20;
-/// The most instructions that show how a range grew.
-const MAX_TRAIL: usize = 16;
+/// How a range grew is shown by the first so many instructions, and the last so many.
+const TRAIL: [usize; 2] = [4, 12];
 
 const SEPARATORS: [char; 9] = [' ', ',', ';', '{', '}', '[', ']', '+', '!'];
-
-/// What an operation must satisfy if it is arithmetic.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Need {
-    Nothing,
-    NoWrap,
-    /// It has no mark, and drops the carry of a chain. So there must be none.
-    NoCarry,
-    Mark,
-}
 
 /// A statement.
 #[derive(Clone, Debug)]
@@ -91,43 +80,6 @@ pub struct Ledger {
     pub has_ended: bool,
 }
 
-fn needs(program: &Program) -> Vec<Need> {
-    let mut needs = vec![Need::Nothing; program.operations.len()];
-    for block in liveness(&program.operations) {
-        let mut live = block.live_out;
-        for at in block.range.rev() {
-            let operation = &program.operations[at];
-            let has_flag = |kinds: &[isa::Kind]| kinds.last() == Some(&isa::Kind::Flag);
-            // The decoder's own arithmetic is not that of the instruction.
-            let (pure, wrap) = match (operation.action, program.statement(at)) {
-                (Action::Compute(pure), Some(Statement::Instruction(own)))
-                    if Pure::named(&own.opcode) == Some(pure) =>
-                {
-                    (Some(pure.signature()), own.wrap)
-                }
-                (Action::Collective(Collective::Reduce(pure)), Some(Statement::Instruction(own))) => {
-                    (Some(pure.signature()), own.wrap)
-                }
-                _ => (None, None),
-            };
-            needs[at] = match (pure, wrap) {
-                (None, _) | (_, Some(Wrap::Intended)) => Need::Nothing,
-                (_, Some(Wrap::Never)) => Need::NoWrap,
-                (Some(own), _)
-                    if has_flag(own.outputs) && operation.outputs.last().is_some_and(|flag| live.contains(flag)) =>
-                {
-                    Need::Nothing
-                }
-                (Some(own), _) if has_flag(own.inputs) => Need::NoCarry,
-                _ => Need::Mark,
-            };
-            operation.outputs.iter().for_each(|slot| _ = live.remove(slot));
-            live.extend(operation.reads());
-        }
-    }
-    needs
-}
-
 impl Ledger {
     pub fn enter(&mut self, program: &Arc<Program>) {
         self.current = self.programs.iter().position(|(own, _)| Arc::ptr_eq(own, program)).unwrap_or_else(|| {
@@ -178,9 +130,9 @@ impl Ledger {
     /// Goes back through the widest operand, as far as an input or an instruction that cut the range down.
     fn trail(&self, terms: &Terms, mut term: Term) -> Vec<(Line, Interval)> {
         let mut trail = Vec::new();
-        while trail.len() < MAX_TRAIL {
+        loop {
             let (node, (site, source)) = (terms[term], self.origins.get(term.0 as usize).copied().unwrap_or_default());
-            trail.extend(self.line(site).map(|line| (line, node.range)));
+            trail.push((site, node.range));
             let operands = node.operands.into_iter().filter(|&own| terms.known(own).is_none());
             let earlier = match node.kind {
                 Kind::Leaf => source,
@@ -193,8 +145,9 @@ impl Ledger {
             let Some(earlier) = earlier else { break };
             term = earlier;
         }
-        trail.reverse();
-        trail
+        trail.retain(|&(site, _)| site != 0);
+        trail.drain(trail.len().min(TRAIL[1])..trail.len().saturating_sub(TRAIL[0]).max(trail.len().min(TRAIL[1])));
+        trail.into_iter().rev().filter_map(|(site, range)| Some((self.line(site)?, range))).collect()
     }
 
     fn fail(&mut self, kind: &'static str, message: String, trail: Vec<(Line, Interval)>) {
@@ -285,7 +238,8 @@ impl Ledger {
             } else {
                 "the constant"
             };
-            let message = format!("`{name}` must be in {wanted}, but has the range {range}");
+            let reading = if wanted.low < 0 { "signed" } else { "unsigned" };
+            let message = format!("`{name}` must be in {wanted}, but read as {reading} it has the range {range}");
             self.fail("range", message, self.trail(terms, value));
         } else if range.width() > 0 {
             self.count(f64::INFINITY);

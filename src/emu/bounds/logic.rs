@@ -6,7 +6,7 @@ use crate::ptx::ast::{Class, Type};
 use crate::ptx::isa::Op;
 
 /// The smallest run of low bits that covers a value.
-fn covering(value: i128) -> i128 {
+pub fn covering(value: i128) -> i128 {
     (1 << (128 - value.leading_zeros())) - 1
 }
 

@@ -1,6 +1,7 @@
 //! Each pure instruction, as terms. A word's term need only be congruent to its bits modulo 2^32.
 
 use super::interval::{HUGE, Interval};
+use super::logic::covering;
 use super::terms::{Term, Terms};
 use crate::ptx::ast::{Class, Type};
 use crate::ptx::isa::{Kind, MAX_OUTPUTS, Op, Pure};
@@ -248,17 +249,40 @@ impl<'a> Lowering<'a> {
         Some(self.anything(range))
     }
 
-    /// `div` and `rem`, where no operand is negative and no divisor zero.
+    /// `div` and `rem`, by a positive number.
     fn divide(&mut self) -> Option<Term> {
         let (a, b) = (self.typed(0), self.typed(1));
         let (x, y) = (self.terms[a].range, self.terms[b].range);
         Some(match (self.pure.op(), self.terms.known(b)) {
-            _ if x.low < 0 || y.low <= 0 => return None,
+            _ if y.low <= 0 => return None,
+            (Op::Div, _) if x.low < 0 => self.anything(x.corners(y, i128::checked_div)?),
+            _ if x.low < 0 => self.anything(Interval::new(1 - y.high, y.high - 1)),
             (Op::Div, Some(divisor)) => self.terms.quotient(a, divisor),
             (Op::Div, None) => self.anything(Interval::new(x.low / y.high, x.high / y.low)),
             (_, Some(divisor)) => self.terms.reduce(a, Interval::new(0, divisor - 1)),
             (_, None) => self.anything(Interval::new(0, x.high.min(y.high - 1))),
         })
+    }
+
+    /// Where both operands are small as signed numbers, so is the result.
+    fn logic(&mut self) -> Term {
+        let (op, bits) = (self.pure.op(), self.pure.ty().bits);
+        let [a, b] = [0, 1].map(|index| if op == Op::And { self.raw(index) } else { self.unsigned(index) });
+        let result = match op {
+            Op::And => self.terms.and(a, b, bits),
+            Op::Or => self.terms.or(a, b, bits),
+            _ => self.terms.xor(a, b, bits),
+        };
+        if self.terms[result].range.high >> (bits - 1) == 0 {
+            return result;
+        }
+        let [x, y] = [0, 1].map(|index| self.read_as(index, Class::Signed)).map(|own| self.terms[own].range);
+        let (most, as_signed) = (covering(x.hull(y).high.max(!x.hull(y).low)), self.terms.wrap(result, signed(bits)));
+        if 2 * most + 1 < self.terms[result].range.width() {
+            self.terms.narrow(as_signed, Interval::new(!most, most))
+        } else {
+            result
+        }
     }
 
     fn compare(&mut self) -> Term {
@@ -308,14 +332,7 @@ impl<'a> Lowering<'a> {
                 self.clamp(exact, Interval::of(Type::S32))
             }
             Div | Rem => self.divide()?,
-            And => {
-                let (a, b) = (self.raw(0), self.raw(1));
-                self.terms.and(a, b, bits)
-            }
-            Or | Xor => {
-                let (a, b) = (self.unsigned(0), self.unsigned(1));
-                if op == Or { self.terms.or(a, b, bits) } else { self.terms.xor(a, b, bits) }
-            }
+            And | Or | Xor => self.logic(),
             Not => {
                 let a = self.raw(0);
                 self.terms.not(a, bits)

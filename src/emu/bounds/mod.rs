@@ -11,6 +11,7 @@
 //! | [`slice`](mod@slice), [`simplex`] | the solver, for what ranges alone do not show |
 //! | [`memory`] | words, and global memory |
 //! | [`run`] | the domain: terms through registers, and from thread to thread |
+//! | [`needs`] | what each instruction must satisfy |
 //! | [`ledger`] | the obligations, and the report |
 
 mod interval;
@@ -18,6 +19,7 @@ mod ledger;
 mod logic;
 mod lower;
 mod memory;
+mod needs;
 mod run;
 mod simplex;
 mod slice;

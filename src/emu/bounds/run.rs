@@ -4,12 +4,13 @@
 //! value stay the halves of one.
 
 use super::interval::Interval;
-use super::ledger::{Ledger, Need};
+use super::ledger::Ledger;
 use super::memory::Word;
+use super::needs::Need;
 use super::terms::{Term, Terms};
 use crate::emu::domain::Row;
 use crate::emu::program::{Action, Collective, Compute, Operation, Slot};
-use crate::emu::{Domain, FaultKind, Grid, LANES, Observer, Problem, Thread, View, coordinates, lanes_of, marks};
+use crate::emu::{Domain, FaultKind, Grid, LANES, Observer, Problem, Thread, View, coordinates, lanes_of};
 use crate::ptx::ast::{Mark, MarkKind, Statement, Type};
 use crate::ptx::isa::{MAX_INPUTS, MAX_OUTPUTS, Op, Pure};
 use rustc_hash::FxHashMap;
@@ -27,9 +28,10 @@ pub struct Run {
     first_owner: u64,
     block: [u32; 3],
     warp: usize,
-    /// Each thread's number of unknowns, and its unknown for each owner's term.
+    /// Each thread's number of unknowns, and its unknown for each owner's term. A term that was sent as one word stands only
+    /// for its low bits, so it has another than the same term sent as a whole.
     counts: Vec<u32>,
-    received: FxHashMap<(usize, u64, Term), Term>,
+    received: FxHashMap<(usize, u64, Term, bool), Term>,
 }
 
 /// The sets of lanes whose words in these slots are alike.
@@ -120,7 +122,7 @@ impl Run {
             let mut bits = [0; MAX_INPUTS];
             bits.iter_mut().zip(inputs).for_each(|(bits, &slot)| *bits = rows[slot as usize].0[lane].value);
             if need != Need::NoWrap
-                || marks::exact(pure, bits.into_iter()).is_some_and(|(value, ty)| ty.range().contains(&value))
+                || pure.exact(bits.into_iter()).is_some_and(|(value, ty)| ty.range().contains(&value))
             {
                 outputs
                     .iter()
@@ -174,7 +176,7 @@ impl Run {
         let sent = self.term(word);
         let half = self.terms.half_of(sent);
         let (source, range) = half.map_or((sent, self.range(sent)), |(whole, _)| (whole, self.terms[whole].range));
-        let own = *self.received.entry((thread, word.owner, source)).or_insert_with(|| {
+        let own = *self.received.entry((thread, word.owner, source, half.is_some())).or_insert_with(|| {
             self.counts[thread] += 1;
             let own = self.terms.unknown(u64::from(self.ledger.site()) << 32 | u64::from(self.counts[thread]), range);
             self.ledger.note(own, Some(source));
@@ -234,6 +236,10 @@ impl Observer<Self> for Ranges<'_> {
             return FaultKind::Exhausted.at(view.lanes.trailing_zeros() as usize, message);
         }
         match operation.action {
+            _ if run.ledger.need() == Need::Unknowable && view.active != 0 => {
+                run.gather(view.rows, &[], view.active);
+                run.ledger.undecided("@no-wrap has no meaning on this instruction; put a @range on its operand");
+            }
             Action::Atomic { .. } => run.refuse_data(view.rows, &operation.inputs[2..], view.active),
             Action::Collective(Collective::Reduce(pure)) if pure.op() == Op::Add => {
                 run.sum_of_lanes(view.rows, operation.inputs[0], pure.ty(), view.active);

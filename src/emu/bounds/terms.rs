@@ -173,6 +173,10 @@ impl Terms {
         operands.sort_by_key(|&operand| (self.known(operand).is_some(), operand));
         match self[a].range.times(self[b].range) {
             _ if self.known(operands[1]) == Some(1) => operands[0],
+            Some(_) if a == b => {
+                let square = self.derive(Kind::Product, operands);
+                self.narrow(square, Interval::new(0, HUGE))
+            }
             Some(_) => self.derive(Kind::Product, operands),
             None => self.opaque(u16::MAX - 1, &operands, Interval::new(-HUGE, HUGE)),
         }
@@ -247,8 +251,8 @@ impl Terms {
     /// The value of which a word is one of the [halves](Self::halves), and which.
     pub fn half_of(&mut self, word: Term) -> Option<(Term, usize)> {
         let Node { kind, operands: [whole, _], .. } = self[word];
-        let is_wide = (1 << 32..1 << 64).contains(&self[whole].range.width());
-        let half = [Kind::Difference, Kind::Quotient].iter().position(|&own| own == kind).filter(|_| is_wide)?;
+        let half = [self.is_remainder(word), kind == Kind::Quotient].iter().position(|&is_so| is_so);
+        let half = half.filter(|_| self[whole].range.width() >> 64 == 0)?;
         (self.halves(whole)[half] == word).then_some((whole, half))
     }
 

@@ -4,7 +4,6 @@ use super::interval::{HUGE, Interval};
 use super::simplex::Tableau;
 use super::slice::{Solver, cancel};
 use super::terms::{Kind, Term, Terms};
-use crate::emu::marks;
 use crate::ptx::ast::Type;
 use crate::ptx::isa::Pure;
 use num_bigint::BigInt;
@@ -95,7 +94,7 @@ fn every_instructions_results_lie_in_their_ranges() {
             if signature.inputs.last() == Some(&crate::ptx::isa::Kind::Flag) {
                 *bits.last_mut().unwrap() &= 1;
             }
-            if let Some(((exact, ty), (value, own))) = lowered.exact.zip(marks::exact(pure, bits.iter().copied())) {
+            if let Some(((exact, ty), (value, own))) = lowered.exact.zip(pure.exact(bits.iter().copied())) {
                 let is_huge = terms[exact].range.magnitude() >= HUGE / 2;
                 assert!(
                     Interval::of(ty) == Interval::of(own)

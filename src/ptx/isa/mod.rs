@@ -3,6 +3,7 @@
 //! Operand widths follow from the signature of an instruction's Rust function, so the linker's folding, the emulator's
 //! decoder and its lane loops cannot disagree.
 
+mod exact;
 mod meaning;
 mod table;
 

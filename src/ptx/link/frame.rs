@@ -142,6 +142,11 @@ impl<'a> Frame<'a> {
             let value = self.constant(input)?;
             words.extend(&[value as u32, (value >> 32) as u32][..kind.words()]);
         }
+        // A broken mark stays, for the tools to find.
+        let wraps = pure.exact(words.iter().copied()).is_some_and(|(value, ty)| !ty.range().contains(&value));
+        if wraps && instruction.wrap == Some(Wrap::Never) {
+            return None;
+        }
         let [low, high, _] = pure.apply(&words);
         Some((id, self.ty(id).value(u64::from(high) << 32 | u64::from(low)) as i64))
     }

@@ -97,6 +97,10 @@ impl<'a> Inliner<'a> {
                 format!("calls nest over {MAX_DEPTH} deep; a function that is inlined cannot recurse"),
             ));
         }
+        if call.wrap.is_some() {
+            return Err(caller
+                .error(&call.place, "@no-wrap and @wraps belong on the callee's instructions, not on a call".into()));
+        }
         self.serial += 1;
         let serial = self.serial;
         let (results, _, arguments) = call.as_call().expect("only calls are expanded");

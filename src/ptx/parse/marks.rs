@@ -175,12 +175,13 @@ impl<'a> Parser<'a> {
     }
 
     fn note_wrap(&mut self, comment: Token, wrap: Wrap) {
-        let previous = self.previous();
+        let (previous, stricter) =
+            (self.previous(), |other: Option<Wrap>| other.filter(|&own| own == Wrap::Never).or(Some(wrap)));
         match self.function.body.last_mut() {
             Some(Statement::Instruction(instruction)) if previous.text == ";" && previous.line >= comment.line => {
-                instruction.wrap = Some(wrap);
+                instruction.wrap = stricter(instruction.wrap);
             }
-            _ => self.lines.next_wrap = Some(wrap),
+            _ => self.lines.next_wrap = stricter(self.lines.next_wrap),
         }
     }
 
