@@ -88,10 +88,7 @@ impl Commitment {
                     let from = match coefficients {
                         Coefficients::Device(buffer) => (buffer, piece.clone()),
                         Coefficients::Host(own) => {
-                            let source = |column: usize, row: usize, words: &mut [u64]| {
-                                words.copy_from_slice(&own[column][row..][..words.len()]);
-                            };
-                            queue.upload_columns(&source, piece.clone(), rows, &mut staged)?;
+                            queue.upload_whole(&own[piece.clone()], &mut staged)?;
                             (&staged, 0..piece.len())
                         }
                     };

@@ -22,7 +22,7 @@ pub struct Plan {
     pub group: usize,
     /// The cosets of a sweep.
     pub sweep: usize,
-    /// Otherwise the coefficients wait on the host, and each sweep uploads the trace again.
+    /// Otherwise the coefficients wait on the host, and each sweep uploads them again.
     pub keeps_coefficients: bool,
     /// Whether the row hashes go straight into the tree, which takes one device. Otherwise they go through the host.
     pub keeps_digests: bool,

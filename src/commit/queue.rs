@@ -197,6 +197,13 @@ impl<'a> Queue<'a> {
         )
     }
 
+    /// The same for columns that lie whole on the host.
+    pub fn upload_whole(&mut self, columns: &[Vec<u64>], to: &mut Buffer) -> Result<()> {
+        let each =
+            |_: &mut [u64]| (0..).zip(columns).try_for_each(|(place, words)| to.write(place * words.len(), words));
+        self.staged(|usage| &mut usage.upload_seconds, 0, each)
+    }
+
     /// Fills some rows of a row-major buffer. `fill` gets the number of a row, and its words.
     pub fn upload_rows(
         &mut self,

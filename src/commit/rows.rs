@@ -104,7 +104,11 @@ impl<'a> Worker<'a> {
                     buffers.push(device.allocate(columns.len() * shape.rows())?);
                 }
                 let buffer = &mut buffers[place];
-                if number == 0 || !keeps {
+                if let Some(Group { coefficients: Coefficients::Host(own), .. }) =
+                    self.groups.iter().find(|own| own.columns == *columns)
+                {
+                    self.queue.upload_whole(own, buffer)?;
+                } else if number == 0 || !keeps {
                     self.queue.upload_columns(self.request.source, columns.clone(), shape.rows(), buffer)?;
                     self.extender.interpolate(&mut self.queue, buffer, columns.len())?;
                 }
