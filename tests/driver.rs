@@ -94,8 +94,9 @@ fn each_call_may_fail_and_a_card_that_computes_nothing_is_found_out() {
 
 #[test]
 fn no_call_of_a_data_command_fails_and_leaves_a_result() {
-    for arguments in ["ntt", "lde --blowup 2", "commit --blowup 2 --columns 2"] {
-        let calls = (1..400).find(|&call| {
+    // A commitment makes hundreds of calls. Its own tests fail each allocation and launch.
+    for (arguments, step) in [("ntt", 1), ("lde --blowup 2", 1), ("commit --blowup 2 --columns 2", 5)] {
+        let calls = (1..400).step_by(step).find(|&call| {
             let mut command = on_four_elements(arguments);
             command.env("MOCK_FAIL_AT", call.to_string());
             let ended = command.output().unwrap();

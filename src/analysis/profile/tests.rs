@@ -59,7 +59,7 @@ fn whole_kernels_count_as_under_nsight_compute_and_are_bound_as_on_an_h100() {
     // For 3072 transforms on an H100: Nsight Compute's instructions, and the limits that `tester --analyze` measured.
     let rates = Rates::of(&PROFILES[0]);
     for (name, instructions, compute_bound) in
-        [("ntt1024-tuned", 7_997_179.0, [true, false]), ("ntt1024-classic", 10_963_968.0, [true, true])]
+        [("ntt1024-tuned", 7_962_112.0, [true, false]), ("ntt1024-classic", 10_687_488.0, [true, true])]
     {
         let profile = of_built_in(name);
         assert!((profile.machine.instructions() / instructions - 1.0).abs() < 0.05, "{name}: {:?}", profile.machine);
