@@ -4,6 +4,9 @@ use super::interval::{HUGE, Interval};
 use super::simplex::Tableau;
 use super::slice::{Solver, cancel};
 use super::terms::{Kind, Term, Terms};
+use super::{Elements, OPTIONS, Prover};
+use crate::emu::Geometry;
+use crate::emu::tests::{source, stage};
 use crate::ptx::ast::Type;
 use crate::ptx::isa::Pure;
 use num_bigint::BigInt;
@@ -175,5 +178,44 @@ fn a_small_system_has_the_bound_that_trying_every_point_gives() {
         let rows = rows.into_iter().zip(ends).map(|(row, ends)| (big(row), ends.map(BigInt::from))).collect();
         let tableau = Tableau::new(vec![[0, 3].map(BigInt::from); 4], rows, big(objective));
         assert_eq!([most - 1, most].map(|target| tableau.clone().bound(&target.into())), [None, Some(most.into())]);
+    }
+}
+
+/// Instructions that make the parts of a value, and ways for them to travel. `#` is any of three registers.
+const LINES: &str = "mul.lo.u32 a, c, r; // @wraps\n mul.hi.u32 b, c, r; | add.cc.u32 a, #, #; addc.u32 b, 0, 0; | \
+    mul.wide.s32 x, #, #; // @wraps\n mov.b64 {a, b}, x; | sub.cc.u32 a, #, #; subc.u32 b, #, #; | and.b32 #, #, 0xFFFFFF; | \
+    shr.s32 #, #, 9; | xor.b32 #, #, #; | sub.s32 #, #, #; | setp.lt.u32 p, #, #; @p mov.u32 #, #; | \
+    st.global.v2.u32 [y], {a, b}; ld.global.v2.u32 {a, b}, [y]; | st.global.v2.u32 [y], {#, #}; ld.global.u32 #, [y + 4]; | \
+    st.global.u8 [y + 1], #; ld.global.s16 #, [y]; | shfl.sync.bfly.b32 #, #, 1, 31, -1; | redux.sync.min.s32 #, #, -1;";
+
+#[test]
+fn no_range_that_a_run_leaves_is_proved_whatever_way_the_values_travel() {
+    let (lines, mut rng) = (Vec::from_iter(LINES.split('|')), Rng::seed_from_u64(4));
+    for _ in 0..400 {
+        let mut body =
+            "mad.wide.u32 y, tid, 8, base; ld.global.v2.u32 {c, r}, [y + 512]; mov.u32 a, c; mov.u32 b, r;\n"
+                .to_owned();
+        for _ in 0..rng.random_range(2..7) {
+            let line = lines[rng.random_range(0..lines.len())].chars();
+            body.extend(line.map(|c| if c == '#' { ['a', 'b', 'c'][rng.random_range(0..3)] } else { c }));
+            body += " // @wraps\n";
+        }
+        body += ["mov.u32 r, a;", "mov.u32 r, b;"][rng.random_range(0..2)];
+        let launch =
+            |claim: &str| stage(&source("", &format!("{body}\n{claim}")), Geometry::linear(1, 32, 0), OPTIONS).unwrap();
+
+        let ((grid, global), mut results) = (launch(""), [0; 32]);
+        let buffer = global.buffers().next().unwrap();
+        buffer.write(0, &[0; 256].map(|_| number(&mut rng) as u32));
+        grid.run(&global).map(|()| buffer.read(0, &mut results)).unwrap();
+        let (least, most) =
+            (results.map(|own| own as i32).into_iter().min().unwrap(), results.into_iter().max().unwrap());
+        let claims = [(most > 0, format!("0 {most}-1")), (least < -1, format!("{least}+1 2^31-1"))];
+        for (_, claim) in claims.into_iter().filter(|own| own.0) {
+            let ((grid, global), mut prover) = (launch(&format!("// @range r {claim}")), Prover::default());
+            prover.assume(buffer.address()..buffer.address() + buffer.bytes(), Elements::ANY);
+            prover.launch(&grid, &global);
+            assert_eq!(prover.report().failures.first().map(|own| own.kind), Some("range"), "{body}\n{claim}");
+        }
     }
 }
