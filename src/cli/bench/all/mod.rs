@@ -127,3 +127,30 @@ impl Options {
         options.report(&output, &changes.map_or(text, |changes| markdown::changes(&changes)), &json)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As users have stored it. This text stays as it is when the format moves on.
+    const FORMAT_1: &str = r#"{"format": 1, "version": "0.1.0", "device": "card", "hardware": "card, host", "rows": [
+        {"section": "NTT-1024", "name": "tester 3072 100", "unit": "NTTs", "seconds": 0.5, "fastest_seconds": 0.25,
+         "slowest_seconds": 2.0, "rate": 614400.0, "limit": "L2", "share": 0.75}], "changes": null}"#;
+
+    #[test]
+    fn a_stored_report_is_read_whole() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, FORMAT_1).unwrap();
+        let mut read = serde_json::json!(Results::read(file.path()).unwrap());
+        read["changes"] = serde_json::Value::Null;
+        assert_eq!(read, FORMAT_1.parse::<serde_json::Value>().unwrap());
+    }
+
+    #[test]
+    fn the_manual_has_the_report_of_its_own_json() {
+        let results = Results::read(Path::new("docs/performance.json")).unwrap();
+        let names = plots::ENDINGS.map(|ending| format!("performance{ending}"));
+        let links = Vec::from_iter(names.iter().map(|name| Some(name.as_ref())));
+        assert_eq!(markdown::write(&results, &links, None), std::fs::read_to_string("docs/performance.md").unwrap());
+    }
+}
