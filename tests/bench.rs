@@ -43,7 +43,8 @@ fn what_does_not_exist_is_refused_with_the_choices() {
         ("all --backend emu --devices 2", "measures one device"),
         ("all --compare Cargo.toml", "is not the JSON of `gptx bench all`"),
         ("all --report docs", "not a folder"),
-        ("all --report no/where", "cannot write no/where.md"),
+        ("all --report no/where", "cannot write no/where.md: its folder does not exist"),
+        ("field --backend cpu --device-ids 7", "there is no device 7: the cpu back end has 1"),
     ] {
         refuses(&mut gptx(&format!("bench {arguments}")), 2, cause);
     }

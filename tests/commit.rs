@@ -108,6 +108,13 @@ fn bad_input_is_refused_with_its_numbers() {
         ("x.txt", six, "--columns 3 --partitions 17", 2, "16, or auto"),
         ("x.txt", six, "--columns 3 --partitions 2 --partition-size 2", 2, "cannot be used with"),
         ("x.txt", six, "--columns 3 --partitions auto --hash-rate 4", 2, "takes no --hash-rate"),
+        (
+            "x.txt",
+            six,
+            "--columns 3 --backend cpu --devices 3",
+            2,
+            "3 devices were asked for, and the cpu back end has 1",
+        ),
         ("x.txt", six, "--columns 3 --open 4", 2, "no leaf 4"),
         ("x.txt", six, "--columns 3 --backend emu --memory-limit 100", 3, "may use 100 B (100 bytes)"),
     ] {

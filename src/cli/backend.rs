@@ -174,6 +174,18 @@ impl Options {
         Ok(if devices.is_empty() { vec![crate::Device::cpu()] } else { devices })
     }
 
+    /// The same for a command that reports on its devices, and so cannot let the CPU stand in for several.
+    pub fn exactly(&self) -> Result<Vec<crate::Device>> {
+        let (devices, ids) = (self.for_data()?, self.ids()?);
+        match ids.last() {
+            Some(last) if devices[0].kernels().is_none() && ids != [0] => Err(Error::Input(match ids.len() {
+                1 => format!("there is no device {last}: the cpu back end has 1, numbered 0. See `gptx devices`"),
+                count => format!("{count} devices were asked for, and the cpu back end has 1. See `gptx devices`"),
+            })),
+            _ => Ok(devices),
+        }
+    }
+
     fn choose_or(&self, without_gpu: Backend) -> Result<Chosen> {
         let emulators =
             || Ok::<_, Error>(self.ids()?.iter().map(|_| Box::new(self.emulator()) as Box<dyn Device>).collect());
@@ -197,7 +209,7 @@ impl Options {
             },
         };
         note!("back end: {}, {why}", backend.name());
-        if backend == Backend::Cpu && self.ids()?.len() > 1 {
+        if backend == Backend::Cpu && self.ids()? != [0] {
             note!("the CPU is one device, with all its cores; --backend emu has any number");
         }
         Ok(Chosen { backend, devices })

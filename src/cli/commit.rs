@@ -62,6 +62,16 @@ pub struct Arguments {
     open: Vec<usize>,
 }
 
+/// So many devices like this one, in words.
+pub fn several(count: usize, device: &crate::Device) -> String {
+    if count == 1 { device.name() } else { format!("{count} devices ({})", device.name()) }
+}
+
+/// Bytes of a device's memory. The CPU has none to count.
+pub fn counted(bytes: u64) -> String {
+    if bytes == 0 { "-".to_owned() } else { BinaryBytes(bytes).to_string() }
+}
+
 /// Each device's time in each phase, and its bytes.
 pub fn table(usages: &[Usage]) -> String {
     let mut text = "device  rows from - to ms   upload  interpolate    extend      hash      tree  download  \
@@ -71,8 +81,7 @@ pub fn table(usages: &[Usage]) -> String {
         let Usage { upload_seconds: a, interpolate_seconds: b, extend_seconds: c, hash_seconds: d, .. } = *usage;
         let [from, to, a, b, c, d, e, f] =
             [usage.started, usage.ended, a, b, c, d, usage.tree_seconds, usage.download_seconds].map(|own| 1e3 * own);
-        let [up, down, peak] =
-            [usage.uploaded_bytes, usage.downloaded_bytes, usage.peak_bytes].map(|own| BinaryBytes(own).to_string());
+        let [up, down, peak] = [usage.uploaded_bytes, usage.downloaded_bytes, usage.peak_bytes].map(counted);
         text += &format!(
             "\n{number:<6}{from:>9.1} -{to:>8.1}{a:>9.1}{b:>13.1}{c:>10.1}{d:>10.1}{e:>10.1}{f:>10.1}{:>14}{up:>12}{down:>12}\
              {peak:>12}",
@@ -140,7 +149,7 @@ impl Arguments {
             return Err(Error::Input("--partitions auto picks the hash rate too, so it takes no --hash-rate".into()));
         }
         self.input.admit(self.layout)?;
-        let (output, devices) = (options.open()?, backend.for_data()?);
+        let (output, devices) = (options.open()?, backend.exactly()?);
         let limited = |device: &Device| device.with_memory_limit(self.memory_limit.unwrap_or(u64::MAX));
         let (devices, (trace, log_rows, columns)) = (Vec::from_iter(devices.iter().map(limited)), self.read()?);
         let (partitions, degree) = (self.partitions(columns, devices.len()), self.extension as usize);
@@ -162,11 +171,10 @@ impl Arguments {
         let work = || commit.run_counting(&devices, &trace, &done);
         let commitment = progress::showing("committing", shape.permutations(), || done.load(Relaxed), work)?;
         note!(
-            "time: {:.3} ms from the trace to the root, for 2^{log_rows} rows of {columns} with blowup {} on {} x {}\n{}",
+            "time: {:.3} ms from the trace to the root, for 2^{log_rows} rows of {columns} with blowup {} on {}\n{}",
             1e3 * commitment.seconds(),
             self.blowup,
-            commitment.usage().len(),
-            devices[0].name(),
+            several(commitment.usage().len(), &devices[0]),
             table(commitment.usage())
         );
 

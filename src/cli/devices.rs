@@ -77,7 +77,7 @@ pub fn run(backend: &backend::Options, options: &output::Options) -> Result<()> 
     }
     let (name, free) = (hardware(&crate::Device::cpu()), available_host_memory());
     text += &format!("{:<39}{name}, with {} free\n", "--backend cpu", BinaryBytes(free));
-    text.extend(unusable.iter().map(|reason| format!("not usable: {reason}\n")));
+    text.extend(unusable.iter().map(|reason| format!("a GPU cannot be used: {reason}\n")));
     devices.push(json!({"backend": "cpu", "options": "--backend cpu", "name": name, "threads": rayon::current_num_threads(), "free_bytes": free}));
     options.report(&output, &text, &json!({"devices": devices, "unusable": unusable}))
 }

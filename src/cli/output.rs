@@ -70,7 +70,10 @@ impl Output {
             _ => {
                 // A link keeps pointing where it did.
                 let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-                draft(&target).map(|_| Self::File(target)).map_err(|error| refuse(&error.kind()))
+                draft(&target).map(|_| Self::File(target)).map_err(|error| match error.kind() {
+                    io::ErrorKind::NotFound => refuse(&"its folder does not exist"),
+                    kind => refuse(&kind),
+                })
             }
         }
     }

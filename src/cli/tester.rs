@@ -174,7 +174,7 @@ impl Arguments {
             _ => ("gpu", "on the GPU"),
         };
         for Share { device, kernel, transforms, .. } in shares {
-            note!("device:   {device}, running {kernel} on {transforms} transforms");
+            note!("device:   {device}, running {kernel} on a batch of {transforms}");
         }
         note!("time:     {:.3} ms for {} x {} NTT-1024 {whose}", 1e3 * seconds, self.count, self.repeats);
         note!(

@@ -3,7 +3,8 @@
 use super::Report;
 use crate::analysis::inputs::first;
 use crate::analysis::{Times, spread};
-use crate::cli::{commit::table, numbers};
+use crate::cli::commit::{counted, several, table};
+use crate::cli::numbers;
 use crate::error::{Error, Result};
 use crate::field::{mul, pow};
 use crate::transform::value_at;
@@ -108,10 +109,10 @@ pub fn measure(devices: &[Device], hash: Hash, is_quick: bool, data: &mut Vec<u6
 pub fn run(report: &mut Report, devices: &[Device], hash: Hash, is_quick: bool, data: &mut Vec<u64>) -> Result<()> {
     let (all, device) = (measure(devices, hash, is_quick, data)?, devices[0].name());
     report.text += &format!(
-        "{} on {} x {device}, blowup {BLOWUP}: the median time from a row-major trace on the host to the root\n\
+        "{} on {}, blowup {BLOWUP}: the median time from a row-major trace on the host to the root\n\
          {:<30}{:>10}{:>8}{:>16}{:>12}{:>8}\n",
         hash.name(),
-        devices.len(),
+        several(devices.len(), &devices[0]),
         "trace",
         "ms",
         "range",
@@ -122,13 +123,13 @@ pub fn run(report: &mut Report, devices: &[Device], hash: Hash, is_quick: bool, 
     for own @ Measured { case, limit, lde_bytes, usages, permutations, times } in &all {
         let peak = usages.iter().map(|usage| usage.peak_bytes).max().unwrap_or(0);
         report.text += &format!(
-            "{:<30}{:>10.1}{:>7.1}%{:>16}{:>12}{:>8.2}\n",
+            "{:<30}{:>10.1}{:>7.1}%{:>16}{:>12}{:>8}\n",
             own.name(),
             1e3 * times.median,
             times.spread(),
             numbers::rate(*permutations as f64 / times.median),
-            BinaryBytes(peak).to_string(),
-            peak as f64 / *lde_bytes as f64
+            counted(peak),
+            if peak == 0 { "-".to_owned() } else { format!("{:.2}", peak as f64 / *lde_bytes as f64) }
         );
         let row = json!({
             "device": device,

@@ -78,7 +78,7 @@ impl Arguments {
     }
 
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
-        let (output, mut devices) = (self.admit().and_then(|()| options.open())?, backend.for_data()?);
+        let (output, mut devices) = (self.admit().and_then(|()| options.open())?, backend.exactly()?);
         match self.suite {
             Suite::All => return self.all.run(&devices, self.quick, options),
             Suite::Rescue if devices[0].kernels().is_some() => devices.push(Device::cpu()),
