@@ -5,6 +5,14 @@ use std::io::IsTerminal;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
+/// Below 1% the time has gone on starting, such as the driver's compilation, and foretells nothing.
+fn outlook(done: u64, total: u64, elapsed: Duration) -> String {
+    match u128::from(done) * 100 / u128::from(total) {
+        0 => "0%".to_owned(),
+        percent => format!("{percent}%, {} left", HumanDuration(elapsed.mul_f64((total - done) as f64 / done as f64))),
+    }
+}
+
 /// Runs `work`, and meanwhile shows how far `done` has come towards `total`.
 pub fn showing<T>(label: &str, total: u64, done: impl Fn() -> u64 + Send, work: impl FnOnce() -> T) -> T {
     let (running, ended) = channel::<()>();
@@ -21,8 +29,7 @@ pub fn showing<T>(label: &str, total: u64, done: impl Fn() -> u64 + Send, work: 
                     bar.set_position(done);
                     pause = Duration::from_millis(200);
                 } else {
-                    let left = start.elapsed().mul_f64(((total - done) as f64 / done.max(1) as f64).min(1e9));
-                    note!("{label}: {}%, {} left", u128::from(done) * 100 / u128::from(total), HumanDuration(left));
+                    note!("{label}: {}", outlook(done, total, start.elapsed()));
                     pause = (2 * pause).min(Duration::from_secs(30));
                 }
             }
@@ -31,4 +38,15 @@ pub fn showing<T>(label: &str, total: u64, done: impl Fn() -> u64 + Send, work: 
         let _running = running;
         work()
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_time_left_is_not_guessed_from_nothing() {
+        let lines = [0, 9, 250].map(|done| outlook(done, 1000, Duration::from_secs(2)));
+        assert_eq!(lines, ["0%", "0%", "25%, 6 seconds left"]);
+    }
 }
