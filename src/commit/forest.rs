@@ -1,6 +1,6 @@
 //! A tree whose leaves come from the host, in subtrees: for several devices to share, or because it fits none.
 
-use super::plan::{Room, free_memory, refusal};
+use super::plan::{Room, free_memory, require_room};
 use super::queue::{Queue, Usage};
 use super::shape::{Shape, pieces, share};
 use crate::device::{reserve_host_memory, side_by_side};
@@ -129,10 +129,7 @@ impl Forest {
     /// The tree by itself. At least `reserve` bytes of each device stay free afterwards.
     pub fn build(&self, devices: &[Device], reserve: u64, fill: &Fill) -> Result<MerkleTree> {
         for device in devices {
-            let free = free_memory(device, devices.len())?;
-            if free < self.floor() {
-                return Err(refusal(&format!("a tree of {} leaves", self.leaves), self.floor(), device, free));
-            }
+            require_room(&format!("a tree of {} leaves", self.leaves), self.floor(), device, devices.len())?;
         }
         reserve_host_memory((2 * self.leaves * size_of::<Digest>()) as u64)?;
         let hashers = devices.iter().map(|device| Hasher::new(device, self.hash)).collect::<Result<Vec<_>>>()?;

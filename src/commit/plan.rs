@@ -69,23 +69,28 @@ pub fn floor(shape: &Shape, device: &Device) -> Result<u64> {
     Ok(least.unwrap_or(0).max(Forest::of(shape).floor()))
 }
 
-pub fn refusal(job: &str, needed: u64, device: &Device, free: u64) -> Error {
-    Error::Resource(format!(
+/// Its [`free_memory`], or a refusal if that is less than the smallest plan for `job` needs.
+pub fn require_room(job: &str, needed: u64, device: &Device, devices: usize) -> Result<u64> {
+    let free = free_memory(device, devices)?;
+    if needed <= free {
+        return Ok(free);
+    }
+    Err(Error::Resource(format!(
         "too little device memory: the smallest plan for {job} needs {} ({needed} bytes), and {} may use {} ({free} bytes)",
         BinaryBytes(needed),
         device.name(),
         BinaryBytes(free),
-    ))
+    )))
 }
 
 impl Plan {
     /// The plan, and each device's room. At least `reserve` bytes stay free afterwards, and enough for any opening.
     pub fn new(shape: &Shape, devices: &[Device], reserve: u64) -> Result<(Self, Vec<Room>)> {
         let devices = used(shape, devices)?;
+        let job = format!("2^{} rows of {} words", shape.log_rows, shape.width);
         let room = |device| {
-            let room = Room { free: free_memory(device, devices.len())?, reserve: floor(shape, device)?.max(reserve) };
-            let job = format!("2^{} rows of {} words", shape.log_rows, shape.width);
-            if room.reserve > room.free { Err(refusal(&job, room.reserve, device, room.free)) } else { Ok(room) }
+            let reserve = floor(shape, device)?.max(reserve);
+            Ok(Room { free: require_room(&job, reserve, device, devices.len())?, reserve })
         };
         let rooms = devices.iter().map(room).collect::<Result<Vec<_>>>()?;
         let transforms = |group| {

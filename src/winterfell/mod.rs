@@ -27,7 +27,7 @@ pub use tree::DeviceMerkleTree;
 
 use crate::commit::Shape;
 use crate::commit::forest::Forest;
-use crate::commit::plan::{floor, free_memory, refusal};
+use crate::commit::plan::{floor, require_room};
 use crate::device::reserve_host_memory;
 use crate::error::{Error, Result};
 use crate::{Device, Hash, TreeOptions};
@@ -62,10 +62,7 @@ fn check_memory(air: &impl Air, hash: Hash, devices: &[Device]) -> Result<u64> {
         reserve = shapes.iter().try_fold(reserve, |most, shape| floor(shape, device).map(|own| own.max(most)))?;
     }
     for device in devices {
-        let free = free_memory(device, devices.len())?;
-        if free < reserve {
-            return Err(refusal(&format!("a proof of {} rows", air.trace_length()), reserve, device, free));
-        }
+        require_room(&format!("a proof of {} rows", air.trace_length()), reserve, device, devices.len())?;
     }
     // The host gets the coefficients, and the rows on which the constraints are evaluated.
     let width = shapes[..shapes.len() - 1].iter().map(|shape| shape.width).sum::<usize>();

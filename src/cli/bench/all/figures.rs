@@ -63,14 +63,16 @@ fn needs_of(form: Form, op: Op) -> (Limit, f64) {
 struct Survey<'a> {
     device: &'a Device,
     is_quick: bool,
-    /// A GPU that is not to be quick.
-    is_large: bool,
     data: Vec<u64>,
     section: &'static str,
     figures: Vec<Figure>,
 }
 
 impl Survey<'_> {
+    fn is_large(&self) -> bool {
+        self.device.is_gpu() && !self.is_quick
+    }
+
     fn start(&mut self, section: &'static str) {
         note!("timing: {section}");
         self.section = section;
@@ -97,7 +99,7 @@ impl Survey<'_> {
 
     fn main_job(&mut self) -> Result<()> {
         self.start("NTT-1024");
-        let sizes = if self.is_large {
+        let sizes = if self.is_large() {
             vec![(3072, 100), (1 << 18, 10)]
         } else if self.device.is_gpu() {
             vec![(3072, 100)]
@@ -149,7 +151,7 @@ impl Survey<'_> {
 
     fn transforms(&mut self) -> Result<()> {
         let (device, mut data) = (self.device, std::mem::take(&mut self.data));
-        let log_words = transforms::log_words(device, !self.is_large)?;
+        let log_words = transforms::log_words(device, !self.is_large())?;
         let input = first(&mut data, 1 << log_words)?;
         let rig = device.kernels().map(|own| Rig::new(own, device.pass_kernel()?, input)).transpose()?;
         let mut tables = transforms::ntt_cases(log_words, device.is_gpu())?;
@@ -189,7 +191,7 @@ impl Survey<'_> {
         self.start("Hashes and trees");
         let (device, side) = (
             self.device,
-            if self.is_large {
+            if self.is_large() {
                 4096
             } else if self.device.is_gpu() {
                 512
@@ -211,7 +213,8 @@ impl Survey<'_> {
                 Some((Limit::Products, products_of(hash))),
             );
         }
-        let (hasher, sizes) = (Hasher::new(device, Hash::Rp64)?, if self.is_large { &[10, 16, 22][..] } else { &[6] });
+        let (hasher, sizes) =
+            (Hasher::new(device, Hash::Rp64)?, if self.is_large() { &[10, 16, 22][..] } else { &[6] });
         let approaches = if device.kernels().is_some() { &Approach::ALL[..] } else { &[Approach::Tuned] };
         for (log_leaves, &approach) in sizes.iter().flat_map(|size| approaches.iter().map(move |own| (size, own))) {
             let leaves = first(&mut self.data, 4 << log_leaves)?.as_chunks().0;
@@ -224,7 +227,7 @@ impl Survey<'_> {
 
     fn commitments(&mut self) -> Result<()> {
         self.start("Commitments");
-        for own in commits::measure(std::slice::from_ref(self.device), Hash::Rp64, !self.is_large, &mut self.data)? {
+        for own in commits::measure(std::slice::from_ref(self.device), Hash::Rp64, !self.is_large(), &mut self.data)? {
             let (work, needs) = ((own.permutations as f64, "permutations"), (Limit::Products, products_of(Hash::Rp64)));
             self.add(own.name(), work, own.times, Some(needs));
         }
@@ -250,8 +253,7 @@ impl Survey<'_> {
 
 /// Only a GPU has limits and large sizes.
 pub fn measure(device: &Device, is_quick: bool) -> Result<Vec<Figure>> {
-    let is_large = device.is_gpu() && !is_quick;
-    let mut survey = Survey { device, is_quick, is_large, data: Vec::new(), section: LIMITS, figures: Vec::new() };
+    let mut survey = Survey { device, is_quick, data: Vec::new(), section: LIMITS, figures: Vec::new() };
     let steps =
         [Survey::limits, Survey::main_job, Survey::transforms, Survey::hashes, Survey::commitments, Survey::fields];
     steps.into_iter().try_for_each(|step| step(&mut survey))?;
