@@ -1,8 +1,5 @@
 //! Links the kernels and builds the driver shim. docs/building.md describes the whole process.
 
-#[path = "src/compat/mod.rs"]
-#[allow(dead_code, reason = "the linker needs only a part")]
-mod compat;
 #[path = "build/nvcc.rs"]
 mod nvcc;
 #[path = "src/ptx/mod.rs"]

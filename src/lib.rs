@@ -9,52 +9,29 @@
 //! - [`diff`]: a kernel of one's own, held to a blueprint;
 //! - [`compat`]: PTX's integer instructions as plain Rust functions.
 
-pub use api::{Buffer, Device, Hasher, Lde, LdePlan, Memory, MerkleTree, Ntt, NttPlan, TreeOptions, diff};
-pub use commit::{Commit, Commitment, Partitions, RowOpening, Usage};
+pub use device::{buffer::Buffer, handle::Device};
 pub use error::Error;
-pub use merkle::{Approach, BatchOpening, Opening};
-pub use rescue::{Digest, Hash, State};
-pub use transform::{Caching, Layout, Order, Root};
+pub use lab::diff::public as diff;
+pub use ops::commit::{Commit, Commitment, Partitions, RowOpening, Usage};
+pub use ops::hash::Hasher;
+pub use ops::hash::rescue::{Digest, Hash, State};
+pub use ops::merkle::{Approach, BatchOpening, MerkleTree, Opening, TreeOptions};
+pub use ops::ntt::{Caching, Layout, Lde, LdePlan, Memory, Ntt, NttPlan, Order, Root};
+#[cfg(feature = "winterfell")]
+pub use provers::winterfell;
+pub use ptx::compat;
 
 // The tests of the back end use the example's prover, which names this crate.
 #[cfg(all(test, feature = "winterfell"))]
 extern crate self as goldilocks_ptx;
 
-// Each module imports only from those listed after it. docs/architecture.md has the map.
 #[doc(hidden)]
 pub mod cli;
-
-#[cfg(feature = "winterfell")]
-pub mod winterfell;
-
-mod commit;
-
-mod api;
-
-mod analysis;
-
-mod kernels;
-
-mod fieldops;
-
-mod merkle;
-
-mod rescue;
-
-mod transform;
-
-mod ntt;
-
 mod device;
-
-mod modules;
-
 mod emu;
-
 mod error;
-
-mod ptx;
-
-pub mod compat;
-
 mod field;
+mod lab;
+mod ops;
+mod provers;
+mod ptx;

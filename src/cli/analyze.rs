@@ -4,14 +4,16 @@ use super::backend::{self, Chosen};
 use super::output::Output;
 use super::profile::{Card, prediction_json};
 use super::{numbers, roofline};
-use crate::analysis::bottleneck::{self, Measurement, RUNS, Residence};
-use crate::analysis::inputs;
-use crate::analysis::profile::{self, Prediction, Profile, Rates};
-use crate::analysis::tester::{Job, TRANSFORM_BYTES};
 use crate::device::Device;
+use crate::device::Modules;
 use crate::error::{Error, Result};
-use crate::modules::Modules;
-use crate::ntt::{Design, Mode, POINTS};
+use crate::lab::bench::bottleneck::{self, Measurement, RUNS, Residence};
+use crate::lab::bench::inputs;
+use crate::lab::bench::tester::{Job, TRANSFORM_BYTES};
+use crate::lab::profile::{Prediction, Profile, Rates};
+use crate::ops::Mode;
+use crate::ops::ntt::ntt1024::{Design, POINTS};
+
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
@@ -134,7 +136,7 @@ impl Options {
         let (device, picture): (&dyn Device, _) = (&**device, self.plot.as_deref().map(Output::to).transpose()?);
         let gpu = Some(device).filter(|device| !device.is_emulated());
         let rates = match gpu.filter(|_| self.card.rates.is_none()) {
-            Some(gpu) => profile::measure(gpu, 1.0)?,
+            Some(gpu) => crate::lab::bench::card::measure(gpu, 1.0)?,
             None => self.card.rates(backend)?,
         };
         let design = Design::choose(job.family, device)?;

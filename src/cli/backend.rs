@@ -1,10 +1,10 @@
 //! The options that choose where kernels run, and which primitives they use.
 
 use super::numbers;
+use crate::device::Modules;
 use crate::device::{self, Device, Emulator};
 use crate::emu::{PROFILES, Profile};
 use crate::error::{Error, Result};
-use crate::modules::Modules;
 use crate::ptx::{MAX_TEXT_BYTES, Source};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::io::Read;

@@ -2,11 +2,11 @@
 
 use super::run::place_json;
 use super::{backend, output, subject};
-use crate::analysis::bounds::{prove, prove_all};
 use crate::device::Device;
-use crate::emu::bounds::{Elements, Failure, Interval, Line, Report, Stage};
 use crate::error::{Error, Result};
-use crate::kernels::{BuiltIn, CANONICAL, Setup, Unknown};
+use crate::lab::bounds::{Elements, Failure, Interval, Line, Report, Stage};
+use crate::lab::bounds::{prove, prove_all};
+use crate::lab::catalog::{BuiltIn, CANONICAL, Setup, Unknown};
 use crate::ptx::ast::{Class, Type};
 use serde_json::{Value, json};
 
@@ -50,7 +50,7 @@ fn spare(bits: Option<f64>) -> String {
 /// The launches, and what each buffer was taken to hold.
 fn premises(setup: &Setup, unknowns: &[Unknown]) -> Vec<String> {
     let sides = |sides: [u32; 3]| format!("{},{},{}", sides[0], sides[1], sides[2]).trim_end_matches(",1").to_owned();
-    let launch = |pass: &crate::kernels::Pass| {
+    let launch = |pass: &crate::lab::catalog::Pass| {
         format!("{} with grid {} and block {}", pass.entry, sides(pass.geometry.grid), sides(pass.geometry.block))
     };
     let buffer = |argument: usize| {

@@ -144,7 +144,7 @@ impl Arguments {
     }
 
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
-        crate::transform::log_blowup(self.blowup)?;
+        crate::ops::ntt::log_blowup(self.blowup)?;
         if self.hash_rate.is_some() && matches!(self.partitions, Some(Choice(None))) {
             return Err(Error::Input("--partitions auto picks the hash rate too, so it takes no --hash-rate".into()));
         }
@@ -157,7 +157,7 @@ impl Arguments {
         let commit = commit.hash(self.hash).partitions(partitions);
         let shape = commit.shape()?;
         if !self.open.is_empty() {
-            crate::merkle::batch_positions(shape.extended_rows(), &self.open)?;
+            crate::ops::merkle::batch_positions(shape.extended_rows(), &self.open)?;
         }
 
         let (size, as_winterfell) = (partitions.size(columns, degree)?, partitions.as_winterfell(columns, degree));

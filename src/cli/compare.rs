@@ -4,14 +4,14 @@ use super::backend::{self, read_text};
 use super::profile::{Card, counts_json, prediction_json};
 use super::subject::{self, Subject, warn_of_idle_replacements};
 use super::{diff, output, run};
-use crate::analysis::compare::{Pair, ROUNDS, Race};
-use crate::analysis::profile::{self, Prediction, Profile, Resources};
-use crate::analysis::selftest;
-use crate::analysis::stages::{self, Probe};
+use crate::device::Modules;
 use crate::device::{Device, Limits};
 use crate::error::{Error, Result};
-use crate::kernels::{BuiltIn, Setup};
-use crate::modules::Modules;
+use crate::lab::catalog::{BuiltIn, Setup};
+use crate::lab::compare::{Pair, ROUNDS, Race};
+use crate::lab::diff::Probe;
+use crate::lab::profile::{self, Prediction, Profile, Resources};
+use crate::lab::selftest;
 use crate::ptx::Source;
 use serde_json::{Value, json};
 use std::path::PathBuf;
@@ -101,8 +101,12 @@ impl Arguments {
             let few = &input[..input.len().min(kernel.few_items() * kernel.points())];
             setup = kernel.setup(changed.clone(), emulator.limits(), few);
             if let Some(blueprint) = kernel.blueprint(few) {
-                let stages =
-                    stages::compare(Probe::Registers(backend.emulator_for_tools()), &setup, &blueprint, false)?;
+                let stages = crate::lab::diff::compare(
+                    Probe::Registers(backend.emulator_for_tools()),
+                    &setup,
+                    &blueprint,
+                    false,
+                )?;
                 let (text, json) = diff::describe(&setup.name, &stages);
                 report.json["stages"] = json;
                 stages.verdict(&setup.name).inspect_err(|_| report.text += &text)?;

@@ -3,10 +3,10 @@
 use super::backend::{self, read_text};
 use super::output::{self, Output};
 use super::subject;
-use crate::analysis::debugger::{Reply, Session};
 use crate::emu::Options;
 use crate::error::{Error, Result};
-use crate::kernels::BuiltIn;
+use crate::lab::catalog::BuiltIn;
+use crate::lab::debug::{Reply, Session};
 use rustyline::error::ReadlineError;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};

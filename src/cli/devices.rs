@@ -4,7 +4,8 @@ use super::{backend, numbers, output};
 use crate::device::{self, Device, Emulator, Limits, available_host_memory};
 use crate::emu::PROFILES;
 use crate::error::Result;
-use crate::ntt::{Design, Family};
+use crate::ops::ntt::ntt1024::{Design, Family};
+
 use indicatif::BinaryBytes;
 use serde_json::{Value, json};
 

@@ -5,12 +5,12 @@ use super::elements::{self, Format};
 use super::run::place_json;
 use super::subject::{self, Subject};
 use super::{numbers, output};
-use crate::analysis::stages::{self, Difference, Mismatch, Probe, Report, STORE};
 use crate::device::{Device, available_host_memory, reserve_host_memory};
 use crate::error::{Error, Result};
 use crate::field::{Blueprint, Value};
-use crate::kernels::{BuiltIn, Role, Setup, words};
-use crate::ntt::reference::Ntt;
+use crate::lab::catalog::{BuiltIn, Role, Setup, words};
+use crate::lab::diff::{self, Difference, Mismatch, Probe, Report, STORE};
+use crate::ops::ntt::reference::Ntt;
 use crate::ptx::ast::MarkKind;
 use serde_json::json;
 use std::path::Path;
@@ -133,7 +133,7 @@ impl Arguments {
 
     fn blueprint(&self, Subject { setup, built_in, .. }: &Subject) -> Result<Blueprint> {
         let is_own = built_in.is_none() || !self.expect.is_empty();
-        let declared = if is_own { stages::declared(setup)? } else { Vec::new() };
+        let declared = if is_own { diff::declared(setup)? } else { Vec::new() };
         let mut blueprint = match (&self.reference, built_in) {
             (Some(name), _) if name.eq_ignore_ascii_case("ntt") => self.ntt(setup)?,
             (Some(_), _) if self.log_n.is_some() || self.root.is_some() => {
@@ -176,7 +176,7 @@ impl Arguments {
         let subject =
             self.subject.load(&modules, gpu.as_deref().unwrap_or(&emulator as &dyn Device), BuiltIn::few_items)?;
         let probe = gpu.as_deref().map_or(Probe::Registers(emulator), Probe::Stores);
-        let report = stages::compare(probe, &subject.setup, &self.blueprint(&subject)?, self.exact)?;
+        let report = diff::compare(probe, &subject.setup, &self.blueprint(&subject)?, self.exact)?;
         let (text, json) = describe(&subject.setup.name, &report);
         options.report(&output, &text, &json)?;
         report.verdict(&subject.setup.name)

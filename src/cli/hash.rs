@@ -2,10 +2,10 @@
 
 use super::elements::{self, Input, digest_text as text};
 use super::{backend, numbers, output, progress};
-use crate::commit::forest::Forest;
 use crate::device::side_by_side;
 use crate::error::{Error, Result};
-use crate::merkle::check_group_size;
+use crate::ops::commit::forest::Forest;
+use crate::ops::merkle::check_group_size;
 use crate::{Approach, BatchOpening, Device, Digest, Hash, Hasher, TreeOptions};
 use serde_json::{Value, json};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -116,9 +116,9 @@ impl MerkleArguments {
                 "{name} ends with a partial digest: it has {count} elements, and a leaf is 4"
             )));
         };
-        crate::merkle::check_leaf_count(leaves.len())?;
+        crate::ops::merkle::check_leaf_count(leaves.len())?;
         if !self.open.is_empty() {
-            crate::merkle::batch_positions(leaves.len(), &self.open)?;
+            crate::ops::merkle::batch_positions(leaves.len(), &self.open)?;
         }
 
         let forest = Forest { hash: self.hash, leaves: leaves.len(), row_words: None, options: how };

@@ -5,7 +5,7 @@ use super::numbers;
 use super::output::Output;
 use crate::device::{Device, require_memory, reserve_host_memory};
 use crate::error::Result;
-use crate::kernels::{Given, Role};
+use crate::lab::catalog::{Given, Role};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 

@@ -2,7 +2,7 @@
 
 use super::{backend, output};
 use crate::error::Result;
-use crate::kernels::BuiltIn;
+use crate::lab::catalog::BuiltIn;
 use serde_json::json;
 use std::path::Path;
 

@@ -51,12 +51,12 @@ pub fn gptx() -> ExitCode {
 
 /// For the fuzzer: takes `text` as far through the tools as it will go.
 pub fn try_ptx(text: &str) {
-    let _ = crate::analysis::fuzz::try_ptx(text);
+    let _ = crate::lab::fuzz::try_ptx(text);
 }
 
 /// For `benches/peer`: the results of a grid of chains of so many products in BN254, and the seconds of each of some runs.
 pub fn time_bn254(device: &crate::Device, pairs: &[u64], steps: u32, runs: usize) -> Result<(Vec<u64>, Vec<f64>)> {
-    use crate::fieldops::{Form, Job, Op, Plan};
+    use crate::lab::bench::chains::{Form, Job, Op, Plan};
     let loader = device.loader().ok_or(Error::Input("the CPU runs no kernel".into()))?;
     let plan =
         Plan::new(loader, Job { form: Form::Bn254, op: Op::Mul, dimension: pairs.len() as u32 / 8, steps }, pairs)?;

@@ -3,11 +3,11 @@
 use super::backend::{self, read_text};
 use super::output::{self, Output};
 use super::{numbers, roofline, subject};
-use crate::analysis::profile::{self, Prediction, Profile, Rates, Resources, Share};
 use crate::device::Device;
-use crate::emu::count::SECTOR_BYTES;
 use crate::error::{Error, Result};
-use crate::kernels::BuiltIn;
+use crate::lab::catalog::BuiltIn;
+use crate::lab::profile::count::SECTOR_BYTES;
+use crate::lab::profile::{self, Prediction, Profile, Rates, Resources, Share};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
@@ -158,7 +158,7 @@ impl Arguments {
 pub fn rates(backend: &backend::Options, options: &output::Options) -> Result<()> {
     let output = options.open()?;
     let rates = match backend.one_gpu("`gptx rates`")? {
-        Some(gpu) => profile::measure(&*gpu, 1.0)?,
+        Some(gpu) => crate::lab::bench::card::measure(&*gpu, 1.0)?,
         None => Rates::of(backend.emu_profile),
     };
     let Rates { slots_per_second, logic, multiply, wide, dependent, wavefront, launch_seconds, .. } = rates;

@@ -1,9 +1,9 @@
 //! The picture of `--plot`: the roofline, and the throughput against the size of the batch.
 
 use super::plot::{BLUE, Corner, GREEN, GREY, ORANGE, Points, VERMILION, chart, picture, series};
-use crate::analysis::profile::{Profile, Rates};
-use crate::emu::count::SECTOR_BYTES;
 use crate::error::Result;
+use crate::lab::profile::count::SECTOR_BYTES;
+use crate::lab::profile::{Profile, Rates};
 
 const MEBIBYTE: f64 = (1 << 20) as f64;
 

@@ -3,9 +3,9 @@
 use super::subject::{self, Subject};
 use super::{backend, output};
 use crate::device::{Device, Emulator, available_host_memory};
-use crate::emu::check::{self, Finding, MAX_FINDINGS, Site};
 use crate::error::{Error, Result};
-use crate::kernels::{BuiltIn, Placed};
+use crate::lab::catalog::{BuiltIn, Placed};
+use crate::lab::sanitize::{self, Finding, MAX_FINDINGS, Site};
 use crate::ptx::ast::Place;
 use serde_json::{Value, json};
 
@@ -50,12 +50,12 @@ pub fn findings_json(findings: &[Finding]) -> Value {
 }
 
 /// Runs a kernel that is on the emulator under the sanitizer.
-pub fn sanitize(emulator: &Emulator, placed: &Placed) -> Result<check::Report> {
-    let (mut report, mut blank) = (check::Report { findings: Vec::new(), completed: true }, placed.blank());
+pub fn sanitize(emulator: &Emulator, placed: &Placed) -> Result<sanitize::Report> {
+    let (mut report, mut blank) = (sanitize::Report { findings: Vec::new(), completed: true }, placed.blank());
     for launch in placed.launches() {
         let (grid, global) = emulator.stage(&launch)?;
         // What one launch has written is not known to the next, so only the first finds its outputs blank.
-        let own = check::check(&grid, &global, &std::mem::take(&mut blank), available_host_memory() / 4 * 3)?;
+        let own = sanitize::check(&grid, &global, &std::mem::take(&mut blank), available_host_memory() / 4 * 3)?;
         report.findings.extend(own.findings);
         report.completed = own.completed;
         if !own.completed {
@@ -91,7 +91,7 @@ impl Arguments {
         let subject = self.subject.load(&modules, device, BuiltIn::few_items)?;
         let placed = subject.setup.place(device)?;
 
-        let mut report = check::Report { findings: Vec::new(), completed: true };
+        let mut report = sanitize::Report { findings: Vec::new(), completed: true };
         if self.check {
             report = sanitize(&emulator, &placed)?;
         } else {

@@ -2,10 +2,10 @@
 
 use super::backend::{self, Backend};
 use super::{numbers, output, progress};
-use crate::analysis::selftest::{self, Contract, Counterexample, instructions};
 use crate::device::Device;
+use crate::device::Modules;
 use crate::error::{Error, Result};
-use crate::modules::Modules;
+use crate::lab::selftest::{self, Contract, Counterexample, instructions};
 use serde_json::{Value, json};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 

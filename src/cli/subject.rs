@@ -5,10 +5,10 @@ use super::kernel_arguments::Typed;
 use super::kernels::Named;
 use super::numbers;
 use super::output::Output;
+use crate::device::Modules;
 use crate::device::{Device, Geometry, require_memory, reserve_host_memory};
 use crate::error::{Error, Result};
-use crate::kernels::{BuiltIn, Setup, Signature};
-use crate::modules::Modules;
+use crate::lab::catalog::{BuiltIn, Setup, Signature};
 use crate::ptx::Source;
 use std::path::PathBuf;
 

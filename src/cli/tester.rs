@@ -4,12 +4,14 @@ use super::backend::{self, Backend, Chosen};
 use super::elements::{self, Format};
 use super::output::{self, Output};
 use super::{analyze, numbers, progress, subject};
-use crate::analysis::inputs;
-use crate::analysis::tester::{Job, Share, TRANSFORM_BYTES};
+use crate::device::Modules;
 use crate::device::reserve_host_memory;
 use crate::error::{Error, Result};
-use crate::modules::Modules;
-use crate::ntt::{Design, Family, Mode, POINTS};
+use crate::lab::bench::inputs;
+use crate::lab::bench::tester::{Job, Share, TRANSFORM_BYTES};
+use crate::ops::Mode;
+use crate::ops::ntt::ntt1024::{Design, Family, POINTS};
+
 use serde_json::json;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

@@ -5,7 +5,7 @@ use super::output::Output;
 use super::{backend, numbers, output, pipeline, progress};
 use crate::device::{require_memory, reserve_host_memory, side_by_side};
 use crate::error::{Error, Result};
-use crate::transform::{MAX_LOG_N, log_blowup};
+use crate::ops::ntt::{MAX_LOG_N, log_blowup};
 use crate::{Caching, Device, Layout, Lde, Memory, Ntt, NttPlan, Order, Root};
 use serde_json::{Value, json};
 use std::io::{self, Read};

@@ -2,8 +2,8 @@
 
 use super::watched::Watched;
 use super::{Device, Kernel, Watcher};
+use crate::device::Modules;
 use crate::error::Result;
-use crate::modules::Modules;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 

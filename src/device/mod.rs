@@ -1,17 +1,22 @@
 //! What a launch plan needs of a device. A GPU and the emulator both offer it, and a plan cannot tell them apart.
 
+pub mod buffer;
 #[cfg(gpu)]
 #[allow(unsafe_code, reason = "this is the driver boundary")]
 mod cuda;
 mod emulated;
+pub mod handle;
 mod host;
 mod loader;
+mod modules;
 mod watched;
 
 pub use crate::emu::{Counters, Geometry, Limits};
+pub use buffer::Storage;
 pub use emulated::{Emulator, STEP_LIMIT};
 pub use host::{available_host_memory, processor, reserve_host_memory};
 pub use loader::Loader;
+pub use modules::Modules;
 #[cfg(test)]
 pub use watched::Call;
 pub use watched::{Meter, Watcher};

@@ -6,26 +6,24 @@
 //!
 //! What is not implemented is refused when decoding, and what PTX forbids stops the run. Both name the line.
 
-pub mod bounds;
-pub mod check;
-pub mod count;
+mod card;
 mod decode;
-mod domain;
+pub mod domain;
 mod fault;
 pub mod flow;
 mod fold;
 mod global;
 mod grid;
 mod lanes;
-mod machine;
+pub mod machine;
 mod marks;
 mod observer;
-mod profile;
 pub mod program;
 mod slots;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
+pub use card::{Geometry, Limits, PROFILES, Profile};
 pub use domain::{Domain, Words};
 pub use fault::{Fault, FaultKind, Problem, Thread};
 pub use global::{Allocation, Global, GlobalMemory};
@@ -33,7 +31,6 @@ pub use grid::{Counters, Grid};
 pub use machine::{Block, Location, State, coordinates};
 pub use marks::MarkChecker;
 pub use observer::{Access, Event, Observer, Touch, View};
-pub use profile::{Geometry, Limits, PROFILES, Profile};
 pub use program::{Options, Program};
 
 /// The threads in a warp.

@@ -4,6 +4,7 @@
 //! ship and the ones linked at load time go through the same code.
 
 pub mod ast;
+pub mod compat;
 mod diagnostic;
 pub mod isa;
 mod link;

@@ -1,13 +1,13 @@
 //! `gptx bench commit`.
 
 use super::Report;
-use crate::analysis::inputs::first;
-use crate::analysis::{Times, spread};
 use crate::cli::commit::{counted, several, table};
 use crate::cli::numbers;
 use crate::error::{Error, Result};
 use crate::field::{mul, pow};
-use crate::transform::value_at;
+use crate::lab::bench::inputs::first;
+use crate::lab::bench::{Times, spread};
+use crate::ops::ntt::value_at;
 use crate::{Commit, Commitment, Device, Hash, Partitions, Usage};
 use indicatif::BinaryBytes;
 use serde_json::json;
@@ -79,7 +79,7 @@ pub fn measure(devices: &[Device], hash: Hash, is_quick: bool, data: &mut Vec<u6
         let commit = commit.partitions(Partitions::Count { count: case.partitions, hash_rate: 8 });
         let (shape, trace) = (commit.shape()?, first(data, case.columns << case.log_rows)?);
         let (lde_bytes, floor) =
-            ((BLOWUP * size_of_val(trace)) as u64, crate::commit::plan::floor(&shape, &devices[0])?);
+            ((BLOWUP * size_of_val(trace)) as u64, crate::ops::commit::plan::floor(&shape, &devices[0])?);
         let limit =
             case.limit.map(|(parts, of)| lde_bytes / of * parts + if lde_bytes / of < floor { floor } else { 0 });
         let devices = Vec::from_iter(devices.iter().map(|device| device.with_memory_limit(limit.unwrap_or(u64::MAX))));

@@ -2,10 +2,10 @@
 
 use super::Report;
 use crate::Device;
-use crate::analysis::field_bench;
 use crate::cli::{numbers, progress};
 use crate::error::Result;
-use crate::fieldops::{Field, Job, MAX_DIMENSION, MAX_STEPS, Op};
+use crate::lab::bench::chains::{Field, Job, MAX_DIMENSION, MAX_STEPS, Op};
+use crate::lab::bench::fields;
 use serde_json::json;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -74,7 +74,7 @@ impl Options {
             report.text += &format!("{:<14}{steps:>10}", format!("{dimension} x {dimension}"));
             for &form in field.forms() {
                 let job = Job { form, op, dimension, steps };
-                let times = field_bench::time(device.loader(), job)?;
+                let times = fields::time(device.loader(), job)?;
                 let (total, rate) = (1e3 * times.median, job.operations() / times.median);
                 report.text += &format!("{total:>14.3}{:>12.2}{:>10}", 1e12 / rate, numbers::rate(rate));
                 let row = json!({

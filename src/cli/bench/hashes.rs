@@ -1,13 +1,13 @@
 //! `gptx bench rescue` and `gptx bench merkle`.
 
-use super::hash_runs;
 use super::{Arguments, Report};
-use crate::analysis::inputs::first;
 use crate::cli::numbers;
 use crate::device::reserve_host_memory;
 use crate::error::{Error, Result};
-use crate::ntt::Mode;
-use crate::rescue::{Plan, RATE};
+use crate::lab::bench::hashes as hash_runs;
+use crate::lab::bench::inputs::first;
+use crate::ops::Mode;
+use crate::ops::hash::rescue::{Plan, RATE};
 use crate::{Approach, Device, Hash, Hasher};
 use serde_json::json;
 

@@ -3,13 +3,12 @@
 mod all;
 mod commits;
 mod fields;
-mod hash_runs;
 mod hashes;
 mod transforms;
 
 use super::{backend, output};
-use crate::analysis::Times;
 use crate::error::{Error, Result};
+use crate::lab::bench::Times;
 use crate::{Device, Hash};
 use serde_json::{Value, json};
 

@@ -1,13 +1,13 @@
 //! `gptx bench ntt` and `gptx bench lde`.
 
 use super::Report;
-use crate::analysis::Times;
-use crate::analysis::inputs::first;
-use crate::analysis::transform_bench::{Rig, on_cpu};
 use crate::cli::{numbers, progress};
 use crate::error::Result;
-use crate::ntt::Mode;
-use crate::transform::{Job, MAX_LOG_N, Tuning};
+use crate::lab::bench::Times;
+use crate::lab::bench::inputs::first;
+use crate::lab::bench::transforms::{Rig, on_cpu};
+use crate::ops::Mode;
+use crate::ops::ntt::{Job, MAX_LOG_N, Tuning};
 use crate::{Caching, Device, Layout, Lde, Ntt, Order};
 use serde_json::json;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

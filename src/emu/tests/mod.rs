@@ -1,4 +1,4 @@
-//! Small kernels with known results. `analysis::selftest` compares each instruction with hardware.
+//! Small kernels with known results. `lab::selftest` compares each instruction with hardware.
 
 mod calls;
 mod faults;

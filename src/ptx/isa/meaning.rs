@@ -1,7 +1,7 @@
 //! A Rust function as the meaning of an instruction. Operands travel as 32-bit words, low word first; a predicate or
 //! flag is 0 or 1.
 
-use crate::compat::Carry;
+use crate::ptx::compat::Carry;
 
 /// The most words that a pure instruction reads: three 64-bit operands and the flag.
 pub const MAX_INPUTS: usize = 7;

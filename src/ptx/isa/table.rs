@@ -1,8 +1,8 @@
 //! Each mnemonic, its types, and the Rust function that is its meaning.
 
 use super::{Pure, Visitor};
-use crate::compat;
 use crate::ptx::ast::{Class, Type};
+use crate::ptx::compat;
 
 macro_rules! suffixes {
     ($($suffix:ident: $rust:ty, $class:ident $bits:literal;)*) => {

@@ -53,7 +53,7 @@ impl Changes {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::analysis::Times;
+    use crate::lab::bench::Times;
 
     #[test]
     fn a_figure_has_moved_only_beyond_both_its_spread_and_the_floor() {

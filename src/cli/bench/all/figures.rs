@@ -1,17 +1,20 @@
 //! What is measured, and the least that each piece of work needs of a card.
 
-use super::super::{commits, fields, hash_runs, transforms};
+use super::super::{commits, fields, transforms};
 use super::Figure;
-use crate::analysis::inputs::first;
-use crate::analysis::profile::ceilings;
-use crate::analysis::tester::{self, Batch, TRANSFORM_BYTES};
-use crate::analysis::transform_bench::{Rig, on_cpu};
-use crate::analysis::{Times, bottleneck, field_bench};
 use crate::error::Result;
-use crate::fieldops::{self, Field, Form, Op};
-use crate::ntt::{Family, Mode, POINTS};
-use crate::rescue::{self, RATE};
-use crate::transform::Program;
+use crate::lab::bench::card::ceilings;
+use crate::lab::bench::chains::{self, Field, Form, Op};
+use crate::lab::bench::hashes as hash_runs;
+use crate::lab::bench::inputs::first;
+use crate::lab::bench::tester::{self, Batch, TRANSFORM_BYTES};
+use crate::lab::bench::transforms::{Rig, on_cpu};
+use crate::lab::bench::{Times, bottleneck};
+use crate::ops::Mode;
+use crate::ops::ntt::ntt1024::{Family, POINTS};
+
+use crate::ops::hash::rescue::{self, RATE};
+use crate::ops::ntt::Program;
 use crate::{Approach, Device, Hash, Hasher};
 use std::sync::atomic::AtomicU64;
 
@@ -239,10 +242,10 @@ impl Survey<'_> {
         let dimension = fields::dimensions(self.device, self.is_quick).iter().fold(1, |_, &side| side);
         for (field, op) in Field::ALL.into_iter().flat_map(|field| Op::ALL.map(|op| (field, op))) {
             for &form in field.forms() {
-                let job = fieldops::Job { form, op, dimension, steps: fields::steps(field, op) };
+                let job = chains::Job { form, op, dimension, steps: fields::steps(field, op) };
                 let (name, times) = (
                     format!("{} {}, {}", field.name(), op.name(), form.name()),
-                    field_bench::time(self.device.loader(), job)?,
+                    crate::lab::bench::fields::time(self.device.loader(), job)?,
                 );
                 self.add(name, (job.operations(), "operations"), times, Some(needs_of(form, op)));
             }

@@ -7,10 +7,10 @@ mod peers;
 mod plots;
 
 use crate::Device;
-use crate::analysis::Times;
 use crate::cli::backend::read_text;
 use crate::cli::{devices, output};
 use crate::error::{Error, Result};
+use crate::lab::bench::Times;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 

@@ -1,0 +1,151 @@
+//! Words that stay on a device.
+
+use crate::Device;
+use crate::device::{self, require_memory, reserve_host_memory};
+use crate::error::{Error, Result};
+use std::sync::Arc;
+
+pub enum Storage {
+    Host(Vec<u64>),
+    Device(Arc<dyn device::Device>, device::Buffer),
+}
+
+/// Words in a device's memory, which is freed when this is dropped.
+pub struct Buffer {
+    pub(crate) storage: Storage,
+    len: usize,
+}
+
+impl Device {
+    /// A buffer whose words are undefined, or on the CPU zero.
+    pub(crate) fn allocate(&self, len: usize) -> Result<Buffer> {
+        let bytes = (len as u64).saturating_mul(8);
+        let storage = match self.loader().map(|loader| &loader.device) {
+            None => reserve_host_memory(bytes).map(|()| Storage::Host(vec![0; len]))?,
+            Some(device) => {
+                require_memory(&**device, bytes)?;
+                Storage::Device(device.clone(), device.allocate(bytes.max(8))?)
+            }
+        };
+        Ok(Buffer { storage, len })
+    }
+
+    /// A buffer that holds a copy of `words`.
+    ///
+    /// # Errors
+    ///
+    /// If the device fails, or has too little memory.
+    pub fn upload(&self, words: &[u64]) -> Result<Buffer, Error> {
+        let mut buffer = self.allocate(words.len())?;
+        buffer.write(0, words).map(|()| buffer)
+    }
+
+    /// A buffer of so many zeros.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::upload`].
+    pub fn zeros(&self, len: usize) -> Result<Buffer, Error> {
+        let buffer = self.allocate(len)?;
+        if let Storage::Device(device, memory) = &buffer.storage {
+            // The device doubles a first piece until it fills the buffer.
+            let (stream, mut done) = (device.stream()?, memory.bytes().min(1 << 16));
+            stream.upload(memory, 0, &vec![0; done as usize])?;
+            while done < memory.bytes() {
+                stream.copy((memory, done), (memory, 0), done.min(memory.bytes() - done))?;
+                done *= 2;
+            }
+            stream.download(memory, 0, &mut [0; 8])?;
+        }
+        Ok(buffer)
+    }
+}
+
+impl Buffer {
+    pub(crate) fn on_host(words: Vec<u64>) -> Self {
+        Self { len: words.len(), storage: Storage::Host(words) }
+    }
+
+    /// For a buffer that is known to be a GPU's or the emulator's.
+    pub(crate) fn memory(&self) -> &device::Buffer {
+        let Storage::Device(_, memory) = &self.storage else { panic!("the buffer is the CPU's") };
+        memory
+    }
+
+    /// For one that is known to be the CPU's.
+    pub(crate) fn words(&self) -> &[u64] {
+        let Storage::Host(words) = &self.storage else { panic!("the buffer is not the CPU's") };
+        words
+    }
+
+    pub(crate) fn words_mut(&mut self) -> &mut [u64] {
+        let Storage::Host(words) = &mut self.storage else { panic!("the buffer is not the CPU's") };
+        words
+    }
+
+    /// The number of its words.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether it has none.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    fn span(&self, offset: usize, count: usize) -> Result<std::ops::Range<usize>> {
+        let end = offset.checked_add(count).filter(|&end| end <= self.len);
+        let refusal =
+            || Error::Input(format!("{count} words from word {offset} on do not fit a buffer of {}", self.len));
+        end.map(|end| offset..end).ok_or_else(refusal)
+    }
+
+    /// Copies `words` into it, from the word `offset` on.
+    ///
+    /// # Errors
+    ///
+    /// If they do not fit, or the device fails.
+    pub fn write(&mut self, offset: usize, words: &[u64]) -> Result<(), Error> {
+        let span = self.span(offset, words.len())?;
+        match &mut self.storage {
+            Storage::Host(own) => own[span].copy_from_slice(words),
+            Storage::Device(device, own) => {
+                device.stream()?.upload(own, 8 * offset as u64, bytemuck::cast_slice(words))?
+            }
+        }
+        Ok(())
+    }
+
+    /// Fills `words` from it, from the word `offset` on.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::write`].
+    pub fn read(&self, offset: usize, words: &mut [u64]) -> Result<(), Error> {
+        let span = self.span(offset, words.len())?;
+        match &self.storage {
+            Storage::Host(own) => words.copy_from_slice(&own[span]),
+            Storage::Device(device, own) => {
+                device.stream()?.download(own, 8 * offset as u64, bytemuck::cast_slice_mut(words))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// All its words.
+    ///
+    /// # Errors
+    ///
+    /// If the device fails, or the host has too little memory.
+    pub fn to_vec(&self) -> Result<Vec<u64>, Error> {
+        reserve_host_memory(8 * self.len as u64)?;
+        let mut words = vec![0; self.len];
+        self.read(0, &mut words).map(|()| words)
+    }
+}
+
+impl std::fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Buffer of {} words", self.len)
+    }
+}

@@ -1,0 +1,176 @@
+use super::*;
+use crate::device::Modules;
+use crate::emu::PROFILES;
+use crate::lab::catalog::BuiltIn;
+use crate::ptx::Source;
+use crate::ptx::ast::{Function, Instruction, Operand};
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+use rayon::prelude::*;
+use std::collections::HashSet;
+
+fn emulator() -> Emulator {
+    Emulator::new(&PROFILES[0], u64::MAX)
+}
+
+/// The report from the emulator's registers, or else from stores on `device`.
+fn report(device: Option<&dyn Device>, kernel: BuiltIn, module: Source, input: &[u64], exact: bool) -> Report {
+    let setup = kernel.setup(module, &PROFILES[0].limits, input);
+    let probe = device.map_or(Probe::Registers(emulator()), Probe::Stores);
+    compare(probe, &setup, &kernel.blueprint(input).unwrap(), exact).unwrap()
+}
+
+fn check_every_kernel(device: Option<&dyn Device>) {
+    for kernel in BuiltIn::all().filter(|kernel| kernel.blueprint(&kernel.input(2, 0)).is_some()) {
+        // Square waves along either axis push the sums to their extremes.
+        let wave = |bit: u32| (0..kernel.points() as u64).map(move |index| (index >> bit & 1) * u64::MAX);
+        let mut input: Vec<_> = kernel
+            .input(kernel.few_items(), 7)
+            .into_iter()
+            .chain([0, 2, 4, 5, 7, 9].into_iter().flat_map(wave))
+            .collect();
+        input.truncate(if kernel.admit(input.len() / kernel.points()).is_ok() {
+            input.len()
+        } else {
+            kernel.few_items() * kernel.points()
+        });
+        let found = report(device, kernel, kernel.module(&Modules::default()).unwrap(), &input, true);
+        assert!(found.verdict("").is_ok(), "{}: {:?} {:?}", kernel.name(), found.difference, found.broken_mark);
+        assert_eq!(found.agreed.last().unwrap().0, STORE);
+    }
+}
+
+fn check_blame(device: Option<&dyn Device>) {
+    let kernel = BuiltIn::named("ntt1024-tuned").unwrap();
+    let with = |primitive, text: &str, old, new| {
+        let mut modules = Modules::default();
+        modules.replace(primitive, Source::new("edited.ptx", text.replace(old, new))).unwrap();
+        report(device, kernel, modules.get(&kernel.name()).unwrap(), &kernel.input(4, 1), false)
+    };
+    let normalize = include_str!("../../../ptx/normalize.ptx");
+    let difference = with("cut", include_str!("../../../ptx/cut.ptx"), "high, 22", "high, 21").difference.unwrap();
+    assert!(difference.to_string().contains("`shift-2`: block 0, thread 1, element 11"), "{difference}");
+    let found = with("normalize", normalize, "@range high 2^22 2^25", "@range high 2^22 2^23");
+    assert!(found.difference.is_none() && found.broken_mark.unwrap().contains("`high` is"));
+}
+
+#[test]
+fn every_stage_of_every_kernel_is_its_blueprint_and_every_mark_holds() {
+    check_every_kernel(None);
+    check_blame(None);
+}
+
+#[test]
+fn marks_that_are_turned_into_stores_show_the_same() {
+    check_every_kernel(Some(&emulator()));
+    check_blame(Some(&emulator()));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn stages_are_compared_on_a_gpu() {
+    check_blame(Some(&*crate::device::open_gpu(0, u64::MAX).unwrap()));
+}
+
+fn registers(operands: &[Operand]) -> Vec<usize> {
+    let mut found = Vec::new();
+    operands.iter().for_each(|own| {
+        own.leaves(&mut |leaf| found.extend(if let Operand::Register(id) = leaf { Some(*id) } else { None }))
+    });
+    found
+}
+
+/// Where the result of statement `start` first shows, by the flow of data through the text alone.
+fn stage_by_data_flow(kernel: &Function, start: usize, order: &[String]) -> Option<String> {
+    let (mut affected, mut flag, mut reached) = (HashSet::new(), false, HashSet::new());
+    for (index, statement) in kernel.body.iter().enumerate().skip(start) {
+        match statement {
+            Statement::Instruction(instruction @ Instruction { opcode, operands, .. }) if !operands.is_empty() => {
+                let reads_flag = ["addc", "subc", "madc"].contains(&instruction.name());
+                let hit = index == start
+                    || flag && reads_flag
+                    || registers(&operands[1..]).iter().any(|id| affected.contains(id));
+                flag = if opcode.contains(".cc") { hit } else { flag };
+                if instruction.name() == "st" {
+                    reached.extend(hit.then_some(if opcode.contains("shared") { "transpose" } else { STORE }));
+                } else {
+                    registers(&operands[..1])
+                        .into_iter()
+                        .for_each(|id| _ = if hit { affected.insert(id) } else { affected.remove(&id) });
+                }
+            }
+            Statement::Mark(mark) if let MarkKind::Stage { name, .. } = &mark.kind => {
+                reached.extend(registers(&mark.operands[1..]).iter().any(|id| affected.contains(id)).then_some(&**name))
+            }
+            _ => {}
+        }
+    }
+    order.iter().find(|stage| reached.contains(stage.as_str())).cloned()
+}
+
+/// The instruction with a constant, an operand or a sign changed, if it has such a one.
+fn mutated(text: &str, how: usize, rng: &mut Xoshiro256PlusPlus) -> Option<String> {
+    let (opcode, operands) = text.trim_end_matches(';').split_once(char::is_whitespace)?;
+    let mut operands: Vec<_> = operands.split(',').map(|operand| operand.trim().to_owned()).collect();
+    let (mut opcode, last) = (opcode.to_owned(), operands.len() - 1);
+    match how {
+        0 => operands[last] = (operands[last].parse::<i64>().ok()? ^ 1 << rng.random_range(0..4)).to_string(),
+        1 if last == 2 && !opcode.contains("64") && operands[1] != operands[2] => operands[2] = operands[1].clone(),
+        2 if opcode.starts_with("add") => opcode.replace_range(..3, "sub"),
+        2 if opcode.starts_with("sub") => opcode.replace_range(..3, "add"),
+        2 if opcode.starts_with("neg") => opcode.replace_range(..3, "mov"),
+        _ => return None,
+    }
+    Some(format!("{opcode} {};", operands.join(", ")))
+}
+
+/// Returns how many of 100 mutants changed the output, and the stages that were blamed for them.
+fn check_mutants(name: &str) -> (usize, HashSet<String>) {
+    let (kernel, module) = (BuiltIn::named(name).unwrap(), Modules::default().get(name).unwrap());
+    let (parsed, input) = (parse(&module).unwrap(), kernel.input(2, 5));
+    let (function, blueprint) = (&parsed.functions[0], kernel.blueprint(&input).unwrap());
+    let order: Vec<_> = blueprint.stages.iter().map(|stage| stage.name.clone()).chain([STORE.to_owned()]).collect();
+
+    // The data path is what the primitives do.
+    let (mut rng, mut mutants) = (Xoshiro256PlusPlus::seed_from_u64(1), Vec::new());
+    while mutants.len() < 100 {
+        let at = rng.random_range(0..function.body.len());
+        // Few of the twiddles' instructions can be changed, so the last mutants are kept for their signs.
+        let is_kept = mutants.len() >= 96;
+        if let Statement::Instruction(Instruction { place, .. }) = &function.body[at]
+            && place.inlined.as_ref().is_some_and(|(own, _)| !is_kept || matches!(&**own, "twiddle" | "mul"))
+            && let Some(new) =
+                mutated(&module.text[place.span.clone()], if is_kept { 2 } else { mutants.len() % 3 }, &mut rng)
+        {
+            mutants.push((at, place.span.clone(), new));
+        }
+    }
+    let blame = |(at, span, new): &(usize, std::ops::Range<usize>, String)| {
+        let text = [&module.text[..span.start], new, &module.text[span.end..]].concat();
+        let (setup, emulator) = (kernel.setup(Source::new(name, text), &PROFILES[0].limits, &input), emulator());
+        let placed = setup.place(&emulator).unwrap();
+        placed.run().unwrap();
+        if Some(placed.first_output().unwrap()) == kernel.output(&input) {
+            return None;
+        }
+        let blamed = report(None, kernel, setup.module.clone(), &input, false).difference.unwrap().stage;
+        assert_eq!(
+            Some(&blamed),
+            stage_by_data_flow(function, *at, &order).as_ref(),
+            "{new} for {}",
+            &module.text[span.clone()]
+        );
+        Some(blamed)
+    };
+    let blamed: Vec<_> = mutants.par_iter().filter_map(blame).collect();
+    (blamed.len(), blamed.into_iter().collect())
+}
+
+#[test]
+fn each_of_200_mutants_that_changes_the_output_is_blamed_on_its_own_stage() {
+    for name in ["ntt1024-tuned", "ntt1024-classic"] {
+        let (changed, stages) = check_mutants(name);
+        println!("{name}: {changed} of 100 mutants changed the output, in {stages:?}");
+        assert!(changed > 80 && stages.len() >= 8);
+    }
+}

@@ -1,0 +1,60 @@
+//! Stages from the emulator's registers.
+
+use super::record::Recording;
+use crate::device::Emulator;
+use crate::emu::{FaultKind, MarkChecker, Observer, Options, Problem, Touch, View, Words, lanes_of};
+use crate::error::Result;
+use crate::lab::catalog::{Role, Setup};
+use crate::ptx::ast::{MarkKind, Space};
+
+struct Watcher<'r, 'a> {
+    recording: &'r mut Recording<'a>,
+    /// The address of the first output buffer.
+    output: u64,
+    operands: Vec<u64>,
+}
+
+impl Observer<Words> for Watcher<'_, '_> {
+    fn before(&mut self, view: &View<Words>) -> Result<(), Box<Problem>> {
+        let (Some(place), who) = (view.program.place(view.at), |lane| (view.block.index(), view.thread(lane))) else {
+            return Ok(());
+        };
+        if self.recording.broken_mark.is_none()
+            && let Err(problem) = MarkChecker.before(view)
+        {
+            self.recording.note_broken(place, who(problem.lane), &problem.message);
+        }
+        view.accesses(|access| {
+            if access.at.space == Space::Global
+                && matches!(access.touch, Touch::Write | Touch::StrongWrite | Touch::Atomic)
+            {
+                let first = access.at.address.wrapping_sub(self.output) / 8;
+                (first..first + access.bytes.div_ceil(8))
+                    .for_each(|word| self.recording.note_write(word, who(access.lane), place));
+            }
+        });
+        let Some(mark) = view.mark().filter(|mark| !matches!(mark.kind, MarkKind::Range { .. })) else { return Ok(()) };
+        for lane in lanes_of(view.active) {
+            self.operands.clear();
+            self.operands.extend(view.marked(mark, lane).map(|(bits, _)| bits));
+            self.recording
+                .note(mark, who(lane), &self.operands)
+                .or_else(|message| FaultKind::Mark.at(lane, message))?;
+        }
+        Ok(())
+    }
+}
+
+/// Returns the words of the first output buffer.
+pub fn run(emulator: Emulator, setup: &Setup, recording: &mut Recording) -> Result<Vec<u64>> {
+    // Folding would change the instructions that `@no-wrap` speaks of.
+    let emulator = emulator.with_options(Options { reuse_slots: true, ..Options::LITERAL });
+    let placed = setup.place(&emulator)?;
+    let output = setup.first(Role::is_output).and_then(|index| placed.buffers[index].as_ref());
+    let output = output.map_or(0, |buffer| buffer.address());
+    for launch in placed.launches() {
+        let (grid, global) = emulator.stage(&launch)?;
+        grid.run_observed(&global, &mut Watcher { recording, output, operands: Vec::new() })?;
+    }
+    placed.first_output()
+}

@@ -1,0 +1,57 @@
+//! Takes any text as far through the tools as it will go. Nothing may panic or hang.
+
+use super::profile::profile;
+use super::sanitize;
+use crate::device::Modules;
+use crate::device::{Emulator, Geometry};
+use crate::emu::PROFILES;
+use crate::error::Result;
+use crate::lab::catalog::{Given, Role, Signature};
+use crate::ptx::Source;
+use std::sync::LazyLock;
+
+/// Parses, links and decodes a module, and runs its only kernel for a moment under the sanitizer and the profiler.
+pub fn try_ptx(text: &str) -> Result<()> {
+    static MODULES: LazyLock<Modules> = LazyLock::new(Modules::default);
+    let signature = Signature::of(&MODULES, &Source::of_file("fuzz.ptx", text), None)?;
+    let argument = |bytes: u64| match bytes {
+        8 => Given::buffer(Role::InOut, &[3; 64]),
+        _ => Given::value(&vec![1; bytes.min(1 << 16) as usize]),
+    };
+    let arguments = signature.parameter_bytes().take(64).map(argument).collect();
+    let setup = signature.setup(Geometry::linear(1, 40, 256), arguments);
+    let emulator = Emulator::new(&PROFILES[0], u64::MAX).with_step_limit(3000);
+    let placed = setup.place(&emulator)?;
+    let (grid, global) = placed.stage(&emulator, 1)?;
+    sanitize::check(&grid, &global, &[], 1 << 30)?;
+    drop(placed);
+    profile(emulator, &MODULES, &setup, 1, 1).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rand::rngs::Xoshiro256PlusPlus;
+    use rand::{RngExt, SeedableRng};
+
+    #[test]
+    fn a_kernel_with_its_words_exchanged_gives_a_result_or_an_error() {
+        let words: Vec<_> =
+            include_str!("../../tests/kernels/everything.ptx").split_inclusive([' ', '\n', ',', '.', ';']).collect();
+        try_ptx(&words.concat()).unwrap();
+        let (mut rng, mut ran) = (Xoshiro256PlusPlus::seed_from_u64(1), 0);
+        for _ in 0..4000 {
+            let mut damaged = words.clone();
+            for _ in 0..rng.random_range(1..3) {
+                // A word that ends alike is likelier to get past the parser.
+                let at = rng.random_range(0..words.len());
+                let others = (0..20).map(|_| words[rng.random_range(0..words.len())]);
+                damaged[at] = others
+                    .reduce(|kept, other| if other.chars().last() == words[at].chars().last() { other } else { kept })
+                    .unwrap();
+            }
+            ran += usize::from(try_ptx(&damaged.concat()).is_ok());
+        }
+        assert!((100..3000).contains(&ran), "{ran}");
+    }
+}

@@ -1,0 +1,138 @@
+//! An observer that counts what a launch executes and moves, as a GPU's profiler would.
+
+mod banks;
+
+use crate::emu::program::Action;
+use crate::emu::{Access, Fault, Global, Grid, Observer, Problem, Touch, View, Words};
+use crate::ptx::ast::Space;
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
+/// Global memory moves in sectors of so many bytes.
+pub const SECTOR_BYTES: u64 = 32;
+
+/// Totals for one operation.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    /// How often a warp came to it.
+    pub issued: u64,
+    /// The passes through shared memory's banks, and how many of them are due to conflicts.
+    pub wavefronts: u64,
+    pub conflicts: u64,
+    /// For global memory, read and written: the sectors of each request, and the bytes that the lanes asked for.
+    pub sectors: [u64; 2],
+    pub bytes: [u64; 2],
+}
+
+impl std::ops::AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.issued += other.issued;
+        self.wavefronts += other.wavefronts;
+        self.conflicts += other.conflicts;
+        for side in 0..2 {
+            self.sectors[side] += other.sectors[side];
+            self.bytes[side] += other.bytes[side];
+        }
+    }
+}
+
+/// Sets of sectors, read and written, as a mask for each 64 of them.
+#[derive(Default)]
+struct Sectors(HashMap<u64, [u64; 2]>);
+
+impl Sectors {
+    fn count(&self, pick: impl Fn([u64; 2]) -> u64) -> u64 {
+        self.0.values().map(|&masks| u64::from(pick(masks).count_ones())).sum()
+    }
+}
+
+#[derive(Default)]
+pub struct Counts {
+    /// For each operation.
+    pub tallies: Vec<Tally>,
+    /// The sectors that are read, each counted once for each block that reads it.
+    pub read_by_blocks: u64,
+    /// The distinct sectors that are read, that are written, and that are either.
+    pub distinct: [u64; 3],
+}
+
+struct Counter<'a> {
+    parts: &'a [Option<banks::Part>],
+    tallies: Vec<Tally>,
+    sectors: Sectors,
+    shared: Vec<Access>,
+    /// The present request's sectors, each with whether it is written.
+    requested: Vec<(u64, usize)>,
+}
+
+impl Observer<Words> for Counter<'_> {
+    #[inline(always)]
+    fn before(&mut self, view: &View<Words>) -> Result<(), Box<Problem>> {
+        let tally = &mut self.tallies[view.at];
+        tally.issued += 1;
+        // As in Nsight Compute, bulk copies and their barriers make no wavefronts.
+        let uses_banks = !matches!(view.operation().action, Action::CopyBulk { .. } | Action::Mbarrier(..));
+        self.shared.clear();
+        self.requested.clear();
+        view.accesses(|access| {
+            let Access { at, bytes, touch, .. } = access;
+            // One that is larger than shared memory is about to fault.
+            if bytes == 0 || bytes > view.block.grid().shared_bytes().max(16) {
+            } else if at.space == Space::Global {
+                let side = usize::from(matches!(touch, Touch::Write | Touch::StrongWrite | Touch::Atomic));
+                let sectors = at.address / SECTOR_BYTES..=at.address.saturating_add(bytes - 1) / SECTOR_BYTES;
+                self.requested.extend(sectors.map(|sector| (sector, side)));
+                tally.bytes[side] += bytes;
+            } else if at.space == Space::Shared && uses_banks {
+                self.shared.push(access);
+            }
+        });
+        Ok(())
+    }
+
+    fn after(&mut self, view: &View<Words>, _: &[crate::emu::Event]) {
+        let tally = &mut self.tallies[view.at];
+        self.parts[view.at].inspect(|part| part.join(&mut self.shared));
+        if !self.shared.is_empty() {
+            let (all, fewest) = banks::wavefronts(&self.shared);
+            (tally.wavefronts, tally.conflicts) = (tally.wavefronts + all, tally.conflicts + all - fewest);
+        }
+        self.requested.sort_unstable();
+        self.requested.dedup();
+        for group in self.requested.chunk_by(|one, next| one.0 / 64 == next.0 / 64) {
+            let masks = self.sectors.0.entry(group[0].0 / 64).or_default();
+            for &(sector, side) in group {
+                tally.sectors[side] += 1;
+                masks[side] |= 1 << (sector % 64);
+            }
+        }
+    }
+}
+
+/// Runs a launch on all cores, and counts.
+pub fn count(grid: &Grid, global: &Global) -> Result<Counts, Box<Fault>> {
+    let blank = vec![Tally::default(); grid.program.operations.len()];
+    let parts = banks::parts(&grid.program.operations);
+    let all = Mutex::new((Counts { tallies: blank.clone(), ..Counts::default() }, Sectors::default()));
+    grid.each_block(|mut block| {
+        let mut counter = Counter {
+            parts: &parts,
+            tallies: blank.clone(),
+            sectors: Sectors::default(),
+            shared: Vec::new(),
+            requested: Vec::new(),
+        };
+        block.run(global, &mut counter).map(|()| {
+            let (counts, sectors) = &mut *all.lock().unwrap_or_else(PoisonError::into_inner);
+            counts.tallies.iter_mut().zip(counter.tallies).for_each(|(total, own)| *total += own);
+            counts.read_by_blocks += counter.sectors.count(|[read, _]| read);
+            for (group, [read, written]) in counter.sectors.0 {
+                let masks = sectors.0.entry(group).or_default();
+                *masks = [masks[0] | read, masks[1] | written];
+            }
+        })
+    })?;
+    let (counts, sectors) = all.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let picks: [fn([u64; 2]) -> u64; 3] = [|[read, _]| read, |[_, written]| written, |[read, written]| read | written];
+    Ok(Counts { distinct: picks.map(|pick| sectors.count(pick)), ..counts })
+}

@@ -1,0 +1,143 @@
+//! What a launch executes and moves, counted on the emulator, and from that how long a card would take.
+
+pub mod count;
+mod machine_code;
+mod predict;
+mod rates;
+mod resources;
+#[cfg(test)]
+mod tests;
+
+pub use predict::Prediction;
+pub use rates::Rates;
+pub use resources::{Resources, resources};
+
+use crate::device::Modules;
+use crate::device::{Device, Emulator};
+use crate::emu::{LANES, Options, Program};
+use crate::error::Result;
+use crate::lab::catalog::{Pass, Setup};
+use crate::lab::profile::count::{Tally, count};
+use crate::ptx::ast::Place;
+use machine_code::{CLASSES, Cost};
+use std::collections::HashMap;
+
+/// Instructions for each element, each counted for all 32 lanes: those of the folded PTX, and the machine's.
+#[derive(Clone, Debug, Default, serde::Serialize)]
+pub struct Share {
+    pub name: String,
+    pub ptx: f64,
+    pub machine: f64,
+}
+
+pub struct Profile {
+    pub elements: u64,
+    pub all: Share,
+    /// The largest first.
+    pub by_class: Vec<Share>,
+    pub by_primitive: Vec<Share>,
+    pub total: Tally,
+    /// The source lines with bank conflicts, the worst first, and how many passes they waste.
+    pub conflicts: Vec<(Place, u64)>,
+    pub shared_bytes: u64,
+    /// The machine code that does 95% of the work.
+    pub hot_code_bytes: f64,
+    /// The most words of registers that the folded PTX has alive at once.
+    pub live_registers: usize,
+    /// As in [`crate::lab::profile::count::Counts`].
+    pub distinct_sectors: [u64; 3],
+    read_by_blocks: u64,
+    machine: Cost,
+    /// The pieces of work, each of which is one warp's, and how many go to a multiprocessor together.
+    pieces: u64,
+    pieces_in_group: u64,
+    resident_warps: u64,
+}
+
+/// For each statement, the outermost primitive that it lies in, or else the innermost function.
+fn owners<'a>(program: &'a Program, modules: &Modules) -> Vec<Option<&'a str>> {
+    let mut owners = vec![None; program.kernel.body.len() + 1];
+    for scope in &program.kernel.scopes {
+        let Some(name) = scope.function.as_deref() else { continue };
+        let is_primitive = modules.has_primitive(name);
+        owners[scope.statements.clone()]
+            .iter_mut()
+            .filter(|owner| is_primitive || owner.is_none())
+            .for_each(|owner| *owner = Some(name));
+    }
+    owners
+}
+
+fn hot_code_bytes(costs: &[Cost], tallies: &[Tally]) -> f64 {
+    let mut operations: Vec<_> =
+        tallies.iter().zip(costs).map(|(tally, cost)| (tally.issued, cost.instructions())).collect();
+    operations.sort_by_key(|&(issued, _)| std::cmp::Reverse(issued));
+    let work = |&(issued, instructions): &(u64, f64)| issued as f64 * instructions;
+    let mut left = 0.95 * operations.iter().map(work).sum::<f64>();
+    // What runs as often as the last that is needed is as hot as that.
+    let levels = operations.chunk_by(|one, next| one.0 == next.0);
+    let hot = levels.take_while(|level| {
+        left -= level.iter().map(work).sum::<f64>();
+        left + level.iter().map(work).sum::<f64>() > 0.0
+    });
+    16.0 * hot.flatten().map(|(_, instructions)| instructions).sum::<f64>()
+}
+
+/// Runs a kernel on the emulator, and counts its launch of this number.
+pub fn profile(emulator: Emulator, modules: &Modules, setup: &Setup, launch: usize, elements: u64) -> Result<Profile> {
+    let Pass { entry, geometry, .. } = setup.pass(launch)?;
+    // Slot reuse changes no operation, so this program and the one that runs have the same ones.
+    let apart =
+        Program::decode(&crate::ptx::parse(&setup.module)?, entry, Options { reuse_slots: false, ..Options::FAST })?;
+    let (costs, owners) = (machine_code::estimate(&apart), owners(&apart, modules));
+    let placed = setup.place(&emulator)?;
+    let (grid, global) = placed.stage(&emulator, launch)?;
+    let counts = count(&grid, &global)?;
+
+    let (mut total, mut machine, mut all) = (Tally::default(), Cost::default(), Share::default());
+    let (mut classes, mut primitives, mut conflicts) = (HashMap::new(), HashMap::new(), HashMap::new());
+    for (at, (operation, &tally)) in
+        apart.operations.iter().zip(&counts.tallies).enumerate().filter(|(_, (_, tally))| tally.issued > 0)
+    {
+        total += tally;
+        machine.add(&costs[at], tally.issued as f64);
+        let (class, owner) =
+            (CLASSES[machine_code::classify(operation).0], owners[operation.statement].unwrap_or(entry));
+        let times = (LANES as u64 * tally.issued) as f64 / elements as f64;
+        for share in [&mut all, classes.entry(class).or_default(), primitives.entry(owner).or_default()] {
+            (share.ptx, share.machine) = (share.ptx + times, share.machine + times * costs[at].instructions());
+        }
+        if let Some(place) = apart.place(at).filter(|_| tally.conflicts > 0) {
+            conflicts.entry(&place.origin).or_insert((place.clone(), 0)).1 += tally.conflicts;
+        }
+    }
+    let ranked = |shares: HashMap<&str, Share>| {
+        let mut shares: Vec<_> =
+            shares.into_iter().map(|(name, share)| Share { name: name.to_owned(), ..share }).collect();
+        shares.sort_by(|one, other| other.ptx.total_cmp(&one.ptx).then_with(|| one.name.cmp(&other.name)));
+        shares
+    };
+    let mut conflicts: Vec<_> = conflicts.into_values().collect();
+    conflicts.sort_by_key(|(place, passes)| (std::cmp::Reverse(*passes), place.line));
+
+    let (threads, shared_bytes) = (geometry.threads(), grid.shared_bytes());
+    let warps = threads.div_ceil(LANES as u64);
+    let (pieces, pieces_in_group) = setup.pieces.map_or((warps * geometry.blocks(), warps), |pieces| (pieces, 1));
+    Ok(Profile {
+        elements,
+        all: Share { name: "all".to_owned(), ..all },
+        by_class: ranked(classes),
+        by_primitive: ranked(primitives),
+        total,
+        conflicts,
+        shared_bytes,
+        hot_code_bytes: hot_code_bytes(&costs, &counts.tallies),
+        live_registers: crate::emu::flow::most_live(&apart.operations),
+        distinct_sectors: counts.distinct,
+        read_by_blocks: counts.read_by_blocks,
+        machine,
+        pieces,
+        pieces_in_group,
+        resident_warps: resources::residency(emulator.limits(), threads, shared_bytes, 32).0.max(warps),
+    })
+}

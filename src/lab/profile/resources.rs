@@ -1,0 +1,63 @@
+//! A kernel's registers, spills and occupancy, from ptxas.
+
+use crate::device::Limits;
+use crate::lab::catalog::Pass;
+use crate::ptx::Source;
+use serde::Serialize;
+use std::io::ErrorKind;
+use std::process::Command;
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Resources {
+    pub registers: u64,
+    pub spill_store_bytes: u64,
+    pub spill_load_bytes: u64,
+    pub resident_warps: u64,
+    /// The share of a multiprocessor's warps that those are.
+    pub occupancy: f64,
+}
+
+/// The warps of a launch that one multiprocessor can hold, and the most that it can of any.
+pub fn residency(limits: &Limits, threads: u64, shared_bytes: u64, registers: u64) -> (u64, u64) {
+    let (most_warps, most_blocks) = match limits.sm {
+        80 | 90..120 => (64, 32),
+        89 => (48, 24),
+        _ => (48, 16),
+    };
+    // Each of the four schedulers has 512 registers for each lane, given out in eights. The driver takes 1 KB of shared
+    // memory for each block.
+    let (warps, by_registers) = (threads.div_ceil(32), 4 * (512 / registers.max(1).next_multiple_of(8)));
+    let by_shared = (limits.shared_bytes + 1024) / (shared_bytes.next_multiple_of(128) + 1024);
+    ((by_registers.min(most_warps) / warps).min(by_shared).min(most_blocks) * warps, most_warps)
+}
+
+/// Asks the ptxas that `PTXAS` names, or else the one on the path. Fails with the reason why there is no answer.
+pub fn resources(module: &Source, pass: &Pass, limits: &Limits, shared_bytes: u64) -> Result<Resources, String> {
+    let ptxas = || -> std::io::Result<_> {
+        let folder = tempfile::tempdir()?;
+        let (input, output) = (folder.path().join("kernel.ptx"), folder.path().join("kernel.cubin"));
+        std::fs::write(&input, &*module.text)?;
+        let mut command = Command::new(std::env::var_os("PTXAS").unwrap_or("ptxas".into()));
+        command.args([format!("--gpu-name=sm_{}", limits.sm), format!("--entry={}", pass.entry)]);
+        command.arg("--verbose").arg(input).arg("-o").arg(output).output()
+    };
+    let run = ptxas().map_err(|error| match error.kind() {
+        ErrorKind::NotFound => "there is no ptxas on the path, or where PTXAS points".to_owned(),
+        _ => format!("ptxas cannot be run: {error}"),
+    })?;
+    let log = String::from_utf8_lossy(&run.stderr);
+    let number_before = |words: &str| log[..log.find(words)?].rsplit(' ').next()?.parse().ok();
+    let (true, [Some(registers), Some(spill_store_bytes), Some(spill_load_bytes)]) =
+        (run.status.success(), [" registers", " bytes spill stores", " bytes spill loads"].map(number_before))
+    else {
+        return Err(format!("ptxas says: {}", log.lines().next().unwrap_or("nothing")));
+    };
+    let (resident_warps, most) = residency(limits, pass.geometry.threads(), shared_bytes, registers);
+    Ok(Resources {
+        registers,
+        spill_store_bytes,
+        spill_load_bytes,
+        resident_warps,
+        occupancy: resident_warps as f64 / most as f64,
+    })
+}

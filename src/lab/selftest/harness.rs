@@ -1,0 +1,85 @@
+//! A kernel that runs a piece of PTX on a table of operands, one row for each thread.
+
+use crate::device::Modules;
+use crate::device::{Argument, Buffer, Device, Geometry, Kernel, Launch, run_and_read, upload_new};
+use crate::emu::Thread;
+use crate::error::Result;
+use crate::ptx::Source;
+
+const THREADS: usize = 128;
+
+/// The body may use the registers `in0`, `in1`, ... and sets `out0`, `out1`, ..., which have the given PTX types.
+/// It may also read `thread`, its index in the block; `row`; and `from`, the address of its operands.
+pub struct Harness {
+    kernel: Kernel,
+    inputs: usize,
+    outputs: usize,
+}
+
+impl Harness {
+    pub fn new(
+        device: &dyn Device,
+        modules: &Modules,
+        sm: u32,
+        [inputs, outputs]: [&[&str]; 2],
+        body: &str,
+    ) -> Result<Self> {
+        let each = |types: &[&str], line: &dyn Fn(usize, &str) -> String| {
+            types.iter().enumerate().map(|(index, ty)| line(index, ty)).collect::<String>()
+        };
+        // Every operand has 64 bits in the tables. Loads and stores convert, and a predicate goes through a register.
+        let loads = each(inputs, &|index, ty| match ty {
+            "pred" => format!(
+                ".reg .pred in{index}; ld.global.u64 wide, [from + {}]; setp.ne.u64 in{index}, wide, 0;\n",
+                8 * index
+            ),
+            _ => format!(".reg .{ty} in{index}; ld.global.{ty} in{index}, [from + {}];\n", 8 * index),
+        });
+        let declarations = each(outputs, &|index, ty| format!(".reg .{ty} out{index};\n"));
+        let stores = each(outputs, &|index, ty| {
+            let widen = match ty {
+                "pred" => format!("selp.u64 wide, 1, 0, out{index}"),
+                _ => format!("cvt.u64.{} wide, out{index}", ty.replace('b', "u")),
+            };
+            format!("{widen}; st.global.u64 [to + {}], wide;\n", 8 * index)
+        });
+        let (row_in, row_out) = (8 * inputs.len(), 8 * outputs.len());
+        let text = format!(
+            ".version 8.4\n.target sm_{sm}\n.address_size 64\n\
+             .visible .entry harness(.param .u64 operands, .param .u64 results, .param .u32 count) {{\n\
+             .reg .u32 block, thread, row, rows; .reg .u64 from, to, wide; .reg .pred idle;\n\
+             mov.u32 block, %ctaid.x; mov.u32 thread, %tid.x; mad.lo.u32 row, block, {THREADS}, thread;\n\
+             ld.param.u32 rows, [count]; setp.ge.u32 idle, row, rows; @idle ret;\n\
+             ld.param.u64 from, [operands]; mad.wide.u32 from, row, {row_in}, from;\n\
+             ld.param.u64 to, [results]; mad.wide.u32 to, row, {row_out}, to;\n\
+             {loads}{declarations}{body}\n{stores}ret;\n}}\n"
+        );
+        let kernel = device.load(&modules.link(&Source::new("selftest", text))?, "harness")?;
+        Ok(Self { kernel, inputs: inputs.len(), outputs: outputs.len() })
+    }
+
+    /// The row that a thread works on.
+    pub fn row(thread: Thread) -> usize {
+        thread.block[0] as usize * THREADS + thread.index
+    }
+
+    /// Hands `action` the launch over a table of operands, and the buffer for its results.
+    pub fn with_launch<T>(
+        &self,
+        device: &dyn Device,
+        table: &[u64],
+        action: impl FnOnce(&Launch, &Buffer) -> Result<T>,
+    ) -> Result<T> {
+        let rows = table.len() / self.inputs;
+        let operands = upload_new(device, bytemuck::cast_slice(table))?;
+        let results = upload_new(device, &vec![0xA5; 8 * rows * self.outputs])?;
+        let arguments = vec![Argument::Buffer(&operands), Argument::Buffer(&results), Argument::U32(rows as u32)];
+        let geometry = Geometry::linear(rows.div_ceil(THREADS) as u32, THREADS as u32, 0);
+        action(&Launch { kernel: &self.kernel, geometry, arguments }, &results)
+    }
+
+    /// The table of results.
+    pub fn run(&self, device: &dyn Device, table: &[u64]) -> Result<Vec<u64>> {
+        self.with_launch(device, table, |launch, results| run_and_read(device, launch, results))
+    }
+}

@@ -1,0 +1,111 @@
+//! Hardware as the judge of the emulator: every instruction form, on edge and hard-random operands.
+//!
+//! With a GPU the two are compared directly. Without one, the emulator is held to digests that a GPU gave.
+
+use super::forms::{self, Form};
+use super::hard::Hard;
+use super::harness::Harness;
+use crate::device::Device;
+use crate::device::Modules;
+use crate::error::Result;
+use sha2::{Digest, Sha256};
+use std::collections::HashMap;
+
+/// What `gptx selftest --record --backend cuda` wrote.
+const RECORD: &str = include_str!("recorded.txt");
+/// The record's operands. They fill whole blocks, as the forms that use a warp or a block need.
+const SEED: u64 = 1;
+const ROWS: usize = 8192;
+
+/// Edge values for every width, and as shift counts, field positions and lengths.
+const EDGES: [i64; 20] = [
+    0,
+    1,
+    2,
+    8,
+    15,
+    16,
+    31,
+    32,
+    33,
+    63,
+    64,
+    255,
+    256,
+    -1,
+    -2,
+    -1 << 15,
+    (1 << 15) - 1,
+    -1 << 31,
+    (1 << 31) - 1,
+    i64::MIN,
+];
+
+/// A table of operands. In its first half, the first two columns go through all the pairs of edge values.
+fn operands(form: &Form) -> Vec<u64> {
+    let mut hard = Hard::new(SEED);
+    let mut operand = |row: usize, column: usize| match column {
+        0 | 1 if row < ROWS / 2 => EDGES[row / EDGES.len().pow(column as u32) % EDGES.len()] as u64,
+        _ if hard.within(&(0..=1)) == 0 => EDGES[hard.within(&(0..=1000)) as usize % EDGES.len()] as u64,
+        _ => hard.within(&(0..=u64::MAX.into())) as u64,
+    };
+    let columns = form.inputs.len();
+    (0..ROWS * columns).map(|index| operand(index / columns, index % columns)).collect()
+}
+
+fn results(form: &Form, device: &dyn Device, table: &[u64]) -> Result<Vec<u64>> {
+    let [inputs, outputs] =
+        [&form.inputs, &form.outputs].map(|types| types.iter().map(String::as_str).collect::<Vec<_>>());
+    Harness::new(device, &Modules::default(), form.target(), [&inputs, &outputs], &form.body)?.run(device, table)
+}
+
+fn digest(form: &Form, device: &dyn Device) -> Result<String> {
+    let hash = Sha256::digest(bytemuck::cast_slice(&results(form, device, &operands(form))?));
+    Ok(hash[..8].iter().map(|byte| format!("{byte:02x}")).collect())
+}
+
+/// The text of a record: a line for each form, with the digest of its results on `gpu`.
+pub fn record(gpu: &dyn Device) -> Result<String> {
+    let lines = forms::all().into_iter().map(|form| Ok(format!("{} {}\n", digest(&form, gpu)?, form.name)));
+    Ok(format!("{}\n{}", gpu.name(), lines.collect::<Result<String>>()?))
+}
+
+pub struct Verdict {
+    /// The card that the emulator was compared with.
+    pub judge: String,
+    pub forms: usize,
+    /// Each form that differs, and how.
+    pub differences: Vec<String>,
+}
+
+/// Compares `emulator` with `gpu`, or with the record if there is none.
+pub fn judge(emulator: &dyn Device, gpu: Option<&dyn Device>) -> Result<Verdict> {
+    let (card, lines) = RECORD.split_once('\n').unwrap_or_default();
+    let recorded: HashMap<_, _> =
+        lines.lines().filter_map(|line| line.split_once(' ')).map(|(digest, name)| (name, digest)).collect();
+    let mut forms = forms::all();
+    forms.retain(|form| [emulator].into_iter().chain(gpu).all(|device| form.target() <= device.limits().sm));
+    let mut differences = Vec::new();
+    for form in &forms {
+        let Some(gpu) = gpu else {
+            if recorded.get(form.name.as_str()).copied() != Some(&digest(form, emulator)?) {
+                differences.push(format!("{}: the results are not those recorded", form.name));
+            }
+            continue;
+        };
+        let table = operands(form);
+        let (ours, theirs) = (results(form, emulator, &table)?, results(form, gpu, &table)?);
+        let rows =
+            table.chunks(form.inputs.len()).zip(ours.chunks(form.outputs.len()).zip(theirs.chunks(form.outputs.len())));
+        let mut wrong = rows.filter(|(_, (ours, theirs))| ours != theirs);
+        if let Some((operands, (ours, theirs))) = wrong.next() {
+            let more = wrong.count();
+            differences.push(format!(
+                "{}: for {operands:X?} the emulator gives {ours:X?} and the GPU {theirs:X?} ({more} more rows differ)",
+                form.name
+            ));
+        }
+    }
+    let judge = gpu.map_or_else(|| format!("the record of {card}"), |gpu| gpu.name().to_owned());
+    Ok(Verdict { judge, forms: forms.len(), differences })
+}

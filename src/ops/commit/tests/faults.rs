@@ -1,0 +1,60 @@
+//! Each allocation, transfer, launch and wait fails in turn.
+
+use super::{Case, Commit, Device, Hash, count};
+use crate::device::{Call, Watcher};
+use crate::error::{Error, Result};
+use crate::ops::commit::plan::floor;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+/// The calls that are left before the one that fails.
+struct Fuse(AtomicI64);
+
+impl Watcher for Fuse {
+    fn allow(&self, _: Call) -> Result<()> {
+        if self.0.fetch_sub(1, Relaxed) == 0 { Err(Error::Resource("the fuse blew".into())) } else { Ok(()) }
+    }
+
+    fn freed(&self, _: u64) {}
+
+    fn room(&self) -> u64 {
+        u64::MAX
+    }
+}
+
+/// Fails every `step`-th call of the last device in a run of its own, until `work` gets through, and counts its calls.
+/// The calls after a failed one succeed, so an error that was dropped would show.
+pub fn fail_in_turn(devices: &[Device], step: usize, work: impl Fn(&[Device]) -> Result<()>) -> i64 {
+    let free = || Vec::from_iter(devices.iter().map(|device| device.kernels().unwrap().free_memory().unwrap()));
+    let before = free();
+    let gets_through = |&calls: &i64| {
+        let (fuse, mut devices) = (Arc::new(Fuse(calls.into())), devices.to_vec());
+        let last = devices.pop().unwrap().watched(fuse.clone());
+        let outcome = work(&[devices, vec![last]].concat());
+        assert_eq!(free(), before, "after call {calls} failed");
+        match (outcome, fuse.0.load(Relaxed)) {
+            (Ok(()), 0..) => true,
+            (Err(Error::Resource(text)), ..0) if text == "the fuse blew" => false,
+            other => panic!("call {calls} was to fail: {other:?}"),
+        }
+    };
+    (0..).step_by(step).find(gets_through).unwrap()
+}
+
+#[test]
+fn a_fault_gives_an_error_and_frees_everything() {
+    let (first, second) = (Device::emulator(), Device::emulator());
+    for (columns, partitions, devices, is_limited) in
+        [(9, 2, 1, false), (17, 1, 1, true), (9, 2, 2, false), (3, 1, 2, false)]
+    {
+        let case = Case::new(Commit::new(1, columns, 2).partitions(count(partitions)).hash(Hash::Rpx));
+        let limit = if is_limited { floor(&case.commit.shape().unwrap(), &first).unwrap() } else { u64::MAX };
+        let devices = &[&first, &second].map(|device| device.with_memory_limit(limit))[..devices];
+        let calls = fail_in_turn(devices, 1, |devices| {
+            let commitment = case.commit.run(devices, &case.trace)?;
+            assert_eq!(commitment.root(), case.root);
+            commitment.open(&[3]).map(|opening| assert_eq!(opening.rows[0], case.rows[3]))
+        });
+        assert!(calls > 25, "{calls}");
+    }
+}

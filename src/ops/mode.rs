@@ -1,0 +1,20 @@
+//! The variants of a kernel that show whether its arithmetic or its memory traffic limits it.
+
+/// `csrc/kernel.cuh` says exactly what each mode does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Mode {
+    /// The transform
+    Full,
+    /// All its arithmetic, on data that stays in the multiprocessor
+    ComputeOnly,
+    /// All its loads and stores, with no arithmetic
+    DataOnly,
+}
+
+impl Mode {
+    pub const ALL: [Self; 3] = [Self::Full, Self::ComputeOnly, Self::DataOnly];
+
+    pub fn name(self) -> &'static str {
+        ["full", "compute-only", "data-only"][self as usize]
+    }
+}

@@ -1,0 +1,138 @@
+//! Which NTT-1024 kernel a device gets, and how it is launched.
+
+use super::{POINTS, blueprint};
+use crate::device::Modules;
+use crate::device::{Argument, Buffer, Device, Geometry, Kernel, Launch, upload_new};
+use crate::error::{Error, Result};
+use crate::ops::Mode;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Family {
+    /// The fastest kernel that fits the card
+    Tuned,
+    /// The design of Yrrid Software's GoldilocksNTT
+    Classic,
+}
+
+impl Family {
+    pub fn entry(self) -> &'static str {
+        if self == Self::Classic { "ntt1024_classic" } else { "ntt1024_tuned" }
+    }
+
+    /// The table that its kernels take.
+    pub fn table(self) -> Vec<u64> {
+        match self {
+            Self::Classic => blueprint::classic_roots(),
+            Self::Tuned => blueprint::tuned_twiddles().iter().flat_map(|w| w.0.map(bytemuck::cast)).collect(),
+        }
+    }
+
+    /// What its compute-only kernel transforms again and again: words that the multiprocessor already holds.
+    pub fn resident_input(self, data: &[u64]) -> Vec<u64> {
+        if self == Self::Tuned { self.table()[..POINTS].to_vec() } else { data[..POINTS].to_vec() }
+    }
+}
+
+/// One build of a kernel. The numbers mirror its source in `csrc/`; the emulator would refuse any that fell short.
+#[derive(Debug)]
+pub struct Design {
+    pub family: Family,
+    pub name: &'static str,
+    pub sm: u32,
+    pub warps: u32,
+    pub shared_bytes: u64,
+}
+
+/// The tuned kernel's table, and for each warp 32 padded rows of so many bytes and a barrier.
+const fn tuned_shared_bytes(warps: u64, piece_bytes: u64) -> u64 {
+    16 * POINTS as u64 + warps * (32 * (32 * piece_bytes + 16) + 8)
+}
+
+impl Design {
+    /// Within a family, the fastest comes first.
+    pub const ALL: [Self; 3] = [
+        Self {
+            family: Family::Tuned,
+            name: "ntt1024-tuned",
+            sm: 90,
+            warps: 12,
+            shared_bytes: tuned_shared_bytes(12, 16),
+        },
+        Self {
+            family: Family::Tuned,
+            name: "ntt1024-tuned-compact",
+            sm: 80,
+            warps: 8,
+            shared_bytes: tuned_shared_bytes(8, 8),
+        },
+        Self { family: Family::Classic, name: "ntt1024-classic", sm: 80, warps: 12, shared_bytes: 97 << 10 },
+    ];
+
+    /// The fastest design of `family` that `device` can run.
+    pub fn choose(family: Family, device: &dyn Device) -> Result<&'static Self> {
+        let limits = device.limits();
+        let mut designs = Self::ALL.iter().filter(|design| design.family == family);
+        let smallest = designs.clone().next_back().expect("each family has a design");
+        designs.find(|design| design.sm <= limits.sm && design.shared_bytes <= limits.shared_bytes).ok_or_else(|| {
+            Error::Resource(format!(
+                "{} needs {} bytes of shared memory for a block, and the limit on {} is {}",
+                smallest.name,
+                smallest.shared_bytes,
+                device.name(),
+                limits.shared_bytes
+            ))
+        })
+    }
+
+    /// The launch for `count` transforms.
+    pub fn geometry(&self, count: u32, multiprocessors: u32) -> Geometry {
+        // A multiprocessor has four schedulers, and the busiest sets the time. More blocks than it takes to keep that
+        // time would only add to the start and the tail.
+        let for_each_scheduler = count.div_ceil(4 * multiprocessors);
+        Geometry::linear(count.div_ceil(4 * for_each_scheduler), 32 * self.warps, self.shared_bytes)
+    }
+
+    pub fn module_name(&self, mode: Mode) -> String {
+        if mode == Mode::Full { self.name.to_owned() } else { format!("{}-{}", self.name, mode.name()) }
+    }
+}
+
+/// A kernel on a device, with its table. Its launches share a counter, so they go on one stream.
+pub struct Plan {
+    design: &'static Design,
+    multiprocessors: u32,
+    kernel: Kernel,
+    table: Buffer,
+    tickets: Buffer,
+}
+
+impl Plan {
+    /// A compute-only launch keeps this much of its result number t: the 32 elements from 32 * (t mod 32) on.
+    pub const EXCERPT_BYTES: u64 = 32 * 8;
+
+    pub fn new(device: &dyn Device, modules: &Modules, design: &'static Design, mode: Mode) -> Result<Self> {
+        Ok(Self {
+            design,
+            multiprocessors: device.limits().multiprocessors,
+            kernel: device.load(&modules.get(&design.module_name(mode))?, design.family.entry())?,
+            table: upload_new(device, bytemuck::cast_slice(&design.family.table()))?,
+            tickets: upload_new(device, &[0; 4])?,
+        })
+    }
+
+    /// One pass over the first `count` transforms of `data`. Only a compute-only kernel writes `excerpts`.
+    pub fn launch<'a>(&'a self, data: &'a Buffer, count: u32, excerpts: Option<&'a Buffer>) -> Launch<'a> {
+        use Argument::{Buffer, U32, U64};
+        Launch {
+            kernel: &self.kernel,
+            geometry: self.design.geometry(count, self.multiprocessors),
+            arguments: vec![
+                Buffer(data),
+                U32(count),
+                Buffer(&self.table),
+                Buffer(&self.tickets),
+                excerpts.map_or(U64(0), Buffer),
+            ],
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! num-bigint and winter-math vouch for the reference, the reference for the blueprints, and both for the plans.
+//! `analysis::stages` ties each stage of the PTX to its blueprint.
+
+use super::blueprint::{self, transposed};
+use super::*;
+use crate::device::Modules;
+use crate::device::{Argument, Device, Emulator, run_and_read, upload_new};
+use crate::emu::{PROFILES, Profile, Words};
+use crate::field::{EDGES, P, pow, powers, tester_root};
+use crate::ops::Mode;
+use crate::ops::ntt::reference::{Ntt, direct, repeated};
+use num_bigint::BigUint;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+use winter_math::fields::f64::BaseElement;
+use winter_math::{StarkField, fft};
+
+fn random(length: usize) -> Vec<u64> {
+    Xoshiro256PlusPlus::seed_from_u64(length as u64).random_iter().take(length).collect()
+}
+
+/// Whole vectors of each edge value, each pair of them in turn, random words, and the two signs of a square wave of
+/// every period, which drive a limb to its extreme.
+fn hard_vectors(points: usize) -> Vec<Vec<u64>> {
+    let constant = EDGES.map(|edge| vec![edge; points]);
+    let pairs = (0..points).map(|index| EDGES[if index % 2 == 0 { index / 32 } else { index / 2 } % 16]).collect();
+    let wave =
+        |bit: u32, sign: usize| (0..points).map(|index| if index >> bit & 1 == sign { u64::MAX } else { 0 }).collect();
+    let waves = (0..points.ilog2()).flat_map(|bit| [wave(bit, 0), wave(bit, 1)]);
+    constant.into_iter().chain([pairs, random(points)]).chain(waves).collect()
+}
+
+fn transformed(mut data: Vec<u64>) -> Vec<u64> {
+    let ntt = Ntt::new(POINTS, root());
+    data.chunks_mut(POINTS).for_each(|transform| ntt.apply(transform));
+    data
+}
+
+#[test]
+fn the_reference_is_the_definition_in_big_integers() {
+    for log_n in [1, 2, 5, 10] {
+        let (n, w) = (1 << log_n, tester_root(log_n));
+        let table: Vec<_> = (0..n).map(|k| BigUint::from(w).modpow(&BigUint::from(k), &P.into())).collect();
+        let vectors = hard_vectors(n);
+        for x in &vectors[if n == POINTS { 15..18 } else { 0..vectors.len() }] {
+            let output =
+                |k: usize| x.iter().enumerate().map(|(j, &value)| &table[j * k % n] * value).sum::<BigUint>() % P;
+            let expected: Vec<u64> = (0..n).map(|k| output(k).try_into().unwrap()).collect();
+            let mut fast = x.clone();
+            Ntt::new(n, w).apply(&mut fast);
+            assert_eq!(fast, expected);
+            assert_eq!(direct(x, w), expected);
+        }
+    }
+}
+
+#[test]
+fn the_reference_agrees_with_winter_math() {
+    let mut ours = random(POINTS);
+    let mut theirs: Vec<_> = ours.iter().map(|&word| BaseElement::new(word)).collect();
+    fft::evaluate_poly(&mut theirs, &fft::get_twiddles::<BaseElement>(POINTS));
+    Ntt::new(POINTS, BaseElement::get_root_of_unity(10).as_int()).apply(&mut ours);
+    assert_eq!(ours, theirs.iter().map(BaseElement::as_int).collect::<Vec<_>>());
+}
+
+#[test]
+fn the_short_cut_for_repeats_is_the_repeated_transform() {
+    let input = random(POINTS);
+    let mut data = input.clone();
+    for times in 1..=9 {
+        data = transformed(data);
+        assert_eq!(repeated(&input, root(), times), data, "{times} passes");
+    }
+}
+
+#[test]
+fn the_blueprints_give_the_reference() {
+    for x in hard_vectors(32) {
+        assert_eq!(blueprint::ntt32(&x).output.unwrap(), direct(&x, 64));
+    }
+    for x in hard_vectors(POINTS) {
+        let columns: Vec<_> = transposed(&x).chunks(32).flat_map(|column| direct(column, 64)).collect();
+        for blueprint in [blueprint::classic(&x), blueprint::tuned(&x)] {
+            assert_eq!(blueprint.output.unwrap(), transformed(x.clone()));
+            let half_way = blueprint.stages.iter().find(|stage| stage.name == "ntt8").unwrap();
+            assert_eq!(half_way.values.iter().map(|value| value.residue()).collect::<Vec<_>>(), columns);
+        }
+    }
+}
+
+/// A card so small that a few dozen transforms make every warp go round several times.
+fn small_card() -> Emulator {
+    let limits = crate::device::Limits { multiprocessors: 2, ..PROFILES[0].limits };
+    Emulator::new(&Profile { limits, ..PROFILES[0] }, u64::MAX)
+}
+
+fn full_plan(device: &dyn Device, design: &'static Design) -> Plan {
+    Plan::new(device, &Modules::default(), design, Mode::Full).unwrap()
+}
+
+fn one_pass(device: &dyn Device, plan: &Plan, data: Vec<u64>) -> Vec<u64> {
+    let buffer = upload_new(device, bytemuck::cast_slice(&data)).unwrap();
+    run_and_read(device, &plan.launch(&buffer, (data.len() / POINTS) as u32, None), &buffer).unwrap()
+}
+
+/// What every kernel must get right on every device.
+fn check_kernels(device: &dyn Device) {
+    let fits =
+        |design: &&Design| design.sm <= device.limits().sm && design.shared_bytes <= device.limits().shared_bytes;
+    for design in Design::ALL.iter().filter(fits) {
+        let plan = full_plan(device, design);
+        // One pass on an impulse at index 1 shows the root and the direction.
+        let impulse = (0..POINTS).map(|index| u64::from(index == 1)).collect();
+        assert_eq!(one_pass(device, &plan, impulse), powers(0x870C_4F2B_1519_AAD6).take(POINTS).collect::<Vec<_>>());
+
+        let hard = hard_vectors(POINTS).concat();
+        let output = one_pass(device, &plan, hard.clone());
+        assert!(output.iter().all(|&value| value < P), "{}", design.name);
+        assert!(output == transformed(hard), "{}", design.name);
+
+        // Inputs whose outputs are the edge values, since it is the last step that makes those canonical.
+        let wanted: Vec<_> = (0..POINTS).map(|index| EDGES[index % 13]).collect();
+        let scale = pow(POINTS as u64, P - 2);
+        let input =
+            direct(&wanted, pow(root(), P - 2)).into_iter().map(|value| crate::field::mul(value, scale)).collect();
+        assert_eq!(one_pass(device, &plan, input), wanted, "{}", design.name);
+
+        // Around each change in how transforms are shared out. One plan serves all, so its counter must come back to
+        // zero.
+        let warps = (device.limits().multiprocessors * design.warps) as usize;
+        for count in (1..=9).chain([warps, warps + 1, 4 * warps, 4 * warps + 1, 6 * warps + 5, 4 * warps + 2]) {
+            let input = random(count * POINTS);
+            assert!(one_pass(device, &plan, input.clone()) == transformed(input), "{} on {count}", design.name);
+        }
+    }
+}
+
+#[test]
+fn every_kernel_gives_the_reference_on_the_emulator() {
+    check_kernels(&small_card());
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn every_kernel_gives_the_reference_on_a_gpu() {
+    check_kernels(&*crate::device::open_gpu(0, u64::MAX).unwrap());
+}
+
+#[test]
+fn each_card_gets_the_fastest_design_that_fits() {
+    let chosen = |profile: usize, limit| {
+        Design::choose(Family::Tuned, &Emulator::new(&PROFILES[profile], limit)).map(|design| design.name)
+    };
+    assert_eq!(chosen(0, u64::MAX).unwrap(), "ntt1024-tuned");
+    for (profile, limit) in [(0, 99 << 10), (1, u64::MAX), (2, u64::MAX)] {
+        assert_eq!(chosen(profile, limit).unwrap(), "ntt1024-tuned-compact");
+    }
+    assert!(chosen(0, 48 << 10).unwrap_err().to_string().contains("needs 86080 bytes of shared memory"));
+}
+
+#[test]
+fn plans_are_independent_across_threads() {
+    let device = small_card();
+    for dropped in 0..2 {
+        let mut plans = vec![full_plan(&device, &Design::ALL[0]), full_plan(&device, &Design::ALL[0])];
+        let (gone, input) = (plans.remove(dropped), random(100 * POINTS));
+        let check = |plan: &Plan| assert!(one_pass(&device, plan, input.clone()) == transformed(input.clone()));
+        std::thread::scope(|scope| {
+            scope.spawn(move || check(&gone));
+            check(&plans[0]);
+        });
+        check(&plans[0]);
+    }
+}
+
+#[test]
+fn offsets_have_64_bits() {
+    // Past 4 GiB, and past 2^32 elements. Only the pages that are touched exist.
+    for (design, count) in
+        Design::ALL.iter().flat_map(|design| [(1 << 19) + 3, (1 << 22) + 3].map(|count: u32| (design, count)))
+    {
+        let device = Emulator::new(&PROFILES[0], u64::MAX);
+        let (plan, stream, input) = (full_plan(&device, design), device.stream().unwrap(), random(POINTS));
+        let (data, last) = (device.allocate(8192 * u64::from(count)).unwrap(), 8192 * u64::from(count - 1));
+        stream.upload(&data, last, bytemuck::cast_slice(&input)).unwrap();
+
+        // One block runs, with a counter that says that the others have done all but the last transform.
+        let tickets = upload_new(&device, &(count - 1 - 2 * 132 * design.warps).to_le_bytes()).unwrap();
+        let mut launch = plan.launch(&data, count, None);
+        launch.arguments[3] = Argument::Buffer(&tickets);
+        let (grid, global) = device.stage(&launch).unwrap();
+        grid.block(0, Words).run(&global, &mut ()).unwrap();
+
+        let mut output = vec![0; POINTS];
+        stream.download(&data, last, bytemuck::cast_slice_mut(&mut output)).unwrap();
+        assert!(output == transformed(input), "{} on {count}", design.name);
+    }
+}

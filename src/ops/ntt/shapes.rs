@@ -1,0 +1,74 @@
+//! Every sequence of steps that a pass can have, which is all that its arithmetic depends on.
+
+use super::encode::Parameters;
+use super::{Job, Kind, Layout, MAX_LOG_N, Order, Program, Root, Tuning};
+use crate::device::{Geometry, Limits};
+use crate::ops::Mode;
+use std::collections::BTreeMap;
+
+/// One block that takes one whole tile through a pass of a job.
+pub struct Example {
+    pub job: Job,
+    pub launch: (Geometry, Parameters),
+}
+
+fn kinds() -> impl Iterator<Item = Kind> + Clone {
+    let orders = [Order::Natural, Order::BitReversed];
+    let ntts = orders.into_iter().flat_map(move |from| orders.map(|to| [from, to]));
+    let ntts = ntts.flat_map(|orders| [false, true].map(|is_inverse| Kind::Ntt { is_inverse, orders }));
+    let layouts = [Layout::RowMajor, Layout::ColumnMajor];
+    ntts.chain(layouts.into_iter().flat_map(|layout| [1, 7].map(|log_blowup| Kind::Lde { log_blowup, layout })))
+}
+
+/// Each shape that a card with these limits is given, with the smallest job that has it.
+pub fn shapes(limits: &Limits) -> BTreeMap<String, Example> {
+    let mut shapes = BTreeMap::new();
+    for log_n in 0..=MAX_LOG_N {
+        // Enough to fill the smallest tile, and the largest.
+        let columns = [10, 13].map(|log_words: u32| 1 << log_words.saturating_sub(log_n));
+        let jobs = columns
+            .into_iter()
+            .flat_map(|columns| kinds().flat_map(move |kind| [1, 7].map(|coset| (columns, coset, kind))));
+        for job in
+            jobs.filter_map(|(columns, coset, kind)| Job::new(log_n, columns, Root::Winterfell, coset, kind).ok())
+        {
+            let Ok(program) = Program::new(&job, limits, Tuning::default()) else { continue };
+            for (geometry, mut parameters) in
+                program.launches(job.columns, Mode::Full).filter(|own| own.1.whole_groups > 0)
+            {
+                (parameters.items, parameters.is_dealt) = (1, 1);
+                shapes
+                    .entry(parameters.shape())
+                    .or_insert(Example { job, launch: (Geometry { grid: [1; 3], ..geometry }, parameters) });
+            }
+        }
+    }
+    shapes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::emu::PROFILES;
+    use crate::ops::ntt::Caching;
+    use rand::rngs::Xoshiro256PlusPlus;
+    use rand::{RngExt, SeedableRng};
+
+    #[test]
+    fn no_job_on_any_card_has_a_shape_that_an_h100_lacks() {
+        let (listed, mut rng) = (shapes(&PROFILES[0].limits), Xoshiro256PlusPlus::seed_from_u64(1));
+        for turn in 0..3000 {
+            let (log_n, columns) = (rng.random_range(0..=MAX_LOG_N), rng.random_range(1..1 << (1 + turn % 14)));
+            let kind = match kinds().nth(rng.random_range(0..kinds().count())).unwrap() {
+                Kind::Lde { layout, .. } => Kind::Lde { log_blowup: rng.random_range(1..=7), layout },
+                ntt => ntt,
+            };
+            let Ok(job) = Job::new(log_n, columns, Root::Plonky3, rng.random_range(1..3), kind) else { continue };
+            let caching = [Caching::L2, Caching::Dram][rng.random_range(0..2)];
+            let program = Program::new(&job, &PROFILES[turn % PROFILES.len()].limits, caching.into()).unwrap();
+            for (_, parameters) in program.launches(job.columns, Mode::Full).take(8) {
+                assert!(listed.contains_key(&parameters.shape()), "{job:?} has {}", parameters.shape());
+            }
+        }
+    }
+}

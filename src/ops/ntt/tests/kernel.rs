@@ -1,0 +1,128 @@
+//! The kernel itself: its barriers, its offsets and its two halves.
+
+use super::*;
+use crate::device::{Argument, Geometry, Launch};
+use crate::emu::Words;
+use crate::lab::sanitize;
+use crate::ptx::Source;
+
+/// The findings of the sanitizer in a job's launches, for a batch of a few tiles that ends in the middle of one.
+fn findings(device: &Emulator, kernel: &Kernel, job: &Job, limits: &Limits) -> Vec<sanitize::Finding> {
+    let program = Program::new(job, limits, Tuning::default()).unwrap();
+    let columns = if job.log_blowup() == 0 { 1 + (5 << 13 >> job.log_n) } else { job.columns };
+    let [input, output] = job.words(columns).map(input);
+    let contents = [input, output, vec![0; 1 + program.scratch_bytes() as usize / 8], program.tables()];
+    let buffers = contents.map(|words| upload_new(device, bytemuck::cast_slice(&words)).unwrap());
+    let of_launch = |(geometry, parameters)| {
+        let arguments = buffers.iter().map(Argument::Buffer).chain([Argument::Bytes(bytemuck::bytes_of(&parameters))]);
+        let (grid, global) = device.stage(&Launch { kernel, geometry, arguments: arguments.collect() }).unwrap();
+        sanitize::check(&grid, &global, &[], u64::MAX).unwrap().findings
+    };
+    program.launches(columns, Mode::Full).map(of_launch).find(|own| !own.is_empty()).unwrap_or_default()
+}
+
+/// On a card with room for one buffer, and on one with room for two.
+fn cards() -> [Limits; 2] {
+    [2, 0].map(|profile| Limits { multiprocessors: 1, ..PROFILES[profile].limits })
+}
+
+#[test]
+fn the_sanitizer_finds_nothing_in_any_shape_of_pass() {
+    let device = Emulator::new(&PROFILES[0], u64::MAX);
+    let kernel = device.load(&Modules::default().get("ntt-pass-sm90").unwrap(), ENTRY).unwrap();
+    let ntts = (0..=15).map(|log_n| ntt_case(log_n, 1 << (20 - log_n), log_n as usize * 5 % 16));
+    let cases = Vec::from_iter(ntts.chain(lde_cases([3, 12].into_iter(), &[3, 14], 13)));
+    cases.par_iter().for_each(|(job, _)| {
+        let found = cards().iter().flat_map(|limits| findings(&device, &kernel, job, limits)).next();
+        assert!(found.is_none(), "{job:?}: {}", found.unwrap());
+    });
+}
+
+#[test]
+fn deleting_any_barrier_gives_a_race() {
+    let text = Modules::default().get("ntt-pass-sm80").unwrap().text;
+    let waits = ["bar.sync", "cp.async.wait_all"].map(|start| text.match_indices(start).map(|(at, _)| at));
+    let mut waits = Vec::from_iter(waits.into_iter().flatten());
+    waits.sort_unstable();
+    // Between them they have every radix, a move and a ragged group. A block has four warps and several items.
+    let ntts = [10, 7, 2, 1].map(|log_n| Job::new(log_n, 1 << 20, Root::Tester, 1, FORWARD).unwrap());
+    let constants =
+        Job::new(0, 5000, Root::Tester, 7, Kind::Lde { log_blowup: 3, layout: Layout::ColumnMajor }).unwrap();
+    let has_race = |at: &usize| {
+        let edited = [&text[..*at], text[*at..].split_once(';').unwrap().1].concat();
+        let device = Emulator::new(&PROFILES[0], u64::MAX).with_step_limit(1 << 24);
+        let kernel = device.load(&Source::new("edited.ptx", edited), ENTRY).unwrap();
+        let is_race = |finding: &sanitize::Finding| finding.kind.name() == "race";
+        ntts.iter().chain([&constants]).any(|job| findings(&device, &kernel, job, &cards()[0]).iter().any(is_race))
+    };
+    let races: Vec<_> = waits.par_iter().map(has_race).collect();
+    // After the last wait, nothing is read.
+    assert_eq!(races, [[true; 12].as_slice(), &[false]].concat());
+}
+
+#[test]
+fn offsets_have_64_bits() {
+    let device = Emulator::new(&PROFILES[0], u64::MAX);
+    let kernel = device.load(&Modules::default().get("ntt-pass-sm90").unwrap(), ENTRY).unwrap();
+    let row_major = Kind::Lde { log_blowup: 1, layout: Layout::RowMajor };
+    let reversed = Kind::Ntt { is_inverse: false, orders: ORDERS };
+    // Past 4 GiB, and past 2^32 elements. Only the pages that are touched exist.
+    for (log_words, (log_n, kind)) in [29, 32]
+        .into_iter()
+        .flat_map(|log| [(0, FORWARD), (15, FORWARD), (15, reversed), (7, row_major)].map(|own| (log, own)))
+    {
+        let rows = 1usize << log_n;
+        let job =
+            Job::new(log_n, 1 << 12 | 1 << (log_words - log_n - u32::from(log_n == 7)), Root::Winterfell, 1, kind)
+                .unwrap();
+        let program = Program::new(&job, device.limits(), Tuning::default()).unwrap();
+        let [words, extended] = job.words(job.columns);
+        let buffers = [8 * words, if log_n == 7 { 8 * extended } else { 8 }, program.scratch_bytes().max(8)];
+        let mut buffers = Vec::from(buffers.map(|bytes| device.allocate(bytes).unwrap()));
+        buffers.push(upload_new(&device, bytemuck::cast_slice(&program.tables())).unwrap());
+
+        let place = |row: usize, rows: usize| match kind {
+            Kind::Lde { .. } => 8 * ((row as u64 + 1) * job.columns - 1),
+            _ => 8 * (words - (rows - row) as u64),
+        };
+        let (stream, column) = (device.stream().unwrap(), input(rows as u64));
+        (0..rows).for_each(|row| stream.upload(&buffers[0], place(row, rows), &column[row].to_le_bytes()).unwrap());
+        // Only the last items of the last chunk run, a block each.
+        let passes = program.launches(1, Mode::Full).count();
+        let launches = Vec::from_iter(program.launches(job.columns, Mode::Full));
+        for &(geometry, mut parameters) in &launches[launches.len() - passes..] {
+            parameters.is_dealt = 1;
+            let arguments =
+                buffers.iter().map(Argument::Buffer).chain([Argument::Bytes(bytemuck::bytes_of(&parameters))]);
+            let geometry = Geometry { grid: [parameters.items, 1, 1], ..geometry };
+            let (grid, global) =
+                device.stage(&Launch { kernel: &kernel, geometry, arguments: arguments.collect() }).unwrap();
+            let is_last_group = |item: &u32| match parameters.groups {
+                0 => item >> 3 >= (parameters.items - 1) >> 3,
+                groups => item % groups == groups - 1,
+            };
+            for item in (0..parameters.items).filter(is_last_group) {
+                grid.block(item.into(), Words).run(&global, &mut ()).unwrap();
+            }
+        }
+        let expected = oracles::expected(&job, Root::Winterfell, &column);
+        let read = |row| {
+            let mut word = [0; 8];
+            stream.download(&buffers[usize::from(log_n == 7)], place(row, expected.len()), &mut word).unwrap();
+            u64::from_le_bytes(word)
+        };
+        assert!((0..expected.len()).map(read).eq(expected.iter().copied()), "{job:?}");
+    }
+}
+
+#[test]
+fn each_half_leaves_what_it_says() {
+    for (job, root) in [ntt_case(3, 3000, 0), ntt_case(15, 3, 10), ntt_case(13, 3, 5)] {
+        let (input, program) = (input(job.words(job.columns)[0]), EMULATOR.plan(&job, Tuning::default()).program);
+        let done = (program.compute_only_columns() << job.log_n) as usize;
+        let expected = [&oracles::expected(&job, root, &input[..done]), &input[done..]].concat();
+        assert!(done < input.len() && EMULATOR.run(&job, Tuning::default(), &input, Mode::ComputeOnly) == expected);
+        let moved = Vec::from_iter((0..input.len() as u64).map(|word| input[program.moved_to(word) as usize]));
+        assert!(EMULATOR.run(&job, Tuning::default(), &input, Mode::DataOnly) == moved, "{job:?}");
+    }
+}

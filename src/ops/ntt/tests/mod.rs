@@ -1,0 +1,237 @@
+//! Results, on the CPU, the emulator and a GPU.
+
+mod kernel;
+mod oracles;
+mod plans;
+
+use super::*;
+use crate::device::Modules;
+use crate::device::{Device, Emulator, Kernel, Limits, open_gpu, upload_new};
+use crate::emu::PROFILES;
+use crate::field::EDGES;
+use crate::ops::Mode;
+use crate::ops::ntt::reference::direct;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+use rayon::prelude::*;
+use std::sync::{Arc, LazyLock};
+
+const ORDERS: [Order; 2] = [Order::Natural, Order::BitReversed];
+const FORWARD: Kind = Kind::Ntt { is_inverse: false, orders: [Order::Natural; 2] };
+
+/// A device, and the card that its plans are made for.
+#[derive(Clone)]
+struct Bench {
+    device: Arc<dyn Device>,
+    kernel: Arc<Kernel>,
+    limits: Limits,
+}
+
+/// With one multiprocessor, even a small job gives a block several items, and has them drawn by ticket.
+static EMULATOR: LazyLock<Bench> = LazyLock::new(|| {
+    let bench = Bench::on(Arc::new(Emulator::new(&PROFILES[0], u64::MAX)));
+    Bench { limits: Limits { multiprocessors: 1, ..bench.limits }, ..bench }
+});
+
+/// Random words and edge values.
+fn input(words: u64) -> Vec<u64> {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(words);
+    let word = |_| if rng.random_ratio(1, 4) { EDGES[rng.random_range(0..EDGES.len())] } else { rng.random() };
+    (0..words).map(word).collect()
+}
+
+/// Each of the 16 cases is a direction, two orders, and a coset or none. The two oracles take turns.
+fn ntt_case(log_n: u32, columns: usize, case: usize) -> (Job, Root) {
+    let kind = Kind::Ntt { is_inverse: case & 1 == 1, orders: [ORDERS[case >> 1 & 1], ORDERS[case >> 2 & 1]] };
+    let root = Root::NAMED[(case.count_ones() + log_n) as usize % 2];
+    (Job::new(log_n, columns, root, [1, 0xDEAD_BEEF_0BAD_F00D][case >> 3], kind).unwrap(), root)
+}
+
+/// Small transforms come in batches of many tiles, which end in the middle of one.
+fn ntt_cases(sizes: impl Iterator<Item = u32>, cases: &[usize]) -> Vec<(Job, Root)> {
+    let columns = |log_n: u32, case: usize| if log_n > 14 { 1 } else { 1 + case % 3 + (case << 11 >> log_n) };
+    sizes.flat_map(|log_n| cases.iter().map(move |&case| ntt_case(log_n, columns(log_n, case), case))).collect()
+}
+
+/// Results have at most 2^`log_most` rows.
+fn lde_cases(sizes: impl Iterator<Item = u32>, widths: &[usize], log_most: u32) -> Vec<(Job, Root)> {
+    let shapes = sizes.flat_map(|log_n| widths.iter().map(move |&columns| (log_n, columns)));
+    let cases = shapes.flat_map(|shape| [Layout::RowMajor, Layout::ColumnMajor].map(|layout| (shape, layout)));
+    let case = |(((log_n, columns), layout), turn): (((u32, usize), Layout), u32)| {
+        let (log_blowup, root) = ((1 + turn % 7).min(log_most - log_n), Root::NAMED[turn as usize % 3 % 2]);
+        let coset = [7, 1, field::P - 2, 7, 7][turn as usize % 5];
+        (Job::new(log_n, columns, root, coset, Kind::Lde { log_blowup, layout }).unwrap(), root)
+    };
+    cases.zip(0..).map(case).collect()
+}
+
+impl Bench {
+    fn on(device: Arc<dyn Device>) -> Self {
+        let (limits, modules) = (*device.limits(), Modules::default());
+        let kernel = Arc::new(device.load(&modules.get(module_name(&limits)).unwrap(), ENTRY).unwrap());
+        Self { device, kernel, limits }
+    }
+
+    /// The same device with the sm_80 build, and the plans of a card with 99 KB and slow memory.
+    fn compact(&self) -> Self {
+        let limits =
+            Limits { multiprocessors: self.limits.multiprocessors, dram_bytes_per_second: 0.0, ..PROFILES[2].limits };
+        let module = Modules::default().get(module_name(&limits)).unwrap();
+        Self { kernel: Arc::new(self.device.load(&module, ENTRY).unwrap()), limits, ..self.clone() }
+    }
+
+    fn plan(&self, job: &Job, tuning: Tuning) -> Plan {
+        Plan::new(&*self.device, self.kernel.clone(), Program::new(job, &self.limits, tuning).unwrap()).unwrap()
+    }
+
+    fn run(&self, job: &Job, tuning: Tuning, input: &[u64], mode: Mode) -> Vec<u64> {
+        let (device, is_in_place) = (&*self.device, job.log_blowup() == 0);
+        let mut output = vec![u64::MAX; input.len() << job.log_blowup()];
+        let from = upload_new(device, bytemuck::cast_slice(input)).unwrap();
+        let to = (!is_in_place).then(|| upload_new(device, bytemuck::cast_slice(&output)).unwrap());
+        let (stream, plan, to) = (device.stream().unwrap(), self.plan(job, tuning), to.as_ref().unwrap_or(&from));
+        plan.queue(&*stream, [&from, to], input.len() as u64 >> job.log_n, mode).unwrap();
+        stream.download(to, 0, bytemuck::cast_slice_mut(&mut output)).unwrap();
+        output
+    }
+
+    /// Holds this device and the CPU back end to the oracles.
+    fn check_one(&self, (job, root): &(Job, Root), tuning: Tuning) {
+        let input = input(job.words(job.columns)[0]);
+        let expected = oracles::expected(job, *root, &input);
+        assert!(self.run(job, tuning, &input, Mode::Full) == expected, "{job:?} {tuning:?}");
+        assert!(cpu::Plan::new(*job).applied(&input) == expected, "on the CPU: {job:?}");
+    }
+
+    fn check(&self, cases: &[(Job, Root)], tuning: Tuning) {
+        cases.par_iter().with_max_len(1).for_each(|case| self.check_one(case, tuning));
+    }
+
+    /// Every case of every size up to one, and at each larger size a few that between them have every choice.
+    fn check_ntts(&self, every_case: u32, largest: u32) {
+        self.check(&ntt_cases(0..=every_case, &Vec::from_iter(0..16)), Tuning::default());
+        let few = |log_n: u32| ntt_cases(log_n..log_n + 1, &[log_n as usize * 7 % 16, 15 - log_n as usize * 7 % 16]);
+        self.check(&Vec::from_iter((every_case + 1..=largest).flat_map(few)), Tuning::default());
+    }
+
+    /// The plans of three and four passes, even and uneven, on small sizes.
+    fn check_narrow_passes(&self) {
+        for (widest, sizes) in [(4, 9..=14), (6, 13..=18)] {
+            let tuning = Tuning { widest_pass: Some(widest), ..Tuning::default() };
+            self.check(&ntt_cases(sizes.clone(), &Vec::from_iter(0..16)), tuning);
+            self.check(&lde_cases(sizes.step_by(3), &[3], 17), tuning);
+        }
+    }
+
+    /// A small L2 makes chunks of a few columns, and the last is short.
+    fn check_chunks(&self) {
+        let bench = Self { limits: Limits { l2_bytes: 6 << 20, ..self.limits }, ..self.clone() };
+        let ntts = (0..8).map(|case| ntt_case(15, 11, case));
+        let cases = Vec::from_iter(ntts.chain(lde_cases(14..15, &[6, 11], 15)));
+        for (job, _) in &cases {
+            let launches =
+                |caching: Caching| bench.plan(job, caching.into()).program.launches(job.columns, Mode::Full).count();
+            assert!(launches(Caching::L2) > launches(Caching::Dram), "{job:?}");
+        }
+        bench.check(&cases, Caching::L2.into());
+    }
+}
+
+#[test]
+fn every_size_order_coset_and_direction_gives_the_oracles() {
+    EMULATOR.check_ntts(18, 22);
+}
+
+#[test]
+fn so_does_every_number_of_passes() {
+    EMULATOR.check_narrow_passes();
+}
+
+#[test]
+fn extensions_give_the_oracles() {
+    EMULATOR.check(&lde_cases(0..=10, &[1, 2, 3, 5, 8, 14, 23], 13), Tuning::default());
+    EMULATOR.check(&lde_cases(11..=16, &[1, 3, 4], 17), Tuning::default());
+    // The blowup exceeds the length.
+    for (log_n, log_blowup) in [(0, 7), (1, 3), (1, 7)] {
+        let kind = Kind::Lde { log_blowup, layout: Layout::RowMajor };
+        EMULATOR
+            .check(&[(Job::new(log_n, 72, Root::Winterfell, 7, kind).unwrap(), Root::Winterfell)], Tuning::default());
+    }
+}
+
+#[test]
+fn so_do_chunks_and_the_plans_of_a_smaller_card() {
+    EMULATOR.check_chunks();
+    let compact = EMULATOR.compact();
+    compact.check(&ntt_cases(0..=17, &[0, 11, 12]), Tuning::default());
+    compact.check(&lde_cases((2..=14).step_by(4), &[5], 16), Tuning::default());
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_gpu_gives_the_oracles() {
+    let gpu = Bench::on(open_gpu(0, u64::MAX).unwrap().into());
+    gpu.check_ntts(21, 24);
+    gpu.check_narrow_passes();
+    gpu.check_chunks();
+    gpu.check(&lde_cases(0..=16, &[1, 2, 3, 9, 72], 17), Tuning::default());
+    gpu.check(&lde_cases(17..=22, &[3], 23), Tuning::default());
+    gpu.compact().check_ntts(17, 22);
+}
+
+#[test]
+#[ignore = "needs a GPU with 16 GB, 40 GB on the host, and two minutes"]
+fn a_gpu_gives_the_oracles_at_the_largest_sizes() {
+    let gpu = &Bench::on(open_gpu(0, u64::MAX).unwrap().into());
+    std::thread::scope(|scope| {
+        for (log_n, case) in [(25, 12), (26, 7), (27, 10), (28, 0), (28, 11)] {
+            scope.spawn(move || gpu.check_one(&ntt_case(log_n, 1, case), Tuning::default()));
+        }
+    });
+}
+
+/// A round trip, or an even number of transforms, would pass with the wrong root or direction.
+#[test]
+fn an_impulse_gives_the_powers_of_each_root() {
+    let own = field::pow(Root::Plonky3.of_order(10).unwrap(), 77);
+    let roots = [0x3B0D_463D_6552_A871, 0x9D8F_2AD7_8BFE_D972, 0x870C_4F2B_1519_AAD6, own];
+    for (root, value) in Root::NAMED.into_iter().chain([Root::Own(own)]).zip(roots) {
+        let (job, impulse) =
+            (Job::new(10, 1, root, 1, FORWARD).unwrap(), Vec::from_iter((0..1024).map(|j| u64::from(j == 1))));
+        let powers = Vec::from_iter(field::powers(value).take(1024));
+        assert!(EMULATOR.run(&job, Tuning::default(), &impulse, Mode::Full) == powers, "{root:?}");
+        assert!(cpu::Plan::new(job).applied(&impulse) == powers, "{root:?}");
+    }
+}
+
+/// Each odd power of 64 permutes the registers in its own way.
+#[test]
+fn any_root_gives_the_definition() {
+    for (power, log_n) in (1..32).step_by(2).flat_map(|power| [5, 9].map(|log_n| (power, log_n))) {
+        let (root, x) = (field::pow(Root::Tester.of_order(log_n).unwrap(), power), input(1 << log_n));
+        let job = Job::new(log_n, 1, Root::Own(root), 1, FORWARD).unwrap();
+        assert!(EMULATOR.run(&job, Tuning::default(), &x, Mode::Full) == direct(&x, root), "{job:?}");
+    }
+}
+
+#[test]
+fn whole_vectors_of_edge_values_come_out_canonical() {
+    let pairs = EDGES.iter().flat_map(|&first| EDGES.map(|second| [first, second]));
+    for (log_n, case) in [(0, 0), (1, 0), (1, 9), (4, 8), (5, 0), (10, 0), (10, 9)] {
+        let (job, root) = ntt_case(log_n, 512, case);
+        let input: Vec<_> = pairs.clone().flat_map(|pair| pair.repeat(1 << log_n.saturating_sub(1))).collect();
+        assert!(EMULATOR.run(&job, Tuning::default(), &input, Mode::Full) == oracles::expected(&job, root, &input));
+    }
+}
+
+#[test]
+fn the_check_at_a_point_tells_a_right_result_from_a_wrong_one() {
+    let ntts = ntt_cases([1, 15].into_iter(), &Vec::from_iter(0..16));
+    for (job, root) in ntts.into_iter().chain(lde_cases([0, 12].into_iter(), &[1], 15)) {
+        let input = input(1 << job.log_n);
+        let mut output = oracles::expected(&job, root, &input);
+        assert!(job.holds_at_a_point(&input, &output), "{job:?}");
+        output[1] ^= 1;
+        assert!(!job.holds_at_a_point(&input, &output), "{job:?}");
+    }
+}

@@ -1,0 +1,66 @@
+//! What `winter-math` and `p3-dft` make of a job, each with its own roots.
+
+use crate::field::{P, reduce};
+use crate::ops::ntt::{Job, Kind, Layout, Order, Root};
+use p3_dft::{Radix2Bowers, TwoAdicSubgroupDft};
+use p3_field::PrimeField64;
+use p3_goldilocks::Goldilocks;
+use winter_math::fft;
+use winter_math::fields::f64::BaseElement;
+
+fn by_winterfell(column: &[u64], coset: u64, is_inverse: bool, blowup: usize) -> Vec<u64> {
+    let (mut x, coset) = (Vec::from_iter(column.iter().map(|&word| BaseElement::new(word))), BaseElement::new(coset));
+    // It takes no transform of one point, which is a constant.
+    if x.len() == 1 {
+        return vec![reduce(column[0]); blowup];
+    }
+    if is_inverse || blowup > 1 {
+        let (twiddles, offset) = (fft::get_inv_twiddles(x.len()), if is_inverse { coset } else { BaseElement::new(1) });
+        fft::interpolate_poly_with_offset(&mut x, &twiddles, offset);
+    }
+    if !is_inverse {
+        x = fft::evaluate_poly_with_offset(&x, &fft::get_twiddles(x.len()), coset, blowup);
+    }
+    x.iter().map(BaseElement::as_int).collect()
+}
+
+fn by_plonky3(column: &[u64], coset: u64, is_inverse: bool, blowup: usize) -> Vec<u64> {
+    let (x, coset) = (Vec::from_iter(column.iter().map(|&word| Goldilocks::new(word % P))), Goldilocks::new(coset));
+    let result = match (is_inverse, blowup) {
+        (true, _) => Radix2Bowers.coset_idft(x, coset),
+        (false, 1) => Radix2Bowers.coset_dft(x, coset),
+        _ => Radix2Bowers.coset_lde(x, blowup.ilog2() as usize, coset),
+    };
+    result.iter().map(Goldilocks::as_canonical_u64).collect()
+}
+
+fn reordered(mut words: Vec<u64>, order: Order) -> Vec<u64> {
+    let n = words.len();
+    for index in (0..n).filter(|_| order == Order::BitReversed) {
+        let other = fft::permute_index(n, index);
+        if index < other {
+            words.swap(index, other);
+        }
+    }
+    words
+}
+
+fn transposed(words: &[u64], width: usize) -> Vec<u64> {
+    (0..width).flat_map(|column| words.iter().copied().skip(column).step_by(width)).collect()
+}
+
+/// `root` is the convention that the job was made with.
+pub fn expected(job: &Job, root: Root, input: &[u64]) -> Vec<u64> {
+    let (oracle, n) = (if root == Root::Plonky3 { by_plonky3 } else { by_winterfell }, 1 << job.log_n);
+    let extend = |columns: &[u64]| {
+        Vec::from_iter(columns.chunks(n).flat_map(|column| oracle(column, job.coset, false, 1 << job.log_blowup())))
+    };
+    match job.kind {
+        Kind::Ntt { is_inverse, orders: [from, to] } => {
+            let transform = |x: &[u64]| reordered(oracle(&reordered(x.to_vec(), from), job.coset, is_inverse, 1), to);
+            input.chunks(n).flat_map(transform).collect()
+        }
+        Kind::Lde { layout: Layout::ColumnMajor, .. } => extend(input),
+        Kind::Lde { log_blowup, .. } => transposed(&extend(&transposed(input, input.len() / n)), n << log_blowup),
+    }
+}

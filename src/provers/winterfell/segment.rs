@@ -1,0 +1,123 @@
+//! One matrix of a proof, committed to: a segment of the trace, or the columns of the composition polynomial.
+
+use super::DeviceMerkleTree;
+use super::convert::{Felt, digest_of, elements_of, identify, proof_of};
+use super::session::Session;
+use crate::error::Result;
+use crate::ops::commit::{Request, Shape, Tile};
+use crate::{Commitment, Hash};
+use rayon::prelude::*;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use winter_air::PartitionOptions;
+use winter_prover::StarkDomain;
+use winter_prover::crypto::ElementHasher;
+use winter_prover::math::FieldElement;
+use winter_prover::matrix::ColMatrix;
+use winter_prover::proof::Queries;
+
+pub fn shape<E: FieldElement>(
+    rows: usize,
+    columns: usize,
+    blowup: usize,
+    partitions: PartitionOptions,
+    hash: Hash,
+) -> Result<Shape> {
+    Shape::new(rows.ilog2(), blowup, [columns, partitions.partition_size::<E>(columns)], E::EXTENSION_DEGREE, hash)
+}
+
+/// What the columns of a matrix hold.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    /// The prover also needs their coefficients, and their rows on the domain of the constraints.
+    Trace,
+    Coefficients,
+}
+
+pub struct Segment {
+    session: Session,
+    commitment: Commitment,
+    /// The cosets that the host has.
+    cosets: Vec<OnceLock<Vec<Tile>>>,
+}
+
+impl Segment {
+    /// With a trace's coefficients, a column of the base field at a time.
+    pub fn new<E: FieldElement<BaseField = Felt>, H: ElementHasher<BaseField = Felt>>(
+        session: Session,
+        (matrix, form): (&ColMatrix<E>, Form),
+        domain: &StarkDomain<Felt>,
+        partitions: PartitionOptions,
+    ) -> (Self, Vec<Vec<u64>>) {
+        let (hash, blowup, degree) =
+            (session.expect(identify::<H>()), domain.trace_to_lde_blowup(), E::EXTENSION_DEGREE);
+        let shape = session.expect(shape::<E>(matrix.num_rows(), matrix.num_cols(), blowup, partitions, hash));
+        let source = |column: usize, row: usize, words: &mut [u64]| {
+            let elements = &matrix.get_column(column / degree)[row..];
+            words.iter_mut().zip(elements).for_each(|(to, from)| *to = from.base_element(column % degree).as_int());
+        };
+        let progress = AtomicU64::new(0);
+        let request = Request {
+            has_coefficients: form == Form::Coefficients,
+            wants_coefficients: form == Form::Trace,
+            coset_step: (form == Form::Trace).then_some(domain.ce_to_lde_blowup()),
+            reserve: session.reserve,
+            ..Request::new(Shape { shift: domain.offset().as_int(), ..shape }, &source, &progress)
+        };
+        let (commitment, copies) = session.expect(request.run(&session.devices));
+        let mut cosets = Vec::from_iter((0..blowup).map(|_| Vec::new()));
+        copies.tiles.into_iter().for_each(|tile| cosets[tile.coset].push(tile));
+        let cosets =
+            cosets.into_iter().map(|tiles| if tiles.is_empty() { OnceLock::new() } else { tiles.into() }).collect();
+        (Self { session, commitment, cosets }, copies.coefficients.into_iter().map(|(_, words)| words).collect())
+    }
+
+    pub fn root<H: ElementHasher>(&self) -> H::Digest {
+        digest_of::<H>(self.commitment.root())
+    }
+
+    pub fn rows(&self) -> usize {
+        self.commitment.tree().leaf_count()
+    }
+
+    /// Copies a row of the extension. One outside the domain of the constraints brings its whole coset to the host.
+    #[inline]
+    pub fn read(&self, index: usize, row: &mut [Felt]) {
+        let (coset, within) = (index & (self.cosets.len() - 1), index >> self.cosets.len().ilog2());
+        let tiles = self.cosets[coset].get().unwrap_or_else(|| {
+            // This works through rayon, so another task that waited for the cell could be waiting for itself.
+            let tiles = self.session.expect(self.commitment.coset(coset));
+            self.cosets[coset].get_or_init(|| tiles)
+        });
+        for Tile { columns, words, .. } in tiles {
+            let words = &words[within * columns.len()..];
+            row[columns.clone()].iter_mut().zip(words).for_each(|(to, &word)| *to = Felt::new(word));
+        }
+    }
+
+    pub fn query<E: FieldElement<BaseField = Felt>, H: ElementHasher<BaseField = Felt>>(
+        &self,
+        positions: &[usize],
+    ) -> Queries {
+        let opening = self.session.expect(self.commitment.open(positions));
+        let rows = opening.rows.iter().map(|row| elements_of(row)).collect();
+        Queries::new::<H, E, DeviceMerkleTree<H>>(proof_of(opening.paths), rows)
+    }
+}
+
+/// Columns of the base field as such. Each is converted where it lies.
+pub fn base_matrix(columns: Vec<Vec<u64>>) -> ColMatrix<Felt> {
+    ColMatrix::new(columns.into_par_iter().map(|words| words.into_iter().map(Felt::new).collect()).collect())
+}
+
+/// Adjacent columns of the base field as the coefficients of one.
+pub fn extension_matrix<E: FieldElement<BaseField = Felt>>(columns: &[Vec<u64>]) -> ColMatrix<E> {
+    let column = |parts: &[Vec<u64>]| {
+        let element = |row: usize| {
+            let coefficients = [0, 1, 2].map(|part| parts.get(part).map_or(Felt::ZERO, |own| Felt::new(own[row])));
+            E::slice_from_base_elements(&coefficients[..parts.len()])[0]
+        };
+        (0..parts[0].len()).into_par_iter().map(element).collect()
+    };
+    ColMatrix::new(columns.par_chunks(E::EXTENSION_DEGREE).map(column).collect())
+}
