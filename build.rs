@@ -35,18 +35,23 @@ fn build() -> Result<()> {
     Ok(())
 }
 
-/// The files of `folder` that have one of these extensions, in order, named relative to the crate.
+/// The files in `folder` and below it that have one of these extensions, named relative to the crate. They are sorted by
+/// file name, so that moving one to another folder does not reorder a linked module.
 fn read_sources(folder: &str, extensions: &[&str]) -> Result<Vec<Source>> {
     let mut sources = Vec::new();
     for entry in fs::read_dir(folder)? {
         let path = entry?.path();
         let name = format!("{folder}/{}", path.file_name().unwrap_or_default().display());
         // Editors keep their lock files under names that start with a dot.
-        if extensions.iter().any(|wanted| path.extension().is_some_and(|own| own == *wanted)) && !name.contains("/.") {
+        if name.contains("/.") {
+            continue;
+        } else if path.is_dir() {
+            sources.extend(read_sources(&name, extensions)?);
+        } else if path.extension().is_some_and(|found| extensions.iter().any(|wanted| found == *wanted)) {
             sources.push(Source::new(name, fs::read_to_string(&path)?));
         }
     }
-    sources.sort_by(|a, b| a.name.cmp(&b.name));
+    sources.sort_by(|a, b| a.name.rsplit('/').cmp(b.name.rsplit('/')));
     Ok(sources)
 }
 
@@ -60,13 +65,15 @@ fn write_compressed(path: &Path, text: &str) -> Result<()> {
 fn embed_kernels(out: &Path) -> Result<()> {
     let mut library = Library::default();
     let mut code = "const PRIMITIVE_FILES: &[(&str, &str)] = &[\n".to_owned();
-    for source in read_sources("ptx", &["ptx"])? {
+    let (kernels, primitives): (Vec<_>, Vec<_>) =
+        read_sources("ptx", &["ptx"])?.into_iter().partition(|source| source.name.starts_with("ptx/kernels/"));
+    for source in primitives {
         library.add(&source)?;
         code += &format!("({:?}, {:?}),\n", source.name, source.text);
     }
 
     code += "];\nconst MODULES: &[Embedded] = &[\n";
-    for source in read_sources("ptx/kernels", &["ptx"])?.into_iter().chain(nvcc::modules(out)?) {
+    for source in kernels.into_iter().chain(nvcc::modules(out)?) {
         let name = Path::new(&*source.name).file_stem().unwrap_or_default().display();
         let [unlinked, linked] = ["unlinked", "linked"].map(|form| out.join(format!("{name}.{form}.gz")));
         write_compressed(&unlinked, &source.text)?;

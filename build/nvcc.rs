@@ -28,21 +28,21 @@ fn units() -> Vec<Unit> {
     let variants = |(name, file, sm)| {
         modes.map(|(suffix, mode)| Unit {
             name: format!("{name}{suffix}"),
-            arguments: vec![format!("csrc/{file}.cu"), format!("-arch=sm_{sm}"), format!("-DMODE={mode}")],
+            arguments: vec![format!("csrc/ntt/{file}.cu"), format!("-arch=sm_{sm}"), format!("-DMODE={mode}")],
         })
     };
     let hashes =
         [("rp64", "Rp64"), ("rp64-legacy", "Rp64Legacy"), ("rpo", "Rpo"), ("rpx", "Rpx")].map(|(name, hash)| Unit {
             name: format!("rescue-{name}"),
-            arguments: vec!["csrc/rescue.cu".into(), "-arch=sm_80".into(), format!("-DHASH={hash}")],
+            arguments: vec!["csrc/hash/rescue.cu".into(), "-arch=sm_80".into(), format!("-DHASH={hash}")],
         });
     let passes = [80, 90].map(|sm| Unit {
         name: format!("ntt-pass-sm{sm}"),
-        arguments: vec!["csrc/ntt_pass.cu".into(), format!("-arch=sm_{sm}")],
+        arguments: vec!["csrc/ntt/ntt_pass.cu".into(), format!("-arch=sm_{sm}")],
     });
     let fields = ["Limb", "Plain", "Montgomery", "Bn254"].map(|form| Unit {
         name: format!("field-{}", form.to_lowercase()),
-        arguments: vec!["csrc/field.cu".into(), "-arch=sm_80".into(), format!("-DFORM={form}")],
+        arguments: vec!["csrc/field/field.cu".into(), "-arch=sm_80".into(), format!("-DFORM={form}")],
     });
     kernels.into_iter().flat_map(variants).chain(passes).chain(hashes).chain(fields).collect()
 }

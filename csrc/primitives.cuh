@@ -102,7 +102,7 @@ INLINE u64 add_words(u64 x, u64 y) { PRIMITIVE(u64, "call (%0), add_words, (%1, 
 // The registers from v.x[n] on, four of them, each with the constraint c.
 #define FOUR(c, v, n) c(v.x[n]), c(v.x[n + 1]), c(v.x[n + 2]), c(v.x[n + 3])
 
-// A sum of products, as ptx/mul_add.ptx describes it.
+// A sum of products, as ptx/words/mul_add.ptx describes it.
 struct Sum {
     u32 x[8];
 };

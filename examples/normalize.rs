@@ -1,4 +1,4 @@
-//! Tries `ptx/normalize.ptx` in plain Rust, instruction for instruction, against `num-bigint`.
+//! Tries `ptx/limbs/normalize.ptx` in plain Rust, instruction for instruction, against `num-bigint`.
 //!
 //! This is how a new routine starts: get it right here, with a debugger and a compiler at hand, and then copy it into
 //! PTX.

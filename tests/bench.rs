@@ -23,7 +23,7 @@ fn each_field_operation_and_form_has_a_row() {
 
 #[test]
 fn a_wrong_product_is_not_timed() {
-    let text = include_str!("../ptx/bn254_mul.ptx").replace("shifted, m, 4", "shifted, m, 5");
+    let text = include_str!("../ptx/bn254/bn254_mul.ptx").replace("shifted, m, 4", "shifted, m, 5");
     let arguments = "bench field --field bn254 --op mul --quick --replace bn254_mul=mine.ptx -o";
     with("mine.ptx", text, arguments, |command| refuses(command, 1, "WRONG RESULT from field-bn254-mul"));
 }

@@ -47,7 +47,7 @@ fn a_counterexample_can_be_replayed_on_a_gpu() {
 #[test]
 fn a_replacement_may_be_saved_by_any_editor_and_named_as_in_prose() {
     let folder = tempfile::tempdir().unwrap();
-    let text = format!("\u{feff}{}", include_str!("../ptx/shift_root32.ptx").replace('\n', "\r\n"));
+    let text = format!("\u{feff}{}", include_str!("../ptx/limbs/shift_root32.ptx").replace('\n', "\r\n"));
     fs::write(folder.path().join("a.ptx"), &text).unwrap();
     fs::write(folder.path().join("b.ptx"), text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
     for file in ["a.ptx", "b.ptx"] {
@@ -63,7 +63,7 @@ fn a_replacement_may_be_saved_by_any_editor_and_named_as_in_prose() {
 fn an_unknown_instruction_is_refused_with_its_own_line() {
     let folder = edited_normalize("mine.ptx", "neg.s32 n3, x3;", "negate.s32 n3, x3;");
     let mut command = tester("1 1 --backend emu --replace normalize=mine.ptx");
-    refuses(command.current_dir(&folder), 2, "mine.ptx:18, inlined at csrc/ntt1024_tuned.cu:");
+    refuses(command.current_dir(&folder), 2, "mine.ptx:18, inlined at csrc/ntt/ntt1024_tuned.cu:");
 }
 
 #[test]
@@ -88,10 +88,10 @@ fn diff_names_the_stage_of_an_edit() {
 fn diff_points_at_the_line_of_c_that_marks_the_stage() {
     let folder = edited_normalize("mine.ptx", NO_CORRECTION[0], NO_CORRECTION[1]);
     let report = json(gptx("diff ntt1024-tuned --replace normalize=mine.ptx").current_dir(&folder), 1);
-    let mut source = include_str!("../csrc/ntt1024_tuned.cu").lines();
+    let mut source = include_str!("../csrc/ntt/ntt1024_tuned.cu").lines();
     let line = source.position(|line| line.contains("STAGE_WORD(\"normalize\"")).unwrap() + 1;
     assert!(
-        report["difference"]["place"].as_str().unwrap().starts_with(&format!("csrc/ntt1024_tuned.cu:{line} ")),
+        report["difference"]["place"].as_str().unwrap().starts_with(&format!("csrc/ntt/ntt1024_tuned.cu:{line} ")),
         "{report}"
     );
 }
@@ -128,7 +128,7 @@ fn bad_usage_is_refused_with_its_cause() {
             "operand 4 of normalize is from -2113929216 to 2113929216",
         ),
         ("selftest --replace add=missing.ptx", "cannot read missing.ptx"),
-        ("selftest --replace add=ptx/sub.ptx", "has no `.func` named `add`"),
+        ("selftest --replace add=ptx/limbs/sub.ptx", "has no `.func` named `add`"),
         ("kernels --dump ntt2048", "the choices are ntt32, "),
         ("diff ntt1024-tuned-data-only", "has no stages"),
         ("diff ntt32 --backend cpu", "its back ends are emu and cuda"),

@@ -124,8 +124,8 @@ fn a_wrong_result_fails_loudly_and_leaves_the_old_file() {
 #[test]
 fn a_replacement_that_the_kernel_never_calls_is_pointed_out() {
     let warning = || contains("never calls mul");
-    tester("1 1 --backend emu --replace multiply=ptx/mul.ptx").assert().success().stderr(warning());
-    tester("1 1 --backend emu --replace multiply=ptx/mul.ptx --kernel classic")
+    tester("1 1 --backend emu --replace multiply=ptx/limbs/mul.ptx").assert().success().stderr(warning());
+    tester("1 1 --backend emu --replace multiply=ptx/limbs/mul.ptx --kernel classic")
         .assert()
         .success()
         .stderr(warning().not());

@@ -8,7 +8,7 @@ use std::process::Command;
 
 fn follow(page: &str) {
     let (root, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")), tempfile::tempdir().unwrap());
-    for file in ["ptx/shift_root32.ptx", "examples/ntt64.ptx"] {
+    for file in ["ptx/limbs/shift_root32.ptx", "examples/ntt64.ptx"] {
         fs::create_dir_all(folder.path().join(file).parent().unwrap()).unwrap();
         fs::copy(root.join(file), folder.path().join(file)).unwrap();
     }

@@ -49,7 +49,7 @@ pub fn mul(x: Wide, y: Wide) -> Wide {
     sub(sum, MODULUS)
 }
 
-/// 2^512 / x, and 0 for 0, by the binary GCD that `ptx/bn254_inv.ptx` explains.
+/// 2^512 / x, and 0 for 0, by the binary GCD that `ptx/bn254/bn254_inv.ptx` explains.
 pub fn inverse(x: Wide) -> Wide {
     let (mut u, mut v, mut a, mut b, mut k, mut is_swapped) = (MODULUS, x, [0; 4], [1, 0, 0, 0], 0, false);
     while v != [0; 4] {

@@ -1,6 +1,6 @@
 //! The variants of a kernel that show whether its arithmetic or its memory traffic limits it.
 
-/// `csrc/kernel.cuh` says exactly what each mode does.
+/// `csrc/ntt/kernel.cuh` says exactly what each mode does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Mode {
     /// The transform

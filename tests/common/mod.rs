@@ -51,7 +51,7 @@ pub fn refuses(command: &mut Command, status: i32, cause: &str) {
 
 /// A folder that holds `file`: the shipped normalize, with `old` changed to `new`.
 pub fn edited_normalize(file: &str, old: &str, new: &str) -> tempfile::TempDir {
-    let (folder, text) = (tempfile::tempdir().unwrap(), include_str!("../../ptx/normalize.ptx"));
+    let (folder, text) = (tempfile::tempdir().unwrap(), include_str!("../../ptx/limbs/normalize.ptx"));
     assert!(text.contains(old));
     std::fs::write(folder.path().join(file), text.replace(old, new)).unwrap();
     folder

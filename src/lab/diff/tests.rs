@@ -47,8 +47,9 @@ fn check_blame(device: Option<&dyn Device>) {
         modules.replace(primitive, Source::new("edited.ptx", text.replace(old, new))).unwrap();
         report(device, kernel, modules.get(&kernel.name()).unwrap(), &kernel.input(4, 1), false)
     };
-    let normalize = include_str!("../../../ptx/normalize.ptx");
-    let difference = with("cut", include_str!("../../../ptx/cut.ptx"), "high, 22", "high, 21").difference.unwrap();
+    let normalize = include_str!("../../../ptx/limbs/normalize.ptx");
+    let difference =
+        with("cut", include_str!("../../../ptx/limbs/cut.ptx"), "high, 22", "high, 21").difference.unwrap();
     assert!(difference.to_string().contains("`shift-2`: block 0, thread 1, element 11"), "{difference}");
     let found = with("normalize", normalize, "@range high 2^22 2^25", "@range high 2^22 2^23");
     assert!(found.difference.is_none() && found.broken_mark.unwrap().contains("`high` is"));

@@ -1,7 +1,7 @@
 use super::*;
 use crate::ptx::Source;
 
-const NORMALIZE: &str = include_str!("../../../ptx/normalize.ptx");
+const NORMALIZE: &str = include_str!("../../../ptx/limbs/normalize.ptx");
 
 fn emulator() -> Emulator {
     Emulator::new(&PROFILES[0], u64::MAX)
@@ -92,14 +92,18 @@ fn faults_that_random_operands_would_miss_are_caught() {
         assert!(reason.starts_with("the value is right mod p, but"), "{reason}");
     }
     // This borrow happens once in 2^32 random products.
-    let reason =
-        rejection("mul_loose", include_str!("../../../ptx/mul_loose.ptx"), "subc.u32 fix, 0, 0;", "mov.u32 fix, 0;");
+    let reason = rejection(
+        "mul_loose",
+        include_str!("../../../ptx/words/mul_loose.ptx"),
+        "subc.u32 fix, 0, 0;",
+        "mov.u32 fix, 0;",
+    );
     assert!(reason.starts_with("the value is wrong"), "{reason}");
 }
 
 #[test]
 fn a_fault_at_one_shift_amount_is_caught() {
-    let text = include_str!("../../../ptx/shift_root32.ptx");
+    let text = include_str!("../../../ptx/limbs/shift_root32.ptx");
     let edit = "shr.u32 turns, k, 2; setp.eq.u32 whole_limbs, k, 31; @whole_limbs mov.u32 turns, 3;";
     assert!(rejection("shift_root32", text, "shr.u32 turns, k, 2;", edit).starts_with("the value is wrong"));
 }

@@ -13,7 +13,7 @@ const REGISTERS: usize = 1 << REGISTER_WIRES;
 /// -1, in the form that lifts a transform's outputs.
 const LIFT: Limbs = Limbs([-1, 1 << 29, -32, 0]);
 
-/// One thread's transforms, each output one less than it should be. `csrc/ntt_step.cuh` says which word is which.
+/// One thread's transforms, each output one less than it should be. `csrc/ntt/ntt_step.cuh` says which word is which.
 fn butterflies(log_radix: usize, words: &[u64]) -> [Limbs; REGISTERS] {
     let (radix, count) = (1 << log_radix, REGISTERS >> log_radix);
     // From 16 points up an NTT-4 comes first. What follows has a root that only rotates limbs.

@@ -1,4 +1,4 @@
-//! A pass as the kernel reads it: records and factors among the tables, and its parameter. `csrc/ntt_pass.cuh` has the
+//! A pass as the kernel reads it: records and factors among the tables, and its parameter. `csrc/ntt/ntt_pass.cuh` has the
 //! same structures, and says what each field means.
 
 use super::exchange::{Exchange, INPUT_START, SharedMemory, input_place};

@@ -1,4 +1,4 @@
-//! A block's shared memory, and where a tile's words lie in it. `csrc/ntt_pass.cuh` has the same two lengths of row.
+//! A block's shared memory, and where a tile's words lie in it. `csrc/ntt/ntt_pass.cuh` has the same two lengths of row.
 
 use super::pass::{Pass, REGISTER_WIRES, Step};
 use super::wires::{Position, Wire, gather, spread, weigh};

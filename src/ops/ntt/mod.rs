@@ -1,4 +1,4 @@
-//! Transforms of any size, order, root and coset, and low-degree extensions, all by one kernel: `csrc/ntt_pass.cu`.
+//! Transforms of any size, order, root and coset, and low-degree extensions, all by one kernel: `csrc/ntt/ntt_pass.cu`.
 //!
 //! Each bit of an element's index is a *wire*. A *step* transforms a few wires, its *digit*, in each thread's
 //! registers, after which they are bits of the output's index. The digits go from the top of the input's index down,

@@ -1,4 +1,4 @@
-//! The chains in Rust, on all cores, in the same forms as `csrc/field.cuh`.
+//! The chains in Rust, on all cores, in the same forms as `csrc/field/field.cuh`.
 
 use super::{Form, Job, Op};
 use crate::field::{self, P, bn254};

@@ -6,7 +6,7 @@ use crate::device::{Argument, Buffer, Geometry, Launch, Limits, Loader, Stream, 
 use crate::error::Result;
 use crate::field::{mul, pow};
 
-/// The kernels of `csrc/rescue.cu`.
+/// The kernels of `csrc/hash/rescue.cu`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Entry {
     #[default]
@@ -23,7 +23,7 @@ impl Entry {
 
 pub const TABLE_BYTES: u64 = (8 * WIDTH * (2 * ROUNDS + WIDTH) + size_of_val(&CIRCULANT)) as u64;
 
-/// The `Table` of `csrc/rescue.cuh`.
+/// The `Table` of `csrc/hash/rescue.cuh`.
 pub fn table(hash: Hash) -> Vec<u64> {
     let parameters = hash.parameters();
     let mut words: Vec<_> = parameters.steps.iter().flat_map(|step| step.constants).collect();
@@ -33,7 +33,7 @@ pub fn table(hash: Hash) -> Vec<u64> {
     words
 }
 
-/// One launch. `csrc/rescue.cu` says what each field means.
+/// One launch. `csrc/hash/rescue.cu` says what each field means.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Job {
     pub entry: Entry,

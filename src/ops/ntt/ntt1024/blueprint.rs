@@ -66,7 +66,7 @@ fn mul_loose(x: u64, y: u64) -> u64 {
     (if value < 0 { value + p } else { value }) as u64
 }
 
-/// `csrc/ntt1024_classic.cu`, for one warp's 1024 inputs.
+/// `csrc/ntt/ntt1024_classic.cu`, for one warp's 1024 inputs.
 pub fn classic(input: &[u64]) -> Blueprint {
     let mut blueprint = Blueprint::default();
     let x = blueprint.load(transposed(input));
@@ -84,7 +84,7 @@ pub fn classic(input: &[u64]) -> Blueprint {
     blueprint
 }
 
-/// `csrc/ntt1024_tuned.cu`, for one warp's 1024 inputs.
+/// `csrc/ntt/ntt1024_tuned.cu`, for one warp's 1024 inputs.
 pub fn tuned(input: &[u64]) -> Blueprint {
     /// Zero, in a form that centres the limbs of a plain sum.
     const CENTRE: Limbs = Limbs([-(1 << 28), 16 - (1 << 28), 16, 0]);

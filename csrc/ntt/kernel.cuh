@@ -1,7 +1,7 @@
 // What the NTT-1024 kernels share: their modes, their marks, and the queue from which warps take transforms.
 #pragma once
 
-#include "unroll.cuh"
+#include "../unroll.cuh"
 
 // One source gives three kernels. Each leaves a result that the host checks, so none can be optimised away.
 enum class Mode {
@@ -14,7 +14,7 @@ enum class Mode {
 constexpr Mode mode = Mode::MODE;
 
 #define MARKED (mode == Mode::Full)
-#include "marks.cuh"
+#include "../marks.cuh"
 
 constexpr u32 ALL_LANES = 0xFFFFFFFF;
 

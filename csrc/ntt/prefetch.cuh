@@ -1,7 +1,7 @@
 // The tuned kernel's fetch of its next transform.
 #pragma once
 
-#include "copies.cuh"
+#include "../copies.cuh"
 #include "kernel.cuh"
 
 // Fetches one transform at a time for a warp. Before `start`, the warp must have synchronised after its last use of

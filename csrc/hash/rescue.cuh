@@ -4,8 +4,8 @@
 // of unity, x^7 takes six products, and x^(1/7) in effect a multiple of six.
 #pragma once
 
-#include "marks.cuh"
-#include "unroll.cuh"
+#include "../marks.cuh"
+#include "../unroll.cuh"
 
 enum class Hash { Rp64, Rp64Legacy, Rpo, Rpx };
 constexpr Hash hash = Hash::HASH;

@@ -3,7 +3,7 @@
 // Word j (32 / r) + s is input j of transform s, and the outputs are numbered likewise.
 #pragma once
 
-#include "marks.cuh"
+#include "../marks.cuh"
 #include "ntt8.cuh"
 
 // Adds -1, in a form that makes every output fit `normalize_lifted` if it is added to input 0.

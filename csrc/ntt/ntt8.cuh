@@ -1,7 +1,7 @@
 // NTT-4 and NTT-8 on limbs, whose roots only rotate them.
 #pragma once
 
-#include "unroll.cuh"
+#include "../unroll.cuh"
 
 // In place, with the root 2^48. ptxas turns each pair of additions into one with three inputs, which makes six
 // instructions for each limb where two layers of butterflies make eight.

@@ -7,7 +7,7 @@
 // A load from global memory takes about 2000 cycles while tiles stream by, and a multiprocessor has just eight warps. So
 // records are read from shared memory, and a step asks for its factors long before it needs them.
 
-#include "copies.cuh"
+#include "../copies.cuh"
 #include "ntt_pass.cuh"
 #include "ntt_step.cuh"
 

@@ -1,7 +1,7 @@
 // What the host tells the pass kernel. src/transform/encode.rs writes all of it.
 #pragma once
 
-#include "primitives.cuh"
+#include "../primitives.cuh"
 
 // Shared memory holds 32 rows for each warp. src/transform/exchange.rs gives the reasons for their lengths, in words.
 constexpr int INPUT_ROW = 36, EXCHANGE_ROW = 33;

@@ -1,7 +1,7 @@
 // The arithmetic of two fields. A form has a `Value`, which `enter` makes of any integer and `leave` makes canonical.
 #pragma once
 
-#include "unroll.cuh"
+#include "../unroll.cuh"
 
 // To the power 2^Times.
 template <typename F, int Times>
