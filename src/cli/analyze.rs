@@ -2,14 +2,14 @@
 
 use super::backend::{self, Chosen};
 use super::output::Output;
-use super::profile::{Card, prediction_json};
+use super::profile::{RatesOption, prediction_json};
 use super::{numbers, roofline};
-use crate::device::Device;
+use crate::device::Backend;
 use crate::device::Modules;
 use crate::error::{Error, Result};
 use crate::lab::bench::bottleneck::{self, Measurement, RUNS, Residence};
 use crate::lab::bench::inputs;
-use crate::lab::bench::tester::{Job, TRANSFORM_BYTES};
+use crate::lab::bench::tester::{TRANSFORM_BYTES, Workload};
 use crate::lab::profile::{Prediction, Profile, Rates};
 use crate::ops::Mode;
 use crate::ops::ntt::ntt1024::{Design, POINTS};
@@ -24,7 +24,7 @@ pub struct Options {
     #[arg(long, value_name = "FILE.svg")]
     plot: Option<PathBuf>,
     #[command(flatten)]
-    card: Card,
+    card: RatesOption,
 }
 
 /// One batch, and what is known of it.
@@ -129,11 +129,11 @@ impl Options {
         backend: &backend::Options,
         chosen: &Chosen,
         modules: &Modules,
-        job: Job,
+        job: Workload,
         mut data: Vec<u64>,
     ) -> Result<(String, Value)> {
         let [device] = &chosen.devices[..] else { return Err(Error::Input("--analyze looks at one device".into())) };
-        let (device, picture): (&dyn Device, _) = (&**device, self.plot.as_deref().map(Output::to).transpose()?);
+        let (device, picture): (&dyn Backend, _) = (&**device, self.plot.as_deref().map(Output::to).transpose()?);
         let gpu = Some(device).filter(|device| !device.is_emulated());
         let rates = match gpu.filter(|_| self.card.rates.is_none()) {
             Some(gpu) => crate::lab::bench::card::measure(gpu, 1.0)?,

@@ -2,8 +2,8 @@
 
 use super::numbers;
 use crate::device::Modules;
-use crate::device::{self, Device, Emulator};
-use crate::emu::{PROFILES, Profile};
+use crate::device::{self, Backend, Emulator};
+use crate::emu::{CARDS, Card};
 use crate::error::{Error, Result};
 use crate::ptx::{MAX_TEXT_BYTES, Source};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -14,7 +14,7 @@ use std::path::Path;
 const MAX_DEVICES: u32 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Backend {
+pub enum BackendName {
     /// A GPU if there is a usable one; otherwise the CPU for data, and the emulator for kernels
     Auto,
     /// A GPU, or an error
@@ -25,7 +25,7 @@ pub enum Backend {
     Cpu,
 }
 
-impl Backend {
+impl BackendName {
     pub fn name(self) -> &'static str {
         ["auto", "cuda", "emu", "cpu"][self as usize]
     }
@@ -37,7 +37,7 @@ impl Backend {
 pub struct Options {
     /// Where to run
     #[arg(long, global = true, value_enum, ignore_case = true, default_value = "auto")]
-    pub backend: Backend,
+    pub backend: BackendName,
     /// Use the first N devices
     #[arg(long, global = true, value_name = "N", value_parser = numbers::count(MAX_DEVICES))]
     #[arg(conflicts_with = "device_ids")]
@@ -48,7 +48,7 @@ pub struct Options {
     /// The card that the emulator stands in for, and whose limits it enforces
     #[arg(long, global = true, value_name = "CARD", ignore_case = true, default_value = "h100")]
     #[arg(value_parser = profile_parser())]
-    pub emu_profile: &'static Profile,
+    pub emu_profile: &'static Card,
     /// Choose kernels as a card with this much shared memory for a block would, such as 99K
     #[arg(long, global = true, value_name = "BYTES", value_parser = numbers::bytes)]
     shared_limit: Option<u64>,
@@ -61,17 +61,17 @@ pub struct Options {
     replace: Vec<String>,
 }
 
-fn profile_parser() -> impl TypedValueParser<Value = &'static Profile> {
+fn profile_parser() -> impl TypedValueParser<Value = &'static Card> {
     let find = |key: String| {
-        PROFILES.iter().find(|profile| profile.key.eq_ignore_ascii_case(&key)).expect("clap allows only these keys")
+        CARDS.iter().find(|profile| profile.key.eq_ignore_ascii_case(&key)).expect("clap allows only these keys")
     };
-    PossibleValuesParser::new(PROFILES.iter().map(|profile| profile.key)).map(find)
+    PossibleValuesParser::new(CARDS.iter().map(|profile| profile.key)).map(find)
 }
 
 /// The back end in use, which is never `auto`, and its devices. `cpu` has none.
 pub struct Chosen {
-    pub backend: Backend,
-    pub devices: Vec<Box<dyn Device>>,
+    pub backend: BackendName,
+    pub devices: Vec<Box<dyn Backend>>,
 }
 
 /// Reads PTX, a script or JSON from a file, or from standard input for `-`.
@@ -123,8 +123,8 @@ impl Options {
     }
 
     /// The one GPU that a command is to use, or `None` for the emulator.
-    pub fn one_gpu(&self, command: &str) -> Result<Option<Box<dyn Device>>> {
-        if self.backend == Backend::Cpu {
+    pub fn one_gpu(&self, command: &str) -> Result<Option<Box<dyn Backend>>> {
+        if self.backend == BackendName::Cpu {
             return Err(Error::Input(format!("{command} runs PTX, so its back ends are emu and cuda")));
         } else if self.ids()?.len() > 1 {
             return Err(Error::Input(format!("{command} uses one device")));
@@ -134,7 +134,7 @@ impl Options {
 
     /// Refuses any back end but the emulator, and says that it is in use.
     pub fn only_emulator(&self, command: &str) -> Result<()> {
-        if matches!(self.backend, Backend::Cuda | Backend::Cpu) || self.ids()?.len() > 1 {
+        if matches!(self.backend, BackendName::Cuda | BackendName::Cpu) || self.ids()?.len() > 1 {
             return Err(Error::Input(format!("{command} works on the emulator only, and on one device")));
         }
         note!("back end: emu, because {command} looks inside the machine");
@@ -151,7 +151,7 @@ impl Options {
         }
     }
 
-    fn gpus(&self) -> Result<Vec<Box<dyn Device>>> {
+    fn gpus(&self) -> Result<Vec<Box<dyn Backend>>> {
         let (count, ids) = (device::gpu_count()?, self.ids()?);
         if let Some(id) = ids.iter().find(|&&id| id >= count) {
             return Err(Error::Input(format!("there is no GPU {id}: this machine has {count}, numbered from 0")));
@@ -161,14 +161,14 @@ impl Options {
 
     /// Opens the devices, and says on standard error which back end is in use and why.
     pub fn choose(&self) -> Result<Chosen> {
-        self.choose_or(Backend::Emu)
+        self.choose_or(BackendName::Emu)
     }
 
     /// The same for a command that works on data. It has at least one device.
     pub fn for_data(&self) -> Result<Vec<crate::Device>> {
         // Only the emulator can stand in for a GPU that was to run another primitive.
         let (modules, without_gpu) =
-            (self.modules()?, if self.replace.is_empty() { Backend::Cpu } else { Backend::Emu });
+            (self.modules()?, if self.replace.is_empty() { BackendName::Cpu } else { BackendName::Emu });
         let devices = self.choose_or(without_gpu)?.devices.into_iter();
         let devices: Vec<_> = devices.map(|device| crate::Device::running(device, modules.clone())).collect();
         Ok(if devices.is_empty() { vec![crate::Device::cpu()] } else { devices })
@@ -186,30 +186,30 @@ impl Options {
         }
     }
 
-    fn choose_or(&self, without_gpu: Backend) -> Result<Chosen> {
+    fn choose_or(&self, without_gpu: BackendName) -> Result<Chosen> {
         let emulators =
-            || Ok::<_, Error>(self.ids()?.iter().map(|_| Box::new(self.emulator()) as Box<dyn Device>).collect());
+            || Ok::<_, Error>(self.ids()?.iter().map(|_| Box::new(self.emulator()) as Box<dyn Backend>).collect());
         let asked = "as asked".to_owned();
         let (backend, devices, why) = match self.backend {
-            Backend::Cpu if !self.replace.is_empty() => {
+            BackendName::Cpu if !self.replace.is_empty() => {
                 return Err(Error::Input(
                     "--replace changes the kernels' PTX, which the cpu back end does not run".into(),
                 ));
             }
-            Backend::Cpu => (Backend::Cpu, Vec::new(), asked),
-            Backend::Emu => (Backend::Emu, emulators()?, asked),
-            Backend::Cuda => (Backend::Cuda, self.gpus()?, asked),
-            Backend::Auto => match self.gpus() {
-                Ok(gpus) => (Backend::Cuda, gpus, "because there is a usable GPU".to_owned()),
+            BackendName::Cpu => (BackendName::Cpu, Vec::new(), asked),
+            BackendName::Emu => (BackendName::Emu, emulators()?, asked),
+            BackendName::Cuda => (BackendName::Cuda, self.gpus()?, asked),
+            BackendName::Auto => match self.gpus() {
+                Ok(gpus) => (BackendName::Cuda, gpus, "because there is a usable GPU".to_owned()),
                 Err(Error::Resource(reason)) => {
-                    let devices = if without_gpu == Backend::Emu { emulators()? } else { Vec::new() };
+                    let devices = if without_gpu == BackendName::Emu { emulators()? } else { Vec::new() };
                     (without_gpu, devices, format!("because there is no usable GPU: {reason}"))
                 }
                 Err(error) => return Err(error),
             },
         };
         note!("back end: {}, {why}", backend.name());
-        if backend == Backend::Cpu && self.ids()? != [0] {
+        if backend == BackendName::Cpu && self.ids()? != [0] {
             note!("the CPU is one device, with all its cores; --backend emu has any number");
         }
         Ok(Chosen { backend, devices })

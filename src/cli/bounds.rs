@@ -2,7 +2,7 @@
 
 use super::run::place_json;
 use super::{backend, output, subject};
-use crate::device::Device;
+use crate::device::Backend;
 use crate::error::{Error, Result};
 use crate::lab::bounds::{Elements, Failure, Interval, Line, Report, Stage};
 use crate::lab::bounds::{prove, prove_all};

@@ -1,11 +1,11 @@
 //! `gptx compare`.
 
 use super::backend::{self, read_text};
-use super::profile::{Card, counts_json, prediction_json};
+use super::profile::{RatesOption, counts_json, prediction_json};
 use super::subject::{self, Subject, warn_of_idle_replacements};
 use super::{diff, output, run};
 use crate::device::Modules;
-use crate::device::{Device, Limits};
+use crate::device::{Backend, Limits};
 use crate::error::{Error, Result};
 use crate::lab::catalog::{BuiltIn, Setup};
 use crate::lab::compare::{Pair, ROUNDS, Race};
@@ -26,7 +26,7 @@ pub struct Arguments {
     #[arg(long, value_name = "EDITED.ptx", requires = "ptx")]
     compute_only_ptx: Option<PathBuf>,
     #[command(flatten)]
-    card: Card,
+    card: RatesOption,
     #[command(flatten)]
     subject: subject::Options,
 }
@@ -163,7 +163,7 @@ impl Arguments {
             ));
         }
         let (gpu, emulator) = (backend.one_gpu("`gptx compare`")?, backend.emulator_for_tools());
-        let device: &dyn Device = gpu.as_deref().unwrap_or(&emulator);
+        let device: &dyn Backend = gpu.as_deref().unwrap_or(&emulator);
         let subject = self.subject.original(&shipped, device, BuiltIn::many_items)?;
         let changed = match (&self.subject.ptx, &subject.source) {
             (Some(path), _) => modules.link(&read_text(path)?)?,

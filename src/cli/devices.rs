@@ -1,8 +1,8 @@
 //! `gptx devices`.
 
 use super::{backend, numbers, output};
-use crate::device::{self, Device, Emulator, Limits, available_host_memory};
-use crate::emu::PROFILES;
+use crate::device::{self, Backend, Emulator, Limits, available_host_memory};
+use crate::emu::CARDS;
 use crate::error::Result;
 use crate::ops::ntt::ntt1024::{Design, Family};
 
@@ -28,7 +28,7 @@ pub fn hardware(device: &crate::Device) -> String {
 }
 
 /// A line of the table, and its JSON.
-fn describe(options: &str, device: &dyn Device) -> Result<(String, Value)> {
+fn describe(options: &str, device: &dyn Backend) -> Result<(String, Value)> {
     let (name, free, kernel) =
         (device.name(), device.free_memory()?, Design::choose(Family::Tuned, device).ok().map(|own| own.name));
     let Limits { sm, multiprocessors, shared_bytes, l2_bytes, dram_bytes_per_second } = *device.limits();
@@ -58,7 +58,7 @@ pub fn run(backend: &backend::Options, options: &output::Options) -> Result<()> 
     let (output, limit) = (options.open()?, backend.shared_limit());
     let gpu = |id| describe(&format!("--backend cuda --device-ids {id}"), &*device::open_gpu(id, limit)?);
     let gpus = device::gpu_count().map_or_else(|error| vec![Err(error)], |count| (0..count).map(gpu).collect());
-    let emulated = PROFILES
+    let emulated = CARDS
         .iter()
         .map(|own| describe(&format!("--backend emu --emu-profile {}", own.key), &Emulator::new(own, limit)));
 

@@ -1,11 +1,11 @@
 //! `gptx diff`.
 
-use super::backend::{self, Backend};
+use super::backend::{self, BackendName};
 use super::elements::{self, Format};
 use super::run::place_json;
 use super::subject::{self, Subject};
 use super::{numbers, output};
-use crate::device::{Device, available_host_memory, reserve_host_memory};
+use crate::device::{Backend, available_host_memory, reserve_host_memory};
 use crate::error::{Error, Result};
 use crate::field::{Blueprint, Value};
 use crate::lab::catalog::{BuiltIn, Role, Setup, words};
@@ -169,12 +169,12 @@ impl Arguments {
         let (output, modules) = (options.open()?, backend.modules()?);
         // The emulator sees more, so a GPU has to be asked for.
         let gpu = match backend.backend {
-            Backend::Auto => backend.only_emulator("`gptx diff`").map(|()| None)?,
+            BackendName::Auto => backend.only_emulator("`gptx diff`").map(|()| None)?,
             _ => backend.one_gpu("`gptx diff`")?,
         };
         let emulator = backend.emulator_for_tools();
         let subject =
-            self.subject.load(&modules, gpu.as_deref().unwrap_or(&emulator as &dyn Device), BuiltIn::few_items)?;
+            self.subject.load(&modules, gpu.as_deref().unwrap_or(&emulator as &dyn Backend), BuiltIn::few_items)?;
         let probe = gpu.as_deref().map_or(Probe::Registers(emulator), Probe::Stores);
         let report = diff::compare(probe, &subject.setup, &self.blueprint(&subject)?, self.exact)?;
         let (text, json) = describe(&subject.setup.name, &report);

@@ -3,7 +3,7 @@
 use super::elements::{open, unreadable};
 use super::numbers;
 use super::output::Output;
-use crate::device::{Device, require_memory, reserve_host_memory};
+use crate::device::{Backend, require_memory, reserve_host_memory};
 use crate::error::Result;
 use crate::lab::catalog::{Given, Role};
 use std::io::Read;
@@ -66,7 +66,7 @@ impl Typed {
     }
 
     /// Reads it, if it fits the host and `device`.
-    pub fn load(&self, device: &dyn Device) -> Result<Given> {
+    pub fn load(&self, device: &dyn Backend) -> Result<Given> {
         // Beside ours, the host holds the result that is read back, and the emulator's copy.
         let admit = |bytes: u64| {
             require_memory(device, bytes)

@@ -56,10 +56,13 @@ pub fn try_ptx(text: &str) {
 
 /// For `benches/peer`: the results of a grid of chains of so many products in BN254, and the seconds of each of some runs.
 pub fn time_bn254(device: &crate::Device, pairs: &[u64], steps: u32, runs: usize) -> Result<(Vec<u64>, Vec<f64>)> {
-    use crate::lab::bench::chains::{Form, Job, Op, Plan};
+    use crate::lab::bench::chains::{Chains, Form, LoadedChains, Op};
     let loader = device.loader().ok_or(Error::Input("the CPU runs no kernel".into()))?;
-    let plan =
-        Plan::new(loader, Job { form: Form::Bn254, op: Op::Mul, dimension: pairs.len() as u32 / 8, steps }, pairs)?;
+    let plan = LoadedChains::new(
+        loader,
+        Chains { form: Form::Bn254, op: Op::Mul, dimension: pairs.len() as u32 / 8, steps },
+        pairs,
+    )?;
     let (stream, results) =
         (loader.device.stream()?, crate::device::run_and_read(&*loader.device, &plan.launch(), &plan.results)?);
     Ok((results, (0..runs).map(|_| stream.time_each(&[plan.launch()])).collect::<Result<_>>()?))

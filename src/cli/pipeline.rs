@@ -11,7 +11,7 @@ pub const PIECES: usize = 3;
 type Piece = Result<Vec<u64>>;
 
 /// Passes pieces on until either neighbour has gone.
-fn stage(from: Receiver<Piece>, to: SyncSender<Piece>, mut work: impl FnMut(Vec<u64>) -> Option<Piece>) {
+fn relay(from: Receiver<Piece>, to: SyncSender<Piece>, mut work: impl FnMut(Vec<u64>) -> Option<Piece>) {
     let _ = from
         .into_iter()
         .map_while(|piece| piece.map_or_else(|error| Some(Err(error)), &mut work))
@@ -33,8 +33,8 @@ pub fn run(
         (!piece.is_empty()).then(|| read(&mut piece).map(|()| piece))
     };
     std::thread::scope(move |scope| {
-        scope.spawn(move || stage(to_read, filled, fill));
-        scope.spawn(move || stage(to_work, worked, |mut piece| Some(work(&mut piece).map(|()| piece))));
+        scope.spawn(move || relay(to_read, filled, fill));
+        scope.spawn(move || relay(to_work, worked, |mut piece| Some(work(&mut piece).map(|()| piece))));
         to_write.into_iter().try_for_each(move |piece| {
             let piece = piece.map_err(io::Error::other)?;
             write(&piece).map(|()| _ = spent.send(Ok(piece)))

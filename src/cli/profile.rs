@@ -3,7 +3,7 @@
 use super::backend::{self, read_text};
 use super::output::{self, Output};
 use super::{numbers, roofline, subject};
-use crate::device::Device;
+use crate::device::Backend;
 use crate::error::{Error, Result};
 use crate::lab::catalog::BuiltIn;
 use crate::lab::profile::count::SECTOR_BYTES;
@@ -14,13 +14,13 @@ use std::path::PathBuf;
 /// The card that a prediction is for.
 #[derive(clap::Args)]
 #[group(skip)]
-pub struct Card {
+pub struct RatesOption {
     /// Predict for the card on which `gptx rates --json` wrote FILE [default: the card of --emu-profile]
     #[arg(long, value_name = "FILE")]
     pub rates: Option<PathBuf>,
 }
 
-impl Card {
+impl RatesOption {
     pub fn rates(&self, backend: &backend::Options) -> Result<Rates> {
         let Some(path) = &self.rates else { return Ok(Rates::of(backend.emu_profile)) };
         let file = read_text(path)?;
@@ -42,7 +42,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE.svg")]
     plot: Option<PathBuf>,
     #[command(flatten)]
-    card: Card,
+    card: RatesOption,
     #[command(flatten)]
     subject: subject::Options,
 }

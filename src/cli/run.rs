@@ -2,7 +2,7 @@
 
 use super::subject::{self, Subject};
 use super::{backend, output};
-use crate::device::{Device, Emulator, available_host_memory};
+use crate::device::{Backend, Emulator, available_host_memory};
 use crate::error::{Error, Result};
 use crate::lab::catalog::{BuiltIn, Placed};
 use crate::lab::sanitize::{self, Finding, MAX_FINDINGS, Site};
@@ -53,7 +53,7 @@ pub fn findings_json(findings: &[Finding]) -> Value {
 pub fn sanitize(emulator: &Emulator, placed: &Placed) -> Result<sanitize::Report> {
     let (mut report, mut blank) = (sanitize::Report { findings: Vec::new(), completed: true }, placed.blank());
     for launch in placed.launches() {
-        let (grid, global) = emulator.stage(&launch)?;
+        let (grid, global) = emulator.grid_of(&launch)?;
         // What one launch has written is not known to the next, so only the first finds its outputs blank.
         let own = sanitize::check(&grid, &global, &std::mem::take(&mut blank), available_host_memory() / 4 * 3)?;
         report.findings.extend(own.findings);
@@ -87,7 +87,7 @@ impl Arguments {
             backend.one_gpu("`gptx run`")?
         };
         let emulator = backend.emulator_for_tools();
-        let device: &dyn Device = gpu.as_deref().unwrap_or(&emulator);
+        let device: &dyn Backend = gpu.as_deref().unwrap_or(&emulator);
         let subject = self.subject.load(&modules, device, BuiltIn::few_items)?;
         let placed = subject.setup.place(device)?;
 

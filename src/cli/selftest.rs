@@ -1,8 +1,8 @@
 //! `gptx selftest`.
 
-use super::backend::{self, Backend};
+use super::backend::{self, BackendName};
 use super::{numbers, output, progress};
-use crate::device::Device;
+use crate::device::Backend;
 use crate::device::Modules;
 use crate::error::{Error, Result};
 use crate::lab::selftest::{self, Contract, Counterexample, instructions};
@@ -42,15 +42,15 @@ struct Report {
 }
 
 /// The command that tries one case again.
-fn replay(device: &dyn Device, options: &backend::Options, primitive: &str, operands: &str) -> String {
-    let backend = if device.is_emulated() { Backend::Emu } else { Backend::Cuda };
+fn replay(device: &dyn Backend, options: &backend::Options, primitive: &str, operands: &str) -> String {
+    let backend = if device.is_emulated() { BackendName::Emu } else { BackendName::Cuda };
     let mut words = vec!["gptx", "selftest", primitive, "--backend", backend.name()];
     words.extend(options.replacements().iter().flat_map(|replacement| ["--replace", replacement]));
     format!("{} --operands {operands}", shlex::try_join(words).expect("an argument holds no NUL"))
 }
 
 impl Report {
-    fn instructions(&mut self, device: &dyn Device, options: &backend::Options) -> Result<()> {
+    fn instructions(&mut self, device: &dyn Backend, options: &backend::Options) -> Result<()> {
         let gpu = (!device.is_emulated()).then_some(device);
         let instructions::Verdict { judge, forms, differences } = instructions::judge(&options.emulator(), gpu)?;
         if differences.is_empty() {
@@ -78,7 +78,7 @@ impl Arguments {
         &self,
         report: &mut Report,
         contract: &Contract,
-        device: &dyn Device,
+        device: &dyn Backend,
         modules: &Modules,
         options: &backend::Options,
     ) -> Result<()> {
@@ -135,10 +135,10 @@ impl Arguments {
     }
 
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
-        if backend.backend == Backend::Cpu {
+        if backend.backend == BackendName::Cpu {
             return Err(Error::Input("`gptx selftest` runs PTX, so its back ends are emu and cuda".into()));
         }
-        if self.record && backend.backend != Backend::Cuda {
+        if self.record && backend.backend != BackendName::Cuda {
             return Err(Error::Input("--record needs --backend cuda: the emulator cannot vouch for itself".into()));
         }
         let (output, modules) = (options.open()?, backend.modules()?);

@@ -6,7 +6,7 @@ use super::kernels::Named;
 use super::numbers;
 use super::output::Output;
 use crate::device::Modules;
-use crate::device::{Device, Geometry, require_memory, reserve_host_memory};
+use crate::device::{Backend, Geometry, require_memory, reserve_host_memory};
 use crate::error::{Error, Result};
 use crate::lab::catalog::{BuiltIn, Setup, Signature};
 use crate::ptx::Source;
@@ -81,7 +81,7 @@ impl Options {
     }
 
     /// The kernel as it is, without `--ptx`. A built-in one has so many `items` unless `--count` says otherwise.
-    pub fn original(&self, modules: &Modules, device: &dyn Device, items: fn(BuiltIn) -> usize) -> Result<Subject> {
+    pub fn original(&self, modules: &Modules, device: &dyn Backend, items: fn(BuiltIn) -> usize) -> Result<Subject> {
         match Named::parse(&self.kernel)? {
             Named::BuiltIn(_) if self.has_launch() => Err(Error::Input(
                 "a built-in kernel brings its own launch; to change it, run a copy from `gptx kernels --dump`".into(),
@@ -114,7 +114,7 @@ impl Options {
     }
 
     /// The kernel, with the text of `--ptx` in the place of its own.
-    pub fn load(&self, modules: &Modules, device: &dyn Device, items: fn(BuiltIn) -> usize) -> Result<Subject> {
+    pub fn load(&self, modules: &Modules, device: &dyn Backend, items: fn(BuiltIn) -> usize) -> Result<Subject> {
         let mut subject = self.original(modules, device, items)?;
         if let Some(path) = &self.ptx {
             subject.setup.module = modules.link(&read_text(path)?)?;

@@ -1,6 +1,6 @@
 //! The `tester` command.
 
-use super::backend::{self, Backend, Chosen};
+use super::backend::{self, BackendName, Chosen};
 use super::elements::{self, Format};
 use super::output::{self, Output};
 use super::{analyze, numbers, progress, subject};
@@ -8,7 +8,7 @@ use crate::device::Modules;
 use crate::device::reserve_host_memory;
 use crate::error::{Error, Result};
 use crate::lab::bench::inputs;
-use crate::lab::bench::tester::{Job, Share, TRANSFORM_BYTES};
+use crate::lab::bench::tester::{Share, TRANSFORM_BYTES, Workload};
 use crate::ops::Mode;
 use crate::ops::ntt::ntt1024::{Design, Family, POINTS};
 
@@ -72,20 +72,20 @@ impl Arguments {
         if self.analysis.is_given() && !self.analyze {
             return Err(Error::Input("--plot and --rates go with --analyze".into()));
         }
-        if self.backend.backend == Backend::Cpu && (self.mode != Mode::Full || self.analyze) {
+        if self.backend.backend == BackendName::Cpu && (self.mode != Mode::Full || self.analyze) {
             return Err(Error::Input(
                 "--mode and --analyze take a kernel apart, and the cpu back end runs none".into(),
             ));
         }
         let (output, modules, chosen) = (self.output.open()?, self.backend.modules()?, self.backend.choose()?);
-        let job = Job { family: self.kernel, mode: self.mode, repeats: self.repeats };
+        let job = Workload { family: self.kernel, mode: self.mode, repeats: self.repeats };
         job.admit(&chosen.devices, self.count as usize)?;
         if let Some(device) = chosen.devices.first().filter(|_| !modules.replaced().is_empty()) {
             let kernel = Design::choose(job.family, &**device)?.module_name(job.mode);
             subject::warn_of_idle_replacements(&modules, &kernel, &modules.get(&kernel)?);
         }
         // The emulator keeps a device's memory on the host, beside ours.
-        let emulated = if chosen.backend == Backend::Emu { job.device_bytes(self.count.into()) } else { 0 };
+        let emulated = if chosen.backend == BackendName::Emu { job.device_bytes(self.count.into()) } else { 0 };
         reserve_host_memory(u64::from(self.count) * TRANSFORM_BYTES + emulated)?;
         let mut data = self.inputs()?;
         if self.analyze {
@@ -137,12 +137,12 @@ impl Arguments {
         &self,
         Chosen { backend, devices }: &Chosen,
         modules: &Modules,
-        job: Job,
+        job: Workload,
         data: &mut [u64],
     ) -> Result<Vec<Share>> {
         let count = u64::from(self.count);
         match backend {
-            Backend::Cpu => {
+            BackendName::Cpu => {
                 let done = AtomicU64::new(0);
                 progress::showing(
                     "transforming",
@@ -151,7 +151,7 @@ impl Arguments {
                     || Ok(vec![job.run_on_cpu(data, &done)?]),
                 )
             }
-            Backend::Emu => {
+            BackendName::Emu => {
                 let stored = || {
                     devices
                         .iter()
@@ -166,13 +166,13 @@ impl Arguments {
     }
 
     /// Writes the report to standard error, and returns it for `--json`.
-    fn report(&self, backend: Backend, shares: &[Share]) -> serde_json::Value {
+    fn report(&self, backend: BackendName, shares: &[Share]) -> serde_json::Value {
         let seconds = shares.iter().map(|share| share.seconds).fold(0.0, f64::max);
         let per_second = f64::from(self.count) * f64::from(self.repeats) / seconds;
         let checked: usize = shares.iter().map(|share| share.checked).sum();
         let (clock, whose) = match backend {
-            Backend::Emu => ("emulator", "of emulator time, which says nothing about a GPU's"),
-            Backend::Cpu => ("cpu", "on the CPU"),
+            BackendName::Emu => ("emulator", "of emulator time, which says nothing about a GPU's"),
+            BackendName::Cpu => ("cpu", "on the CPU"),
             _ => ("gpu", "on the GPU"),
         };
         for Share { device, kernel, transforms, .. } in shares {
@@ -182,7 +182,7 @@ impl Arguments {
         note!(
             "rate:     {} NTT/s{}",
             numbers::rate(per_second),
-            if backend == Backend::Emu { " on the emulator" } else { "" }
+            if backend == BackendName::Emu { " on the emulator" } else { "" }
         );
         note!(
             "checked:  {checked} of {} transforms against the reference, after the first pass and after the last",

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 pub enum Storage {
     Host(Vec<u64>),
-    Device(Arc<dyn device::Device>, device::Buffer),
+    Device(Arc<dyn device::Backend>, device::RawBuffer),
 }
 
 /// Words in a device's memory, which is freed when this is dropped.
@@ -67,7 +67,7 @@ impl Buffer {
     }
 
     /// For a buffer that is known to be a GPU's or the emulator's.
-    pub(crate) fn memory(&self) -> &device::Buffer {
+    pub(crate) fn memory(&self) -> &device::RawBuffer {
         let Storage::Device(_, memory) = &self.storage else { panic!("the buffer is the CPU's") };
         memory
     }

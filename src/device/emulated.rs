@@ -1,7 +1,7 @@
-//! The emulator as a [`Device`]. Its streams do their work at once, and its events read the host's clock.
+//! The emulator as a [`Backend`]. Its streams do their work at once, and its events read the host's clock.
 
-use super::{Buffer, Counters, Device, Event, Handle, Kernel, Launch, Limits, Stream, Work};
-use crate::emu::{Allocation, Fault, FaultKind, Global, Grid, Options, Profile, Program};
+use super::{Backend, Counters, Event, Handle, Kernel, Launch, Limits, RawBuffer, Stream, Work};
+use crate::emu::{Allocation, Card, Fault, FaultKind, Global, Grid, Options, Program};
 use crate::error::{Error, Result};
 use crate::ptx::ast::Space;
 use crate::ptx::{Source, parse};
@@ -37,7 +37,7 @@ impl Memory {
 struct Loaded {
     program: Arc<Program>,
     /// The module's `.global` variables.
-    globals: Buffer,
+    globals: RawBuffer,
 }
 
 impl From<Box<Fault>> for Error {
@@ -48,7 +48,7 @@ impl From<Box<Fault>> for Error {
 
 impl Emulator {
     /// An emulated card, which has no more than `shared_limit` bytes of shared memory for a block.
-    pub fn new(profile: &Profile, shared_limit: u64) -> Self {
+    pub fn new(profile: &Card, shared_limit: u64) -> Self {
         Self {
             name: format!("the emulated {}", profile.name),
             limits: Limits { shared_bytes: profile.limits.shared_bytes.min(shared_limit), ..profile.limits },
@@ -75,7 +75,7 @@ impl Emulator {
     }
 
     /// A launch and the memory that it works on, for a tool to run as it likes.
-    pub fn stage(&self, launch: &Launch) -> Result<(Grid, Global)> {
+    pub fn grid_of(&self, launch: &Launch) -> Result<(Grid, Global)> {
         let Loaded { program, globals } = launch.kernel.0.get()?;
         let mut grid =
             Grid::new(program.clone(), &self.limits, launch.geometry, &launch.argument_bytes(), globals.address)
@@ -85,11 +85,11 @@ impl Emulator {
     }
 }
 
-fn allocation(buffer: &Buffer, offset: u64, bytes: u64) -> Result<&Arc<Allocation>> {
+fn allocation(buffer: &RawBuffer, offset: u64, bytes: u64) -> Result<&Arc<Allocation>> {
     buffer.address_of(offset, bytes).and_then(|_| buffer.handle.get())
 }
 
-impl Device for Emulator {
+impl Backend for Emulator {
     fn name(&self) -> &str {
         &self.name
     }
@@ -110,7 +110,7 @@ impl Device for Emulator {
         Ok(self.free_memory()?.min(super::available_host_memory()))
     }
 
-    fn allocate(&self, bytes: u64) -> Result<Buffer> {
+    fn allocate(&self, bytes: u64) -> Result<RawBuffer> {
         super::require_memory(self, bytes)?;
         let mut memory = self.memory();
         memory.buffers.retain(|buffer| buffer.strong_count() > 0);
@@ -122,7 +122,7 @@ impl Device for Emulator {
             }
         };
         memory.buffers.push(Arc::downgrade(&allocation));
-        Ok(Buffer { address: allocation.address(), bytes, handle: Handle::new(allocation), leases: Vec::new() })
+        Ok(RawBuffer { address: allocation.address(), bytes, handle: Handle::new(allocation), leases: Vec::new() })
     }
 
     fn load(&self, module: &Source, entry: &str) -> Result<Kernel> {
@@ -143,15 +143,15 @@ impl Device for Emulator {
 }
 
 impl Stream for &Emulator {
-    fn upload(&self, to: &Buffer, offset: u64, bytes: &[u8]) -> Result<()> {
+    fn upload(&self, to: &RawBuffer, offset: u64, bytes: &[u8]) -> Result<()> {
         allocation(to, offset, bytes.len() as u64).map(|to| to.write_bytes(offset, bytes))
     }
 
-    fn download(&self, from: &Buffer, offset: u64, bytes: &mut [u8]) -> Result<()> {
+    fn download(&self, from: &RawBuffer, offset: u64, bytes: &mut [u8]) -> Result<()> {
         allocation(from, offset, bytes.len() as u64).map(|from| from.read_bytes(offset, bytes))
     }
 
-    fn copy(&self, to: (&Buffer, u64), from: (&Buffer, u64), bytes: u64) -> Result<()> {
+    fn copy(&self, to: (&RawBuffer, u64), from: (&RawBuffer, u64), bytes: u64) -> Result<()> {
         let mut piece = vec![0; 1 << 16];
         (0..bytes).step_by(piece.len()).try_for_each(|done| {
             piece.truncate((bytes - done) as usize);
@@ -161,7 +161,7 @@ impl Stream for &Emulator {
     }
 
     fn prepare<'a>(&'a self, launch: &'a Launch, times: u32) -> Result<Work<'a>> {
-        let (grid, global) = self.stage(launch)?;
+        let (grid, global) = self.grid_of(launch)?;
         Ok(Box::new(move || Ok((0..times).try_for_each(|_| grid.run(&global))?)))
     }
 

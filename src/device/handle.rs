@@ -2,7 +2,7 @@
 
 use crate::device::Modules;
 use crate::device::{self, Emulator, Loader, Meter, Watcher};
-use crate::emu::PROFILES;
+use crate::emu::CARDS;
 use crate::error::{Error, Result};
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ pub struct Device {
 }
 
 impl Device {
-    pub(crate) fn running(device: Box<dyn device::Device>, modules: Modules) -> Self {
+    pub(crate) fn running(device: Box<dyn device::Backend>, modules: Modules) -> Self {
         Self { loader: Some(Loader::new(device.into(), modules)), ..Self::cpu() }
     }
 
@@ -24,7 +24,7 @@ impl Device {
     }
 
     /// What runs its kernels. The CPU has none.
-    pub(crate) fn kernels(&self) -> Option<&dyn device::Device> {
+    pub(crate) fn kernels(&self) -> Option<&dyn device::Backend> {
         self.loader().map(|loader| &*loader.device)
     }
 
@@ -62,7 +62,7 @@ impl Device {
 
     /// An emulated H100, which runs the kernels' PTX on all cores.
     pub fn emulator() -> Self {
-        Self::running(Box::new(Emulator::new(&PROFILES[0], u64::MAX)), Modules::default())
+        Self::running(Box::new(Emulator::new(&CARDS[0], u64::MAX)), Modules::default())
     }
 
     /// Rust code on all cores.

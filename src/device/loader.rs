@@ -1,7 +1,7 @@
 //! A device with its built-in kernels, each loaded when it is first used.
 
 use super::watched::Watched;
-use super::{Device, Kernel, Watcher};
+use super::{Backend, Kernel, Watcher};
 use crate::device::Modules;
 use crate::error::Result;
 use std::collections::HashMap;
@@ -13,13 +13,13 @@ type Kernels = HashMap<(String, &'static str), Arc<Kernel>>;
 /// Clones share the kernels.
 #[derive(Clone)]
 pub struct Loader {
-    pub device: Arc<dyn Device>,
+    pub device: Arc<dyn Backend>,
     modules: Arc<Modules>,
     kernels: Arc<Mutex<Kernels>>,
 }
 
 impl Loader {
-    pub fn new(device: Arc<dyn Device>, modules: Modules) -> Self {
+    pub fn new(device: Arc<dyn Backend>, modules: Modules) -> Self {
         Self { device, modules: modules.into(), kernels: Arc::default() }
     }
 

@@ -25,7 +25,7 @@ use crate::error::{Error, Result};
 use crate::ptx::Source;
 use std::any::Any;
 
-pub trait Device: Send + Sync {
+pub trait Backend: Send + Sync {
     fn name(&self) -> &str;
     fn limits(&self) -> &Limits;
     /// The emulator's running totals. A GPU has none.
@@ -34,7 +34,7 @@ pub trait Device: Send + Sync {
     /// The part of that which a plan may count on, in many allocations.
     fn usable_memory(&self) -> Result<u64>;
     /// A buffer whose contents are undefined.
-    fn allocate(&self, bytes: u64) -> Result<Buffer>;
+    fn allocate(&self, bytes: u64) -> Result<RawBuffer>;
     /// The kernel `entry` of a linked module.
     fn load(&self, module: &Source, entry: &str) -> Result<Kernel>;
     fn stream(&self) -> Result<Box<dyn Stream + '_>>;
@@ -48,11 +48,11 @@ pub trait Device: Send + Sync {
 /// A queue of work on one device. A fault may be reported by any later call.
 pub trait Stream {
     /// Returns when the bytes have been taken.
-    fn upload(&self, to: &Buffer, offset: u64, bytes: &[u8]) -> Result<()>;
+    fn upload(&self, to: &RawBuffer, offset: u64, bytes: &[u8]) -> Result<()>;
     /// Returns when the bytes, and so all earlier work, are there.
-    fn download(&self, from: &Buffer, offset: u64, bytes: &mut [u8]) -> Result<()>;
+    fn download(&self, from: &RawBuffer, offset: u64, bytes: &mut [u8]) -> Result<()>;
     /// Copies between two places, each a buffer and an offset, that do not overlap.
-    fn copy(&self, to: (&Buffer, u64), from: (&Buffer, u64), bytes: u64) -> Result<()>;
+    fn copy(&self, to: (&RawBuffer, u64), from: (&RawBuffer, u64), bytes: u64) -> Result<()>;
     /// Readies `times` launches in a row, so that starting them costs the host as little as it can.
     fn prepare<'a>(&'a self, launch: &'a Launch, times: u32) -> Result<Work<'a>>;
     /// Marks this point of the queue.
@@ -98,7 +98,7 @@ impl Handle {
 }
 
 /// Device memory, freed when dropped.
-pub struct Buffer {
+pub struct RawBuffer {
     address: u64,
     bytes: u64,
     handle: Handle,
@@ -106,7 +106,7 @@ pub struct Buffer {
     leases: Vec<Handle>,
 }
 
-impl Buffer {
+impl RawBuffer {
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
@@ -133,7 +133,7 @@ pub struct Event(Handle);
 
 #[derive(Clone, Copy)]
 pub enum Argument<'a> {
-    Buffer(&'a Buffer),
+    Buffer(&'a RawBuffer),
     U32(u32),
     U64(u64),
     Bytes(&'a [u8]),
@@ -150,21 +150,21 @@ impl Launch<'_> {
         let bytes = |argument: &Argument| match *argument {
             Argument::Bytes(bytes) => bytes.to_vec(),
             Argument::U32(value) => value.to_le_bytes().to_vec(),
-            Argument::U64(value) | Argument::Buffer(&Buffer { address: value, .. }) => value.to_le_bytes().to_vec(),
+            Argument::U64(value) | Argument::Buffer(&RawBuffer { address: value, .. }) => value.to_le_bytes().to_vec(),
         };
         self.arguments.iter().map(bytes).collect()
     }
 }
 
 /// A new buffer that holds `bytes`.
-pub fn upload_new(device: &dyn Device, bytes: &[u8]) -> Result<Buffer> {
+pub fn upload_new(device: &dyn Backend, bytes: &[u8]) -> Result<RawBuffer> {
     let buffer = device.allocate(bytes.len() as u64)?;
     device.stream()?.upload(&buffer, 0, bytes)?;
     Ok(buffer)
 }
 
 /// Runs `launch`, and returns the words that `result` then holds.
-pub fn run_and_read(device: &dyn Device, launch: &Launch, result: &Buffer) -> Result<Vec<u64>> {
+pub fn run_and_read(device: &dyn Backend, launch: &Launch, result: &RawBuffer) -> Result<Vec<u64>> {
     let (stream, mut words) = (device.stream()?, vec![0; result.bytes as usize / 8]);
     stream.launch(launch)?;
     stream.download(result, 0, bytemuck::cast_slice_mut(&mut words)).map(|()| words)
@@ -192,7 +192,7 @@ pub fn side_by_side<P: Send, T: Send>(
 }
 
 /// Refuses a job that needs more memory than `device` has free.
-pub fn require_memory(device: &dyn Device, bytes: u64) -> Result<()> {
+pub fn require_memory(device: &dyn Backend, bytes: u64) -> Result<()> {
     let free = device.free_memory()?;
     if bytes > free {
         let [bytes, free] = [bytes, free].map(indicatif::BinaryBytes);
@@ -221,16 +221,16 @@ pub fn driver_version() -> Result<String> {
 }
 
 /// Opens a GPU, as if it had no more than `shared_limit` bytes of shared memory for a block.
-pub fn open_gpu(id: u32, shared_limit: u64) -> Result<Box<dyn Device>> {
+pub fn open_gpu(id: u32, shared_limit: u64) -> Result<Box<dyn Backend>> {
     open_context(id, shared_limit, true)
 }
 
 /// Opens each. A card that is named again gets a further context, with its own memory and kernels.
-pub fn open_gpus(ids: &[u32], shared_limit: u64) -> Result<Vec<Box<dyn Device>>> {
+pub fn open_gpus(ids: &[u32], shared_limit: u64) -> Result<Vec<Box<dyn Backend>>> {
     ids.iter().enumerate().map(|(place, id)| open_context(*id, shared_limit, !ids[..place].contains(id))).collect()
 }
 
-fn open_context(id: u32, shared_limit: u64, is_primary: bool) -> Result<Box<dyn Device>> {
+fn open_context(id: u32, shared_limit: u64, is_primary: bool) -> Result<Box<dyn Backend>> {
     cfg_select! {
         gpu => Ok(Box::new(cuda::Gpu::open(id, shared_limit, is_primary)?)),
         _ => {

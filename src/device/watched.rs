@@ -1,6 +1,6 @@
 //! A device behind a [`Watcher`], which sees every allocation, transfer and launch, and may refuse it.
 
-use super::{Buffer, Counters, Device, Event, Handle, Kernel, Launch, Limits, Stream, Work};
+use super::{Backend, Counters, Event, Handle, Kernel, Launch, Limits, RawBuffer, Stream, Work};
 use crate::error::{Error, Result};
 use crate::ptx::Source;
 use std::sync::Arc;
@@ -70,7 +70,7 @@ impl Watcher for Meter {
 }
 
 pub struct Watched {
-    pub device: Arc<dyn Device>,
+    pub device: Arc<dyn Backend>,
     pub watcher: Arc<dyn Watcher>,
 }
 
@@ -82,7 +82,7 @@ impl Drop for Lease {
     }
 }
 
-impl Device for Watched {
+impl Backend for Watched {
     fn name(&self) -> &str {
         self.device.name()
     }
@@ -103,7 +103,7 @@ impl Device for Watched {
         Ok(self.device.usable_memory()?.min(self.watcher.room()))
     }
 
-    fn allocate(&self, bytes: u64) -> Result<Buffer> {
+    fn allocate(&self, bytes: u64) -> Result<RawBuffer> {
         self.watcher.allow(Call::Allocate(bytes))?;
         let lease = Lease(self.watcher.clone(), bytes);
         let mut buffer = self.device.allocate(bytes)?;
@@ -126,17 +126,17 @@ struct WatchedStream<'a> {
 }
 
 impl Stream for WatchedStream<'_> {
-    fn upload(&self, to: &Buffer, offset: u64, bytes: &[u8]) -> Result<()> {
+    fn upload(&self, to: &RawBuffer, offset: u64, bytes: &[u8]) -> Result<()> {
         self.watcher.allow(Call::Upload(bytes.len() as u64))?;
         self.stream.upload(to, offset, bytes)
     }
 
-    fn download(&self, from: &Buffer, offset: u64, bytes: &mut [u8]) -> Result<()> {
+    fn download(&self, from: &RawBuffer, offset: u64, bytes: &mut [u8]) -> Result<()> {
         self.watcher.allow(Call::Download(bytes.len() as u64))?;
         self.stream.download(from, offset, bytes)
     }
 
-    fn copy(&self, to: (&Buffer, u64), from: (&Buffer, u64), bytes: u64) -> Result<()> {
+    fn copy(&self, to: (&RawBuffer, u64), from: (&RawBuffer, u64), bytes: u64) -> Result<()> {
         self.stream.copy(to, from, bytes)
     }
 

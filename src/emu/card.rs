@@ -2,7 +2,7 @@
 
 use crate::ptx::ast::Function;
 
-/// What a card offers. A GPU reports its own; the emulator takes one of [`PROFILES`].
+/// What a card offers. A GPU reports its own; the emulator takes one of [`CARDS`].
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     /// The compute capability, as in `sm_90`.
@@ -15,7 +15,7 @@ pub struct Limits {
     pub dram_bytes_per_second: f64,
 }
 
-pub struct Profile {
+pub struct Card {
     /// Its name on the command line.
     pub key: &'static str,
     pub name: &'static str,
@@ -25,8 +25,8 @@ pub struct Profile {
     pub clock_hertz: f64,
 }
 
-pub const PROFILES: [Profile; 3] = [
-    Profile {
+pub const CARDS: [Card; 3] = [
+    Card {
         key: "h100",
         name: "H100",
         limits: Limits {
@@ -39,7 +39,7 @@ pub const PROFILES: [Profile; 3] = [
         memory_bytes: 80 << 30,
         clock_hertz: 1.98e9,
     },
-    Profile {
+    Card {
         key: "a100",
         name: "A100",
         limits: Limits {
@@ -52,7 +52,7 @@ pub const PROFILES: [Profile; 3] = [
         memory_bytes: 40 << 30,
         clock_hertz: 1.41e9,
     },
-    Profile {
+    Card {
         key: "rtx4070ti",
         name: "RTX 4070 Ti",
         limits: Limits {

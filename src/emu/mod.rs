@@ -23,7 +23,7 @@ mod slots;
 #[cfg(test)]
 pub mod tests;
 
-pub use card::{Geometry, Limits, PROFILES, Profile};
+pub use card::{CARDS, Card, Geometry, Limits};
 pub use domain::{Domain, Words};
 pub use fault::{Fault, FaultKind, Problem, Thread};
 pub use global::{Allocation, Global, GlobalMemory};

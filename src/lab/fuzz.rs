@@ -4,7 +4,7 @@ use super::profile::profile;
 use super::sanitize;
 use crate::device::Modules;
 use crate::device::{Emulator, Geometry};
-use crate::emu::PROFILES;
+use crate::emu::CARDS;
 use crate::error::Result;
 use crate::lab::catalog::{Given, Role, Signature};
 use crate::ptx::Source;
@@ -20,7 +20,7 @@ pub fn try_ptx(text: &str) -> Result<()> {
     };
     let arguments = signature.parameter_bytes().take(64).map(argument).collect();
     let setup = signature.setup(Geometry::linear(1, 40, 256), arguments);
-    let emulator = Emulator::new(&PROFILES[0], u64::MAX).with_step_limit(3000);
+    let emulator = Emulator::new(&CARDS[0], u64::MAX).with_step_limit(3000);
     let placed = setup.place(&emulator)?;
     let (grid, global) = placed.stage(&emulator, 1)?;
     sanitize::check(&grid, &global, &[], 1 << 30)?;

@@ -4,7 +4,7 @@ use super::Report;
 use crate::Device;
 use crate::cli::{numbers, progress};
 use crate::error::Result;
-use crate::lab::bench::chains::{Field, Job, MAX_DIMENSION, MAX_STEPS, Op};
+use crate::lab::bench::chains::{Chains, Field, MAX_DIMENSION, MAX_STEPS, Op};
 use crate::lab::bench::fields;
 use serde_json::json;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -73,7 +73,7 @@ impl Options {
             let steps = self.iterations.unwrap_or(steps(field, op));
             report.text += &format!("{:<14}{steps:>10}", format!("{dimension} x {dimension}"));
             for &form in field.forms() {
-                let job = Job { form, op, dimension, steps };
+                let job = Chains { form, op, dimension, steps };
                 let times = fields::time(device.loader(), job)?;
                 let (total, rate) = (1e3 * times.median, job.operations() / times.median);
                 report.text += &format!("{total:>14.3}{:>12.2}{:>10}", 1e12 / rate, numbers::rate(rate));

@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::lab::bench::hashes as hash_runs;
 use crate::lab::bench::inputs::first;
 use crate::ops::Mode;
-use crate::ops::hash::rescue::{Plan, RATE};
+use crate::ops::hash::rescue::{LoadedRescue, RATE};
 use crate::{Approach, Device, Hash, Hasher};
 use serde_json::json;
 
@@ -27,7 +27,7 @@ impl Report {
 
 impl Arguments {
     pub(super) fn rescue(&self, report: &mut Report, device: &Device, hash: Hash, data: &mut Vec<u64>) -> Result<()> {
-        let plan = device.loader().map(|loader| Plan::new(loader, hash)).transpose()?;
+        let plan = device.loader().map(|loader| LoadedRescue::new(loader, hash)).transpose()?;
         let is_gpu = device.is_gpu();
         let dimensions: &[usize] = match (self.quick, is_gpu) {
             (false, _) => &[128, 256, 512, 1024, 2048, 4096],

@@ -7,7 +7,7 @@ use crate::lab::bench::Times;
 use crate::lab::bench::inputs::first;
 use crate::lab::bench::transforms::{Rig, on_cpu};
 use crate::ops::Mode;
-use crate::ops::ntt::{Job, MAX_LOG_N, Tuning};
+use crate::ops::ntt::{MAX_LOG_N, TransformSpec, Tuning};
 use crate::{Caching, Device, Layout, Lde, Ntt, Order};
 use serde_json::json;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 const COSET: u64 = 7;
 
 /// What is timed: what the table calls it, the job, and the half of it.
-type Case = (&'static str, (Job, Tuning), Mode);
+type Case = (&'static str, (TransformSpec, Tuning), Mode);
 
 pub fn ntt_cases(log_words: u32, is_gpu: bool) -> Result<Vec<Vec<Case>>> {
     let ntt = |log_n: u32| Ntt::new(log_n).batch(1 << (log_words - log_n));
@@ -61,7 +61,7 @@ pub fn lde_cases(log_words: u32) -> Result<Vec<Vec<Case>>> {
 }
 
 /// What a table calls a job.
-pub fn work(job: &Job) -> String {
+pub fn work(job: &TransformSpec) -> String {
     let blowup = if job.log_blowup() > 0 { format!(", blowup {}", 1 << job.log_blowup()) } else { String::new() };
     format!("2^{} x {}{blowup}", job.log_n, job.columns)
 }

@@ -1,4 +1,4 @@
-//! A GPU as a [`Device`], through cust. The driver compiles each module's PTX when it is loaded.
+//! A GPU as a [`Backend`], through cust. The driver compiles each module's PTX when it is loaded.
 
 mod context;
 mod driver;
@@ -6,7 +6,7 @@ mod stream;
 
 pub use driver::version;
 
-use super::{Buffer, Counters, Device, Handle, Kernel, Limits, Stream};
+use super::{Backend, Counters, Handle, Kernel, Limits, RawBuffer, Stream};
 use crate::error::{Error, Result};
 use crate::ptx::ast::{Function, Operand};
 use crate::ptx::{Source, parse};
@@ -145,7 +145,7 @@ impl Gpu {
     }
 }
 
-impl Device for Gpu {
+impl Backend for Gpu {
     fn name(&self) -> &str {
         &self.name
     }
@@ -167,12 +167,12 @@ impl Device for Gpu {
         Ok(self.free_memory()?.saturating_sub(DRIVERS_SHARE))
     }
 
-    fn allocate(&self, bytes: u64) -> Result<Buffer> {
+    fn allocate(&self, bytes: u64) -> Result<RawBuffer> {
         self.enter()?;
         // SAFETY: any bits are a u8, and the host sees them only through copies.
         let memory = unsafe { DeviceBuffer::<u8>::uninitialized(bytes as usize) }
             .during(&self.name, &format!("allocating {bytes} bytes"))?;
-        Ok(Buffer {
+        Ok(RawBuffer {
             address: memory.as_device_ptr().as_raw(),
             bytes,
             handle: Handle::new(self.own(memory)),

@@ -2,7 +2,7 @@
 
 use super::driver::{LaunchAttribute, LaunchConfig, Status, cuLaunchKernelEx};
 use super::{Gpu, Loaded, Owned};
-use crate::device::{Buffer, Event, Handle, Launch, Stream, Work};
+use crate::device::{Event, Handle, Launch, RawBuffer, Stream, Work};
 use crate::error::{Error, Result};
 use cust::event::EventFlags;
 use cust::stream::StreamFlags;
@@ -111,7 +111,7 @@ impl<'a> GpuStream<'a> {
 }
 
 impl Stream for GpuStream<'_> {
-    fn upload(&self, to: &Buffer, offset: u64, bytes: &[u8]) -> Result<()> {
+    fn upload(&self, to: &RawBuffer, offset: u64, bytes: &[u8]) -> Result<()> {
         let address = to.address_of(offset, bytes.len() as u64)?;
         // SAFETY: both ends have that many bytes, and `finish` keeps the borrow alive until they are copied.
         unsafe { sys::cuMemcpyHtoDAsync_v2(address, bytes.as_ptr().cast(), bytes.len(), self.raw()?) }
@@ -119,7 +119,7 @@ impl Stream for GpuStream<'_> {
         self.finish()
     }
 
-    fn download(&self, from: &Buffer, offset: u64, bytes: &mut [u8]) -> Result<()> {
+    fn download(&self, from: &RawBuffer, offset: u64, bytes: &mut [u8]) -> Result<()> {
         let address = from.address_of(offset, bytes.len() as u64)?;
         self.finish()?;
         // SAFETY: as for an upload.
@@ -128,7 +128,7 @@ impl Stream for GpuStream<'_> {
         self.finish()
     }
 
-    fn copy(&self, to: (&Buffer, u64), from: (&Buffer, u64), bytes: u64) -> Result<()> {
+    fn copy(&self, to: (&RawBuffer, u64), from: (&RawBuffer, u64), bytes: u64) -> Result<()> {
         let (to, from) = (to.0.address_of(to.1, bytes)?, from.0.address_of(from.1, bytes)?);
         // SAFETY: both ends have that many bytes, and freeing a buffer waits for the device.
         unsafe { sys::cuMemcpyDtoDAsync_v2(to, from, bytes as usize, self.raw()?) }.during(&self.gpu.name, "a copy")

@@ -61,7 +61,7 @@ fn a_profile_enforces_its_cards_limits() {
         let text =
             format!(".target {target} .entry k() .maxntid 512 {{ .shared .b8 own[1024]; st.shared.u8 [own], 0; }}");
         let program = Program::decode(&parse(&Source::new("k.ptx", text)).unwrap(), "k", Options::FAST).unwrap();
-        let limits = PROFILES.iter().find(|profile| profile.key == key).unwrap().limits;
+        let limits = CARDS.iter().find(|profile| profile.key == key).unwrap().limits;
         Grid::new(Arc::new(program), &limits, geometry, &[], 0).err().unwrap_or_default()
     };
     assert_eq!(refusal("rtx4070ti", "sm_80", Geometry::linear(1, 512, 98 << 10)), "");

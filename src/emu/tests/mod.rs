@@ -29,7 +29,7 @@ pub fn stage(source: &Source, geometry: Geometry, options: Options) -> Result<(G
     let buffer = Allocation::new(1, 4 * BUFFER_WORDS as u64);
     buffer.write(0, &Vec::from_iter(1000..1000 + BUFFER_WORDS as u32));
     let arguments = [buffer.address().to_le_bytes().to_vec(), 7u32.to_le_bytes().to_vec()];
-    let mut grid = Grid::new(Arc::new(program), &PROFILES[0].limits, geometry, &arguments, 0)?;
+    let mut grid = Grid::new(Arc::new(program), &CARDS[0].limits, geometry, &arguments, 0)?;
     grid.step_limit = 1_000_000;
     Ok((grid, Global::new(vec![Arc::new(buffer)])))
 }

@@ -3,10 +3,10 @@
 //! The full kernel can be no faster than either of its halves, so the slower half is the limit.
 
 use super::median;
-use super::tester::{Batch, Job, TRANSFORM_BYTES};
+use super::tester::{Batch, TRANSFORM_BYTES, Workload};
 use crate::device::Modules;
-use crate::device::{Device, Emulator, require_memory};
-use crate::emu::PROFILES;
+use crate::device::{Backend, Emulator, require_memory};
+use crate::emu::CARDS;
 use crate::error::Result;
 use crate::lab::catalog::BuiltIn;
 use crate::lab::profile::{Profile, profile};
@@ -33,7 +33,7 @@ impl Residence {
     }
 
     /// The batch to measure: `count` if its data lives here, or else a batch whose data does.
-    fn batch(self, count: u64, device: &dyn Device) -> Result<u64> {
+    fn batch(self, count: u64, device: &dyn Backend) -> Result<u64> {
         let in_l2 = device.limits().l2_bytes / TRANSFORM_BYTES;
         Ok(match self {
             // Half the cache is safe: a card with two partitions of L2 may keep a line in both.
@@ -75,23 +75,23 @@ impl Measurement {
 }
 
 /// The batches that [`measure`] should be given for a job of `count` transforms, if the device has room for them.
-pub fn batches(device: &dyn Device, job: Job, count: u64) -> Result<[(Residence, u64); 2]> {
+pub fn batches(device: &dyn Backend, job: Workload, count: u64) -> Result<[(Residence, u64); 2]> {
     let (small, large) = (Residence::L2.batch(count, device)?, Residence::Dram.batch(count, device)?);
-    require_memory(device, Job { mode: Mode::ComputeOnly, ..job }.device_bytes(large))?;
+    require_memory(device, Workload { mode: Mode::ComputeOnly, ..job }.device_bytes(large))?;
     Ok([(Residence::L2, small), (Residence::Dram, large)])
 }
 
 /// The passes of one run over `count` transforms.
-pub fn repeats(job: Job, count: u64) -> u32 {
+pub fn repeats(job: Workload, count: u64) -> u32 {
     u64::from(job.repeats).min(MOST_TRANSFORMS.div_ceil(count)).min(1000) as u32
 }
 
 /// Times each mode of a kernel on a GPU, and a copy. Every mode's result is checked.
-pub fn measure(device: &dyn Device, modules: &Modules, job: Job, input: &[u64]) -> Result<Measurement> {
+pub fn measure(device: &dyn Backend, modules: &Modules, job: Workload, input: &[u64]) -> Result<Measurement> {
     let repeats = repeats(job, (input.len() / POINTS) as u64);
     let mut measurement = Measurement { modes: [0.0; 3], copy: 0.0 };
     for mode in Mode::ALL {
-        let batch = Batch::new(device, modules, Job { mode, repeats, ..job }, input, 0)?;
+        let batch = Batch::new(device, modules, Workload { mode, repeats, ..job }, input, 0)?;
         measurement.modes[mode as usize] = median(&batch.time(input, RUNS)?);
         if mode == Mode::Full {
             // One half onto the other and back: the bytes and the footprint of a pass in place.
@@ -111,23 +111,23 @@ pub fn measure(device: &dyn Device, modules: &Modules, job: Job, input: &[u64]) 
 }
 
 /// The checked time of one launch of the full kernel, among many in a row.
-pub fn launch_seconds(device: &dyn Device, modules: &Modules, job: Job, input: &[u64]) -> Result<f64> {
-    let repeats = repeats(Job { repeats: 100, ..job }, (input.len() / POINTS) as u64);
-    let seconds = Batch::new(device, modules, Job { repeats, ..job }, input, 0)?.time(input, RUNS)?;
+pub fn launch_seconds(device: &dyn Backend, modules: &Modules, job: Workload, input: &[u64]) -> Result<f64> {
+    let repeats = repeats(Workload { repeats: 100, ..job }, (input.len() / POINTS) as u64);
+    let seconds = Batch::new(device, modules, Workload { repeats, ..job }, input, 0)?.time(input, RUNS)?;
     Ok(median(&seconds) / f64::from(repeats))
 }
 
 /// Checks each mode on the first of `input`, for a device that cannot time them.
-pub fn check_modes(device: &dyn Device, modules: &Modules, job: Job, input: &[u64]) -> Result<()> {
+pub fn check_modes(device: &dyn Backend, modules: &Modules, job: Workload, input: &[u64]) -> Result<()> {
     let few = &input[..input.len().min(64 * POINTS)];
     Mode::ALL.into_iter().try_for_each(|mode| {
-        Batch::new(device, modules, Job { mode, repeats: 1, ..job }, few, 0)?.time(few, 1).map(drop)
+        Batch::new(device, modules, Workload { mode, repeats: 1, ..job }, few, 0)?.time(few, 1).map(drop)
     })
 }
 
 /// The counts of the launch that `device` would make, from an emulator with its limits.
-pub fn profile_of(device: &dyn Device, modules: &Modules, design: &'static Design, input: &[u64]) -> Result<Profile> {
+pub fn profile_of(device: &dyn Backend, modules: &Modules, design: &'static Design, input: &[u64]) -> Result<Profile> {
     let setup = BuiltIn::Ntt1024(design, Mode::Full).setup(modules.get(design.name)?, device.limits(), input);
-    let twin = crate::emu::Profile { limits: *device.limits(), ..PROFILES[0] };
+    let twin = crate::emu::Card { limits: *device.limits(), ..CARDS[0] };
     profile(Emulator::new(&twin, u64::MAX), modules, &setup, 1, input.len() as u64)
 }

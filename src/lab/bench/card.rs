@@ -1,7 +1,7 @@
 //! Measures a card's [`Rates`] with loops that do one thing each. Every loop's result is checked.
 
-use crate::device::{Device, Emulator, Geometry};
-use crate::emu::PROFILES;
+use crate::device::{Backend, Emulator, Geometry};
+use crate::emu::CARDS;
 use crate::error::{Error, Result};
 use crate::lab::bench::Times;
 use crate::lab::catalog::{Given, Pass, Role, Setup};
@@ -31,7 +31,7 @@ fn setup(text: String, geometry: Geometry, arguments: Vec<Given>) -> Setup {
 }
 
 /// The seconds of one of `launches` launches in a row, and the output after all of them and all their runs.
-fn time(device: &dyn Device, setup: &Setup, launches: u32) -> Result<(Times, Vec<u8>)> {
+fn time(device: &dyn Backend, setup: &Setup, launches: u32) -> Result<(Times, Vec<u8>)> {
     let (placed, stream) = (setup.place(device)?, device.stream()?);
     let launch = placed.launches().remove(0);
     let work = stream.prepare(&launch, launches)?;
@@ -39,7 +39,7 @@ fn time(device: &dyn Device, setup: &Setup, launches: u32) -> Result<(Times, Vec
     Ok((Times::of(&seconds[1..]), placed.outputs().next().transpose()?.unwrap_or_default()))
 }
 
-fn wrong(device: &dyn Device) -> Error {
+fn wrong(device: &dyn Backend) -> Error {
     Error::Check(format!("WRONG RESULT from a loop that measures the rates of {}", device.name()))
 }
 
@@ -83,13 +83,19 @@ fn shared(step: usize) -> String {
 }
 
 /// The seconds that one scheduler takes over one warp's `step`, in a loop of so many of them.
-fn time_step(device: &dyn Device, step: fn(usize) -> String, steps: usize, threads: u32, length: usize) -> Result<f64> {
+fn time_step(
+    device: &dyn Backend,
+    step: fn(usize) -> String,
+    steps: usize,
+    threads: u32,
+    length: usize,
+) -> Result<f64> {
     time_loop(device, step, steps, threads, length).map(|(done, times)| times.median / done / f64::from(threads / 128))
 }
 
 /// How many times each thread takes the step, and the seconds of a launch.
 fn time_loop(
-    device: &dyn Device,
+    device: &dyn Backend,
     step: fn(usize) -> String,
     steps: usize,
     threads: u32,
@@ -122,7 +128,7 @@ fn time_loop(
 
     // The emulator checks the first warp.
     setup.passes[0].geometry = Geometry::linear(1, 32, 0);
-    let emulator = Emulator::new(&PROFILES[0], u64::MAX);
+    let emulator = Emulator::new(&CARDS[0], u64::MAX);
     let placed = setup.place(&emulator)?;
     placed.run()?;
     if placed.outputs().next().transpose()?.is_none_or(|expected| expected[..128] != output[..128]) {
@@ -132,7 +138,7 @@ fn time_loop(
 }
 
 /// The seconds of a launch that adds 1 to each word of so many bytes, 64 of them in each thread.
-fn time_pass(device: &dyn Device, blocks: u32, threads: u32, launches: u32) -> Result<Times> {
+fn time_pass(device: &dyn Backend, blocks: u32, threads: u32, launches: u32) -> Result<Times> {
     let each = |line: &dyn Fn(u32) -> String| (0..4).map(line).collect::<String>();
     let place = |piece: u32| format!("[at + {}]", 16 * threads * piece);
     let text = format!(
@@ -154,7 +160,7 @@ fn time_pass(device: &dyn Device, blocks: u32, threads: u32, launches: u32) -> R
 
 /// The most that a card does of 32-bit instructions, of wide multiply-adds, and of bytes in L2 and in its memory: the amount
 /// in a run, and its times. `effort` is as for [`measure`].
-pub fn ceilings(device: &dyn Device, effort: f64) -> Result<[(f64, Times); 4]> {
+pub fn ceilings(device: &dyn Backend, effort: f64) -> Result<[(f64, Times); 4]> {
     let (limits, length) = (device.limits(), (4.0 * LENGTH as f64 * effort) as usize);
     let arithmetic = |step: fn(usize) -> String, each: u32| {
         let (done, times) = time_loop(device, step, 512, THREADS, length)?;
@@ -174,7 +180,7 @@ pub fn ceilings(device: &dyn Device, effort: f64) -> Result<[(f64, Times); 4]> {
 }
 
 /// Measures `device`. `effort` scales the work: 1 for figures that mean something.
-pub fn measure(device: &dyn Device, effort: f64) -> Result<Rates> {
+pub fn measure(device: &dyn Backend, effort: f64) -> Result<Rates> {
     let (limits, length) = (device.limits(), (LENGTH as f64 * effort) as usize);
     let steps = |kilobytes: usize| (kilobytes << 10) / 32;
     let of = |step, kilobytes| time_step(device, step, steps(kilobytes), THREADS, length);

@@ -3,7 +3,7 @@
 use super::{Times, spread};
 use crate::device::{Loader, reserve_host_memory};
 use crate::error::{Error, Result};
-use crate::lab::bench::chains::{Job, Plan, cpu, reference};
+use crate::lab::bench::chains::{Chains, LoadedChains, cpu, reference};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
@@ -13,7 +13,7 @@ use std::time::Instant;
 const SAMPLE: usize = 16;
 
 /// Every bit is random, so an exponent has its field's full width.
-fn pairs(job: &Job) -> Vec<u64> {
+fn pairs(job: &Chains) -> Vec<u64> {
     Xoshiro256PlusPlus::seed_from_u64(1)
         .random_iter()
         .take(2 * job.dimension as usize * job.form.field().words())
@@ -21,7 +21,7 @@ fn pairs(job: &Job) -> Vec<u64> {
 }
 
 /// `read` fetches the words from a place on.
-fn check(job: &Job, pairs: &[u64], device: &str, read: impl Fn(usize, &mut [u64]) -> Result<()>) -> Result<()> {
+fn check(job: &Chains, pairs: &[u64], device: &str, read: impl Fn(usize, &mut [u64]) -> Result<()>) -> Result<()> {
     let sample = Vec::from_iter(spread(job.results(), SAMPLE)).into_par_iter();
     for (index, expected) in sample.map(|index| (index, reference::result(job, pairs, index))).collect::<Vec<_>>() {
         let mut words = vec![0; expected.len()];
@@ -35,7 +35,7 @@ fn check(job: &Job, pairs: &[u64], device: &str, read: impl Fn(usize, &mut [u64]
 }
 
 /// The time of one launch on a device, or else of the same work on all the cores.
-pub fn time(loader: Option<&Loader>, job: Job) -> Result<Times> {
+pub fn time(loader: Option<&Loader>, job: Chains) -> Result<Times> {
     let pairs = pairs(&job);
     let Some(loader @ Loader { device, .. }) = loader else {
         let words = job.results() * job.form.field().words();
@@ -51,7 +51,7 @@ pub fn time(loader: Option<&Loader>, job: Job) -> Result<Times> {
             Ok(start.elapsed().as_secs_f64())
         });
     };
-    let (plan, stream) = (Plan::new(loader, job, &pairs)?, device.stream()?);
+    let (plan, stream) = (LoadedChains::new(loader, job, &pairs)?, device.stream()?);
     let launch = plan.launch();
     let work = stream.prepare(&launch, 1)?;
     let first = stream.time(&work)?;

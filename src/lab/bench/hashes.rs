@@ -5,7 +5,7 @@ use crate::error::{Error, Result};
 use crate::lab::bench::{Times, spread};
 use crate::lab::catalog::hashes;
 use crate::ops::Mode;
-use crate::ops::hash::rescue::{Digest, Hash, Job, Plan, RATE, reference};
+use crate::ops::hash::rescue::{Digest, Hash, LoadedRescue, RATE, RescueLaunch, reference};
 use crate::{Approach, Hasher, TreeOptions};
 use std::time::Instant;
 
@@ -32,13 +32,13 @@ fn wrong(hash: Hash, device: &str) -> Error {
 }
 
 /// The hashes of the rows of 8 in `input`, which is on the device before the clock starts.
-pub fn rows_on_device(plan: &Plan, hash: Hash, mode: Mode, input: &[u64]) -> Result<Vec<f64>> {
+pub fn rows_on_device(plan: &LoadedRescue, hash: Hash, mode: Mode, input: &[u64]) -> Result<Vec<f64>> {
     let device = &*plan.loader.device;
     let (rows, stream) = (input.len() / RATE, device.stream()?);
     require_memory(device, size_of_val(input) as u64 * 3 / 2)?;
     let (from, to) =
         (upload_new(device, bytemuck::cast_slice(input))?, device.allocate((rows * size_of::<Digest>()) as u64)?);
-    let job = hashes::in_mode(Job::rows(hash, device.limits(), rows as u32, RATE as u32), mode);
+    let job = hashes::in_mode(RescueLaunch::rows(hash, device.limits(), rows as u32, RATE as u32), mode);
     let once = || plan.run(&*stream, &[job], [&from, &to]);
     let (first, stored_apart) = (once()?, job.skipped as usize + 1);
     for index in spread(rows, SAMPLE).map(|index| index / stored_apart * stored_apart) {

@@ -5,11 +5,11 @@
 
 use super::timing::WARM_UP_SECONDS;
 use crate::device::Modules;
-use crate::device::{Buffer, Device, Stream, require_memory, side_by_side};
+use crate::device::{Backend, RawBuffer, Stream, require_memory, side_by_side};
 use crate::error::{Error, Result};
 use crate::ops::Mode;
 use crate::ops::ntt::ntt1024::blueprint::transposed;
-use crate::ops::ntt::ntt1024::{Design, Family, POINTS, Plan, root};
+use crate::ops::ntt::ntt1024::{Design, Family, LoadedDesign, POINTS, root};
 use crate::ops::ntt::reference;
 use rayon::prelude::*;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -20,7 +20,7 @@ pub const TRANSFORM_BYTES: u64 = 8 * POINTS as u64;
 const SAMPLE: usize = 32;
 
 #[derive(Clone, Copy)]
-pub struct Job {
+pub struct Workload {
     pub family: Family,
     pub mode: Mode,
     pub repeats: u32,
@@ -46,7 +46,7 @@ struct Sample {
 }
 
 impl Sample {
-    fn new(data: &[u64], first: usize, Job { family, mode, .. }: Job) -> Self {
+    fn new(data: &[u64], first: usize, Workload { family, mode, .. }: Workload) -> Self {
         let indices = super::spread(data.len() / POINTS, SAMPLE);
         let resident = (mode == Mode::ComputeOnly).then(|| family.resident_input(data));
         let input = |index| resident.clone().unwrap_or_else(|| data[index * POINTS..][..POINTS].to_vec());
@@ -84,21 +84,21 @@ impl Sample {
     }
 }
 
-impl Job {
+impl Workload {
     /// The device memory for so many transforms, small tables aside.
     pub fn device_bytes(&self, count: u64) -> u64 {
-        count * (TRANSFORM_BYTES + if self.mode == Mode::ComputeOnly { Plan::EXCERPT_BYTES } else { 0 })
+        count * (TRANSFORM_BYTES + if self.mode == Mode::ComputeOnly { LoadedDesign::EXCERPT_BYTES } else { 0 })
     }
 
     /// The bytes that a device's kernels store in the whole job, the pass for the first check included.
     pub fn stored_bytes(&self, count: u64) -> u64 {
         count
             * u64::from(self.repeats + 1)
-            * if self.mode == Mode::ComputeOnly { Plan::EXCERPT_BYTES } else { TRANSFORM_BYTES }
+            * if self.mode == Mode::ComputeOnly { LoadedDesign::EXCERPT_BYTES } else { TRANSFORM_BYTES }
     }
 
     /// Refuses a job that one of the devices cannot do, before any input is made.
-    pub fn admit(&self, devices: &[Box<dyn Device>], count: usize) -> Result<()> {
+    pub fn admit(&self, devices: &[Box<dyn Backend>], count: usize) -> Result<()> {
         for (device, share) in devices.iter().zip(shares(count, devices.len())) {
             Design::choose(self.family, &**device)?;
             require_memory(&**device, self.device_bytes(share as u64))?;
@@ -107,7 +107,7 @@ impl Job {
     }
 
     /// Transforms `data` in place, with an even share on each device. Devices left with none are not reported.
-    pub fn run(&self, devices: &[Box<dyn Device>], modules: &Modules, mut data: &mut [u64]) -> Result<Vec<Share>> {
+    pub fn run(&self, devices: &[Box<dyn Backend>], modules: &Modules, mut data: &mut [u64]) -> Result<Vec<Share>> {
         let (sizes, mut next) = (shares(data.len() / POINTS, devices.len()), 0);
         let part = |(device, size): (_, usize)| {
             let (own, first) = (data.split_off_mut(..size * POINTS).expect("the shares add up"), next);
@@ -118,7 +118,7 @@ impl Job {
         side_by_side(parts, |(device, own, first)| self.run_share(device, modules, own, first))
     }
 
-    fn run_share(&self, device: &dyn Device, modules: &Modules, data: &mut [u64], first: usize) -> Result<Share> {
+    fn run_share(&self, device: &dyn Backend, modules: &Modules, data: &mut [u64], first: usize) -> Result<Share> {
         let batch = Batch::new(device, modules, *self, data, first)?;
         let seconds = batch.time(data, 1)?[0];
         if self.mode == Mode::Full {
@@ -168,28 +168,28 @@ fn shares(count: usize, parts: usize) -> impl Iterator<Item = usize> {
 
 /// A job's kernel and buffers on one device.
 pub struct Batch<'a> {
-    device: &'a dyn Device,
+    device: &'a dyn Backend,
     pub stream: Box<dyn Stream + 'a>,
     pub kernel: String,
-    job: Job,
-    plan: Plan,
-    pub data: Buffer,
-    excerpts: Option<Buffer>,
+    job: Workload,
+    plan: LoadedDesign,
+    pub data: RawBuffer,
+    excerpts: Option<RawBuffer>,
     sample: Sample,
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(device: &'a dyn Device, modules: &Modules, job: Job, input: &[u64], first: usize) -> Result<Self> {
+    pub fn new(device: &'a dyn Backend, modules: &Modules, job: Workload, input: &[u64], first: usize) -> Result<Self> {
         let (design, count) = (Design::choose(job.family, device)?, (input.len() / POINTS) as u64);
         Ok(Self {
             device,
             stream: device.stream()?,
             kernel: design.module_name(job.mode),
             job,
-            plan: Plan::new(device, modules, design, job.mode)?,
+            plan: LoadedDesign::new(device, modules, design, job.mode)?,
             data: device.allocate(count * TRANSFORM_BYTES)?,
             excerpts: (job.mode == Mode::ComputeOnly)
-                .then(|| device.allocate(count * Plan::EXCERPT_BYTES))
+                .then(|| device.allocate(count * LoadedDesign::EXCERPT_BYTES))
                 .transpose()?,
             sample: Sample::new(input, first, job),
         })

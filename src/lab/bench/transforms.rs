@@ -1,10 +1,10 @@
 //! Timed and checked runs of the transforms.
 
 use super::{Times, spread};
-use crate::device::{Buffer, Device, Kernel, require_memory, reserve_host_memory, upload_new};
+use crate::device::{Backend, Kernel, RawBuffer, require_memory, reserve_host_memory, upload_new};
 use crate::error::{Error, Result};
 use crate::ops::Mode;
-use crate::ops::ntt::{Job, Plan, Program, Tuning, cpu};
+use crate::ops::ntt::{LoadedSchedule, Schedule, TransformSpec, Tuning, cpu};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -13,12 +13,17 @@ const CHECKED_COLUMNS: usize = 2;
 /// A row-major one is fetched about so many words at a time.
 const PIECE_WORDS: usize = 1 << 22;
 
-fn wrong(job: &Job, device: &str) -> Error {
+fn wrong(job: &TransformSpec, device: &str) -> Error {
     Error::Check(format!("WRONG RESULT from {device} for {} x 2^{} points", job.columns, job.log_n))
 }
 
 /// Holds some of so many columns of `input` to the output, whose words from a place on `read` fetches.
-fn is_right(job: &Job, columns: u64, input: &[u64], read: impl Fn(usize, &mut [u64]) -> Result<()>) -> Result<bool> {
+fn is_right(
+    job: &TransformSpec,
+    columns: u64,
+    input: &[u64],
+    read: impl Fn(usize, &mut [u64]) -> Result<()>,
+) -> Result<bool> {
     let ([rows, extended], width) = (job.words(1).map(|words| words as usize), job.columns as usize);
     reserve_host_memory(8 * (rows + extended) as u64)?;
     let mut output = vec![0; extended];
@@ -39,9 +44,9 @@ fn is_right(job: &Job, columns: u64, input: &[u64], read: impl Fn(usize, &mut [u
 }
 
 /// On all the cores.
-pub fn on_cpu(job: Job, input: &[u64]) -> Result<Times> {
-    let (plan, [words, extended]) = (cpu::Plan::new(job), job.words(job.columns).map(|words| words as usize));
-    let (mut output, mut scratch) = (vec![0; extended], vec![0; cpu::Plan::scratch_bytes(&job) as usize / 8]);
+pub fn on_cpu(job: TransformSpec, input: &[u64]) -> Result<Times> {
+    let (plan, [words, extended]) = (cpu::CpuTransform::new(job), job.words(job.columns).map(|words| words as usize));
+    let (mut output, mut scratch) = (vec![0; extended], vec![0; cpu::CpuTransform::scratch_bytes(&job) as usize / 8]);
     let times = Times::repeat(|| {
         output[..words].copy_from_slice(&input[..words]);
         let start = Instant::now();
@@ -57,18 +62,18 @@ pub fn on_cpu(job: Job, input: &[u64]) -> Result<Times> {
 
 /// A device with an input on it, and room for twice as much output.
 pub struct Rig<'a> {
-    device: &'a dyn Device,
+    device: &'a dyn Backend,
     kernel: Arc<Kernel>,
     input: &'a [u64],
-    source: Buffer,
-    result: Buffer,
+    source: RawBuffer,
+    result: RawBuffer,
 }
 
 impl<'a> Rig<'a> {
     /// What it takes of the device for each word of the input, scratch memory included.
     pub const BYTES_PER_WORD: u64 = 34;
 
-    pub fn new(device: &'a dyn Device, kernel: Arc<Kernel>, input: &'a [u64]) -> Result<Self> {
+    pub fn new(device: &'a dyn Backend, kernel: Arc<Kernel>, input: &'a [u64]) -> Result<Self> {
         require_memory(device, Self::BYTES_PER_WORD * input.len() as u64)?;
         let source = upload_new(device, bytemuck::cast_slice(input))?;
         Ok(Self { device, kernel, input, result: device.allocate(2 * source.bytes())?, source })
@@ -78,7 +83,7 @@ impl<'a> Rig<'a> {
         self.device.stream()?.download(&self.result, 8 * start as u64, bytemuck::cast_slice_mut(words))
     }
 
-    fn is_right(&self, job: &Job, program: &Program, mode: Mode) -> Result<bool> {
+    fn is_right(&self, job: &TransformSpec, program: &Schedule, mode: Mode) -> Result<bool> {
         let columns = match mode {
             Mode::Full => job.columns,
             Mode::ComputeOnly => job.columns.min(program.compute_only_columns()),
@@ -94,9 +99,9 @@ impl<'a> Rig<'a> {
     }
 
     /// On a GPU each timed run is queued behind another, so the host's delay in starting it is left out.
-    pub fn time(&self, job: Job, tuning: Tuning, mode: Mode) -> Result<Times> {
+    pub fn time(&self, job: TransformSpec, tuning: Tuning, mode: Mode) -> Result<Times> {
         let (device, stream) = (self.device, self.device.stream()?);
-        let plan = Plan::new(device, self.kernel.clone(), Program::new(&job, device.limits(), tuning)?)?;
+        let plan = LoadedSchedule::new(device, self.kernel.clone(), Schedule::new(&job, device.limits(), tuning)?)?;
         let input = if job.log_blowup() == 0 { &self.result } else { &self.source };
         let run = || plan.queue(&*stream, [input, &self.result], job.columns, mode);
         stream.copy((&self.result, 0), (&self.source, 0), 8 * job.words(job.columns)[0])?;

@@ -1,15 +1,15 @@
 //! Proofs that nothing wraps by accident: of one setup, and of all the kernels that ship.
 
 use crate::device::Modules;
-use crate::device::{Argument, Device, Emulator, Launch};
-use crate::emu::PROFILES;
+use crate::device::{Argument, Backend, Emulator, Launch};
+use crate::emu::CARDS;
 use crate::error::Result;
 use crate::lab::bench::chains::Form;
 use crate::lab::bounds::{Elements, OPTIONS, Prover, Report};
 use crate::lab::catalog::{BuiltIn, Setup, Unknown};
 use crate::ops::Mode;
 use crate::ops::merkle::Approach;
-use crate::ops::ntt::{self, ENTRY, Plan, Program, Tuning};
+use crate::ops::ntt::{self, ENTRY, LoadedSchedule, Schedule, Tuning};
 use rayon::prelude::*;
 use std::sync::Arc;
 
@@ -28,7 +28,7 @@ fn prove_launches(
         }
     }
     for launch in launches {
-        let (grid, global) = emulator.stage(launch)?;
+        let (grid, global) = emulator.grid_of(launch)?;
         prover.launch(&grid, &global);
     }
     Ok(prover.report())
@@ -42,7 +42,7 @@ pub fn prove(emulator: Emulator, setup: &Setup, unknowns: &[Unknown]) -> Result<
 }
 
 fn emulator() -> Emulator {
-    Emulator::new(&PROFILES[0], u64::MAX).with_step_limit(crate::device::STEP_LIMIT).with_options(OPTIONS)
+    Emulator::new(&CARDS[0], u64::MAX).with_step_limit(crate::device::STEP_LIMIT).with_options(OPTIONS)
 }
 
 fn prove_built_in(modules: &Modules, kernel: BuiltIn, items: usize) -> Result<Report> {
@@ -59,12 +59,12 @@ fn prove_shapes(modules: &Modules, sm: u32) -> Result<Vec<(String, Report)>> {
     let name = ntt::module_name(&limits);
     let kernel = Arc::new(emulator.load(&modules.get(name)?, ENTRY)?);
     let each = ntt::shapes(&limits).into_iter().map(|(shape, example)| {
-        let program = Program::new(&example.job, &limits, Tuning::default())?;
+        let program = Schedule::new(&example.job, &limits, Tuning::default())?;
         let unknowns =
             [(0..3).map(|argument| Unknown::whole(argument, Elements::ANY)).collect(), Unknown::factors(&program)];
         // Memory that is never written is never there.
         let [input, output] = example.job.words(example.job.columns).map(|words| emulator.allocate(8 * words));
-        let (plan, input, output) = (Plan::new(&emulator, kernel.clone(), program)?, input?, output?);
+        let (plan, input, output) = (LoadedSchedule::new(&emulator, kernel.clone(), program)?, input?, output?);
         let launch = plan.launch([&input, &output], &example.launch);
         Ok((format!("{name}: {shape}"), prove_launches(&mut prover, &emulator, &[launch], &unknowns.concat())?))
     });
@@ -130,7 +130,7 @@ mod tests {
             let setup = kernel.setup(kernel.module(&modules).unwrap(), emulator.limits(), &kernel.input(8, 5));
             let (placed, mut judge) = (setup.place(&emulator).unwrap(), Judge(&report, 0));
             for launch in placed.launches() {
-                let (grid, global) = emulator.stage(&launch).unwrap();
+                let (grid, global) = emulator.grid_of(&launch).unwrap();
                 grid.run_observed(&global, &mut judge).unwrap();
             }
             let limbs = report.stages.iter().filter(|stage| stage.form == "limbs").flat_map(|stage| &stage.parts);

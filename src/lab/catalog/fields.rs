@@ -2,16 +2,16 @@
 
 use super::hashes::Parts;
 use super::{Given, Pass, Role};
-use crate::lab::bench::chains::{Form, Job, Op, reference};
+use crate::lab::bench::chains::{Chains, Form, Op, reference};
 use rayon::prelude::*;
 
 /// The results, and so the tools' memory, grow with the square of the pairs.
 pub const MAX_PAIRS: usize = 1024;
 
 /// A cheap operation gets two turns of its loop, and a step that is left over.
-fn job(form: Form, op: Op, pairs: &[u64]) -> Job {
+fn job(form: Form, op: Op, pairs: &[u64]) -> Chains {
     let steps = if matches!(op, Op::Add | Op::Sub | Op::Mul) { 17 } else { 2 };
-    Job { form, op, dimension: (pairs.len() / 2 / form.field().words()) as u32, steps }
+    Chains { form, op, dimension: (pairs.len() / 2 / form.field().words()) as u32, steps }
 }
 
 pub fn parts(form: Form, op: Op, pairs: &[u64]) -> Parts {

@@ -3,7 +3,7 @@
 use super::{Given, Pass, Role};
 use crate::device::Limits;
 use crate::ops::Mode;
-use crate::ops::hash::rescue::{self, Entry, Hash, Job, RATE, cpu};
+use crate::ops::hash::rescue::{self, Entry, Hash, RATE, RescueLaunch, cpu};
 use crate::ops::merkle::{self, Approach};
 use rayon::prelude::*;
 
@@ -13,9 +13,12 @@ const FUSED_GROUP: u32 = 8;
 /// The passes and the arguments of a launch.
 pub type Parts = (Vec<Pass>, Vec<Given>);
 
-fn of_jobs(hash: Hash, jobs: &[Job], input: &[u64], output_words: usize) -> Parts {
-    let pass =
-        |job: &Job| Pass { entry: job.entry.name().to_owned(), geometry: job.geometry(), values: vec![job.bytes()] };
+fn of_jobs(hash: Hash, jobs: &[RescueLaunch], input: &[u64], output_words: usize) -> Parts {
+    let pass = |job: &RescueLaunch| Pass {
+        entry: job.entry.name().to_owned(),
+        geometry: job.geometry(),
+        values: vec![job.bytes()],
+    };
     let buffers = [(Role::In, input), (Role::Out, &vec![0; output_words]), (Role::Const, &rescue::table(hash))];
     let arguments =
         buffers.map(|(role, words)| Given::buffer(role, words)).into_iter().chain([Given::value(&jobs[0].bytes())]);
@@ -23,7 +26,7 @@ fn of_jobs(hash: Hash, jobs: &[Job], input: &[u64], output_words: usize) -> Part
 }
 
 /// One half of a job, or all of it.
-pub fn in_mode(job: Job, mode: Mode) -> Job {
+pub fn in_mode(job: RescueLaunch, mode: Mode) -> RescueLaunch {
     match mode {
         Mode::Full => job,
         Mode::ComputeOnly => job.compute_only(),
@@ -33,7 +36,7 @@ pub fn in_mode(job: Job, mode: Mode) -> Job {
 
 /// The hashes of rows of 8.
 pub fn rows(hash: Hash, entry: Entry, mode: Mode, limits: &Limits, input: &[u64]) -> Parts {
-    let job = Job::rows(hash, limits, (input.len() / RATE) as u32, RATE as u32).by(entry, None);
+    let job = RescueLaunch::rows(hash, limits, (input.len() / RATE) as u32, RATE as u32).by(entry, None);
     of_jobs(hash, &[in_mode(job, mode)], input, input.len() / 2)
 }
 

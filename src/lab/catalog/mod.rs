@@ -18,7 +18,7 @@ use crate::lab::bench::chains::{Form, Op};
 use crate::ops::Mode;
 use crate::ops::merkle::{self, Approach};
 use crate::ops::ntt::ntt1024::blueprint::{self, PER_THREAD};
-use crate::ops::ntt::ntt1024::{Design, Family, POINTS, Plan};
+use crate::ops::ntt::ntt1024::{Design, Family, LoadedDesign, POINTS};
 use crate::ops::ntt::reference::Ntt;
 
 use crate::ops::hash::rescue::{self, Entry, Hash, RATE};
@@ -222,7 +222,7 @@ impl BuiltIn {
         let (passes, arguments) = match self {
             Self::Ntt32 => (vec![Pass::only("ntt32", Geometry::linear(count.div_ceil(64), 64, 0))], in_place()),
             Self::Ntt1024(design, _) => {
-                let excerpts = vec![0; count as usize * Plan::EXCERPT_BYTES as usize / 8];
+                let excerpts = vec![0; count as usize * LoadedDesign::EXCERPT_BYTES as usize / 8];
                 let buffers = [(Role::Const, design.family.table()), (Role::Const, vec![0]), (Role::Out, excerpts)];
                 let arguments = in_place().into_iter().chain(buffers.map(|(role, words)| Given::buffer(role, &words)));
                 (
@@ -245,10 +245,10 @@ impl BuiltIn {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::device::{Device, Emulator, open_gpu};
+    use crate::device::{Backend, Emulator, open_gpu};
     use crate::ops::ntt::reference::direct;
 
-    fn check_ntt32(device: &dyn Device) {
+    fn check_ntt32(device: &dyn Backend) {
         let (module, input) = (Modules::default().get("ntt32").unwrap(), BuiltIn::Ntt32.input(100, 3));
         let setup = BuiltIn::Ntt32.setup(module, device.limits(), &input);
         let placed = setup.place(device).unwrap();
@@ -259,7 +259,7 @@ mod tests {
 
     #[test]
     fn ntt32_gives_the_reference_on_the_emulator() {
-        check_ntt32(&Emulator::new(&crate::emu::PROFILES[0], u64::MAX));
+        check_ntt32(&Emulator::new(&crate::emu::CARDS[0], u64::MAX));
     }
 
     #[test]

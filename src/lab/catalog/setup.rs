@@ -1,7 +1,7 @@
 //! A kernel with all that it takes to launch it, on no device yet. Every tool starts from one.
 
 use crate::device::Modules;
-use crate::device::{Argument, Buffer, Device, Emulator, Geometry, Kernel, Launch};
+use crate::device::{Argument, Backend, Emulator, Geometry, Kernel, Launch, RawBuffer};
 use crate::emu::{Global, Grid};
 use crate::error::{Error, Result};
 use crate::ptx::ast::Operand;
@@ -166,17 +166,17 @@ impl Setup {
     }
 
     /// Its kernels from `module`, by name.
-    pub fn load(&self, device: &dyn Device, module: &Source) -> Result<Kernels> {
+    pub fn load(&self, device: &dyn Backend, module: &Source) -> Result<Kernels> {
         let entries: BTreeSet<_> = self.passes.iter().map(|pass| &pass.entry).collect();
         entries.into_iter().map(|entry| Ok((entry.clone(), device.load(module, entry)?))).collect()
     }
 
-    pub fn place<'a>(&'a self, device: &'a dyn Device) -> Result<Placed<'a>> {
+    pub fn place<'a>(&'a self, device: &'a dyn Backend) -> Result<Placed<'a>> {
         self.place_as(device, &self.module)
     }
 
     /// Loads `module` in place of its own, and fills the buffers.
-    pub fn place_as<'a>(&'a self, device: &'a dyn Device, module: &Source) -> Result<Placed<'a>> {
+    pub fn place_as<'a>(&'a self, device: &'a dyn Backend, module: &Source) -> Result<Placed<'a>> {
         let kernels = self.load(device, module)?;
         let allocate = |given: &Given| given.role.map(|_| device.allocate(given.bytes.len() as u64)).transpose();
         let buffers = self.arguments.iter().map(allocate).collect::<Result<_>>()?;
@@ -190,14 +190,14 @@ pub type Kernels = BTreeMap<String, Kernel>;
 /// A setup on a device.
 pub struct Placed<'a> {
     setup: &'a Setup,
-    device: &'a dyn Device,
+    device: &'a dyn Backend,
     kernels: Kernels,
     /// For each argument that is one.
-    pub buffers: Vec<Option<Buffer>>,
+    pub buffers: Vec<Option<RawBuffer>>,
 }
 
 impl Placed<'_> {
-    fn buffers(&self) -> impl Iterator<Item = (&Buffer, &Given)> {
+    fn buffers(&self) -> impl Iterator<Item = (&RawBuffer, &Given)> {
         self.buffers.iter().zip(&self.setup.arguments).filter_map(|(buffer, given)| Some((buffer.as_ref()?, given)))
     }
 
@@ -215,7 +215,7 @@ impl Placed<'_> {
     pub fn launches_of<'k>(&'k self, kernels: &'k Kernels) -> Vec<Launch<'k>> {
         let launch = |pass: &'k Pass| {
             let mut values = pass.values.iter();
-            let argument = |(buffer, given): (&'k Option<Buffer>, &'k Given)| match buffer {
+            let argument = |(buffer, given): (&'k Option<RawBuffer>, &'k Given)| match buffer {
                 Some(buffer) => Argument::Buffer(buffer),
                 None => Argument::Bytes(values.next().unwrap_or(&given.bytes)),
             };
@@ -234,7 +234,7 @@ impl Placed<'_> {
     pub fn stage(&self, emulator: &Emulator, number: usize) -> Result<(Grid, Global)> {
         let launches = self.setup.pass(number).map(|_| self.launches())?;
         emulator.stream()?.time_each(&launches[..number - 1])?;
-        emulator.stage(&launches[number - 1])
+        emulator.grid_of(&launches[number - 1])
     }
 
     /// The addresses of the buffers that are only for output.

@@ -3,10 +3,10 @@
 use super::hashes::Parts;
 use super::{Given, Pass, Role};
 use crate::device::Limits;
-use crate::emu::PROFILES;
+use crate::emu::CARDS;
 use crate::field::Blueprint;
 use crate::ops::Mode;
-use crate::ops::ntt::{self, Caching, ENTRY, Job, Kind, Layout, Order, Program, Root, Tuning, cpu};
+use crate::ops::ntt::{self, Caching, ENTRY, Kind, Layout, Order, Root, Schedule, TransformSpec, Tuning, cpu};
 
 /// Any larger, and one item's blueprint takes gigabytes.
 const MAX_LOG_N: u32 = 21;
@@ -69,23 +69,24 @@ impl Transform {
         1 << self.log_n.max(LOG_TILE)
     }
 
-    fn job(self, words: usize) -> Job {
+    fn job(self, words: usize) -> TransformSpec {
         let kind = match self.work {
             Work::Extension => Kind::Lde { log_blowup: LOG_BLOWUP, layout: Layout::ColumnMajor },
             work => Kind::Ntt { is_inverse: work == Work::Inverse, orders: [Order::Natural; 2] },
         };
         let coset = if self.work == Work::Forward { 1 } else { COSET };
-        Job::new(self.log_n, words >> self.log_n, Root::Winterfell, coset, kind).expect("these are within the limits")
+        TransformSpec::new(self.log_n, words >> self.log_n, Root::Winterfell, coset, kind)
+            .expect("these are within the limits")
     }
 
     fn limits(self, multiprocessors: u32) -> Limits {
-        let h100 = Limits { multiprocessors, ..PROFILES[0].limits };
+        let h100 = Limits { multiprocessors, ..CARDS[0].limits };
         if self.is_compact { Limits { sm: 80, shared_bytes: COMPACT_BYTES, ..h100 } } else { h100 }
     }
 
-    pub fn program(self, words: usize, multiprocessors: u32) -> Program {
+    pub fn program(self, words: usize, multiprocessors: u32) -> Schedule {
         let tuning = Tuning { caching: Caching::Dram, ..Tuning::default() };
-        Program::new(&self.job(words), &self.limits(multiprocessors), tuning).expect("every plan fits 99 KB")
+        Schedule::new(&self.job(words), &self.limits(multiprocessors), tuning).expect("every plan fits 99 KB")
     }
 
     pub fn module_name(self) -> &'static str {
@@ -111,7 +112,7 @@ impl Transform {
                 return (0..input.len() as u64).map(|word| input[program.moved_to(word) as usize]).collect();
             }
         };
-        [&cpu::Plan::new(job).applied(&input[..done]), &input[done..]].concat()
+        [&cpu::CpuTransform::new(job).applied(&input[..done]), &input[done..]].concat()
     }
 
     pub fn parts(self, limits: &Limits, input: &[u64]) -> Parts {

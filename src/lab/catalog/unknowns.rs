@@ -4,7 +4,7 @@ use super::{BuiltIn, Role, Setup};
 use crate::field::P;
 use crate::lab::bounds::{Elements, Interval};
 use crate::ops::hash::rescue::TABLE_BYTES;
-use crate::ops::ntt::Program;
+use crate::ops::ntt::Schedule;
 use std::ops::Range;
 
 pub const CANONICAL: Elements = Elements { bits: 64, range: Interval::new(0, P as i128 - 1) };
@@ -23,7 +23,7 @@ impl Unknown {
     }
 
     /// The twiddles among the tables of the pass kernel. The rest of those are addresses.
-    pub fn factors(program: &Program) -> Vec<Self> {
+    pub fn factors(program: &Schedule) -> Vec<Self> {
         program.factors().into_iter().map(|bytes| Self { argument: 3, bytes, elements: CANONICAL }).collect()
     }
 }

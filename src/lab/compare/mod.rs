@@ -1,6 +1,6 @@
 //! Two versions of a kernel, on the same launch: do they leave the same, and which is faster?
 
-use crate::device::{Device, Launch, Stream, Work};
+use crate::device::{Backend, Launch, Stream, Work};
 use crate::error::{Error, Result};
 use crate::lab::bench::median;
 use crate::lab::catalog::{Kernels, Placed, Setup};
@@ -51,14 +51,14 @@ fn repeated<'a>(stream: &'a dyn Stream, launches: &'a [Launch], times: u32) -> R
 
 /// Two versions on one device, with the same buffers.
 pub struct Pair<'a> {
-    device: &'a dyn Device,
+    device: &'a dyn Backend,
     name: &'a str,
     placed: Placed<'a>,
     changed: Kernels,
 }
 
 impl<'a> Pair<'a> {
-    pub fn new(device: &'a dyn Device, setup: &'a Setup, changed: &Source) -> Result<Self> {
+    pub fn new(device: &'a dyn Backend, setup: &'a Setup, changed: &Source) -> Result<Self> {
         Ok(Self { device, name: &setup.name, placed: setup.place(device)?, changed: setup.load(device, changed)? })
     }
 

@@ -10,7 +10,7 @@ mod watched;
 
 pub use record::Site;
 
-use crate::device::{Device, Emulator};
+use crate::device::{Backend, Emulator};
 use crate::error::{Error, Result};
 use crate::field::{Blueprint, P, Stage, Value};
 use crate::lab::catalog::{Role, Setup};
@@ -25,7 +25,7 @@ pub const STORE: &str = "store";
 /// Where the kernel runs.
 pub enum Probe<'a> {
     Registers(Emulator),
-    Stores(&'a dyn Device),
+    Stores(&'a dyn Backend),
 }
 
 #[derive(Debug)]

@@ -32,7 +32,7 @@
 use crate::Error;
 use crate::device::Modules;
 use crate::device::{Emulator, Geometry, STEP_LIMIT};
-use crate::emu::PROFILES;
+use crate::emu::CARDS;
 use crate::field::{self, Value};
 use crate::lab::catalog::{Given, Role, Signature};
 use crate::lab::diff::{self, Probe, Report};
@@ -134,7 +134,7 @@ impl Kernel {
         };
         signature.admit(&self.arguments.iter().map(describe).collect::<Vec<_>>())?;
         let setup = signature.setup(self.geometry, self.arguments.clone());
-        let emulator = Emulator::new(&PROFILES[0], u64::MAX).with_step_limit(STEP_LIMIT);
+        let emulator = Emulator::new(&CARDS[0], u64::MAX).with_step_limit(STEP_LIMIT);
         let Report { difference, broken_mark, .. } =
             diff::compare(Probe::Registers(emulator), &setup, &blueprint.0, false)?;
         let of_stage = difference.map(|own| Difference { text: own.to_string(), stage: Some(own.stage) });

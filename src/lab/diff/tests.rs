@@ -1,6 +1,6 @@
 use super::*;
 use crate::device::Modules;
-use crate::emu::PROFILES;
+use crate::emu::CARDS;
 use crate::lab::catalog::BuiltIn;
 use crate::ptx::Source;
 use crate::ptx::ast::{Function, Instruction, Operand};
@@ -10,17 +10,17 @@ use rayon::prelude::*;
 use std::collections::HashSet;
 
 fn emulator() -> Emulator {
-    Emulator::new(&PROFILES[0], u64::MAX)
+    Emulator::new(&CARDS[0], u64::MAX)
 }
 
 /// The report from the emulator's registers, or else from stores on `device`.
-fn report(device: Option<&dyn Device>, kernel: BuiltIn, module: Source, input: &[u64], exact: bool) -> Report {
-    let setup = kernel.setup(module, &PROFILES[0].limits, input);
+fn report(device: Option<&dyn Backend>, kernel: BuiltIn, module: Source, input: &[u64], exact: bool) -> Report {
+    let setup = kernel.setup(module, &CARDS[0].limits, input);
     let probe = device.map_or(Probe::Registers(emulator()), Probe::Stores);
     compare(probe, &setup, &kernel.blueprint(input).unwrap(), exact).unwrap()
 }
 
-fn check_every_kernel(device: Option<&dyn Device>) {
+fn check_every_kernel(device: Option<&dyn Backend>) {
     for kernel in BuiltIn::all().filter(|kernel| kernel.blueprint(&kernel.input(2, 0)).is_some()) {
         // Square waves along either axis push the sums to their extremes.
         let wave = |bit: u32| (0..kernel.points() as u64).map(move |index| (index >> bit & 1) * u64::MAX);
@@ -40,7 +40,7 @@ fn check_every_kernel(device: Option<&dyn Device>) {
     }
 }
 
-fn check_blame(device: Option<&dyn Device>) {
+fn check_blame(device: Option<&dyn Backend>) {
     let kernel = BuiltIn::named("ntt1024-tuned").unwrap();
     let with = |primitive, text: &str, old, new| {
         let mut modules = Modules::default();
@@ -148,7 +148,7 @@ fn check_mutants(name: &str) -> (usize, HashSet<String>) {
     }
     let blame = |(at, span, new): &(usize, std::ops::Range<usize>, String)| {
         let text = [&module.text[..span.start], new, &module.text[span.end..]].concat();
-        let (setup, emulator) = (kernel.setup(Source::new(name, text), &PROFILES[0].limits, &input), emulator());
+        let (setup, emulator) = (kernel.setup(Source::new(name, text), &CARDS[0].limits, &input), emulator());
         let placed = setup.place(&emulator).unwrap();
         placed.run().unwrap();
         if Some(placed.first_output().unwrap()) == kernel.output(&input) {

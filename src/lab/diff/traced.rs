@@ -1,7 +1,7 @@
 //! Stages from any device, by a kernel whose marks have been turned into stores. `@no-wrap` is not checked.
 
 use super::record::Recording;
-use crate::device::{Device, reserve_host_memory};
+use crate::device::{Backend, reserve_host_memory};
 use crate::error::{Error, Result};
 use crate::lab::catalog::Setup;
 use crate::ptx::ast::{Mark, MarkKind};
@@ -10,7 +10,7 @@ use crate::ptx::{Record, Trace, parse};
 /// Runs the kernel with its `wanted` marks recorded, and room for so many records. Returns the first output's words,
 /// and whether there was room.
 fn pass(
-    device: &dyn Device,
+    device: &dyn Backend,
     setup: &Setup,
     recording: &mut Recording,
     wanted: fn(&Recording, &Mark) -> bool,
@@ -44,7 +44,7 @@ fn pass(
 }
 
 /// Returns the words of the first output buffer.
-pub fn run(device: &dyn Device, setup: &Setup, recording: &mut Recording) -> Result<Vec<u64>> {
+pub fn run(device: &dyn Backend, setup: &Setup, recording: &mut Recording) -> Result<Vec<u64>> {
     // The ranges have a run of their own, as one that is broken may be so without number.
     pass(device, setup, recording, |_, mark| matches!(mark.kind, MarkKind::Range { .. }), 1)?;
     // Beside the values, there is room for item marks and for as many values again.

@@ -53,7 +53,7 @@ pub fn run(emulator: Emulator, setup: &Setup, recording: &mut Recording) -> Resu
     let output = setup.first(Role::is_output).and_then(|index| placed.buffers[index].as_ref());
     let output = output.map_or(0, |buffer| buffer.address());
     for launch in placed.launches() {
-        let (grid, global) = emulator.stage(&launch)?;
+        let (grid, global) = emulator.grid_of(&launch)?;
         grid.run_observed(&global, &mut Watcher { recording, output, operands: Vec::new() })?;
     }
     placed.first_output()

@@ -13,7 +13,7 @@ pub use rates::Rates;
 pub use resources::{Resources, resources};
 
 use crate::device::Modules;
-use crate::device::{Device, Emulator};
+use crate::device::{Backend, Emulator};
 use crate::emu::{LANES, Options, Program};
 use crate::error::Result;
 use crate::lab::catalog::{Pass, Setup};

@@ -1,6 +1,6 @@
 //! How fast a card does the things that kernels are made of. No figure here comes from a kernel that is predicted.
 
-use crate::emu::{PROFILES, Profile};
+use crate::emu::{CARDS, Card};
 use serde::{Deserialize, Serialize};
 
 /// What `gptx rates --json` wrote on an H100, to four figures.
@@ -58,8 +58,8 @@ impl Rates {
     }
 
     /// The rates of a card that the emulator stands in for.
-    pub fn of(profile: &Profile) -> Self {
-        let (h100, rates) = (&PROFILES[0], Self::read(H100).expect("a test reads them"));
+    pub fn of(profile: &Card) -> Self {
+        let (h100, rates) = (&CARDS[0], Self::read(H100).expect("a test reads them"));
         if profile.key == h100.key {
             return rates;
         }

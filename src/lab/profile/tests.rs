@@ -1,11 +1,11 @@
 use super::*;
 use crate::device::Geometry;
-use crate::emu::PROFILES;
+use crate::emu::CARDS;
 use crate::lab::catalog::{BuiltIn, Given, Role, Signature};
 use crate::ptx::Source;
 
 fn emulator() -> Emulator {
-    Emulator::new(&PROFILES[0], u64::MAX)
+    Emulator::new(&CARDS[0], u64::MAX)
 }
 
 /// The profile of `body`, in which `lane` is the thread, `data` a buffer, and `a` to `d` hold what it has loaded.
@@ -23,7 +23,7 @@ fn of_body(body: &str, geometry: Geometry) -> Profile {
 
 fn of_built_in(name: &str) -> Profile {
     let kernel = BuiltIn::named(name).unwrap();
-    let setup = kernel.setup(Modules::default().get(name).unwrap(), &PROFILES[0].limits, &kernel.input(3072, 1));
+    let setup = kernel.setup(Modules::default().get(name).unwrap(), &CARDS[0].limits, &kernel.input(3072, 1));
     profile(emulator(), &Modules::default(), &setup, 1, setup.elements()).unwrap()
 }
 
@@ -57,7 +57,7 @@ fn wavefronts_conflicts_and_sectors_are_those_of_nsight_compute() {
 #[test]
 fn whole_kernels_count_as_under_nsight_compute_and_are_bound_as_on_an_h100() {
     // For 3072 transforms on an H100: Nsight Compute's instructions, and the limits that `tester --analyze` measured.
-    let rates = Rates::of(&PROFILES[0]);
+    let rates = Rates::of(&CARDS[0]);
     for (name, instructions, compute_bound) in
         [("ntt1024-tuned", 7_962_112.0, [true, false]), ("ntt1024-classic", 10_687_488.0, [true, true])]
     {
@@ -114,13 +114,13 @@ fn each_resource_can_be_the_limit() {
         ("shl.b32 d, lane, 7; ld.shared.u32 a, [d];", 128, "shared memory"),
     ] {
         let profile = of_body(&looped(step), Geometry::linear(1, threads, 0));
-        assert_eq!(profile.predict(&Rates::of(&PROFILES[0]), 1.0).compute_limit, limit, "{step}");
+        assert_eq!(profile.predict(&Rates::of(&CARDS[0]), 1.0).compute_limit, limit, "{step}");
     }
 }
 
 #[test]
 fn other_cards_get_their_own_bandwidth_and_bad_rates_are_refused() {
-    let [h100, _, small] = PROFILES.each_ref().map(Rates::of);
+    let [h100, _, small] = CARDS.each_ref().map(Rates::of);
     assert!(h100.measured && !small.measured);
     assert!((4.0e11..5.04e11).contains(&small.extremes()[1]) && small.extremes()[0] > 4.0 * small.extremes()[1]);
     let json = serde_json::to_string(&h100).unwrap();
@@ -135,17 +135,15 @@ fn other_cards_get_their_own_bandwidth_and_bad_rates_are_refused() {
 
 #[test]
 fn the_loops_that_measure_rates_run_and_check_themselves() {
-    let small = crate::emu::Profile {
-        limits: crate::device::Limits { multiprocessors: 1, ..PROFILES[0].limits },
-        ..PROFILES[0]
-    };
+    let small =
+        crate::emu::Card { limits: crate::device::Limits { multiprocessors: 1, ..CARDS[0].limits }, ..CARDS[0] };
     let rates = crate::lab::bench::card::measure(&Emulator::new(&small, u64::MAX), 0.002).unwrap();
     assert_eq!((rates.fetch.len(), rates.bandwidth.len()), (8, 10));
 }
 
 #[test]
 fn occupancy_is_that_of_nvidias_calculator() {
-    let [h100, _, ada] = PROFILES.each_ref().map(|profile| profile.limits);
+    let [h100, _, ada] = CARDS.each_ref().map(|profile| profile.limits);
     assert_eq!(resources::residency(&h100, 256, 0, 32), (64, 64));
     assert_eq!(resources::residency(&h100, 256, 0, 33), (48, 64));
     assert_eq!(resources::residency(&h100, 32, 0, 32), (32, 64));

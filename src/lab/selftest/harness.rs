@@ -1,7 +1,7 @@
 //! A kernel that runs a piece of PTX on a table of operands, one row for each thread.
 
 use crate::device::Modules;
-use crate::device::{Argument, Buffer, Device, Geometry, Kernel, Launch, run_and_read, upload_new};
+use crate::device::{Argument, Backend, Geometry, Kernel, Launch, RawBuffer, run_and_read, upload_new};
 use crate::emu::Thread;
 use crate::error::Result;
 use crate::ptx::Source;
@@ -18,7 +18,7 @@ pub struct Harness {
 
 impl Harness {
     pub fn new(
-        device: &dyn Device,
+        device: &dyn Backend,
         modules: &Modules,
         sm: u32,
         [inputs, outputs]: [&[&str]; 2],
@@ -66,9 +66,9 @@ impl Harness {
     /// Hands `action` the launch over a table of operands, and the buffer for its results.
     pub fn with_launch<T>(
         &self,
-        device: &dyn Device,
+        device: &dyn Backend,
         table: &[u64],
-        action: impl FnOnce(&Launch, &Buffer) -> Result<T>,
+        action: impl FnOnce(&Launch, &RawBuffer) -> Result<T>,
     ) -> Result<T> {
         let rows = table.len() / self.inputs;
         let operands = upload_new(device, bytemuck::cast_slice(table))?;
@@ -79,7 +79,7 @@ impl Harness {
     }
 
     /// The table of results.
-    pub fn run(&self, device: &dyn Device, table: &[u64]) -> Result<Vec<u64>> {
+    pub fn run(&self, device: &dyn Backend, table: &[u64]) -> Result<Vec<u64>> {
         self.with_launch(device, table, |launch, results| run_and_read(device, launch, results))
     }
 }

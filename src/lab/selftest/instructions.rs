@@ -5,7 +5,7 @@
 use super::forms::{self, Form};
 use super::hard::Hard;
 use super::harness::Harness;
-use crate::device::Device;
+use crate::device::Backend;
 use crate::device::Modules;
 use crate::error::Result;
 use sha2::{Digest, Sha256};
@@ -53,19 +53,19 @@ fn operands(form: &Form) -> Vec<u64> {
     (0..ROWS * columns).map(|index| operand(index / columns, index % columns)).collect()
 }
 
-fn results(form: &Form, device: &dyn Device, table: &[u64]) -> Result<Vec<u64>> {
+fn results(form: &Form, device: &dyn Backend, table: &[u64]) -> Result<Vec<u64>> {
     let [inputs, outputs] =
         [&form.inputs, &form.outputs].map(|types| types.iter().map(String::as_str).collect::<Vec<_>>());
     Harness::new(device, &Modules::default(), form.target(), [&inputs, &outputs], &form.body)?.run(device, table)
 }
 
-fn digest(form: &Form, device: &dyn Device) -> Result<String> {
+fn digest(form: &Form, device: &dyn Backend) -> Result<String> {
     let hash = Sha256::digest(bytemuck::cast_slice(&results(form, device, &operands(form))?));
     Ok(hash[..8].iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
 /// The text of a record: a line for each form, with the digest of its results on `gpu`.
-pub fn record(gpu: &dyn Device) -> Result<String> {
+pub fn record(gpu: &dyn Backend) -> Result<String> {
     let lines = forms::all().into_iter().map(|form| Ok(format!("{} {}\n", digest(&form, gpu)?, form.name)));
     Ok(format!("{}\n{}", gpu.name(), lines.collect::<Result<String>>()?))
 }
@@ -79,7 +79,7 @@ pub struct Verdict {
 }
 
 /// Compares `emulator` with `gpu`, or with the record if there is none.
-pub fn judge(emulator: &dyn Device, gpu: Option<&dyn Device>) -> Result<Verdict> {
+pub fn judge(emulator: &dyn Backend, gpu: Option<&dyn Backend>) -> Result<Verdict> {
     let (card, lines) = RECORD.split_once('\n').unwrap_or_default();
     let recorded: HashMap<_, _> =
         lines.lines().filter_map(|line| line.split_once(' ')).map(|(digest, name)| (name, digest)).collect();

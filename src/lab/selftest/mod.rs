@@ -16,8 +16,8 @@ mod tests;
 pub use contracts::{Contract, all as contracts};
 
 use crate::device::Modules;
-use crate::device::{Device, Emulator};
-use crate::emu::{MarkChecker, Options, PROFILES};
+use crate::device::{Backend, Emulator};
+use crate::emu::{CARDS, MarkChecker, Options};
 use crate::error::{Error, Result};
 use hard::Hard;
 use harness::Harness;
@@ -84,7 +84,7 @@ impl Contract {
     }
 
     /// The harness. With a shift amount it has two results: for the constant, and for the register.
-    fn harness(&self, device: &dyn Device, modules: &Modules) -> Result<Harness> {
+    fn harness(&self, device: &dyn Backend, modules: &Modules) -> Result<Harness> {
         let inputs: Vec<_> = self.registers().into_iter().map(|(_, ty)| ty).collect();
         let (count, ty, _) = self.output.shape();
         let list = |name: &str, range: std::ops::Range<usize>| {
@@ -148,12 +148,12 @@ impl Contract {
     /// Tries `cases` on a device, and returns the first that fails.
     pub fn test(
         &self,
-        device: &dyn Device,
+        device: &dyn Backend,
         modules: &Modules,
         mut cases: impl Iterator<Item = Case>,
     ) -> Result<Option<Counterexample>> {
         let harness = self.harness(device, modules)?;
-        let watcher = Emulator::new(&PROFILES[0], u64::MAX).with_options(Options::LITERAL).with_step_limit(STEP_LIMIT);
+        let watcher = Emulator::new(&CARDS[0], u64::MAX).with_options(Options::LITERAL).with_step_limit(STEP_LIMIT);
         let watched = device.is_emulated().then(|| self.harness(&watcher, modules)).transpose()?;
         loop {
             let cases: Vec<_> = cases.by_ref().take(CHUNK).collect();
@@ -164,7 +164,7 @@ impl Contract {
             // The watched run goes first, as it is the one that survives an endless loop.
             let watch = |watched: &Harness| {
                 watched.with_launch(&watcher, &table, |launch, _| {
-                    watcher.stage(launch).map(|(grid, global)| grid.run_observed(&global, &mut MarkChecker).err())
+                    watcher.grid_of(launch).map(|(grid, global)| grid.run_observed(&global, &mut MarkChecker).err())
                 })
             };
             let fault = watched.as_ref().map(watch).transpose()?.flatten();

@@ -4,10 +4,10 @@ use crate::ptx::Source;
 const NORMALIZE: &str = include_str!("../../../ptx/limbs/normalize.ptx");
 
 fn emulator() -> Emulator {
-    Emulator::new(&PROFILES[0], u64::MAX)
+    Emulator::new(&CARDS[0], u64::MAX)
 }
 
-fn check_primitives(device: &dyn Device) {
+fn check_primitives(device: &dyn Backend) {
     for contract in contracts() {
         let found = contract.test(device, &Modules::default(), contract.cases(2, 20_000)).unwrap();
         assert!(found.is_none(), "{}: {found:?}", contract.name);

@@ -1,7 +1,7 @@
 //! A commitment that has been made, and its openings.
 
 use super::extend::Extender;
-use super::plan::Plan;
+use super::plan::MemoryPlan;
 use super::queue::{Queue, Usage};
 use super::shape::{Shape, pieces};
 use crate::device::reserve_host_memory;
@@ -30,7 +30,7 @@ pub struct Group {
 /// host. It does not hold the extension.
 pub struct Commitment {
     pub(super) shape: Shape,
-    pub(crate) plan: Plan,
+    pub(crate) plan: MemoryPlan,
     /// Each device, with the groups that it extends for an opening.
     pub(super) holdings: Vec<(Device, Vec<Group>)>,
     pub(super) tree: MerkleTree,

@@ -6,32 +6,32 @@ use crate::device::{Argument, Launch, Stream};
 use crate::error::Result;
 use crate::field::{mul, pow};
 use crate::ops::Mode;
-use crate::ops::ntt::{self, Job, Kind, Order, Program, Scale, Tuning, cpu};
+use crate::ops::ntt::{self, Kind, Order, Scale, Schedule, TransformSpec, Tuning, cpu};
 use crate::{Buffer, Device};
 use rayon::prelude::*;
 use std::ops::Range;
 
 /// Plain transforms of consecutive columns, in place.
 pub enum Transform {
-    Cpu(cpu::Plan),
-    Device(ntt::Plan),
+    Cpu(cpu::CpuTransform),
+    Device(ntt::LoadedSchedule),
 }
 
-fn job(shape: &Shape, group: usize, is_inverse: bool) -> Job {
+fn job(shape: &Shape, group: usize, is_inverse: bool) -> TransformSpec {
     let (root, kind) = (pow(shape.root, shape.blowup() as u64), Kind::Ntt { is_inverse, orders: [Order::Natural; 2] });
-    Job { log_n: shape.log_rows, columns: group as u64, root, coset: 1, kind }
+    TransformSpec { log_n: shape.log_rows, columns: group as u64, root, coset: 1, kind }
 }
 
 impl Transform {
-    fn new(job: Job, device: &Device) -> Result<Self> {
-        let Some(own) = device.kernels() else { return Ok(Self::Cpu(cpu::Plan::new(job))) };
-        let program = Program::new(&job, own.limits(), Tuning::default())?;
-        ntt::Plan::new(own, device.pass_kernel()?, program).map(Self::Device)
+    fn new(job: TransformSpec, device: &Device) -> Result<Self> {
+        let Some(own) = device.kernels() else { return Ok(Self::Cpu(cpu::CpuTransform::new(job))) };
+        let program = Schedule::new(&job, own.limits(), Tuning::default())?;
+        ntt::LoadedSchedule::new(own, device.pass_kernel()?, program).map(Self::Device)
     }
 
-    fn bytes(job: Job, device: &Device) -> Result<u64> {
-        let Some(own) = device.kernels() else { return Ok(cpu::Plan::table_bytes(&job)) };
-        Program::new(&job, own.limits(), Tuning::default()).map(|own| own.table_bytes() + own.scratch_bytes())
+    fn bytes(job: TransformSpec, device: &Device) -> Result<u64> {
+        let Some(own) = device.kernels() else { return Ok(cpu::CpuTransform::table_bytes(&job)) };
+        Schedule::new(&job, own.limits(), Tuning::default()).map(|own| own.table_bytes() + own.scratch_bytes())
     }
 
     fn apply(&self, stream: Option<&dyn Stream>, data: &mut Buffer, columns: usize, rows: usize) -> Result<()> {

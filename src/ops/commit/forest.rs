@@ -5,7 +5,7 @@ use super::queue::{Queue, Usage};
 use super::shape::{Shape, pieces, share};
 use crate::device::{reserve_host_memory, side_by_side};
 use crate::error::Result;
-use crate::ops::hash::rescue::{self, Digest, Job};
+use crate::ops::hash::rescue::{self, Digest, RescueLaunch};
 use crate::{Buffer, Device, Hash, Hasher, MerkleTree, TreeOptions};
 use std::sync::atomic::AtomicU64;
 
@@ -77,7 +77,11 @@ impl Forest {
             fill.map(|fill| queue.upload_rows(fill, (piece.clone(), width), &mut rows)).transpose()?;
             if let Some(leaves) = &mut leaves {
                 let (first_in, first_out) = ((width * piece.start) as u64, 4 * piece.start as u64);
-                let job = Job { first_in, first_out, ..Job::plain(self.hash, piece.len() as u32, width as u32) };
+                let job = RescueLaunch {
+                    first_in,
+                    first_out,
+                    ..RescueLaunch::plain(self.hash, piece.len() as u32, width as u32)
+                };
                 queue.hash(hasher, job, &mut rows, leaves)?;
             }
         }

@@ -15,7 +15,7 @@ const MAX_SWEPT_ROWS: usize = 1 << 31;
 const DIGEST_BYTES: u64 = size_of::<Digest>() as u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-pub struct Plan {
+pub struct MemoryPlan {
     /// The first so many are used.
     pub devices: usize,
     /// The columns of a group: a whole partition, or else whole blocks of the sponge.
@@ -62,7 +62,7 @@ pub fn free_memory(device: &Device, devices: usize) -> Result<u64> {
 /// The bytes of the smallest plan. Any opening needs less.
 pub fn floor(shape: &Shape, device: &Device) -> Result<u64> {
     let bytes = |group| {
-        let plan = Plan { devices: 1, group, sweep: 1, keeps_coefficients: false, keeps_digests: false };
+        let plan = MemoryPlan { devices: 1, group, sweep: 1, keeps_coefficients: false, keeps_digests: false };
         Ok(plan.working_bytes(shape) + Extender::bytes(shape, device, group)?)
     };
     let least = groups(shape).into_iter().map(bytes).collect::<Result<Vec<_>>>()?.into_iter().min();
@@ -83,7 +83,7 @@ pub fn require_room(job: &str, needed: u64, device: &Device, devices: usize) -> 
     )))
 }
 
-impl Plan {
+impl MemoryPlan {
     /// The plan, and each device's room. At least `reserve` bytes stay free afterwards, and enough for any opening.
     pub fn new(shape: &Shape, devices: &[Device], reserve: u64) -> Result<(Self, Vec<Room>)> {
         let devices = used(shape, devices)?;

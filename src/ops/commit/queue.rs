@@ -6,7 +6,7 @@
 use super::shape::pieces;
 use crate::device::{Event, Stream};
 use crate::error::Result;
-use crate::ops::hash::rescue::{self, Job, RATE};
+use crate::ops::hash::rescue::{self, RATE, RescueLaunch};
 use crate::{Buffer, Device, Hasher};
 use rayon::prelude::*;
 use std::collections::VecDeque;
@@ -137,7 +137,13 @@ impl<'a> Queue<'a> {
         }
     }
 
-    pub fn hash(&mut self, hasher: &Hasher, job: Job, input: &mut Buffer, output: &mut Buffer) -> Result<Ticket> {
+    pub fn hash(
+        &mut self,
+        hasher: &Hasher,
+        job: RescueLaunch,
+        input: &mut Buffer,
+        output: &mut Buffer,
+    ) -> Result<Ticket> {
         let permutations = u64::from(job.rows) * u64::from(job.length).div_ceil(RATE as u64);
         self.push(
             |usage| &mut usage.hash_seconds,

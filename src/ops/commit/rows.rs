@@ -4,12 +4,12 @@
 
 use super::commitment::{Coefficients, Group};
 use super::extend::Extender;
-use super::plan::Plan;
+use super::plan::MemoryPlan;
 use super::queue::{BLOCK_ROWS, Queue, copy};
 use super::run::Request;
 use super::shape::pieces;
 use crate::error::Result;
-use crate::ops::hash::rescue::{Digest, Job};
+use crate::ops::hash::rescue::{Digest, RescueLaunch};
 use crate::{Buffer, Hasher};
 use rayon::prelude::*;
 use std::ops::Range;
@@ -60,7 +60,7 @@ impl Tile {
 
 pub struct Worker<'a> {
     request: &'a Request<'a>,
-    plan: Plan,
+    plan: MemoryPlan,
     hasher: &'a Hasher,
     /// Set when another device has failed.
     is_hopeless: &'a AtomicBool,
@@ -76,7 +76,7 @@ pub struct Worker<'a> {
 impl<'a> Worker<'a> {
     pub fn new(
         request: &'a Request,
-        plan: Plan,
+        plan: MemoryPlan,
         hasher: &'a Hasher,
         queue: Queue<'a>,
         is_hopeless: &'a AtomicBool,
@@ -131,21 +131,22 @@ impl<'a> Worker<'a> {
             self.extender.extend(&mut self.queue, (buffer, 0..columns.len()), sweep.clone(), &mut self.work)?;
 
         let (partition, first) = (shape.columns_of(task.partition), sweep.start * rows);
-        let sponge = Job {
+        let sponge = RescueLaunch {
             stride: 1,
             step: (sweep.len() * rows) as u64,
             parked: self.plan.group as u64,
             resumes: columns.start > partition.start,
             parks: columns.end < partition.end,
             tag: shape.hash.parameters().tag(partition.len()) as u32,
-            ..Job::plain(shape.hash, 0, columns.len() as u32)
+            ..RescueLaunch::plain(shape.hash, 0, columns.len() as u32)
         };
         let (row_words, mut leaving) = (4 * shape.partitions() as u64, Vec::new());
         let are_transferred = !sponge.parks && task.digests.is_some();
         let own = first.max(task.rows.start)..task.rows.end.min(sweep.end * rows);
         for piece in pieces(own, self.queue.launch_rows(are_transferred)) {
             let start = piece.start - first;
-            let mut job = Job { first_in: start as u64, first_row: start as u32, rows: piece.len() as u32, ..sponge };
+            let mut job =
+                RescueLaunch { first_in: start as u64, first_row: start as u32, rows: piece.len() as u32, ..sponge };
             if task.digests.is_none() {
                 job.first_out = sweep.start as u64 * row_words + 4 * task.partition as u64;
                 (job.log_run, job.within_run, job.between_runs) =

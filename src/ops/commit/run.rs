@@ -2,7 +2,7 @@
 
 use super::commitment::{Commitment, Group};
 use super::forest::Forest;
-use super::plan::Plan;
+use super::plan::MemoryPlan;
 use super::queue::{Queue, Source, Usage};
 use super::rows::{Copies, Task, Worker};
 use super::shape::{Shape, share};
@@ -61,14 +61,14 @@ impl<'a> Request<'a> {
     }
 
     /// The most that waits on the host, with the copies.
-    fn host_bytes(&self, plan: &Plan) -> u64 {
+    fn host_bytes(&self, plan: &MemoryPlan) -> u64 {
         let copies =
             usize::from(self.wants_coefficients) + self.coset_step.map_or(0, |step| self.shape.blowup() / step);
         plan.host_bytes(&self.shape) + 8 * (copies * self.shape.width * self.shape.rows()) as u64
     }
 
     /// A task for each partition, or if there is only one, for each device. `digests` has a partition after another.
-    fn tasks<'d>(&self, plan: &Plan, mut digests: &'d mut [Digest]) -> Vec<Task<'d>> {
+    fn tasks<'d>(&self, plan: &MemoryPlan, mut digests: &'d mut [Digest]) -> Vec<Task<'d>> {
         let (partitions, rows) = (self.shape.partitions(), self.shape.extended_rows());
         let task = |number| {
             let (partition, rows) =
@@ -79,7 +79,13 @@ impl<'a> Request<'a> {
     }
 
     /// Each device starts with a task of its own, and then takes the next that is left.
-    fn hash_rows(&self, plan: Plan, hashers: &[Hasher], digests: &mut [Digest], start: Instant) -> Result<Vec<Share>> {
+    fn hash_rows(
+        &self,
+        plan: MemoryPlan,
+        hashers: &[Hasher],
+        digests: &mut [Digest],
+        start: Instant,
+    ) -> Result<Vec<Share>> {
         let mut tasks = self.tasks(&plan, digests);
         let (left, is_hopeless) = (Mutex::new(tasks.split_off(plan.devices).into_iter()), AtomicBool::new(false));
         let work = |(hasher, first): (&Hasher, Task)| {
@@ -98,7 +104,7 @@ impl<'a> Request<'a> {
 
     pub fn run(&self, devices: &[Device]) -> Result<(Commitment, Copies)> {
         let (start, shape) = (Instant::now(), &self.shape);
-        let (plan, rooms) = Plan::new(shape, devices, self.reserve)?;
+        let (plan, rooms) = MemoryPlan::new(shape, devices, self.reserve)?;
         let planning = start.elapsed();
         reserve_host_memory(self.host_bytes(&plan))?;
         side_by_side(&devices[..plan.devices], |device| load_kernels(device, shape.hash))?;

@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::ops::hash::rescue::{Digest, Hash, RATE, cpu};
-use crate::ops::ntt::{Job, Kind, Layout, Root, log_blowup};
+use crate::ops::ntt::{Kind, Layout, Root, TransformSpec, log_blowup};
 use std::ops::Range;
 
 /// The limits of Winterfell's `TraceInfo` and `PartitionOptions`.
@@ -104,8 +104,13 @@ impl Shape {
         hash: Hash,
     ) -> Result<Self> {
         let (log_blowup, width) = (log_blowup(blowup)?, columns * extension);
-        let Job { root, coset: shift, .. } =
-            Job::new(log_rows, width, Root::Winterfell, 7, Kind::Lde { log_blowup, layout: Layout::RowMajor })?;
+        let TransformSpec { root, coset: shift, .. } = TransformSpec::new(
+            log_rows,
+            width,
+            Root::Winterfell,
+            7,
+            Kind::Lde { log_blowup, layout: Layout::RowMajor },
+        )?;
         let (part, is_merged) = (size.min(columns) * extension, size != columns);
         Ok(Self { log_rows, log_blowup, width, part, is_merged, hash, shift, root })
     }

@@ -3,7 +3,7 @@
 use crate::Device;
 use crate::device::require_memory;
 use crate::error::{Error, Result};
-use crate::ops::hash::rescue::{Digest, Hash, Job, Plan, State, WIDTH, cpu};
+use crate::ops::hash::rescue::{Digest, Hash, LoadedRescue, RescueLaunch, State, WIDTH, cpu};
 use std::sync::Arc;
 
 /// A batch goes to the device about so many words at a time.
@@ -27,15 +27,15 @@ pub struct Hasher {
     pub(crate) hash: Hash,
     pub(crate) device: Device,
     /// `None` for the CPU.
-    pub(crate) plan: Option<Arc<Plan>>,
+    pub(crate) plan: Option<Arc<LoadedRescue>>,
 }
 
 /// Sends rows of `length` words through `job`, and fetches their results, which are `results` words each.
 fn batch(
-    plan: &Plan,
+    plan: &LoadedRescue,
     (input, length): (&[u64], usize),
     (output, results): (&mut [u64], usize),
-    job: impl Fn(u32) -> Job,
+    job: impl Fn(u32) -> RescueLaunch,
 ) -> Result<()> {
     let (device, rows) = (&*plan.loader.device, (PIECE_WORDS / (length + results)).clamp(1, input.len() / length));
     let [in_bytes, out_bytes] = [length, results].map(|words| 8 * (rows * words) as u64);
@@ -52,7 +52,7 @@ fn batch(
 impl Hasher {
     /// Readies `hash` on `device`. A GPU compiles each kernel when it is first used.
     pub fn new(device: &Device, hash: Hash) -> Result<Self, Error> {
-        let plan = device.loader().map(|loader| Plan::new(loader, hash).map(Arc::new)).transpose()?;
+        let plan = device.loader().map(|loader| LoadedRescue::new(loader, hash).map(Arc::new)).transpose()?;
         Ok(Self { hash, device: device.clone(), plan })
     }
 
@@ -62,7 +62,7 @@ impl Hasher {
             cpu::permute_all(self.hash, states);
             return Ok(());
         };
-        let job = |rows| Job::states(self.hash, plan.loader.device.limits(), rows);
+        let job = |rows| RescueLaunch::states(self.hash, plan.loader.device.limits(), rows);
         let mut pieces = states.as_flattened_mut().chunks_mut(PIECE_WORDS / WIDTH / 2 * WIDTH);
         pieces.try_for_each(|piece| batch(plan, (&Vec::from(&*piece), WIDTH), (piece, WIDTH), job))
     }
@@ -86,7 +86,7 @@ impl Hasher {
         };
         let limits = plan.loader.device.limits();
         batch(plan, (elements, columns), (digests.as_flattened_mut(), 4), |rows| {
-            Job::rows(self.hash, limits, rows, length)
+            RescueLaunch::rows(self.hash, limits, rows, length)
         })?;
         Ok(digests)
     }

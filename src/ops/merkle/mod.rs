@@ -14,7 +14,7 @@ pub use tree::{MerkleTree, TreeOptions};
 use crate::device::{Geometry, Limits};
 use crate::error::{Error, Result};
 use crate::field::{Blueprint, Value};
-use crate::ops::hash::rescue::{Digest, Entry, Hash, Job, cpu, reference};
+use crate::ops::hash::rescue::{Digest, Entry, Hash, RescueLaunch, cpu, reference};
 use rayon::prelude::*;
 
 /// The most leaves: 128 GiB of them.
@@ -59,10 +59,16 @@ pub fn check_leaf_count(leaves: usize) -> Result<()> {
 }
 
 /// The launches that build a tree, from a buffer of leaves into one of as many nodes.
-pub fn jobs(hash: Hash, limits: &Limits, leaves: u64, approach: Approach, group_size: Option<u32>) -> Vec<Job> {
+pub fn jobs(
+    hash: Hash,
+    limits: &Limits,
+    leaves: u64,
+    approach: Approach,
+    group_size: Option<u32>,
+) -> Vec<RescueLaunch> {
     let (mut jobs, mut level) = (Vec::new(), 1);
     while let rows @ 1.. = leaves >> level {
-        let fastest = Job::rows(hash, limits, rows as u32, 8);
+        let fastest = RescueLaunch::rows(hash, limits, rows as u32, 8);
         let job = match approach {
             Approach::Levels | Approach::Fused => fastest.by(Entry::Thread, group_size),
             Approach::Scratchpad => fastest.by(Entry::Scratchpad, group_size),
@@ -70,7 +76,13 @@ pub fn jobs(hash: Hash, limits: &Limits, leaves: u64, approach: Approach, group_
         };
         // A block climbs until it has one node.
         let levels = if approach == Approach::Fused { job.group.min(job.rows).ilog2() + 1 } else { 1 };
-        jobs.push(Job { first_in: if level == 1 { 0 } else { 8 * rows }, first_out: 4 * rows, level, levels, ..job });
+        jobs.push(RescueLaunch {
+            first_in: if level == 1 { 0 } else { 8 * rows },
+            first_out: 4 * rows,
+            level,
+            levels,
+            ..job
+        });
         level += levels;
     }
     jobs

@@ -3,7 +3,7 @@
 //!
 //! Steps are numbered from 1, through all the passes. A stage lists each item's threads, and each thread's registers.
 
-use super::Program;
+use super::Schedule;
 use super::pass::{Pass, Place, REGISTER_WIRES};
 use super::route::Leg;
 use super::wires::{Position, gather, set, spread};
@@ -42,7 +42,7 @@ fn items(leg: &Leg, pass: &Pass, columns: u64) -> Vec<Position> {
     (0..tiles * groups).map(start).collect()
 }
 
-impl Program {
+impl Schedule {
     /// For an input of whole groups of columns that is no more than one chunk.
     pub fn blueprint(&self, input: &[u64]) -> Blueprint {
         let legs = &self.route.legs;

@@ -5,7 +5,7 @@
 //! value changes the one and not the other, unless z is one of a few in 2^32.
 
 use super::cpu::reversed;
-use super::{Job, Kind, Order, inverse};
+use super::{Kind, Order, TransformSpec, inverse};
 use crate::field::{P, add, mul, pow, powers, sub};
 use rayon::prelude::*;
 
@@ -45,7 +45,7 @@ fn by_values(values: &[u64], order: Order, root: u64, z: u64) -> u64 {
     mul(mul(sub(pow(z, n), 1), inverse(n)), fractions)
 }
 
-impl Job {
+impl TransformSpec {
     /// Whether one column's `output` is canonical, and stands for the same polynomial as its `input`.
     pub fn holds_at_a_point(&self, input: &[u64], output: &[u64]) -> bool {
         let values = |words, order| by_values(words, order, self.root, mul(POINT, inverse(self.coset)));

@@ -1,6 +1,6 @@
 //! The CPU back end: radix 2, by halves, so that the small transforms stay in a core's cache and all cores have work.
 
-use super::{Job, Kind, Layout, Order, inverse};
+use super::{Kind, Layout, Order, TransformSpec, inverse};
 use crate::field::{minus, mul, plus, pow, powers, reduce};
 use rayon::prelude::*;
 
@@ -83,8 +83,8 @@ impl Radix2 {
     }
 }
 
-pub struct Plan {
-    job: Job,
+pub struct CpuTransform {
+    job: TransformSpec,
     /// For an extension, that of its cosets.
     transform: Radix2,
     over_n: u64,
@@ -92,17 +92,17 @@ pub struct Plan {
     shift: u64,
 }
 
-impl Plan {
-    pub fn table_bytes(job: &Job) -> u64 {
+impl CpuTransform {
+    pub fn table_bytes(job: &TransformSpec) -> u64 {
         8 << job.log_n.saturating_sub(1)
     }
 
     /// An extension holds the coefficients, and the values on one coset.
-    pub fn scratch_bytes(job: &Job) -> u64 {
+    pub fn scratch_bytes(job: &TransformSpec) -> u64 {
         if job.log_blowup() == 0 { 0 } else { job.words(job.columns)[0].saturating_mul(16) }
     }
 
-    pub fn new(job: Job) -> Self {
+    pub fn new(job: TransformSpec) -> Self {
         let is_inverse = matches!(job.kind, Kind::Ntt { is_inverse: true, .. });
         let [root, shift] = [job.root, job.coset].map(|value| if is_inverse { inverse(value) } else { value });
         let transform = Radix2::new(job.log_n, pow(root, 1 << job.log_blowup()));

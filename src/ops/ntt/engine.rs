@@ -4,7 +4,7 @@ use crate::device::Storage;
 use crate::device::{self, require_memory, reserve_host_memory};
 use crate::error::{Error, Result};
 use crate::ops::Mode;
-use crate::ops::ntt::{Job, Kind, Plan, Program, Tuning, cpu};
+use crate::ops::ntt::{Kind, LoadedSchedule, Schedule, TransformSpec, Tuning, cpu};
 use crate::{Buffer, Device};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
@@ -30,22 +30,22 @@ impl Memory {
         self.tables + self.scratch + self.staging
     }
 
-    pub(super) fn of(job: &Job, device: &Device, tuning: Tuning) -> Result<Self> {
+    pub(super) fn of(job: &TransformSpec, device: &Device, tuning: Tuning) -> Result<Self> {
         let Some(device) = device.kernels() else {
             return Ok(Self {
-                tables: cpu::Plan::table_bytes(job),
-                scratch: cpu::Plan::scratch_bytes(job),
+                tables: cpu::CpuTransform::table_bytes(job),
+                scratch: cpu::CpuTransform::scratch_bytes(job),
                 staging: 0,
             });
         };
         let (program, staging) =
-            (Program::new(job, device.limits(), tuning)?, 8 * staged_words(job).iter().sum::<u64>());
+            (Schedule::new(job, device.limits(), tuning)?, 8 * staged_words(job).iter().sum::<u64>());
         Ok(Self { tables: program.table_bytes(), scratch: program.scratch_bytes(), staging })
     }
 }
 
 /// For the input, and for an extension's output.
-fn staged_words(job: &Job) -> Vec<u64> {
+fn staged_words(job: &TransformSpec) -> Vec<u64> {
     match job.kind {
         Kind::Ntt { .. } => vec![(STAGED_WORDS >> job.log_n).clamp(1, job.columns) << job.log_n],
         Kind::Lde { .. } => job.words(job.columns).into(),
@@ -53,15 +53,18 @@ fn staged_words(job: &Job) -> Vec<u64> {
 }
 
 struct OnDevice {
-    device: Arc<dyn device::Device>,
-    plan: Plan,
-    staging: Vec<device::Buffer>,
+    device: Arc<dyn device::Backend>,
+    plan: LoadedSchedule,
+    staging: Vec<device::RawBuffer>,
     has_faulted: bool,
 }
 
 impl OnDevice {
     /// Hands `work` the plan, a stream and the staging buffers.
-    fn run(&mut self, work: impl FnOnce(&Plan, &dyn device::Stream, &[device::Buffer]) -> Result<f64>) -> Result<f64> {
+    fn run(
+        &mut self,
+        work: impl FnOnce(&LoadedSchedule, &dyn device::Stream, &[device::RawBuffer]) -> Result<f64>,
+    ) -> Result<f64> {
         let stream = self.device.stream()?;
         if std::mem::replace(&mut self.has_faulted, true) {
             self.plan.recover(&*stream)?;
@@ -69,7 +72,7 @@ impl OnDevice {
         work(&self.plan, &*stream, &self.staging).inspect(|_| self.has_faulted = false)
     }
 
-    fn run_on_slices(&mut self, job: &Job, input: &[u64], output: &mut [u64]) -> Result<f64> {
+    fn run_on_slices(&mut self, job: &TransformSpec, input: &[u64], output: &mut [u64]) -> Result<f64> {
         if self.staging.is_empty() {
             let words = staged_words(job);
             require_memory(&*self.device, 8 * words.iter().sum::<u64>())?;
@@ -87,7 +90,7 @@ impl OnDevice {
         })
     }
 
-    fn own<'a>(&self, buffer: &'a Buffer) -> Result<&'a device::Buffer> {
+    fn own<'a>(&self, buffer: &'a Buffer) -> Result<&'a device::RawBuffer> {
         match &buffer.storage {
             Storage::Device(device, memory) if Arc::ptr_eq(device, &self.device) => Ok(memory),
             _ => Err(foreign_buffer()),
@@ -99,40 +102,41 @@ fn foreign_buffer() -> Error {
     Error::Input("the buffer comes from another `Device` than the plan".into())
 }
 
-enum Backend {
+enum Executor {
     /// With its scratch memory.
-    Cpu(cpu::Plan, Mutex<Vec<u64>>),
+    Cpu(cpu::CpuTransform, Mutex<Vec<u64>>),
     Device(Mutex<OnDevice>),
 }
 
 /// The CPU and the emulator work through rayon, whose threads take up other tasks while they wait. Such a task may be
 /// another run of the same plan, so there a run never waits for a lock: it takes memory of its own.
 pub(super) struct Engine {
-    pub job: Job,
+    pub job: TransformSpec,
     device: Device,
     tuning: Tuning,
-    backend: Backend,
+    executor: Executor,
 }
 
 impl Engine {
-    pub fn new(job: Job, device: &Device, tuning: Tuning) -> Result<Self> {
+    pub fn new(job: TransformSpec, device: &Device, tuning: Tuning) -> Result<Self> {
         let Memory { tables, scratch, .. } = Memory::of(&job, device, tuning)?;
-        let backend = match device.loader().map(|loader| &loader.device) {
+        let executor = match device.loader().map(|loader| &loader.device) {
             None => {
                 reserve_host_memory(tables + scratch)?;
-                Backend::Cpu(cpu::Plan::new(job), vec![0; scratch as usize / 8].into())
+                Executor::Cpu(cpu::CpuTransform::new(job), vec![0; scratch as usize / 8].into())
             }
             Some(own) => {
                 require_memory(&**own, tables + scratch)?;
-                let plan = Plan::new(&**own, device.pass_kernel()?, Program::new(&job, own.limits(), tuning)?)?;
-                Backend::Device(OnDevice { device: own.clone(), plan, staging: Vec::new(), has_faulted: false }.into())
+                let plan =
+                    LoadedSchedule::new(&**own, device.pass_kernel()?, Schedule::new(&job, own.limits(), tuning)?)?;
+                Executor::Device(OnDevice { device: own.clone(), plan, staging: Vec::new(), has_faulted: false }.into())
             }
         };
-        Ok(Self { job, device: device.clone(), tuning, backend })
+        Ok(Self { job, device: device.clone(), tuning, executor })
     }
 
-    fn on_cpu(&self, plan: &cpu::Plan, scratch: &Mutex<Vec<u64>>, input: &[u64], output: &mut [u64]) -> f64 {
-        let (start, spare) = (Instant::now(), || vec![0; cpu::Plan::scratch_bytes(&self.job) as usize / 8]);
+    fn on_cpu(&self, plan: &cpu::CpuTransform, scratch: &Mutex<Vec<u64>>, input: &[u64], output: &mut [u64]) -> f64 {
+        let (start, spare) = (Instant::now(), || vec![0; cpu::CpuTransform::scratch_bytes(&self.job) as usize / 8]);
         match scratch.try_lock() {
             Ok(mut scratch) => plan.run(input, output, &mut scratch),
             Err(_) => plan.run(input, output, &mut spare()),
@@ -145,7 +149,7 @@ impl Engine {
             work(&mut state)
         } else if !self.device.is_gpu()
             && rayon::current_thread_index().is_some()
-            && let Backend::Device(spare) = Self::new(self.job, &self.device, self.tuning)?.backend
+            && let Executor::Device(spare) = Self::new(self.job, &self.device, self.tuning)?.executor
         {
             work(&mut spare.into_inner().unwrap_or_else(PoisonError::into_inner))
         } else {
@@ -155,20 +159,20 @@ impl Engine {
 
     /// Works on `output`, from `input` if it is an extension. The lengths have been checked.
     pub fn run(&self, input: &[u64], output: &mut [u64]) -> Result<f64> {
-        match &self.backend {
-            Backend::Cpu(plan, scratch) => Ok(self.on_cpu(plan, scratch, input, output)),
-            Backend::Device(state) => self.on_device(state, |on| on.run_on_slices(&self.job, input, output)),
+        match &self.executor {
+            Executor::Cpu(plan, scratch) => Ok(self.on_cpu(plan, scratch, input, output)),
+            Executor::Device(state) => self.on_device(state, |on| on.run_on_slices(&self.job, input, output)),
         }
     }
 
     /// The same on buffers.
     pub fn run_on(&self, input: Option<&Buffer>, output: &mut Buffer) -> Result<f64> {
         let columns = output.len() as u64 / self.job.words(1)[1];
-        match (&self.backend, input.map(|input| &input.storage), &mut output.storage) {
-            (Backend::Cpu(..), None, Storage::Host(data)) => self.run(&[], data),
-            (Backend::Cpu(..), Some(Storage::Host(from)), Storage::Host(to)) => self.run(from, to),
-            (Backend::Cpu(..), ..) => Err(foreign_buffer()),
-            (Backend::Device(state), ..) => self.on_device(state, |on| {
+        match (&self.executor, input.map(|input| &input.storage), &mut output.storage) {
+            (Executor::Cpu(..), None, Storage::Host(data)) => self.run(&[], data),
+            (Executor::Cpu(..), Some(Storage::Host(from)), Storage::Host(to)) => self.run(from, to),
+            (Executor::Cpu(..), ..) => Err(foreign_buffer()),
+            (Executor::Device(state), ..) => self.on_device(state, |on| {
                 let buffers = [on.own(input.unwrap_or(output))?, on.own(output)?];
                 on.run(|plan, stream, _| plan.run(stream, buffers, columns, Mode::Full))
             }),

@@ -3,7 +3,7 @@
 use super::Memory;
 use super::engine::Engine;
 use crate::error::{Error, Result};
-use crate::ops::ntt::{Caching, Job, Kind, Layout, Root, Tuning, log_blowup};
+use crate::ops::ntt::{Caching, Kind, Layout, Root, TransformSpec, Tuning, log_blowup};
 use crate::{Buffer, Device};
 
 /// The description of a low-degree extension of a matrix with n = 2^`log_rows` rows.
@@ -62,9 +62,9 @@ impl Lde {
         Self { caching, ..self }
     }
 
-    pub(crate) fn job(&self) -> Result<(Job, Tuning)> {
+    pub(crate) fn job(&self) -> Result<(TransformSpec, Tuning)> {
         let kind = Kind::Lde { log_blowup: log_blowup(self.blowup)?, layout: self.layout };
-        Ok((Job::new(self.log_rows, self.columns, self.root, self.coset, kind)?, self.caching.into()))
+        Ok((TransformSpec::new(self.log_rows, self.columns, self.root, self.coset, kind)?, self.caching.into()))
     }
 
     /// What a plan would take of `device`. This takes none of it.

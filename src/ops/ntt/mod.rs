@@ -40,7 +40,7 @@ mod wires;
 pub use check::value_at;
 pub use engine::Memory;
 pub use lde::{Lde, LdePlan};
-pub use plan::{ENTRY, Plan, Program, module_name};
+pub use plan::{ENTRY, LoadedSchedule, Schedule, module_name};
 pub use route::{Caching, Tuning};
 pub use scale::Scale;
 pub use shapes::shapes;
@@ -126,7 +126,7 @@ pub enum Kind {
 
 /// What a plan is to do, checked.
 #[derive(Clone, Copy, Debug)]
-pub struct Job {
+pub struct TransformSpec {
     pub log_n: u32,
     /// For an NTT, the transforms that it is tuned to. It takes any number.
     pub columns: u64,
@@ -136,7 +136,7 @@ pub struct Job {
     pub kind: Kind,
 }
 
-impl Job {
+impl TransformSpec {
     pub fn new(log_n: u32, columns: usize, root: Root, coset: u64, kind: Kind) -> Result<Self> {
         let job = Self { log_n, columns: columns as u64, root: 1, coset: field::reduce(coset), kind };
         let log_output = log_n.saturating_add(job.log_blowup());

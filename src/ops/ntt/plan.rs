@@ -1,11 +1,11 @@
 //! A job's launches, and all that they need on a device.
 
-use super::Job;
+use super::TransformSpec;
 use super::encode::{Encoded, Parameters, encode};
 use super::exchange::buffer_bytes;
 use super::pass::Place;
 use super::route::{Route, Tuning};
-use crate::device::{Argument, Buffer, Device, Geometry, Kernel, Launch, Limits, Stream, upload_new};
+use crate::device::{Argument, Backend, Geometry, Kernel, Launch, Limits, RawBuffer, Stream, upload_new};
 use crate::error::{Error, Result};
 use crate::ops::Mode;
 use std::ops::Range;
@@ -32,15 +32,15 @@ struct Template {
 }
 
 /// A job for a kind of card, but on no device yet. It costs little until [`Self::tables`] is called.
-pub struct Program {
+pub struct Schedule {
     pub(super) route: Route,
     limits: Limits,
     templates: Vec<Template>,
     table_words: usize,
 }
 
-impl Program {
-    pub fn new(job: &Job, limits: &Limits, tuning: Tuning) -> Result<Self> {
+impl Schedule {
+    pub fn new(job: &TransformSpec, limits: &Limits, tuning: Tuning) -> Result<Self> {
         let route = Route::new(job, limits, tuning);
         let (encoded, table_words) = encode(&route, limits);
         let needed = encoded.iter().map(|pass| pass.memory.bytes).max().unwrap_or(0);
@@ -126,15 +126,15 @@ impl Program {
 }
 
 /// A program on a device. Its launches share a counter and scratch memory, so they go on one stream at a time.
-pub struct Plan {
-    pub program: Program,
+pub struct LoadedSchedule {
+    pub program: Schedule,
     kernel: Arc<Kernel>,
-    tables: Buffer,
-    scratch: Option<Buffer>,
+    tables: RawBuffer,
+    scratch: Option<RawBuffer>,
 }
 
-impl Plan {
-    pub fn new(device: &dyn Device, kernel: Arc<Kernel>, program: Program) -> Result<Self> {
+impl LoadedSchedule {
+    pub fn new(device: &dyn Backend, kernel: Arc<Kernel>, program: Schedule) -> Result<Self> {
         let scratch = Some(program.scratch_bytes()).filter(|&bytes| bytes > 0).map(|bytes| device.allocate(bytes));
         let tables = upload_new(device, bytemuck::cast_slice(&program.tables()))?;
         Ok(Self { scratch: scratch.transpose()?, program, kernel, tables })
@@ -147,7 +147,7 @@ impl Plan {
 
     pub fn launch<'a>(
         &'a self,
-        [input, output]: [&'a Buffer; 2],
+        [input, output]: [&'a RawBuffer; 2],
         (geometry, parameters): &'a (Geometry, Parameters),
     ) -> Launch<'a> {
         let buffers = [input, output, self.scratch.as_ref().unwrap_or(input), &self.tables].map(Argument::Buffer);
@@ -156,12 +156,12 @@ impl Plan {
     }
 
     /// Queues the work for the first so many columns of an input and an output. An NTT uses only the input.
-    pub fn queue(&self, stream: &dyn Stream, buffers: [&Buffer; 2], columns: u64, mode: Mode) -> Result<()> {
+    pub fn queue(&self, stream: &dyn Stream, buffers: [&RawBuffer; 2], columns: u64, mode: Mode) -> Result<()> {
         self.program.launches(columns, mode).try_for_each(|own| stream.launch(&self.launch(buffers, &own)))
     }
 
     /// Does that work, and returns its seconds. The first launch is ready before the clock starts.
-    pub fn run(&self, stream: &dyn Stream, buffers: [&Buffer; 2], columns: u64, mode: Mode) -> Result<f64> {
+    pub fn run(&self, stream: &dyn Stream, buffers: [&RawBuffer; 2], columns: u64, mode: Mode) -> Result<f64> {
         let Some(first) = self.program.launches(columns, mode).next() else { return Ok(0.0) };
         let first = self.launch(buffers, &first);
         let first = stream.prepare(&first, 1)?;

@@ -3,7 +3,7 @@
 use super::pass::{End, Pass, Place, REGISTER_WIRES, SECTOR_WIRES, TILE_WIRES};
 use super::twiddles::Twiddles;
 use super::wires::{Transform, Wire};
-use super::{Job, Kind, Order, inverse};
+use super::{Kind, Order, TransformSpec, inverse};
 use crate::device::Limits;
 use crate::field::pow;
 use std::ops::Range;
@@ -124,7 +124,7 @@ impl Planner {
         Leg { twiddles: Twiddles::new(&transform, &passes), transform, passes }
     }
 
-    fn transform(&self, job: &Job, is_inverse: bool, widths: &[usize]) -> Transform {
+    fn transform(&self, job: &TransformSpec, is_inverse: bool, widths: &[usize]) -> Transform {
         let [root, coset] = [job.root, job.coset].map(|value| if is_inverse { inverse(value) } else { value });
         let (log_n, log_blowup) = (self.log_n, job.log_blowup() as usize);
         let keeps_order = matches!(job.kind, Kind::Ntt { orders: [from, to], .. } if from == to);
@@ -133,7 +133,7 @@ impl Planner {
     }
 
     /// With one order reversed, each pass writes where it read. Otherwise the wires change places in scratch memory.
-    fn ntt(&self, job: &Job, is_inverse: bool, orders: [Order; 2], widths: &[usize]) -> Leg {
+    fn ntt(&self, job: &TransformSpec, is_inverse: bool, orders: [Order; 2], widths: &[usize]) -> Leg {
         let (transform, log_n) = (self.transform(job, is_inverse, widths), self.log_n);
         let end = |place, bit: &dyn Fn(Wire) -> usize| End {
             place,
@@ -162,7 +162,7 @@ impl Planner {
 
     /// The inverse leaves each pass's digits where they were, in scratch memory. The extension goes through them the
     /// other way, and works in place in the output after its first pass.
-    fn lde(&self, job: &Job, widths: &[usize]) -> [Leg; 2] {
+    fn lde(&self, job: &TransformSpec, widths: &[usize]) -> [Leg; 2] {
         let (log_n, mut widths) = (self.log_n, widths.to_vec());
         let end = |place, log_rows: usize, bits: Vec<Option<usize>>| {
             let width = if place == Place::Scratch { self.chunk } else { job.columns };
@@ -171,7 +171,7 @@ impl Planner {
             End { place, strides: bits.iter().map(|bit| bit.map_or(0, |bit| row << bit)).collect(), column_stride }
         };
         let kind = Kind::Ntt { is_inverse: true, orders: [Order::Natural, Order::BitReversed] };
-        let inverse = Job { root: pow(job.root, 1 << job.log_blowup()), coset: 1, kind, ..*job };
+        let inverse = TransformSpec { root: pow(job.root, 1 << job.log_blowup()), coset: 1, kind, ..*job };
         let inverse = self.transform(&inverse, true, &widths);
         // Where each bit of a coefficient's index lies.
         let fields = inverse.digits.iter().flat_map(|digits| digits[digits.len() - 1].start..digits[0].end);
@@ -190,7 +190,7 @@ impl Planner {
 }
 
 impl Route {
-    pub fn new(job: &Job, limits: &Limits, tuning: Tuning) -> Self {
+    pub fn new(job: &TransformSpec, limits: &Limits, tuning: Tuning) -> Self {
         let log_n = job.log_n as usize;
         let largest_tile = if limits.shared_bytes < LARGEST_BLOCK_BYTES { USUAL_TILE } else { *TILE_WIRES.end() };
         let widths = widths(log_n, tuning.widest_pass.unwrap_or(largest_tile));

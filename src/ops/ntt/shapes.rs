@@ -1,14 +1,14 @@
 //! Every sequence of steps that a pass can have, which is all that its arithmetic depends on.
 
 use super::encode::Parameters;
-use super::{Job, Kind, Layout, MAX_LOG_N, Order, Program, Root, Tuning};
+use super::{Kind, Layout, MAX_LOG_N, Order, Root, Schedule, TransformSpec, Tuning};
 use crate::device::{Geometry, Limits};
 use crate::ops::Mode;
 use std::collections::BTreeMap;
 
 /// One block that takes one whole tile through a pass of a job.
 pub struct Example {
-    pub job: Job,
+    pub job: TransformSpec,
     pub launch: (Geometry, Parameters),
 }
 
@@ -29,10 +29,10 @@ pub fn shapes(limits: &Limits) -> BTreeMap<String, Example> {
         let jobs = columns
             .into_iter()
             .flat_map(|columns| kinds().flat_map(move |kind| [1, 7].map(|coset| (columns, coset, kind))));
-        for job in
-            jobs.filter_map(|(columns, coset, kind)| Job::new(log_n, columns, Root::Winterfell, coset, kind).ok())
+        for job in jobs
+            .filter_map(|(columns, coset, kind)| TransformSpec::new(log_n, columns, Root::Winterfell, coset, kind).ok())
         {
-            let Ok(program) = Program::new(&job, limits, Tuning::default()) else { continue };
+            let Ok(program) = Schedule::new(&job, limits, Tuning::default()) else { continue };
             for (geometry, mut parameters) in
                 program.launches(job.columns, Mode::Full).filter(|own| own.1.whole_groups > 0)
             {
@@ -49,23 +49,25 @@ pub fn shapes(limits: &Limits) -> BTreeMap<String, Example> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::emu::PROFILES;
+    use crate::emu::CARDS;
     use crate::ops::ntt::Caching;
     use rand::rngs::Xoshiro256PlusPlus;
     use rand::{RngExt, SeedableRng};
 
     #[test]
     fn no_job_on_any_card_has_a_shape_that_an_h100_lacks() {
-        let (listed, mut rng) = (shapes(&PROFILES[0].limits), Xoshiro256PlusPlus::seed_from_u64(1));
+        let (listed, mut rng) = (shapes(&CARDS[0].limits), Xoshiro256PlusPlus::seed_from_u64(1));
         for turn in 0..3000 {
             let (log_n, columns) = (rng.random_range(0..=MAX_LOG_N), rng.random_range(1..1 << (1 + turn % 14)));
             let kind = match kinds().nth(rng.random_range(0..kinds().count())).unwrap() {
                 Kind::Lde { layout, .. } => Kind::Lde { log_blowup: rng.random_range(1..=7), layout },
                 ntt => ntt,
             };
-            let Ok(job) = Job::new(log_n, columns, Root::Plonky3, rng.random_range(1..3), kind) else { continue };
+            let Ok(job) = TransformSpec::new(log_n, columns, Root::Plonky3, rng.random_range(1..3), kind) else {
+                continue;
+            };
             let caching = [Caching::L2, Caching::Dram][rng.random_range(0..2)];
-            let program = Program::new(&job, &PROFILES[turn % PROFILES.len()].limits, caching.into()).unwrap();
+            let program = Schedule::new(&job, &CARDS[turn % CARDS.len()].limits, caching.into()).unwrap();
             for (_, parameters) in program.launches(job.columns, Mode::Full).take(8) {
                 assert!(listed.contains_key(&parameters.shape()), "{job:?} has {}", parameters.shape());
             }

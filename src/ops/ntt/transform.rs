@@ -3,7 +3,7 @@
 use super::Memory;
 use super::engine::Engine;
 use crate::error::{Error, Result};
-use crate::ops::ntt::{Caching, Job, Kind, Order, Root, Tuning};
+use crate::ops::ntt::{Caching, Kind, Order, Root, TransformSpec, Tuning};
 use crate::{Buffer, Device};
 
 /// The description of a transform of n = 2^`log_n` points: `X[k] = sum of x[j] (g w^k)^j`.
@@ -69,9 +69,9 @@ impl Ntt {
         Self { caching, ..self }
     }
 
-    pub(crate) fn job(&self) -> Result<(Job, Tuning)> {
+    pub(crate) fn job(&self) -> Result<(TransformSpec, Tuning)> {
         let kind = Kind::Ntt { is_inverse: self.is_inverse, orders: self.orders };
-        Ok((Job::new(self.log_n, self.batch, self.root, self.coset, kind)?, self.caching.into()))
+        Ok((TransformSpec::new(self.log_n, self.batch, self.root, self.coset, kind)?, self.caching.into()))
     }
 
     /// What a plan would take of `device`. This takes none of it.

@@ -14,7 +14,7 @@ use crate::ops::Mode;
 use crate::ops::ntt::ntt1024::{Family, POINTS};
 
 use crate::ops::hash::rescue::{self, RATE};
-use crate::ops::ntt::Program;
+use crate::ops::ntt::Schedule;
 use crate::{Approach, Device, Hash, Hasher};
 use std::sync::atomic::AtomicU64;
 
@@ -113,7 +113,7 @@ impl Survey<'_> {
         for ((count, repeats), (family, mode)) in
             sizes.into_iter().flat_map(|size| variants.clone().map(move |own| (size, own)))
         {
-            let (job, input) = (tester::Job { family, mode, repeats }, first(&mut self.data, count * POINTS)?);
+            let (job, input) = (tester::Workload { family, mode, repeats }, first(&mut self.data, count * POINTS)?);
             let (times, options) = match (self.device.loader(), family, mode) {
                 (None, Family::Tuned, Mode::Full) => (
                     Times::repeat(|| Ok(job.run_on_cpu(&mut input.to_vec(), &AtomicU64::new(0))?.seconds))?,
@@ -174,7 +174,7 @@ impl Survey<'_> {
                 let program = device
                     .kernels()
                     .filter(|_| mode != Mode::ComputeOnly)
-                    .map(|own| Program::new(&job, own.limits(), tuning));
+                    .map(|own| Schedule::new(&job, own.limits(), tuning));
                 let limit = if kind == "in L2" { Limit::L2 } else { self.holder(elements as usize) };
                 let needs = program.transpose()?.map(|own| (limit, own.bytes_for_each_result()));
                 let name = if section == SIZES {
@@ -205,7 +205,9 @@ impl Survey<'_> {
         for hash in Hash::ALL {
             let input = first(&mut self.data, RATE * side * side)?;
             let timed = match device.loader() {
-                Some(loader) => hash_runs::rows_on_device(&rescue::Plan::new(loader, hash)?, hash, Mode::Full, input)?,
+                Some(loader) => {
+                    hash_runs::rows_on_device(&rescue::LoadedRescue::new(loader, hash)?, hash, Mode::Full, input)?
+                }
                 None => hash_runs::rows_on_cpu(hash, input)?,
             };
             let name = format!("{}, {side} x {side} rows of 8", hash.name());
@@ -242,7 +244,7 @@ impl Survey<'_> {
         let dimension = fields::dimensions(self.device, self.is_quick).iter().fold(1, |_, &side| side);
         for (field, op) in Field::ALL.into_iter().flat_map(|field| Op::ALL.map(|op| (field, op))) {
             for &form in field.forms() {
-                let job = chains::Job { form, op, dimension, steps: fields::steps(field, op) };
+                let job = chains::Chains { form, op, dimension, steps: fields::steps(field, op) };
                 let (name, times) = (
                     format!("{} {}, {}", field.name(), op.name(), form.name()),
                     crate::lab::bench::fields::time(self.device.loader(), job)?,

@@ -1,6 +1,6 @@
 //! The chains in Rust, on all cores, in the same forms as `csrc/field/field.cuh`.
 
-use super::{Form, Job, Op};
+use super::{Chains, Form, Op};
 use crate::field::{self, P, bn254};
 use rayon::prelude::*;
 use std::array::from_fn;
@@ -160,7 +160,7 @@ fn chain<E: Element>([x, y]: [&[u64]; 2], steps: u32, step: impl Fn(E, E) -> E) 
     (0..steps).step_by(8).fold((E::enter(x), E::enter(y)), turn).1
 }
 
-fn result<E: Element>(job: &Job, operands: [&[u64]; 2], words: &mut [u64]) {
+fn result<E: Element>(job: &Chains, operands: [&[u64]; 2], words: &mut [u64]) {
     let last = match job.op {
         Op::Add => chain(operands, job.steps, E::plus),
         Op::Sub => chain(operands, job.steps, E::minus),
@@ -172,7 +172,7 @@ fn result<E: Element>(job: &Job, operands: [&[u64]; 2], words: &mut [u64]) {
     last.leave(words);
 }
 
-pub fn run(job: &Job, pairs: &[u64], results: &mut [u64]) {
+pub fn run(job: &Chains, pairs: &[u64], results: &mut [u64]) {
     let result = match job.form {
         Form::Limb => result::<Limb>,
         Form::Plain => result::<Plain>,

@@ -10,7 +10,7 @@ pub mod reference;
 #[cfg(test)]
 mod tests;
 
-pub use plan::Plan;
+pub use plan::LoadedChains;
 
 use crate::device::Geometry;
 
@@ -98,14 +98,14 @@ impl Op {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Job {
+pub struct Chains {
     pub form: Form,
     pub op: Op,
     pub dimension: u32,
     pub steps: u32,
 }
 
-impl Job {
+impl Chains {
     pub fn results(&self) -> usize {
         (self.dimension as usize).pow(2)
     }

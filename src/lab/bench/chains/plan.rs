@@ -1,19 +1,19 @@
 //! A job on a device.
 
-use super::Job;
-use crate::device::{Argument, Buffer, Kernel, Launch, Loader, require_memory, upload_new};
+use super::Chains;
+use crate::device::{Argument, Kernel, Launch, Loader, RawBuffer, require_memory, upload_new};
 use crate::error::Result;
 use std::sync::Arc;
 
-pub struct Plan {
-    job: Job,
+pub struct LoadedChains {
+    job: Chains,
     kernel: Arc<Kernel>,
-    pairs: Buffer,
-    pub results: Buffer,
+    pairs: RawBuffer,
+    pub results: RawBuffer,
 }
 
-impl Plan {
-    pub fn new(loader: &Loader, job: Job, pairs: &[u64]) -> Result<Self> {
+impl LoadedChains {
+    pub fn new(loader: &Loader, job: Chains, pairs: &[u64]) -> Result<Self> {
         let (device, bytes) = (&*loader.device, 8 * (job.results() * job.form.field().words()) as u64);
         require_memory(device, bytes)?;
         let kernel = loader.kernel(job.form.module_name(), job.op.entry())?;

@@ -1,6 +1,6 @@
 //! A chain in `num-bigint`'s arithmetic, which knows no form.
 
-use super::{Job, Op};
+use super::{Chains, Op};
 use num_bigint::BigUint;
 
 pub fn integer(words: &[u64]) -> BigUint {
@@ -8,7 +8,7 @@ pub fn integer(words: &[u64]) -> BigUint {
 }
 
 /// The words of one result.
-pub fn result(job: &Job, pairs: &[u64], index: usize) -> Vec<u64> {
+pub fn result(job: &Chains, pairs: &[u64], index: usize) -> Vec<u64> {
     let (field, [mut x, mut y]) = (job.form.field(), job.operands(pairs, index).map(integer));
     let modulus = &integer(field.modulus());
     let inverse = |value: &BigUint| value.modinv(modulus).unwrap_or_default();

@@ -33,13 +33,13 @@ fn check(devices: &[Device], random: usize) {
         let (pairs, words) = (pairs(form.field(), random), form.field().words());
         // One step, and then two turns of the loop and some steps that are left over.
         for steps in [1, if matches!(op, Op::Add | Op::Sub | Op::Mul) { 19 } else { 2 }] {
-            let job = Job { form, op, dimension: (pairs.len() / 2 / words) as u32, steps };
+            let job = Chains { form, op, dimension: (pairs.len() / 2 / words) as u32, steps };
             let expected: Vec<_> =
                 (0..job.results()).into_par_iter().flat_map_iter(|index| result(&job, &pairs, index)).collect();
             for device in devices {
                 let mut results = vec![0; expected.len()];
                 if let Some(loader) = device.loader() {
-                    let plan = Plan::new(loader, job, &pairs).unwrap();
+                    let plan = LoadedChains::new(loader, job, &pairs).unwrap();
                     results = run_and_read(&*loader.device, &plan.launch(), &plan.results).unwrap();
                 } else {
                     cpu::run(&job, &pairs, &mut results);
@@ -66,6 +66,6 @@ fn every_operation_in_every_form_is_num_bigints_on_a_gpu() {
 fn the_modulus_is_bn254s_and_zero_has_the_inverse_zero() {
     let order = "21888242871839275222246405745257275088548364400416034343698204186575808495617";
     assert_eq!(integer(Field::Bn254.modulus()).to_string(), order);
-    let of = |op, pair: [u64; 2]| result(&Job { form: Form::Plain, op, dimension: 1, steps: 1 }, &pair, 0)[0];
+    let of = |op, pair: [u64; 2]| result(&Chains { form: Form::Plain, op, dimension: 1, steps: 1 }, &pair, 0)[0];
     assert_eq!([of(Op::Div, [5, 0]), of(Op::Inv, [5, 0]), of(Op::Exp, [0, 0]), of(Op::Div, [6, 3])], [0, 5, 1, 2]);
 }

@@ -3,8 +3,8 @@
 use super::devices::contexts;
 use super::{Case, Commit, Device, Hash, count};
 use crate::device::Emulator;
-use crate::emu::{PROFILES, Profile};
-use crate::ops::commit::plan::{Plan, floor};
+use crate::emu::{CARDS, Card};
+use crate::ops::commit::plan::{MemoryPlan, floor};
 use crate::ops::hash::rescue::tests::small_emulator;
 use std::collections::HashSet;
 
@@ -22,7 +22,7 @@ fn check_limits(devices: &[Device], cases: &[(Commit, usize)]) {
             "{error}"
         );
         for limit in (0..=32).map(|step| least + extension * step / 16) {
-            let (plan, _) = Plan::new(&shape, &limited(limit), 0).unwrap();
+            let (plan, _) = MemoryPlan::new(&shape, &limited(limit), 0).unwrap();
             let kind = [plan.keeps_coefficients, plan.keeps_digests, plan.sweep > 1 || plan.keeps_coefficients];
             if seen.insert(kind) {
                 assert!(case.check(&limited(limit)).usage().iter().all(|usage| usage.peak_bytes <= limit));
@@ -66,7 +66,7 @@ fn a_thread_for_each_row_parks_its_sponge_too() {
 
 #[test]
 fn a_card_that_is_smaller_than_the_trace_needs_no_limit() {
-    static TINY: Profile = Profile { memory_bytes: 120 << 10, ..PROFILES[0] };
+    static TINY: Card = Card { memory_bytes: 120 << 10, ..CARDS[0] };
     let device = Device::running(Box::new(Emulator::new(&TINY, u64::MAX)), Default::default());
     let case = Case::new(Commit::new(6, 100, 2).extension(3).hash(Hash::Rpx));
     assert!(size_of_val(&case.trace[..]) as u64 > TINY.memory_bytes);

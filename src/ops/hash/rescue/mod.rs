@@ -1,4 +1,4 @@
-//! The Rescue hashes, described four times: the [`mod@reference`], a [`blueprint`] of the kernels, the [`Plan`] that
+//! The Rescue hashes, described four times: the [`mod@reference`], a [`blueprint`] of the kernels, the [`LoadedRescue`] that
 //! launches their PTX, and the [`cpu`] back end. Tests hold them all to winter-crypto and miden-crypto.
 
 pub mod blueprint;
@@ -10,7 +10,7 @@ pub mod strided;
 #[cfg(test)]
 pub mod tests;
 
-pub use plan::{Entry, Job, Plan, TABLE_BYTES, table};
+pub use plan::{Entry, LoadedRescue, RescueLaunch, TABLE_BYTES, table};
 
 use std::sync::LazyLock;
 

@@ -2,7 +2,7 @@
 
 use super::constants::CIRCULANT;
 use super::{Hash, ROUNDS, WIDTH};
-use crate::device::{Argument, Buffer, Geometry, Launch, Limits, Loader, Stream, upload_new};
+use crate::device::{Argument, Geometry, Launch, Limits, Loader, RawBuffer, Stream, upload_new};
 use crate::error::Result;
 use crate::field::{mul, pow};
 
@@ -35,7 +35,7 @@ pub fn table(hash: Hash) -> Vec<u64> {
 
 /// One launch. `csrc/hash/rescue.cu` says what each field means.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Job {
+pub struct RescueLaunch {
     pub entry: Entry,
     pub first_in: u64,
     pub first_out: u64,
@@ -60,7 +60,7 @@ pub struct Job {
     pub group: u32,
 }
 
-impl Job {
+impl RescueLaunch {
     /// The most threads in a block. More would leave each too few registers.
     const MOST_THREADS: u32 = 512;
     /// Small blocks share the work out evenly: one warp for each scheduler.
@@ -145,13 +145,13 @@ impl Job {
 }
 
 /// One hash's kernels on a device, and their table.
-pub struct Plan {
+pub struct LoadedRescue {
     pub loader: Loader,
     module: String,
-    table: Buffer,
+    table: RawBuffer,
 }
 
-impl Plan {
+impl LoadedRescue {
     pub fn new(loader: &Loader, hash: Hash) -> Result<Self> {
         let table = upload_new(&*loader.device, bytemuck::cast_slice(&table(hash)))?;
         Ok(Self { loader: loader.clone(), module: hash.module_name(), table })
@@ -159,11 +159,12 @@ impl Plan {
 
     fn with_launches<T>(
         &self,
-        jobs: &[Job],
-        [input, output]: [&Buffer; 2],
+        jobs: &[RescueLaunch],
+        [input, output]: [&RawBuffer; 2],
         then: impl FnOnce(&[Launch]) -> Result<T>,
     ) -> Result<T> {
-        let ready = |job: &Job| Ok((self.loader.kernel(&self.module, job.entry.name())?, job.geometry(), job.bytes()));
+        let ready =
+            |job: &RescueLaunch| Ok((self.loader.kernel(&self.module, job.entry.name())?, job.geometry(), job.bytes()));
         let ready = jobs.iter().map(ready).collect::<Result<Vec<_>>>()?;
         let launches = ready.iter().map(|(kernel, geometry, bytes)| {
             let buffers = [input, output, &self.table].map(Argument::Buffer);
@@ -173,11 +174,11 @@ impl Plan {
     }
 
     /// Does `jobs` one after another, and returns the sum of their kernels' times in seconds.
-    pub fn run(&self, stream: &dyn Stream, jobs: &[Job], buffers: [&Buffer; 2]) -> Result<f64> {
+    pub fn run(&self, stream: &dyn Stream, jobs: &[RescueLaunch], buffers: [&RawBuffer; 2]) -> Result<f64> {
         self.with_launches(jobs, buffers, |launches| stream.time_each(launches))
     }
 
-    pub fn queue(&self, stream: &dyn Stream, job: Job, buffers: [&Buffer; 2]) -> Result<()> {
+    pub fn queue(&self, stream: &dyn Stream, job: RescueLaunch, buffers: [&RawBuffer; 2]) -> Result<()> {
         self.with_launches(&[job], buffers, |launches| stream.launch(&launches[0]))
     }
 }

@@ -1,13 +1,13 @@
-//! A kernel's [`Job`] on the CPU: sponges over rows with any strides, which may be parked and resumed.
+//! A kernel's [`RescueLaunch`] on the CPU: sponges over rows with any strides, which may be parked and resumed.
 
-use super::{Hash, Job, RATE, State, WIDTH, cpu};
+use super::{Hash, RATE, RescueLaunch, State, WIDTH, cpu};
 use rayon::prelude::*;
 
 /// No fewer rows than these are worth a task.
 const GRAIN: usize = 256;
 
 /// It does one level, with all its steps, and stores every digest.
-pub fn run(hash: Hash, job: &Job, input: &mut [u64], output: &mut [u64]) {
+pub fn run(hash: Hash, job: &RescueLaunch, input: &mut [u64], output: &mut [u64]) {
     let (parameters, length, parked) = (hash.parameters(), job.length as usize, job.parked as usize);
     let at =
         |row: usize, element: usize| job.first_in as usize + row * job.stride as usize + element * job.step as usize;

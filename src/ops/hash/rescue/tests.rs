@@ -3,7 +3,7 @@
 
 use super::{Digest, Hash, State, reference};
 use crate::device::{Emulator, Limits};
-use crate::emu::{PROFILES, Profile};
+use crate::emu::{CARDS, Card};
 use crate::field::{EDGES, P, reduce};
 use crate::{Device, Hasher};
 use miden_crypto::hash::{rpo::Rpo256, rpx::Rpx256};
@@ -86,8 +86,8 @@ pub fn states(count: usize) -> Vec<State> {
 
 /// A device on which batches of more than 64 rows get a thread for each row, as large batches do on a real one.
 pub fn small_emulator() -> Device {
-    const H100: &Profile = &PROFILES[0];
-    static SMALL: Profile = Profile { limits: Limits { multiprocessors: 1, ..H100.limits }, ..*H100 };
+    const H100: &Card = &CARDS[0];
+    static SMALL: Card = Card { limits: Limits { multiprocessors: 1, ..H100.limits }, ..*H100 };
     let emulator = Emulator::new(&SMALL, u64::MAX);
     Device::running(Box::new(emulator), Default::default())
 }

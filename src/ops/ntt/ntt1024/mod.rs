@@ -1,12 +1,12 @@
 //! Number-theoretic transforms, described three times: the [reference](super::reference), a [`blueprint`] of each kernel, and the
-//! [`Plan`] that launches its PTX. Tests hold the three equal.
+//! [`LoadedDesign`] that launches its PTX. Tests hold the three equal.
 
 pub mod blueprint;
 mod plan;
 #[cfg(test)]
 mod tests;
 
-pub use plan::{Design, Family, Plan};
+pub use plan::{Design, Family, LoadedDesign};
 
 /// The points of the transform that `tester` runs.
 pub const POINTS: usize = 1024;

@@ -2,7 +2,7 @@
 
 use super::{POINTS, blueprint};
 use crate::device::Modules;
-use crate::device::{Argument, Buffer, Device, Geometry, Kernel, Launch, upload_new};
+use crate::device::{Argument, Backend, Geometry, Kernel, Launch, RawBuffer, upload_new};
 use crate::error::{Error, Result};
 use crate::ops::Mode;
 
@@ -69,7 +69,7 @@ impl Design {
     ];
 
     /// The fastest design of `family` that `device` can run.
-    pub fn choose(family: Family, device: &dyn Device) -> Result<&'static Self> {
+    pub fn choose(family: Family, device: &dyn Backend) -> Result<&'static Self> {
         let limits = device.limits();
         let mut designs = Self::ALL.iter().filter(|design| design.family == family);
         let smallest = designs.clone().next_back().expect("each family has a design");
@@ -98,19 +98,19 @@ impl Design {
 }
 
 /// A kernel on a device, with its table. Its launches share a counter, so they go on one stream.
-pub struct Plan {
+pub struct LoadedDesign {
     design: &'static Design,
     multiprocessors: u32,
     kernel: Kernel,
-    table: Buffer,
-    tickets: Buffer,
+    table: RawBuffer,
+    tickets: RawBuffer,
 }
 
-impl Plan {
+impl LoadedDesign {
     /// A compute-only launch keeps this much of its result number t: the 32 elements from 32 * (t mod 32) on.
     pub const EXCERPT_BYTES: u64 = 32 * 8;
 
-    pub fn new(device: &dyn Device, modules: &Modules, design: &'static Design, mode: Mode) -> Result<Self> {
+    pub fn new(device: &dyn Backend, modules: &Modules, design: &'static Design, mode: Mode) -> Result<Self> {
         Ok(Self {
             design,
             multiprocessors: device.limits().multiprocessors,
@@ -121,7 +121,7 @@ impl Plan {
     }
 
     /// One pass over the first `count` transforms of `data`. Only a compute-only kernel writes `excerpts`.
-    pub fn launch<'a>(&'a self, data: &'a Buffer, count: u32, excerpts: Option<&'a Buffer>) -> Launch<'a> {
+    pub fn launch<'a>(&'a self, data: &'a RawBuffer, count: u32, excerpts: Option<&'a RawBuffer>) -> Launch<'a> {
         use Argument::{Buffer, U32, U64};
         Launch {
             kernel: &self.kernel,

@@ -4,8 +4,8 @@
 use super::blueprint::{self, transposed};
 use super::*;
 use crate::device::Modules;
-use crate::device::{Argument, Device, Emulator, run_and_read, upload_new};
-use crate::emu::{PROFILES, Profile, Words};
+use crate::device::{Argument, Backend, Emulator, run_and_read, upload_new};
+use crate::emu::{CARDS, Card, Words};
 use crate::field::{EDGES, P, pow, powers, tester_root};
 use crate::ops::Mode;
 use crate::ops::ntt::reference::{Ntt, direct, repeated};
@@ -90,21 +90,21 @@ fn the_blueprints_give_the_reference() {
 
 /// A card so small that a few dozen transforms make every warp go round several times.
 fn small_card() -> Emulator {
-    let limits = crate::device::Limits { multiprocessors: 2, ..PROFILES[0].limits };
-    Emulator::new(&Profile { limits, ..PROFILES[0] }, u64::MAX)
+    let limits = crate::device::Limits { multiprocessors: 2, ..CARDS[0].limits };
+    Emulator::new(&Card { limits, ..CARDS[0] }, u64::MAX)
 }
 
-fn full_plan(device: &dyn Device, design: &'static Design) -> Plan {
-    Plan::new(device, &Modules::default(), design, Mode::Full).unwrap()
+fn full_plan(device: &dyn Backend, design: &'static Design) -> LoadedDesign {
+    LoadedDesign::new(device, &Modules::default(), design, Mode::Full).unwrap()
 }
 
-fn one_pass(device: &dyn Device, plan: &Plan, data: Vec<u64>) -> Vec<u64> {
+fn one_pass(device: &dyn Backend, plan: &LoadedDesign, data: Vec<u64>) -> Vec<u64> {
     let buffer = upload_new(device, bytemuck::cast_slice(&data)).unwrap();
     run_and_read(device, &plan.launch(&buffer, (data.len() / POINTS) as u32, None), &buffer).unwrap()
 }
 
 /// What every kernel must get right on every device.
-fn check_kernels(device: &dyn Device) {
+fn check_kernels(device: &dyn Backend) {
     let fits =
         |design: &&Design| design.sm <= device.limits().sm && design.shared_bytes <= device.limits().shared_bytes;
     for design in Design::ALL.iter().filter(fits) {
@@ -149,7 +149,7 @@ fn every_kernel_gives_the_reference_on_a_gpu() {
 #[test]
 fn each_card_gets_the_fastest_design_that_fits() {
     let chosen = |profile: usize, limit| {
-        Design::choose(Family::Tuned, &Emulator::new(&PROFILES[profile], limit)).map(|design| design.name)
+        Design::choose(Family::Tuned, &Emulator::new(&CARDS[profile], limit)).map(|design| design.name)
     };
     assert_eq!(chosen(0, u64::MAX).unwrap(), "ntt1024-tuned");
     for (profile, limit) in [(0, 99 << 10), (1, u64::MAX), (2, u64::MAX)] {
@@ -164,7 +164,7 @@ fn plans_are_independent_across_threads() {
     for dropped in 0..2 {
         let mut plans = vec![full_plan(&device, &Design::ALL[0]), full_plan(&device, &Design::ALL[0])];
         let (gone, input) = (plans.remove(dropped), random(100 * POINTS));
-        let check = |plan: &Plan| assert!(one_pass(&device, plan, input.clone()) == transformed(input.clone()));
+        let check = |plan: &LoadedDesign| assert!(one_pass(&device, plan, input.clone()) == transformed(input.clone()));
         std::thread::scope(|scope| {
             scope.spawn(move || check(&gone));
             check(&plans[0]);
@@ -179,7 +179,7 @@ fn offsets_have_64_bits() {
     for (design, count) in
         Design::ALL.iter().flat_map(|design| [(1 << 19) + 3, (1 << 22) + 3].map(|count: u32| (design, count)))
     {
-        let device = Emulator::new(&PROFILES[0], u64::MAX);
+        let device = Emulator::new(&CARDS[0], u64::MAX);
         let (plan, stream, input) = (full_plan(&device, design), device.stream().unwrap(), random(POINTS));
         let (data, last) = (device.allocate(8192 * u64::from(count)).unwrap(), 8192 * u64::from(count - 1));
         stream.upload(&data, last, bytemuck::cast_slice(&input)).unwrap();
@@ -188,7 +188,7 @@ fn offsets_have_64_bits() {
         let tickets = upload_new(&device, &(count - 1 - 2 * 132 * design.warps).to_le_bytes()).unwrap();
         let mut launch = plan.launch(&data, count, None);
         launch.arguments[3] = Argument::Buffer(&tickets);
-        let (grid, global) = device.stage(&launch).unwrap();
+        let (grid, global) = device.grid_of(&launch).unwrap();
         grid.block(0, Words).run(&global, &mut ()).unwrap();
 
         let mut output = vec![0; POINTS];

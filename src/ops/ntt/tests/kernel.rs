@@ -7,15 +7,15 @@ use crate::lab::sanitize;
 use crate::ptx::Source;
 
 /// The findings of the sanitizer in a job's launches, for a batch of a few tiles that ends in the middle of one.
-fn findings(device: &Emulator, kernel: &Kernel, job: &Job, limits: &Limits) -> Vec<sanitize::Finding> {
-    let program = Program::new(job, limits, Tuning::default()).unwrap();
+fn findings(device: &Emulator, kernel: &Kernel, job: &TransformSpec, limits: &Limits) -> Vec<sanitize::Finding> {
+    let program = Schedule::new(job, limits, Tuning::default()).unwrap();
     let columns = if job.log_blowup() == 0 { 1 + (5 << 13 >> job.log_n) } else { job.columns };
     let [input, output] = job.words(columns).map(input);
     let contents = [input, output, vec![0; 1 + program.scratch_bytes() as usize / 8], program.tables()];
     let buffers = contents.map(|words| upload_new(device, bytemuck::cast_slice(&words)).unwrap());
     let of_launch = |(geometry, parameters)| {
         let arguments = buffers.iter().map(Argument::Buffer).chain([Argument::Bytes(bytemuck::bytes_of(&parameters))]);
-        let (grid, global) = device.stage(&Launch { kernel, geometry, arguments: arguments.collect() }).unwrap();
+        let (grid, global) = device.grid_of(&Launch { kernel, geometry, arguments: arguments.collect() }).unwrap();
         sanitize::check(&grid, &global, &[], u64::MAX).unwrap().findings
     };
     program.launches(columns, Mode::Full).map(of_launch).find(|own| !own.is_empty()).unwrap_or_default()
@@ -23,12 +23,12 @@ fn findings(device: &Emulator, kernel: &Kernel, job: &Job, limits: &Limits) -> V
 
 /// On a card with room for one buffer, and on one with room for two.
 fn cards() -> [Limits; 2] {
-    [2, 0].map(|profile| Limits { multiprocessors: 1, ..PROFILES[profile].limits })
+    [2, 0].map(|profile| Limits { multiprocessors: 1, ..CARDS[profile].limits })
 }
 
 #[test]
 fn the_sanitizer_finds_nothing_in_any_shape_of_pass() {
-    let device = Emulator::new(&PROFILES[0], u64::MAX);
+    let device = Emulator::new(&CARDS[0], u64::MAX);
     let kernel = device.load(&Modules::default().get("ntt-pass-sm90").unwrap(), ENTRY).unwrap();
     let ntts = (0..=15).map(|log_n| ntt_case(log_n, 1 << (20 - log_n), log_n as usize * 5 % 16));
     let cases = Vec::from_iter(ntts.chain(lde_cases([3, 12].into_iter(), &[3, 14], 13)));
@@ -45,12 +45,12 @@ fn deleting_any_barrier_gives_a_race() {
     let mut waits = Vec::from_iter(waits.into_iter().flatten());
     waits.sort_unstable();
     // Between them they have every radix, a move and a ragged group. A block has four warps and several items.
-    let ntts = [10, 7, 2, 1].map(|log_n| Job::new(log_n, 1 << 20, Root::Tester, 1, FORWARD).unwrap());
+    let ntts = [10, 7, 2, 1].map(|log_n| TransformSpec::new(log_n, 1 << 20, Root::Tester, 1, FORWARD).unwrap());
     let constants =
-        Job::new(0, 5000, Root::Tester, 7, Kind::Lde { log_blowup: 3, layout: Layout::ColumnMajor }).unwrap();
+        TransformSpec::new(0, 5000, Root::Tester, 7, Kind::Lde { log_blowup: 3, layout: Layout::ColumnMajor }).unwrap();
     let has_race = |at: &usize| {
         let edited = [&text[..*at], text[*at..].split_once(';').unwrap().1].concat();
-        let device = Emulator::new(&PROFILES[0], u64::MAX).with_step_limit(1 << 24);
+        let device = Emulator::new(&CARDS[0], u64::MAX).with_step_limit(1 << 24);
         let kernel = device.load(&Source::new("edited.ptx", edited), ENTRY).unwrap();
         let is_race = |finding: &sanitize::Finding| finding.kind.name() == "race";
         ntts.iter().chain([&constants]).any(|job| findings(&device, &kernel, job, &cards()[0]).iter().any(is_race))
@@ -62,7 +62,7 @@ fn deleting_any_barrier_gives_a_race() {
 
 #[test]
 fn offsets_have_64_bits() {
-    let device = Emulator::new(&PROFILES[0], u64::MAX);
+    let device = Emulator::new(&CARDS[0], u64::MAX);
     let kernel = device.load(&Modules::default().get("ntt-pass-sm90").unwrap(), ENTRY).unwrap();
     let row_major = Kind::Lde { log_blowup: 1, layout: Layout::RowMajor };
     let reversed = Kind::Ntt { is_inverse: false, orders: ORDERS };
@@ -72,10 +72,15 @@ fn offsets_have_64_bits() {
         .flat_map(|log| [(0, FORWARD), (15, FORWARD), (15, reversed), (7, row_major)].map(|own| (log, own)))
     {
         let rows = 1usize << log_n;
-        let job =
-            Job::new(log_n, 1 << 12 | 1 << (log_words - log_n - u32::from(log_n == 7)), Root::Winterfell, 1, kind)
-                .unwrap();
-        let program = Program::new(&job, device.limits(), Tuning::default()).unwrap();
+        let job = TransformSpec::new(
+            log_n,
+            1 << 12 | 1 << (log_words - log_n - u32::from(log_n == 7)),
+            Root::Winterfell,
+            1,
+            kind,
+        )
+        .unwrap();
+        let program = Schedule::new(&job, device.limits(), Tuning::default()).unwrap();
         let [words, extended] = job.words(job.columns);
         let buffers = [8 * words, if log_n == 7 { 8 * extended } else { 8 }, program.scratch_bytes().max(8)];
         let mut buffers = Vec::from(buffers.map(|bytes| device.allocate(bytes).unwrap()));
@@ -96,7 +101,7 @@ fn offsets_have_64_bits() {
                 buffers.iter().map(Argument::Buffer).chain([Argument::Bytes(bytemuck::bytes_of(&parameters))]);
             let geometry = Geometry { grid: [parameters.items, 1, 1], ..geometry };
             let (grid, global) =
-                device.stage(&Launch { kernel: &kernel, geometry, arguments: arguments.collect() }).unwrap();
+                device.grid_of(&Launch { kernel: &kernel, geometry, arguments: arguments.collect() }).unwrap();
             let is_last_group = |item: &u32| match parameters.groups {
                 0 => item >> 3 >= (parameters.items - 1) >> 3,
                 groups => item % groups == groups - 1,

@@ -6,8 +6,8 @@ mod plans;
 
 use super::*;
 use crate::device::Modules;
-use crate::device::{Device, Emulator, Kernel, Limits, open_gpu, upload_new};
-use crate::emu::PROFILES;
+use crate::device::{Backend, Emulator, Kernel, Limits, open_gpu, upload_new};
+use crate::emu::CARDS;
 use crate::field::EDGES;
 use crate::ops::Mode;
 use crate::ops::ntt::reference::direct;
@@ -22,14 +22,14 @@ const FORWARD: Kind = Kind::Ntt { is_inverse: false, orders: [Order::Natural; 2]
 /// A device, and the card that its plans are made for.
 #[derive(Clone)]
 struct Bench {
-    device: Arc<dyn Device>,
+    device: Arc<dyn Backend>,
     kernel: Arc<Kernel>,
     limits: Limits,
 }
 
 /// With one multiprocessor, even a small job gives a block several items, and has them drawn by ticket.
 static EMULATOR: LazyLock<Bench> = LazyLock::new(|| {
-    let bench = Bench::on(Arc::new(Emulator::new(&PROFILES[0], u64::MAX)));
+    let bench = Bench::on(Arc::new(Emulator::new(&CARDS[0], u64::MAX)));
     Bench { limits: Limits { multiprocessors: 1, ..bench.limits }, ..bench }
 });
 
@@ -41,32 +41,32 @@ fn input(words: u64) -> Vec<u64> {
 }
 
 /// Each of the 16 cases is a direction, two orders, and a coset or none. The two oracles take turns.
-fn ntt_case(log_n: u32, columns: usize, case: usize) -> (Job, Root) {
+fn ntt_case(log_n: u32, columns: usize, case: usize) -> (TransformSpec, Root) {
     let kind = Kind::Ntt { is_inverse: case & 1 == 1, orders: [ORDERS[case >> 1 & 1], ORDERS[case >> 2 & 1]] };
     let root = Root::NAMED[(case.count_ones() + log_n) as usize % 2];
-    (Job::new(log_n, columns, root, [1, 0xDEAD_BEEF_0BAD_F00D][case >> 3], kind).unwrap(), root)
+    (TransformSpec::new(log_n, columns, root, [1, 0xDEAD_BEEF_0BAD_F00D][case >> 3], kind).unwrap(), root)
 }
 
 /// Small transforms come in batches of many tiles, which end in the middle of one.
-fn ntt_cases(sizes: impl Iterator<Item = u32>, cases: &[usize]) -> Vec<(Job, Root)> {
+fn ntt_cases(sizes: impl Iterator<Item = u32>, cases: &[usize]) -> Vec<(TransformSpec, Root)> {
     let columns = |log_n: u32, case: usize| if log_n > 14 { 1 } else { 1 + case % 3 + (case << 11 >> log_n) };
     sizes.flat_map(|log_n| cases.iter().map(move |&case| ntt_case(log_n, columns(log_n, case), case))).collect()
 }
 
 /// Results have at most 2^`log_most` rows.
-fn lde_cases(sizes: impl Iterator<Item = u32>, widths: &[usize], log_most: u32) -> Vec<(Job, Root)> {
+fn lde_cases(sizes: impl Iterator<Item = u32>, widths: &[usize], log_most: u32) -> Vec<(TransformSpec, Root)> {
     let shapes = sizes.flat_map(|log_n| widths.iter().map(move |&columns| (log_n, columns)));
     let cases = shapes.flat_map(|shape| [Layout::RowMajor, Layout::ColumnMajor].map(|layout| (shape, layout)));
     let case = |(((log_n, columns), layout), turn): (((u32, usize), Layout), u32)| {
         let (log_blowup, root) = ((1 + turn % 7).min(log_most - log_n), Root::NAMED[turn as usize % 3 % 2]);
         let coset = [7, 1, field::P - 2, 7, 7][turn as usize % 5];
-        (Job::new(log_n, columns, root, coset, Kind::Lde { log_blowup, layout }).unwrap(), root)
+        (TransformSpec::new(log_n, columns, root, coset, Kind::Lde { log_blowup, layout }).unwrap(), root)
     };
     cases.zip(0..).map(case).collect()
 }
 
 impl Bench {
-    fn on(device: Arc<dyn Device>) -> Self {
+    fn on(device: Arc<dyn Backend>) -> Self {
         let (limits, modules) = (*device.limits(), Modules::default());
         let kernel = Arc::new(device.load(&modules.get(module_name(&limits)).unwrap(), ENTRY).unwrap());
         Self { device, kernel, limits }
@@ -75,16 +75,17 @@ impl Bench {
     /// The same device with the sm_80 build, and the plans of a card with 99 KB and slow memory.
     fn compact(&self) -> Self {
         let limits =
-            Limits { multiprocessors: self.limits.multiprocessors, dram_bytes_per_second: 0.0, ..PROFILES[2].limits };
+            Limits { multiprocessors: self.limits.multiprocessors, dram_bytes_per_second: 0.0, ..CARDS[2].limits };
         let module = Modules::default().get(module_name(&limits)).unwrap();
         Self { kernel: Arc::new(self.device.load(&module, ENTRY).unwrap()), limits, ..self.clone() }
     }
 
-    fn plan(&self, job: &Job, tuning: Tuning) -> Plan {
-        Plan::new(&*self.device, self.kernel.clone(), Program::new(job, &self.limits, tuning).unwrap()).unwrap()
+    fn plan(&self, job: &TransformSpec, tuning: Tuning) -> LoadedSchedule {
+        LoadedSchedule::new(&*self.device, self.kernel.clone(), Schedule::new(job, &self.limits, tuning).unwrap())
+            .unwrap()
     }
 
-    fn run(&self, job: &Job, tuning: Tuning, input: &[u64], mode: Mode) -> Vec<u64> {
+    fn run(&self, job: &TransformSpec, tuning: Tuning, input: &[u64], mode: Mode) -> Vec<u64> {
         let (device, is_in_place) = (&*self.device, job.log_blowup() == 0);
         let mut output = vec![u64::MAX; input.len() << job.log_blowup()];
         let from = upload_new(device, bytemuck::cast_slice(input)).unwrap();
@@ -96,14 +97,14 @@ impl Bench {
     }
 
     /// Holds this device and the CPU back end to the oracles.
-    fn check_one(&self, (job, root): &(Job, Root), tuning: Tuning) {
+    fn check_one(&self, (job, root): &(TransformSpec, Root), tuning: Tuning) {
         let input = input(job.words(job.columns)[0]);
         let expected = oracles::expected(job, *root, &input);
         assert!(self.run(job, tuning, &input, Mode::Full) == expected, "{job:?} {tuning:?}");
-        assert!(cpu::Plan::new(*job).applied(&input) == expected, "on the CPU: {job:?}");
+        assert!(cpu::CpuTransform::new(*job).applied(&input) == expected, "on the CPU: {job:?}");
     }
 
-    fn check(&self, cases: &[(Job, Root)], tuning: Tuning) {
+    fn check(&self, cases: &[(TransformSpec, Root)], tuning: Tuning) {
         cases.par_iter().with_max_len(1).for_each(|case| self.check_one(case, tuning));
     }
 
@@ -154,8 +155,10 @@ fn extensions_give_the_oracles() {
     // The blowup exceeds the length.
     for (log_n, log_blowup) in [(0, 7), (1, 3), (1, 7)] {
         let kind = Kind::Lde { log_blowup, layout: Layout::RowMajor };
-        EMULATOR
-            .check(&[(Job::new(log_n, 72, Root::Winterfell, 7, kind).unwrap(), Root::Winterfell)], Tuning::default());
+        EMULATOR.check(
+            &[(TransformSpec::new(log_n, 72, Root::Winterfell, 7, kind).unwrap(), Root::Winterfell)],
+            Tuning::default(),
+        );
     }
 }
 
@@ -196,11 +199,13 @@ fn an_impulse_gives_the_powers_of_each_root() {
     let own = field::pow(Root::Plonky3.of_order(10).unwrap(), 77);
     let roots = [0x3B0D_463D_6552_A871, 0x9D8F_2AD7_8BFE_D972, 0x870C_4F2B_1519_AAD6, own];
     for (root, value) in Root::NAMED.into_iter().chain([Root::Own(own)]).zip(roots) {
-        let (job, impulse) =
-            (Job::new(10, 1, root, 1, FORWARD).unwrap(), Vec::from_iter((0..1024).map(|j| u64::from(j == 1))));
+        let (job, impulse) = (
+            TransformSpec::new(10, 1, root, 1, FORWARD).unwrap(),
+            Vec::from_iter((0..1024).map(|j| u64::from(j == 1))),
+        );
         let powers = Vec::from_iter(field::powers(value).take(1024));
         assert!(EMULATOR.run(&job, Tuning::default(), &impulse, Mode::Full) == powers, "{root:?}");
-        assert!(cpu::Plan::new(job).applied(&impulse) == powers, "{root:?}");
+        assert!(cpu::CpuTransform::new(job).applied(&impulse) == powers, "{root:?}");
     }
 }
 
@@ -209,7 +214,7 @@ fn an_impulse_gives_the_powers_of_each_root() {
 fn any_root_gives_the_definition() {
     for (power, log_n) in (1..32).step_by(2).flat_map(|power| [5, 9].map(|log_n| (power, log_n))) {
         let (root, x) = (field::pow(Root::Tester.of_order(log_n).unwrap(), power), input(1 << log_n));
-        let job = Job::new(log_n, 1, Root::Own(root), 1, FORWARD).unwrap();
+        let job = TransformSpec::new(log_n, 1, Root::Own(root), 1, FORWARD).unwrap();
         assert!(EMULATOR.run(&job, Tuning::default(), &x, Mode::Full) == direct(&x, root), "{job:?}");
     }
 }

@@ -1,7 +1,7 @@
 //! What `winter-math` and `p3-dft` make of a job, each with its own roots.
 
 use crate::field::{P, reduce};
-use crate::ops::ntt::{Job, Kind, Layout, Order, Root};
+use crate::ops::ntt::{Kind, Layout, Order, Root, TransformSpec};
 use p3_dft::{Radix2Bowers, TwoAdicSubgroupDft};
 use p3_field::PrimeField64;
 use p3_goldilocks::Goldilocks;
@@ -50,7 +50,7 @@ fn transposed(words: &[u64], width: usize) -> Vec<u64> {
 }
 
 /// `root` is the convention that the job was made with.
-pub fn expected(job: &Job, root: Root, input: &[u64]) -> Vec<u64> {
+pub fn expected(job: &TransformSpec, root: Root, input: &[u64]) -> Vec<u64> {
     let (oracle, n) = (if root == Root::Plonky3 { by_plonky3 } else { by_winterfell }, 1 << job.log_n);
     let extend = |columns: &[u64]| {
         Vec::from_iter(columns.chunks(n).flat_map(|column| oracle(column, job.coset, false, 1 << job.log_blowup())))

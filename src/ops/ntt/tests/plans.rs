@@ -5,13 +5,13 @@ use crate::{Lde, Ntt};
 
 #[test]
 fn scratch_memory_and_tables_stay_small() {
-    for (profile, log_n) in PROFILES.iter().flat_map(|profile| (0..=MAX_LOG_N).map(move |log_n| (profile, log_n))) {
+    for (profile, log_n) in CARDS.iter().flat_map(|profile| (0..=MAX_LOG_N).map(move |log_n| (profile, log_n))) {
         for columns in [1, 3, 1000] {
             let extension = |layout| Kind::Lde { log_blowup: 7.min(32 - log_n), layout };
             let kinds =
                 [FORWARD, ntt_case(0, 1, 3).0.kind, extension(Layout::RowMajor), extension(Layout::ColumnMajor)];
-            for job in kinds.map(|kind| Job::new(log_n, columns, Root::Winterfell, 7, kind).unwrap()) {
-                let program = Program::new(&job, &profile.limits, Tuning::default()).unwrap();
+            for job in kinds.map(|kind| TransformSpec::new(log_n, columns, Root::Winterfell, 7, kind).unwrap()) {
+                let program = Schedule::new(&job, &profile.limits, Tuning::default()).unwrap();
                 let most = (8 * job.words(job.columns)[0]).min(8 << log_n.max(25));
                 assert!(program.scratch_bytes() <= most, "{job:?}");
                 assert!(program.table_bytes() <= (16 << 20) + job.words(1)[1], "{job:?}: {}", program.table_bytes());
@@ -22,14 +22,14 @@ fn scratch_memory_and_tables_stay_small() {
 
 #[test]
 fn a_card_with_slow_memory_keeps_a_transform_in_l2() {
-    let job = Job::new(20, 256, Root::Winterfell, 1, FORWARD).unwrap();
-    let scratch = |limits| Program::new(&job, limits, Tuning::default()).unwrap().scratch_bytes() >> 20;
-    assert_eq!(PROFILES.each_ref().map(|profile| scratch(&profile.limits)), [256, 256, 8]);
+    let job = TransformSpec::new(20, 256, Root::Winterfell, 1, FORWARD).unwrap();
+    let scratch = |limits| Schedule::new(&job, limits, Tuning::default()).unwrap().scratch_bytes() >> 20;
+    assert_eq!(CARDS.each_ref().map(|profile| scratch(&profile.limits)), [256, 256, 8]);
 
     // But it does not take a row apart to do so.
     let chunk = |layout| {
-        let job = Job::new(16, 72, Root::Winterfell, 7, Kind::Lde { log_blowup: 3, layout }).unwrap();
-        Program::new(&job, &PROFILES[2].limits, Tuning::default()).unwrap().route.chunk
+        let job = TransformSpec::new(16, 72, Root::Winterfell, 7, Kind::Lde { log_blowup: 3, layout }).unwrap();
+        Schedule::new(&job, &CARDS[2].limits, Tuning::default()).unwrap().route.chunk
     };
     assert_eq!([Layout::ColumnMajor, Layout::RowMajor].map(chunk), [2, 72]);
 }
@@ -97,8 +97,8 @@ fn plans_are_independent_and_shared_between_threads_on_a_gpu() {
 #[test]
 fn a_plan_is_right_again_after_a_fault() {
     // Only a block that draws many tickets reaches this limit.
-    let limits = Limits { multiprocessors: 1, ..PROFILES[0].limits };
-    let emulator = Emulator::new(&crate::emu::Profile { limits, ..PROFILES[0] }, u64::MAX).with_step_limit(200_000);
+    let limits = Limits { multiprocessors: 1, ..CARDS[0].limits };
+    let emulator = Emulator::new(&crate::emu::Card { limits, ..CARDS[0] }, u64::MAX).with_step_limit(200_000);
     let (ntt, device) = (Ntt::new(10), crate::Device::running(Box::new(emulator), Modules::default()));
     let (plan, x) = (ntt.plan(&device).unwrap(), input(24 << 10));
     assert!(plan.run_on(&mut device.zeros(1000 << 10).unwrap()).is_err());
