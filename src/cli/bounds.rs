@@ -3,10 +3,12 @@
 use super::run::place_json;
 use super::{backend, output, subject};
 use crate::device::Backend;
+use crate::device::LaunchSpec;
 use crate::error::{Error, Result};
+use crate::lab::bounds::{Assumption, skipped};
 use crate::lab::bounds::{Elements, Failure, Interval, Line, Report, Stage};
 use crate::lab::bounds::{prove, prove_all};
-use crate::lab::catalog::{BuiltIn, CANONICAL, Setup, Unknown};
+use crate::lab::catalog::Job;
 use crate::ptx::ast::{Class, Type};
 use serde_json::{Value, json};
 
@@ -16,18 +18,18 @@ pub struct Arguments {
     /// What the buffer of argument N, from 1, may hold: any, canonical, or a type and its bounds such as s32:-2^24:2^24
     /// [default: any, but a const buffer is as it is given]
     #[arg(long, value_name = "N=ELEMENTS", value_parser = assumption)]
-    assume: Vec<Unknown>,
+    assume: Vec<(usize, Elements)>,
     #[command(flatten)]
     subject: subject::Options,
 }
 
-fn assumption(text: &str) -> Result<Unknown, String> {
+fn assumption(text: &str) -> Result<(usize, Elements), String> {
     let usage = "expected N=any, N=canonical or N=TYPE:LOW:HIGH, as in 2=s32:-2^24:2^24-1";
     let text = text.to_lowercase().replace(' ', "");
     let (number, what) = text.split_once('=').ok_or(usage)?;
     let elements = match Vec::from_iter(what.split(':'))[..] {
         ["any"] => Elements::ANY,
-        ["canonical"] => CANONICAL,
+        ["canonical"] => Elements::CANONICAL,
         [ty, low, high] => {
             let is_integer = |ty: &Type| matches!((ty.class, ty.bits), (Class::Signed | Class::Unsigned, 32 | 64));
             let ty = Type::named(ty).filter(is_integer).ok_or("the type is u32, s32, u64 or s64")?;
@@ -39,7 +41,7 @@ fn assumption(text: &str) -> Result<Unknown, String> {
         }
         _ => return Err(usage.into()),
     };
-    Ok(Unknown::whole(number.parse::<usize>().ok().and_then(|own| own.checked_sub(1)).ok_or(usage)?, elements))
+    Ok((number.parse::<usize>().ok().and_then(|own| own.checked_sub(1)).ok_or(usage)?, elements))
 }
 
 /// Rounded down, so that it promises no more than there is.
@@ -48,18 +50,18 @@ fn spare(bits: Option<f64>) -> String {
 }
 
 /// The launches, and what each buffer was taken to hold.
-fn premises(setup: &Setup, unknowns: &[Unknown]) -> Vec<String> {
+fn premises(job: &Job, unknowns: &[Assumption]) -> Vec<String> {
     let sides = |sides: [u32; 3]| format!("{},{},{}", sides[0], sides[1], sides[2]).trim_end_matches(",1").to_owned();
-    let launch = |pass: &crate::lab::catalog::Pass| {
+    let launch = |pass: &LaunchSpec| {
         format!("{} with grid {} and block {}", pass.entry, sides(pass.geometry.grid), sides(pass.geometry.block))
     };
-    let buffer = |argument: usize| {
-        let holds = match unknowns.iter().rfind(|own| own.argument == argument) {
+    let buffer = |(argument, buffer): (usize, usize)| {
+        let holds = match unknowns.iter().rfind(|own| own.buffer == buffer) {
             None => "what it was given, and nothing else".to_owned(),
-            Some(Unknown { bytes, elements, .. }) => {
+            Some(Assumption { bytes, elements, .. }) => {
                 let what = match *elements {
                     Elements::ANY => "any values".to_owned(),
-                    CANONICAL => "any canonical values".to_owned(),
+                    Elements::CANONICAL => "any canonical values".to_owned(),
                     Elements { bits, range } => format!("any {} in {range}", Type::for_range(range.low, bits)),
                 };
                 if bytes.end == u64::MAX { what } else { what + " for its factors" }
@@ -67,8 +69,9 @@ fn premises(setup: &Setup, unknowns: &[Unknown]) -> Vec<String> {
         };
         format!("argument {} holds {holds}", argument + 1)
     };
-    let buffers = (0..setup.arguments.len()).filter(|&own| setup.arguments[own].role.is_some());
-    setup.passes.iter().map(launch).chain(buffers.map(buffer)).collect()
+    let buffers =
+        (0..job.launches[0].parameters.len()).filter_map(|index| Some((index, job.launches[0].buffer_of(index)?)));
+    job.launches.iter().map(launch).chain(buffers.map(buffer)).collect()
 }
 
 fn failure_text(Failure { message, site, trail, .. }: &Failure) -> String {
@@ -151,31 +154,25 @@ impl Arguments {
     /// The text, the JSON, and what was not proved.
     fn one(&self, backend: &backend::Options) -> Result<(String, Value, Vec<String>)> {
         let emulator = backend.emulator_for_tools();
-        let subject::Subject { setup, built_in, .. } =
-            self.subject.load(&backend.modules()?, &emulator, BuiltIn::few_items)?;
-        let is_buffer = |own: &&Unknown| setup.arguments.get(own.argument).is_some_and(|given| given.role.is_some());
-        if let Some(Unknown { argument, .. }) = self.assume.iter().find(|own| !is_buffer(own)) {
-            let (number, count) = (argument + 1, setup.arguments.len());
-            return Err(Error::Input(format!(
-                "--assume: argument {number} is not a buffer; {} has {count} arguments",
-                setup.name
-            )));
+        let subject::Subject { job, built_in, .. } =
+            self.subject.load(&backend.modules()?, &emulator, |items| items.few)?;
+        let constants = built_in.map(|(kernel, input)| kernel.unknown_constants(emulator.limits(), &input));
+        let mut unknowns = Assumption::defaults(&job, constants.unwrap_or_default());
+        for &(argument, elements) in &self.assume {
+            let (number, count) = (argument + 1, job.launches[0].parameters.len());
+            let refusal = || {
+                Error::Input(format!("--assume: argument {number} is not a buffer; {} has {count} arguments", job.name))
+            };
+            unknowns.push(Assumption::whole(job.launches[0].buffer_of(argument).ok_or_else(refusal)?, elements));
         }
-        let tables =
-            built_in.map(|(kernel, input)| kernel.unknown_tables(input.len(), emulator.limits().multiprocessors));
-        let unknowns = [setup.unknowns(), tables.unwrap_or_default(), self.assume.clone()].concat();
-        let (report, premises) = (prove(emulator, &setup, &unknowns)?, premises(&setup, &unknowns));
+        let (report, premises) = (prove(emulator, &job, &unknowns)?, premises(&job, &unknowns));
 
         let mut json = report_json(&self.subject.kernel, &report);
         json["premises"] = json!(premises);
         let failures = String::from_iter(report.failures.iter().map(|own| failure_text(own) + "\n"));
-        let text = format!(
-            "{}{failures}{}  {}\n",
-            self::tables(&report),
-            verdict(&setup.name, &report),
-            premises.join("\n  ")
-        );
-        Ok((text, json, Vec::from_iter((!report.failures.is_empty()).then_some(setup.name))))
+        let text =
+            format!("{}{failures}{}  {}\n", self::tables(&report), verdict(&job.name, &report), premises.join("\n  "));
+        Ok((text, json, Vec::from_iter((!report.failures.is_empty()).then_some(job.name))))
     }
 
     fn all(&self, backend: &backend::Options) -> Result<(String, Value, Vec<String>)> {
@@ -190,7 +187,9 @@ impl Arguments {
             .map(|(name, own)| verdict(name, own) + &String::from_iter(own.failures.iter().map(failure_text)));
         let kernels = Value::from_iter(reports.iter().map(|(name, report)| report_json(name, report)));
         let failed = Vec::from_iter(reports.iter().filter(|own| !own.1.failures.is_empty()).map(|own| own.0.clone()));
-        Ok((text.collect(), json!({"proved": failed.is_empty(), "kernels": kernels}), failed))
+        let text = text.chain(skipped().map(|(name, reason)| format!("{name}: left out, as {reason}\n")));
+        let left_out = Value::from_iter(skipped().map(|(name, reason)| json!({"kernel": name, "reason": reason})));
+        Ok((text.collect(), json!({"proved": failed.is_empty(), "kernels": kernels, "left_out": left_out}), failed))
     }
 
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {

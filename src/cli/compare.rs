@@ -7,7 +7,7 @@ use super::{diff, output, run};
 use crate::device::Modules;
 use crate::device::{Backend, Limits};
 use crate::error::{Error, Result};
-use crate::lab::catalog::{BuiltIn, Setup};
+use crate::lab::catalog::{self, Job, Runner};
 use crate::lab::compare::{Pair, ROUNDS, Race};
 use crate::lab::diff::Probe;
 use crate::lab::profile::{self, Prediction, Profile, Resources};
@@ -96,20 +96,16 @@ impl Arguments {
         changed: &Source,
     ) -> Result<()> {
         let emulator = backend.emulator_for_tools();
-        let mut setup = Setup { module: changed.clone(), ..subject.setup.clone() };
+        let mut job = Job { module: changed.clone(), ..subject.job.clone() };
         if let Some((kernel, input)) = &subject.built_in {
-            let few = &input[..input.len().min(kernel.few_items() * kernel.points())];
-            setup = kernel.setup(changed.clone(), emulator.limits(), few);
+            let few = &input[..input.len().min(kernel.items().few * kernel.items().words)];
+            job = kernel.job(changed.clone(), emulator.limits(), few);
             if let Some(blueprint) = kernel.blueprint(few) {
-                let stages = crate::lab::diff::compare(
-                    Probe::Registers(backend.emulator_for_tools()),
-                    &setup,
-                    &blueprint,
-                    false,
-                )?;
-                let (text, json) = diff::describe(&setup.name, &stages);
+                let stages =
+                    crate::lab::diff::compare(Probe::Registers(backend.emulator_for_tools()), &job, &blueprint, false)?;
+                let (text, json) = diff::describe(&job.name, &stages);
                 report.json["stages"] = json;
-                stages.verdict(&setup.name).inspect_err(|_| report.text += &text)?;
+                stages.verdict(&job.name).inspect_err(|_| report.text += &text)?;
                 report.text += &format!("checked: {} stages agree with the blueprint\n", stages.agreed.len());
             }
         }
@@ -124,24 +120,24 @@ impl Arguments {
             }
             report.text += &format!("checked: {} keeps its contract in {CASES} hard cases\n", contract.name);
         }
-        let findings = run::sanitize(&emulator, &setup.place(&emulator)?)?.findings;
+        let findings = crate::lab::sanitize::check_job(&Runner::new(&job, &emulator)?)?.findings;
         report.json["findings"] = run::findings_json(&findings);
         if !findings.is_empty() {
             report.text.extend(findings.iter().map(|finding| format!("{finding}\n")));
-            return Err(Error::Check(format!("the sanitizer has findings in the changed {}", setup.name)));
+            return Err(Error::Check(format!("the sanitizer has findings in the changed {}", job.name)));
         }
-        Pair::new(&emulator, &subject.setup, changed)?.require_same(1)?;
+        Pair::new(&emulator, &subject.job, changed)?.require_same(1)?;
         report.text += "checked: the sanitizer finds nothing, and the outputs are the original's\n";
         Ok(())
     }
 
     /// The compute-only variant's launch and its changed text, if there are such.
-    fn compute_only(&self, modules: &Modules, subject: &Subject, limits: &Limits) -> Result<Option<(Setup, Source)>> {
+    fn compute_only(&self, modules: &Modules, subject: &Subject, limits: &Limits) -> Result<Option<(Job, Source)>> {
         let Some((kernel, input)) =
             subject.built_in.as_ref().and_then(|(own, input)| Some((own.compute_only()?, input)))
         else {
             return match self.compute_only_ptx {
-                Some(_) => Err(Error::Input(format!("{} has no compute-only variant", subject.setup.name))),
+                Some(_) => Err(Error::Input(format!("{} has no compute-only variant", subject.job.name))),
                 None => Ok(None),
             };
         };
@@ -149,9 +145,9 @@ impl Arguments {
             (Some(path), _) => modules.link(&read_text(path)?)?,
             (None, Some(path)) if kernel.module_name() != kernel.name() => modules.link(&read_text(path)?)?,
             (None, Some(_)) => return Ok(None),
-            (None, None) => kernel.module(modules)?,
+            (None, None) => modules.get(&kernel.module_name())?,
         };
-        Ok(Some((kernel.setup(kernel.module(&Modules::default())?, limits, input), changed)))
+        Ok(Some((kernel.job(Modules::default().get(&kernel.module_name())?, limits, input), changed)))
     }
 
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
@@ -164,38 +160,38 @@ impl Arguments {
         }
         let (gpu, emulator) = (backend.one_gpu("`gptx compare`")?, backend.emulator_for_tools());
         let device: &dyn Backend = gpu.as_deref().unwrap_or(&emulator);
-        let subject = self.subject.original(&shipped, device, BuiltIn::many_items)?;
+        let subject = self.subject.original(&shipped, device, |items| items.many)?;
         let changed = match (&self.subject.ptx, &subject.source) {
             (Some(path), _) => modules.link(&read_text(path)?)?,
             (None, Some(source)) => modules.link(source)?,
-            (None, None) => BuiltIn::named(&subject.setup.name)?.module(&modules)?,
+            (None, None) => modules.get(&catalog::find(&subject.job.name)?.module_name())?,
         };
-        warn_of_idle_replacements(&modules, &subject.setup.name, &changed);
+        warn_of_idle_replacements(&modules, &subject.job.name, &changed);
         let compute_only = self.compute_only(&modules, &subject, device.limits())?;
 
         let mut report = Report {
-            json: json!({"kernel": subject.setup.name, "correct": false, "measured": null}),
+            json: json!({"kernel": subject.job.name, "correct": false, "measured": null}),
             ..Report::default()
         };
         if let Err(error) = self.check(&mut report, backend, &modules, &subject, &changed) {
             return options.report(&output, &report.text, &report.json).and(Err(error));
         }
-        let count = |modules: &Modules, setup: &Setup| {
-            let profile = profile::profile(backend.emulator_for_tools(), modules, setup, 1, setup.elements())?;
-            let resources = profile::resources(&setup.module, &setup.passes[0], device.limits(), profile.shared_bytes);
+        let count = |modules: &Modules, job: &Job| {
+            let profile = profile::profile(backend.emulator_for_tools(), modules, job, 1, job.elements())?;
+            let resources = profile::resources(&job.module, &job.launches[0], device.limits(), profile.shared_bytes);
             Ok::<_, Error>(Counted { resources, prediction: profile.predict(&rates, 1.0), profile })
         };
-        let edited = Setup { module: changed.clone(), ..subject.setup.clone() };
-        report.counts(&[count(&shipped, &subject.setup)?, count(&modules, &edited)?], rates.origin());
+        let edited = Job { module: changed.clone(), ..subject.job.clone() };
+        report.counts(&[count(&shipped, &subject.job)?, count(&modules, &edited)?], rates.origin());
 
         if let Some(gpu) = gpu.as_deref() {
             report.text += &format!(
                 "\nOn {}, for one launch: the medians of {ROUNDS} rounds in turn, and the ratio's 95% interval.\n",
                 gpu.name()
             );
-            report.race("full", &Pair::new(gpu, &subject.setup, &changed)?.race()?);
+            report.race("full", &Pair::new(gpu, &subject.job, &changed)?.race()?);
             match &compute_only {
-                Some((setup, changed)) => report.race("compute-only", &Pair::new(gpu, setup, changed)?.race()?),
+                Some((job, changed)) => report.race("compute-only", &Pair::new(gpu, job, changed)?.race()?),
                 None => {
                     report.text += "Compute-only was not timed, as there is no such variant of the changed kernel.\n"
                 }

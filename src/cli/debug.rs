@@ -5,7 +5,7 @@ use super::output::{self, Output};
 use super::subject;
 use crate::emu::Options;
 use crate::error::{Error, Result};
-use crate::lab::catalog::BuiltIn;
+use crate::lab::catalog::Runner;
 use crate::lab::debug::{Reply, Session};
 use rustyline::error::ReadlineError;
 use std::io::IsTerminal;
@@ -82,9 +82,9 @@ impl Arguments {
         let (output, modules) = (options.open()?, backend.modules()?);
         backend.only_emulator("`gptx debug`")?;
         let emulator = backend.emulator_for_tools().with_options(Options::LITERAL);
-        let subject = self.subject.load(&modules, &emulator, BuiltIn::few_items)?;
-        let placed = subject.setup.place(&emulator)?;
-        let (grid, global) = placed.stage(&emulator, self.launch)?;
+        let subject = self.subject.load(&modules, &emulator, |items| items.few)?;
+        let runner = Runner::new(&subject.job, &emulator)?;
+        let (grid, global) = runner.run_until(self.launch)?;
         let session = &mut Session::new(&grid, global);
         match script {
             Some(path) => follow(session, path, options, &output),

@@ -8,7 +8,7 @@ use super::{numbers, output};
 use crate::device::{Backend, available_host_memory, reserve_host_memory};
 use crate::error::{Error, Result};
 use crate::field::{Blueprint, Value};
-use crate::lab::catalog::{BuiltIn, Role, Setup, words};
+use crate::lab::catalog::{self, BuiltIn, Job, Role, words};
 use crate::lab::diff::{self, Difference, Mismatch, Probe, Report, STORE};
 use crate::ops::ntt::reference::Ntt;
 use crate::ptx::ast::MarkKind;
@@ -72,29 +72,28 @@ pub fn describe(name: &str, Report { agreed, difference, broken_mark }: &Report)
     (text, json!({"kernel": name, "agreed": names, "difference": difference, "broken_mark": broken_mark}))
 }
 
-pub fn blueprint_of(kernel: BuiltIn, input: &[u64]) -> Result<Blueprint> {
+pub fn blueprint_of(kernel: &dyn BuiltIn, input: &[u64]) -> Result<Blueprint> {
     reserve_host_memory(BYTES_FOR_AN_ELEMENT * input.len() as u64)?;
     kernel.blueprint(input).ok_or_else(|| Error::Input(format!("{} has no stages", kernel.name())))
 }
 
 /// The words of a launch's first input, which are whole items of so many.
-fn input_of(setup: &Setup, points: Option<usize>) -> Result<Vec<u64>> {
-    let index = setup
-        .first(Role::is_input)
-        .ok_or_else(|| Error::Input("--reference needs an `in` or `inout` buffer".into()))?;
-    let bytes = setup.arguments[index].bytes.len();
+fn input_of(job: &Job, points: Option<usize>) -> Result<Vec<u64>> {
+    let index =
+        job.first(Role::is_input).ok_or_else(|| Error::Input("--reference needs an `in` or `inout` buffer".into()))?;
+    let bytes = job.buffers[index].bytes.len();
     let points = points.unwrap_or((bytes / 8).next_power_of_two().max(2));
     if bytes == 0 || !bytes.is_multiple_of(8 * points) {
         return Err(Error::Input(format!(
             "the input has {bytes} bytes, which are not whole transforms of {points} u64s"
         )));
     }
-    Ok(words(&setup.arguments[index].bytes))
+    Ok(words(&job.buffers[index].bytes))
 }
 
 impl Arguments {
-    fn ntt(&self, setup: &Setup) -> Result<Blueprint> {
-        let mut data = input_of(setup, self.log_n.map(|log_n| 1 << log_n))?;
+    fn ntt(&self, job: &Job) -> Result<Blueprint> {
+        let mut data = input_of(job, self.log_n.map(|log_n| 1 << log_n))?;
         let log_n = self.log_n.unwrap_or(data.len().ilog2());
         let ntt = Ntt::new(1 << log_n, self.root.unwrap_or_default().of_order(log_n)?);
         data.chunks_mut(1 << log_n).for_each(|transform| ntt.apply(transform));
@@ -131,21 +130,21 @@ impl Arguments {
         Ok(())
     }
 
-    fn blueprint(&self, Subject { setup, built_in, .. }: &Subject) -> Result<Blueprint> {
+    fn blueprint(&self, Subject { job, built_in, .. }: &Subject) -> Result<Blueprint> {
         let is_own = built_in.is_none() || !self.expect.is_empty();
-        let declared = if is_own { diff::declared(setup)? } else { Vec::new() };
+        let declared = if is_own { diff::declared(job)? } else { Vec::new() };
         let mut blueprint = match (&self.reference, built_in) {
-            (Some(name), _) if name.eq_ignore_ascii_case("ntt") => self.ntt(setup)?,
+            (Some(name), _) if name.eq_ignore_ascii_case("ntt") => self.ntt(job)?,
             (Some(_), _) if self.log_n.is_some() || self.root.is_some() => {
                 return Err(Error::Input("--log-n and --root go with `--reference ntt`".into()));
             }
             (Some(name), _) => {
-                let kernel = BuiltIn::named(name).map_err(|error| Error::Input(format!("{error}, and ntt")))?;
-                let mut blueprint = blueprint_of(kernel, &input_of(setup, Some(kernel.points()))?)?;
+                let kernel = catalog::find(name).map_err(|error| Error::Input(format!("{error}, and ntt")))?;
+                let mut blueprint = blueprint_of(&*kernel, &input_of(job, Some(kernel.items().words))?)?;
                 blueprint.stages.retain(|stage| declared.iter().any(|own| own.names(&stage.name).is_some()));
                 blueprint
             }
-            (None, Some((kernel, input))) => blueprint_of(*kernel, input)?,
+            (None, Some((kernel, input))) => blueprint_of(&**kernel, input)?,
             (None, None) if self.expect.is_empty() => {
                 return Err(Error::Input(
                     "a file of your own needs something to be compared with: --reference or --expect".into(),
@@ -174,11 +173,11 @@ impl Arguments {
         };
         let emulator = backend.emulator_for_tools();
         let subject =
-            self.subject.load(&modules, gpu.as_deref().unwrap_or(&emulator as &dyn Backend), BuiltIn::few_items)?;
+            self.subject.load(&modules, gpu.as_deref().unwrap_or(&emulator as &dyn Backend), |items| items.few)?;
         let probe = gpu.as_deref().map_or(Probe::Registers(emulator), Probe::Stores);
-        let report = diff::compare(probe, &subject.setup, &self.blueprint(&subject)?, self.exact)?;
-        let (text, json) = describe(&subject.setup.name, &report);
+        let report = diff::compare(probe, &subject.job, &self.blueprint(&subject)?, self.exact)?;
+        let (text, json) = describe(&subject.job.name, &report);
         options.report(&output, &text, &json)?;
-        report.verdict(&subject.setup.name)
+        report.verdict(&subject.job.name)
     }
 }

@@ -5,7 +5,7 @@ use super::numbers;
 use super::output::Output;
 use crate::device::{Backend, require_memory, reserve_host_memory};
 use crate::error::Result;
-use crate::lab::catalog::{Given, Role};
+use crate::lab::catalog::{Argument, HostBuffer, Role};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -66,20 +66,20 @@ impl Typed {
     }
 
     /// Reads it, if it fits the host and `device`.
-    pub fn load(&self, device: &dyn Backend) -> Result<Given> {
+    pub fn load(&self, device: &dyn Backend) -> Result<Argument> {
         // Beside ours, the host holds the result that is read back, and the emulator's copy.
         let admit = |bytes: u64| {
             require_memory(device, bytes)
                 .and_then(|()| reserve_host_memory(bytes * (2 + u64::from(device.is_emulated()))))
         };
         let (role, bytes) = match self {
-            Self::Value(bytes, _) => return Ok(Given::value(bytes)),
+            Self::Value(bytes, _) => return Ok(Argument::Value(bytes.to_vec())),
             Self::Buffer { role, contents: Contents::Zeros(bytes), .. } => {
                 (role, admit(*bytes).map(|()| vec![0; *bytes as usize])?)
             }
             Self::Buffer { role, contents: Contents::File(path), .. } => (role, read(path, admit)?),
         };
-        Ok(Given { role: Some(*role), bytes })
+        Ok(Argument::Buffer(HostBuffer { role: *role, bytes }))
     }
 }
 

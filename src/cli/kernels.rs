@@ -2,13 +2,13 @@
 
 use super::{backend, output};
 use crate::error::Result;
-use crate::lab::catalog::BuiltIn;
+use crate::lab::catalog::{self, BuiltIn, Requirements};
 use serde_json::json;
 use std::path::Path;
 
 /// What a KERNEL on the command line is.
 pub enum Named<'a> {
-    BuiltIn(BuiltIn),
+    BuiltIn(Box<dyn BuiltIn>),
     File(&'a Path),
 }
 
@@ -17,7 +17,7 @@ impl<'a> Named<'a> {
         if text == "-" || text.contains(['.', '/']) {
             Ok(Self::File(Path::new(text)))
         } else {
-            BuiltIn::named(text).map(Self::BuiltIn)
+            catalog::find(text).map(Self::BuiltIn)
         }
     }
 }
@@ -35,15 +35,16 @@ impl Arguments {
         let (output, modules) = (options.open()?, backend.modules()?);
         if let Some(name) = &self.dump {
             let module = match Named::parse(name)? {
-                Named::BuiltIn(kernel) => kernel.module(&modules)?,
+                Named::BuiltIn(kernel) => modules.get(&kernel.module_name())?,
                 Named::File(path) => modules.link(&backend::read_text(path)?)?,
             };
             return output.write(|to| to.write_all(module.text.as_bytes()));
         }
         let mut text = format!("{:<36}{:<8}{:>8}{:>14}\n", "kernel", "needs", "threads", "shared bytes");
         let mut rows = Vec::new();
-        for kernel in BuiltIn::all() {
-            let (name, (sm, threads, shared_bytes)) = (kernel.name(), kernel.needs());
+        for kernel in catalog::built_ins() {
+            let name = kernel.name();
+            let Requirements { sm, threads, shared_bytes } = kernel.requirements();
             text += &format!("{name:<36}sm_{sm:<5}{threads:>8}{shared_bytes:>14}\n");
             rows.push(json!({
                 "name": name,

@@ -5,7 +5,6 @@ use super::output::{self, Output};
 use super::{numbers, roofline, subject};
 use crate::device::Backend;
 use crate::error::{Error, Result};
-use crate::lab::catalog::BuiltIn;
 use crate::lab::profile::count::SECTOR_BYTES;
 use crate::lab::profile::{self, Prediction, Profile, Rates, Resources, Share};
 use serde_json::{Value, json};
@@ -116,18 +115,17 @@ impl Arguments {
         let picture = self.plot.as_deref().map(Output::to).transpose()?;
         backend.only_emulator("`gptx profile`")?;
         let emulator = backend.emulator_for_tools();
-        let (limits, setup) = (*emulator.limits(), self.subject.load(&modules, &emulator, BuiltIn::many_items)?.setup);
-        let profile =
-            profile::profile(emulator, &modules, &setup, self.launch, self.elements.unwrap_or(setup.elements()))?;
-        let pass = setup.pass(self.launch)?;
-        let resources = profile::resources(&setup.module, pass, &limits, profile.shared_bytes);
+        let (limits, job) = (*emulator.limits(), self.subject.load(&modules, &emulator, |items| items.many)?.job);
+        let profile = profile::profile(emulator, &modules, &job, self.launch, self.elements.unwrap_or(job.elements()))?;
+        let pass = job.launch(self.launch)?;
+        let resources = profile::resources(&job.module, pass, &limits, profile.shared_bytes);
         let prediction = profile.predict(&rates, 1.0);
         if let Some(picture) = picture {
-            let svg = roofline::draw(&setup.name, &profile, &rates, &[])?;
+            let svg = roofline::draw(&job.name, &profile, &rates, &[])?;
             picture.write(|to| to.write_all(svg.as_bytes()))?;
         }
 
-        let (name, blocks, threads) = (&setup.name, pass.geometry.blocks(), pass.geometry.threads());
+        let (name, blocks, threads) = (&job.name, pass.geometry.blocks(), pass.geometry.threads());
         let half = |seconds: f64, limit| {
             format!(
                 "{:.2} us, {} elements/s, limited by {limit}",
@@ -139,7 +137,7 @@ impl Arguments {
             "{name}, launch {} of {}: {blocks} x {threads} threads, {} elements\n\n{}\n\
              A prediction for one launch, from {}:\ncompute-only    {}\ndata-only       {}\nbottleneck      {}\n",
             self.launch,
-            setup.passes.len(),
+            job.launches.len(),
             profile.elements,
             counts_text(&profile, &resources),
             rates.origin(),

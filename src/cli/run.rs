@@ -2,9 +2,9 @@
 
 use super::subject::{self, Subject};
 use super::{backend, output};
-use crate::device::{Backend, Emulator, available_host_memory};
+use crate::device::Backend;
 use crate::error::{Error, Result};
-use crate::lab::catalog::{BuiltIn, Placed};
+use crate::lab::catalog::{Runner, words};
 use crate::lab::sanitize::{self, Finding, MAX_FINDINGS, Site};
 use crate::ptx::ast::Place;
 use serde_json::{Value, json};
@@ -49,29 +49,13 @@ pub fn findings_json(findings: &[Finding]) -> Value {
     findings.iter().map(finding).collect()
 }
 
-/// Runs a kernel that is on the emulator under the sanitizer.
-pub fn sanitize(emulator: &Emulator, placed: &Placed) -> Result<sanitize::Report> {
-    let (mut report, mut blank) = (sanitize::Report { findings: Vec::new(), completed: true }, placed.blank());
-    for launch in placed.launches() {
-        let (grid, global) = emulator.grid_of(&launch)?;
-        // What one launch has written is not known to the next, so only the first finds its outputs blank.
-        let own = sanitize::check(&grid, &global, &std::mem::take(&mut blank), available_host_memory() / 4 * 3)?;
-        report.findings.extend(own.findings);
-        report.completed = own.completed;
-        if !own.completed {
-            break;
-        }
-    }
-    Ok(report)
-}
-
 /// What was done, or that a built-in kernel's output is wrong.
-fn outcome(Subject { setup, built_in, .. }: &Subject, placed: &Placed) -> Result<String> {
-    let (name, Some((kernel, input))) = (&setup.name, built_in) else { return Ok(format!("{} ran", setup.name)) };
+fn outcome(Subject { job, built_in, .. }: &Subject, outputs: &[Vec<u8>]) -> Result<String> {
+    let (name, Some((kernel, input))) = (&job.name, built_in) else { return Ok(format!("{} ran", job.name)) };
     let Some(expected) = kernel.output(input) else {
         return Ok(format!("{name} ran; `tester --mode` checks what it leaves"));
     };
-    let actual = placed.first_output()?;
+    let actual = words(&outputs[0]);
     match expected.iter().zip(&actual).position(|(expected, actual)| expected != actual) {
         Some(at) => Err(Error::Check(format!("WRONG RESULT from {name} at element {at}; `gptx diff` finds the stage"))),
         None => Ok(format!("{name} ran, and its {} outputs are the reference's", actual.len())),
@@ -88,26 +72,24 @@ impl Arguments {
         };
         let emulator = backend.emulator_for_tools();
         let device: &dyn Backend = gpu.as_deref().unwrap_or(&emulator);
-        let subject = self.subject.load(&modules, device, BuiltIn::few_items)?;
-        let placed = subject.setup.place(device)?;
+        let subject = self.subject.load(&modules, device, |items| items.few)?;
 
-        let mut report = sanitize::Report { findings: Vec::new(), completed: true };
-        if self.check {
-            report = sanitize(&emulator, &placed)?;
+        let (report, outputs): (_, Vec<_>) = if self.check {
+            let runner = Runner::new(&subject.job, &emulator)?;
+            (sanitize::check_job(&runner)?, runner.outputs().collect::<Result<_>>()?)
         } else {
+            let runner = Runner::new(&subject.job, device)?;
             let whose = if device.is_emulated() { "emulator" } else { "GPU" };
-            note!("time: {:.3} ms of {whose} time, for one cold launch", 1e3 * placed.run()?);
-        }
+            note!("time: {:.3} ms of {whose} time, for one cold launch", 1e3 * runner.run()?);
+            (sanitize::Report { findings: Vec::new(), completed: true }, runner.outputs().collect::<Result<_>>()?)
+        };
         if report.completed {
-            files
-                .iter()
-                .zip(placed.outputs())
-                .try_for_each(|(file, bytes)| bytes.and_then(|bytes| file.write(|to| to.write_all(&bytes))))?;
+            files.iter().zip(&outputs).try_for_each(|(file, bytes)| file.write(|to| to.write_all(bytes)))?;
         }
         let findings = &report.findings;
         let outcome = match findings.len() {
-            0 if self.check => outcome(&subject, &placed)? + "; the sanitizer found nothing",
-            0 => outcome(&subject, &placed)?,
+            0 if self.check => outcome(&subject, &outputs)? + "; the sanitizer found nothing",
+            0 => outcome(&subject, &outputs)?,
             1 => "the sanitizer has 1 finding".to_owned(),
             count => format!(
                 "the sanitizer has {count} findings{}",

@@ -8,7 +8,7 @@ use super::output::Output;
 use crate::device::Modules;
 use crate::device::{Backend, Geometry, require_memory, reserve_host_memory};
 use crate::error::{Error, Result};
-use crate::lab::catalog::{BuiltIn, Setup, Signature};
+use crate::lab::catalog::{BuiltIn, Items, Job, Signature};
 use crate::ptx::Source;
 use std::path::PathBuf;
 
@@ -51,11 +51,11 @@ fn sides(text: &str) -> Result<[u32; 3], String> {
     sides.try_into().map_err(|_| "expected at most three sides".to_owned())
 }
 
-/// A kernel that is ready to be placed on a device.
+/// A kernel that is ready to be runner on a device.
 pub struct Subject {
-    pub setup: Setup,
+    pub job: Job,
     /// If it is a built-in one: which, and its input.
-    pub built_in: Option<(BuiltIn, Vec<u64>)>,
+    pub built_in: Option<(Box<dyn BuiltIn>, Vec<u64>)>,
     /// If it is a user's: the file as it was before linking.
     pub source: Option<Source>,
 }
@@ -81,19 +81,19 @@ impl Options {
     }
 
     /// The kernel as it is, without `--ptx`. A built-in one has so many `items` unless `--count` says otherwise.
-    pub fn original(&self, modules: &Modules, device: &dyn Backend, items: fn(BuiltIn) -> usize) -> Result<Subject> {
+    pub fn original(&self, modules: &Modules, device: &dyn Backend, items: fn(Items) -> usize) -> Result<Subject> {
         match Named::parse(&self.kernel)? {
             Named::BuiltIn(_) if self.has_launch() => Err(Error::Input(
                 "a built-in kernel brings its own launch; to change it, run a copy from `gptx kernels --dump`".into(),
             )),
             Named::BuiltIn(kernel) => {
-                let items = self.count.map_or(items(kernel), |count| count as usize);
-                kernel.admit(items)?;
-                let bytes = (8 * items * kernel.points()) as u64;
+                let items = self.count.map_or(items(kernel.items()), |count| count as usize);
+                kernel.check_item_count(items)?;
+                let bytes = (8 * items * kernel.items().words) as u64;
                 require_memory(device, 2 * bytes).and_then(|()| reserve_host_memory(5 * bytes))?;
                 let input = kernel.input(items, self.seed.unwrap_or(1));
-                let setup = kernel.setup(kernel.module(modules)?, device.limits(), &input);
-                Ok(Subject { setup, built_in: Some((kernel, input)), source: None })
+                let job = kernel.job(modules.get(&kernel.module_name())?, device.limits(), &input);
+                Ok(Subject { job, built_in: Some((kernel, input)), source: None })
             }
             Named::File(_) if self.count.is_some() || self.seed.is_some() => {
                 Err(Error::Input("--count and --seed make a built-in kernel's input; a file's comes from --arg".into()))
@@ -101,25 +101,24 @@ impl Options {
             Named::File(path) => {
                 let source = read_text(path)?;
                 let signature = Signature::of(modules, &source, self.entry.as_deref())?;
-                signature.admit(&self.arguments.iter().map(Typed::describe).collect::<Vec<_>>())?;
+                signature.check_arguments(&self.arguments.iter().map(Typed::describe).collect::<Vec<_>>())?;
                 let (Some(grid), Some(block)) = (self.grid, self.block) else {
                     return Err(Error::Input("a file of your own needs --grid and --block".into()));
                 };
                 let arguments = self.arguments.iter().map(|typed| typed.load(device)).collect::<Result<_>>()?;
-                let setup =
-                    signature.setup(Geometry { grid, block, shared_bytes: self.shared.unwrap_or(0) }, arguments);
-                Ok(Subject { setup, built_in: None, source: Some(source) })
+                let job = signature.job(Geometry { grid, block, shared_bytes: self.shared.unwrap_or(0) }, arguments);
+                Ok(Subject { job, built_in: None, source: Some(source) })
             }
         }
     }
 
     /// The kernel, with the text of `--ptx` in the place of its own.
-    pub fn load(&self, modules: &Modules, device: &dyn Backend, items: fn(BuiltIn) -> usize) -> Result<Subject> {
+    pub fn load(&self, modules: &Modules, device: &dyn Backend, items: fn(Items) -> usize) -> Result<Subject> {
         let mut subject = self.original(modules, device, items)?;
         if let Some(path) = &self.ptx {
-            subject.setup.module = modules.link(&read_text(path)?)?;
+            subject.job.module = modules.link(&read_text(path)?)?;
         }
-        warn_of_idle_replacements(modules, &subject.setup.name, &subject.setup.module);
+        warn_of_idle_replacements(modules, &subject.job.name, &subject.job.module);
         Ok(subject)
     }
 

@@ -77,9 +77,8 @@ impl Emulator {
     /// A launch and the memory that it works on, for a tool to run as it likes.
     pub fn grid_of(&self, launch: &Launch) -> Result<(Grid, Global)> {
         let Loaded { program, globals } = launch.kernel.0.get()?;
-        let mut grid =
-            Grid::new(program.clone(), &self.limits, launch.geometry, &launch.argument_bytes(), globals.address)
-                .map_err(|reason| Error::Resource(format!("{} refuses the launch: {reason}", self.name)))?;
+        let mut grid = Grid::new(program.clone(), &self.limits, launch.geometry, &launch.arguments, globals.address)
+            .map_err(|reason| Error::Resource(format!("{} refuses the launch: {reason}", self.name)))?;
         (grid.step_limit, grid.counters) = (self.step_limit, self.counters.clone());
         Ok((grid, Global::new(self.memory().live().collect())))
     }

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 /// By module and entry.
-type Kernels = HashMap<(String, &'static str), Arc<Kernel>>;
+type Kernels = HashMap<(String, String), Arc<Kernel>>;
 
 /// Clones share the kernels.
 #[derive(Clone)]
@@ -32,8 +32,9 @@ impl Loader {
         Self { device: Arc::new(Watched { device: self.device.clone(), watcher }), ..self.clone() }
     }
 
-    pub fn kernel(&self, module: &str, entry: &'static str) -> Result<Arc<Kernel>> {
-        let (mut kernels, key) = (self.kernels.lock().unwrap_or_else(PoisonError::into_inner), (module.into(), entry));
+    pub fn kernel(&self, module: &str, entry: &str) -> Result<Arc<Kernel>> {
+        let (mut kernels, key) =
+            (self.kernels.lock().unwrap_or_else(PoisonError::into_inner), (module.into(), entry.into()));
         if let Some(kernel) = kernels.get(&key) {
             return Ok(kernel.clone());
         }

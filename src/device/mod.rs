@@ -7,6 +7,7 @@ mod cuda;
 mod emulated;
 pub mod handle;
 mod host;
+mod launch;
 mod loader;
 mod modules;
 mod watched;
@@ -15,6 +16,7 @@ pub use crate::emu::{Counters, Geometry, Limits};
 pub use buffer::Storage;
 pub use emulated::{Emulator, STEP_LIMIT};
 pub use host::{available_host_memory, processor, reserve_host_memory};
+pub use launch::{Launch, LaunchSpec, Parameter};
 pub use loader::Loader;
 pub use modules::Modules;
 #[cfg(test)]
@@ -130,31 +132,6 @@ impl RawBuffer {
 pub struct Kernel(Handle);
 
 pub struct Event(Handle);
-
-#[derive(Clone, Copy)]
-pub enum Argument<'a> {
-    Buffer(&'a RawBuffer),
-    U32(u32),
-    U64(u64),
-    Bytes(&'a [u8]),
-}
-
-pub struct Launch<'a> {
-    pub kernel: &'a Kernel,
-    pub geometry: Geometry,
-    pub arguments: Vec<Argument<'a>>,
-}
-
-impl Launch<'_> {
-    fn argument_bytes(&self) -> Vec<Vec<u8>> {
-        let bytes = |argument: &Argument| match *argument {
-            Argument::Bytes(bytes) => bytes.to_vec(),
-            Argument::U32(value) => value.to_le_bytes().to_vec(),
-            Argument::U64(value) | Argument::Buffer(&RawBuffer { address: value, .. }) => value.to_le_bytes().to_vec(),
-        };
-        self.arguments.iter().map(bytes).collect()
-    }
-}
 
 /// A new buffer that holds `bytes`.
 pub fn upload_new(device: &dyn Backend, bytes: &[u8]) -> Result<RawBuffer> {

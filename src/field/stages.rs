@@ -1,6 +1,7 @@
 //! What a blueprint is: a kernel's stages, each a list of elements in the form in which the kernel holds them.
 
 use super::{Gauss, Limbs, reduce};
+use rayon::prelude::*;
 use std::fmt;
 
 /// An element in one of the forms that marks name.
@@ -77,6 +78,11 @@ impl Blueprint {
     pub fn stage<T: Copy>(&mut self, name: &str, form: fn(T) -> Value, values: Vec<T>) -> Vec<T> {
         self.stages.push(Stage { name: name.to_owned(), values: values.iter().copied().map(form).collect() });
         values
+    }
+
+    /// Joins the blueprints that `of_item` makes of each `item_words` words of `input`. `None` if there is no item.
+    pub fn of_items(input: &[u64], item_words: usize, of_item: impl Fn(&[u64]) -> Self + Send + Sync) -> Option<Self> {
+        input.par_chunks_exact(item_words).map(of_item).reduce_with(Self::followed_by)
     }
 
     /// The blueprint of these items and then those of `next`, which has the same stages.

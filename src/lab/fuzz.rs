@@ -6,7 +6,7 @@ use crate::device::Modules;
 use crate::device::{Emulator, Geometry};
 use crate::emu::CARDS;
 use crate::error::Result;
-use crate::lab::catalog::{Given, Role, Signature};
+use crate::lab::catalog::{Argument, HostBuffer, Role, Runner, Signature};
 use crate::ptx::Source;
 use std::sync::LazyLock;
 
@@ -15,17 +15,17 @@ pub fn try_ptx(text: &str) -> Result<()> {
     static MODULES: LazyLock<Modules> = LazyLock::new(Modules::default);
     let signature = Signature::of(&MODULES, &Source::of_file("fuzz.ptx", text), None)?;
     let argument = |bytes: u64| match bytes {
-        8 => Given::buffer(Role::InOut, &[3; 64]),
-        _ => Given::value(&vec![1; bytes.min(1 << 16) as usize]),
+        8 => Argument::Buffer(HostBuffer::new(Role::InOut, &[3; 64])),
+        _ => Argument::Value(vec![1; bytes.min(1 << 16) as usize]),
     };
     let arguments = signature.parameter_bytes().take(64).map(argument).collect();
-    let setup = signature.setup(Geometry::linear(1, 40, 256), arguments);
+    let job = signature.job(Geometry::linear(1, 40, 256), arguments);
     let emulator = Emulator::new(&CARDS[0], u64::MAX).with_step_limit(3000);
-    let placed = setup.place(&emulator)?;
-    let (grid, global) = placed.stage(&emulator, 1)?;
+    let runner = Runner::new(&job, &emulator)?;
+    let (grid, global) = runner.run_until(1)?;
     sanitize::check(&grid, &global, &[], 1 << 30)?;
-    drop(placed);
-    profile(emulator, &MODULES, &setup, 1, 1).map(drop)
+    drop(runner);
+    profile(emulator, &MODULES, &job, 1, 1).map(drop)
 }
 
 #[cfg(test)]

@@ -14,6 +14,11 @@ pub enum Mode {
 impl Mode {
     pub const ALL: [Self; 3] = [Self::Full, Self::ComputeOnly, Self::DataOnly];
 
+    /// The name of this variant of a kernel, such as `ntt1024-tuned-data-only`.
+    pub fn qualify(self, kernel: &str) -> String {
+        if self == Self::Full { kernel.to_owned() } else { format!("{kernel}-{}", self.name()) }
+    }
+
     pub fn name(self) -> &'static str {
         ["full", "compute-only", "data-only"][self as usize]
     }

@@ -60,8 +60,8 @@ impl<'a> GpuStream<'a> {
     fn single(&'a self, launch: &'a Launch) -> Result<Work<'a>> {
         let (name, geometry) = (&self.gpu.name, launch.geometry);
         let kernel = &launch.kernel.0.get::<Owned<Loaded>>()?.value;
-        let arguments = launch.argument_bytes();
-        let checked = self.gpu.limits.check_launch(&kernel.header, 0, &geometry, &kernel.parameter_bytes, &arguments);
+        let arguments = &launch.arguments;
+        let checked = self.gpu.limits.check_launch(&kernel.header, 0, &geometry, &kernel.parameter_bytes, arguments);
         checked.map_err(|reason| Error::Resource(format!("{name} refuses the launch: {reason}")))?;
         let mut allowed = kernel.shared_bytes.lock().unwrap_or_else(PoisonError::into_inner);
         if geometry.shared_bytes > *allowed {

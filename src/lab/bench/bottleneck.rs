@@ -8,7 +8,7 @@ use crate::device::Modules;
 use crate::device::{Backend, Emulator, require_memory};
 use crate::emu::CARDS;
 use crate::error::Result;
-use crate::lab::catalog::BuiltIn;
+use crate::lab::catalog::{BuiltIn, Ntt1024};
 use crate::lab::profile::{Profile, profile};
 use crate::ops::Mode;
 use crate::ops::ntt::ntt1024::{Design, POINTS};
@@ -127,7 +127,8 @@ pub fn check_modes(device: &dyn Backend, modules: &Modules, job: Workload, input
 
 /// The counts of the launch that `device` would make, from an emulator with its limits.
 pub fn profile_of(device: &dyn Backend, modules: &Modules, design: &'static Design, input: &[u64]) -> Result<Profile> {
-    let setup = BuiltIn::Ntt1024(design, Mode::Full).setup(modules.get(design.name)?, device.limits(), input);
+    let kernel: &dyn BuiltIn = &Ntt1024 { design, mode: Mode::Full };
+    let job = kernel.job(modules.get(design.name)?, device.limits(), input);
     let twin = crate::emu::Card { limits: *device.limits(), ..CARDS[0] };
-    profile(Emulator::new(&twin, u64::MAX), modules, &setup, 1, input.len() as u64)
+    profile(Emulator::new(&twin, u64::MAX), modules, &job, 1, input.len() as u64)
 }

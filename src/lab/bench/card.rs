@@ -1,10 +1,10 @@
 //! Measures a card's [`Rates`] with loops that do one thing each. Every loop's result is checked.
 
-use crate::device::{Backend, Emulator, Geometry};
+use crate::device::{Backend, Emulator, Geometry, LaunchSpec};
 use crate::emu::CARDS;
 use crate::error::{Error, Result};
 use crate::lab::bench::Times;
-use crate::lab::catalog::{Given, Pass, Role, Setup};
+use crate::lab::catalog::{HostBuffer, Job, Role, Runner};
 use crate::lab::profile::Rates;
 use crate::ptx::Source;
 
@@ -19,24 +19,19 @@ const LENGTH: usize = 1 << 18;
 
 const HEADER: &str = ".version 8.4\n.target sm_80\n.address_size 64\n";
 
-fn setup(text: String, geometry: Geometry, arguments: Vec<Given>) -> Setup {
+fn job(text: String, buffer: HostBuffer, launch: LaunchSpec) -> Job {
+    let name = "a loop that measures a rate".into();
     let module = Source::new("rates", format!("{HEADER}{text}"));
-    Setup {
-        name: "a loop that measures a rate".into(),
-        module,
-        passes: vec![Pass::only("k", geometry)],
-        arguments,
-        pieces: None,
-    }
+    Job { name, module, buffers: vec![buffer], launches: vec![launch], shared_items: None }
 }
 
 /// The seconds of one of `launches` launches in a row, and the output after all of them and all their runs.
-fn time(device: &dyn Backend, setup: &Setup, launches: u32) -> Result<(Times, Vec<u8>)> {
-    let (placed, stream) = (setup.place(device)?, device.stream()?);
-    let launch = placed.launches().remove(0);
+fn time(device: &dyn Backend, job: &Job, launches: u32) -> Result<(Times, Vec<u8>)> {
+    let (runner, stream) = (Runner::new(&job, device)?, device.stream()?);
+    let launch = runner.launches().remove(0);
     let work = stream.prepare(&launch, launches)?;
     let seconds = (0..=RUNS).map(|_| Ok(stream.time(&work)? / f64::from(launches))).collect::<Result<Vec<_>>>()?;
-    Ok((Times::of(&seconds[1..]), placed.outputs().next().transpose()?.unwrap_or_default()))
+    Ok((Times::of(&seconds[1..]), runner.outputs().next().transpose()?.unwrap_or_default()))
 }
 
 fn wrong(device: &dyn Backend) -> Error {
@@ -121,17 +116,16 @@ fn time_loop(
          ld.param.u64 to, [out]; mad.wide.u32 to, thread, 4, to; st.volatile.global.u32 [to], odd;\n}}\n",
         16 * THREADS
     );
-    let arguments =
-        vec![Given::buffer(Role::Out, &[0; THREADS as usize / 2]), Given::value(&(turns as u32).to_le_bytes())];
-    let mut setup = setup(text, Geometry::linear(device.limits().multiprocessors, threads, 0), arguments);
-    let (times, output) = time(device, &setup, 1)?;
+    let launch = LaunchSpec::new("k", Geometry::linear(device.limits().multiprocessors, threads, 0));
+    let mut job = job(text, HostBuffer::output(THREADS as usize / 2), launch.buffers([0]).value(turns as u32));
+    let (times, output) = time(device, &job, 1)?;
 
     // The emulator checks the first warp.
-    setup.passes[0].geometry = Geometry::linear(1, 32, 0);
+    job.launches[0].geometry = Geometry::linear(1, 32, 0);
     let emulator = Emulator::new(&CARDS[0], u64::MAX);
-    let placed = setup.place(&emulator)?;
-    placed.run()?;
-    if placed.outputs().next().transpose()?.is_none_or(|expected| expected[..128] != output[..128]) {
+    let runner = Runner::new(&job, &emulator)?;
+    runner.run()?;
+    if runner.outputs().next().transpose()?.is_none_or(|expected| expected[..128] != output[..128]) {
         return Err(wrong(device));
     }
     Ok(((turns * steps) as f64, times))
@@ -152,8 +146,12 @@ fn time_pass(device: &dyn Backend, blocks: u32, threads: u32, launches: u32) -> 
             place(n)
         )),
     );
-    let data = Given { role: Some(Role::InOut), bytes: vec![0; 64 * blocks as usize * threads as usize] };
-    let (seconds, output) = time(device, &setup(text, Geometry::linear(blocks, threads, 0), vec![data]), launches)?;
+    let data = HostBuffer { role: Role::InOut, bytes: vec![0; 64 * blocks as usize * threads as usize] };
+    let (seconds, output) = time(
+        device,
+        &job(text, data, LaunchSpec::new("k", Geometry::linear(blocks, threads, 0)).buffers([0])),
+        launches,
+    )?;
     let expected = (u64::from(launches) * (RUNS as u64 + 1)).to_le_bytes();
     if output.as_chunks().0.iter().all(|word| *word == expected) { Ok(seconds) } else { Err(wrong(device)) }
 }

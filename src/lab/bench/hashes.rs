@@ -3,8 +3,8 @@
 use crate::device::{require_memory, upload_new};
 use crate::error::{Error, Result};
 use crate::lab::bench::{Times, spread};
-use crate::lab::catalog::hashes;
 use crate::ops::Mode;
+use crate::ops::hash::rescue::cpu;
 use crate::ops::hash::rescue::{Digest, Hash, LoadedRescue, RATE, RescueLaunch, reference};
 use crate::{Approach, Hasher, TreeOptions};
 use std::time::Instant;
@@ -38,13 +38,13 @@ pub fn rows_on_device(plan: &LoadedRescue, hash: Hash, mode: Mode, input: &[u64]
     require_memory(device, size_of_val(input) as u64 * 3 / 2)?;
     let (from, to) =
         (upload_new(device, bytemuck::cast_slice(input))?, device.allocate((rows * size_of::<Digest>()) as u64)?);
-    let job = hashes::in_mode(RescueLaunch::rows(hash, device.limits(), rows as u32, RATE as u32), mode);
+    let job = RescueLaunch::rows(hash, device.limits(), rows as u32, RATE as u32).in_mode(mode);
     let once = || plan.run(&*stream, &[job], [&from, &to]);
     let (first, stored_apart) = (once()?, job.skipped as usize + 1);
     for index in spread(rows, SAMPLE).map(|index| index / stored_apart * stored_apart) {
         let mut digest = Digest::default();
         stream.download(&to, (index * size_of::<Digest>()) as u64, bytemuck::cast_slice_mut(&mut digest))?;
-        if digest != hashes::digest(hash, mode, input, index) {
+        if digest != cpu::digest_in_mode(hash, mode, input, index) {
             return Err(wrong(hash, device.name()));
         }
     }

@@ -9,7 +9,7 @@ use crate::device::{Backend, RawBuffer, Stream, require_memory, side_by_side};
 use crate::error::{Error, Result};
 use crate::ops::Mode;
 use crate::ops::ntt::ntt1024::blueprint::transposed;
-use crate::ops::ntt::ntt1024::{Design, Family, LoadedDesign, POINTS, root};
+use crate::ops::ntt::ntt1024::{Design, EXCERPT_BYTES, Family, LoadedDesign, POINTS, root};
 use crate::ops::ntt::reference;
 use rayon::prelude::*;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -87,14 +87,14 @@ impl Sample {
 impl Workload {
     /// The device memory for so many transforms, small tables aside.
     pub fn device_bytes(&self, count: u64) -> u64 {
-        count * (TRANSFORM_BYTES + if self.mode == Mode::ComputeOnly { LoadedDesign::EXCERPT_BYTES } else { 0 })
+        count * (TRANSFORM_BYTES + if self.mode == Mode::ComputeOnly { EXCERPT_BYTES } else { 0 })
     }
 
     /// The bytes that a device's kernels store in the whole job, the pass for the first check included.
     pub fn stored_bytes(&self, count: u64) -> u64 {
         count
             * u64::from(self.repeats + 1)
-            * if self.mode == Mode::ComputeOnly { LoadedDesign::EXCERPT_BYTES } else { TRANSFORM_BYTES }
+            * if self.mode == Mode::ComputeOnly { EXCERPT_BYTES } else { TRANSFORM_BYTES }
     }
 
     /// Refuses a job that one of the devices cannot do, before any input is made.
@@ -188,9 +188,7 @@ impl<'a> Batch<'a> {
             job,
             plan: LoadedDesign::new(device, modules, design, job.mode)?,
             data: device.allocate(count * TRANSFORM_BYTES)?,
-            excerpts: (job.mode == Mode::ComputeOnly)
-                .then(|| device.allocate(count * LoadedDesign::EXCERPT_BYTES))
-                .transpose()?,
+            excerpts: (job.mode == Mode::ComputeOnly).then(|| device.allocate(count * EXCERPT_BYTES)).transpose()?,
             sample: Sample::new(input, first, job),
         })
     }

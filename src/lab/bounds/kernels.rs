@@ -1,91 +1,121 @@
-//! Proofs that nothing wraps by accident: of one setup, and of all the kernels that ship.
+//! Proofs that nothing wraps by accident: of one job, and of all the kernels that ship.
 
-use crate::device::Modules;
-use crate::device::{Argument, Backend, Emulator, Launch};
-use crate::emu::CARDS;
+use super::{Elements, OPTIONS, Prover, Report};
+use crate::device::{Backend, Emulator, Limits, Modules, RawBuffer, STEP_LIMIT};
+use crate::emu::{CARDS, Global, Grid};
 use crate::error::Result;
-use crate::lab::bench::chains::Form;
-use crate::lab::bounds::{Elements, OPTIONS, Prover, Report};
-use crate::lab::catalog::{BuiltIn, Setup, Unknown};
-use crate::ops::Mode;
-use crate::ops::merkle::Approach;
+use crate::lab::catalog::{self, BuiltIn, Job, RangeProof, Role, Runner, Unknown, Values};
 use crate::ops::ntt::{self, ENTRY, LoadedSchedule, Schedule, Tuning};
 use rayon::prelude::*;
+use std::ops::Range;
 use std::sync::Arc;
+
+/// What some bytes of a job's buffer are taken to hold, whatever they were given.
+#[derive(Clone, Debug)]
+pub struct Assumption {
+    pub buffer: usize,
+    /// The range may run past the buffer's end.
+    pub bytes: Range<u64>,
+    pub elements: Elements,
+}
+
+impl Assumption {
+    pub fn whole(buffer: usize, elements: Elements) -> Self {
+        Self { buffer, bytes: 0..u64::MAX, elements }
+    }
+
+    /// The defaults for a job: every buffer that is not constant may hold anything, and so may `constants`.
+    pub fn defaults(job: &Job, constants: Vec<Unknown>) -> Vec<Self> {
+        let data = (0..job.buffers.len()).filter(|&index| job.buffers[index].role != Role::Const);
+        data.map(|index| Self::whole(index, Elements::ANY)).chain(constants.into_iter().map(Self::from)).collect()
+    }
+}
+
+impl From<Unknown> for Assumption {
+    fn from(Unknown { buffer, bytes, values }: Unknown) -> Self {
+        let elements = match values {
+            Values::Any => Elements::ANY,
+            Values::Canonical => Elements::CANONICAL,
+        };
+        Self { buffer, bytes, elements }
+    }
+}
 
 fn prove_launches(
     prover: &mut Prover,
-    emulator: &Emulator,
-    launches: &[Launch],
-    unknowns: &[Unknown],
+    launches: impl IntoIterator<Item = Result<(Grid, Global)>>,
+    buffers: &[&RawBuffer],
+    assumptions: &[Assumption],
 ) -> Result<Report> {
-    for Unknown { argument, bytes, elements } in unknowns {
-        if let Argument::Buffer(buffer) = launches[0].arguments[*argument] {
-            prover.assume(
-                buffer.address() + bytes.start..buffer.address() + bytes.end.min(buffer.bytes().next_multiple_of(4)),
-                *elements,
-            );
-        }
+    for Assumption { buffer, bytes, elements } in assumptions {
+        let start = buffers[*buffer].address();
+        let end = bytes.end.min(buffers[*buffer].bytes().next_multiple_of(4));
+        prover.assume(start + bytes.start..start + end, *elements);
     }
     for launch in launches {
-        let (grid, global) = emulator.grid_of(launch)?;
+        let (grid, global) = launch?;
         prover.launch(&grid, &global);
     }
     Ok(prover.report())
 }
 
-/// All the blocks of all its launches, on this emulator.
-pub fn prove(emulator: Emulator, setup: &Setup, unknowns: &[Unknown]) -> Result<Report> {
+/// Proves every block of every launch of a job.
+pub fn prove(emulator: Emulator, job: &Job, assumptions: &[Assumption]) -> Result<Report> {
     let emulator = emulator.with_options(OPTIONS);
-    let placed = setup.place(&emulator)?;
-    prove_launches(&mut Prover::default(), &emulator, &placed.launches(), unknowns)
+    let runner = Runner::new(job, &emulator)?;
+    prove_launches(&mut Prover::default(), runner.grids(), &Vec::from_iter(&runner.buffers), assumptions)
 }
 
 fn emulator() -> Emulator {
-    Emulator::new(&CARDS[0], u64::MAX).with_step_limit(crate::device::STEP_LIMIT).with_options(OPTIONS)
+    Emulator::new(&CARDS[0], u64::MAX).with_step_limit(STEP_LIMIT).with_options(OPTIONS)
 }
 
-fn prove_built_in(modules: &Modules, kernel: BuiltIn, items: usize) -> Result<Report> {
-    let (emulator, input) = (emulator(), kernel.input(items, 1));
-    let setup = kernel.setup(kernel.module(modules)?, emulator.limits(), &input);
-    let tables = kernel.unknown_tables(input.len(), emulator.limits().multiprocessors);
-    prove(emulator, &setup, &[setup.unknowns(), tables].concat())
+fn prove_built_in(modules: &Modules, kernel: &dyn BuiltIn, items: usize) -> Result<Report> {
+    let emulator = emulator();
+    let input = kernel.input(items, 1);
+    let job = kernel.job(modules.get(&kernel.module_name())?, emulator.limits(), &input);
+    let assumptions = Assumption::defaults(&job, kernel.unknown_constants(emulator.limits(), &input));
+    prove(emulator, &job, &assumptions)
 }
 
-/// One block of each shape of pass, in the build for this generation of cards.
+/// Proves one block of each shape of pass, in the build for cards of this compute capability.
 fn prove_shapes(modules: &Modules, sm: u32) -> Result<Vec<(String, Report)>> {
-    let (emulator, mut prover) = (emulator(), Prover::default());
-    let limits = crate::device::Limits { sm, ..*emulator.limits() };
+    let emulator = emulator();
+    let mut prover = Prover::default();
+    let limits = Limits { sm, ..*emulator.limits() };
     let name = ntt::module_name(&limits);
     let kernel = Arc::new(emulator.load(&modules.get(name)?, ENTRY)?);
     let each = ntt::shapes(&limits).into_iter().map(|(shape, example)| {
-        let program = Schedule::new(&example.job, &limits, Tuning::default())?;
-        let unknowns =
-            [(0..3).map(|argument| Unknown::whole(argument, Elements::ANY)).collect(), Unknown::factors(&program)];
-        // Memory that is never written is never there.
+        let schedule = Schedule::new(&example.job, &limits, Tuning::default())?;
+        let data = (0..3).map(|buffer| Assumption::whole(buffer, Elements::ANY));
+        let assumptions = Vec::from_iter(data.chain(catalog::twiddle_factors(&schedule).into_iter().map(Into::into)));
+        // These buffers can be huge, but the emulator allocates only the pages that are written.
         let [input, output] = example.job.words(example.job.columns).map(|words| emulator.allocate(8 * words));
-        let (plan, input, output) = (LoadedSchedule::new(&emulator, kernel.clone(), program)?, input?, output?);
-        let launch = plan.launch([&input, &output], &example.launch);
-        Ok((format!("{name}: {shape}"), prove_launches(&mut prover, &emulator, &[launch], &unknowns.concat())?))
+        let (input, output) = (input?, output?);
+        let loaded = LoadedSchedule::new(&emulator, kernel.clone(), schedule)?;
+        let launch = emulator.grid_of(&loaded.launch([&input, &output], example.launch));
+        let report = prove_launches(&mut prover, [launch], &loaded.buffers([&input, &output]), &assumptions)?;
+        Ok((format!("{name}: {shape}"), report))
     });
     each.collect()
 }
 
-/// Every kernel that computes in Goldilocks: each build and each entry, with the fewest items that reach all its arithmetic.
+/// Proves every built-in kernel that [`skipped`] does not list, and every shape of pass in both builds.
 pub fn prove_all(modules: &Modules) -> Result<Vec<(String, Report)>> {
-    let items = |kernel| match kernel {
-        BuiltIn::Ntt32 | BuiltIn::Scale => Some(kernel.few_items()),
-        BuiltIn::Ntt1024(_, Mode::Full | Mode::ComputeOnly) | BuiltIn::Rescue(_, _, Mode::Full) => Some(1),
-        BuiltIn::Field(form, _) if form != Form::Bn254 => Some(1),
-        BuiltIn::Merkle(_, Approach::Scratchpad) => Some(2),
-        _ => None,
-    };
-    let kernels = Vec::from_iter(BuiltIn::all().filter_map(|kernel| Some((kernel, items(kernel)?))));
-    let named = kernels
-        .into_par_iter()
-        .map(|(kernel, items)| Ok(vec![(kernel.name(), prove_built_in(modules, kernel, items)?)]));
-    let all = named.chain([90, 80].into_par_iter().map(|sm| prove_shapes(modules, sm)));
+    let kernels = catalog::built_ins().into_par_iter().map(|kernel| match kernel.range_proof() {
+        RangeProof::WithItems(items) => Ok(vec![(kernel.name(), prove_built_in(modules, &*kernel, items)?)]),
+        RangeProof::Skip(_) => Ok(Vec::new()),
+    });
+    let all = kernels.chain([90, 80].into_par_iter().map(|sm| prove_shapes(modules, sm)));
     Ok(all.with_max_len(1).collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// The built-in kernels that [`prove_all`] leaves out, each with the reason.
+pub fn skipped() -> impl Iterator<Item = (String, &'static str)> {
+    catalog::built_ins().into_iter().filter_map(|kernel| match kernel.range_proof() {
+        RangeProof::Skip(reason) => Some((kernel.name(), reason)),
+        RangeProof::WithItems(_) => None,
+    })
 }
 
 #[cfg(test)]
@@ -125,12 +155,12 @@ mod tests {
     #[test]
     fn concrete_runs_stay_inside_the_reported_ranges_and_come_near_them() {
         for name in ["ntt32", "ntt1024-tuned", "ntt1024-tuned-compact", "ntt1024-classic", "ntt-log10", "rescue-rpx"] {
-            let (kernel, modules, emulator) = (BuiltIn::named(name).unwrap(), Modules::default(), emulator());
-            let report = prove_built_in(&modules, kernel, 1).unwrap();
-            let setup = kernel.setup(kernel.module(&modules).unwrap(), emulator.limits(), &kernel.input(8, 5));
-            let (placed, mut judge) = (setup.place(&emulator).unwrap(), Judge(&report, 0));
-            for launch in placed.launches() {
-                let (grid, global) = emulator.grid_of(&launch).unwrap();
+            let (kernel, modules, emulator) = (catalog::find(name).unwrap(), Modules::default(), emulator());
+            let report = prove_built_in(&modules, &*kernel, 1).unwrap();
+            let job = kernel.job(modules.get(&kernel.module_name()).unwrap(), emulator.limits(), &kernel.input(8, 5));
+            let (runner, mut judge) = (Runner::new(&job, &emulator).unwrap(), Judge(&report, 0));
+            for launch in runner.grids() {
+                let (grid, global) = launch.unwrap();
                 grid.run_observed(&global, &mut judge).unwrap();
             }
             let limbs = report.stages.iter().filter(|stage| stage.form == "limbs").flat_map(|stage| &stage.parts);

@@ -29,7 +29,7 @@ mod terms;
 mod tests;
 
 pub use interval::Interval;
-pub use kernels::{prove, prove_all};
+pub use kernels::{Assumption, prove, prove_all, skipped};
 pub use ledger::{Failure, Line, Report, Stage};
 
 use crate::emu::{FaultKind, Global, Grid, Options};
@@ -51,6 +51,7 @@ pub struct Elements {
 
 impl Elements {
     pub const ANY: Self = Self { bits: 32, range: Interval::new(0, u32::MAX as i128) };
+    pub const CANONICAL: Self = Self { bits: 64, range: Interval::new(0, crate::field::P as i128 - 1) };
 }
 
 /// Proves launches one after another, on the same memory.

@@ -1,27 +1,52 @@
-//! The default launch of `coset-scale`, and what it should leave.
+//! `coset-scale`: scales the coefficients of three polynomials for each of four cosets. An item is one row of coefficients.
 
-use super::hashes::Parts;
-use super::{Given, Pass, Role};
-use crate::field::{mul, pow, powers, tester_root};
+use super::{BuiltIn, HostBuffer, Items, RangeProof, Role};
+use crate::device::{LaunchSpec, Limits};
+use crate::error::{Error, Result};
+use crate::field::{Blueprint, mul, pow, powers, tester_root};
 use crate::ops::ntt::Scale;
 
-pub const COLUMNS: usize = 3;
+const COLUMNS: usize = 3;
 const COSETS: usize = 4;
 
-fn job(input: &[u64]) -> Scale {
+pub struct CosetScale;
+
+fn scale_for(input: &[u64]) -> Scale {
     let log_n = (input.len() / COLUMNS).ilog2();
     Scale { log_n, columns: COLUMNS as u32, cosets: COSETS as u32, shift: 7, root: tester_root(log_n + COSETS.ilog2()) }
 }
 
-pub fn parts(input: &[u64]) -> Parts {
-    let buffers = [Given::buffer(Role::In, input), Given::buffer(Role::Out, &vec![0; COSETS * input.len()])];
-    let values = job(input).arguments().into_iter().map(|bytes| Given::value(&bytes));
-    (vec![Pass::only(Scale::ENTRY, job(input).geometry())], buffers.into_iter().chain(values).collect())
-}
+impl BuiltIn for CosetScale {
+    fn name(&self) -> String {
+        Scale::MODULE.into()
+    }
 
-pub fn output(input: &[u64]) -> Vec<u64> {
-    let Scale { log_n, shift, root, .. } = job(input);
-    let cosets = input.chunks(1 << log_n).flat_map(|column| (0..COSETS as u64).map(move |coset| (column, coset)));
-    let factors = cosets.flat_map(|(column, coset)| column.iter().zip(powers(mul(shift, pow(root, coset)))));
-    factors.map(|(&coefficient, factor)| mul(coefficient, factor)).collect()
+    fn items(&self) -> Items {
+        Items { words: COLUMNS, few: 32, many: 1 << 16 }
+    }
+
+    fn check_item_count(&self, rows: usize) -> Result<()> {
+        let refusal = || Error::Input(format!("the number of rows is a power of two, not {rows}"));
+        rows.is_power_of_two().then_some(()).ok_or_else(refusal)
+    }
+
+    fn launches(&self, _: &Limits, input: &[u64]) -> (Vec<HostBuffer>, Vec<LaunchSpec>) {
+        let buffers = vec![HostBuffer::new(Role::In, input), HostBuffer::output(COSETS * input.len())];
+        (buffers, vec![scale_for(input).launch(0)])
+    }
+
+    fn output(&self, input: &[u64]) -> Option<Vec<u64>> {
+        let Scale { log_n, shift, root, .. } = scale_for(input);
+        let cosets = input.chunks(1 << log_n).flat_map(|column| (0..COSETS as u64).map(move |coset| (column, coset)));
+        let factors = cosets.flat_map(|(column, coset)| column.iter().zip(powers(mul(shift, pow(root, coset)))));
+        Some(factors.map(|(&coefficient, factor)| mul(coefficient, factor)).collect())
+    }
+
+    fn blueprint(&self, _: &[u64]) -> Option<Blueprint> {
+        None
+    }
+
+    fn range_proof(&self) -> RangeProof {
+        RangeProof::WithItems(self.items().few)
+    }
 }

@@ -3,7 +3,7 @@
 use crate::device::{Backend, Launch, Stream, Work};
 use crate::error::{Error, Result};
 use crate::lab::bench::median;
-use crate::lab::catalog::{Kernels, Placed, Setup};
+use crate::lab::catalog::{Job, Kernels, Runner};
 use crate::ptx::Source;
 
 /// The rounds of a race. In each, either version runs twice: in the order A B B A, or the other way round.
@@ -53,26 +53,27 @@ fn repeated<'a>(stream: &'a dyn Stream, launches: &'a [Launch], times: u32) -> R
 pub struct Pair<'a> {
     device: &'a dyn Backend,
     name: &'a str,
-    placed: Placed<'a>,
+    runner: Runner<'a>,
     changed: Kernels,
 }
 
 impl<'a> Pair<'a> {
-    pub fn new(device: &'a dyn Backend, setup: &'a Setup, changed: &Source) -> Result<Self> {
-        Ok(Self { device, name: &setup.name, placed: setup.place(device)?, changed: setup.load(device, changed)? })
+    pub fn new(device: &'a dyn Backend, job: &'a Job, changed: &Source) -> Result<Self> {
+        let runner = Runner::new(job, device)?;
+        Ok(Self { device, name: &job.name, changed: runner.load(changed)?, runner })
     }
 
     fn launches(&self) -> [Vec<Launch<'_>>; 2] {
-        [self.placed.launches(), self.placed.launches_of(&self.changed)]
+        [self.runner.launches(), self.runner.launches_of(&self.changed)]
     }
 
     /// Fails unless so many launches of either version leave the same outputs.
     pub fn require_same(&self, times: u32) -> Result<()> {
         let stream = self.device.stream()?;
         let [before, after] = self.launches().map(|launch| {
-            self.placed.reset()?;
+            self.runner.reset()?;
             stream.time(&repeated(&*stream, &launch, times)?)?;
-            self.placed.outputs().collect::<Result<Vec<_>>>()
+            self.runner.outputs().collect::<Result<Vec<_>>>()
         });
         for (index, (before, after)) in before?.iter().zip(after?).enumerate() {
             if let Some(byte) = before.iter().zip(after).position(|(before, after)| *before != after) {
@@ -91,7 +92,7 @@ impl<'a> Pair<'a> {
     /// Checks a run of each version, and then times them in turns.
     pub fn race(&self) -> Result<Race> {
         let (stream, launches) = (self.device.stream()?, self.launches());
-        let once = self.placed.run().and_then(|_| self.placed.run())?;
+        let once = self.runner.run().and_then(|_| self.runner.run())?;
         // An odd number, since an even number of transforms hides a wrong direction.
         let times = (RUN_SECONDS / once).min(200.0) as u32 | 1;
         self.require_same(times)?;

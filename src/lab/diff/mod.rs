@@ -13,7 +13,7 @@ pub use record::Site;
 use crate::device::{Backend, Emulator};
 use crate::error::{Error, Result};
 use crate::field::{Blueprint, P, Stage, Value};
-use crate::lab::catalog::{Role, Setup};
+use crate::lab::catalog::{Job, Role};
 use crate::ptx::ast::{MarkKind, Statement};
 use crate::ptx::parse;
 use record::Recording;
@@ -88,12 +88,12 @@ impl Report {
 }
 
 /// The stages that a module's marks name, in the order in which its text first does.
-pub fn declared(setup: &Setup) -> Result<Vec<MarkKind>> {
-    let (module, mut seen) = (parse(&setup.module)?, std::collections::HashSet::new());
+pub fn declared(job: &Job) -> Result<Vec<MarkKind>> {
+    let (module, mut seen) = (parse(&job.module)?, std::collections::HashSet::new());
     let statements = module
         .functions
         .iter()
-        .filter(|own| !own.is_entry || setup.passes.iter().any(|pass| pass.entry == own.name))
+        .filter(|own| !own.is_entry || job.launches.iter().any(|pass| pass.entry == own.name))
         .flat_map(|own| &own.body);
     let kinds =
         statements.filter_map(|statement| if let Statement::Mark(mark) = statement { Some(&mark.kind) } else { None });
@@ -122,14 +122,14 @@ fn first_mismatch(
 }
 
 /// Runs a kernel once. Its stages must agree with the blueprint's mod p, or limb for limb if `exact`.
-pub fn compare(probe: Probe, setup: &Setup, blueprint: &Blueprint, exact: bool) -> Result<Report> {
-    if blueprint.output.is_some() && setup.first(Role::is_output).is_none() {
+pub fn compare(probe: Probe, job: &Job, blueprint: &Blueprint, exact: bool) -> Result<Report> {
+    if blueprint.output.is_some() && job.first(Role::is_output).is_none() {
         return Err(Error::Input(format!("the stage `{STORE}` is a kernel's first output, and this launch has none")));
     }
-    let mut recording = Recording::new(blueprint, setup.passes[0].geometry);
+    let mut recording = Recording::new(blueprint, job.launches[0].geometry);
     let output = match probe {
-        Probe::Registers(emulator) => watched::run(emulator, setup, &mut recording)?,
-        Probe::Stores(device) => traced::run(device, setup, &mut recording)?,
+        Probe::Registers(emulator) => watched::run(emulator, job, &mut recording)?,
+        Probe::Stores(device) => traced::run(device, job, &mut recording)?,
     };
 
     let mut report = Report { agreed: Vec::new(), difference: None, broken_mark: recording.broken_mark.take() };

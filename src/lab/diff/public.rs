@@ -34,7 +34,7 @@ use crate::device::Modules;
 use crate::device::{Emulator, Geometry, STEP_LIMIT};
 use crate::emu::CARDS;
 use crate::field::{self, Value};
-use crate::lab::catalog::{Given, Role, Signature};
+use crate::lab::catalog::{Argument, HostBuffer, Role, Signature};
 use crate::lab::diff::{self, Probe, Report};
 use crate::ptx::Source;
 use std::fmt;
@@ -71,7 +71,7 @@ pub struct Kernel {
     source: Source,
     entry: Option<String>,
     geometry: Geometry,
-    arguments: Vec<Given>,
+    arguments: Vec<Argument>,
 }
 
 impl Kernel {
@@ -101,24 +101,24 @@ impl Kernel {
         Self { geometry: Geometry { shared_bytes, ..self.geometry }, ..self }
     }
 
-    fn argument(mut self, given: Given) -> Self {
+    fn argument(mut self, given: Argument) -> Self {
         self.arguments.push(given);
         self
     }
 
     /// Passes a buffer that holds these words.
     pub fn input(self, words: &[u64]) -> Self {
-        self.argument(Given::buffer(Role::In, words))
+        self.argument(Argument::Buffer(HostBuffer::new(Role::In, words)))
     }
 
     /// Passes an output buffer, which starts as these words.
     pub fn output(self, words: &[u64]) -> Self {
-        self.argument(Given::buffer(Role::InOut, words))
+        self.argument(Argument::Buffer(HostBuffer::new(Role::InOut, words)))
     }
 
     /// Passes a number by its bytes, as in `.value(&5u32.to_le_bytes())`.
     pub fn value(self, little_endian: &[u8]) -> Self {
-        self.argument(Given::value(little_endian))
+        self.argument(Argument::Value(little_endian.to_vec()))
     }
 
     /// Runs the kernel on an emulated H100, and returns the first way in which it differs from `blueprint`.
@@ -128,15 +128,15 @@ impl Kernel {
     /// If the text or the launch is refused, or the kernel faults.
     pub fn diff(&self, blueprint: &Blueprint) -> Result<Option<Difference>, Error> {
         let signature = Signature::of(&Modules::default(), &self.source, self.entry.as_deref())?;
-        let describe = |Given { role, bytes }: &Given| match role {
-            Some(_) => (8, "a buffer".to_owned()),
-            None => (bytes.len() as u64, format!("{} bytes", bytes.len())),
+        let describe = |argument: &Argument| match argument {
+            Argument::Buffer(_) => (8, "a buffer".to_owned()),
+            Argument::Value(bytes) => (bytes.len() as u64, format!("{} bytes", bytes.len())),
         };
-        signature.admit(&self.arguments.iter().map(describe).collect::<Vec<_>>())?;
-        let setup = signature.setup(self.geometry, self.arguments.clone());
+        signature.check_arguments(&self.arguments.iter().map(describe).collect::<Vec<_>>())?;
+        let job = signature.job(self.geometry, self.arguments.clone());
         let emulator = Emulator::new(&CARDS[0], u64::MAX).with_step_limit(STEP_LIMIT);
         let Report { difference, broken_mark, .. } =
-            diff::compare(Probe::Registers(emulator), &setup, &blueprint.0, false)?;
+            diff::compare(Probe::Registers(emulator), &job, &blueprint.0, false)?;
         let of_stage = difference.map(|own| Difference { text: own.to_string(), stage: Some(own.stage) });
         Ok(of_stage
             .or(broken_mark.map(|mark| Difference { stage: None, text: format!("a mark does not hold: {mark}") })))

@@ -1,7 +1,7 @@
 use super::*;
 use crate::device::Modules;
 use crate::emu::CARDS;
-use crate::lab::catalog::BuiltIn;
+use crate::lab::catalog::{self, BuiltIn, Runner};
 use crate::ptx::Source;
 use crate::ptx::ast::{Function, Instruction, Operand};
 use rand::rngs::Xoshiro256PlusPlus;
@@ -14,38 +14,38 @@ fn emulator() -> Emulator {
 }
 
 /// The report from the emulator's registers, or else from stores on `device`.
-fn report(device: Option<&dyn Backend>, kernel: BuiltIn, module: Source, input: &[u64], exact: bool) -> Report {
-    let setup = kernel.setup(module, &CARDS[0].limits, input);
+fn report(device: Option<&dyn Backend>, kernel: &dyn BuiltIn, module: Source, input: &[u64], exact: bool) -> Report {
+    let job = kernel.job(module, &CARDS[0].limits, input);
     let probe = device.map_or(Probe::Registers(emulator()), Probe::Stores);
-    compare(probe, &setup, &kernel.blueprint(input).unwrap(), exact).unwrap()
+    compare(probe, &job, &kernel.blueprint(input).unwrap(), exact).unwrap()
 }
 
 fn check_every_kernel(device: Option<&dyn Backend>) {
-    for kernel in BuiltIn::all().filter(|kernel| kernel.blueprint(&kernel.input(2, 0)).is_some()) {
+    for kernel in catalog::built_ins().into_iter().filter(|kernel| kernel.blueprint(&kernel.input(2, 0)).is_some()) {
         // Square waves along either axis push the sums to their extremes.
-        let wave = |bit: u32| (0..kernel.points() as u64).map(move |index| (index >> bit & 1) * u64::MAX);
+        let wave = |bit: u32| (0..kernel.items().words as u64).map(move |index| (index >> bit & 1) * u64::MAX);
         let mut input: Vec<_> = kernel
-            .input(kernel.few_items(), 7)
+            .input(kernel.items().few, 7)
             .into_iter()
             .chain([0, 2, 4, 5, 7, 9].into_iter().flat_map(wave))
             .collect();
-        input.truncate(if kernel.admit(input.len() / kernel.points()).is_ok() {
+        input.truncate(if kernel.check_item_count(input.len() / kernel.items().words).is_ok() {
             input.len()
         } else {
-            kernel.few_items() * kernel.points()
+            kernel.items().few * kernel.items().words
         });
-        let found = report(device, kernel, kernel.module(&Modules::default()).unwrap(), &input, true);
+        let found = report(device, &*kernel, Modules::default().get(&kernel.module_name()).unwrap(), &input, true);
         assert!(found.verdict("").is_ok(), "{}: {:?} {:?}", kernel.name(), found.difference, found.broken_mark);
         assert_eq!(found.agreed.last().unwrap().0, STORE);
     }
 }
 
 fn check_blame(device: Option<&dyn Backend>) {
-    let kernel = BuiltIn::named("ntt1024-tuned").unwrap();
+    let kernel = catalog::find("ntt1024-tuned").unwrap();
     let with = |primitive, text: &str, old, new| {
         let mut modules = Modules::default();
         modules.replace(primitive, Source::new("edited.ptx", text.replace(old, new))).unwrap();
-        report(device, kernel, modules.get(&kernel.name()).unwrap(), &kernel.input(4, 1), false)
+        report(device, &*kernel, modules.get(&kernel.name()).unwrap(), &kernel.input(4, 1), false)
     };
     let normalize = include_str!("../../../ptx/limbs/normalize.ptx");
     let difference =
@@ -127,7 +127,7 @@ fn mutated(text: &str, how: usize, rng: &mut Xoshiro256PlusPlus) -> Option<Strin
 
 /// Returns how many of 100 mutants changed the output, and the stages that were blamed for them.
 fn check_mutants(name: &str) -> (usize, HashSet<String>) {
-    let (kernel, module) = (BuiltIn::named(name).unwrap(), Modules::default().get(name).unwrap());
+    let (kernel, module) = (catalog::find(name).unwrap(), Modules::default().get(name).unwrap());
     let (parsed, input) = (parse(&module).unwrap(), kernel.input(2, 5));
     let (function, blueprint) = (&parsed.functions[0], kernel.blueprint(&input).unwrap());
     let order: Vec<_> = blueprint.stages.iter().map(|stage| stage.name.clone()).chain([STORE.to_owned()]).collect();
@@ -148,13 +148,13 @@ fn check_mutants(name: &str) -> (usize, HashSet<String>) {
     }
     let blame = |(at, span, new): &(usize, std::ops::Range<usize>, String)| {
         let text = [&module.text[..span.start], new, &module.text[span.end..]].concat();
-        let (setup, emulator) = (kernel.setup(Source::new(name, text), &CARDS[0].limits, &input), emulator());
-        let placed = setup.place(&emulator).unwrap();
-        placed.run().unwrap();
-        if Some(placed.first_output().unwrap()) == kernel.output(&input) {
+        let (job, emulator) = (kernel.job(Source::new(name, text), &CARDS[0].limits, &input), emulator());
+        let runner = Runner::new(&job, &emulator).unwrap();
+        runner.run().unwrap();
+        if Some(runner.first_output().unwrap()) == kernel.output(&input) {
             return None;
         }
-        let blamed = report(None, kernel, setup.module.clone(), &input, false).difference.unwrap().stage;
+        let blamed = report(None, &*kernel, job.module.clone(), &input, false).difference.unwrap().stage;
         assert_eq!(
             Some(&blamed),
             stage_by_data_flow(function, *at, &order).as_ref(),

@@ -4,7 +4,7 @@ use super::record::Recording;
 use crate::device::Emulator;
 use crate::emu::{FaultKind, MarkChecker, Observer, Options, Problem, Touch, View, Words, lanes_of};
 use crate::error::Result;
-use crate::lab::catalog::{Role, Setup};
+use crate::lab::catalog::{Job, Role, Runner};
 use crate::ptx::ast::{MarkKind, Space};
 
 struct Watcher<'r, 'a> {
@@ -46,15 +46,14 @@ impl Observer<Words> for Watcher<'_, '_> {
 }
 
 /// Returns the words of the first output buffer.
-pub fn run(emulator: Emulator, setup: &Setup, recording: &mut Recording) -> Result<Vec<u64>> {
+pub fn run(emulator: Emulator, job: &Job, recording: &mut Recording) -> Result<Vec<u64>> {
     // Folding would change the instructions that `@no-wrap` speaks of.
     let emulator = emulator.with_options(Options { reuse_slots: true, ..Options::LITERAL });
-    let placed = setup.place(&emulator)?;
-    let output = setup.first(Role::is_output).and_then(|index| placed.buffers[index].as_ref());
-    let output = output.map_or(0, |buffer| buffer.address());
-    for launch in placed.launches() {
-        let (grid, global) = emulator.grid_of(&launch)?;
+    let runner = Runner::new(&job, &emulator)?;
+    let output = runner.buffers_with(Role::is_output).next().map_or(0, |buffer| buffer.address());
+    for launch in runner.grids() {
+        let (grid, global) = launch?;
         grid.run_observed(&global, &mut Watcher { recording, output, operands: Vec::new() })?;
     }
-    placed.first_output()
+    runner.first_output()
 }

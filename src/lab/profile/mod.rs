@@ -13,10 +13,10 @@ pub use rates::Rates;
 pub use resources::{Resources, resources};
 
 use crate::device::Modules;
-use crate::device::{Backend, Emulator};
+use crate::device::{Backend, Emulator, LaunchSpec};
 use crate::emu::{LANES, Options, Program};
 use crate::error::Result;
-use crate::lab::catalog::{Pass, Setup};
+use crate::lab::catalog::{Job, Runner};
 use crate::lab::profile::count::{Tally, count};
 use crate::ptx::ast::Place;
 use machine_code::{CLASSES, Cost};
@@ -84,14 +84,14 @@ fn hot_code_bytes(costs: &[Cost], tallies: &[Tally]) -> f64 {
 }
 
 /// Runs a kernel on the emulator, and counts its launch of this number.
-pub fn profile(emulator: Emulator, modules: &Modules, setup: &Setup, launch: usize, elements: u64) -> Result<Profile> {
-    let Pass { entry, geometry, .. } = setup.pass(launch)?;
+pub fn profile(emulator: Emulator, modules: &Modules, job: &Job, launch: usize, elements: u64) -> Result<Profile> {
+    let LaunchSpec { entry, geometry, .. } = job.launch(launch)?;
     // Slot reuse changes no operation, so this program and the one that runs have the same ones.
     let apart =
-        Program::decode(&crate::ptx::parse(&setup.module)?, entry, Options { reuse_slots: false, ..Options::FAST })?;
+        Program::decode(&crate::ptx::parse(&job.module)?, entry, Options { reuse_slots: false, ..Options::FAST })?;
     let (costs, owners) = (machine_code::estimate(&apart), owners(&apart, modules));
-    let placed = setup.place(&emulator)?;
-    let (grid, global) = placed.stage(&emulator, launch)?;
+    let runner = Runner::new(&job, &emulator)?;
+    let (grid, global) = runner.run_until(launch)?;
     let counts = count(&grid, &global)?;
 
     let (mut total, mut machine, mut all) = (Tally::default(), Cost::default(), Share::default());
@@ -122,7 +122,7 @@ pub fn profile(emulator: Emulator, modules: &Modules, setup: &Setup, launch: usi
 
     let (threads, shared_bytes) = (geometry.threads(), grid.shared_bytes());
     let warps = threads.div_ceil(LANES as u64);
-    let (pieces, pieces_in_group) = setup.pieces.map_or((warps * geometry.blocks(), warps), |pieces| (pieces, 1));
+    let (pieces, pieces_in_group) = job.shared_items.map_or((warps * geometry.blocks(), warps), |pieces| (pieces, 1));
     Ok(Profile {
         elements,
         all: Share { name: "all".to_owned(), ..all },

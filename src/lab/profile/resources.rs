@@ -1,7 +1,6 @@
 //! A kernel's registers, spills and occupancy, from ptxas.
 
-use crate::device::Limits;
-use crate::lab::catalog::Pass;
+use crate::device::{LaunchSpec, Limits};
 use crate::ptx::Source;
 use serde::Serialize;
 use std::io::ErrorKind;
@@ -32,13 +31,18 @@ pub fn residency(limits: &Limits, threads: u64, shared_bytes: u64, registers: u6
 }
 
 /// Asks the ptxas that `PTXAS` names, or else the one on the path. Fails with the reason why there is no answer.
-pub fn resources(module: &Source, pass: &Pass, limits: &Limits, shared_bytes: u64) -> Result<Resources, String> {
+pub fn resources(
+    module: &Source,
+    launch: &LaunchSpec,
+    limits: &Limits,
+    shared_bytes: u64,
+) -> Result<Resources, String> {
     let ptxas = || -> std::io::Result<_> {
         let folder = tempfile::tempdir()?;
         let (input, output) = (folder.path().join("kernel.ptx"), folder.path().join("kernel.cubin"));
         std::fs::write(&input, &*module.text)?;
         let mut command = Command::new(std::env::var_os("PTXAS").unwrap_or("ptxas".into()));
-        command.args([format!("--gpu-name=sm_{}", limits.sm), format!("--entry={}", pass.entry)]);
+        command.args([format!("--gpu-name=sm_{}", limits.sm), format!("--entry={}", launch.entry)]);
         command.arg("--verbose").arg(input).arg("-o").arg(output).output()
     };
     let run = ptxas().map_err(|error| match error.kind() {
@@ -52,7 +56,7 @@ pub fn resources(module: &Source, pass: &Pass, limits: &Limits, shared_bytes: u6
     else {
         return Err(format!("ptxas says: {}", log.lines().next().unwrap_or("nothing")));
     };
-    let (resident_warps, most) = residency(limits, pass.geometry.threads(), shared_bytes, registers);
+    let (resident_warps, most) = residency(limits, launch.geometry.threads(), shared_bytes, registers);
     Ok(Resources {
         registers,
         spill_store_bytes,

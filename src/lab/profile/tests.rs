@@ -1,7 +1,7 @@
 use super::*;
 use crate::device::Geometry;
 use crate::emu::CARDS;
-use crate::lab::catalog::{BuiltIn, Given, Role, Signature};
+use crate::lab::catalog::{self, Argument, HostBuffer, Role, Signature};
 use crate::ptx::Source;
 
 fn emulator() -> Emulator {
@@ -17,14 +17,14 @@ fn of_body(body: &str, geometry: Geometry) -> Profile {
          [buffer];\n{body} }}"
     );
     let signature = Signature::of(&Modules::default(), &Source::new("k.ptx", text), None).unwrap();
-    let setup = signature.setup(geometry, vec![Given::buffer(Role::InOut, &[0; 4096])]);
-    profile(emulator(), &Modules::default(), &setup, 1, 32).unwrap()
+    let job = signature.job(geometry, vec![Argument::Buffer(HostBuffer::new(Role::InOut, &[0; 4096]))]);
+    profile(emulator(), &Modules::default(), &job, 1, 32).unwrap()
 }
 
 fn of_built_in(name: &str) -> Profile {
-    let kernel = BuiltIn::named(name).unwrap();
-    let setup = kernel.setup(Modules::default().get(name).unwrap(), &CARDS[0].limits, &kernel.input(3072, 1));
-    profile(emulator(), &Modules::default(), &setup, 1, setup.elements()).unwrap()
+    let kernel = catalog::find(name).unwrap();
+    let job = kernel.job(Modules::default().get(name).unwrap(), &CARDS[0].limits, &kernel.input(3072, 1));
+    profile(emulator(), &Modules::default(), &job, 1, job.elements()).unwrap()
 }
 
 #[test]

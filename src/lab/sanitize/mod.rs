@@ -15,7 +15,9 @@ mod undefined;
 
 pub use finding::{Finding, MAX_FINDINGS, Site};
 
+use crate::device::{Emulator, available_host_memory};
 use crate::emu::{Event, Fault, FaultKind, Global, Grid, Observer, Problem, View, Words};
+use crate::lab::catalog::{Role, Runner};
 use finding::Findings;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -81,6 +83,23 @@ pub fn check(grid: &Grid, global: &Global, blank: &[u64], memory: u64) -> Result
     let mut report = Report { findings: lock(&all).take(), completed: outcome.is_ok() };
     if let Err(fault) = outcome {
         report.findings.push(Finding::of_fault(fault)?);
+    }
+    Ok(report)
+}
+
+/// Runs every launch of a job under the sanitizer, until one does not complete.
+pub fn check_job(runner: &Runner<Emulator>) -> crate::error::Result<Report> {
+    let mut report = Report { findings: Vec::new(), completed: true };
+    let mut blank = Vec::from_iter(runner.buffers_with(|role| role == Role::Out).map(|buffer| buffer.address()));
+    for launch in runner.grids() {
+        let (grid, global) = launch?;
+        // What one launch has written is not known to the next, so only the first finds its outputs blank.
+        let of_launch = check(&grid, &global, &std::mem::take(&mut blank), available_host_memory() / 4 * 3)?;
+        report.findings.extend(of_launch.findings);
+        report.completed = of_launch.completed;
+        if !report.completed {
+            break;
+        }
     }
     Ok(report)
 }

@@ -1,7 +1,7 @@
 //! A kernel that runs a piece of PTX on a table of operands, one row for each thread.
 
 use crate::device::Modules;
-use crate::device::{Argument, Backend, Geometry, Kernel, Launch, RawBuffer, run_and_read, upload_new};
+use crate::device::{Backend, Geometry, Kernel, Launch, LaunchSpec, RawBuffer, run_and_read, upload_new};
 use crate::emu::Thread;
 use crate::error::Result;
 use crate::ptx::Source;
@@ -73,9 +73,9 @@ impl Harness {
         let rows = table.len() / self.inputs;
         let operands = upload_new(device, bytemuck::cast_slice(table))?;
         let results = upload_new(device, &vec![0xA5; 8 * rows * self.outputs])?;
-        let arguments = vec![Argument::Buffer(&operands), Argument::Buffer(&results), Argument::U32(rows as u32)];
         let geometry = Geometry::linear(rows.div_ceil(THREADS) as u32, THREADS as u32, 0);
-        action(&Launch { kernel: &self.kernel, geometry, arguments }, &results)
+        let launch = LaunchSpec::new("harness", geometry).buffers([0, 1]).value(rows as u32);
+        action(&launch.bind(&self.kernel, &[&operands, &results]), &results)
     }
 
     /// The table of results.

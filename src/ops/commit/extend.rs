@@ -2,7 +2,7 @@
 
 use super::queue::{Queue, Ticket};
 use super::shape::Shape;
-use crate::device::{Argument, Launch, Stream};
+use crate::device::Stream;
 use crate::error::Result;
 use crate::field::{mul, pow};
 use crate::ops::Mode;
@@ -84,11 +84,9 @@ impl Extender {
         let kernel = queue.device.loader().map(|own| own.kernel(Scale::MODULE, Scale::ENTRY)).transpose()?;
         let work = |stream: Option<&dyn Stream>| {
             if let Some((stream, kernel)) = stream.zip(kernel.as_deref()) {
-                let (first, rest) =
-                    (coefficients.memory().address() + 8 * (columns.start * rows) as u64, scale.arguments());
-                let buffers = [Argument::U64(first), Argument::Buffer(values.memory())];
-                let arguments = buffers.into_iter().chain(rest.iter().map(|bytes| Argument::Bytes(bytes))).collect();
-                stream.launch(&Launch { kernel, geometry: scale.geometry(), arguments })?;
+                stream.launch(
+                    &scale.launch(columns.start * rows).bind(kernel, &[coefficients.memory(), values.memory()]),
+                )?;
             } else {
                 let each = values.words_mut().par_chunks_mut(rows).take(columns.len() * cosets.len());
                 each.enumerate().for_each(|(place, words)| {

@@ -1,6 +1,5 @@
 //! Fetching scattered digests, or any four words in a row, from a device in one launch.
 
-use crate::device::{Argument, Launch};
 use crate::error::Result;
 use crate::ops::hash::rescue::Digest;
 use crate::ops::merkle;
@@ -40,11 +39,9 @@ impl<'a> Gather<'a> {
         let (mut digests, most) = (vec![Digest::default(); positions.len()], self.positions.len());
         for (positions, digests) in positions.chunks(most).zip(digests.chunks_mut(most)) {
             self.positions.write(0, &Vec::from_iter(positions.iter().map(|&own| own as u64)))?;
-            let (first_leaf, count) = (Argument::U64(nodes.len() as u64 / 4), positions.len() as u32);
-            let [leaves, nodes, from, to] =
-                [leaves, nodes, &self.positions, &self.digests].map(|own| Argument::Buffer(own.memory()));
-            let arguments = vec![leaves, nodes, first_leaf, from, Argument::U32(count), to];
-            stream.launch(&Launch { kernel: &kernel, geometry: merkle::gather_geometry(count), arguments })?;
+            let launch = merkle::gather_launch(nodes.len() as u64 / 4, positions.len() as u32);
+            stream
+                .launch(&launch.bind(&kernel, &[leaves, nodes, &self.positions, &self.digests].map(Buffer::memory)))?;
             stream.download(self.digests.memory(), 0, bytemuck::cast_slice_mut(digests))?;
         }
         Ok(digests)

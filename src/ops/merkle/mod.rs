@@ -11,7 +11,7 @@ pub use gather::Gather;
 pub use opening::{BatchOpening, Opening, batch_positions, path_positions};
 pub use tree::{MerkleTree, TreeOptions};
 
-use crate::device::{Geometry, Limits};
+use crate::device::{Geometry, LaunchSpec, Limits};
 use crate::error::{Error, Result};
 use crate::field::{Blueprint, Value};
 use crate::ops::hash::rescue::{Digest, Entry, Hash, RescueLaunch, cpu, reference};
@@ -88,9 +88,11 @@ pub fn jobs(
     jobs
 }
 
-/// The launch that gathers so many digests: a thread for each half of one.
-pub fn gather_geometry(digests: u32) -> Geometry {
-    Geometry::linear(digests.div_ceil(64), 128, 0)
+/// The launch that gathers `count` digests, with a thread for each half of one. Its buffers are the leaves, the nodes, the
+/// positions and the result. Positions from `first_leaf` on are leaves.
+pub fn gather_launch(first_leaf: u64, count: u32) -> LaunchSpec {
+    let launch = LaunchSpec::new("gather", Geometry::linear(count.div_ceil(64), 128, 0));
+    launch.buffers([0, 1]).value(first_leaf).buffers([2]).value(count).buffers([3])
 }
 
 /// The nodes, where `merge` makes each level of the one below.

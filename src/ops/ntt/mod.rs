@@ -40,7 +40,7 @@ mod wires;
 pub use check::value_at;
 pub use engine::Memory;
 pub use lde::{Lde, LdePlan};
-pub use plan::{ENTRY, LoadedSchedule, Schedule, module_name};
+pub use plan::{ENTRY, LoadedSchedule, Schedule, module_name, pass_launch};
 pub use route::{Caching, Tuning};
 pub use scale::Scale;
 pub use shapes::shapes;

@@ -5,7 +5,7 @@ use super::encode::{Encoded, Parameters, encode};
 use super::exchange::buffer_bytes;
 use super::pass::Place;
 use super::route::{Route, Tuning};
-use crate::device::{Argument, Backend, Geometry, Kernel, Launch, Limits, RawBuffer, Stream, upload_new};
+use crate::device::{Backend, Geometry, Kernel, Launch, LaunchSpec, Limits, RawBuffer, Stream, upload_new};
 use crate::error::{Error, Result};
 use crate::ops::Mode;
 use std::ops::Range;
@@ -16,6 +16,11 @@ pub const ENTRY: &str = "ntt_pass";
 /// The two builds differ only in that sm_90 can start a launch while the last one ends.
 pub fn module_name(limits: &Limits) -> &'static str {
     if limits.sm >= 90 { "ntt-pass-sm90" } else { "ntt-pass-sm80" }
+}
+
+/// The launch of one pass. Its buffers are the input, the output, the scratch memory and the tables.
+pub fn pass_launch((geometry, parameters): (Geometry, Parameters)) -> LaunchSpec {
+    LaunchSpec::new(ENTRY, geometry).buffers(0..4).value(parameters)
 }
 
 /// What the launches of one pass have in common.
@@ -145,27 +150,26 @@ impl LoadedSchedule {
         stream.upload(&self.tables, 0, &[0; 4])
     }
 
-    pub fn launch<'a>(
-        &'a self,
-        [input, output]: [&'a RawBuffer; 2],
-        (geometry, parameters): &'a (Geometry, Parameters),
-    ) -> Launch<'a> {
-        let buffers = [input, output, self.scratch.as_ref().unwrap_or(input), &self.tables].map(Argument::Buffer);
-        let arguments = buffers.into_iter().chain([Argument::Bytes(bytemuck::bytes_of(parameters))]).collect();
-        Launch { kernel: &self.kernel, geometry: *geometry, arguments }
+    /// The buffers of its launches, for this input and output.
+    pub fn buffers<'a>(&'a self, [input, output]: [&'a RawBuffer; 2]) -> [&'a RawBuffer; 4] {
+        [input, output, self.scratch.as_ref().unwrap_or(input), &self.tables]
+    }
+
+    pub fn launch<'a>(&'a self, data: [&'a RawBuffer; 2], pass: (Geometry, Parameters)) -> Launch<'a> {
+        pass_launch(pass).bind(&self.kernel, &self.buffers(data))
     }
 
     /// Queues the work for the first so many columns of an input and an output. An NTT uses only the input.
     pub fn queue(&self, stream: &dyn Stream, buffers: [&RawBuffer; 2], columns: u64, mode: Mode) -> Result<()> {
-        self.program.launches(columns, mode).try_for_each(|own| stream.launch(&self.launch(buffers, &own)))
+        self.program.launches(columns, mode).try_for_each(|own| stream.launch(&self.launch(buffers, own)))
     }
 
     /// Does that work, and returns its seconds. The first launch is ready before the clock starts.
     pub fn run(&self, stream: &dyn Stream, buffers: [&RawBuffer; 2], columns: u64, mode: Mode) -> Result<f64> {
         let Some(first) = self.program.launches(columns, mode).next() else { return Ok(0.0) };
-        let first = self.launch(buffers, &first);
+        let first = self.launch(buffers, first);
         let first = stream.prepare(&first, 1)?;
         let rest = || self.program.launches(columns, mode).skip(1);
-        stream.time(&|| first().and_then(|()| rest().try_for_each(|own| stream.launch(&self.launch(buffers, &own)))))
+        stream.time(&|| first().and_then(|()| rest().try_for_each(|own| stream.launch(&self.launch(buffers, own)))))
     }
 }

@@ -1,6 +1,7 @@
 //! The transform `X[k] = sum of x[j] * w^(jk)` in plain field arithmetic: natural order, any u64 in, canonical out.
 
 use crate::field::{add, mul, pow, powers, reduce, sub};
+use rayon::prelude::*;
 
 /// The definition itself, in quadratic time. The length of `x` is the order of `root`.
 pub fn direct(x: &[u64], root: u64) -> Vec<u64> {
@@ -18,6 +19,14 @@ pub fn repeated(x: &[u64], root: u64, times: u32) -> Vec<u64> {
     let base = if times % 2 == 1 { direct(x, root) } else { x.to_vec() };
     let scale = pow(n as u64, pairs.into());
     (0..n).map(|k| mul(scale, base[if pairs % 2 == 1 { (n - k) % n } else { k }])).collect()
+}
+
+/// Transforms each `points` words of `input`, on all cores.
+pub fn batch(input: &[u64], points: usize, root: u64) -> Vec<u64> {
+    let ntt = Ntt::new(points, root);
+    let mut data = input.to_vec();
+    data.par_chunks_mut(points).for_each(|transform| ntt.apply(transform));
+    data
 }
 
 /// The radix-2 transform of one size.

@@ -1,6 +1,6 @@
 //! The launch of `ptx/kernels/coset-scale.ptx`, after which one plain NTT gives a polynomial's values on any coset.
 
-use crate::device::Geometry;
+use crate::device::{Geometry, LaunchSpec};
 use crate::field::{mul, pow};
 
 /// Coefficient i of each column, times (`shift` * `root`^c)^i for each coset c.
@@ -17,15 +17,13 @@ impl Scale {
     pub const MODULE: &str = "coset-scale";
     pub const ENTRY: &str = "scale";
 
-    pub fn geometry(&self) -> Geometry {
-        Geometry::linear((1u32 << self.log_n).div_ceil(128), 128, 0)
-    }
-
-    /// The kernel's arguments after its two buffers.
-    pub fn arguments(&self) -> Vec<Vec<u8>> {
-        let narrow = [self.log_n, self.columns, self.cosets].map(|value| value.to_le_bytes().to_vec());
-        let wide = [self.shift, self.root].map(|value| mul(value, pow(2, 64)).to_le_bytes().to_vec());
-        narrow.into_iter().chain(wide).collect()
+    /// Its buffers are the coefficients, whose columns start at word `first_word`, and the result.
+    pub fn launch(&self, first_word: usize) -> LaunchSpec {
+        let geometry = Geometry::linear((1u32 << self.log_n).div_ceil(128), 128, 0);
+        let montgomery = |value| mul(value, pow(2, 64));
+        let buffers = LaunchSpec::new(Self::ENTRY, geometry).pointer(0, 8 * first_word as u64).buffers([1]);
+        let shape = buffers.value(self.log_n).value(self.columns).value(self.cosets);
+        shape.value(montgomery(self.shift)).value(montgomery(self.root))
     }
 
     /// What it makes of one column, for one coset.

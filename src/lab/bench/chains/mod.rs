@@ -12,7 +12,7 @@ mod tests;
 
 pub use plan::LoadedChains;
 
-use crate::device::Geometry;
+use crate::device::{Geometry, LaunchSpec};
 
 /// The threads of a grid are counted in 32 bits, and its results are at most 8 GiB.
 pub const MAX_DIMENSION: u32 = 1 << 14;
@@ -114,8 +114,10 @@ impl Chains {
         self.results() as f64 * f64::from(self.steps)
     }
 
-    pub fn geometry(&self) -> Geometry {
-        Geometry::linear(self.dimension.pow(2).div_ceil(THREADS), THREADS, 0)
+    /// Its buffers are the pairs and the results.
+    pub fn launch(&self) -> LaunchSpec {
+        let geometry = Geometry::linear(self.dimension.pow(2).div_ceil(THREADS), THREADS, 0);
+        LaunchSpec::new(self.op.entry(), geometry).buffers([0, 1]).value(self.dimension).value(self.steps)
     }
 
     /// The x and the y of one result.

@@ -1,7 +1,7 @@
 //! A job on a device.
 
 use super::Chains;
-use crate::device::{Argument, Kernel, Launch, Loader, RawBuffer, require_memory, upload_new};
+use crate::device::{Kernel, Launch, Loader, RawBuffer, require_memory, upload_new};
 use crate::error::Result;
 use std::sync::Arc;
 
@@ -26,8 +26,6 @@ impl LoadedChains {
     }
 
     pub fn launch(&self) -> Launch<'_> {
-        use Argument::{Buffer, U32};
-        let arguments = vec![Buffer(&self.pairs), Buffer(&self.results), U32(self.job.dimension), U32(self.job.steps)];
-        Launch { kernel: &self.kernel, geometry: self.job.geometry(), arguments }
+        self.job.launch().bind(&self.kernel, &[&self.pairs, &self.results])
     }
 }

@@ -4,9 +4,11 @@
 //! of which no power needs converting. Scalar code takes plain ones.
 #![allow(clippy::needless_range_loop, reason = "plain counted loops are what vectorises")]
 
+use super::RATE;
 use super::constants::CIRCULANT;
 use super::{Digest, Hash, Parameters, Sbox, State, Step, WIDTH};
 use crate::field::{P, minus, montgomery, plus, reduce};
+use crate::ops::Mode;
 use multiversion::multiversion;
 use multiversion::target::target_cfg_f;
 use rayon::prelude::*;
@@ -276,5 +278,15 @@ mod tests {
             assert_eq!([square::<false>(x), square::<true>(x)].map(reduce), [mul(x, x), over_2_64(mul(x, x))]);
             assert_eq!(plus(reduce(x), y), crate::field::add(x, y));
         }
+    }
+}
+
+/// The digest that a launch in `mode` stores for row `index` of the rows of 8 in `input`.
+pub fn digest_in_mode(hash: Hash, mode: Mode, input: &[u64], index: usize) -> Digest {
+    match mode {
+        Mode::Full => hash_elements(hash, &input[RATE * index..][..RATE]),
+        Mode::ComputeOnly if index.is_multiple_of(32) => hash_elements(hash, &input[index..][..RATE]),
+        Mode::ComputeOnly => [0; 4],
+        Mode::DataOnly => hash.parameters().sponge(&input[RATE * index..][..RATE], |_, _| {}),
     }
 }

@@ -2,9 +2,10 @@
 
 use super::constants::CIRCULANT;
 use super::{Hash, ROUNDS, WIDTH};
-use crate::device::{Argument, Geometry, Launch, Limits, Loader, RawBuffer, Stream, upload_new};
+use crate::device::{Geometry, Launch, LaunchSpec, Limits, Loader, Parameter, RawBuffer, Stream, upload_new};
 use crate::error::Result;
 use crate::field::{mul, pow};
+use crate::ops::Mode;
 
 /// The kernels of `csrc/hash/rescue.cu`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -117,30 +118,31 @@ impl RescueLaunch {
         Self { entry, group, ..self }
     }
 
-    /// All its arithmetic, on rows that stay in L1: row i starts at word i. One digest in 32 is stored.
-    pub fn compute_only(self) -> Self {
-        Self { stride: 1, skipped: 31, ..self }
+    /// Makes it the compute-only or the data-only variant.
+    pub fn in_mode(self, mode: Mode) -> Self {
+        match mode {
+            Mode::Full => self,
+            // Row i starts at word i, so the rows stay in L1. One digest in 32 is stored.
+            Mode::ComputeOnly => Self { stride: 1, skipped: 31, ..self },
+            Mode::DataOnly => Self { steps: 0, ..self },
+        }
     }
 
-    /// All its loads and stores, with no permutation.
-    pub fn data_only(self) -> Self {
-        Self { steps: 0, ..self }
-    }
-
-    pub fn geometry(&self) -> Geometry {
+    /// Its buffers are the input, the output and the [`table`].
+    pub fn spec(&self) -> LaunchSpec {
         let threads =
             if self.entry == Entry::Spread { self.group * Self::SPREAD } else { self.group.min(Self::MOST_THREADS) };
-        Geometry::linear(self.rows.div_ceil(self.group), threads, 0)
-    }
-
-    pub fn bytes(&self) -> Vec<u8> {
+        let geometry = Geometry::linear(self.rows.div_ceil(self.group), threads, 0);
         let wide =
             [self.first_in, self.first_out, self.stride, self.step, self.parked, self.within_run, self.between_runs];
         let Self { first_row, log_run, rows, length, tag, steps, skipped, level, levels, group, .. } = *self;
         let [resumes, parks, whole] = [self.resumes, self.parks, self.whole].map(u32::from);
         let narrow =
             [first_row, log_run, resumes, parks, rows, length, tag, steps, skipped, whole, level, levels, group, 0];
-        [bytemuck::cast_slice(&wide), bytemuck::cast_slice::<_, u8>(&narrow)].concat()
+        let mut spec = LaunchSpec::new(self.entry.name(), geometry).buffers(0..3);
+        spec.parameters
+            .push(Parameter::Value([bytemuck::cast_slice(&wide), bytemuck::cast_slice::<_, u8>(&narrow)].concat()));
+        spec
     }
 }
 
@@ -163,13 +165,10 @@ impl LoadedRescue {
         [input, output]: [&RawBuffer; 2],
         then: impl FnOnce(&[Launch]) -> Result<T>,
     ) -> Result<T> {
-        let ready =
-            |job: &RescueLaunch| Ok((self.loader.kernel(&self.module, job.entry.name())?, job.geometry(), job.bytes()));
-        let ready = jobs.iter().map(ready).collect::<Result<Vec<_>>>()?;
-        let launches = ready.iter().map(|(kernel, geometry, bytes)| {
-            let buffers = [input, output, &self.table].map(Argument::Buffer);
-            Launch { kernel, geometry: *geometry, arguments: [&buffers[..], &[Argument::Bytes(bytes)]].concat() }
-        });
+        let kernels = jobs.iter().map(|job| self.loader.kernel(&self.module, job.entry.name()));
+        let kernels = kernels.collect::<Result<Vec<_>>>()?;
+        let launches =
+            jobs.iter().zip(&kernels).map(|(job, kernel)| job.spec().bind(kernel, &[input, output, &self.table]));
         then(&Vec::from_iter(launches))
     }
 

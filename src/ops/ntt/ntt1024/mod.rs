@@ -6,7 +6,7 @@ mod plan;
 #[cfg(test)]
 mod tests;
 
-pub use plan::{Design, Family, LoadedDesign};
+pub use plan::{Design, EXCERPT_BYTES, Family, LoadedDesign};
 
 /// The points of the transform that `tester` runs.
 pub const POINTS: usize = 1024;

@@ -2,7 +2,7 @@
 
 use super::{POINTS, blueprint};
 use crate::device::Modules;
-use crate::device::{Argument, Backend, Geometry, Kernel, Launch, RawBuffer, upload_new};
+use crate::device::{Backend, Geometry, Kernel, Launch, LaunchSpec, RawBuffer, upload_new};
 use crate::error::{Error, Result};
 use crate::ops::Mode;
 
@@ -32,6 +32,9 @@ impl Family {
         if self == Self::Tuned { self.table()[..POINTS].to_vec() } else { data[..POINTS].to_vec() }
     }
 }
+
+/// A compute-only launch stores this much of each result: of transform t, the 32 elements from 32 * (t mod 32) on.
+pub const EXCERPT_BYTES: u64 = 32 * 8;
 
 /// One build of a kernel. The numbers mirror its source in `csrc/`; the emulator would refuse any that fell short.
 #[derive(Debug)]
@@ -84,16 +87,17 @@ impl Design {
         })
     }
 
-    /// The launch for `count` transforms.
-    pub fn geometry(&self, count: u32, multiprocessors: u32) -> Geometry {
+    /// One pass over `count` transforms. Its buffers are the data, the table, the work counter and the excerpts.
+    pub fn launch(&self, count: u32, multiprocessors: u32) -> LaunchSpec {
         // A multiprocessor has four schedulers, and the busiest sets the time. More blocks than it takes to keep that
         // time would only add to the start and the tail.
         let for_each_scheduler = count.div_ceil(4 * multiprocessors);
-        Geometry::linear(count.div_ceil(4 * for_each_scheduler), 32 * self.warps, self.shared_bytes)
+        let geometry = Geometry::linear(count.div_ceil(4 * for_each_scheduler), 32 * self.warps, self.shared_bytes);
+        LaunchSpec::new(self.family.entry(), geometry).buffers([0]).value(count).buffers(1..4)
     }
 
     pub fn module_name(&self, mode: Mode) -> String {
-        if mode == Mode::Full { self.name.to_owned() } else { format!("{}-{}", self.name, mode.name()) }
+        mode.qualify(self.name)
     }
 }
 
@@ -107,9 +111,6 @@ pub struct LoadedDesign {
 }
 
 impl LoadedDesign {
-    /// A compute-only launch keeps this much of its result number t: the 32 elements from 32 * (t mod 32) on.
-    pub const EXCERPT_BYTES: u64 = 32 * 8;
-
     pub fn new(device: &dyn Backend, modules: &Modules, design: &'static Design, mode: Mode) -> Result<Self> {
         Ok(Self {
             design,
@@ -122,17 +123,7 @@ impl LoadedDesign {
 
     /// One pass over the first `count` transforms of `data`. Only a compute-only kernel writes `excerpts`.
     pub fn launch<'a>(&'a self, data: &'a RawBuffer, count: u32, excerpts: Option<&'a RawBuffer>) -> Launch<'a> {
-        use Argument::{Buffer, U32, U64};
-        Launch {
-            kernel: &self.kernel,
-            geometry: self.design.geometry(count, self.multiprocessors),
-            arguments: vec![
-                Buffer(data),
-                U32(count),
-                Buffer(&self.table),
-                Buffer(&self.tickets),
-                excerpts.map_or(U64(0), Buffer),
-            ],
-        }
+        let buffers = [data, &self.table, &self.tickets, excerpts.unwrap_or(data)];
+        self.design.launch(count, self.multiprocessors).bind(&self.kernel, &buffers)
     }
 }

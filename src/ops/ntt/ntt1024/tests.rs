@@ -4,7 +4,7 @@
 use super::blueprint::{self, transposed};
 use super::*;
 use crate::device::Modules;
-use crate::device::{Argument, Backend, Emulator, run_and_read, upload_new};
+use crate::device::{Backend, Emulator, run_and_read, upload_new};
 use crate::emu::{CARDS, Card, Words};
 use crate::field::{EDGES, P, pow, powers, tester_root};
 use crate::ops::Mode;
@@ -180,14 +180,15 @@ fn offsets_have_64_bits() {
         Design::ALL.iter().flat_map(|design| [(1 << 19) + 3, (1 << 22) + 3].map(|count: u32| (design, count)))
     {
         let device = Emulator::new(&CARDS[0], u64::MAX);
-        let (plan, stream, input) = (full_plan(&device, design), device.stream().unwrap(), random(POINTS));
+        let kernel = device.load(&Modules::default().get(design.name).unwrap(), design.family.entry()).unwrap();
+        let (stream, input) = (device.stream().unwrap(), random(POINTS));
         let (data, last) = (device.allocate(8192 * u64::from(count)).unwrap(), 8192 * u64::from(count - 1));
         stream.upload(&data, last, bytemuck::cast_slice(&input)).unwrap();
 
         // One block runs, with a counter that says that the others have done all but the last transform.
         let tickets = upload_new(&device, &(count - 1 - 2 * 132 * design.warps).to_le_bytes()).unwrap();
-        let mut launch = plan.launch(&data, count, None);
-        launch.arguments[3] = Argument::Buffer(&tickets);
+        let table = upload_new(&device, bytemuck::cast_slice(&design.family.table())).unwrap();
+        let launch = design.launch(count, 132).bind(&kernel, &[&data, &table, &tickets, &data]);
         let (grid, global) = device.grid_of(&launch).unwrap();
         grid.block(0, Words).run(&global, &mut ()).unwrap();
 

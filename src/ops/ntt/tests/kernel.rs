@@ -1,7 +1,7 @@
 //! The kernel itself: its barriers, its offsets and its two halves.
 
 use super::*;
-use crate::device::{Argument, Geometry, Launch};
+use crate::device::Geometry;
 use crate::emu::Words;
 use crate::lab::sanitize;
 use crate::ptx::Source;
@@ -14,8 +14,8 @@ fn findings(device: &Emulator, kernel: &Kernel, job: &TransformSpec, limits: &Li
     let contents = [input, output, vec![0; 1 + program.scratch_bytes() as usize / 8], program.tables()];
     let buffers = contents.map(|words| upload_new(device, bytemuck::cast_slice(&words)).unwrap());
     let of_launch = |(geometry, parameters)| {
-        let arguments = buffers.iter().map(Argument::Buffer).chain([Argument::Bytes(bytemuck::bytes_of(&parameters))]);
-        let (grid, global) = device.grid_of(&Launch { kernel, geometry, arguments: arguments.collect() }).unwrap();
+        let (grid, global) =
+            device.grid_of(&pass_launch((geometry, parameters)).bind(kernel, &buffers.each_ref())).unwrap();
         sanitize::check(&grid, &global, &[], u64::MAX).unwrap().findings
     };
     program.launches(columns, Mode::Full).map(of_launch).find(|own| !own.is_empty()).unwrap_or_default()
@@ -97,11 +97,9 @@ fn offsets_have_64_bits() {
         let launches = Vec::from_iter(program.launches(job.columns, Mode::Full));
         for &(geometry, mut parameters) in &launches[launches.len() - passes..] {
             parameters.is_dealt = 1;
-            let arguments =
-                buffers.iter().map(Argument::Buffer).chain([Argument::Bytes(bytemuck::bytes_of(&parameters))]);
             let geometry = Geometry { grid: [parameters.items, 1, 1], ..geometry };
             let (grid, global) =
-                device.grid_of(&Launch { kernel: &kernel, geometry, arguments: arguments.collect() }).unwrap();
+                device.grid_of(&pass_launch((geometry, parameters)).bind(&kernel, &Vec::from_iter(&buffers))).unwrap();
             let is_last_group = |item: &u32| match parameters.groups {
                 0 => item >> 3 >= (parameters.items - 1) >> 3,
                 groups => item % groups == groups - 1,

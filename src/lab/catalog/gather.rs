@@ -1,0 +1,49 @@
+//! `merkle-gather`: collects the scattered digests of an opening.
+
+use super::{BuiltIn, HostBuffer, Items, RangeProof, Role};
+use crate::device::{LaunchSpec, Limits};
+use crate::error::Result;
+use crate::field::Blueprint;
+use crate::ops::merkle;
+
+/// Gathers every digest of its input, last first. The first half of the input stands for a tree's nodes, and the second
+/// half for its leaves.
+pub struct Gather;
+
+impl BuiltIn for Gather {
+    fn name(&self) -> String {
+        "merkle-gather".into()
+    }
+
+    fn items(&self) -> Items {
+        Items { words: 4, few: 32, many: 1 << 16 }
+    }
+
+    fn check_item_count(&self, digests: usize) -> Result<()> {
+        merkle::check_leaf_count(digests)
+    }
+
+    fn launches(&self, _: &Limits, input: &[u64]) -> (Vec<HostBuffer>, Vec<LaunchSpec>) {
+        let count = input.len() as u64 / 4;
+        let (nodes, leaves) = input.split_at(input.len() / 2);
+        let buffers = vec![
+            HostBuffer::new(Role::In, leaves),
+            HostBuffer::new(Role::Const, nodes),
+            HostBuffer::new(Role::Const, &Vec::from_iter((0..count).rev())),
+            HostBuffer::output(input.len()),
+        ];
+        (buffers, vec![merkle::gather_launch(count / 2, count as u32)])
+    }
+
+    fn output(&self, input: &[u64]) -> Option<Vec<u64>> {
+        Some(input.rchunks(4).flatten().copied().collect())
+    }
+
+    fn blueprint(&self, _: &[u64]) -> Option<Blueprint> {
+        None
+    }
+
+    fn range_proof(&self) -> RangeProof {
+        RangeProof::NO_ARITHMETIC
+    }
+}

@@ -1,0 +1,81 @@
+//! A kernel in a user's file: its parameters, and the job that a list of arguments makes of it.
+
+use super::{HostBuffer, Job};
+use crate::device::{Geometry, LaunchSpec, Modules, Parameter};
+use crate::error::{Error, Result};
+use crate::ptx::ast::Operand;
+use crate::ptx::{Source, parse};
+
+/// What a user passes for one parameter.
+#[derive(Clone, Debug)]
+pub enum Argument {
+    Buffer(HostBuffer),
+    /// The parameter's own bytes.
+    Value(Vec<u8>),
+}
+
+/// The entry of a user's module, with its parameters.
+pub struct Signature {
+    module: Source,
+    entry: String,
+    /// The size of each parameter in bytes, and its description for messages.
+    parameters: Vec<(u64, String)>,
+}
+
+impl Signature {
+    /// Links `source`, and finds the kernel named `entry` or else the module's only kernel.
+    pub fn of(modules: &Modules, source: &Source, entry: Option<&str>) -> Result<Self> {
+        let module = parse(&modules.link(source)?)?;
+        let kernels = module.kernel_names();
+        let entry = match (entry, &kernels[..]) {
+            (Some(entry), _) => entry,
+            (None, [only]) => only,
+            _ => return Err(Error::Input(format!("--entry must name a kernel; {} has {kernels:?}", source.name))),
+        };
+        let parameter = |operand: &Operand| match operand {
+            Operand::Variable(id, _) => {
+                let variable = &module.variables[*id];
+                (variable.bytes, format!(".{} {} ({} bytes)", variable.ty, variable.name, variable.bytes))
+            }
+            _ => (0, "a register, which a kernel cannot take".to_owned()),
+        };
+        let parameters = module.entry(entry)?.0.parameters.iter().map(parameter).collect();
+        Ok(Self { entry: entry.to_owned(), parameters, module: module.source.clone() })
+    }
+
+    pub fn parameter_bytes(&self) -> impl Iterator<Item = u64> {
+        self.parameters.iter().map(|(bytes, _)| *bytes)
+    }
+
+    /// Refuses arguments whose sizes are not the parameters'. Each is given by its size in bytes and a description, and
+    /// the message shows the two lists side by side.
+    pub fn check_arguments(&self, given: &[(u64, String)]) -> Result<()> {
+        if self.parameter_bytes().eq(given.iter().map(|(bytes, _)| *bytes)) {
+            return Ok(());
+        }
+        let line = |index: usize| {
+            let [wanted, given] = [&self.parameters[..], given]
+                .map(|list| list.get(index).map_or((0, "nothing"), |(bytes, text)| (*bytes, text.as_str())));
+            let arrow = if wanted.0 == given.0 { "" } else { "  <- here" };
+            format!("\n  {}. {:<40} is given {}{arrow}", index + 1, wanted.1, given.1)
+        };
+        let lines: String = (0..self.parameters.len().max(given.len())).map(line).collect();
+        Err(Error::Input(format!("the arguments do not fit the parameters of `{}`:{lines}", self.entry)))
+    }
+
+    /// The job of one launch of the kernel.
+    pub fn job(self, geometry: Geometry, arguments: Vec<Argument>) -> Job {
+        let mut launch = LaunchSpec::new(&self.entry, geometry);
+        let mut buffers = Vec::new();
+        for argument in arguments {
+            match argument {
+                Argument::Value(bytes) => launch.parameters.push(Parameter::Value(bytes)),
+                Argument::Buffer(buffer) => {
+                    launch = launch.buffers([buffers.len()]);
+                    buffers.push(buffer);
+                }
+            }
+        }
+        Job { name: self.entry, module: self.module, buffers, launches: vec![launch], shared_items: None }
+    }
+}
