@@ -1,5 +1,6 @@
 //! `gptx kernels`.
 
+use super::table::{Cell, Table};
 use super::{backend, output};
 use crate::error::Result;
 use crate::lab::catalog::{self, BuiltIn, Requirements};
@@ -40,20 +41,17 @@ impl Arguments {
             };
             return output.write(|to| to.write_all(module.text.as_bytes()));
         }
-        let mut text = format!("{:<36}{:<8}{:>8}{:>14}\n", "kernel", "needs", "threads", "shared bytes");
-        let mut rows = Vec::new();
-        for kernel in catalog::built_ins() {
-            let name = kernel.name();
+        let row = |kernel: Box<dyn BuiltIn>| {
             let Requirements { sm, threads, shared_bytes } = kernel.requirements();
-            text += &format!("{name:<36}sm_{sm:<5}{threads:>8}{shared_bytes:>14}\n");
-            rows.push(json!({
-                "name": name,
-                "module": kernel.module_name(),
-                "sm": sm,
-                "threads": threads,
-                "shared_bytes": shared_bytes,
-            }));
-        }
-        options.report(&output, &text, &json!({"kernels": rows}))
+            [
+                Cell::text("kernel", kernel.name()).json("name", kernel.name()),
+                Cell::hidden("module", kernel.module_name()),
+                Cell::text("needs", format!("sm_{sm}")).json("sm", sm),
+                Cell::number("threads", threads).json("threads", threads),
+                Cell::number("shared bytes", shared_bytes).json("shared_bytes", shared_bytes),
+            ]
+        };
+        let table = Table::from_iter(catalog::built_ins().into_iter().map(row));
+        options.report(&output, &table.text(), &json!({"kernels": table.json()}))
     }
 }

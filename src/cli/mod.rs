@@ -32,6 +32,7 @@ mod roofline;
 mod run;
 mod selftest;
 mod subject;
+mod table;
 mod tester;
 mod transform;
 

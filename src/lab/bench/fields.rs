@@ -54,9 +54,9 @@ pub fn time(loader: Option<&Loader>, job: Chains) -> Result<Times> {
     let (plan, stream) = (LoadedChains::new(loader, job, &pairs)?, device.stream()?);
     let launch = plan.launch();
     let work = stream.prepare(&launch, 1)?;
-    let first = stream.time(&work)?;
+    work()?;
     check(&job, &pairs, device.name(), |start, words| {
         stream.download(&plan.results, 8 * start as u64, bytemuck::cast_slice_mut(words))
     })?;
-    if device.is_emulated() { Ok(Times::of(&[first])) } else { Times::when_warm(|| stream.time(&work)) }
+    super::timing::measure(device.is_emulated(), || stream.time(&work))
 }

@@ -7,7 +7,7 @@ pub mod fields;
 pub mod hashes;
 pub mod inputs;
 pub mod tester;
-mod timing;
+pub mod timing;
 pub mod transforms;
 
 pub use timing::Times;

@@ -10,6 +10,31 @@ pub const WARM_UP_SECONDS: f64 = 0.02;
 const RUNS: usize = 15;
 const SECONDS: f64 = 0.3;
 
+/// A measurement has at least this many runs, unless they have already taken [`PATIENCE_SECONDS`].
+const FEWEST_RUNS: usize = 3;
+const PATIENCE_SECONDS: f64 = 2.0;
+
+/// Times some work. `run` does it once, and returns the seconds that it took.
+///
+/// The work is first repeated for [`WARM_UP_SECONDS`], and those runs are not counted. The emulator's time says nothing about
+/// a GPU's, so there the work is run only once.
+pub fn measure(is_emulated: bool, mut run: impl FnMut() -> Result<f64>) -> Result<Times> {
+    let start = Instant::now();
+    let first = run()?;
+    if is_emulated || first > PATIENCE_SECONDS {
+        return Ok(Times::of(&[first]));
+    }
+    while start.elapsed().as_secs_f64() < WARM_UP_SECONDS {
+        run()?;
+    }
+    let mut runs = Vec::new();
+    let budget = |count: usize| if count < FEWEST_RUNS { PATIENCE_SECONDS } else { SECONDS };
+    while runs.len() < RUNS && runs.iter().sum::<f64>() < budget(runs.len()) {
+        runs.push(run()?);
+    }
+    Ok(Times::of(&runs))
+}
+
 /// The seconds of one run.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Times {
