@@ -30,7 +30,7 @@ impl Memory {
         self.tables + self.scratch + self.staging
     }
 
-    pub(super) fn of(job: &TransformSpec, device: &Device, tuning: Tuning) -> Result<Self> {
+    pub(crate) fn of(job: &TransformSpec, device: &Device, tuning: Tuning) -> Result<Self> {
         let Some(device) = device.kernels() else {
             return Ok(Self {
                 tables: cpu::CpuTransform::table_bytes(job),
@@ -110,7 +110,7 @@ enum Executor {
 
 /// The CPU and the emulator work through rayon, whose threads take up other tasks while they wait. Such a task may be
 /// another run of the same plan, so there a run never waits for a lock: it takes memory of its own.
-pub(super) struct Engine {
+pub struct Engine {
     pub job: TransformSpec,
     device: Device,
     tuning: Tuning,
@@ -118,15 +118,24 @@ pub(super) struct Engine {
 }
 
 impl Engine {
-    pub fn new(job: TransformSpec, device: &Device, tuning: Tuning) -> Result<Self> {
+    /// Like [`Self::new`], but first checks that the tables and the scratch memory fit on the device.
+    pub fn checked(job: TransformSpec, device: &Device, tuning: Tuning) -> Result<Self> {
         let Memory { tables, scratch, .. } = Memory::of(&job, device, tuning)?;
+        match device.kernels() {
+            Some(backend) => require_memory(backend, tables + scratch)?,
+            None => reserve_host_memory(tables + scratch)?,
+        }
+        Self::new(job, device, tuning)
+    }
+
+    /// Builds the tables and allocates the scratch memory. [`Memory::of`] gives their sizes beforehand.
+    pub fn new(job: TransformSpec, device: &Device, tuning: Tuning) -> Result<Self> {
         let executor = match device.loader().map(|loader| &loader.device) {
             None => {
-                reserve_host_memory(tables + scratch)?;
+                let scratch = cpu::CpuTransform::scratch_bytes(&job);
                 Executor::Cpu(cpu::CpuTransform::new(job), vec![0; scratch as usize / 8].into())
             }
             Some(own) => {
-                require_memory(&**own, tables + scratch)?;
                 let plan =
                     LoadedSchedule::new(&**own, device.pass_kernel()?, Schedule::new(&job, own.limits(), tuning)?)?;
                 Executor::Device(OnDevice { device: own.clone(), plan, staging: Vec::new(), has_faulted: false }.into())
@@ -149,7 +158,7 @@ impl Engine {
             work(&mut state)
         } else if !self.device.is_gpu()
             && rayon::current_thread_index().is_some()
-            && let Executor::Device(spare) = Self::new(self.job, &self.device, self.tuning)?.executor
+            && let Executor::Device(spare) = Self::checked(self.job, &self.device, self.tuning)?.executor
         {
             work(&mut spare.into_inner().unwrap_or_else(PoisonError::into_inner))
         } else {
@@ -162,6 +171,20 @@ impl Engine {
         match &self.executor {
             Executor::Cpu(plan, scratch) => Ok(self.on_cpu(plan, scratch, input, output)),
             Executor::Device(state) => self.on_device(state, |on| on.run_on_slices(&self.job, input, output)),
+        }
+    }
+
+    /// Transforms the first `columns` columns of `data` in place. The engine must be an NTT's.
+    ///
+    /// On a GPU or the emulator the launches are queued on `stream`, and this does not wait for them. They share the
+    /// engine's work counter and scratch memory, so use one stream at a time. The CPU has no stream, and works at once.
+    pub fn queue(&self, stream: Option<&dyn device::Stream>, data: &mut Buffer, columns: u64) -> Result<()> {
+        match &self.executor {
+            Executor::Cpu(..) => self.run(&[], &mut data.words_mut()[..(columns << self.job.log_n) as usize]).map(drop),
+            Executor::Device(state) => {
+                let state = state.lock().unwrap_or_else(PoisonError::into_inner);
+                state.plan.queue(stream.expect("a device has a stream"), [data.memory(); 2], columns, Mode::Full)
+            }
         }
     }
 

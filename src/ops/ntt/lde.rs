@@ -1,7 +1,6 @@
 //! Low-degree extensions.
 
-use super::Memory;
-use super::engine::Engine;
+use super::{Engine, Memory};
 use crate::error::{Error, Result};
 use crate::ops::ntt::{Caching, Kind, Layout, Root, TransformSpec, Tuning, log_blowup};
 use crate::{Buffer, Device};
@@ -82,7 +81,7 @@ impl Lde {
     ///
     /// As for [`Self::memory`], or if the device fails or has too little memory.
     pub fn plan(&self, device: &Device) -> Result<LdePlan, Error> {
-        self.job().and_then(|(job, tuning)| Engine::new(job, device, tuning)).map(LdePlan)
+        self.job().and_then(|(job, tuning)| Engine::checked(job, device, tuning)).map(LdePlan)
     }
 }
 

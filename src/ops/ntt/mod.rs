@@ -38,7 +38,7 @@ mod twiddles;
 mod wires;
 
 pub use check::value_at;
-pub use engine::Memory;
+pub use engine::{Engine, Memory};
 pub use lde::{Lde, LdePlan};
 pub use plan::{ENTRY, LoadedSchedule, Schedule, module_name, pass_launch};
 pub use route::{Caching, Tuning};

@@ -1,7 +1,6 @@
 //! Batches of transforms.
 
-use super::Memory;
-use super::engine::Engine;
+use super::{Engine, Memory};
 use crate::error::{Error, Result};
 use crate::ops::ntt::{Caching, Kind, Order, Root, TransformSpec, Tuning};
 use crate::{Buffer, Device};
@@ -89,7 +88,7 @@ impl Ntt {
     ///
     /// As for [`Self::memory`], or if the device fails or has too little memory.
     pub fn plan(&self, device: &Device) -> Result<NttPlan, Error> {
-        self.job().and_then(|(job, tuning)| Engine::new(job, device, tuning)).map(NttPlan)
+        self.job().and_then(|(job, tuning)| Engine::checked(job, device, tuning)).map(NttPlan)
     }
 }
 
