@@ -1,21 +1,21 @@
-//! The one error type. Its variant is the exit status.
+//! The crate's one error type. Each variant corresponds to an exit status of the commands.
 
 use crate::ptx::Diagnostic;
 
-/// Why something could not be done. The text says what was wrong, and where.
+/// Why an operation failed. The message says what was wrong, and where.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// A result is wrong, or a check found something: status 1.
+    /// A result is wrong, or a check found a problem. The commands exit with status 1.
     #[error("{0}")]
     Check(String),
-    /// Bad usage or input: status 2.
+    /// An argument or an input is not valid. The commands exit with status 2.
     #[error("{0}")]
     Input(String),
-    /// A device or another resource failed, or is not enough: status 3.
+    /// A device or another resource failed, or there is too little of it. The commands exit with status 3.
     #[error("{0}")]
     Resource(String),
-    /// Whoever read the output has gone. The run ends quietly.
+    /// The reader of the output has closed the pipe. The command ends quietly.
     #[doc(hidden)]
     #[error("the output was closed")]
     ClosedPipe,

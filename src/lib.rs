@@ -1,15 +1,44 @@
-//! Goldilocks-field GPU kernels in PTX and CUDA C, and an emulator that runs the same PTX without a GPU.
+//! Fast NTTs, low-degree extensions, hashes and commitments over the Goldilocks field, p = 2^64 - 2^32 + 1, for STARK provers.
 //!
-//! The README introduces the two commands, `tester` and `gptx`. The library has:
+//! Every operation runs on a [`Device`]: an NVIDIA GPU, the CPU, or an emulator that executes the GPU's PTX. All three give
+//! the same results. Field elements are plain `u64`s. An input may be any `u64`, and every result is below p.
 //!
-//! - [`Ntt`] and [`Lde`]: transforms of any size and low-degree extensions, on a [`Device`];
-//! - [`Hasher`]: Rescue hashes and Merkle trees, likewise;
-//! - [`Commit`]: Winterfell's commitment to a trace, on one device or several;
-//! - `winterfell`, with the feature of that name: a back end for its prover;
-//! - [`diff`]: a kernel of one's own, held to a blueprint;
-//! - [`compat`]: PTX's integer instructions as plain Rust functions.
+//! This example extends a trace, hashes the rows of the result, and opens one row in their Merkle tree:
+//!
+//! ```
+//! use goldilocks_ptx::{Commit, Device, Hash, Hasher, Lde, TreeOptions};
+//!
+//! let device = Device::auto(); // the first GPU, or else the CPU
+//! let (log_rows, columns, blowup) = (4, 3, 8);
+//! let trace = Vec::from_iter(0..16 * 3); // row-major
+//!
+//! let mut lde = vec![0; trace.len() * blowup];
+//! Lde::new(log_rows, columns, blowup).plan(&device)?.run(&trace, &mut lde)?;
+//!
+//! let hasher = Hasher::new(&device, Hash::Rp64)?;
+//! let leaves = hasher.hash_rows(&lde, columns)?;
+//! let tree = hasher.tree(&leaves, TreeOptions::default())?;
+//! assert!(tree.open(5)?.verify(Hash::Rp64, &tree.root(), leaves.len()));
+//!
+//! // `Commit` does all three steps at once, without ever holding the whole LDE.
+//! let commitment = Commit::new(log_rows, columns, blowup).run(&[device], &trace)?;
+//! assert_eq!(commitment.root(), tree.root());
+//! # Ok::<(), goldilocks_ptx::Error>(())
+//! ```
+//!
+//! | to | use |
+//! |---|---|
+//! | transform a batch of polynomials | [`Ntt`] |
+//! | compute a low-degree extension (LDE) | [`Lde`] |
+//! | hash rows and build Merkle trees | [`Hasher`] |
+//! | commit to a trace as Winterfell does, on one device or several | [`Commit`] |
+//! | move a Winterfell prover to the GPU | the `winterfell` module, with the feature of that name |
+//! | compare your own PTX kernel with expected values, stage by stage | [`diff`] |
+//! | try PTX's integer instructions as plain Rust functions | [`compat`] |
+//!
+//! The README introduces the two commands, `tester` and `gptx`.
 
-pub use device::{buffer::Buffer, handle::Device};
+pub use device::{buffer::Buffer, public::Device};
 pub use error::Error;
 pub use lab::diff::public as diff;
 pub use ops::commit::{Commit, Commitment, Partitions, RowOpening, Usage};
@@ -25,6 +54,7 @@ pub use ptx::compat;
 #[cfg(all(test, feature = "winterfell"))]
 extern crate self as goldilocks_ptx;
 
+// docs/architecture.md describes the layers, and a test holds the imports to their order.
 #[doc(hidden)]
 pub mod cli;
 mod device;

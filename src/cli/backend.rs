@@ -10,7 +10,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::io::Read;
 use std::path::Path;
 
-/// The most devices in one run.
+/// The largest number of devices that one command can use.
 const MAX_DEVICES: u32 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -21,7 +21,7 @@ pub enum BackendName {
     Cuda,
     /// The kernels' PTX on the emulator
     Emu,
-    /// The plain Rust reference, on all cores
+    /// Rust code on all of the host's cores
     Cpu,
 }
 
@@ -42,10 +42,10 @@ pub struct Options {
     #[arg(long, global = true, value_name = "N", value_parser = numbers::count(MAX_DEVICES))]
     #[arg(conflicts_with = "device_ids")]
     devices: Option<u32>,
-    /// Use these devices, such as 0,2; a card that is named again gets a further context
+    /// Use these devices, such as 0,2; a card that is named twice gets two separate contexts
     #[arg(long, global = true, value_name = "IDS", value_delimiter = ',')]
     device_ids: Vec<u32>,
-    /// The card that the emulator stands in for, and whose limits it enforces
+    /// The card that the emulator models, and whose limits it enforces
     #[arg(long, global = true, value_name = "CARD", ignore_case = true, default_value = "h100")]
     #[arg(value_parser = profile_parser())]
     pub emu_profile: &'static Card,
@@ -122,7 +122,7 @@ impl Options {
         self.emulator().with_step_limit(self.step_limit.unwrap_or(device::STEP_LIMIT))
     }
 
-    /// The one GPU that a command is to use, or `None` for the emulator.
+    /// For a command that runs PTX on one device: the GPU, or `None` for the emulator.
     pub fn one_gpu(&self, command: &str) -> Result<Option<Box<dyn Backend>>> {
         if self.backend == BackendName::Cpu {
             return Err(Error::Input(format!("{command} runs PTX, so its back ends are emu and cuda")));
@@ -164,9 +164,9 @@ impl Options {
         self.choose_or(BackendName::Emu)
     }
 
-    /// The same for a command that works on data. It has at least one device.
+    /// Opens the devices for a command that works on data, which falls back to the CPU. There is at least one.
     pub fn for_data(&self) -> Result<Vec<crate::Device>> {
-        // Only the emulator can stand in for a GPU that was to run another primitive.
+        // The CPU back end runs no PTX, so with `--replace` the fallback is the emulator.
         let (modules, without_gpu) =
             (self.modules()?, if self.replace.is_empty() { BackendName::Cpu } else { BackendName::Emu });
         let devices = self.choose_or(without_gpu)?.devices.into_iter();
@@ -174,7 +174,8 @@ impl Options {
         Ok(if devices.is_empty() { vec![crate::Device::cpu()] } else { devices })
     }
 
-    /// The same for a command that reports on its devices, and so cannot let the CPU stand in for several.
+    /// Like [`Self::for_data`], but refuses to let the one CPU stand in for several devices. It is for commands that
+    /// report on each device.
     pub fn exactly(&self) -> Result<Vec<crate::Device>> {
         let (devices, ids) = (self.for_data()?, self.ids()?);
         match ids.last() {

@@ -1,6 +1,6 @@
-//! Words that stay on a device.
+//! The public buffer: u64 words that stay on a device between operations.
 
-use crate::Device;
+use super::public::Device;
 use crate::device::{self, require_memory, reserve_host_memory};
 use crate::error::{Error, Result};
 use std::sync::Arc;
@@ -10,14 +10,17 @@ pub enum Storage {
     Device(Arc<dyn device::Backend>, device::RawBuffer),
 }
 
-/// Words in a device's memory, which is freed when this is dropped.
+/// An array of u64 words in the memory of a [`Device`]. The memory is freed when the buffer is dropped.
+///
+/// Make one with [`Device::upload`] or [`Device::zeros`], and pass it to [`NttPlan::run_on`](crate::NttPlan::run_on) or
+/// [`LdePlan::run_on`](crate::LdePlan::run_on) to work on data without transferring it.
 pub struct Buffer {
     pub(crate) storage: Storage,
     len: usize,
 }
 
 impl Device {
-    /// A buffer whose words are undefined, or on the CPU zero.
+    /// Allocates `len` words. They are undefined, except on the CPU, where they are zero.
     pub(crate) fn allocate(&self, len: usize) -> Result<Buffer> {
         let bytes = (len as u64).saturating_mul(8);
         let storage = match self.loader().map(|loader| &loader.device) {
@@ -30,7 +33,7 @@ impl Device {
         Ok(Buffer { storage, len })
     }
 
-    /// A buffer that holds a copy of `words`.
+    /// Allocates a buffer on this device and copies `words` into it.
     ///
     /// # Errors
     ///
@@ -40,15 +43,15 @@ impl Device {
         buffer.write(0, words).map(|()| buffer)
     }
 
-    /// A buffer of so many zeros.
+    /// Allocates a buffer of `len` zeros on this device.
     ///
     /// # Errors
     ///
-    /// As for [`Self::upload`].
+    /// If the device fails, or has too little memory.
     pub fn zeros(&self, len: usize) -> Result<Buffer, Error> {
         let buffer = self.allocate(len)?;
         if let Storage::Device(device, memory) = &buffer.storage {
-            // The device doubles a first piece until it fills the buffer.
+            // Upload one piece of zeros, and double it by copies on the device until the buffer is full.
             let (stream, mut done) = (device.stream()?, memory.bytes().min(1 << 16));
             stream.upload(memory, 0, &vec![0; done as usize])?;
             while done < memory.bytes() {
@@ -66,13 +69,13 @@ impl Buffer {
         Self { len: words.len(), storage: Storage::Host(words) }
     }
 
-    /// For a buffer that is known to be a GPU's or the emulator's.
+    /// The device memory of a buffer on a GPU or the emulator. Panics for a buffer on the CPU.
     pub(crate) fn memory(&self) -> &device::RawBuffer {
         let Storage::Device(_, memory) = &self.storage else { panic!("the buffer is the CPU's") };
         memory
     }
 
-    /// For one that is known to be the CPU's.
+    /// The words of a buffer on the CPU. Panics for any other buffer.
     pub(crate) fn words(&self) -> &[u64] {
         let Storage::Host(words) = &self.storage else { panic!("the buffer is not the CPU's") };
         words
@@ -83,12 +86,12 @@ impl Buffer {
         words
     }
 
-    /// The number of its words.
+    /// The number of u64 words in the buffer.
     pub fn len(&self) -> usize {
         self.len
     }
 
-    /// Whether it has none.
+    /// Whether the buffer has no words.
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
@@ -100,39 +103,39 @@ impl Buffer {
         end.map(|end| offset..end).ok_or_else(refusal)
     }
 
-    /// Copies `words` into it, from the word `offset` on.
+    /// Copies `words` into the buffer, starting at word `offset`.
     ///
     /// # Errors
     ///
-    /// If they do not fit, or the device fails.
+    /// If the words do not fit the buffer, or the device fails.
     pub fn write(&mut self, offset: usize, words: &[u64]) -> Result<(), Error> {
         let span = self.span(offset, words.len())?;
         match &mut self.storage {
-            Storage::Host(own) => own[span].copy_from_slice(words),
-            Storage::Device(device, own) => {
-                device.stream()?.upload(own, 8 * offset as u64, bytemuck::cast_slice(words))?
+            Storage::Host(stored) => stored[span].copy_from_slice(words),
+            Storage::Device(device, memory) => {
+                device.stream()?.upload(memory, 8 * offset as u64, bytemuck::cast_slice(words))?
             }
         }
         Ok(())
     }
 
-    /// Fills `words` from it, from the word `offset` on.
+    /// Fills `words` from the buffer, starting at word `offset`.
     ///
     /// # Errors
     ///
-    /// As for [`Self::write`].
+    /// If the range runs past the end of the buffer, or the device fails.
     pub fn read(&self, offset: usize, words: &mut [u64]) -> Result<(), Error> {
         let span = self.span(offset, words.len())?;
         match &self.storage {
-            Storage::Host(own) => words.copy_from_slice(&own[span]),
-            Storage::Device(device, own) => {
-                device.stream()?.download(own, 8 * offset as u64, bytemuck::cast_slice_mut(words))?;
+            Storage::Host(stored) => words.copy_from_slice(&stored[span]),
+            Storage::Device(device, memory) => {
+                device.stream()?.download(memory, 8 * offset as u64, bytemuck::cast_slice_mut(words))?;
             }
         }
         Ok(())
     }
 
-    /// All its words.
+    /// Copies the whole buffer to the host.
     ///
     /// # Errors
     ///

@@ -8,7 +8,7 @@ use crate::ptx::{Source, parse};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Instant;
 
-/// The operations after which a block of an unknown kernel is taken to be endless: a few seconds.
+/// A block of a user's kernel that executes more operations than this is taken to be endless. They take a few seconds.
 pub const STEP_LIMIT: u64 = 100_000_000;
 
 pub struct Emulator {
@@ -24,7 +24,7 @@ pub struct Emulator {
 #[derive(Default)]
 struct Memory {
     buffers: Vec<Weak<Allocation>>,
-    /// Places are taken in turn, so that a stale pointer finds nothing for as long as possible.
+    /// Address ranges are used in rotation, so that a dangling pointer stays invalid for as long as possible.
     last_place: u64,
 }
 
@@ -74,7 +74,7 @@ impl Emulator {
         self.memory.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A launch and the memory that it works on, for a tool to run as it likes.
+    /// Prepares a launch without running it. A tool can then run the grid over the memory in its own way.
     pub fn grid_of(&self, launch: &Launch) -> Result<(Grid, Global)> {
         let Loaded { program, globals } = launch.kernel.0.get()?;
         let mut grid = Grid::new(program.clone(), &self.limits, launch.geometry, &launch.arguments, globals.address)

@@ -1,4 +1,4 @@
-//! A device with its built-in kernels, each loaded when it is first used.
+//! A back end with a cache of the built-in kernels, each of which is loaded when it is first used.
 
 use super::watched::Watched;
 use super::{Backend, Kernel, Watcher};
@@ -7,10 +7,10 @@ use crate::error::Result;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-/// By module and entry.
+/// The loaded kernels, by module and entry.
 type Kernels = HashMap<(String, String), Arc<Kernel>>;
 
-/// Clones share the kernels.
+/// A back end and the modules that it loads kernels from. Clones share the cache.
 #[derive(Clone)]
 pub struct Loader {
     pub device: Arc<dyn Backend>,
@@ -27,7 +27,7 @@ impl Loader {
         &self.modules
     }
 
-    /// The same device and kernels, behind `watcher`.
+    /// A loader that shares this one's cache, and whose calls `watcher` sees first.
     pub fn watched(&self, watcher: Arc<dyn Watcher>) -> Self {
         Self { device: Arc::new(Watched { device: self.device.clone(), watcher }), ..self.clone() }
     }

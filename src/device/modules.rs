@@ -5,16 +5,16 @@ use crate::ptx::{Library, Source};
 
 struct Embedded {
     name: &'static str,
-    /// What messages call it.
+    /// The file name that messages use.
     file: &'static str,
-    /// Both are gzipped.
+    /// The PTX before and after the primitives are linked in, both gzipped.
     unlinked: &'static [u8],
     linked: &'static [u8],
 }
 
 include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
 
-/// Hands out linked modules: as the build linked them, or linked anew once a primitive has been replaced.
+/// The source of linked modules. They come as the build linked them, or are linked again if a primitive is replaced.
 #[derive(Clone)]
 pub struct Modules {
     library: Library,
@@ -32,7 +32,7 @@ impl Default for Modules {
 }
 
 impl Modules {
-    /// The primitive that a user means. `shiftRoot32` and `shift-root32` are `shift_root32`, and `multiply` is `mul`.
+    /// Finds a primitive by the name that a user typed. `shiftRoot32` and `shift-root32` are `shift_root32`, and `multiply` is `mul`.
     pub fn primitive(&self, typed: &str) -> Result<&str> {
         let plain = |name: &str| name.to_lowercase().replace(['_', '-'], "").replace("multiply", "mul");
         self.library.names().find(|name| plain(name) == plain(typed)).ok_or_else(|| {
@@ -42,7 +42,7 @@ impl Modules {
     }
 
     pub fn has_primitive(&self, name: &str) -> bool {
-        self.library.names().any(|own| own == name)
+        self.library.names().any(|known| known == name)
     }
 
     pub fn replaced(&self) -> &[String] {
@@ -59,7 +59,7 @@ impl Modules {
         Ok(())
     }
 
-    /// The replaced primitives that a module, which was linked with them, never calls.
+    /// The replaced primitives that the module `linked` never calls.
     pub fn idle_replacements(&self, linked: &Source) -> impl Iterator<Item = &String> {
         self.replaced.iter().filter(|primitive| !self.library.is_inlined_in(primitive, linked))
     }

@@ -1,4 +1,6 @@
-//! A device behind a [`Watcher`], which sees every allocation, transfer and launch, and may refuse it.
+//! A back end wrapped in a [`Watcher`], which sees every allocation, transfer and launch, and may refuse it.
+//!
+//! This is how memory limits are enforced, how transfers are counted, and how tests inject faults.
 
 use super::{Backend, Counters, Event, Handle, Kernel, Launch, Limits, RawBuffer, Stream, Work};
 use crate::error::{Error, Result};
@@ -6,7 +8,7 @@ use crate::ptx::Source;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// What is asked of a device, with its bytes.
+/// A request to a back end, with its size in bytes if it has one.
 #[derive(Clone, Copy, Debug)]
 pub enum Call {
     Allocate(u64),
@@ -18,13 +20,13 @@ pub enum Call {
 
 pub trait Watcher: Send + Sync + 'static {
     fn allow(&self, call: Call) -> Result<()>;
-    /// An allocation that was allowed has been freed, or has failed.
+    /// Called when an allocation that was allowed has been freed, or has failed.
     fn freed(&self, bytes: u64);
-    /// The most that it would allow an allocation.
+    /// The largest allocation that it would allow now.
     fn room(&self) -> u64;
 }
 
-/// Counts bytes, and holds the allocations to a limit.
+/// A watcher that counts transferred and allocated bytes, and enforces a memory limit.
 #[derive(Default)]
 pub struct Meter {
     limit: u64,
@@ -74,6 +76,7 @@ pub struct Watched {
     pub watcher: Arc<dyn Watcher>,
 }
 
+/// Tells the watcher when an allocation of this many bytes is freed.
 struct Lease(Arc<dyn Watcher>, u64);
 
 impl Drop for Lease {

@@ -1,4 +1,5 @@
-//! A card's context: the one that a process shares, or a further one, which stands in for another card.
+//! A CUDA context: either the card's primary one, which the whole process shares, or a separate one. Separate contexts let
+//! one card stand in for several.
 
 use cust::context::CurrentContext;
 use cust::context::legacy::{self, ContextFlags};
@@ -6,12 +7,12 @@ use cust::error::CudaResult;
 
 pub enum Context {
     Primary(cust::context::Context),
-    Further(legacy::Context),
+    Separate(legacy::Context),
 }
 
 // SAFETY: a context may be made current, used and destroyed on any thread.
 unsafe impl Send for Context {}
-// SAFETY: as above; the driver does its own locking.
+// SAFETY: the driver does its own locking.
 unsafe impl Sync for Context {}
 
 impl Context {
@@ -19,14 +20,14 @@ impl Context {
         if is_primary {
             return cust::context::Context::new(device).map(Self::Primary);
         }
-        legacy::Context::create_and_push(ContextFlags::SCHED_AUTO, device).map(Self::Further)
+        legacy::Context::create_and_push(ContextFlags::SCHED_AUTO, device).map(Self::Separate)
     }
 
-    /// Makes it the one that the calling thread talks to.
+    /// Makes the context current on the calling thread.
     pub fn enter(&self) -> CudaResult<()> {
         match self {
             Self::Primary(context) => CurrentContext::set_current(context),
-            Self::Further(context) => legacy::CurrentContext::set_current(context),
+            Self::Separate(context) => legacy::CurrentContext::set_current(context),
         }
     }
 }

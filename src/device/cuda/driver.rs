@@ -1,4 +1,4 @@
-//! The driver's side of things: whether it is there, what its errors mean, and the one call that cust lacks.
+//! The NVIDIA driver: whether it is installed, what its errors mean, and `cuLaunchKernelEx`, which cust lacks.
 
 use crate::error::{Error, Result};
 use cust::error::CudaResult;
@@ -74,7 +74,7 @@ impl<T> Status for CudaResult<T> {
     }
 }
 
-/// cust reports the errors that it has no name for as "unknown", so calls whose errors matter go round it.
+/// cust reports the errors that it has no name for as "unknown", so calls whose errors matter use the raw API.
 impl Status for CUresult {
     type Value = ();
     fn code(self) -> Result<(), c_int> {
@@ -107,5 +107,5 @@ pub fn check_version(card: &str) -> Result<()> {
 }
 
 pub fn version(card: &str) -> Result<(i32, i32)> {
-    cust::CudaApiVersion::get().during(card, "asking for the driver's version").map(|own| (own.major(), own.minor()))
+    cust::CudaApiVersion::get().during(card, "asking for the driver's version").map(|api| (api.major(), api.minor()))
 }

@@ -21,7 +21,7 @@ use std::sync::{Arc, Mutex};
 /// The kernels use `cp.async`, which came with this compute capability.
 const NEEDED_SM: u32 = 80;
 /// The driver rounds allocations up, and takes memory of its own for kernels and streams.
-const DRIVERS_SHARE: u64 = 128 << 20;
+const DRIVER_OVERHEAD_BYTES: u64 = 128 << 20;
 
 pub fn count() -> Result<u32> {
     driver::initialise()?;
@@ -35,17 +35,17 @@ pub struct Gpu {
     name: String,
     limits: Limits,
     context: Arc<Context>,
-    /// Making a stream takes longer than a small transform, so those that have been dropped are used again.
-    idle_streams: Mutex<Vec<Owned<cust::stream::Stream>>>,
+    /// Streams for reuse, since creating one takes longer than a small transform.
+    idle_streams: Mutex<Vec<InContext<cust::stream::Stream>>>,
 }
 
-/// Something of a context's, which is made current before the thing is dropped, on whichever thread.
-struct Owned<T> {
+/// A driver resource with its context. The context is made current before the resource is dropped, on any thread.
+struct InContext<T> {
     value: T,
     context: Arc<Context>,
 }
 
-impl<T> Drop for Owned<T> {
+impl<T> Drop for InContext<T> {
     fn drop(&mut self) {
         // If this fails the context is gone, and so is the value.
         let _ = self.context.enter();
@@ -59,15 +59,15 @@ struct Loaded {
     /// The kernel's header, for checking launches.
     header: Function,
     parameter_bytes: Vec<u64>,
-    /// Whether it waits for the launch ahead by itself.
+    /// Whether it has `griddepcontrol.wait`, and so may start before the previous launch has ended.
     overlaps: bool,
-    /// The dynamic shared memory that it may have. It only grows, since other threads may be about to launch it.
+    /// The limit that has been set on its dynamic shared memory. It only grows, since other threads may be about to launch it.
     shared_bytes: Mutex<u64>,
 }
 
 // SAFETY: the driver's handles may be used from any thread.
 unsafe impl Send for Loaded {}
-// SAFETY: as above; the driver does its own locking.
+// SAFETY: the driver does its own locking.
 unsafe impl Sync for Loaded {}
 
 impl Drop for Loaded {
@@ -114,13 +114,13 @@ impl Gpu {
         Ok(Self { name, limits, context, idle_streams: Mutex::default() })
     }
 
-    /// Makes this GPU the one that the calling thread talks to.
+    /// Makes this GPU's context current on the calling thread.
     fn enter(&self) -> Result<()> {
         self.context.enter().during(&self.name, "entering its context")
     }
 
-    fn own<T>(&self, value: T) -> Owned<T> {
-        Owned { value, context: self.context.clone() }
+    fn in_context<T>(&self, value: T) -> InContext<T> {
+        InContext { value, context: self.context.clone() }
     }
 
     fn compile(&self, module: &Source) -> Result<sys::CUmodule> {
@@ -164,7 +164,7 @@ impl Backend for Gpu {
     }
 
     fn usable_memory(&self) -> Result<u64> {
-        Ok(self.free_memory()?.saturating_sub(DRIVERS_SHARE))
+        Ok(self.free_memory()?.saturating_sub(DRIVER_OVERHEAD_BYTES))
     }
 
     fn allocate(&self, bytes: u64) -> Result<RawBuffer> {
@@ -175,7 +175,7 @@ impl Backend for Gpu {
         Ok(RawBuffer {
             address: memory.as_device_ptr().as_raw(),
             bytes,
-            handle: Handle::new(self.own(memory)),
+            handle: Handle::new(self.in_context(memory)),
             leases: Vec::new(),
         })
     }
@@ -202,7 +202,7 @@ impl Backend for Gpu {
         // SAFETY: the module is loaded, and the name ends with a NUL.
         unsafe { sys::cuModuleGetFunction(&mut loaded.function, loaded.module, name.as_ptr()) }
             .during(&self.name, &format!("finding `{entry}`"))?;
-        Ok(Kernel(Handle::new(self.own(loaded))))
+        Ok(Kernel(Handle::new(self.in_context(loaded))))
     }
 
     fn stream(&self) -> Result<Box<dyn Stream + '_>> {

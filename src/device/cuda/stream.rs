@@ -1,7 +1,7 @@
-//! A GPU's queue of work. Repeated launches go as graphs, which closes the gaps between them.
+//! A CUDA stream. Repeated launches are captured as a CUDA graph, which removes the gaps between them.
 
 use super::driver::{LaunchAttribute, LaunchConfig, Status, cuLaunchKernelEx};
-use super::{Gpu, Loaded, Owned};
+use super::{Gpu, InContext, Loaded};
 use crate::device::{Event, Handle, Launch, RawBuffer, Stream, Work};
 use crate::error::{Error, Result};
 use cust::event::EventFlags;
@@ -15,8 +15,8 @@ const GRAPH_LAUNCHES: u32 = 1000;
 
 pub struct GpuStream<'a> {
     gpu: &'a Gpu,
-    /// Only `drop` takes it.
-    stream: Option<Owned<cust::stream::Stream>>,
+    /// It is `None` only in `drop`, which hands the stream back for reuse.
+    stream: Option<InContext<cust::stream::Stream>>,
 }
 
 impl Drop for GpuStream<'_> {
@@ -38,7 +38,7 @@ impl<'a> GpuStream<'a> {
     pub fn new(gpu: &'a Gpu) -> Result<Self> {
         gpu.enter()?;
         let idle = gpu.idle_streams.lock().unwrap_or_else(PoisonError::into_inner).pop();
-        let make = || cust::stream::Stream::new(StreamFlags::DEFAULT, None).map(|stream| gpu.own(stream));
+        let make = || cust::stream::Stream::new(StreamFlags::DEFAULT, None).map(|stream| gpu.in_context(stream));
         Ok(Self { gpu, stream: Some(idle.map_or_else(make, Ok).during(&gpu.name, "making a stream")?) })
     }
 
@@ -56,10 +56,10 @@ impl<'a> GpuStream<'a> {
         unsafe { sys::cuStreamSynchronize(self.raw()?) }.during(&self.gpu.name, "a kernel or a copy")
     }
 
-    /// Checks a launch, and returns what queues it once.
+    /// Checks a launch, and returns a function that queues it once.
     fn single(&'a self, launch: &'a Launch) -> Result<Work<'a>> {
         let (name, geometry) = (&self.gpu.name, launch.geometry);
-        let kernel = &launch.kernel.0.get::<Owned<Loaded>>()?.value;
+        let kernel = &launch.kernel.0.get::<InContext<Loaded>>()?.value;
         let arguments = &launch.arguments;
         let checked = self.gpu.limits.check_launch(&kernel.header, 0, &geometry, &kernel.parameter_bytes, arguments);
         checked.map_err(|reason| Error::Resource(format!("{name} refuses the launch: {reason}")))?;
@@ -89,7 +89,7 @@ impl<'a> GpuStream<'a> {
         }))
     }
 
-    /// A graph of what `times` calls of `work` queue.
+    /// Captures `times` calls of `work` as a graph.
     fn capture(&self, work: &Work, times: u32) -> Result<Graph> {
         let (stream, name, doing) = (self.raw()?, &self.gpu.name, "building a graph of launches");
         let (mut description, mut graph) = (null_mut(), null_mut());
@@ -122,7 +122,7 @@ impl Stream for GpuStream<'_> {
     fn download(&self, from: &RawBuffer, offset: u64, bytes: &mut [u8]) -> Result<()> {
         let address = from.address_of(offset, bytes.len() as u64)?;
         self.finish()?;
-        // SAFETY: as for an upload.
+        // SAFETY: both ends have that many bytes, and `finish` keeps the borrow alive until they are copied.
         unsafe { sys::cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), address, bytes.len(), self.raw()?) }
             .during(&self.gpu.name, "a download")?;
         self.finish()
@@ -142,7 +142,7 @@ impl Stream for GpuStream<'_> {
         let parts = [(GRAPH_LAUNCHES, times / GRAPH_LAUNCHES), (times % GRAPH_LAUNCHES, 1)];
         let parts = parts.into_iter().filter(|(launches, replays)| launches * replays > 0);
         let graphs = parts
-            .map(|(launches, replays)| Ok((self.gpu.own(self.capture(&single, launches)?), replays)))
+            .map(|(launches, replays)| Ok((self.gpu.in_context(self.capture(&single, launches)?), replays)))
             .collect::<Result<Vec<_>>>()?;
         Ok(Box::new(move || {
             let stream = self.raw()?;
@@ -158,11 +158,11 @@ impl Stream for GpuStream<'_> {
         self.gpu.enter()?;
         let event = cust::event::Event::new(EventFlags::DEFAULT).during(&self.gpu.name, "making an event")?;
         event.record(self.stream()).during(&self.gpu.name, "recording an event")?;
-        Ok(Event(Handle::new(self.gpu.own(event))))
+        Ok(Event(Handle::new(self.gpu.in_context(event))))
     }
 
     fn elapsed(&self, start: &Event, end: &Event) -> Result<f64> {
-        let [start, end] = [start, end].map(|event| event.0.get::<Owned<cust::event::Event>>());
+        let [start, end] = [start, end].map(|event| event.0.get::<InContext<cust::event::Event>>());
         let (start, end) = (&start?.value, &end?.value);
         self.gpu.enter()?;
         end.synchronize().during(&self.gpu.name, "a kernel or a copy")?;

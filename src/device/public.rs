@@ -1,4 +1,4 @@
-//! Where work is done.
+//! The public handle to a GPU, the emulator or the CPU.
 
 use crate::device::Modules;
 use crate::device::{self, Emulator, Loader, Meter, Watcher};
@@ -6,7 +6,9 @@ use crate::emu::CARDS;
 use crate::error::{Error, Result};
 use std::sync::Arc;
 
-/// A GPU, the emulator, or the CPU. Clones share it, and it may be used from several threads.
+/// Where operations run: a GPU, the emulator, or the CPU. All three give the same results.
+///
+/// Clones are cheap and refer to the same device, which may be used from several threads.
 #[derive(Clone)]
 pub struct Device {
     /// `None` for the CPU.
@@ -23,35 +25,37 @@ impl Device {
         self.loader.as_ref()
     }
 
-    /// What runs its kernels. The CPU has none.
+    /// The back end that runs its kernels. The CPU has none.
     pub(crate) fn kernels(&self) -> Option<&dyn device::Backend> {
         self.loader().map(|loader| &*loader.device)
     }
 
     pub(crate) fn is_gpu(&self) -> bool {
-        self.kernels().is_some_and(|own| !own.is_emulated())
+        self.kernels().is_some_and(|backend| !backend.is_emulated())
     }
 
     pub(crate) fn watched(&self, watcher: Arc<dyn Watcher>) -> Self {
         Self { loader: self.loader().map(|loader| loader.watched(watcher)), ..*self }
     }
 
-    /// The bytes that a plan may count on.
+    /// The bytes that can be allocated on it.
     pub(crate) fn usable_memory(&self) -> Result<u64> {
-        self.kernels()
-            .map_or_else(|| Ok(device::available_host_memory().min(self.memory_limit)), |own| own.usable_memory())
+        self.kernels().map_or_else(
+            || Ok(device::available_host_memory().min(self.memory_limit)),
+            |backend| backend.usable_memory(),
+        )
     }
 
-    /// The same device, on which all that is allocated through the result and its clones stays within `bytes`.
+    /// Returns a handle to this device that may allocate at most `bytes`, together with its clones.
     ///
-    /// A [`Commit`](crate::Commit) plans within the limit, and other work that does not fit is refused. On the CPU it
-    /// bounds only a commitment's working memory. The buffers of the two devices do not mix.
+    /// A [`Commit`](crate::Commit) adapts to the limit, and other work that does not fit is refused. On the CPU the limit
+    /// applies only to a commitment's working memory. A plan of one handle cannot use a buffer of the other.
     #[must_use]
     pub fn with_memory_limit(&self, bytes: u64) -> Self {
         Self { memory_limit: self.memory_limit.min(bytes), ..self.watched(Arc::new(Meter::new(bytes))) }
     }
 
-    /// The GPU with this number, from 0.
+    /// Opens the GPU with the number `id`, counted from 0.
     ///
     /// # Errors
     ///
@@ -60,22 +64,22 @@ impl Device {
         Ok(Self::running(device::open_gpu(id, u64::MAX)?, Modules::default()))
     }
 
-    /// An emulated H100, which runs the kernels' PTX on all cores.
+    /// Makes an emulated H100, which runs the kernels' PTX on all of the host's cores. It is for checking, and is slow.
     pub fn emulator() -> Self {
         Self::running(Box::new(Emulator::new(&CARDS[0], u64::MAX)), Modules::default())
     }
 
-    /// Rust code on all cores.
+    /// The host's CPU, which runs optimised Rust code on all cores.
     pub fn cpu() -> Self {
         Self { loader: None, memory_limit: u64::MAX }
     }
 
-    /// The first GPU if it is usable, and otherwise the CPU.
+    /// Opens the first GPU if it is usable, and otherwise returns the CPU.
     pub fn auto() -> Self {
         Self::cuda(0).unwrap_or_else(|_| Self::cpu())
     }
 
-    /// What reports call it.
+    /// The device's name, such as `NVIDIA H100 80GB HBM3` or `16 CPU threads`.
     pub fn name(&self) -> String {
         let cpu = || format!("{} CPU threads", rayon::current_num_threads());
         self.kernels().map_or_else(cpu, |device| device.name().to_owned())

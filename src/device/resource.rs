@@ -1,0 +1,52 @@
+//! What a back end hands out: buffers and kernels. Each wraps a value whose type only that back end knows.
+
+use crate::error::{Error, Result};
+use std::any::Any;
+
+/// A back end's private state behind a buffer, kernel or event.
+pub struct Handle(Box<dyn Any + Send + Sync>);
+
+impl Handle {
+    pub(super) fn new(state: impl Any + Send + Sync) -> Self {
+        Self(Box::new(state))
+    }
+
+    pub(super) fn get<T: Any>(&self) -> Result<&T> {
+        self.0
+            .downcast_ref()
+            .ok_or_else(|| Error::Resource("a buffer, kernel or event belongs to another back end".into()))
+    }
+}
+
+/// Device memory, freed when dropped.
+pub struct RawBuffer {
+    pub(super) address: u64,
+    pub(super) bytes: u64,
+    pub(super) handle: Handle,
+    /// Guards that tell each [`Watcher`](super::Watcher) when the buffer is freed.
+    pub(super) leases: Vec<Handle>,
+}
+
+impl RawBuffer {
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    /// The address of `bytes` bytes at `offset`, if they lie inside the buffer.
+    pub(super) fn address_of(&self, offset: u64, bytes: u64) -> Result<u64> {
+        if offset.checked_add(bytes).is_none_or(|end| end > self.bytes) {
+            return Err(Error::Resource(format!(
+                "{bytes} bytes at offset {offset} do not fit a buffer of {}",
+                self.bytes
+            )));
+        }
+        Ok(self.address + offset)
+    }
+}
+
+/// A kernel that a back end has compiled and loaded.
+pub struct Kernel(pub(super) Handle);
