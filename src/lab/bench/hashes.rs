@@ -90,3 +90,20 @@ pub fn tree(
         }
     }
 }
+
+/// The elements in each row that [`time_rows`] hashes.
+pub const ROW_WORDS: usize = 8;
+
+/// Times the hashes of the rows of [`ROW_WORDS`] elements in `input`, and checks a sample of the digests.
+pub fn time_rows(device: &crate::Device, hash: Hash, mode: Mode, input: &[u64]) -> Result<Times> {
+    let runs = match device.loader() {
+        Some(loader) => rows_on_device(&LoadedRescue::new(loader, hash)?, hash, mode, input)?,
+        None => rows_on_cpu(hash, input)?,
+    };
+    Ok(Times::of(&runs))
+}
+
+/// Times the kernels that build the tree over `leaves`, and returns its root too.
+pub fn time_tree(device: &crate::Device, hash: Hash, approach: Approach, leaves: &[Digest]) -> Result<(Times, Digest)> {
+    tree(device, &Hasher::new(device, hash)?, hash, approach, leaves)
+}

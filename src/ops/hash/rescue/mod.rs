@@ -143,6 +143,19 @@ impl Hash {
         &ALL[self as usize]
     }
 
+    /// The 32 x 32 -> 64-bit products in one permutation on a GPU.
+    pub(crate) fn wide_products(self) -> f64 {
+        let (product, square) = (4.0, 3.0);
+        let root = 63.0 * square + 9.0 * product;
+        let round = 12.0 * (2.0 * (square + product) + root);
+        match self {
+            Self::Rp64 => 7.0 * round,
+            Self::Rp64Legacy => 7.0 * round + 14.0 * 144.0 * product,
+            Self::Rpo => 7.0 * round - 8.0 * root,
+            Self::Rpx => 3.0 * (round + 16.0 * 9.0 * product),
+        }
+    }
+
     pub(crate) fn module_name(self) -> String {
         format!("rescue-{}", self.name())
     }
