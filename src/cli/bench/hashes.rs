@@ -7,8 +7,7 @@ use crate::error::{Error, Result};
 use crate::lab::bench::hashes as hash_runs;
 use crate::lab::bench::inputs::first;
 use crate::ops::Mode;
-use crate::ops::hash::rescue::{LoadedRescue, RATE};
-use crate::{Approach, Device, Hash, Hasher};
+use crate::{Approach, Device, Hash};
 use serde_json::json;
 
 /// A size is left out if, by the one before, one run of it would take longer than this.
@@ -27,7 +26,6 @@ impl Report {
 
 impl Arguments {
     pub(super) fn rescue(&self, report: &mut Report, device: &Device, hash: Hash, data: &mut Vec<u64>) -> Result<()> {
-        let plan = device.loader().map(|loader| LoadedRescue::new(loader, hash)).transpose()?;
         let is_gpu = device.is_gpu();
         let dimensions: &[usize] = match (self.quick, is_gpu) {
             (false, _) => &[128, 256, 512, 1024, 2048, 4096],
@@ -50,11 +48,8 @@ impl Arguments {
             // A GPU's two halves are timed at the largest size.
             let modes = if is_gpu && place + 1 == dimensions.len() { &Mode::ALL[..] } else { &[Mode::Full] };
             for &mode in modes {
-                let runs = match &plan {
-                    Some(plan) => hash_runs::rows_on_device(plan, hash, mode, first(data, RATE * hashes)?)?,
-                    None => hash_runs::rows_on_cpu(hash, first(data, RATE * hashes)?)?,
-                };
-                let (iterations, seconds) = (runs.len(), runs.iter().sum::<f64>());
+                let times = hash_runs::time_rows(device, hash, mode, first(data, hash_runs::ROW_WORDS * hashes)?)?;
+                let (iterations, seconds) = (times.runs, times.total);
                 average = seconds / iterations as f64;
                 let (grid, rate) = (format!("{dimension} x {dimension}"), hashes as f64 / average);
                 let (total, each, shown) = (1e3 * seconds, 1e3 * average, numbers::rate(rate));
@@ -80,7 +75,7 @@ impl Arguments {
     }
 
     pub(super) fn merkle(&self, report: &mut Report, device: &Device, hash: Hash, data: &mut Vec<u64>) -> Result<()> {
-        let (hasher, on_cpu) = (Hasher::new(device, hash)?, device.kernels().is_none());
+        let on_cpu = device.kernels().is_none();
         let approaches = if on_cpu { &[Approach::Tuned] } else { &Approach::ALL[..] };
         let name = |approach: Approach| if on_cpu { "cpu" } else { approach.name() };
         let heads: String = approaches.iter().map(|&approach| format!("{:>12}", name(approach))).collect();
@@ -95,7 +90,7 @@ impl Arguments {
             reserve_host_memory(64 << log_leaves)?;
             let leaves = first(data, 4 << log_leaves)?.as_chunks().0;
             let time = |&approach| {
-                hash_runs::tree(device, &hasher, hash, approach, leaves).map(|(times, root)| (times.median, root))
+                hash_runs::time_tree(device, hash, approach, leaves).map(|(times, root)| (times.median, root))
             };
             let results = approaches.iter().map(time).collect::<Result<Vec<_>>>()?;
             if results.iter().any(|(_, root)| *root != results[0].1) {

@@ -44,6 +44,10 @@ pub struct Times {
     pub fastest: f64,
     #[serde(rename = "slowest_seconds")]
     pub slowest: f64,
+    #[serde(skip)]
+    pub runs: usize,
+    #[serde(skip)]
+    pub total: f64,
 }
 
 impl Times {
@@ -53,6 +57,8 @@ impl Times {
             median: super::median(runs),
             fastest: all().fold(f64::MAX, f64::min),
             slowest: all().fold(0.0, f64::max),
+            runs: runs.len(),
+            total: all().sum(),
         }
     }
 

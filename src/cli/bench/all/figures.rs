@@ -13,9 +13,8 @@ use crate::lab::bench::{Times, bottleneck};
 use crate::ops::Mode;
 use crate::ops::ntt::ntt1024::{Family, POINTS};
 
-use crate::ops::hash::rescue::{self, RATE};
 use crate::ops::ntt::Schedule;
-use crate::{Approach, Device, Hash, Hasher};
+use crate::{Approach, Device, Hash};
 use std::sync::atomic::AtomicU64;
 
 pub const LIMITS: &str = "Limits of the card";
@@ -37,17 +36,6 @@ const NAMES: [(&str, &str); 4] =
 const PRODUCT: f64 = 4.0;
 const SQUARE: f64 = 3.0;
 const LONG_POWER: f64 = 63.0 * SQUARE + 9.0 * PRODUCT;
-
-/// Those of one permutation.
-fn products_of(hash: Hash) -> f64 {
-    let round = 12.0 * (2.0 * (SQUARE + PRODUCT) + LONG_POWER);
-    match hash {
-        Hash::Rp64 => 7.0 * round,
-        Hash::Rp64Legacy => 7.0 * round + 14.0 * 144.0 * PRODUCT,
-        Hash::Rpo => 7.0 * round - 8.0 * LONG_POWER,
-        Hash::Rpx => 3.0 * (round + 16.0 * 9.0 * PRODUCT),
-    }
-}
 
 /// A sum takes an instruction for each word. The binary GCD takes about 180 steps, each of two sums and two shifts.
 fn needs_of(form: Form, op: Op) -> (Limit, f64) {
@@ -203,29 +191,18 @@ impl Survey<'_> {
             },
         );
         for hash in Hash::ALL {
-            let input = first(&mut self.data, RATE * side * side)?;
-            let timed = match device.loader() {
-                Some(loader) => {
-                    hash_runs::rows_on_device(&rescue::LoadedRescue::new(loader, hash)?, hash, Mode::Full, input)?
-                }
-                None => hash_runs::rows_on_cpu(hash, input)?,
-            };
+            let input = first(&mut self.data, hash_runs::ROW_WORDS * side * side)?;
+            let times = hash_runs::time_rows(device, hash, Mode::Full, input)?;
             let name = format!("{}, {side} x {side} rows of 8", hash.name());
-            self.add(
-                name,
-                ((side * side) as f64, "hashes"),
-                Times::of(&timed),
-                Some((Limit::Products, products_of(hash))),
-            );
+            self.add(name, ((side * side) as f64, "hashes"), times, Some((Limit::Products, hash.wide_products())));
         }
-        let (hasher, sizes) =
-            (Hasher::new(device, Hash::Rp64)?, if self.is_large() { &[10, 16, 22][..] } else { &[6] });
+        let sizes = if self.is_large() { &[10, 16, 22][..] } else { &[6] };
         let approaches = if device.kernels().is_some() { &Approach::ALL[..] } else { &[Approach::Tuned] };
         for (log_leaves, &approach) in sizes.iter().flat_map(|size| approaches.iter().map(move |own| (size, own))) {
             let leaves = first(&mut self.data, 4 << log_leaves)?.as_chunks().0;
-            let (times, _) = hash_runs::tree(device, &hasher, Hash::Rp64, approach, leaves)?;
+            let (times, _) = hash_runs::time_tree(device, Hash::Rp64, approach, leaves)?;
             let (name, hashes) = (format!("rp64 tree of 2^{log_leaves} leaves, {}", approach.name()), leaves.len() - 1);
-            self.add(name, (hashes as f64, "hashes"), times, Some((Limit::Products, products_of(Hash::Rp64))));
+            self.add(name, (hashes as f64, "hashes"), times, Some((Limit::Products, Hash::Rp64.wide_products())));
         }
         Ok(())
     }
@@ -233,7 +210,8 @@ impl Survey<'_> {
     fn commitments(&mut self) -> Result<()> {
         self.start("Commitments");
         for own in commits::measure(std::slice::from_ref(self.device), Hash::Rp64, !self.is_large(), &mut self.data)? {
-            let (work, needs) = ((own.permutations as f64, "permutations"), (Limit::Products, products_of(Hash::Rp64)));
+            let (work, needs) =
+                ((own.permutations as f64, "permutations"), (Limit::Products, Hash::Rp64.wide_products()));
             self.add(own.name(), work, own.times, Some(needs));
         }
         Ok(())

@@ -60,7 +60,7 @@ impl Results {
         };
         let old: Self = serde_json::from_str(&read_text(path)?.text).map_err(|error| refuse(&error))?;
         let is_wrong = |own: &&Figure| {
-            let Times { fastest, median, slowest } = own.times;
+            let Times { fastest, median, slowest, .. } = own.times;
             !(own.rate > 0.0 && 0.0 < fastest && fastest <= median && median <= slowest)
         };
         match old.rows.iter().find(is_wrong) {
