@@ -45,6 +45,12 @@ fn every_shipped_kernel_and_shape_of_pass_is_proved() {
         let own = kernels.iter().find(|own| own["kernel"] == name).unwrap();
         assert!(own["proved"] == true && own["obligations"].as_u64() > Some(1000), "{name}");
     }
+    // Every built-in kernel is either proved or listed as left out, and never both.
+    let left_out = report["left_out"].as_array().unwrap();
+    for kernel in json(&mut gptx("kernels"), 0)["kernels"].as_array().unwrap() {
+        let entries = kernels.iter().chain(left_out).filter(|entry| entry["kernel"] == kernel["name"]);
+        assert_eq!(entries.count(), 1, "{kernel}");
+    }
 }
 
 #[test]
@@ -91,13 +97,8 @@ fn nothing_passes_by_default() {
     rejected(&format!("{claim}shl.b32 y, t, 26; // @no-wrap"), "overflow", 3);
     rejected("// @range t 0 62", "range", 2);
     rejected("// @no-wrap\n add.s32 y, w, w; // @wraps", "overflow", 3);
-    rejected(
-        &format!(
-            "{claim}call (y), shifted, (30); }} .func (.reg .b32 r) shifted (.reg .b32 k) {{ shl.b32 r, 4, k; // @no-wrap"
-        ),
-        "overflow",
-        3,
-    );
+    let function = ".func (.reg .b32 r) shifted (.reg .b32 k) { shl.b32 r, 4, k; // @no-wrap";
+    rejected(&format!("{claim}call (y), shifted, (30); }} {function}"), "overflow", 3);
     for narrowing in ["cvt.u32.u64 y, at", "shf.l.wrap.b32 y, 0, w, 8"] {
         rejected(&format!("{claim}{narrowing}; // @no-wrap"), "undecided", 3);
     }
@@ -182,11 +183,8 @@ fn a_canonical_word_stays_so_in_memory_but_halves_of_two_make_none() {
     let stored = "call (a), normalize, (x, x, x, x); mad.lo.u32 z, t, 8, s; st.shared.u64 [z], a; bar.sync 0;";
     let square = "\n call (a), mont_square, (b);";
     proved(&format!("{stored} xor.b32 z, z, 8; ld.shared.u64 b, [z]; {square}"));
-    rejected(
-        &format!("{stored} ld.shared.u32 y, [z]; ld.shared.u32 z, [s + 4]; mov.b64 b, {{y, z}}; {square}"),
-        "range",
-        3,
-    );
+    let mixed_halves = "ld.shared.u32 y, [z]; ld.shared.u32 z, [s + 4]; mov.b64 b, {y, z};";
+    rejected(&format!("{stored} {mixed_halves} {square}"), "range", 3);
 }
 
 #[test]
@@ -220,11 +218,8 @@ fn a_kernel_without_a_mask_or_a_carry_is_rejected_at_the_line_that_breaks() {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("mine.ptx"), text).unwrap();
         let report = json(gptx(&format!("bounds {kernel} --replace {primitive}=mine.ptx")).current_dir(&folder), 1);
-        assert_eq!(
-            report["failures"][0]["site"]["inlined"]["line"], line,
-            "{primitive}: {}",
-            report["failures"][0]["site"]
-        );
+        let site = &report["failures"][0]["site"];
+        assert_eq!(site["inlined"]["line"], line, "{primitive}: {site}");
     }
 }
 

@@ -19,10 +19,8 @@ fn every_built_in_kernel_is_clean() {
             _ if name.starts_with("field") => 7,
             _ => 64,
         };
-        assert_eq!(
-            json(&mut gptx(&format!("run {name} --check --count {count}")), 0)["findings"],
-            serde_json::json!([])
-        );
+        let report = json(&mut gptx(&format!("run {name} --check --count {count}")), 0);
+        assert_eq!(report["findings"], serde_json::json!([]));
     }
 }
 
@@ -38,16 +36,12 @@ fn races_without_each_wait(kernel: &str) -> Vec<(String, bool)> {
         let (instruction, rest) = text[at..].split_once(';').unwrap();
         let stand_in = if instruction.starts_with("mbarrier") { "mov.pred landed, 1;" } else { "" };
         fs::write(folder.path().join("edited.ptx"), [&text[..at], stand_in, rest].concat()).unwrap();
-        let run = gptx(&format!("run {kernel} --ptx edited.ptx --check --count 1700 --json"))
-            .current_dir(&folder)
-            .output()
-            .unwrap();
+        let arguments = format!("run {kernel} --ptx edited.ptx --check --count 1700 --json");
+        let run = gptx(&arguments).current_dir(&folder).output().unwrap();
         let findings = serde_json::from_slice::<serde_json::Value>(&run.stdout).unwrap()["findings"].take();
         assert_eq!(run.status.success(), findings.as_array().unwrap().is_empty());
-        (
-            instruction.split_whitespace().next().unwrap().to_owned(),
-            findings[0]["kind"] == "race" && findings[0]["sites"][1]["line"].is_u64(),
-        )
+        let has_race = findings[0]["kind"] == "race" && findings[0]["sites"][1]["line"].is_u64();
+        (instruction.split_whitespace().next().unwrap().to_owned(), has_race)
     };
     waits.into_iter().map(without).collect()
 }
@@ -59,10 +53,8 @@ fn deleting_any_barrier_that_a_kernel_needs_gives_a_race() {
     {
         // The first of the tuned kernel's is there for the machine code: in PTX, the block's barrier covers it.
         let races = races_without_each_wait(kernel);
-        assert!(
-            races.len() == count && races.iter().enumerate().all(|(index, (_, race))| *race == (Some(index) != spare)),
-            "{kernel}: {races:?}"
-        );
+        let as_expected = races.iter().enumerate().all(|(index, (_, race))| *race == (Some(index) != spare));
+        assert!(races.len() == count && as_expected, "{kernel}: {races:?}");
     }
 }
 

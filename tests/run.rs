@@ -54,11 +54,8 @@ fn kernels_run_on_a_gpu() {
 #[test]
 fn a_wrong_built_in_kernel_fails() {
     let folder = edited_normalize("mine.ptx", NO_CORRECTION[0], NO_CORRECTION[1]);
-    refuses(
-        gptx("run ntt32 --backend emu --replace normalize=mine.ptx").current_dir(&folder),
-        1,
-        "WRONG RESULT from ntt32",
-    );
+    let arguments = "run ntt32 --backend emu --replace normalize=mine.ptx";
+    refuses(gptx(arguments).current_dir(&folder), 1, "WRONG RESULT from ntt32");
 }
 
 #[test]

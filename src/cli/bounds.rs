@@ -1,13 +1,12 @@
 //! `gptx bounds`.
 
 use super::run::place_json;
-use super::{backend, output, subject};
-use crate::device::Backend;
-use crate::device::LaunchSpec;
+use super::subject::{self, Subject};
+use super::table::{Cell, Table};
+use super::{backend, output};
+use crate::device::{Backend, LaunchSpec};
 use crate::error::{Error, Result};
-use crate::lab::bounds::{Assumption, skipped};
-use crate::lab::bounds::{Elements, Failure, Interval, Line, Report, Stage};
-use crate::lab::bounds::{prove, prove_all};
+use crate::lab::bounds::{Assumption, Elements, Failure, Interval, Line, Report, Stage, prove, prove_all, skipped};
 use crate::lab::catalog::Job;
 use crate::ptx::ast::{Class, Type};
 use serde_json::{Value, json};
@@ -44,19 +43,14 @@ fn assumption(text: &str) -> Result<(usize, Elements), String> {
     Ok((number.parse::<usize>().ok().and_then(|own| own.checked_sub(1)).ok_or(usage)?, elements))
 }
 
-/// Rounded down, so that it promises no more than there is.
-fn spare(bits: Option<f64>) -> String {
-    bits.map_or(String::new(), |bits| format!("{:.2}", (100.0 * bits).floor() / 100.0))
-}
-
 /// The launches, and what each buffer was taken to hold.
-fn premises(job: &Job, unknowns: &[Assumption]) -> Vec<String> {
+fn premises(job: &Job, assumptions: &[Assumption]) -> Vec<String> {
     let sides = |sides: [u32; 3]| format!("{},{},{}", sides[0], sides[1], sides[2]).trim_end_matches(",1").to_owned();
-    let launch = |pass: &LaunchSpec| {
-        format!("{} with grid {} and block {}", pass.entry, sides(pass.geometry.grid), sides(pass.geometry.block))
+    let launch = |LaunchSpec { entry, geometry, .. }: &LaunchSpec| {
+        format!("{entry} with grid {} and block {}", sides(geometry.grid), sides(geometry.block))
     };
     let buffer = |(argument, buffer): (usize, usize)| {
-        let holds = match unknowns.iter().rfind(|own| own.buffer == buffer) {
+        let holds = match assumptions.iter().rfind(|own| own.buffer == buffer) {
             None => "what it was given, and nothing else".to_owned(),
             Some(Assumption { bytes, elements, .. }) => {
                 let what = match *elements {
@@ -69,9 +63,60 @@ fn premises(job: &Job, unknowns: &[Assumption]) -> Vec<String> {
         };
         format!("argument {} holds {holds}", argument + 1)
     };
-    let buffers =
-        (0..job.launches[0].parameters.len()).filter_map(|index| Some((index, job.launches[0].buffer_of(index)?)));
+    let first = &job.launches[0];
+    let buffers = (0..first.parameters.len()).filter_map(|index| Some((index, first.buffer_of(index)?)));
     job.launches.iter().map(launch).chain(buffers.map(buffer)).collect()
+}
+
+/// The bits to spare, rounded down so that the table never promises more than there is.
+fn spare_cell(bits: Option<f64>) -> Cell {
+    Cell::number("bits to spare", bits.map_or(String::new(), |bits| format!("{:.2}", (100.0 * bits).floor() / 100.0)))
+}
+
+/// The two ends as strings, because they may be too large for a JSON number.
+fn range_json(range: &Interval) -> Value {
+    json!([range.low.to_string(), range.high.to_string()])
+}
+
+fn line_json(Line { place, text }: &Line) -> Value {
+    let mut json = place_json(place);
+    json["instruction"] = json!(text);
+    json
+}
+
+fn stage_table(report: &Report) -> Table {
+    let row = |stage @ Stage { name, form, parts }: &Stage| {
+        let ranges = String::from_iter(parts.iter().map(|(range, _)| format!("{:<18}  ", format!("{range:#}"))));
+        [
+            Cell::text("stage", name).json("name", name),
+            Cell::text("form", form).json("form", form),
+            Cell::hidden("ranges", Value::from_iter(parts.iter().map(|(range, _)| range_json(range)))),
+            spare_cell(stage.spare_bits()).json("spare_bits", stage.spare_bits()),
+            Cell::text("the worst range of each part", ranges),
+        ]
+    };
+    report.stages.iter().map(row).collect()
+}
+
+fn function_table(report: &Report) -> Table {
+    let rows = report.functions.iter().map(|(name, &(count, bits))| {
+        let obligations = Cell::number("obligations", count).json("obligations", count);
+        [Cell::text("function", name).json("name", name), obligations, spare_cell(bits).json("spare_bits", bits)]
+    });
+    rows.collect()
+}
+
+/// The instructions through which a failing value's range grew.
+fn trail_table(trail: &[(Line, Interval)]) -> Table {
+    let row = |(line, range): &(Line, Interval)| {
+        [
+            Cell::hidden("site", line_json(line)),
+            Cell::text("range", format!("{range:#}")).json("range", range_json(range)),
+            Cell::text("instruction", &line.text),
+            Cell::text("place", &line.place),
+        ]
+    };
+    trail.iter().map(row).collect()
 }
 
 fn failure_text(Failure { message, site, trail, .. }: &Failure) -> String {
@@ -81,63 +126,28 @@ fn failure_text(Failure { message, site, trail, .. }: &Failure) -> String {
     };
     if trail.len() > 1 {
         text += "  how the range grew:\n";
-        for (Line { place, text: own }, range) in trail {
-            text += &format!("    {:<22}{own:<38} {place}\n", format!("{range:#}"));
-        }
-    }
-    text
-}
-
-fn tables(report: &Report) -> String {
-    let mut text = String::new();
-    if !report.stages.is_empty() {
-        text += &format!("{:<14}{:<11}{:>13}  the worst range of each part\n", "stage", "form", "bits to spare");
-        for stage @ Stage { name, form, parts } in &report.stages {
-            let ranges = String::from_iter(parts.iter().map(|(range, _)| format!("  {:<18}", format!("{range:#}"))));
-            text += &format!("{name:<13} {form:<10} {:>13}{}\n", spare(stage.spare_bits()), ranges.trim_end());
-        }
-        text += "\n";
-    }
-    if !report.functions.is_empty() {
-        text += &format!("{:<25}{:>13}  obligations\n", "function", "bits to spare");
-        for (name, &(count, bits)) in &report.functions {
-            text += &format!("{name:<24} {:>13}  {count}\n", spare(bits));
-        }
-        text += "\n";
+        text.extend(trail_table(trail).text().lines().map(|line| format!("    {line}\n")));
     }
     text
 }
 
 fn report_json(kernel: &str, report: &Report) -> Value {
-    // A range may be wider than any number of JSON's.
-    let range = |range: &Interval| json!([range.low.to_string(), range.high.to_string()]);
-    let line = |Line { place, text }: &Line| {
-        let mut json = place_json(place);
-        json["instruction"] = json!(text);
-        json
-    };
-    let step = |(own, reached): &(Line, Interval)| json!({"site": line(own), "range": range(reached)});
     let failure = |Failure { kind, message, site, trail }: &Failure| {
         json!({
             "kind": kind,
             "message": message,
-            "site": site.as_ref().map(|(own, _)| line(own)),
+            "site": site.as_ref().map(|(line, _)| line_json(line)),
             "block": site.as_ref().map(|(_, thread)| thread.block),
             "thread": site.as_ref().map(|(_, thread)| thread.index),
-            "trail": Value::from_iter(trail.iter().map(step)),
+            "trail": trail_table(trail).json(),
         })
     };
-    let stage = |stage @ Stage { name, form, parts }: &Stage| {
-        let ranges = Value::from_iter(parts.iter().map(|(own, _)| range(own)));
-        json!({"name": name, "form": form, "ranges": ranges, "spare_bits": stage.spare_bits()})
-    };
-    let function = |(name, (count, bits))| json!({"name": name, "obligations": count, "spare_bits": bits});
     json!({
         "kernel": kernel,
         "proved": report.failures.is_empty(),
         "obligations": report.obligations(),
-        "stages": Value::from_iter(report.stages.iter().map(stage)),
-        "functions": Value::from_iter(report.functions.iter().map(|(name, &own)| (name, own)).map(function)),
+        "stages": stage_table(report).json(),
+        "functions": function_table(report).json(),
         "failures": Value::from_iter(report.failures.iter().map(failure)),
     })
 }
@@ -154,42 +164,36 @@ impl Arguments {
     /// The text, the JSON, and what was not proved.
     fn one(&self, backend: &backend::Options) -> Result<(String, Value, Vec<String>)> {
         let emulator = backend.emulator_for_tools();
-        let subject::Subject { job, built_in, .. } =
-            self.subject.load(&backend.modules()?, &emulator, |items| items.few)?;
+        let Subject { job, built_in, .. } = self.subject.load(&backend.modules()?, &emulator, |items| items.few)?;
         let constants = built_in.map(|(kernel, input)| kernel.unknown_constants(emulator.limits(), &input));
-        let mut unknowns = Assumption::defaults(&job, constants.unwrap_or_default());
-        for &(argument, elements) in &self.assume {
-            let (number, count) = (argument + 1, job.launches[0].parameters.len());
-            let refusal = || {
-                Error::Input(format!("--assume: argument {number} is not a buffer; {} has {count} arguments", job.name))
-            };
-            unknowns.push(Assumption::whole(job.launches[0].buffer_of(argument).ok_or_else(refusal)?, elements));
-        }
-        let (report, premises) = (prove(emulator, &job, &unknowns)?, premises(&job, &unknowns));
+        let assumptions = Assumption::for_job(&job, constants.unwrap_or_default(), &self.assume)?;
+        let report = prove(emulator, &job, &assumptions)?;
+        let premises = premises(&job, &assumptions);
 
         let mut json = report_json(&self.subject.kernel, &report);
         json["premises"] = json!(premises);
-        let failures = String::from_iter(report.failures.iter().map(|own| failure_text(own) + "\n"));
-        let text =
-            format!("{}{failures}{}  {}\n", self::tables(&report), verdict(&job.name, &report), premises.join("\n  "));
-        Ok((text, json, Vec::from_iter((!report.failures.is_empty()).then_some(job.name))))
+        let mut sections = vec![stage_table(&report).text(), function_table(&report).text()];
+        sections.retain(|table| !table.is_empty());
+        sections.extend(report.failures.iter().map(failure_text));
+        sections.push(format!("{}  {}\n", verdict(&job.name, &report), premises.join("\n  ")));
+        Ok((sections.join("\n"), json, Vec::from_iter((!report.failures.is_empty()).then_some(job.name))))
     }
 
     fn all(&self, backend: &backend::Options) -> Result<(String, Value, Vec<String>)> {
         if !self.subject.is_bare() || !self.assume.is_empty() {
-            return Err(Error::Input(
-                "`all` brings its own launches, and of the options for a kernel takes only --replace".into(),
-            ));
+            let message = "`all` brings its own launches; the only kernel option that it accepts is --replace";
+            return Err(Error::Input(message.into()));
         }
-        let reports = prove_all(&backend.modules()?)?;
-        let text = reports
-            .iter()
-            .map(|(name, own)| verdict(name, own) + &String::from_iter(own.failures.iter().map(failure_text)));
-        let kernels = Value::from_iter(reports.iter().map(|(name, report)| report_json(name, report)));
-        let failed = Vec::from_iter(reports.iter().filter(|own| !own.1.failures.is_empty()).map(|own| own.0.clone()));
-        let text = text.chain(skipped().map(|(name, reason)| format!("{name}: left out, as {reason}\n")));
+        let (mut text, mut kernels, mut failed) = (String::new(), Vec::new(), Vec::new());
+        for (name, report) in prove_all(&backend.modules()?)? {
+            text += &verdict(&name, &report);
+            text.extend(report.failures.iter().map(failure_text));
+            kernels.push(report_json(&name, &report));
+            failed.extend((!report.failures.is_empty()).then_some(name));
+        }
+        text.extend(skipped().map(|(name, reason)| format!("{name}: left out, because {reason}\n")));
         let left_out = Value::from_iter(skipped().map(|(name, reason)| json!({"kernel": name, "reason": reason})));
-        Ok((text.collect(), json!({"proved": failed.is_empty(), "kernels": kernels, "left_out": left_out}), failed))
+        Ok((text, json!({"proved": failed.is_empty(), "kernels": kernels, "left_out": left_out}), failed))
     }
 
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {

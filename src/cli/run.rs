@@ -4,7 +4,7 @@ use super::subject::{self, Subject};
 use super::{backend, output};
 use crate::device::Backend;
 use crate::error::{Error, Result};
-use crate::lab::catalog::{Runner, words};
+use crate::lab::catalog::Runner;
 use crate::lab::sanitize::{self, Finding, MAX_FINDINGS, Site};
 use crate::ptx::ast::Place;
 use serde_json::{Value, json};
@@ -39,12 +39,8 @@ pub fn findings_json(findings: &[Finding]) -> Value {
         site
     };
     let finding = |Finding { kind, message, sites, count }: &Finding| {
-        json!({
-            "kind": kind.name(),
-            "message": message,
-            "count": count,
-            "sites": Value::from_iter(sites.iter().map(site)),
-        })
+        let sites = Value::from_iter(sites.iter().map(site));
+        json!({"kind": kind.name(), "message": message, "count": count, "sites": sites})
     };
     findings.iter().map(finding).collect()
 }
@@ -52,14 +48,10 @@ pub fn findings_json(findings: &[Finding]) -> Value {
 /// What was done, or that a built-in kernel's output is wrong.
 fn outcome(Subject { job, built_in, .. }: &Subject, outputs: &[Vec<u8>]) -> Result<String> {
     let (name, Some((kernel, input))) = (&job.name, built_in) else { return Ok(format!("{} ran", job.name)) };
-    let Some(expected) = kernel.output(input) else {
-        return Ok(format!("{name} ran; `tester --mode` checks what it leaves"));
-    };
-    let actual = words(&outputs[0]);
-    match expected.iter().zip(&actual).position(|(expected, actual)| expected != actual) {
-        Some(at) => Err(Error::Check(format!("WRONG RESULT from {name} at element {at}; `gptx diff` finds the stage"))),
-        None => Ok(format!("{name} ran, and its {} outputs are the reference's", actual.len())),
-    }
+    Ok(match sanitize::compare_with_reference(&**kernel, input, outputs)? {
+        Some(count) => format!("{name} ran, and its {count} outputs are the reference's"),
+        None => format!("{name} ran; `tester --mode` checks what it leaves"),
+    })
 }
 
 impl Arguments {
@@ -91,10 +83,8 @@ impl Arguments {
             0 if self.check => outcome(&subject, &outputs)? + "; the sanitizer found nothing",
             0 => outcome(&subject, &outputs)?,
             1 => "the sanitizer has 1 finding".to_owned(),
-            count => format!(
-                "the sanitizer has {count} findings{}",
-                if count < MAX_FINDINGS { "" } else { ", and keeps no more" }
-            ),
+            count @ ..MAX_FINDINGS => format!("the sanitizer has {count} findings"),
+            count => format!("the sanitizer has {count} findings, and keeps no more"),
         };
         let backend = if device.is_emulated() { "emu" } else { "cuda" };
         let mut json =

@@ -1,70 +1,15 @@
 //! Proofs that nothing wraps by accident: of one job, and of all the kernels that ship.
 
-use super::{Elements, OPTIONS, Prover, Report};
-use crate::device::{Backend, Emulator, Limits, Modules, RawBuffer, STEP_LIMIT};
-use crate::emu::{CARDS, Global, Grid};
+use super::assumptions::{Assumption, Elements};
+use super::prover::{OPTIONS, Prover, prove};
+use super::report::Report;
+use crate::device::{Backend, Emulator, Limits, Modules, STEP_LIMIT};
+use crate::emu::CARDS;
 use crate::error::Result;
-use crate::lab::catalog::{self, BuiltIn, Job, RangeProof, Role, Runner, Unknown, Values};
+use crate::lab::catalog::{self, BuiltIn, RangeProof};
 use crate::ops::ntt::{self, ENTRY, LoadedSchedule, Schedule, Tuning};
 use rayon::prelude::*;
-use std::ops::Range;
 use std::sync::Arc;
-
-/// What some bytes of a job's buffer are taken to hold, whatever they were given.
-#[derive(Clone, Debug)]
-pub struct Assumption {
-    pub buffer: usize,
-    /// The range may run past the buffer's end.
-    pub bytes: Range<u64>,
-    pub elements: Elements,
-}
-
-impl Assumption {
-    pub fn whole(buffer: usize, elements: Elements) -> Self {
-        Self { buffer, bytes: 0..u64::MAX, elements }
-    }
-
-    /// The defaults for a job: every buffer that is not constant may hold anything, and so may `constants`.
-    pub fn defaults(job: &Job, constants: Vec<Unknown>) -> Vec<Self> {
-        let data = (0..job.buffers.len()).filter(|&index| job.buffers[index].role != Role::Const);
-        data.map(|index| Self::whole(index, Elements::ANY)).chain(constants.into_iter().map(Self::from)).collect()
-    }
-}
-
-impl From<Unknown> for Assumption {
-    fn from(Unknown { buffer, bytes, values }: Unknown) -> Self {
-        let elements = match values {
-            Values::Any => Elements::ANY,
-            Values::Canonical => Elements::CANONICAL,
-        };
-        Self { buffer, bytes, elements }
-    }
-}
-
-fn prove_launches(
-    prover: &mut Prover,
-    launches: impl IntoIterator<Item = Result<(Grid, Global)>>,
-    buffers: &[&RawBuffer],
-    assumptions: &[Assumption],
-) -> Result<Report> {
-    for Assumption { buffer, bytes, elements } in assumptions {
-        let start = buffers[*buffer].address();
-        let end = bytes.end.min(buffers[*buffer].bytes().next_multiple_of(4));
-        prover.assume(start + bytes.start..start + end, *elements);
-    }
-    for launch in launches {
-        let (grid, global) = launch?;
-        prover.launch(&grid, &global);
-    }
-    Ok(prover.report())
-}
-
-/// Proves every block of every launch of a job.
-pub fn prove(emulator: Emulator, job: &Job, assumptions: &[Assumption]) -> Result<Report> {
-    let emulator = emulator.with_options(OPTIONS);
-    let runner = Runner::new(job, &emulator)?;
-    prove_launches(&mut Prover::default(), runner.grids(), &Vec::from_iter(&runner.buffers), assumptions)
-}
 
 fn emulator() -> Emulator {
     Emulator::new(&CARDS[0], u64::MAX).with_step_limit(STEP_LIMIT).with_options(OPTIONS)
@@ -74,7 +19,7 @@ fn prove_built_in(modules: &Modules, kernel: &dyn BuiltIn, items: usize) -> Resu
     let emulator = emulator();
     let input = kernel.input(items, 1);
     let job = kernel.job(modules.get(&kernel.module_name())?, emulator.limits(), &input);
-    let assumptions = Assumption::defaults(&job, kernel.unknown_constants(emulator.limits(), &input));
+    let assumptions = Assumption::for_job(&job, kernel.unknown_constants(emulator.limits(), &input), &[])?;
     prove(emulator, &job, &assumptions)
 }
 
@@ -94,7 +39,7 @@ fn prove_shapes(modules: &Modules, sm: u32) -> Result<Vec<(String, Report)>> {
         let (input, output) = (input?, output?);
         let loaded = LoadedSchedule::new(&emulator, kernel.clone(), schedule)?;
         let launch = emulator.grid_of(&loaded.launch([&input, &output], example.launch));
-        let report = prove_launches(&mut prover, [launch], &loaded.buffers([&input, &output]), &assumptions)?;
+        let report = prover.prove([launch], &loaded.buffers([&input, &output]), &assumptions)?;
         Ok((format!("{name}: {shape}"), report))
     });
     each.collect()
@@ -122,7 +67,7 @@ pub fn skipped() -> impl Iterator<Item = (String, &'static str)> {
 mod tests {
     use super::*;
     use crate::emu::{Observer, Problem, View, Words, lanes_of};
-    use crate::lab::bounds::Interval;
+    use crate::lab::catalog::Runner;
     use crate::ptx::ast::{MarkKind, Type};
 
     /// Holds each value of a stage to its reported range, and keeps the largest limb.
@@ -135,15 +80,12 @@ mod tests {
             };
             for lane in lanes_of(view.active) {
                 let operands = Vec::from_iter(view.marked(mark, lane).skip(1));
-                let is_it = |name| {
-                    mark.kind
-                        .names(name)
-                        .is_some_and(|number| number.is_none_or(|own| own == operands.last().unwrap().0))
-                };
+                let last = operands.last().map(|&(bits, _)| bits);
+                let is_it = |name| mark.kind.names(name).is_some_and(|number| number.is_none() || number == last);
                 let stage = self.0.stages.iter().find(|stage| is_it(&stage.name)).unwrap();
                 for (&(range, signed), &(raw, bits)) in stage.parts.iter().zip(&operands) {
                     let value = Type::for_range(-i128::from(signed.is_some()), bits).value(raw);
-                    assert!(Interval::new(value, value).is_within(range), "{value} in {stage:?}");
+                    assert!((range.low..=range.high).contains(&value), "{value} in {stage:?}");
                     self.1 = self.1.max(if stage.form == "limbs" { value } else { 0 });
                 }
             }

@@ -1,67 +1,23 @@
 //! The obligations: what each instruction and mark asks for, and the report of what was shown.
 
 use super::interval::Interval;
+use super::lower::Outputs;
 use super::needs::{Need, needs};
-use super::slice::{Solver, cancel};
+use super::report::{Failure, Line, Report, Stage};
+use super::solver::{Solver, cancel};
 use super::terms::{Kind, Term, Terms};
 use crate::emu::{Fault, Program, Thread};
-use crate::ptx::ast::{Class, Mark, MarkKind, Operand, Place, Type};
-use crate::ptx::isa::{MAX_OUTPUTS, Pure};
-use std::collections::BTreeMap;
+use crate::ptx::ast::{Class, Mark, MarkKind, Operand, Type};
+use crate::ptx::isa::Pure;
 use std::sync::Arc;
 
 /// An unmarked instruction does not end a proof, until there are so many.
 const MAX_FAILURES: usize = 20;
 /// How a range grew is shown by the first so many instructions, and the last so many.
-const TRAIL: [usize; 2] = [4, 12];
+const TRAIL_OLDEST: usize = 4;
+const TRAIL_NEWEST: usize = 12;
 
 const SEPARATORS: [char; 9] = [' ', ',', ';', '{', '}', '[', ']', '+', '!'];
-
-/// A statement.
-#[derive(Clone, Debug)]
-pub struct Line {
-    pub place: Place,
-    pub text: String,
-}
-
-#[derive(Clone, Debug)]
-pub struct Failure {
-    /// `overflow`, `range`, `unmarked`, `undecided`, `fault` or `no-obligation`.
-    pub kind: &'static str,
-    pub message: String,
-    pub site: Option<(Line, Thread)>,
-    /// The instructions through which the widest operand came, oldest first, each with the range of its result.
-    pub trail: Vec<(Line, Interval)>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Stage {
-    pub name: String,
-    pub form: String,
-    /// For each register of an element: its range over all elements, and the width of its type if that is signed.
-    pub parts: Vec<(Interval, Option<u8>)>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Report {
-    /// In the order in which they were first reached.
-    pub stages: Vec<Stage>,
-    /// For each function: its obligations, and the fewest bits to spare in a signed result that must not wrap.
-    pub functions: BTreeMap<String, (usize, Option<f64>)>,
-    pub failures: Vec<Failure>,
-}
-
-impl Stage {
-    pub fn spare_bits(&self) -> Option<f64> {
-        self.parts.iter().filter_map(|&(range, bits)| Some(range.spare_bits(bits?))).reduce(f64::min)
-    }
-}
-
-impl Report {
-    pub fn obligations(&self) -> usize {
-        self.functions.values().map(|(count, _)| count).sum()
-    }
-}
 
 #[derive(Default)]
 pub struct Ledger {
@@ -102,10 +58,8 @@ impl Ledger {
     }
 
     fn locate(&self, site: u32) -> Option<(&Program, usize)> {
-        self.programs
-            .iter()
-            .rfind(|(_, first)| *first <= site)
-            .map(|(program, first)| (&**program, (site - first) as usize))
+        let (program, first) = self.programs.iter().rfind(|(_, first)| *first <= site)?;
+        Some((program, (site - first) as usize))
     }
 
     fn line(&self, site: u32) -> Option<Line> {
@@ -146,20 +100,17 @@ impl Ledger {
             term = earlier;
         }
         trail.retain(|&(site, _)| site != 0);
-        trail.drain(trail.len().min(TRAIL[1])..trail.len().saturating_sub(TRAIL[0]).max(trail.len().min(TRAIL[1])));
+        if trail.len() > TRAIL_NEWEST + TRAIL_OLDEST {
+            trail.drain(TRAIL_NEWEST..trail.len() - TRAIL_OLDEST);
+        }
         trail.into_iter().rev().filter_map(|(site, range)| Some((self.line(site)?, range))).collect()
     }
 
     fn fail(&mut self, kind: &'static str, message: String, trail: Vec<(Line, Interval)>) {
-        let site = self.line(self.site()).map(|line| (line, self.thread));
-        let source = |site: &Option<(Line, Thread)>| {
-            site.as_ref()
-                .map(|(Line { place, .. }, _)| place.inlined.as_ref().map_or(&place.origin, |own| &own.1).clone())
-        };
-        if !self.has_ended
-            && !self.report.failures.iter().any(|own| own.kind == kind && source(&own.site) == source(&site))
-        {
-            self.report.failures.push(Failure { kind, message, site, trail });
+        let failure = Failure { kind, message, site: self.line(self.site()).map(|line| (line, self.thread)), trail };
+        let is_repeat = |earlier: &Failure| earlier.kind == kind && earlier.source_line() == failure.source_line();
+        if !self.has_ended && !self.report.failures.iter().any(is_repeat) {
+            self.report.failures.push(failure);
             self.has_ended = kind != "unmarked" || self.report.failures.len() == MAX_FAILURES;
         }
     }
@@ -181,13 +132,7 @@ impl Ledger {
     }
 
     /// The words of an instruction's results. It counts only where `guard` is 1.
-    pub fn execute(
-        &mut self,
-        terms: &mut Terms,
-        pure: Pure,
-        words: &[Term],
-        guard: Option<Term>,
-    ) -> [Term; MAX_OUTPUTS] {
+    pub fn execute(&mut self, terms: &mut Terms, pure: Pure, words: &[Term], guard: Option<Term>) -> Outputs {
         let lowered = terms.lower(pure, words);
         lowered.exact.iter().map(|own| own.0).chain([lowered.value]).for_each(|own| self.note(own, None));
         let Some((exact, ty)) = lowered.exact else { return lowered.words };
@@ -216,11 +161,8 @@ impl Ledger {
             let message = format!("{why}, but its result has the range {range}, which does not fit .{ty}");
             self.fail("overflow", message, self.trail(terms, exact));
         } else if is_data {
-            self.count(if ty.class == Class::Signed {
-                terms[counted].range.spare_bits(ty.bits)
-            } else {
-                f64::INFINITY
-            });
+            let is_signed = ty.class == Class::Signed;
+            self.count(if is_signed { terms[counted].range.spare_bits(ty.bits) } else { f64::INFINITY });
         }
     }
 
@@ -232,11 +174,9 @@ impl Ledger {
     pub fn require_range(&mut self, terms: &mut Terms, mark: &Mark, value: Term, wanted: Interval) {
         let range = terms[value].range;
         if !self.solver.proves(terms, value, wanted) {
-            let registers = &self.program().kernel.registers;
-            let name = if let Operand::Register(id) = mark.operands[0] {
-                self.program().own_name(self.at, &registers[id].name)
-            } else {
-                "the constant"
+            let name = match mark.operands[0] {
+                Operand::Register(id) => self.program().own_name(self.at, &self.program().kernel.registers[id].name),
+                _ => "the constant",
             };
             let reading = if wanted.low < 0 { "signed" } else { "unsigned" };
             let message = format!("`{name}` must be in {wanted}, but read as {reading} it has the range {range}");
@@ -281,20 +221,17 @@ impl Ledger {
     pub fn report(&mut self) -> Report {
         let mut report = std::mem::take(&mut self.report);
         for site in 0..self.sites.len() {
-            let Some((spare, (program, at))) = self.sites[site].1.take().zip(self.locate(site as u32 + 1)) else {
-                continue;
-            };
+            let Some(spare) = self.sites[site].1.take() else { continue };
+            let Some((program, at)) = self.locate(site as u32 + 1) else { continue };
             let inlined = program.place(at).and_then(|place| place.inlined.as_ref());
-            let (count, least) =
-                report.functions.entry(inlined.map_or(&*program.kernel.name, |own| &own.0).into()).or_default();
-            (*count, *least) =
-                (*count + 1, Some(least.map_or(spare, |least| least.min(spare))).filter(|own| own.is_finite()));
+            let function = inlined.map_or(&*program.kernel.name, |(name, _)| name);
+            let (count, least) = report.functions.entry(function.into()).or_default();
+            *count += 1;
+            *least = Some(least.map_or(spare, |least| least.min(spare))).filter(|bits| bits.is_finite());
         }
         if report.failures.is_empty() && report.functions.is_empty() {
-            let message =
-                "there is nothing to prove: no @range or @no-wrap mark is on a value that comes from the data"
-                    .to_owned();
-            report.failures.push(Failure { kind: "no-obligation", message, site: None, trail: Vec::new() });
+            let message = "there is nothing to prove: no @range or @no-wrap mark is on a value computed from the data";
+            report.failures.push(Failure { kind: "no-obligation", message: message.into(), site: None, trail: vec![] });
         }
         self.has_ended = false;
         report

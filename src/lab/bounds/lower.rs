@@ -1,13 +1,16 @@
 //! Each pure instruction, as terms. A word's term need only be congruent to its bits modulo 2^32.
 
+use super::bitwise::covering;
 use super::interval::{HUGE, Interval};
-use super::logic::covering;
 use super::terms::{Term, Terms};
 use crate::ptx::ast::{Class, Type};
 use crate::ptx::isa::{Kind, MAX_OUTPUTS, Op, Pure};
 
+/// The output words of one instruction.
+pub type Outputs = [Term; MAX_OUTPUTS];
+
 pub struct Lowered {
-    pub words: [Term; MAX_OUTPUTS],
+    pub words: Outputs,
     /// The result, before it is wrapped and cut into words.
     pub value: Term,
     /// If the instruction is arithmetic: its result in unbounded integers, and the type that this has to fit.
@@ -112,8 +115,17 @@ impl<'a> Lowering<'a> {
         self.terms.opaque(function, self.words, range)
     }
 
-    fn sum(&mut self, terms: &[Term]) -> Term {
-        terms[1..].iter().fold(terms[0], |sum, &term| self.terms.add(sum, term))
+    /// Adds the operands `index` and `index + 1`, read in `class`, to `first`. These are the addend and the carry flag.
+    fn add_operands(&mut self, first: Term, index: usize, class: Class) -> Term {
+        let addends = [index, index + 1].map(|index| self.read_as(index, class));
+        addends.into_iter().fold(first, |sum, addend| self.terms.add(sum, addend))
+    }
+
+    /// The first operand minus the second, both read in `class`, plus `offset`.
+    fn difference(&mut self, class: Class, offset: i128) -> Term {
+        let [a, b] = [0, 1].map(|index| self.read_as(index, class));
+        let difference = self.terms.sub(a, b);
+        self.terms.offset(difference, offset)
     }
 
     fn product(&mut self) -> Term {
@@ -152,7 +164,8 @@ impl<'a> Lowering<'a> {
         ]
     }
 
-    fn distance(&mut self, a: Term, b: Term) -> Term {
+    fn distance(&mut self) -> Term {
+        let (a, b) = (self.typed(0), self.typed(1));
         let difference = self.terms.sub(a, b);
         let opposite = self.terms.complement(0, difference);
         let [_, size] = self.ordered(difference, opposite);
@@ -180,20 +193,14 @@ impl<'a> Lowering<'a> {
         use Op::*;
         let (first, rest) = match self.pure.op() {
             Add | AddCc | Addc | AddcCc => (self.typed(0), 1),
-            Sub | SubCc | Subc | SubcCc => {
-                let (a, b) = (self.typed(0), self.typed(1));
-                let difference = self.terms.sub(a, b);
-                // The flag is 1 where there was no borrow.
-                (self.terms.offset(difference, -i128::from(self.operand(2).is_some())), 2)
-            }
+            // The flag is 1 where there was no borrow.
+            Sub | SubCc => (self.difference(self.pure.ty().class, 0), 2),
+            Subc | SubcCc => (self.difference(self.pure.ty().class, -1), 2),
             Neg => {
                 let a = self.typed(0);
                 (self.terms.complement(0, a), 1)
             }
-            Abs | Sad => {
-                let (a, b) = (self.typed(0), self.typed(1));
-                (self.distance(a, b), 2)
-            }
+            Abs | Sad => (self.distance(), 2),
             MulLo | MulWide | MadLo | MadWide | MadLoCc | MadcLo | MadcLoCc => (self.product(), 2),
             MulHi | MadHi | MadHiCc | MadcHi | MadcHiCc => (self.high_product(), 2),
             Mul24Lo | Mad24Lo => (self.product24(1), 2),
@@ -211,8 +218,7 @@ impl<'a> Lowering<'a> {
             AddU16x2 | AddS16x2 => (self.anything(Interval::new(-HUGE, HUGE)), 2),
             _ => return None,
         };
-        let addends = [rest, rest + 1].map(|index| self.typed(index));
-        Some(self.sum(&[first, addends[0], addends[1]]))
+        Some(self.add_operands(first, rest, self.pure.ty().class))
     }
 
     /// The unsigned sum that gives both the result and the flag.
@@ -220,18 +226,14 @@ impl<'a> Lowering<'a> {
         let bits = self.pure.ty().bits;
         let (first, rest) = match self.pure.op() {
             Op::AddCc | Op::AddcCc => (self.unsigned(0), 1),
-            op @ (Op::SubCc | Op::SubcCc) => {
-                let (a, b) = (self.unsigned(0), self.unsigned(1));
-                let difference = self.terms.sub(a, b);
-                (self.terms.offset(difference, (1 << bits) - i128::from(op == Op::SubcCc)), 2)
-            }
+            Op::SubCc => (self.difference(Class::Unsigned, 1 << bits), 2),
+            Op::SubcCc => (self.difference(Class::Unsigned, (1 << bits) - 1), 2),
             op => {
                 let half = if matches!(op, Op::MadLoCc | Op::MadcLoCc) { self.product() } else { self.high_product() };
                 (self.terms.wrap(half, unsigned(bits)), 2)
             }
         };
-        let addends = [rest, rest + 1].map(|index| self.unsigned(index));
-        self.sum(&[first, addends[0], addends[1]])
+        self.add_operands(first, rest, Class::Unsigned)
     }
 
     fn clamp(&mut self, a: Term, range: Interval) -> Term {

@@ -1,8 +1,8 @@
 //! What each operation of a program must satisfy, by its mark and its place in a carry chain.
 
+use super::effect::{Effect, effect};
 use crate::emu::Program;
 use crate::emu::flow::successors;
-use crate::emu::program::{Action, Collective};
 use crate::ptx::ast::{Instruction, Statement, Type, Wrap};
 use crate::ptx::isa::{Kind, Pure};
 
@@ -25,18 +25,20 @@ fn ends_with_flag(kinds: &[Kind]) -> bool {
 /// For each operation, whether some path after it reads the flag that it leaves.
 fn is_flag_read(program: &Program) -> Vec<bool> {
     let (operations, count) = (&program.operations, program.operations.len());
-    let signature =
-        |at: usize| if let Action::Compute(pure) = operations[at].action { Some(pure.signature()) } else { None };
+    let signature = |at: usize| match effect(operations[at].action) {
+        Effect::Compute(pure) => Some(pure.signature()),
+        _ => None,
+    };
+    let reads_flag = |&at: &usize| signature(at).is_some_and(|signature| ends_with_flag(signature.inputs));
+    let writes_flag = |at| signature(at).is_some_and(|signature| ends_with_flag(signature.outputs));
     let mut predecessors = vec![Vec::new(); count];
     (0..count).for_each(|at| successors(operations, at).for_each(|next| predecessors[next].push(at)));
-    let mut readers =
-        Vec::from_iter((0..count).filter(|&at| signature(at).is_some_and(|own| ends_with_flag(own.inputs))));
+    let mut readers = Vec::from_iter((0..count).filter(reads_flag));
     let mut is_read = vec![false; count];
     while let Some(at) = readers.pop() {
         for &earlier in &predecessors[at] {
-            let sets = operations[earlier].guard.is_none()
-                && signature(earlier).is_some_and(|own| ends_with_flag(own.outputs));
-            if !std::mem::replace(&mut is_read[earlier], true) && !sets {
+            let overwrites = operations[earlier].guard.is_none() && writes_flag(earlier);
+            if !std::mem::replace(&mut is_read[earlier], true) && !overwrites {
                 readers.push(earlier);
             }
         }
@@ -55,10 +57,10 @@ pub fn needs(program: &Program) -> Vec<Need> {
     let need = |(at, is_flag_read)| {
         let Some(Statement::Instruction(instruction)) = program.statement(at) else { return Need::Nothing };
         // The decoder's own arithmetic is not that of the instruction.
-        let pure = match program.operations[at].action {
-            Action::Compute(pure) => Pure::named(&instruction.opcode).filter(|&own| own == pure),
-            Action::Collective(Collective::Reduce(pure)) => Some(pure),
-            _ => None,
+        let pure = match effect(program.operations[at].action) {
+            Effect::Compute(pure) => Pure::named(&instruction.opcode).filter(|&own| own == pure),
+            Effect::Reduce(pure) => Some(pure),
+            Effect::None | Effect::Receive | Effect::Arbitrary | Effect::Atomic | Effect::Mark => None,
         };
         match (pure.map(Pure::signature), instruction.wrap) {
             (_, Some(Wrap::Never)) if can_lose_bits(instruction) => Need::Unknowable,

@@ -1,7 +1,7 @@
 //! Integer expressions in the unknown data, each with a range that holds whatever that data is.
 //!
 //! Equal expressions are one term. So a carry and the word that it leaves, or the two halves of a product, share their
-//! quotient, and [the solver](super::slice) can see that they belong together.
+//! quotient, and [the solver](super::solver) can see that they belong together.
 
 use super::interval::{HUGE, Interval};
 use crate::ptx::ast::Type;

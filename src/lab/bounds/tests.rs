@@ -1,10 +1,11 @@
 //! Soundness, piece by piece. The emulator's own arithmetic, which hardware has judged, gives the concrete results.
 
+use super::assumptions::Elements;
 use super::interval::{HUGE, Interval};
+use super::prover::{OPTIONS, Prover};
 use super::simplex::Tableau;
-use super::slice::{Solver, cancel};
+use super::solver::{Solver, cancel};
 use super::terms::{Kind, Term, Terms};
-use super::{Elements, OPTIONS, Prover};
 use crate::emu::Geometry;
 use crate::emu::tests::{source, stage};
 use crate::ptx::ast::Type;
@@ -62,11 +63,8 @@ fn evaluate(terms: &Terms, unknowns: &HashMap<Term, i128>) -> Vec<Option<i128>> 
 #[track_caller]
 fn check_word(terms: &Terms, values: &[Option<i128>], (word, bits): (Term, u32), what: &dyn Fn() -> String) {
     let range = terms[word].range;
-    assert!(
-        (i128::from(bits) - range.low).rem_euclid(1 << 32) <= range.width(),
-        "{}: {bits:#x} is not in {range}",
-        what()
-    );
+    let is_in_range = (i128::from(bits) - range.low).rem_euclid(1 << 32) <= range.width();
+    assert!(is_in_range, "{}: {bits:#x} is not in {range}", what());
     assert!(values[word.0 as usize].is_none_or(|value| value as u32 == bits), "{}: its term is not {bits:#x}", what());
 }
 
@@ -85,10 +83,8 @@ fn every_instructions_results_lie_in_their_ranges() {
         narrow += usize::from((1..1 << 31).contains(&terms[lowered.words[0]].range.width()));
         for _ in 0..8 {
             let given = Vec::from_iter(ranges.iter().map(|&range| sample(&mut rng, range)));
-            let (values, bits) = (
-                evaluate(&terms, &inputs.iter().copied().zip(given.clone()).collect()),
-                Vec::from_iter(given.iter().map(|&own| own as u32)),
-            );
+            let values = evaluate(&terms, &inputs.iter().copied().zip(given.clone()).collect());
+            let bits = Vec::from_iter(given.iter().map(|&value| value as u32));
             let what = || format!("{pure} of {bits:#x?} in {ranges:?}");
             let results = lowered.words.into_iter().zip(pure.apply(&bits)).take(words(signature.outputs));
             results.for_each(|result| check_word(&terms, &values, result, &what));
@@ -97,14 +93,10 @@ fn every_instructions_results_lie_in_their_ranges() {
             if signature.inputs.last() == Some(&crate::ptx::isa::Kind::Flag) {
                 *bits.last_mut().unwrap() &= 1;
             }
-            if let Some(((exact, ty), (value, own))) = lowered.exact.zip(pure.exact(bits.iter().copied())) {
+            if let Some(((exact, ty), (value, real_ty))) = lowered.exact.zip(pure.exact(bits.iter().copied())) {
                 let is_huge = terms[exact].range.magnitude() >= HUGE / 2;
-                assert!(
-                    Interval::of(ty) == Interval::of(own)
-                        && (is_huge || values[exact.0 as usize].is_none_or(|own| own == value)),
-                    "{}",
-                    what()
-                );
+                let agrees = values[exact.0 as usize].is_none_or(|evaluated| evaluated == value);
+                assert!(Interval::of(ty) == Interval::of(real_ty) && (is_huge || agrees), "{}", what());
                 assert!(is_huge || Interval::new(value, value).is_within(terms[exact].range), "{}", what());
             }
         }
@@ -129,21 +121,17 @@ fn the_solver_narrows_no_range_past_a_value_that_a_program_reaches() {
             let pure = forms[rng.random_range(0..forms.len())];
             let [inputs, outputs] = [pure.signature().inputs, pure.signature().outputs].map(words);
             let picks = Vec::from_iter((0..inputs).map(|_| rng.random_range(0..registers.len())));
-            registers.extend(
-                &terms.lower(pure, &Vec::from_iter(picks.iter().map(|&pick| registers[pick]))).words[..outputs],
-            );
-            runs.iter_mut().for_each(|run| {
-                run.extend(&pure.apply(&Vec::from_iter(picks.iter().map(|&pick| run[pick])))[..outputs])
-            });
+            let operands = Vec::from_iter(picks.iter().map(|&pick| registers[pick]));
+            registers.extend(&terms.lower(pure, &operands).words[..outputs]);
+            for run in &mut runs {
+                run.extend(&pure.apply(&Vec::from_iter(picks.iter().map(|&pick| run[pick])))[..outputs]);
+            }
 
             let (last, ty) = (registers.len() - outputs, [Type::U32, Type::S32][rng.random_range(0..2)]);
             let value = terms.wrap(registers[last], ty);
-            let reached = runs
-                .iter()
-                .map(|run| ty.value(run[last].into()))
-                .map(|own| Interval::new(own, own))
-                .reduce(Interval::hull);
-            let (Interval { low, high }, before) = (reached.unwrap(), terms[value].range);
+            let reached = runs.iter().map(|run| ty.value(run[last].into()));
+            let (low, high) = (reached.clone().min().unwrap(), reached.max().unwrap());
+            let before = terms[value].range;
             assert!(!solver.proves(&mut terms, value, Interval::new(low + 1, before.high)));
             assert!(!solver.proves(&mut terms, value, Interval::new(before.low, high - 1)));
             solver.proves(&mut terms, value, Interval::new(low, high));
@@ -152,10 +140,9 @@ fn the_solver_narrows_no_range_past_a_value_that_a_program_reaches() {
         }
         for (given, run) in given.iter().zip(&runs) {
             let values = evaluate(&terms, &registers.iter().copied().zip(*given).collect());
-            registers
-                .iter()
-                .zip(run)
-                .for_each(|(&word, &bits)| check_word(&terms, &values, (word, bits), &|| format!("{given:?}")));
+            for (&word, &bits) in registers.iter().zip(run) {
+                check_word(&terms, &values, (word, bits), &|| format!("{given:?}"));
+            }
         }
     }
     assert!(narrowed > 50, "{narrowed}");

@@ -5,10 +5,37 @@
 
 use super::finding::{Findings, Kind, Witness};
 use crate::emu::flow::successors;
-use crate::emu::program::{Action, Program};
+use crate::emu::program::{Action, Collective::*, Program};
 use crate::emu::{Block, Event, LANES, State, View, Words, lanes_of};
 use std::collections::HashMap;
 use std::sync::OnceLock;
+
+/// What an instruction means to the barrier checker.
+#[derive(PartialEq)]
+enum Effect {
+    None,
+    /// A block-level barrier, and whether all threads must execute this very instruction.
+    Barrier(bool),
+    /// A store or an atomic, which shows that a thread is still doing work.
+    Write,
+    Exit,
+}
+
+/// The barrier checker's only match on instructions. It has no wildcard, so a new instruction must be added here.
+#[inline(always)]
+fn effect(action: Action) -> Effect {
+    match action {
+        Action::Barrier { aligned, .. } => Effect::Barrier(aligned),
+        Action::Store { .. } | Action::Atomic { .. } => Effect::Write,
+        Action::Exit => Effect::Exit,
+        // These may wait for other threads, but never need them at the same instruction.
+        Action::Collective(Sync | Shuffle(_) | Vote(_) | MatchAny | MatchAll | Reduce(_) | Elect) => Effect::None,
+        Action::Mbarrier(..) | Action::CommitCopies | Action::WaitCopies(_) | Action::Fence { .. } => Effect::None,
+        Action::Load { .. } | Action::CopyAsync { .. } | Action::CopyBulk { .. } => Effect::None,
+        Action::Compute(_) | Action::ActiveMask | Action::Clock | Action::Nothing | Action::Mark => Effect::None,
+        Action::Branch(_) | Action::Trap(_) => Effect::None,
+    }
+}
 
 /// For each aligned barrier, once it is asked for: which operations can follow it and cannot lead to it.
 pub struct Flow<'a> {
@@ -19,7 +46,7 @@ pub struct Flow<'a> {
 impl<'a> Flow<'a> {
     pub fn new(program: &'a Program) -> Self {
         let all = 0..program.operations.len();
-        let aligned = all.filter(|&at| matches!(program.operations[at].action, Action::Barrier { aligned: true, .. }));
+        let aligned = all.filter(|&at| effect(program.operations[at].action) == Effect::Barrier(true));
         Self { program, behind: aligned.map(|at| (at, OnceLock::new())).collect() }
     }
 
@@ -64,17 +91,15 @@ impl<'a> Barriers<'a> {
 
     pub fn before(&mut self, view: &View<Words>) {
         let trails = &mut self.trails[view.thread(0)..][..LANES];
-        match view.operation().action {
+        match effect(view.operation().action) {
             _ if self.flow.behind.is_empty() => {}
-            Action::Barrier { .. } => {
+            Effect::Barrier(_) => {
                 lanes_of(view.active).for_each(|lane| trails[lane].barrier = view.at);
                 lanes_of(view.lanes & !view.active).for_each(|lane| trails[lane].deed = Some(view.at));
             }
-            Action::Store { .. } | Action::Atomic { .. } => {
-                lanes_of(view.active).for_each(|lane| trails[lane].deed = Some(view.at))
-            }
-            Action::Exit => lanes_of(view.active).for_each(|lane| trails[lane].exit = Some(view.at)),
-            _ => {}
+            Effect::Write => lanes_of(view.active).for_each(|lane| trails[lane].deed = Some(view.at)),
+            Effect::Exit => lanes_of(view.active).for_each(|lane| trails[lane].exit = Some(view.at)),
+            Effect::None => {}
         }
     }
 
@@ -84,9 +109,8 @@ impl<'a> Barriers<'a> {
         let aligned = |at| self.flow.behind.contains_key(&at);
         if let Some(other) = threads.find(|&(_, at)| at != first.1 && (aligned(at) || aligned(first.1))) {
             let witnesses = [first, other].map(|(thread, at)| Witness { block, thread, at, does: "waits" });
-            let message =
-                || "threads meet at different instructions, which only `barrier` without `.aligned` allows".into();
-            findings.add(Kind::DivergentBarrier, &witnesses, message);
+            let message = "threads meet at different instructions, which only `barrier` without `.aligned` allows";
+            findings.add(Kind::DivergentBarrier, &witnesses, || message.into());
         }
     }
 
@@ -98,11 +122,9 @@ impl<'a> Barriers<'a> {
             Some((thread, deed.or((exit == barrier + 1).then_some(exit))?))
         };
         if let Some((thread, at)) = self.trails.iter().enumerate().find_map(went_round) {
-            let witnesses = [
-                Witness { block, thread: waiter, at: barrier, does: "waits" },
-                Witness { block, thread, at, does: "goes on" },
-            ];
-            findings.add(Kind::DivergentBarrier, &witnesses, || "some threads go round a barrier".into());
+            let waits = Witness { block, thread: waiter, at: barrier, does: "waits" };
+            let skips = Witness { block, thread, at, does: "goes on" };
+            findings.add(Kind::DivergentBarrier, &[waits, skips], || "some threads go round a barrier".into());
         }
     }
 

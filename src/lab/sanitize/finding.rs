@@ -22,17 +22,16 @@ pub enum Kind {
 
 impl Kind {
     pub fn name(self) -> &'static str {
-        const NAMES: [&str; 8] = [
-            "race",
-            "divergent-barrier",
-            "uninitialised",
-            "out-of-bounds",
-            "misaligned",
-            "deadlock",
-            "step-limit",
-            "illegal",
-        ];
-        NAMES[self as usize]
+        match self {
+            Self::Race => "race",
+            Self::DivergentBarrier => "divergent-barrier",
+            Self::Uninitialised => "uninitialised",
+            Self::OutOfBounds => "out-of-bounds",
+            Self::Misaligned => "misaligned",
+            Self::Deadlock => "deadlock",
+            Self::StepLimit => "step-limit",
+            Self::Illegal => "illegal",
+        }
     }
 }
 
@@ -128,13 +127,12 @@ impl<'a> Findings<'a> {
 
     /// Takes in another block's findings. Of two instances, that of the lower blocks stays.
     pub fn absorb(&mut self, other: Self) {
-        let blocks = |finding: &Finding| {
-            finding.sites.iter().map(|Site { thread: Thread { block: [x, y, z], .. }, .. }| [*z, *y, *x]).max()
-        };
+        let block =
+            |finding: &Finding| finding.sites.iter().map(|site| site.thread.block).map(|[x, y, z]| [z, y, x]).max();
         for (key, mut finding) in other.found {
             if let Some(earlier) = self.found.remove(&key) {
                 let count = earlier.count + finding.count;
-                finding = Finding { count, ..std::cmp::min_by_key(earlier, finding, blocks) };
+                finding = Finding { count, ..std::cmp::min_by_key(earlier, finding, block) };
             }
             self.found.insert(key, finding);
         }

@@ -6,14 +6,17 @@
 
 mod barriers;
 mod finding;
-mod order;
+mod happens_before;
 mod races;
+mod reference;
 mod shadow;
+mod stamp;
 #[cfg(test)]
 mod tests;
 mod undefined;
 
 pub use finding::{Finding, MAX_FINDINGS, Site};
+pub use reference::compare_with_reference;
 
 use crate::device::{Emulator, available_host_memory};
 use crate::emu::{Event, Fault, FaultKind, Global, Grid, Observer, Problem, View, Words};

@@ -5,10 +5,11 @@
 //! waited for. The scope of a strong access and a missing `fence.proxy.async` are not looked at.
 
 use super::finding::{Findings, Kind, Witness};
+use super::happens_before::{Order, Published};
 use super::lock;
-use super::order::{Order, Published};
-use super::shadow::{Outcome, PAGE_BYTES, Page, Stamp};
-use crate::emu::program::{Action, Mbarrier};
+use super::shadow::{Outcome, PAGE_BYTES, Page};
+use super::stamp::Stamp;
+use crate::emu::program::{Action, Address, Collective::*, Mbarrier};
 use crate::emu::{
     Access, Event, FaultKind, Global, GlobalMemory, Grid, Location, Problem, Touch, View, Words, lanes_of,
 };
@@ -20,6 +21,43 @@ use std::sync::{Mutex, MutexGuard, OnceLock};
 const GROUP: u64 = 256;
 
 type Group = OnceLock<Box<[Mutex<Page>]>>;
+
+/// How an instruction takes part in synchronisation. The memory that it accesses comes from [`View::accesses`].
+enum Effect {
+    None,
+    /// A strong access, which can pass on what a fence has ordered.
+    Strong(Touch),
+    /// A fence, and whether its scope is wider than the block.
+    Fence(bool),
+    /// Starts an asynchronous copy. A bulk copy has the address of the `mbarrier` that tracks it.
+    Copy(Option<Address>),
+    CommitCopies,
+    WaitCopies(u32),
+    Mbarrier(Mbarrier),
+}
+
+/// The race checker's only match on instructions. It has no wildcard, so a new instruction must be added here.
+#[inline(always)]
+fn effect(action: Action) -> Effect {
+    match action {
+        Action::Load { strong: false, .. } | Action::Store { strong: false, .. } => Effect::None,
+        Action::Load { strong: true, .. } => Effect::Strong(Touch::StrongRead),
+        Action::Store { strong: true, .. } => Effect::Strong(Touch::StrongWrite),
+        Action::Atomic { .. } => Effect::Strong(Touch::Atomic),
+        Action::Fence { beyond_block } => Effect::Fence(beyond_block),
+        Action::CopyAsync { .. } => Effect::Copy(None),
+        Action::CopyBulk { mbarrier, .. } => Effect::Copy(Some(mbarrier)),
+        Action::CommitCopies => Effect::CommitCopies,
+        Action::WaitCopies(newest) => Effect::WaitCopies(newest),
+        Action::Mbarrier(_, operation) => Effect::Mbarrier(operation),
+        // These two order accesses through the `Event`s that they raise.
+        Action::Barrier { .. } | Action::Collective(Sync) => Effect::None,
+        // These exchange registers, but do not order memory accesses.
+        Action::Collective(Shuffle(_) | Vote(_) | MatchAny | MatchAll | Reduce(_) | Elect) => Effect::None,
+        Action::Compute(_) | Action::ActiveMask | Action::Clock | Action::Nothing | Action::Mark => Effect::None,
+        Action::Branch(_) | Action::Exit | Action::Trap(_) => Effect::None,
+    }
+}
 
 /// What the blocks of a launch have in common.
 pub struct Launch<'a> {
@@ -37,15 +75,15 @@ pub struct Launch<'a> {
 
 impl<'a> Launch<'a> {
     pub fn new(grid: &'a Grid, global: &'a Global, blank: &'a [u64], memory: u64) -> Self {
-        let has_fences = grid.program.operations.iter().any(|other| matches!(other.action, Action::Fence { .. }));
+        let has_fences = grid.program.operations.iter().any(|op| matches!(effect(op.action), Effect::Fence(_)));
         let groups_of = |bytes: u64| (0..bytes.div_ceil(GROUP * PAGE_BYTES)).map(|_| Group::new()).collect();
         let groups = global.buffers().map(|buffer| (buffer.address(), groups_of(buffer.bytes()))).collect();
         Self { grid, global, blank, groups, published: Mutex::default(), has_fences, memory_used: 0.into(), memory }
     }
 
     fn page(&self, address: u64) -> Option<&Mutex<Page>> {
-        let (start, groups) =
-            &self.groups[self.groups.partition_point(|(start, _)| *start <= address).checked_sub(1)?];
+        let buffer = self.groups.partition_point(|(start, _)| *start <= address).checked_sub(1)?;
+        let (start, groups) = &self.groups[buffer];
         let number = (address - start) / PAGE_BYTES;
         let group =
             groups.get((number / GROUP) as usize)?.get_or_init(|| (0..GROUP).map(|_| Mutex::default()).collect());
@@ -65,20 +103,13 @@ impl<'a> Launch<'a> {
     }
 
     #[cold]
-    fn report(
-        &self,
-        access: &Access,
-        stamp: Stamp,
-        outcome: &mut Outcome,
-        is_unwritten: bool,
-        findings: &mut Findings,
-    ) {
+    fn report(&self, access: &Access, stamp: Stamp, outcome: &mut Outcome, unwritten: bool, findings: &mut Findings) {
         let place = || self.grid.describe(access.at, self.global);
         let witness = |stamp: Stamp| {
-            let does = match (self.grid.program.operations[stamp.at()].action, stamp.writes()) {
-                (Action::CopyAsync { .. } | Action::CopyBulk { .. }, true) => "starts a copy to it",
-                (Action::CopyAsync { .. } | Action::CopyBulk { .. }, false) => "starts a copy from it",
-                (Action::Atomic { .. }, _) => "changes it atomically",
+            let does = match (effect(self.grid.program.operations[stamp.at()].action), stamp.writes()) {
+                (Effect::Copy(_), true) => "starts a copy to it",
+                (Effect::Copy(_), false) => "starts a copy from it",
+                (Effect::Strong(Touch::Atomic), _) => "changes it atomically",
                 (_, true) => "writes it",
                 (_, false) => "reads it",
             };
@@ -92,7 +123,7 @@ impl<'a> Launch<'a> {
             };
             findings.add(Kind::Race, &[witness(earlier), witness(stamp)], || format!("{} {why}", place()));
         }
-        if is_unwritten {
+        if unwritten {
             findings.add(Kind::Uninitialised, &[witness(stamp)], || format!("{} has not been written", place()));
         }
     }
@@ -146,10 +177,10 @@ impl<'a> Races<'a> {
 
     /// Records one end of a copy, which may span pages.
     fn record_copy(&mut self, view: &View<Words>, mut access: Access, held: &mut Held<'a>, findings: &mut Findings) {
-        let (thread, end) =
-            (view.thread(access.lane), access.at.address.saturating_add(access.bytes.min(self.shared_bytes)));
+        let thread = view.thread(access.lane);
+        let end = access.at.address.saturating_add(access.bytes.min(self.shared_bytes));
         let mut when = self.order.of_copy(thread);
-        if let Action::CopyBulk { mbarrier, .. } = view.operation().action {
+        if let Effect::Copy(Some(mbarrier)) = effect(view.operation().action) {
             let mbarrier = view.location(mbarrier, 4, access.lane).address;
             let Some(phase) = view.block.mbarrier_phase(mbarrier) else { return };
             when = self.order.of_bulk_copy(mbarrier, phase);
@@ -166,32 +197,26 @@ impl<'a> Races<'a> {
         let (mut held, block) = (None, view.block.index());
         self.strong.clear();
         self.outcome.grown = 0;
-        view.accesses(|access| match access.touch {
-            Touch::CopyFrom | Touch::CopyTo => self.record_copy(view, access, &mut held, findings),
-            _ if access.at.address & (access.bytes - 1) != 0 => {}
-            touch => {
-                let thread = view.thread(access.lane);
-                self.record(
-                    access,
-                    Stamp::new(block, thread, view.at, touch, self.order.of_thread(thread)),
-                    &mut held,
-                    findings,
-                );
-                if !matches!(touch, Touch::Read | Touch::Write) {
-                    self.strong.push(access);
-                }
+        view.accesses(|access| {
+            let is_strong = match access.touch {
+                Touch::CopyFrom | Touch::CopyTo => return self.record_copy(view, access, &mut held, findings),
+                // A misaligned access is about to fault.
+                _ if access.at.address & (access.bytes - 1) != 0 => return,
+                Touch::Read | Touch::Write => false,
+                Touch::StrongRead | Touch::StrongWrite | Touch::Atomic => true,
+            };
+            let thread = view.thread(access.lane);
+            let stamp = Stamp::new(block, thread, view.at, access.touch, self.order.of_thread(thread));
+            self.record(access, stamp, &mut held, findings);
+            if is_strong {
+                self.strong.push(access);
             }
         });
         let Launch { memory_used, memory, .. } = self.launch;
-        if held.take().is_some()
-            && self.outcome.grown > 0
-            && memory_used.fetch_add(self.outcome.grown as u64, Relaxed) > *memory
-        {
-            let message = format!(
-                "too little host memory: the sanitizer's records have filled the {} MiB that there are; \
-                 check a smaller launch",
-                memory >> 20
-            );
+        let global_growth = if held.take().is_some() { self.outcome.grown as u64 } else { 0 };
+        if global_growth > 0 && memory_used.fetch_add(global_growth, Relaxed) > *memory {
+            let mib = memory >> 20;
+            let message = format!("too little host memory: the sanitizer has filled {mib} MiB; check a smaller launch");
             return FaultKind::Exhausted.at(view.active.trailing_zeros() as usize, message);
         }
         self.synchronise(view);
@@ -208,40 +233,41 @@ impl<'a> Races<'a> {
     /// What must be on record before the operation takes effect.
     fn synchronise(&mut self, view: &View<Words>) {
         let threads = lanes_of(view.active).map(|lane| view.thread(lane));
-        match view.operation().action {
-            Action::CommitCopies => threads.for_each(|thread| self.order.commit_copies(thread)),
-            Action::WaitCopies(newest) => threads.for_each(|thread| self.order.wait_for_copies(thread, newest)),
-            Action::Fence { beyond_block } => threads.for_each(|thread| self.order.fence(thread, beyond_block)),
-            Action::Store { strong: true, .. } | Action::Atomic { .. } if self.launch.has_fences => {
+        match effect(view.operation().action) {
+            Effect::CommitCopies => threads.for_each(|thread| self.order.commit_copies(thread)),
+            Effect::WaitCopies(newest) => threads.for_each(|thread| self.order.wait_for_copies(thread, newest)),
+            Effect::Fence(beyond_block) => threads.for_each(|thread| self.order.fence(thread, beyond_block)),
+            Effect::Strong(Touch::StrongWrite | Touch::Atomic) if self.launch.has_fences => {
                 self.strong.iter().for_each(|access| self.order.publish(view.thread(access.lane), access.at))
             }
-            Action::Mbarrier(_, Mbarrier::Init) => {
-                view.accesses(|access| self.order.initialise_mbarrier(access.at.address))
-            }
-            Action::Mbarrier(_, Mbarrier::Arrive) => {
+            Effect::Mbarrier(Mbarrier::Init) => view.accesses(|access| self.order.init_mbarrier(access.at.address)),
+            Effect::Mbarrier(Mbarrier::Arrive) => {
                 let arrivals = view.operation().inputs[2];
                 for (at, lanes) in self.places(|access| view.word(arrivals, access.lane) > 0) {
                     let phase = view.block.mbarrier_phase(at.address).unwrap_or_default();
                     self.order.arrive_at_mbarrier(at.address, phase, view.warp, lanes);
                 }
             }
-            _ => {}
+            Effect::Mbarrier(Mbarrier::Invalidate | Mbarrier::Test) => {}
+            Effect::None | Effect::Strong(_) | Effect::Copy(_) => {}
         }
     }
 
     pub fn after(&mut self, view: &View<Words>, events: &[Event]) {
-        match view.operation().action {
-            Action::Load { strong: true, .. } | Action::Atomic { .. } if self.launch.has_fences => {
+        match effect(view.operation().action) {
+            Effect::Strong(Touch::StrongRead | Touch::Atomic) if self.launch.has_fences => {
                 self.places(|_| true).into_iter().for_each(|(at, lanes)| self.order.learn(at, view.warp, lanes))
             }
-            Action::Mbarrier(_, Mbarrier::Test) => {
+            Effect::Mbarrier(Mbarrier::Test) => {
                 let over = view.operation().outputs[0];
                 for (at, lanes) in self.places(|access| view.word(over, access.lane) & 1 == 1) {
                     let phase = view.block.mbarrier_phase(at.address).unwrap_or_default();
                     self.order.pass_mbarrier(at.address, phase, view.warp, lanes);
                 }
             }
-            _ => {}
+            Effect::Mbarrier(Mbarrier::Init | Mbarrier::Invalidate | Mbarrier::Arrive) => {}
+            Effect::None | Effect::Strong(_) | Effect::Fence(_) => {}
+            Effect::Copy(_) | Effect::CommitCopies | Effect::WaitCopies(_) => {}
         }
         for event in events {
             match *event {

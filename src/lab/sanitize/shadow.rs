@@ -4,80 +4,10 @@
 //! another warp and another block. That finds a race in every cell that has one if warps and blocks synchronise as
 //! wholes. Where only parts of them do, a race with one of many readers can be missed.
 
-use super::order::Outlook;
-use crate::emu::{LANES, Touch};
+use super::happens_before::Outlook;
+use super::stamp::{Stamp, WRITES};
 
 pub const PAGE_BYTES: u64 = 1024;
-
-// The classes of access, as bits.
-const READS: u8 = 1;
-const READS_STRONGLY: u8 = 2;
-const WRITES_STRONGLY: u8 = 4;
-const WRITES: u8 = 8;
-
-/// One access, packed so that it moves as two words. Zeros stand for none.
-#[derive(Clone, Copy, Default)]
-pub struct Stamp {
-    /// From the top: the block, the operation, and 10 bits for the thread.
-    who: u64,
-    /// From the top: the time, the agent, and a byte each for the distance and the class. The distance is set once it
-    /// is no longer the latest, and says how far its thread is from the one that followed it.
-    when: u64,
-}
-
-impl Stamp {
-    #[inline(always)]
-    pub fn new(block: u64, thread: usize, at: usize, touch: Touch, (agent, time): (usize, u32)) -> Self {
-        let class = match touch {
-            Touch::Read | Touch::CopyFrom => READS,
-            Touch::StrongRead => READS_STRONGLY,
-            Touch::StrongWrite | Touch::Atomic => WRITES_STRONGLY,
-            Touch::Write | Touch::CopyTo => WRITES,
-        };
-        Self {
-            who: block << 32 | (at << 10 | thread) as u64,
-            when: u64::from(time) << 32 | (agent as u64) << 16 | u64::from(class),
-        }
-    }
-
-    pub fn block(self) -> u32 {
-        (self.who >> 32) as u32
-    }
-
-    pub fn at(self) -> usize {
-        self.who as u32 as usize / 1024
-    }
-
-    pub fn thread(self) -> usize {
-        self.who as usize % 1024
-    }
-
-    pub fn time(self) -> u32 {
-        (self.when >> 32) as u32
-    }
-
-    pub fn agent(self) -> usize {
-        usize::from((self.when >> 16) as u16)
-    }
-
-    fn class(self) -> u8 {
-        self.when as u8
-    }
-
-    pub fn writes(self) -> bool {
-        self.class() & (WRITES | WRITES_STRONGLY) != 0
-    }
-
-    /// The classes that it must be ordered with.
-    fn rivals(self) -> u8 {
-        match self.class() {
-            READS => WRITES | WRITES_STRONGLY,
-            READS_STRONGLY => WRITES,
-            WRITES_STRONGLY => WRITES | READS,
-            _ => u8::MAX,
-        }
-    }
-}
 
 #[derive(Clone, Default)]
 struct Cell {
@@ -118,25 +48,19 @@ impl Cell {
         }
         if new.class() == WRITES {
             (self.write, self.latest) = (new, Stamp::default());
-            self.earlier.iter_mut().for_each(|old| old.when = 0);
+            self.earlier.fill(Stamp::default());
         } else {
             let old = std::mem::replace(&mut self.latest, new);
             if old.class() != 0 && !(old.class() == new.class() && outlook.is_after(old)) {
-                self.keep(old, new, outcome);
+                self.keep(old.followed_by(new), outcome);
             }
         }
         written
     }
 
-    fn keep(&mut self, mut old: Stamp, new: Stamp, outcome: &mut Outcome) {
-        let distance = match old.thread() ^ new.thread() {
-            _ if old.block() != new.block() => 3,
-            0 => 0,
-            apart => 1 + u64::from(apart >= LANES),
-        };
-        old.when |= distance << 8;
+    fn keep(&mut self, old: Stamp, outcome: &mut Outcome) {
         let free = || self.earlier.iter().position(|other| other.class() == 0);
-        match self.earlier.iter().position(|other| other.when as u16 == old.when as u16).or_else(free) {
+        match self.earlier.iter().position(|other| other.category() == old.category()).or_else(free) {
             Some(place) => self.earlier[place] = old,
             None => {
                 self.earlier = [&self.earlier[..], &[old]].concat().into();

@@ -81,13 +81,8 @@ fn accesses_race_only_where_their_bytes_overlap() {
 #[test]
 fn atomics_race_only_with_plain_accesses() {
     let counted = "setp.eq.u32 p, tid, 0; @p st.shared.u32 [s], 0; bar.sync 0; atom.shared.add.u32 c, [s], 1;";
-    expect(
-        1,
-        &[
-            (&format!("{counted} ld.volatile.shared.u32 r, [s];"), &[]),
-            ("red.shared.add.u32 [s], 1;", &[Uninitialised]),
-        ],
-    );
+    expect(1, &[(&format!("{counted} ld.volatile.shared.u32 r, [s];"), &[])]);
+    expect(1, &[("red.shared.add.u32 [s], 1;", &[Uninitialised])]);
     needs(1, &format!("{counted} <bar.sync 0;> ld.shared.u32 r, [s];"));
     expect(4, &[("red.global.add.u32 [base + 4000], 1;", &[]), ("red.global.add.u32 [base], 1;", &[Race])]);
 }
@@ -127,13 +122,8 @@ fn a_copy_lasts_until_it_is_waited_for() {
     needs(1, &format!("{start} {bulk} {} ld.shared.u32 r, [a]; <bar.sync 0;> @!p exit; {bulk} {}", wait(0), wait(1)));
     needs(1, &format!("{start} {bulk} {} bar.sync 0; {bulk} bar.sync 0; <{}> ld.shared.u32 r, [a];", wait(0), wait(1)));
     let all_arrive = start.replace("[gate], 1", "[gate], 64");
-    needs(
-        1,
-        &format!(
-            "{all_arrive} st.shared.u32 [a], 1; mbarrier.arrive.shared.b64 _, [gate]; <{}> ld.shared.u32 r, [b];",
-            wait(0)
-        ),
-    );
+    let store_and_arrive = "st.shared.u32 [a], 1; mbarrier.arrive.shared.b64 _, [gate];";
+    needs(1, &format!("{all_arrive} {store_and_arrive} <{}> ld.shared.u32 r, [b];", wait(0)));
     expect(1, &[(&format!("{start} {}", wait(0)), &[Deadlock])]);
 }
 
@@ -157,12 +147,8 @@ fn an_undefined_value_is_reported_where_it_matters() {
         ],
     );
     let message = run(1, &format!("{half}\nadd.u32 r, u, 1;"), false)[0].to_string();
-    assert!(
-        message.contains(
-            "`u` has not been written\n  block 0, thread 40 reads it at k.ptx:3\n  block 0, thread 40 depends"
-        ),
-        "{message}"
-    );
+    let expected = "`u` has not been written\n  block 0, thread 40 reads it at k.ptx:3\n  block 0, thread 40 depends";
+    assert!(message.contains(expected), "{message}");
     assert_eq!(run(1, "ld.global.u32 r, [mine];", true)[0].kind, Uninitialised);
     assert!(run(1, "atom.global.add.u32 r, [mine], 1; ld.global.u32 r, [mine];", true).is_empty());
 }
@@ -202,10 +188,8 @@ fn a_fault_is_a_finding_too() {
         ],
     );
     let deadlock = run(1, "setp.lt.u32 p, tid, 32; @p bar.sync 0;\n@!p bar.sync 1;", false).remove(0);
-    assert!(
-        deadlock.to_string().ends_with("thread 0 waits at k.ptx:2\n  block 0, thread 32 waits at k.ptx:3"),
-        "{deadlock}"
-    );
+    let expected = "thread 0 waits at k.ptx:2\n  block 0, thread 32 waits at k.ptx:3";
+    assert!(deadlock.to_string().ends_with(expected), "{deadlock}");
 }
 
 #[test]

@@ -5,7 +5,7 @@
 
 use super::finding::{Findings, Kind, Witness};
 use crate::emu::machine::shuffle_source;
-use crate::emu::program::{Action, Collective, Operation, Slot};
+use crate::emu::program::{Action, Collective::*, Operation, Slot};
 use crate::emu::{Block, LANES, View, Words, lanes_of};
 use crate::ptx::ast::{Space, Type};
 use crate::ptx::isa::{Op, Pure};
@@ -62,6 +62,8 @@ impl Warp {
         if taint.lanes != 0 {
             let set = |slot| (0..LANES).map(|lane| (view.word(slot, lane) & 1) << lane).sum::<u32>();
             let defined = |slot: Slot| !self.slots[slot as usize].lanes;
+            let known_true = |slot| set(slot) & defined(slot);
+            let known_false = |slot| !set(slot) & defined(slot);
             match (pure.op(), inputs.as_slice()) {
                 (Op::Selp, [values @ .., choice]) => {
                     let chosen = |index| if 2 * index < values.len() { set(*choice) } else { !set(*choice) };
@@ -69,12 +71,8 @@ impl Warp {
                     taint = self.read(view.at, values.chain([(*choice, u32::MAX)]));
                 }
                 // One operand can decide these.
-                (Op::And, &[a, b]) if pure.ty() == Type::PRED => {
-                    taint.lanes &= !(!set(a) & defined(a) | !set(b) & defined(b))
-                }
-                (Op::Or, &[a, b]) if pure.ty() == Type::PRED => {
-                    taint.lanes &= !(set(a) & defined(a) | set(b) & defined(b))
-                }
+                (Op::And, &[a, b]) if pure.ty() == Type::PRED => taint.lanes &= !(known_false(a) | known_false(b)),
+                (Op::Or, &[a, b]) if pure.ty() == Type::PRED => taint.lanes &= !(known_true(a) | known_true(b)),
                 _ => {}
             }
         }
@@ -124,22 +122,28 @@ impl Warp {
         taint
     }
 
-    fn other(&mut self, view: &View<Words>, findings: &mut Findings) {
+    fn execute(&mut self, view: &View<Words>, findings: &mut Findings) {
         let (Operation { action, inputs, outputs, .. }, mut results) = (view.operation(), [CLEAN; 4]);
         // The inputs that may hold anything, and the lanes in which they may.
         let (mut harmless, mut lanes) = (0..0, u32::MAX);
+        let may_be_local = |space| matches!(space, None | Some(Space::Local));
+        // There is no wildcard, so a new instruction must be added here.
         match *action {
-            Action::Load { address, .. } | Action::Store { address, .. }
-                if address.space.is_none_or(|space| space == Space::Local) =>
-            {
+            Action::Load { address, .. } | Action::Store { address, .. } if may_be_local(address.space) => {
                 (harmless, lanes) = (2..inputs.len(), self.through_local(view, &mut results));
             }
-            Action::Collective(Collective::Shuffle(mode)) => {
+            Action::Collective(Shuffle(mode)) => {
                 let source = |lane| shuffle_source(mode, lane, view.word(inputs[1], lane), view.word(inputs[2], lane));
                 (harmless, results[0]) = (0..1, self.shuffled(view, source));
             }
+            Action::Compute(pure) => return self.compute(view, pure),
             Action::Mark => return,
-            _ => {}
+            // All other instructions need defined inputs, and give defined outputs.
+            Action::Load { .. } | Action::Store { .. } | Action::Atomic { .. } | Action::Fence { .. } => {}
+            Action::CopyAsync { .. } | Action::CopyBulk { .. } | Action::CommitCopies | Action::WaitCopies(_) => {}
+            Action::Barrier { .. } | Action::Mbarrier(..) | Action::ActiveMask | Action::Clock => {}
+            Action::Collective(Sync | Vote(_) | MatchAny | MatchAll | Reduce(_) | Elect) => {}
+            Action::Nothing | Action::Branch(_) | Action::Exit | Action::Trap(_) => {}
         }
         let used = |(index, &slot)| (slot, view.active & if harmless.contains(&index) { !lanes } else { u32::MAX });
         report(view, self.read(view.at, inputs.iter().enumerate().map(used)), findings);
@@ -182,10 +186,11 @@ impl Undefined {
         if let Some(guard) = operation.guard {
             report(view, warp.read(view.at, [(guard.slot, view.lanes)]), findings);
         }
+        // Arithmetic is by far the most common case, so it is dispatched here, inline.
         match operation.action {
             Action::Compute(_) if warp.tainted == 0 => {}
             Action::Compute(pure) => warp.compute(view, pure),
-            _ => warp.other(view, findings),
+            _ => warp.execute(view, findings),
         }
     }
 }

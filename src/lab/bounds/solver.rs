@@ -140,10 +140,8 @@ impl System {
                     if kind == Kind::Product {
                         self.enclose(&own, [(a, x), (b, y)]);
                     } else if kind == Kind::Quotient {
-                        self.require(
-                            combined(&[(a, 1.into()), (&own, (-y.low).into())]),
-                            bounds(Interval::new(0, y.low - 1)),
-                        );
+                        let remainder = combined(&[(a, 1.into()), (&own, (-y.low).into())]);
+                        self.require(remainder, bounds(Interval::new(0, y.low - 1)));
                     }
                     sums[place] = own;
                     continue;

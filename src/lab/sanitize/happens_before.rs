@@ -9,7 +9,7 @@
 //! is not noticed.
 
 use super::lock;
-use super::shadow::Stamp;
+use super::stamp::Stamp;
 use crate::emu::{LANES, Location, lanes_of};
 use crate::ptx::ast::Space;
 use std::collections::{BTreeMap, HashMap};
@@ -160,14 +160,8 @@ impl<'a> Order<'a> {
     #[inline(always)]
     pub fn outlook(&self, thread: usize) -> Outlook<'_> {
         let Moment { known, landed } = &self.threads[thread];
-        Outlook {
-            block: self.block,
-            thread,
-            queue: self.threads.len() + thread,
-            landed: *landed,
-            clock: &known.own_block,
-            known,
-        }
+        let queue = self.threads.len() + thread;
+        Outlook { block: self.block, thread, queue, landed: *landed, clock: &known.own_block, known }
     }
 
     pub fn commit_copies(&mut self, thread: usize) {
@@ -262,7 +256,7 @@ impl<'a> Order<'a> {
         phases
     }
 
-    pub fn initialise_mbarrier(&mut self, mbarrier: u64) {
+    pub fn init_mbarrier(&mut self, mbarrier: u64) {
         if let Some(phases) = self.mbarriers.get_mut(&mbarrier) {
             *phases = Phases { agent: phases.agent, base: phases.base.wrapping_add(phases.phase), ..Phases::default() };
         }

@@ -3,13 +3,14 @@
 //! What a thread loads or gets by a shuffle is a new unknown with the range of what was sent. The two halves of a 64-bit
 //! value stay the halves of one.
 
+use super::effect::{Effect, effect};
 use super::interval::Interval;
 use super::ledger::Ledger;
 use super::memory::Word;
 use super::needs::Need;
 use super::terms::{Term, Terms};
 use crate::emu::domain::Row;
-use crate::emu::program::{Action, Collective, Compute, Operation, Slot};
+use crate::emu::program::{Compute, Operation, Slot};
 use crate::emu::{Domain, FaultKind, Grid, LANES, Observer, Problem, Thread, View, coordinates, lanes_of};
 use crate::ptx::ast::{Mark, MarkKind, Statement, Type};
 use crate::ptx::isa::{MAX_INPUTS, MAX_OUTPUTS, Op, Pure};
@@ -20,7 +21,7 @@ use std::cell::RefCell;
 const MAX_TERMS: usize = 1 << 23;
 
 #[derive(Default)]
-pub struct Run {
+pub struct State {
     pub terms: Terms,
     pub ledger: Ledger,
     /// The owners that have been handed out, and that of the block's first thread.
@@ -34,13 +35,16 @@ pub struct Run {
     received: FxHashMap<(usize, u64, Term, bool), Term>,
 }
 
+fn get(rows: &[Row<Word>], slot: Slot, lane: usize) -> Word {
+    rows[slot as usize].0[lane]
+}
+
 /// The sets of lanes whose words in these slots are alike.
 fn classes(rows: &[Row<Word>], slots: &[Slot], mut lanes: u32) -> Vec<u32> {
     let next = || {
         let first = lanes_of(lanes).next()?;
-        let class = slots
-            .iter()
-            .fold(lanes, |class, &slot| class & those(rows, slot, |word| word.is_like(rows[slot as usize].0[first])));
+        let like_first = |slot| those(rows, slot, |word| word.is_like(get(rows, slot, first)));
+        let class = slots.iter().fold(lanes, |class, &slot| class & like_first(slot));
         lanes &= !class;
         Some(class)
     };
@@ -56,7 +60,7 @@ fn concrete(rows: &[Row<Word>], slots: &[Slot], lanes: u32) -> u32 {
     slots.iter().fold(lanes, |set, &slot| set & those(rows, slot, Word::is_constant))
 }
 
-impl Run {
+impl State {
     pub fn start_block(&mut self, grid: &Grid, index: u64) {
         let threads = grid.geometry.threads();
         (self.first_owner, self.block) = (self.new_owners(threads), coordinates(index, grid.geometry.grid));
@@ -96,7 +100,7 @@ impl Run {
     fn gather(&mut self, rows: &[Row<Word>], slots: &[Slot], class: u32) -> Vec<Term> {
         let lane = class.trailing_zeros() as usize;
         self.ledger.thread = Thread { block: self.block, index: self.warp * LANES + lane };
-        slots.iter().map(|&slot| self.term(rows[slot as usize].0[lane])).collect()
+        slots.iter().map(|&slot| self.term(get(rows, slot, lane))).collect()
     }
 
     fn scatter(&self, rows: &mut [Row<Word>], slots: &[Slot], terms: &[Term], class: u32) {
@@ -114,20 +118,17 @@ impl Run {
         let Operation { inputs, outputs, guard, .. } = operation;
         let undecided = guard.map_or(0, |guard| active & !concrete(rows, &[guard.slot], active));
         if undecided == 0 && pure.op() == Op::Mov && pure.ty().bits == 32 {
-            return lanes_of(active)
-                .for_each(|lane| rows[outputs[0] as usize].0[lane] = rows[inputs[0] as usize].0[lane]);
+            return lanes_of(active).for_each(|lane| rows[outputs[0] as usize].0[lane] = get(rows, inputs[0], lane));
         }
         let (need, mut left) = (self.ledger.need(), active);
         for lane in lanes_of(concrete(rows, inputs, active & !undecided)) {
             let mut bits = [0; MAX_INPUTS];
-            bits.iter_mut().zip(inputs).for_each(|(bits, &slot)| *bits = rows[slot as usize].0[lane].value);
-            if need != Need::NoWrap
-                || pure.exact(bits.into_iter()).is_some_and(|(value, ty)| ty.range().contains(&value))
-            {
-                outputs
-                    .iter()
-                    .zip(pure.apply(&bits))
-                    .for_each(|(&slot, bits)| rows[slot as usize].0[lane] = Ranges::constant(bits));
+            bits.iter_mut().zip(inputs).for_each(|(bits, &slot)| *bits = get(rows, slot, lane).value);
+            let fits = || pure.exact(bits.into_iter()).is_some_and(|(value, ty)| ty.range().contains(&value));
+            if need != Need::NoWrap || fits() {
+                for (&slot, result) in outputs.iter().zip(pure.apply(&bits)) {
+                    rows[slot as usize].0[lane] = Ranges::constant(result);
+                }
                 left &= !(1 << lane);
             }
         }
@@ -193,7 +194,7 @@ impl Run {
             }
             let holds = |&lane: &usize| {
                 let bits =
-                    slots.iter().rev().fold(0, |bits, &slot| bits << 32 | u64::from(rows[slot as usize].0[lane].value));
+                    slots.iter().rev().fold(0, |bits, &slot| bits << 32 | u64::from(get(rows, slot, lane).value));
                 (low..=high).contains(&ty.value(bits))
             };
             lanes_of(concrete(rows, slots, lanes)).filter(holds).for_each(|lane| lanes &= !(1 << lane));
@@ -222,29 +223,29 @@ impl Run {
 
 /// The domain, and the observer that tells it where the machine is.
 #[derive(Clone, Copy)]
-pub struct Ranges<'a>(pub &'a RefCell<Run>);
+pub struct Ranges<'a>(pub &'a RefCell<State>);
 
 impl Observer<Self> for Ranges<'_> {
     fn before(&mut self, view: &View<Self>) -> Result<(), Box<Problem>> {
-        let (run, operation) = (&mut *self.0.borrow_mut(), view.operation());
-        (run.warp, run.ledger.at) = (view.warp, view.at);
-        if run.ledger.has_ended {
+        let (state, operation) = (&mut *self.0.borrow_mut(), view.operation());
+        (state.warp, state.ledger.at) = (view.warp, view.at);
+        if state.ledger.has_ended {
             return FaultKind::Mark.at(0, String::new());
-        } else if run.terms.len().max(run.received.len()) > MAX_TERMS {
-            let message =
-                format!("a proof is limited to {MAX_TERMS} values that depend on the data; take a smaller launch");
+        } else if state.terms.len().max(state.received.len()) > MAX_TERMS {
+            let message = format!("the proof has reached its limit of {MAX_TERMS} values; use a smaller launch");
             return FaultKind::Exhausted.at(view.lanes.trailing_zeros() as usize, message);
         }
-        match operation.action {
-            _ if run.ledger.need() == Need::Unknowable && view.active != 0 => {
-                run.gather(view.rows, &[], view.active);
-                run.ledger.undecided("@no-wrap has no meaning on this instruction; put a @range on its operand");
+        match effect(operation.action) {
+            _ if state.ledger.need() == Need::Unknowable && view.active != 0 => {
+                state.gather(view.rows, &[], view.active);
+                state.ledger.undecided("@no-wrap has no meaning on this instruction; put a @range on its operand");
             }
-            Action::Atomic { .. } => run.refuse_data(view.rows, &operation.inputs[2..], view.active),
-            Action::Collective(Collective::Reduce(pure)) if pure.op() == Op::Add => {
-                run.sum_of_lanes(view.rows, operation.inputs[0], pure.ty(), view.active);
+            Effect::Atomic => state.refuse_data(view.rows, &operation.inputs[2..], view.active),
+            Effect::Reduce(pure) if pure.op() == Op::Add => {
+                state.sum_of_lanes(view.rows, operation.inputs[0], pure.ty(), view.active);
             }
-            _ => {}
+            Effect::None | Effect::Compute(_) | Effect::Reduce(_) | Effect::Receive => {}
+            Effect::Arbitrary | Effect::Mark => {}
         }
         Ok(())
     }
@@ -268,52 +269,47 @@ impl Domain for Ranges<'_> {
 
     /// The machine's own use, on words of memory and of other lanes. So they are tied to nothing.
     fn apply(&mut self, pure: Pure, inputs: &[Word]) -> [Word; MAX_OUTPUTS] {
-        let run = &mut *self.0.borrow_mut();
+        let state = &mut *self.0.borrow_mut();
         if let Some(bits) = inputs.iter().copied().map(Self::known).collect::<Option<Vec<_>>>() {
             return pure.apply(&bits).map(Self::constant);
         }
         let stranger = |&word: &Word| {
-            let term = run.term(word);
-            run.stranger(run.range(term))
+            let term = state.term(word);
+            state.stranger(state.range(term))
         };
         let words = Vec::from_iter(inputs.iter().map(stranger));
-        let (results, owner) = (run.terms.lower(pure, &words).words, run.new_owners(1));
-        results.map(|term| run.word(term, owner))
+        let (results, owner) = (state.terms.lower(pure, &words).words, state.new_owners(1));
+        results.map(|term| state.word(term, owner))
     }
 
     fn run(&mut self, computes: &[Compute], rows: &mut [Row<Word>], active: u32) {
-        let run = &mut *self.0.borrow_mut();
-        let program = run.ledger.program().clone();
+        let state = &mut *self.0.borrow_mut();
+        let program = state.ledger.program().clone();
         debug_assert_eq!(computes.len(), 1, "the observer sees every operation");
-        run.compute(&program.operations[run.ledger.at], computes[0].pure, rows, active);
+        state.compute(&program.operations[state.ledger.at], computes[0].pure, rows, active);
     }
 
     fn settle(&mut self, operation: &Operation, rows: &mut [Row<Word>], lanes: u32) {
-        let run = &mut *self.0.borrow_mut();
-        match operation.action {
-            Action::Mark => {
-                let program = run.ledger.program().clone();
-                let Statement::Mark(mark) = &program.kernel.body[operation.statement] else {
-                    unreachable!("it is a mark")
-                };
-                run.mark(mark, &operation.inputs, rows, lanes);
+        let state = &mut *self.0.borrow_mut();
+        match effect(operation.action) {
+            Effect::Mark => {
+                let program = state.ledger.program().clone();
+                let Statement::Mark(mark) = &program.kernel.body[operation.statement] else { unreachable!() };
+                state.mark(mark, &operation.inputs, rows, lanes);
             }
-            Action::Atomic { .. } => run.refuse_data(rows, &operation.outputs, lanes),
-            Action::Load { .. }
-            | Action::Clock
-            | Action::Collective(Collective::Shuffle(_) | Collective::Reduce(_)) => {
-                for (&slot, lane) in
-                    operation.outputs.iter().flat_map(|slot| lanes_of(lanes).map(move |lane| (slot, lane)))
-                {
-                    let word =
-                        if operation.action == Action::Clock { Self::undefined() } else { rows[slot as usize].0[lane] };
-                    if !word.is_constant() {
-                        let term = run.receive(word, run.warp * LANES + lane);
-                        run.scatter(rows, &[slot], &[term], 1 << lane);
+            Effect::Atomic => state.refuse_data(rows, &operation.outputs, lanes),
+            kind @ (Effect::Receive | Effect::Reduce(_) | Effect::Arbitrary) => {
+                for &slot in &operation.outputs {
+                    for lane in lanes_of(lanes) {
+                        let word = if kind == Effect::Arbitrary { Self::undefined() } else { get(rows, slot, lane) };
+                        if !word.is_constant() {
+                            let term = state.receive(word, state.warp * LANES + lane);
+                            state.scatter(rows, &[slot], &[term], 1 << lane);
+                        }
                     }
                 }
             }
-            _ => {}
+            Effect::None | Effect::Compute(_) => {}
         }
     }
 }

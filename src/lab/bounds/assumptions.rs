@@ -1,0 +1,61 @@
+//! Which parts of a job's buffers a proof treats as unknown, and which values they may hold.
+
+use super::interval::Interval;
+use crate::error::{Error, Result};
+use crate::lab::catalog::{Job, Role, Unknown, Values};
+use std::ops::Range;
+
+/// What each element of some memory may be.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Elements {
+    /// 32 or 64.
+    pub bits: u8,
+    pub range: Interval,
+}
+
+impl Elements {
+    pub const ANY: Self = Self { bits: 32, range: Interval::new(0, u32::MAX as i128) };
+    pub const CANONICAL: Self = Self { bits: 64, range: Interval::new(0, crate::field::P as i128 - 1) };
+}
+
+/// What some bytes of a job's buffer are taken to hold, whatever they were given.
+#[derive(Clone, Debug)]
+pub struct Assumption {
+    pub buffer: usize,
+    /// The range may run past the buffer's end.
+    pub bytes: Range<u64>,
+    pub elements: Elements,
+}
+
+impl Assumption {
+    pub fn whole(buffer: usize, elements: Elements) -> Self {
+        Self { buffer, bytes: 0..u64::MAX, elements }
+    }
+
+    /// The assumptions of a job's proof. A later one overrides an earlier one, and they come in this order:
+    ///
+    /// 1. Every buffer that is not `const` may hold anything.
+    /// 2. `constants` are the unknown parts of `const` buffers.
+    /// 3. `by_argument` has the user's `--assume` options, each with the index of an argument of the first launch.
+    pub fn for_job(job: &Job, constants: Vec<Unknown>, by_argument: &[(usize, Elements)]) -> Result<Vec<Self>> {
+        let data = (0..job.buffers.len()).filter(|&index| job.buffers[index].role != Role::Const);
+        let mut all = Vec::from_iter(data.map(|index| Self::whole(index, Elements::ANY)));
+        all.extend(constants.into_iter().map(Self::from));
+        for &(argument, elements) in by_argument {
+            let (name, number, count) = (&job.name, argument + 1, job.launches[0].parameters.len());
+            let message = format!("--assume: argument {number} is not a buffer; {name} has {count} arguments");
+            all.push(Self::whole(job.launches[0].buffer_of(argument).ok_or(Error::Input(message))?, elements));
+        }
+        Ok(all)
+    }
+}
+
+impl From<Unknown> for Assumption {
+    fn from(Unknown { buffer, bytes, values }: Unknown) -> Self {
+        let elements = match values {
+            Values::Any => Elements::ANY,
+            Values::Canonical => Elements::CANONICAL,
+        };
+        Self { buffer, bytes, elements }
+    }
+}
