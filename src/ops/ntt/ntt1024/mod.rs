@@ -2,11 +2,11 @@
 //! [`LoadedDesign`] that launches its PTX. Tests hold the three equal.
 
 pub mod blueprint;
-mod plan;
+mod design;
 #[cfg(test)]
 mod tests;
 
-pub use plan::{Design, EXCERPT_BYTES, Family, LoadedDesign};
+pub use design::{Design, EXCERPT_BYTES, Family, LoadedDesign};
 
 /// The points of the transform that `tester` runs.
 pub const POINTS: usize = 1024;

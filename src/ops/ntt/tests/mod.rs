@@ -8,7 +8,7 @@ use super::*;
 use crate::device::Modules;
 use crate::device::{Backend, Emulator, Kernel, Limits, open_gpu, upload_new};
 use crate::emu::CARDS;
-use crate::field::EDGES;
+use crate::field::{self, EDGES};
 use crate::ops::Mode;
 use crate::ops::ntt::reference::direct;
 use rand::rngs::Xoshiro256PlusPlus;

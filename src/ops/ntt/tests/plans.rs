@@ -1,7 +1,7 @@
 //! What plans take, and how they behave as the library's types.
 
 use super::*;
-use crate::{Lde, Ntt};
+use crate::error::Result;
 
 #[test]
 fn scratch_memory_and_tables_stay_small() {

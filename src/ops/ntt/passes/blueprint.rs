@@ -4,9 +4,9 @@
 //! Steps are numbered from 1, through all the passes. A stage lists each item's threads, and each thread's registers.
 
 use super::Schedule;
+use super::bits::{Position, gather, set, spread};
 use super::pass::{Pass, Place, REGISTER_WIRES};
 use super::route::Leg;
-use super::wires::{Position, gather, set, spread};
 use crate::field::{Blueprint, Limbs, Value, add, mul};
 
 const REGISTERS: usize = 1 << REGISTER_WIRES;

@@ -1,9 +1,9 @@
 //! Every sequence of steps that a pass can have, which is all that its arithmetic depends on.
 
 use super::encode::Parameters;
-use super::{Kind, Layout, MAX_LOG_N, Order, Root, Schedule, TransformSpec, Tuning};
 use crate::device::{Geometry, Limits};
 use crate::ops::Mode;
+use crate::ops::ntt::{Kind, Layout, MAX_LOG_N, Order, Root, Schedule, TransformSpec, Tuning};
 use std::collections::BTreeMap;
 
 /// One block that takes one whole tile through a pass of a job.

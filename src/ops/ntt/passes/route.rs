@@ -1,11 +1,11 @@
 //! A job as a list of passes over a chunk of its columns: their digits, and the layouts between them.
 
+use super::bits::{Transform, Wire};
 use super::pass::{End, Pass, Place, REGISTER_WIRES, SECTOR_WIRES, TILE_WIRES};
 use super::twiddles::Twiddles;
-use super::wires::{Transform, Wire};
-use super::{Kind, Order, TransformSpec, inverse};
 use crate::device::Limits;
 use crate::field::pow;
+use crate::ops::ntt::{Caching, Kind, Order, TransformSpec, inverse};
 use std::ops::Range;
 
 /// The most scratch memory, unless one column needs more.
@@ -18,19 +18,6 @@ const LARGEST_BLOCK_BYTES: u64 = 101 << 10;
 const USUAL_TILE: usize = 12;
 /// A multiprocessor with fewer bytes a second than this to itself is faster with the data in L2.
 const SLOW_MEMORY: f64 = 12e9;
-
-/// Where a batch stays between two passes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-#[non_exhaustive]
-pub enum Caching {
-    /// Whichever is faster on the card
-    #[default]
-    Auto,
-    /// In L2, a few transforms at a time, if one fits
-    L2,
-    /// In the card's memory, in chunks of 256 MiB
-    Dram,
-}
 
 /// Choices that change no result.
 #[derive(Clone, Copy, Debug, Default)]

@@ -1,7 +1,7 @@
 //! A block's shared memory, and where a tile's words lie in it. `csrc/ntt/ntt_pass.cuh` has the same two lengths of row.
 
+use super::bits::{Position, Wire, gather, spread, weigh};
 use super::pass::{Pass, REGISTER_WIRES, Step};
-use super::wires::{Position, Wire, gather, spread, weigh};
 use crate::device::Limits;
 
 /// Each row of the input starts a sector later in the banks than the last, so a line that is fetched into several rows

@@ -4,10 +4,10 @@
 //! between their steps. Paid all at once, as is usual, they need a table as long as the transform. Spread over the
 //! steps they need small ones: 2^15 entries each for 2^20 points. So every factor is looked up, and none is computed.
 
-use super::inverse;
+use super::bits::{Position, Transform, set, weigh};
 use super::pass::{Pass, Step};
-use super::wires::{Position, Transform, set, weigh};
 use crate::field::{mul, pow, powers};
+use crate::ops::ntt::inverse;
 
 /// The powers of one base, by a table for each byte of the exponent.
 struct Powers([Vec<u64>; 4]);

@@ -1,6 +1,5 @@
 //! A job's launches, and all that they need on a device.
 
-use super::TransformSpec;
 use super::encode::{Encoded, Parameters, encode};
 use super::exchange::buffer_bytes;
 use super::pass::Place;
@@ -8,6 +7,7 @@ use super::route::{Route, Tuning};
 use crate::device::{Backend, Geometry, Kernel, Launch, LaunchSpec, Limits, RawBuffer, Stream, upload_new};
 use crate::error::{Error, Result};
 use crate::ops::Mode;
+use crate::ops::ntt::TransformSpec;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -38,7 +38,7 @@ struct Template {
 
 /// A job for a kind of card, but on no device yet. It costs little until [`Self::tables`] is called.
 pub struct Schedule {
-    pub(super) route: Route,
+    pub(in crate::ops::ntt) route: Route,
     limits: Limits,
     templates: Vec<Template>,
     table_words: usize,

@@ -3,7 +3,7 @@
 //! The kernel asks one thing of them, that two steps in a row have no register wire in common. The rest is for speed:
 //! the wires of the smallest strides are in the tile, and number the lanes that load and store.
 
-use super::wires::{Position, Transform, Wire, gather, spread, weigh};
+use super::bits::{Position, Transform, Wire, gather, spread, weigh};
 use crate::field;
 use std::ops::Range;
 

@@ -1,8 +1,8 @@
 //! A layer's factors as the kernel loads them: each only once for all the threads and tiles that share it.
 
+use super::bits::{Position, Wire, gather, spread};
 use super::pass::{Pass, Step};
 use super::twiddles::{Layer, Twiddles};
-use super::wires::{Position, Wire, gather, spread};
 use crate::field::mul;
 use rayon::prelude::*;
 

@@ -1,11 +1,11 @@
 //! A pass as the kernel reads it: records and factors among the tables, and its parameter. `csrc/ntt/ntt_pass.cuh` has the
 //! same structures, and says what each field means.
 
+use super::bits::{Position, Wire, spread};
 use super::exchange::{Exchange, INPUT_START, SharedMemory, input_place};
 use super::pass::{End, Pass, REGISTER_WIRES, Step};
 use super::route::{Leg, Route};
 use super::table::Table;
-use super::wires::{Position, Wire, spread};
 use crate::device::Limits;
 use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
