@@ -46,11 +46,8 @@ fn ntt_takes_each_direction_order_and_root() {
         ("--root 0xDFFFFFFF20000001", &x, &negated),
         ("--log-n 0 --coset -1", &x, &x),
     ] {
-        assert_eq!(
-            output(gptx(&format!("ntt - {arguments}")).write_stdin(dec(input)), 0),
-            dec(expected),
-            "{arguments}"
-        );
+        let printed = output(gptx(&format!("ntt - {arguments}")).write_stdin(dec(input)), 0);
+        assert_eq!(printed, dec(expected), "{arguments}");
     }
 }
 

@@ -3,10 +3,10 @@
 use super::elements::{self, Format, Input};
 use super::output::Output;
 use super::{backend, numbers, output, pipeline, progress};
-use crate::device::{require_memory, reserve_host_memory, side_by_side};
+use crate::device::reserve_host_memory;
 use crate::error::{Error, Result};
 use crate::ops::ntt::{MAX_LOG_N, log_blowup};
-use crate::{Caching, Device, Layout, Lde, Memory, Ntt, NttPlan, Order, Root};
+use crate::{Caching, Device, Layout, Lde, Ntt, NttPlan, Order, Root};
 use serde_json::{Value, json};
 use std::io::{self, Read};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -118,20 +118,9 @@ impl<'a> Sink<'a> {
     }
 }
 
-/// Refuses a plan that does not fit beside so many other bytes.
-fn require(device: &Device, memory: Memory, others: u64) -> Result<()> {
-    let bytes = memory.tables + memory.scratch + others;
-    if let Some(own) = device.kernels() {
-        require_memory(own, bytes)?;
-    }
-    if device.is_gpu() { Ok(()) } else { reserve_host_memory(bytes) }
-}
-
-/// Gives each plan an even share of some transforms, and returns the longest time.
-fn share_out(plans: &[NttPlan], words: &mut [u64], points: usize) -> Result<f64> {
-    let shares = words.chunks_mut((words.len() / points).div_ceil(plans.len()) * points);
-    let times = side_by_side(plans.iter().zip(shares), |(plan, share)| plan.run(share))?;
-    Ok(times.into_iter().fold(0.0, f64::max))
+/// Fills `piece` with the next words that `reader` has from the input file.
+fn read_piece(input: &Input, reader: &mut impl Read, piece: &mut [u64]) -> Result<()> {
+    reader.read_exact(bytemuck::cast_slice_mut(piece)).map_err(|error| input.unreadable(&error))
 }
 
 impl NttArguments {
@@ -152,7 +141,7 @@ impl NttArguments {
         let elements = if stream.is_none() { input.matrix(None)?.0 } else { Vec::new() };
         let whole = || (Box::new(bytemuck::cast_slice::<_, u8>(&elements)) as _, elements.len() as u64);
         let (mut reader, words): (Box<dyn Read + Send>, _) =
-            stream.map_or_else(whole, |(own, words)| (own as _, words));
+            stream.map_or_else(whole, |(file, words)| (file as _, words));
         let log_n = self.log_n(words)?;
         let (points, count) = (1 << log_n, (words >> log_n) as usize);
         devices.truncate(count);
@@ -166,17 +155,12 @@ impl NttArguments {
         };
         let ntt = Ntt::new(log_n).batch(batch).root(*root).coset(self.coset).orders(from, to).caching(*caching);
         let ntt = if self.inverse { ntt.inverse() } else { ntt };
-        for device in &devices {
-            ntt.memory(device).and_then(|memory| require(device, memory, memory.staging))?;
-        }
-        let plans = devices.iter().map(|device| ntt.plan(device)).collect::<Result<Vec<_>>>()?;
+        let plans = ntt.plan_on_each(&devices)?;
         let (piece_words, mut seconds) = (devices.len() * batch * points, 0.0);
         reserve_host_memory(8 * words.min((pipeline::PIECES * piece_words) as u64))?;
-        sink.fill(
-            (words, piece_words),
-            |piece| reader.read_exact(bytemuck::cast_slice_mut(piece)).map_err(|error| input.unreadable(&error)),
-            |piece| share_out(&plans, piece, points).map(|own| seconds += own),
-        )?;
+        let read = |piece: &mut _| read_piece(input, &mut reader, piece);
+        let transform = |piece: &mut [u64]| NttPlan::run_shared(&plans, piece).map(|time| seconds += time);
+        sink.fill((words, piece_words), read, transform)?;
         let json = json!({"log_n": log_n, "count": count, "devices": devices.len()});
         sink.report(&devices[0], &format!("{count} x 2^{log_n} points"), seconds, json)
     }
@@ -209,28 +193,23 @@ impl LdeArguments {
         let words = stream.as_ref().map_or(elements.len() as u64, |(_, words)| *words);
         let (columns, log_rows) = self.shape(words, columns)?;
         let lde = Lde::new(log_rows, columns, self.blowup).layout(self.layout).root(*root).coset(self.coset);
-        let (lde, extended) = (lde.caching(*caching), words * self.blowup as u64);
-        require(device, lde.memory(device)?, 8 * (words + extended))?;
+        let lde = lde.caching(*caching);
 
-        let (mut from, mut to) = (device.allocate(words as usize)?, device.allocate(extended as usize)?);
+        let (mut from, mut to) = lde.allocate_buffers(device)?;
         from.write(0, &elements)?;
         if let Some((mut reader, _)) = stream {
             let mut piece = vec![0; PIECE_WORDS];
             for offset in (0..from.len()).step_by(PIECE_WORDS) {
                 piece.truncate(from.len() - offset);
-                reader.read_exact(bytemuck::cast_slice_mut(&mut piece)).map_err(|error| input.unreadable(&error))?;
+                read_piece(input, &mut reader, &mut piece)?;
                 from.write(offset, &piece)?;
             }
         }
         let (seconds, mut offset) = (lde.plan(device)?.run_on(&from, &mut to)?, 0);
         let download = |piece: &mut [u64]| to.read(offset, piece).map(|()| offset += piece.len());
-        sink.fill((extended, PIECE_WORDS), download, |_| Ok(()))?;
+        sink.fill((words * self.blowup as u64, PIECE_WORDS), download, |_| Ok(()))?;
         let what = format!("2^{log_rows} rows of {columns} with blowup {}", self.blowup);
-        sink.report(
-            device,
-            &what,
-            seconds,
-            json!({"rows": 1u64 << log_rows, "columns": columns, "blowup": self.blowup}),
-        )
+        let json = json!({"rows": 1u64 << log_rows, "columns": columns, "blowup": self.blowup});
+        sink.report(device, &what, seconds, json)
     }
 }

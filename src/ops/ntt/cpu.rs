@@ -102,9 +102,13 @@ impl CpuTransform {
         if job.log_blowup() == 0 { 0 } else { job.words(job.columns)[0].saturating_mul(16) }
     }
 
+    /// Allocates the scratch memory that [`Self::run`] needs.
+    pub fn scratch(job: &TransformSpec) -> Vec<u64> {
+        vec![0; Self::scratch_bytes(job) as usize / 8]
+    }
+
     pub fn new(job: TransformSpec) -> Self {
-        let is_inverse = matches!(job.kind, Kind::Ntt { is_inverse: true, .. });
-        let [root, shift] = [job.root, job.coset].map(|value| if is_inverse { inverse(value) } else { value });
+        let [root, shift] = [job.root, job.coset].map(|value| if job.is_inverse() { inverse(value) } else { value });
         let transform = Radix2::new(job.log_n, pow(root, 1 << job.log_blowup()));
         Self { job, transform, over_n: inverse(1 << job.log_n), shift }
     }

@@ -1,8 +1,7 @@
 //! Low-degree extensions.
 
-use super::{Engine, Memory};
+use super::{Caching, Engine, Kind, Layout, Memory, Root, TransformSpec, Tuning, log_blowup};
 use crate::error::{Error, Result};
-use crate::ops::ntt::{Caching, Kind, Layout, Root, TransformSpec, Tuning, log_blowup};
 use crate::{Buffer, Device};
 
 /// The description of a low-degree extension of a matrix with n = 2^`log_rows` rows.
@@ -83,22 +82,28 @@ impl Lde {
     pub fn plan(&self, device: &Device) -> Result<LdePlan, Error> {
         self.job().and_then(|(job, tuning)| Engine::checked(job, device, tuning)).map(LdePlan)
     }
+
+    /// Allocates buffers for the input and the result, after checking that they fit on `device` together with a plan.
+    pub(crate) fn allocate_buffers(&self, device: &Device) -> Result<(Buffer, Buffer)> {
+        let [input, output] = self.job()?.0.words(self.columns as u64);
+        self.memory(device)?.require(device, 8 * (input + output))?;
+        Ok((device.allocate(input as usize)?, device.allocate(output as usize)?))
+    }
 }
 
 /// An [`Lde`] that is ready on a device.
 ///
 /// Plans share nothing that they change. One may be used from several threads, and on a GPU their runs take turns.
+#[derive(Debug)]
 pub struct LdePlan(Engine);
 
 impl LdePlan {
-    fn admit(&self, lengths: [usize; 2]) -> Result<()> {
-        let ([input, output], [wanted, extended]) = (lengths, self.0.job.words(self.0.job.columns));
-        if [input as u64, output as u64] == [wanted, extended] {
+    fn check_lengths(&self, input: usize, output: usize) -> Result<()> {
+        let [from, to] = self.0.spec.words(self.0.spec.columns);
+        if [input as u64, output as u64] == [from, to] {
             return Ok(());
         }
-        Err(Error::Input(format!(
-            "the plan extends {wanted} elements to {extended}, and was given {input} and {output}"
-        )))
+        Err(Error::Input(format!("the plan extends {from} elements to {to}, and was given {input} and {output}")))
     }
 
     /// Extends a matrix. Any u64 stands for its residue, and every result is below p.
@@ -109,7 +114,7 @@ impl LdePlan {
     ///
     /// If a length is not the plan's, or the device fails or has too little memory.
     pub fn run(&self, input: &[u64], output: &mut [u64]) -> Result<f64, Error> {
-        self.admit([input.len(), output.len()]).and_then(|()| self.0.run(input, output))
+        self.check_lengths(input.len(), output.len()).and_then(|()| self.0.run(input, output))
     }
 
     /// The same on buffers of the plan's device. It returns when the work is done.
@@ -118,6 +123,6 @@ impl LdePlan {
     ///
     /// As for [`Self::run`], or if a buffer is another device's.
     pub fn run_on(&self, input: &Buffer, output: &mut Buffer) -> Result<f64, Error> {
-        self.admit([input.len(), output.len()]).and_then(|()| self.0.run_on(Some(input), output))
+        self.check_lengths(input.len(), output.len()).and_then(|()| self.0.run_on(Some(input), output))
     }
 }

@@ -4,6 +4,7 @@ mod check;
 pub mod cpu;
 mod engine;
 mod lde;
+mod memory;
 pub mod ntt1024;
 mod passes;
 pub mod reference;
@@ -14,8 +15,9 @@ mod tests;
 mod transform;
 
 pub use check::value_at;
-pub use engine::{Engine, Memory};
+pub use engine::Engine;
 pub use lde::{Lde, LdePlan};
+pub use memory::Memory;
 pub use passes::{ENTRY, LoadedSchedule, Schedule, Tuning, module_name, pass_launch, shapes};
 pub use scale::Scale;
 use spec::inverse;

@@ -53,9 +53,8 @@ impl Ntt {
         for half in (0..n.ilog2()).map(|layer| 1 << layer) {
             for group in x.chunks_exact_mut(2 * half) {
                 let (evens, odds) = group.split_at_mut(half);
-                for ((even, odd), &twiddle) in
-                    evens.iter_mut().zip(odds).zip(self.twiddles.iter().step_by(n / (2 * half)))
-                {
+                let twiddles = self.twiddles.iter().step_by(n / (2 * half));
+                for ((even, odd), &twiddle) in evens.iter_mut().zip(odds).zip(twiddles) {
                     let turned = mul(*odd, twiddle);
                     (*even, *odd) = (add(*even, turned), sub(*even, turned));
                 }

@@ -66,15 +66,12 @@ impl Root {
             let (name, _) = CONVENTIONS[Self::NAMED.iter().position(|&own| own == self).expect("it has a name")];
             return Ok(field::root_of(name, log_order).expect("the size has been checked"));
         };
-        match (0..=TWO_ADICITY).find(|log| field::pow(root, 1 << log) == 1) {
-            Some(log) if log == log_order => Ok(field::reduce(root)),
-            found => {
-                let has = found.map_or("is no root of unity of any power of two".to_owned(), |log| {
-                    format!("has the order 2^{log}")
-                });
-                Err(Error::Input(format!("the root must have the order 2^{log_order}, and {root:#X} {has}")))
-            }
-        }
+        let fault = match (0..=TWO_ADICITY).find(|log| field::pow(root, 1 << log) == 1) {
+            Some(log) if log == log_order => return Ok(field::reduce(root)),
+            Some(log) => format!("has the order 2^{log}"),
+            None => "is no root of unity of any power of two".to_owned(),
+        };
+        Err(Error::Input(format!("the root must have the order 2^{log_order}, and {root:#X} {fault}")))
     }
 }
 
@@ -123,6 +120,10 @@ impl TransformSpec {
 
     pub fn log_blowup(&self) -> u32 {
         if let Kind::Lde { log_blowup, .. } = self.kind { log_blowup } else { 0 }
+    }
+
+    pub fn is_inverse(&self) -> bool {
+        matches!(self.kind, Kind::Ntt { is_inverse: true, .. })
     }
 
     pub fn is_row_major(&self) -> bool {

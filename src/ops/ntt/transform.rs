@@ -1,8 +1,8 @@
 //! Batches of transforms.
 
-use super::{Engine, Memory};
+use super::{Caching, Engine, Kind, Memory, Order, Root, TransformSpec, Tuning};
+use crate::device::side_by_side;
 use crate::error::{Error, Result};
-use crate::ops::ntt::{Caching, Kind, Order, Root, TransformSpec, Tuning};
 use crate::{Buffer, Device};
 
 /// The description of a transform of n = 2^`log_n` points: `X[k] = sum of x[j] (g w^k)^j`.
@@ -90,16 +90,26 @@ impl Ntt {
     pub fn plan(&self, device: &Device) -> Result<NttPlan, Error> {
         self.job().and_then(|(job, tuning)| Engine::checked(job, device, tuning)).map(NttPlan)
     }
+
+    /// Makes a plan on each device, for [`NttPlan::run_shared`]. Nothing is allocated unless every device has room for
+    /// its plan, staging buffer included.
+    pub(crate) fn plan_on_each(&self, devices: &[Device]) -> Result<Vec<NttPlan>> {
+        for device in devices {
+            self.memory(device).and_then(|memory| memory.require(device, memory.staging))?;
+        }
+        devices.iter().map(|device| self.plan(device)).collect()
+    }
 }
 
 /// An [`Ntt`] that is ready on a device.
 ///
 /// Plans share nothing that they change. One may be used from several threads, and on a GPU their runs take turns.
+#[derive(Debug)]
 pub struct NttPlan(Engine);
 
 impl NttPlan {
-    fn admit(&self, words: usize) -> Result<()> {
-        let log_n = self.0.job.log_n;
+    fn check_length(&self, words: usize) -> Result<()> {
+        let log_n = self.0.spec.log_n;
         if words.is_multiple_of(1 << log_n) {
             return Ok(());
         }
@@ -115,7 +125,7 @@ impl NttPlan {
     /// If the words are not whole transforms or the device has too little memory, in which case they are as they were,
     /// or if the device fails.
     pub fn run(&self, data: &mut [u64]) -> Result<f64, Error> {
-        self.admit(data.len()).and_then(|()| self.0.run(&[], data))
+        self.check_length(data.len()).and_then(|()| self.0.run(&[], data))
     }
 
     /// The same on a buffer of the plan's device. It returns when the work is done.
@@ -124,6 +134,15 @@ impl NttPlan {
     ///
     /// As for [`Self::run`], or if the buffer is another device's.
     pub fn run_on(&self, data: &mut Buffer) -> Result<f64, Error> {
-        self.admit(data.len()).and_then(|()| self.0.run_on(None, data))
+        self.check_length(data.len()).and_then(|()| self.0.run_on(None, data))
+    }
+
+    /// Divides one or more transforms evenly among plans of the same NTT on different devices, and runs the shares at
+    /// the same time. Returns the seconds that the slowest device took.
+    pub(crate) fn run_shared(plans: &[Self], data: &mut [u64]) -> Result<f64> {
+        let points = 1 << plans[0].0.spec.log_n;
+        let shares = data.chunks_mut((data.len() / points).div_ceil(plans.len()) * points);
+        let seconds = side_by_side(plans.iter().zip(shares), |(plan, share)| plan.run(share))?;
+        Ok(seconds.into_iter().fold(0.0, f64::max))
     }
 }

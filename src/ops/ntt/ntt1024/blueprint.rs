@@ -10,11 +10,8 @@ pub const PER_THREAD: usize = 32;
 
 /// Applies `element(thread's values, thread, index)` for every thread and index.
 fn each<T, U>(values: &[T], element: impl Fn(&[T], usize, usize) -> U) -> Vec<U> {
-    let threads = values.chunks(PER_THREAD).enumerate();
-    threads
-        .flat_map(|(thread, own)| (0..PER_THREAD).map(move |index| (own, thread, index)))
-        .map(|(own, thread, index)| element(own, thread, index))
-        .collect()
+    let indices = (0..values.len()).map(|at| (at / PER_THREAD, at % PER_THREAD));
+    indices.map(|(thread, index)| element(&values[thread * PER_THREAD..][..PER_THREAD], thread, index)).collect()
 }
 
 /// Swaps threads and indices.
@@ -60,8 +57,8 @@ pub fn ntt32(input: &[u64]) -> Blueprint {
 
 /// The very u64 that the primitive of this name gives.
 fn mul_loose(x: u64, y: u64) -> u64 {
-    let ([w0, w1, w2, w3], p) =
-        (bytemuck::cast::<_, [u32; 4]>(u128::from(x) * u128::from(y)).map(i128::from), i128::from(field::P));
+    let [w0, w1, w2, w3] = bytemuck::cast::<_, [u32; 4]>(u128::from(x) * u128::from(y)).map(i128::from);
+    let p = i128::from(field::P);
     let value = w0 + ((w1 + w2) << 32) - w2 - w3 - ((w1 + w2) >> 32) * p;
     (if value < 0 { value + p } else { value }) as u64
 }
@@ -115,9 +112,6 @@ pub fn classic_roots() -> Vec<u64> {
 /// The tuned kernel's table: w^(j2 k1), at 32 j2 + k1.
 pub fn tuned_twiddles() -> Vec<Twiddle> {
     let row = |row_root| field::powers(row_root).take(PER_THREAD);
-    classic_roots()
-        .into_iter()
-        .flat_map(row)
-        .map(|w| Twiddle::new(w).expect("every 1024th root has this form"))
-        .collect()
+    let factors = classic_roots().into_iter().flat_map(row);
+    factors.map(|w| Twiddle::new(w).expect("every 1024th root has this form")).collect()
 }

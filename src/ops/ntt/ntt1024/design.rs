@@ -1,8 +1,7 @@
 //! Which NTT-1024 kernel a device gets, and how it is launched.
 
 use super::{POINTS, blueprint};
-use crate::device::Modules;
-use crate::device::{Backend, Geometry, Kernel, Launch, LaunchSpec, RawBuffer, upload_new};
+use crate::device::{Backend, Geometry, Kernel, Launch, LaunchSpec, Modules, RawBuffer, upload_new};
 use crate::error::{Error, Result};
 use crate::ops::Mode;
 
@@ -46,28 +45,18 @@ pub struct Design {
     pub shared_bytes: u64,
 }
 
-/// The tuned kernel's table, and for each warp 32 padded rows of so many bytes and a barrier.
-const fn tuned_shared_bytes(warps: u64, piece_bytes: u64) -> u64 {
-    16 * POINTS as u64 + warps * (32 * (32 * piece_bytes + 16) + 8)
-}
-
 impl Design {
-    /// Within a family, the fastest comes first.
+    /// A build of the tuned kernel. Its shared memory holds the twiddle table and, for each warp, a barrier and 32
+    /// padded rows of 32 pieces of `piece_bytes` bytes.
+    const fn tuned(name: &'static str, sm: u32, warps: u32, piece_bytes: u64) -> Self {
+        let shared_bytes = 16 * POINTS as u64 + warps as u64 * (32 * (32 * piece_bytes + 16) + 8);
+        Self { family: Family::Tuned, name, sm, warps, shared_bytes }
+    }
+
+    /// Every design. Within a family, the fastest comes first.
     pub const ALL: [Self; 3] = [
-        Self {
-            family: Family::Tuned,
-            name: "ntt1024-tuned",
-            sm: 90,
-            warps: 12,
-            shared_bytes: tuned_shared_bytes(12, 16),
-        },
-        Self {
-            family: Family::Tuned,
-            name: "ntt1024-tuned-compact",
-            sm: 80,
-            warps: 8,
-            shared_bytes: tuned_shared_bytes(8, 8),
-        },
+        Self::tuned("ntt1024-tuned", 90, 12, 16),
+        Self::tuned("ntt1024-tuned-compact", 80, 8, 8),
         Self { family: Family::Classic, name: "ntt1024-classic", sm: 80, warps: 12, shared_bytes: 97 << 10 },
     ];
 
@@ -77,10 +66,9 @@ impl Design {
         let mut designs = Self::ALL.iter().filter(|design| design.family == family);
         let smallest = designs.clone().next_back().expect("each family has a design");
         designs.find(|design| design.sm <= limits.sm && design.shared_bytes <= limits.shared_bytes).ok_or_else(|| {
+            let Self { name, shared_bytes, .. } = smallest;
             Error::Resource(format!(
-                "{} needs {} bytes of shared memory for a block, and the limit on {} is {}",
-                smallest.name,
-                smallest.shared_bytes,
+                "{name} needs {shared_bytes} bytes of shared memory for a block, and the limit on {} is {}",
                 device.name(),
                 limits.shared_bytes
             ))

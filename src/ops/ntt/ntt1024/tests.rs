@@ -3,12 +3,11 @@
 
 use super::blueprint::{self, transposed};
 use super::*;
-use crate::device::Modules;
-use crate::device::{Backend, Emulator, run_and_read, upload_new};
+use crate::device::{Backend, Emulator, Limits, Modules, run_and_read, upload_new};
 use crate::emu::{CARDS, Card, Words};
-use crate::field::{EDGES, P, pow, powers, tester_root};
+use crate::field::{EDGES, P, mul, pow, powers, tester_root};
 use crate::ops::Mode;
-use crate::ops::ntt::reference::{Ntt, direct, repeated};
+use crate::ops::ntt::reference::{Ntt, batch, direct, repeated};
 use num_bigint::BigUint;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
@@ -30,10 +29,8 @@ fn hard_vectors(points: usize) -> Vec<Vec<u64>> {
     constant.into_iter().chain([pairs, random(points)]).chain(waves).collect()
 }
 
-fn transformed(mut data: Vec<u64>) -> Vec<u64> {
-    let ntt = Ntt::new(POINTS, root());
-    data.chunks_mut(POINTS).for_each(|transform| ntt.apply(transform));
-    data
+fn transformed(data: &[u64]) -> Vec<u64> {
+    batch(data, POINTS, root())
 }
 
 #[test]
@@ -68,7 +65,7 @@ fn the_short_cut_for_repeats_is_the_repeated_transform() {
     let input = random(POINTS);
     let mut data = input.clone();
     for times in 1..=9 {
-        data = transformed(data);
+        data = transformed(&data);
         assert_eq!(repeated(&input, root(), times), data, "{times} passes");
     }
 }
@@ -81,7 +78,7 @@ fn the_blueprints_give_the_reference() {
     for x in hard_vectors(POINTS) {
         let columns: Vec<_> = transposed(&x).chunks(32).flat_map(|column| direct(column, 64)).collect();
         for blueprint in [blueprint::classic(&x), blueprint::tuned(&x)] {
-            assert_eq!(blueprint.output.unwrap(), transformed(x.clone()));
+            assert_eq!(blueprint.output.unwrap(), transformed(&x));
             let half_way = blueprint.stages.iter().find(|stage| stage.name == "ntt8").unwrap();
             assert_eq!(half_way.values.iter().map(|value| value.residue()).collect::<Vec<_>>(), columns);
         }
@@ -90,7 +87,7 @@ fn the_blueprints_give_the_reference() {
 
 /// A card so small that a few dozen transforms make every warp go round several times.
 fn small_card() -> Emulator {
-    let limits = crate::device::Limits { multiprocessors: 2, ..CARDS[0].limits };
+    let limits = Limits { multiprocessors: 2, ..CARDS[0].limits };
     Emulator::new(&Card { limits, ..CARDS[0] }, u64::MAX)
 }
 
@@ -98,8 +95,8 @@ fn full_plan(device: &dyn Backend, design: &'static Design) -> LoadedDesign {
     LoadedDesign::new(device, &Modules::default(), design, Mode::Full).unwrap()
 }
 
-fn one_pass(device: &dyn Backend, plan: &LoadedDesign, data: Vec<u64>) -> Vec<u64> {
-    let buffer = upload_new(device, bytemuck::cast_slice(&data)).unwrap();
+fn one_pass(device: &dyn Backend, plan: &LoadedDesign, data: &[u64]) -> Vec<u64> {
+    let buffer = upload_new(device, bytemuck::cast_slice(data)).unwrap();
     run_and_read(device, &plan.launch(&buffer, (data.len() / POINTS) as u32, None), &buffer).unwrap()
 }
 
@@ -110,27 +107,26 @@ fn check_kernels(device: &dyn Backend) {
     for design in Design::ALL.iter().filter(fits) {
         let plan = full_plan(device, design);
         // One pass on an impulse at index 1 shows the root and the direction.
-        let impulse = (0..POINTS).map(|index| u64::from(index == 1)).collect();
-        assert_eq!(one_pass(device, &plan, impulse), powers(0x870C_4F2B_1519_AAD6).take(POINTS).collect::<Vec<_>>());
+        let impulse: Vec<_> = (0..POINTS).map(|index| u64::from(index == 1)).collect();
+        assert_eq!(one_pass(device, &plan, &impulse), powers(0x870C_4F2B_1519_AAD6).take(POINTS).collect::<Vec<_>>());
 
         let hard = hard_vectors(POINTS).concat();
-        let output = one_pass(device, &plan, hard.clone());
+        let output = one_pass(device, &plan, &hard);
         assert!(output.iter().all(|&value| value < P), "{}", design.name);
-        assert!(output == transformed(hard), "{}", design.name);
+        assert!(output == transformed(&hard), "{}", design.name);
 
         // Inputs whose outputs are the edge values, since it is the last step that makes those canonical.
         let wanted: Vec<_> = (0..POINTS).map(|index| EDGES[index % 13]).collect();
         let scale = pow(POINTS as u64, P - 2);
-        let input =
-            direct(&wanted, pow(root(), P - 2)).into_iter().map(|value| crate::field::mul(value, scale)).collect();
-        assert_eq!(one_pass(device, &plan, input), wanted, "{}", design.name);
+        let input: Vec<_> = direct(&wanted, pow(root(), P - 2)).into_iter().map(|value| mul(value, scale)).collect();
+        assert_eq!(one_pass(device, &plan, &input), wanted, "{}", design.name);
 
         // Around each change in how transforms are shared out. One plan serves all, so its counter must come back to
         // zero.
         let warps = (device.limits().multiprocessors * design.warps) as usize;
         for count in (1..=9).chain([warps, warps + 1, 4 * warps, 4 * warps + 1, 6 * warps + 5, 4 * warps + 2]) {
             let input = random(count * POINTS);
-            assert!(one_pass(device, &plan, input.clone()) == transformed(input), "{} on {count}", design.name);
+            assert!(one_pass(device, &plan, &input) == transformed(&input), "{} on {count}", design.name);
         }
     }
 }
@@ -164,7 +160,7 @@ fn plans_are_independent_across_threads() {
     for dropped in 0..2 {
         let mut plans = vec![full_plan(&device, &Design::ALL[0]), full_plan(&device, &Design::ALL[0])];
         let (gone, input) = (plans.remove(dropped), random(100 * POINTS));
-        let check = |plan: &LoadedDesign| assert!(one_pass(&device, plan, input.clone()) == transformed(input.clone()));
+        let check = |plan: &LoadedDesign| assert!(one_pass(&device, plan, &input) == transformed(&input));
         std::thread::scope(|scope| {
             scope.spawn(move || check(&gone));
             check(&plans[0]);
@@ -176,9 +172,8 @@ fn plans_are_independent_across_threads() {
 #[test]
 fn offsets_have_64_bits() {
     // Past 4 GiB, and past 2^32 elements. Only the pages that are touched exist.
-    for (design, count) in
-        Design::ALL.iter().flat_map(|design| [(1 << 19) + 3, (1 << 22) + 3].map(|count: u32| (design, count)))
-    {
+    let counts: [u32; 2] = [(1 << 19) + 3, (1 << 22) + 3];
+    for (design, count) in Design::ALL.iter().flat_map(|design| counts.map(|count| (design, count))) {
         let device = Emulator::new(&CARDS[0], u64::MAX);
         let kernel = device.load(&Modules::default().get(design.name).unwrap(), design.family.entry()).unwrap();
         let (stream, input) = (device.stream().unwrap(), random(POINTS));
@@ -194,6 +189,6 @@ fn offsets_have_64_bits() {
 
         let mut output = vec![0; POINTS];
         stream.download(&data, last, bytemuck::cast_slice_mut(&mut output)).unwrap();
-        assert!(output == transformed(input), "{} on {count}", design.name);
+        assert!(output == transformed(&input), "{} on {count}", design.name);
     }
 }

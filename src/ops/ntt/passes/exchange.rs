@@ -89,10 +89,8 @@ impl<'a> Exchange<'a> {
     pub fn place(&self, position: Position) -> usize {
         let slab = gather(&self.slab_wires, position);
         let padding = weigh(slab as u64, |index| self.paddings[index]) as usize;
-        slab * SLAB
-            + padding
-            + gather(&self.to.registers, position) * EXCHANGE_ROW
-            + self.from.output_register(position)
+        let row = gather(&self.to.registers, position);
+        slab * SLAB + padding + row * EXCHANGE_ROW + self.from.output_register(position)
     }
 
     fn wavefronts(&self, step: &Step) -> usize {

@@ -113,13 +113,8 @@ fn tile(transform: &Transform, mut wires: Vec<Wire>, ends: [&End; 2], size: usiz
 
 impl Pass {
     /// The pass of this number, with tiles of up to `size` wires.
-    pub fn new(
-        transform: &Transform,
-        number: usize,
-        [source, destination]: [End; 2],
-        size: usize,
-        columns: u64,
-    ) -> Self {
+    pub fn new(transform: &Transform, number: usize, ends: [End; 2], size: usize, columns: u64) -> Self {
+        let [source, destination] = ends;
         let digits = &transform.digits[number];
         let tile = tile(transform, digits.iter().cloned().flatten().collect(), [&destination, &source], size, columns);
         let [by_source, by_destination] = [&source, &destination].map(|end| end.in_order(tile.clone()));

@@ -111,17 +111,17 @@ impl Planner {
         Leg { twiddles: Twiddles::new(&transform, &passes), transform, passes }
     }
 
-    fn transform(&self, job: &TransformSpec, is_inverse: bool, widths: &[usize]) -> Transform {
-        let [root, coset] = [job.root, job.coset].map(|value| if is_inverse { inverse(value) } else { value });
+    fn transform(&self, job: &TransformSpec, widths: &[usize]) -> Transform {
+        let [root, coset] = [job.root, job.coset].map(|value| if job.is_inverse() { inverse(value) } else { value });
         let (log_n, log_blowup) = (self.log_n, job.log_blowup() as usize);
         let keeps_order = matches!(job.kind, Kind::Ntt { orders: [from, to], .. } if from == to);
         let digits = digits(widths, keeps_order && widths.len() > 1);
-        Transform { log_n, log_blowup, root, coset, is_inverse, digits }
+        Transform { log_n, log_blowup, root, coset, is_inverse: job.is_inverse(), digits }
     }
 
     /// With one order reversed, each pass writes where it read. Otherwise the wires change places in scratch memory.
-    fn ntt(&self, job: &TransformSpec, is_inverse: bool, orders: [Order; 2], widths: &[usize]) -> Leg {
-        let (transform, log_n) = (self.transform(job, is_inverse, widths), self.log_n);
+    fn ntt(&self, job: &TransformSpec, orders: [Order; 2], widths: &[usize]) -> Leg {
+        let (transform, log_n) = (self.transform(job, widths), self.log_n);
         let end = |place, bit: &dyn Fn(Wire) -> usize| End {
             place,
             strides: (0..log_n).map(|wire| 1 << bit(wire)).collect(),
@@ -159,7 +159,7 @@ impl Planner {
         };
         let kind = Kind::Ntt { is_inverse: true, orders: [Order::Natural, Order::BitReversed] };
         let inverse = TransformSpec { root: pow(job.root, 1 << job.log_blowup()), coset: 1, kind, ..*job };
-        let inverse = self.transform(&inverse, true, &widths);
+        let inverse = self.transform(&inverse, &widths);
         // Where each bit of a coefficient's index lies.
         let fields = inverse.digits.iter().flat_map(|digits| digits[digits.len() - 1].start..digits[0].end);
         let bits: Vec<_> = fields.collect();
@@ -168,7 +168,7 @@ impl Planner {
         let first = self.leg(inverse, [natural(Place::Input), made.clone()], &made, &natural(Place::Scratch));
 
         widths.reverse();
-        let forward = self.transform(job, false, &widths);
+        let forward = self.transform(job, &widths);
         let wires = 0..forward.first_column();
         let taken = end(Place::Scratch, log_n, wires.clone().map(|wire| bits.get(wire).copied()).collect());
         let output = end(Place::Output, wires.end, wires.map(|wire| Some(forward.output_bit(wire))).collect());
@@ -196,7 +196,7 @@ impl Route {
         };
         let planner = Planner { log_n, chunk: most.min(job.columns) };
         let legs = match job.kind {
-            Kind::Ntt { is_inverse, orders } => vec![planner.ntt(job, is_inverse, orders, &widths)],
+            Kind::Ntt { orders, .. } => vec![planner.ntt(job, orders, &widths)],
             Kind::Lde { .. } => planner.lde(job, &widths).into(),
         };
         let (chunk, scratch_words) = if uses_scratch { (planner.chunk, planner.chunk << log_n) } else { (most, 0) };

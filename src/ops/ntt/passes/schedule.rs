@@ -1,8 +1,8 @@
 //! A job's launches, and all that they need on a device.
 
 use super::encode::{Encoded, Parameters, encode};
-use super::exchange::buffer_bytes;
-use super::pass::Place;
+use super::exchange::{SharedMemory, buffer_bytes};
+use super::pass::{Pass, Place};
 use super::route::{Route, Tuning};
 use crate::device::{Backend, Geometry, Kernel, Launch, LaunchSpec, Limits, RawBuffer, Stream, upload_new};
 use crate::error::{Error, Result};
@@ -23,24 +23,12 @@ pub fn pass_launch((geometry, parameters): (Geometry, Parameters)) -> LaunchSpec
     LaunchSpec::new(ENTRY, geometry).buffers(0..4).value(parameters)
 }
 
-/// What the launches of one pass have in common.
-struct Template {
-    parameters: Parameters,
-    /// For each end, the bytes from a column to the next. Scratch memory starts again with each chunk, so it has none.
-    column_bytes: [u64; 2],
-    column_wires: usize,
-    tiles: u64,
-    takes_groups_first: bool,
-    threads: u32,
-    shared_bytes: u64,
-    resident_blocks: u64,
-}
-
 /// A job for a kind of card, but on no device yet. It costs little until [`Self::tables`] is called.
 pub struct Schedule {
     pub(in crate::ops::ntt) route: Route,
     limits: Limits,
-    templates: Vec<Template>,
+    /// For each pass, the parameters that all its launches have in common, and its layout of shared memory.
+    templates: Vec<(Parameters, SharedMemory)>,
     table_words: usize,
 }
 
@@ -55,18 +43,12 @@ impl Schedule {
                 limits.shared_bytes
             )));
         }
-        let templates = encoded.iter().map(|encoded @ Encoded { pass, memory, .. }| Template {
-            parameters: encoded.parameters(),
-            column_bytes: [&pass.source, &pass.destination]
-                .map(|end| if end.place == Place::Scratch { 0 } else { 8 * end.column_stride }),
-            column_wires: pass.column_wires,
-            tiles: 1 << pass.outer.len(),
-            takes_groups_first: pass.takes_groups_first(),
-            threads: pass.threads() as u32,
-            shared_bytes: memory.bytes,
-            resident_blocks: u64::from(limits.multiprocessors) * memory.resident_blocks,
-        });
-        Ok(Self { templates: templates.collect(), route, limits: *limits, table_words })
+        let templates = encoded.iter().map(|pass| (pass.parameters(), pass.memory)).collect();
+        Ok(Self { templates, route, limits: *limits, table_words })
+    }
+
+    fn passes(&self) -> impl Iterator<Item = &Pass> {
+        self.route.legs.iter().flat_map(|leg| &leg.passes)
     }
 
     pub fn table_bytes(&self) -> u64 {
@@ -85,11 +67,11 @@ impl Schedule {
 
     /// What its passes read and write, for each word of the result.
     pub fn bytes_for_each_result(&self) -> f64 {
-        let (last, legs) = (&self.route.legs[self.route.legs.len() - 1], &self.route.legs);
-        let (small, passes) = (0.5f64.powi(last.transform.log_blowup as i32), last.passes.len() as f64);
+        let (last, earlier) = self.route.legs.split_last().expect("a route has a leg");
+        let input_share = 0.5f64.powi(last.transform.log_blowup as i32);
         // An extension's inverse has the rows of the input, and so has what its next pass reads.
-        let before = legs[..legs.len() - 1].iter().map(|leg| 2.0 * leg.passes.len() as f64).sum::<f64>();
-        8.0 * ((before + 1.0) * small + 2.0 * passes - 1.0)
+        let before = earlier.iter().map(|leg| 2.0 * leg.passes.len() as f64).sum::<f64>();
+        8.0 * ((before + 1.0) * input_share + 2.0 * last.passes.len() as f64 - 1.0)
     }
 
     /// The bytes of the tables that depend on the root and the coset. They are canonical words.
@@ -104,29 +86,34 @@ impl Schedule {
     pub fn launches(&self, columns: u64, mode: Mode) -> impl Iterator<Item = (Geometry, Parameters)> {
         let chunk = self.route.chunk;
         let kept = self.compute_only_columns();
-        let launch = move |first: u64, pass: &Template| {
+        let launch = move |first: u64, (pass, &(mut parameters, memory)): (&Pass, &(Parameters, SharedMemory))| {
             let count = chunk.min(columns - first);
             let present = if mode == Mode::ComputeOnly { count.min(kept.saturating_sub(first)) } else { count };
             let groups = count.div_ceil(1 << pass.column_wires);
-            let (items, mut own) = (groups * pass.tiles, pass.parameters);
-            own.ends.iter_mut().zip(pass.column_bytes).for_each(|(end, bytes)| end.start = first * bytes);
-            own.items = items as u32;
-            own.groups = if pass.takes_groups_first { groups as u32 } else { 0 };
-            own.whole_groups = (present >> pass.column_wires) as u32;
-            own.spare_columns = (present % (1 << pass.column_wires)) as u32;
-            own.blank_bytes = if u64::from(own.whole_groups) < groups { buffer_bytes(pass.threads) } else { 0 };
-            // A block's first two items are its own anyway.
-            own.is_dealt = (items <= 2 * pass.resident_blocks).into();
-            let geometry = Geometry::linear(items.min(pass.resident_blocks) as u32, pass.threads, pass.shared_bytes);
-            (geometry, if mode == Mode::DataOnly { own.data_only() } else { own })
+            let items = groups << pass.outer.len();
+            let threads = pass.threads() as u32;
+            let resident_blocks = u64::from(self.limits.multiprocessors) * memory.resident_blocks;
+            for (parameters, end) in parameters.ends.iter_mut().zip([&pass.source, &pass.destination]) {
+                // Every chunk uses the scratch memory from its start.
+                parameters.start = if end.place == Place::Scratch { 0 } else { 8 * first * end.column_stride };
+            }
+            parameters.items = items as u32;
+            parameters.groups = if pass.takes_groups_first() { groups as u32 } else { 0 };
+            parameters.whole_groups = (present >> pass.column_wires) as u32;
+            parameters.spare_columns = (present % (1 << pass.column_wires)) as u32;
+            parameters.blank_bytes = if present >> pass.column_wires < groups { buffer_bytes(threads) } else { 0 };
+            // A block's first two items are always assigned statically, so a launch this small needs no work counter.
+            parameters.is_dealt = (items <= 2 * resident_blocks).into();
+            let geometry = Geometry::linear(items.min(resident_blocks) as u32, threads, memory.bytes);
+            (geometry, if mode == Mode::DataOnly { parameters.data_only() } else { parameters })
         };
         let chunks = (0..columns).step_by(chunk as usize);
-        chunks.flat_map(move |first| self.templates.iter().map(move |pass| launch(first, pass)))
+        chunks.flat_map(move |first| self.passes().zip(&self.templates).map(move |pass| launch(first, pass)))
     }
 
     /// The columns that a compute-only run does transform.
     pub fn compute_only_columns(&self) -> u64 {
-        1 << self.templates.iter().map(|pass| pass.column_wires).max().unwrap_or(0)
+        1 << self.passes().map(|pass| pass.column_wires).max().unwrap_or(0)
     }
 }
 
@@ -161,7 +148,7 @@ impl LoadedSchedule {
 
     /// Queues the work for the first so many columns of an input and an output. An NTT uses only the input.
     pub fn queue(&self, stream: &dyn Stream, buffers: [&RawBuffer; 2], columns: u64, mode: Mode) -> Result<()> {
-        self.program.launches(columns, mode).try_for_each(|own| stream.launch(&self.launch(buffers, own)))
+        self.program.launches(columns, mode).try_for_each(|pass| stream.launch(&self.launch(buffers, pass)))
     }
 
     /// Does that work, and returns its seconds. The first launch is ready before the clock starts.
@@ -170,6 +157,6 @@ impl LoadedSchedule {
         let first = self.launch(buffers, first);
         let first = stream.prepare(&first, 1)?;
         let rest = || self.program.launches(columns, mode).skip(1);
-        stream.time(&|| first().and_then(|()| rest().try_for_each(|own| stream.launch(&self.launch(buffers, own)))))
+        stream.time(&|| first().and_then(|()| rest().try_for_each(|pass| stream.launch(&self.launch(buffers, pass)))))
     }
 }

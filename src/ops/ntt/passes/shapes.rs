@@ -12,7 +12,7 @@ pub struct Example {
     pub launch: (Geometry, Parameters),
 }
 
-fn kinds() -> impl Iterator<Item = Kind> + Clone {
+fn kinds() -> impl Iterator<Item = Kind> {
     let orders = [Order::Natural, Order::BitReversed];
     let ntts = orders.into_iter().flat_map(move |from| orders.map(|to| [from, to]));
     let ntts = ntts.flat_map(|orders| [false, true].map(|is_inverse| Kind::Ntt { is_inverse, orders }));
@@ -20,27 +20,25 @@ fn kinds() -> impl Iterator<Item = Kind> + Clone {
     ntts.chain(layouts.into_iter().flat_map(|layout| [1, 7].map(|log_blowup| Kind::Lde { log_blowup, layout })))
 }
 
-/// Each shape that a card with these limits is given, with the smallest job that has it.
+/// Every kind of transform of 2^`log_n` points, with and without a coset, and with enough columns to fill the smallest
+/// tile and then the largest.
+fn specs(log_n: u32) -> impl Iterator<Item = TransformSpec> {
+    let columns = [10, 13].map(|log_words: u32| 1 << log_words.saturating_sub(log_n));
+    let cases = columns.into_iter().flat_map(|columns| kinds().map(move |kind| (columns, kind)));
+    let spec = move |(columns, kind), coset| TransformSpec::new(log_n, columns, Root::Winterfell, coset, kind).ok();
+    cases.flat_map(move |case| [spec(case, 1), spec(case, 7)]).flatten()
+}
+
+/// Every shape of pass that the planner makes for a card with these limits, with the smallest transform that has it.
 pub fn shapes(limits: &Limits) -> BTreeMap<String, Example> {
     let mut shapes = BTreeMap::new();
-    for log_n in 0..=MAX_LOG_N {
-        // Enough to fill the smallest tile, and the largest.
-        let columns = [10, 13].map(|log_words: u32| 1 << log_words.saturating_sub(log_n));
-        let jobs = columns
-            .into_iter()
-            .flat_map(|columns| kinds().flat_map(move |kind| [1, 7].map(|coset| (columns, coset, kind))));
-        for job in jobs
-            .filter_map(|(columns, coset, kind)| TransformSpec::new(log_n, columns, Root::Winterfell, coset, kind).ok())
-        {
-            let Ok(program) = Schedule::new(&job, limits, Tuning::default()) else { continue };
-            for (geometry, mut parameters) in
-                program.launches(job.columns, Mode::Full).filter(|own| own.1.whole_groups > 0)
-            {
-                (parameters.items, parameters.is_dealt) = (1, 1);
-                shapes
-                    .entry(parameters.shape())
-                    .or_insert(Example { job, launch: (Geometry { grid: [1; 3], ..geometry }, parameters) });
-            }
+    for job in (0..=MAX_LOG_N).flat_map(specs) {
+        let Ok(program) = Schedule::new(&job, limits, Tuning::default()) else { continue };
+        let launches = program.launches(job.columns, Mode::Full);
+        for (geometry, mut parameters) in launches.filter(|(_, parameters)| parameters.whole_groups > 0) {
+            (parameters.items, parameters.is_dealt) = (1, 1);
+            let launch = (Geometry { grid: [1; 3], ..geometry }, parameters);
+            shapes.entry(parameters.shape()).or_insert(Example { job, launch });
         }
     }
     shapes

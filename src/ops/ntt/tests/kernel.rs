@@ -8,14 +8,13 @@ use crate::ptx::Source;
 
 /// The findings of the sanitizer in a job's launches, for a batch of a few tiles that ends in the middle of one.
 fn findings(device: &Emulator, kernel: &Kernel, job: &TransformSpec, limits: &Limits) -> Vec<sanitize::Finding> {
-    let program = Schedule::new(job, limits, Tuning::default()).unwrap();
+    let program = new_schedule(job, limits);
     let columns = if job.log_blowup() == 0 { 1 + (5 << 13 >> job.log_n) } else { job.columns };
     let [input, output] = job.words(columns).map(input);
     let contents = [input, output, vec![0; 1 + program.scratch_bytes() as usize / 8], program.tables()];
     let buffers = contents.map(|words| upload_new(device, bytemuck::cast_slice(&words)).unwrap());
-    let of_launch = |(geometry, parameters)| {
-        let (grid, global) =
-            device.grid_of(&pass_launch((geometry, parameters)).bind(kernel, &buffers.each_ref())).unwrap();
+    let of_launch = |pass| {
+        let (grid, global) = device.grid_of(&pass_launch(pass).bind(kernel, &buffers.each_ref())).unwrap();
         sanitize::check(&grid, &global, &[], u64::MAX).unwrap().findings
     };
     program.launches(columns, Mode::Full).map(of_launch).find(|own| !own.is_empty()).unwrap_or_default()
@@ -45,9 +44,8 @@ fn deleting_any_barrier_gives_a_race() {
     let mut waits = Vec::from_iter(waits.into_iter().flatten());
     waits.sort_unstable();
     // Between them they have every radix, a move and a ragged group. A block has four warps and several items.
-    let ntts = [10, 7, 2, 1].map(|log_n| TransformSpec::new(log_n, 1 << 20, Root::Tester, 1, FORWARD).unwrap());
-    let constants =
-        TransformSpec::new(0, 5000, Root::Tester, 7, Kind::Lde { log_blowup: 3, layout: Layout::ColumnMajor }).unwrap();
+    let ntts = [10, 7, 2, 1].map(|log_n| new_spec(log_n, 1 << 20, Root::Tester, 1, FORWARD));
+    let constants = new_spec(0, 5000, Root::Tester, 7, Kind::Lde { log_blowup: 3, layout: Layout::ColumnMajor });
     let has_race = |at: &usize| {
         let edited = [&text[..*at], text[*at..].split_once(';').unwrap().1].concat();
         let device = Emulator::new(&CARDS[0], u64::MAX).with_step_limit(1 << 24);
@@ -67,20 +65,12 @@ fn offsets_have_64_bits() {
     let row_major = Kind::Lde { log_blowup: 1, layout: Layout::RowMajor };
     let reversed = Kind::Ntt { is_inverse: false, orders: ORDERS };
     // Past 4 GiB, and past 2^32 elements. Only the pages that are touched exist.
-    for (log_words, (log_n, kind)) in [29, 32]
-        .into_iter()
-        .flat_map(|log| [(0, FORWARD), (15, FORWARD), (15, reversed), (7, row_major)].map(|own| (log, own)))
-    {
+    let cases = [(0, FORWARD), (15, FORWARD), (15, reversed), (7, row_major)];
+    for (log_words, (log_n, kind)) in [29, 32].into_iter().flat_map(|log| cases.map(|case| (log, case))) {
         let rows = 1usize << log_n;
-        let job = TransformSpec::new(
-            log_n,
-            1 << 12 | 1 << (log_words - log_n - u32::from(log_n == 7)),
-            Root::Winterfell,
-            1,
-            kind,
-        )
-        .unwrap();
-        let program = Schedule::new(&job, device.limits(), Tuning::default()).unwrap();
+        let columns = 1 << 12 | 1 << (log_words - log_n - u32::from(log_n == 7));
+        let job = new_spec(log_n, columns, Root::Winterfell, 1, kind);
+        let program = new_schedule(&job, device.limits());
         let [words, extended] = job.words(job.columns);
         let buffers = [8 * words, if log_n == 7 { 8 * extended } else { 8 }, program.scratch_bytes().max(8)];
         let mut buffers = Vec::from(buffers.map(|bytes| device.allocate(bytes).unwrap()));
@@ -98,8 +88,8 @@ fn offsets_have_64_bits() {
         for &(geometry, mut parameters) in &launches[launches.len() - passes..] {
             parameters.is_dealt = 1;
             let geometry = Geometry { grid: [parameters.items, 1, 1], ..geometry };
-            let (grid, global) =
-                device.grid_of(&pass_launch((geometry, parameters)).bind(&kernel, &Vec::from_iter(&buffers))).unwrap();
+            let launch = pass_launch((geometry, parameters)).bind(&kernel, &Vec::from_iter(&buffers));
+            let (grid, global) = device.grid_of(&launch).unwrap();
             let is_last_group = |item: &u32| match parameters.groups {
                 0 => item >> 3 >= (parameters.items - 1) >> 3,
                 groups => item % groups == groups - 1,
@@ -121,7 +111,8 @@ fn offsets_have_64_bits() {
 #[test]
 fn each_half_leaves_what_it_says() {
     for (job, root) in [ntt_case(3, 3000, 0), ntt_case(15, 3, 10), ntt_case(13, 3, 5)] {
-        let (input, program) = (input(job.words(job.columns)[0]), EMULATOR.plan(&job, Tuning::default()).program);
+        let input = input(job.words(job.columns)[0]);
+        let program = new_schedule(&job, &EMULATOR.limits);
         let done = (program.compute_only_columns() << job.log_n) as usize;
         let expected = [&oracles::expected(&job, root, &input[..done]), &input[done..]].concat();
         assert!(done < input.len() && EMULATOR.run(&job, Tuning::default(), &input, Mode::ComputeOnly) == expected);

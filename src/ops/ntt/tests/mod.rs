@@ -5,8 +5,7 @@ mod oracles;
 mod plans;
 
 use super::*;
-use crate::device::Modules;
-use crate::device::{Backend, Emulator, Kernel, Limits, open_gpu, upload_new};
+use crate::device::{Backend, Emulator, Kernel, Limits, Modules, open_gpu, upload_new};
 use crate::emu::CARDS;
 use crate::field::{self, EDGES};
 use crate::ops::Mode;
@@ -29,9 +28,16 @@ struct Bench {
 
 /// With one multiprocessor, even a small job gives a block several items, and has them drawn by ticket.
 static EMULATOR: LazyLock<Bench> = LazyLock::new(|| {
-    let bench = Bench::on(Arc::new(Emulator::new(&CARDS[0], u64::MAX)));
-    Bench { limits: Limits { multiprocessors: 1, ..bench.limits }, ..bench }
+    Bench::new(Arc::new(Emulator::new(&CARDS[0], u64::MAX)), Limits { multiprocessors: 1, ..CARDS[0].limits })
 });
+
+fn new_spec(log_n: u32, columns: usize, root: Root, coset: u64, kind: Kind) -> TransformSpec {
+    TransformSpec::new(log_n, columns, root, coset, kind).unwrap()
+}
+
+fn new_schedule(job: &TransformSpec, limits: &Limits) -> Schedule {
+    Schedule::new(job, limits, Tuning::default()).unwrap()
+}
 
 /// Random words and edge values.
 fn input(words: u64) -> Vec<u64> {
@@ -44,7 +50,7 @@ fn input(words: u64) -> Vec<u64> {
 fn ntt_case(log_n: u32, columns: usize, case: usize) -> (TransformSpec, Root) {
     let kind = Kind::Ntt { is_inverse: case & 1 == 1, orders: [ORDERS[case >> 1 & 1], ORDERS[case >> 2 & 1]] };
     let root = Root::NAMED[(case.count_ones() + log_n) as usize % 2];
-    (TransformSpec::new(log_n, columns, root, [1, 0xDEAD_BEEF_0BAD_F00D][case >> 3], kind).unwrap(), root)
+    (new_spec(log_n, columns, root, [1, 0xDEAD_BEEF_0BAD_F00D][case >> 3], kind), root)
 }
 
 /// Small transforms come in batches of many tiles, which end in the middle of one.
@@ -60,29 +66,27 @@ fn lde_cases(sizes: impl Iterator<Item = u32>, widths: &[usize], log_most: u32) 
     let case = |(((log_n, columns), layout), turn): (((u32, usize), Layout), u32)| {
         let (log_blowup, root) = ((1 + turn % 7).min(log_most - log_n), Root::NAMED[turn as usize % 3 % 2]);
         let coset = [7, 1, field::P - 2, 7, 7][turn as usize % 5];
-        (TransformSpec::new(log_n, columns, root, coset, Kind::Lde { log_blowup, layout }).unwrap(), root)
+        (new_spec(log_n, columns, root, coset, Kind::Lde { log_blowup, layout }), root)
     };
     cases.zip(0..).map(case).collect()
 }
 
 impl Bench {
-    fn on(device: Arc<dyn Backend>) -> Self {
-        let (limits, modules) = (*device.limits(), Modules::default());
-        let kernel = Arc::new(device.load(&modules.get(module_name(&limits)).unwrap(), ENTRY).unwrap());
+    /// Loads the build of the kernel that a card with `limits` gets.
+    fn new(device: Arc<dyn Backend>, limits: Limits) -> Self {
+        let kernel = Arc::new(device.load(&Modules::default().get(module_name(&limits)).unwrap(), ENTRY).unwrap());
         Self { device, kernel, limits }
+    }
+
+    fn gpu() -> Self {
+        let device: Arc<dyn Backend> = open_gpu(0, u64::MAX).unwrap().into();
+        Self::new(device.clone(), *device.limits())
     }
 
     /// The same device with the sm_80 build, and the plans of a card with 99 KB and slow memory.
     fn compact(&self) -> Self {
-        let limits =
-            Limits { multiprocessors: self.limits.multiprocessors, dram_bytes_per_second: 0.0, ..CARDS[2].limits };
-        let module = Modules::default().get(module_name(&limits)).unwrap();
-        Self { kernel: Arc::new(self.device.load(&module, ENTRY).unwrap()), limits, ..self.clone() }
-    }
-
-    fn plan(&self, job: &TransformSpec, tuning: Tuning) -> LoadedSchedule {
-        LoadedSchedule::new(&*self.device, self.kernel.clone(), Schedule::new(job, &self.limits, tuning).unwrap())
-            .unwrap()
+        let multiprocessors = self.limits.multiprocessors;
+        Self::new(self.device.clone(), Limits { multiprocessors, dram_bytes_per_second: 0.0, ..CARDS[2].limits })
     }
 
     fn run(&self, job: &TransformSpec, tuning: Tuning, input: &[u64], mode: Mode) -> Vec<u64> {
@@ -90,8 +94,10 @@ impl Bench {
         let mut output = vec![u64::MAX; input.len() << job.log_blowup()];
         let from = upload_new(device, bytemuck::cast_slice(input)).unwrap();
         let to = (!is_in_place).then(|| upload_new(device, bytemuck::cast_slice(&output)).unwrap());
-        let (stream, plan, to) = (device.stream().unwrap(), self.plan(job, tuning), to.as_ref().unwrap_or(&from));
-        plan.queue(&*stream, [&from, to], input.len() as u64 >> job.log_n, mode).unwrap();
+        let (stream, to) = (device.stream().unwrap(), to.as_ref().unwrap_or(&from));
+        let schedule = Schedule::new(job, &self.limits, tuning).unwrap();
+        let loaded = LoadedSchedule::new(device, self.kernel.clone(), schedule).unwrap();
+        loaded.queue(&*stream, [&from, to], input.len() as u64 >> job.log_n, mode).unwrap();
         stream.download(to, 0, bytemuck::cast_slice_mut(&mut output)).unwrap();
         output
     }
@@ -130,8 +136,8 @@ impl Bench {
         let ntts = (0..8).map(|case| ntt_case(15, 11, case));
         let cases = Vec::from_iter(ntts.chain(lde_cases(14..15, &[6, 11], 15)));
         for (job, _) in &cases {
-            let launches =
-                |caching: Caching| bench.plan(job, caching.into()).program.launches(job.columns, Mode::Full).count();
+            let schedule = |caching: Caching| Schedule::new(job, &bench.limits, caching.into()).unwrap();
+            let launches = |caching| schedule(caching).launches(job.columns, Mode::Full).count();
             assert!(launches(Caching::L2) > launches(Caching::Dram), "{job:?}");
         }
         bench.check(&cases, Caching::L2.into());
@@ -154,11 +160,8 @@ fn extensions_give_the_oracles() {
     EMULATOR.check(&lde_cases(11..=16, &[1, 3, 4], 17), Tuning::default());
     // The blowup exceeds the length.
     for (log_n, log_blowup) in [(0, 7), (1, 3), (1, 7)] {
-        let kind = Kind::Lde { log_blowup, layout: Layout::RowMajor };
-        EMULATOR.check(
-            &[(TransformSpec::new(log_n, 72, Root::Winterfell, 7, kind).unwrap(), Root::Winterfell)],
-            Tuning::default(),
-        );
+        let job = new_spec(log_n, 72, Root::Winterfell, 7, Kind::Lde { log_blowup, layout: Layout::RowMajor });
+        EMULATOR.check_one(&(job, Root::Winterfell), Tuning::default());
     }
 }
 
@@ -173,7 +176,7 @@ fn so_do_chunks_and_the_plans_of_a_smaller_card() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_gpu_gives_the_oracles() {
-    let gpu = Bench::on(open_gpu(0, u64::MAX).unwrap().into());
+    let gpu = Bench::gpu();
     gpu.check_ntts(21, 24);
     gpu.check_narrow_passes();
     gpu.check_chunks();
@@ -185,7 +188,7 @@ fn a_gpu_gives_the_oracles() {
 #[test]
 #[ignore = "needs a GPU with 16 GB, 40 GB on the host, and two minutes"]
 fn a_gpu_gives_the_oracles_at_the_largest_sizes() {
-    let gpu = &Bench::on(open_gpu(0, u64::MAX).unwrap().into());
+    let gpu = &Bench::gpu();
     std::thread::scope(|scope| {
         for (log_n, case) in [(25, 12), (26, 7), (27, 10), (28, 0), (28, 11)] {
             scope.spawn(move || gpu.check_one(&ntt_case(log_n, 1, case), Tuning::default()));
@@ -199,10 +202,8 @@ fn an_impulse_gives_the_powers_of_each_root() {
     let own = field::pow(Root::Plonky3.of_order(10).unwrap(), 77);
     let roots = [0x3B0D_463D_6552_A871, 0x9D8F_2AD7_8BFE_D972, 0x870C_4F2B_1519_AAD6, own];
     for (root, value) in Root::NAMED.into_iter().chain([Root::Own(own)]).zip(roots) {
-        let (job, impulse) = (
-            TransformSpec::new(10, 1, root, 1, FORWARD).unwrap(),
-            Vec::from_iter((0..1024).map(|j| u64::from(j == 1))),
-        );
+        let job = new_spec(10, 1, root, 1, FORWARD);
+        let impulse = Vec::from_iter((0..1024).map(|j| u64::from(j == 1)));
         let powers = Vec::from_iter(field::powers(value).take(1024));
         assert!(EMULATOR.run(&job, Tuning::default(), &impulse, Mode::Full) == powers, "{root:?}");
         assert!(cpu::CpuTransform::new(job).applied(&impulse) == powers, "{root:?}");
@@ -214,7 +215,7 @@ fn an_impulse_gives_the_powers_of_each_root() {
 fn any_root_gives_the_definition() {
     for (power, log_n) in (1..32).step_by(2).flat_map(|power| [5, 9].map(|log_n| (power, log_n))) {
         let (root, x) = (field::pow(Root::Tester.of_order(log_n).unwrap(), power), input(1 << log_n));
-        let job = TransformSpec::new(log_n, 1, Root::Own(root), 1, FORWARD).unwrap();
+        let job = new_spec(log_n, 1, Root::Own(root), 1, FORWARD);
         assert!(EMULATOR.run(&job, Tuning::default(), &x, Mode::Full) == direct(&x, root), "{job:?}");
     }
 }

@@ -1,7 +1,13 @@
 //! What plans take, and how they behave as the library's types.
 
 use super::*;
+use crate::Device;
 use crate::error::Result;
+
+/// Winterfell's result for the `job()` of an `Ntt` or an `Lde`.
+fn by_winterfell(job: Result<(TransformSpec, Tuning)>, input: &[u64]) -> Vec<u64> {
+    oracles::expected(&job.unwrap().0, Root::Winterfell, input)
+}
 
 #[test]
 fn scratch_memory_and_tables_stay_small() {
@@ -10,8 +16,8 @@ fn scratch_memory_and_tables_stay_small() {
             let extension = |layout| Kind::Lde { log_blowup: 7.min(32 - log_n), layout };
             let kinds =
                 [FORWARD, ntt_case(0, 1, 3).0.kind, extension(Layout::RowMajor), extension(Layout::ColumnMajor)];
-            for job in kinds.map(|kind| TransformSpec::new(log_n, columns, Root::Winterfell, 7, kind).unwrap()) {
-                let program = Schedule::new(&job, &profile.limits, Tuning::default()).unwrap();
+            for job in kinds.map(|kind| new_spec(log_n, columns, Root::Winterfell, 7, kind)) {
+                let program = new_schedule(&job, &profile.limits);
                 let most = (8 * job.words(job.columns)[0]).min(8 << log_n.max(25));
                 assert!(program.scratch_bytes() <= most, "{job:?}");
                 assert!(program.table_bytes() <= (16 << 20) + job.words(1)[1], "{job:?}: {}", program.table_bytes());
@@ -22,47 +28,43 @@ fn scratch_memory_and_tables_stay_small() {
 
 #[test]
 fn a_card_with_slow_memory_keeps_a_transform_in_l2() {
-    let job = TransformSpec::new(20, 256, Root::Winterfell, 1, FORWARD).unwrap();
-    let scratch = |limits| Schedule::new(&job, limits, Tuning::default()).unwrap().scratch_bytes() >> 20;
+    let job = new_spec(20, 256, Root::Winterfell, 1, FORWARD);
+    let scratch = |limits| new_schedule(&job, limits).scratch_bytes() >> 20;
     assert_eq!(CARDS.each_ref().map(|profile| scratch(&profile.limits)), [256, 256, 8]);
 
     // But it does not take a row apart to do so.
     let chunk = |layout| {
-        let job = TransformSpec::new(16, 72, Root::Winterfell, 7, Kind::Lde { log_blowup: 3, layout }).unwrap();
-        Schedule::new(&job, &CARDS[2].limits, Tuning::default()).unwrap().route.chunk
+        let job = new_spec(16, 72, Root::Winterfell, 7, Kind::Lde { log_blowup: 3, layout });
+        new_schedule(&job, &CARDS[2].limits).route.chunk
     };
     assert_eq!([Layout::ColumnMajor, Layout::RowMajor].map(chunk), [2, 72]);
 }
 
 #[test]
 fn a_plan_takes_what_it_said_and_nothing_more_on_later_runs() {
-    let device = crate::Device::emulator();
+    let device = Device::emulator();
     let free = || device.kernels().unwrap().free_memory().unwrap();
     let (before, ntt, lde) = (free(), Ntt::new(14).batch(2), Lde::new(9, 3, 4));
-    let (wanted, plans) = (
-        [ntt.memory(&device).unwrap(), lde.memory(&device).unwrap()],
-        (ntt.plan(&device).unwrap(), lde.plan(&device).unwrap()),
-    );
+    let wanted = [ntt.memory(&device).unwrap(), lde.memory(&device).unwrap()];
+    let plans = (ntt.plan(&device).unwrap(), lde.plan(&device).unwrap());
     assert_eq!(before - free(), wanted.iter().map(|memory| memory.tables + memory.scratch).sum::<u64>());
     // More transforms than it was sized for, and fewer.
     for count in [5, 1, 0] {
         let (mut data, mut extended) = (input(count << 14), vec![0; 12 << 9]);
-        let expected = oracles::expected(&ntt.job().unwrap().0, Root::Winterfell, &data);
+        let expected = by_winterfell(ntt.job(), &data);
         plans.0.run(&mut data).and(plans.1.run(&input(3 << 9), &mut extended)).unwrap();
-        assert!(
-            data == expected && extended == oracles::expected(&lde.job().unwrap().0, Root::Winterfell, &input(3 << 9))
-        );
-        assert_eq!(before - free(), wanted.iter().map(crate::Memory::total).sum::<u64>());
+        assert!(data == expected && extended == by_winterfell(lde.job(), &input(3 << 9)));
+        assert_eq!(before - free(), wanted.iter().map(Memory::total).sum::<u64>());
     }
     drop(plans);
     assert_eq!(free(), before);
 }
 
-fn check_threads(device: &crate::Device) {
+fn check_threads(device: &Device) {
     let ntts = [Ntt::new(14).batch(3), Ntt::new(9).batch(96).coset(7).inverse()];
     let x = input(3 << 14);
-    let expected = ntts.map(|ntt| oracles::expected(&ntt.job().unwrap().0, Root::Winterfell, &x));
-    let is_right = |plan: &crate::NttPlan, which: usize| {
+    let expected = ntts.map(|ntt| by_winterfell(ntt.job(), &x));
+    let is_right = |plan: &NttPlan, which: usize| {
         let mut buffer = device.upload(&x).unwrap();
         plan.run_on(&mut buffer).unwrap();
         assert!(buffer.to_vec().unwrap() == expected[which]);
@@ -84,14 +86,14 @@ fn check_threads(device: &crate::Device) {
 
 #[test]
 fn plans_are_independent_and_shared_between_threads() {
-    check_threads(&crate::Device::emulator());
-    check_threads(&crate::Device::cpu());
+    check_threads(&Device::emulator());
+    check_threads(&Device::cpu());
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn plans_are_independent_and_shared_between_threads_on_a_gpu() {
-    check_threads(&crate::Device::cuda(0).unwrap());
+    check_threads(&Device::cuda(0).unwrap());
 }
 
 #[test]
@@ -99,17 +101,17 @@ fn a_plan_is_right_again_after_a_fault() {
     // Only a block that draws many tickets reaches this limit.
     let limits = Limits { multiprocessors: 1, ..CARDS[0].limits };
     let emulator = Emulator::new(&crate::emu::Card { limits, ..CARDS[0] }, u64::MAX).with_step_limit(200_000);
-    let (ntt, device) = (Ntt::new(10), crate::Device::running(Box::new(emulator), Modules::default()));
+    let (ntt, device) = (Ntt::new(10), Device::running(Box::new(emulator), Modules::default()));
     let (plan, x) = (ntt.plan(&device).unwrap(), input(24 << 10));
     assert!(plan.run_on(&mut device.zeros(1000 << 10).unwrap()).is_err());
     let mut data = device.upload(&x).unwrap();
     plan.run_on(&mut data).unwrap();
-    assert!(data.to_vec().unwrap() == oracles::expected(&ntt.job().unwrap().0, Root::Winterfell, &x));
+    assert!(data.to_vec().unwrap() == by_winterfell(ntt.job(), &x));
 }
 
 #[test]
 fn what_does_not_fit_is_refused_with_the_numbers() {
-    let (cpu, emulator) = (crate::Device::cpu(), crate::Device::emulator());
+    let (cpu, emulator) = (Device::cpu(), Device::emulator());
     let says = |outcome: Result<()>, cause: &str| {
         let message = outcome.unwrap_err().to_string();
         assert!(message.contains(cause), "{message}");
@@ -133,13 +135,11 @@ fn what_does_not_fit_is_refused_with_the_numbers() {
     let (plan, mut data) = (Ntt::new(3).plan(&emulator).unwrap(), [1; 12]);
     says(plan.run(&mut data).map(drop), "12 elements are not whole transforms of 2^3");
     assert_eq!(data, [1; 12]);
-    for other in [&cpu, &crate::Device::emulator()] {
+    for other in [&cpu, &Device::emulator()] {
         says(plan.run_on(&mut other.zeros(8).unwrap()).map(drop), "another `Device`");
     }
-    says(
-        Lde::new(2, 3, 2).plan(&cpu).unwrap().run(&data, &mut [0; 12]).map(drop),
-        "12 elements to 24, and was given 12 and 12",
-    );
+    let plan = Lde::new(2, 3, 2).plan(&cpu).unwrap();
+    says(plan.run(&data, &mut [0; 12]).map(drop), "12 elements to 24, and was given 12 and 12");
     says(emulator.zeros(8).unwrap().read(usize::MAX, &mut data).map(drop), "do not fit a buffer of 8");
     assert!(emulator.zeros(20_001).unwrap().to_vec().unwrap() == [0; 20_001]);
 }
