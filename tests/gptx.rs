@@ -4,6 +4,7 @@ mod common;
 
 use common::*;
 use std::fs;
+use std::path::Path;
 
 #[test]
 fn selftest_covers_every_primitive_and_the_instructions() {
@@ -11,10 +12,12 @@ fn selftest_covers_every_primitive_and_the_instructions() {
     let mut tested: Vec<_> =
         report["rows"].as_array().unwrap().iter().map(|row| format!("{}.ptx", row["test"].as_str().unwrap())).collect();
     assert_eq!(tested.pop().unwrap(), "instructions.ptx");
-    let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/ptx"))
-        .unwrap()
-        .map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    let mut files: Vec<_> = files.filter(|name| name.ends_with(".ptx")).collect();
+    // Every folder under ptx/ holds a family of primitives, except for kernels/.
+    let entries = |folder: &Path| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let families =
+        entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join("ptx")).filter(|path| !path.ends_with("kernels"));
+    let paths = families.flat_map(|family| entries(&family));
+    let mut files: Vec<_> = paths.map(|path| path.file_name().unwrap().to_str().unwrap().to_owned()).collect();
     tested.sort();
     files.sort();
     assert_eq!(tested, files);
@@ -51,11 +54,8 @@ fn a_replacement_may_be_saved_by_any_editor_and_named_as_in_prose() {
     fs::write(folder.path().join("a.ptx"), &text).unwrap();
     fs::write(folder.path().join("b.ptx"), text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
     for file in ["a.ptx", "b.ptx"] {
-        output(
-            gptx(&format!("selftest shift-root32 --count 2000 --backend emu --replace shiftRoot32={file}"))
-                .current_dir(&folder),
-            0,
-        );
+        let arguments = format!("selftest shift-root32 --count 2000 --backend emu --replace shiftRoot32={file}");
+        output(gptx(&arguments).current_dir(&folder), 0);
     }
 }
 
@@ -70,18 +70,15 @@ fn an_unknown_instruction_is_refused_with_its_own_line() {
 fn diff_names_the_stage_of_an_edit() {
     let folder = tempfile::tempdir().unwrap();
     let linked = output(&mut gptx("kernels --dump ntt32"), 0);
-    fs::write(
-        folder.path().join("edited.ptx"),
-        linked.replacen("16777215; // @at ptx/shift_root32", "16777214; // @at ptx/shift_root32", 1).replacen(
-            ", 18; // @at ptx/shift_root32",
-            ", 17; // @at ptx/shift_root32",
-            1,
-        ),
-    )
-    .unwrap();
+    let edit = |text: String, old: &str, new: &str| {
+        let place = "; // @at ptx/limbs/shift_root32";
+        text.replacen(&format!("{old}{place}"), &format!("{new}{place}"), 1)
+    };
+    let edited = edit(edit(linked, "16777215", "16777214"), ", 18", ", 17");
+    fs::write(folder.path().join("edited.ptx"), edited).unwrap();
     let report = json(gptx("diff ntt32 --ptx edited.ptx").current_dir(&folder), 1);
     assert_eq!((&report["agreed"], &report["difference"]["stage"]), (&["load", "ntt4"].into(), &"shift".into()));
-    assert!(output(&mut gptx("diff ntt32 --exact"), 0).ends_with("store         3200 values agree\n"));
+    assert!(output(&mut gptx("diff ntt32 --exact"), 0).ends_with("store      3200 values agree\n"));
 }
 
 #[test]
@@ -90,10 +87,8 @@ fn diff_points_at_the_line_of_c_that_marks_the_stage() {
     let report = json(gptx("diff ntt1024-tuned --replace normalize=mine.ptx").current_dir(&folder), 1);
     let mut source = include_str!("../csrc/ntt/ntt1024_tuned.cu").lines();
     let line = source.position(|line| line.contains("STAGE_WORD(\"normalize\"")).unwrap() + 1;
-    assert!(
-        report["difference"]["place"].as_str().unwrap().starts_with(&format!("csrc/ntt/ntt1024_tuned.cu:{line} ")),
-        "{report}"
-    );
+    let place = report["difference"]["place"].as_str().unwrap();
+    assert!(place.starts_with(&format!("csrc/ntt/ntt1024_tuned.cu:{line} ")), "{report}");
 }
 
 #[test]
@@ -108,10 +103,8 @@ fn every_listed_kernel_is_fully_linked() {
     for kernel in list["kernels"].as_array().unwrap() {
         let text = output(gptx("kernels --dump").arg(kernel["name"].as_str().unwrap()), 0);
         assert!(text.contains(&format!(".target sm_{}", kernel["sm"])) && !text.contains("call "), "{kernel}");
-        assert!(
-            text.lines().all(|line| !(line.contains(".file") && line.contains("\"/"))),
-            "{kernel} holds an absolute path"
-        );
+        let has_absolute_path = text.lines().any(|line| line.contains(".file") && line.contains("\"/"));
+        assert!(!has_absolute_path, "{kernel} holds an absolute path");
     }
 }
 

@@ -69,21 +69,13 @@ fn diff_holds_a_file_to_a_built_in_kernels_stages() {
     let text = include_str!("../ptx/kernels/ntt32.ptx");
     let diff = |text: &str, reference: &str, status| {
         fs::write(folder.path().join("mine.ptx"), text).unwrap();
-        json(
-            gptx(&format!("diff mine.ptx --grid 1 --block 4 --arg inout:x.bin:y.bin --arg u32:4 {reference}"))
-                .current_dir(&folder),
-            status,
-        )
+        let arguments = format!("diff mine.ptx --grid 1 --block 4 --arg inout:x.bin:y.bin --arg u32:4 {reference}");
+        json(gptx(&arguments).current_dir(&folder), status)
     };
-    let unmarked = text.replace("@stage ntt4", "");
-    assert_eq!(
-        diff(&unmarked, "--reference ntt32 --exact", 0)["agreed"],
-        serde_json::json!(["load", "shift", "ntt8", "normalize", "store"])
-    );
-    assert_eq!(
-        diff(&text.replace("power, k1, j2", "power, k1, k1"), "--reference ntt32", 1)["difference"]["stage"],
-        "shift"
-    );
+    let report = diff(&text.replace("@stage ntt4", ""), "--reference ntt32 --exact", 0);
+    assert_eq!(report["agreed"], serde_json::json!(["load", "shift", "ntt8", "normalize", "store"]));
+    let report = diff(&text.replace("power, k1, j2", "power, k1, k1"), "--reference ntt32", 1);
+    assert_eq!(report["difference"]["stage"], "shift");
     diff(text, "--reference ntt --log-n 5 --root 64", 0);
     let other_root = diff(text, "--reference ntt --log-n 5 --root plonky3", 1)["difference"].take();
     assert!(other_root["position"] == 1 && other_root["thread"] == 0 && other_root["line"].is_u64(), "{other_root}");
@@ -112,7 +104,7 @@ fn profile_reads_registers_and_spills_from_ptxas() {
     fs::write(&ptxas, format!("#!/bin/sh\necho '{log}' >&2")).unwrap();
     fs::set_permissions(&ptxas, fs::Permissions::from_mode(0o755)).unwrap();
     let said = output(gptx(&format!("profile {LAUNCH}")).env("PTXAS", ptxas).current_dir(&folder), 0);
-    assert!(said.contains("72; spills of 12 bytes stored and 4 loaded\noccupancy       28 warps"), "{said}");
+    assert!(said.contains("72; spills of 12 bytes stored and 4 loaded\noccupancy      28 warps"), "{said}");
 }
 
 /// A normalize that is right, and has a chain of needless multiplications.
@@ -125,13 +117,11 @@ fn slower_normalize() -> TempDir {
 #[test]
 fn compare_with_no_gpu_counts_and_predicts() {
     let folder = slower_normalize();
-    let report = json(
-        gptx("compare ntt1024-tuned --count 528 --backend emu --replace normalize=mine.ptx").current_dir(&folder),
-        0,
-    );
+    let arguments = "compare ntt1024-tuned --count 528 --backend emu --replace normalize=mine.ptx";
+    let report = json(gptx(arguments).current_dir(&folder), 0);
     let [before, after] = ["original", "changed"].map(|name| {
         [&report[name]["instructions_per_element"]["ptx"], &report[name]["prediction"]["seconds"]["compute-only"]]
-            .map(|own| own.as_f64().unwrap())
+            .map(|number| number.as_f64().unwrap())
     });
     assert!((after[0] - before[0] - 4.0).abs() < 0.01 && after[1] > before[1], "{report}");
     assert!(report["correct"] == true && report["measured"].is_null());
@@ -145,7 +135,7 @@ fn compare_times_both_modes_on_a_gpu() {
         json(gptx("compare ntt1024-tuned --backend cuda --replace normalize=mine.ptx").current_dir(&folder), 0);
     for race in ["full", "compute-only"].map(|mode| &report["measured"][mode]) {
         let [low, ratio, high] =
-            [&race["interval"][0], &race["ratio"], &race["interval"][1]].map(|own| own.as_f64().unwrap());
+            [&race["interval"][0], &race["ratio"], &race["interval"][1]].map(|number| number.as_f64().unwrap());
         assert!(low < ratio && ratio < high, "{race}");
     }
 }
@@ -162,11 +152,8 @@ fn compare_times_nothing_that_is_wrong() {
         ("i, b, 3, i", "i, b, 2, i", "has findings"),
     ] {
         fs::write(folder.path().join("edited.ptx"), KERNEL.replace(old, new)).unwrap();
-        gptx(&format!("compare {LAUNCH} --ptx edited.ptx"))
-            .current_dir(&folder)
-            .assert()
-            .code(1)
-            .stderr(predicates::str::contains(cause));
+        let mut command = gptx(&format!("compare {LAUNCH} --ptx edited.ptx"));
+        command.current_dir(&folder).assert().code(1).stderr(predicates::str::contains(cause));
     }
 }
 

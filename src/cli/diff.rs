@@ -4,19 +4,16 @@ use super::backend::{self, BackendName};
 use super::elements::{self, Format};
 use super::run::place_json;
 use super::subject::{self, Subject};
+use super::table::{Cell, Table};
 use super::{numbers, output};
-use crate::device::{Backend, available_host_memory, reserve_host_memory};
+use crate::device::{Backend, available_host_memory};
 use crate::error::{Error, Result};
 use crate::field::{Blueprint, Value};
-use crate::lab::catalog::{self, BuiltIn, Job, Role, words};
-use crate::lab::diff::{self, Difference, Mismatch, Probe, Report, STORE};
-use crate::ops::ntt::reference::Ntt;
-use crate::ptx::ast::MarkKind;
+use crate::lab::catalog;
+use crate::lab::diff::expected::{self, MarkedStages, STORE};
+use crate::lab::diff::{self, Difference, Mismatch, Probe, Report};
 use serde_json::json;
 use std::path::Path;
-
-/// The host memory that a diff takes for each element of its input, with a dozen stages.
-pub const BYTES_FOR_AN_ELEMENT: u64 = 2000;
 
 /// Compare every stage of a kernel with its blueprint, and show the first difference
 #[derive(clap::Args)]
@@ -63,103 +60,55 @@ fn difference_json(Difference { stage, mismatch }: &Difference) -> serde_json::V
 
 /// A report as text and as JSON.
 pub fn describe(name: &str, Report { agreed, difference, broken_mark }: &Report) -> (String, serde_json::Value) {
-    let mut text: String =
-        agreed.iter().map(|(stage, values)| format!("{stage:<13} {values} values agree\n")).collect();
+    let row = |(stage, values): &(String, usize)| {
+        [Cell::text("stage", stage), Cell::text("result", format!("{values} values agree"))]
+    };
+    let mut text = Table::from_iter(agreed.iter().map(row)).text();
     text.extend(difference.iter().map(|difference| format!("{difference}\n")));
     text.extend(broken_mark.iter().map(|mark| format!("a mark does not hold: {mark}\n")));
-    let (names, difference): (Vec<_>, _) =
-        (agreed.iter().map(|(stage, _)| stage).collect(), difference.as_ref().map(difference_json));
+    let names = Vec::from_iter(agreed.iter().map(|(stage, _)| stage));
+    let difference = difference.as_ref().map(difference_json);
     (text, json!({"kernel": name, "agreed": names, "difference": difference, "broken_mark": broken_mark}))
 }
 
-pub fn blueprint_of(kernel: &dyn BuiltIn, input: &[u64]) -> Result<Blueprint> {
-    reserve_host_memory(BYTES_FOR_AN_ELEMENT * input.len() as u64)?;
-    kernel.blueprint(input).ok_or_else(|| Error::Input(format!("{} has no stages", kernel.name())))
-}
-
-/// The words of a launch's first input, which are whole items of so many.
-fn input_of(job: &Job, points: Option<usize>) -> Result<Vec<u64>> {
-    let index =
-        job.first(Role::is_input).ok_or_else(|| Error::Input("--reference needs an `in` or `inout` buffer".into()))?;
-    let bytes = job.buffers[index].bytes.len();
-    let points = points.unwrap_or((bytes / 8).next_power_of_two().max(2));
-    if bytes == 0 || !bytes.is_multiple_of(8 * points) {
-        return Err(Error::Input(format!(
-            "the input has {bytes} bytes, which are not whole transforms of {points} u64s"
-        )));
-    }
-    Ok(words(&job.buffers[index].bytes))
-}
-
 impl Arguments {
-    fn ntt(&self, job: &Job) -> Result<Blueprint> {
-        let mut data = input_of(job, self.log_n.map(|log_n| 1 << log_n))?;
-        let log_n = self.log_n.unwrap_or(data.len().ilog2());
-        let ntt = Ntt::new(1 << log_n, self.root.unwrap_or_default().of_order(log_n)?);
-        data.chunks_mut(1 << log_n).for_each(|transform| ntt.apply(transform));
-        Ok(Blueprint { stages: Vec::new(), output: Some(data) })
+    /// Reads the file of one `--expect STAGE=FILE` into `blueprint`.
+    fn add_expected(&self, argument: &str, blueprint: &mut Blueprint, marked: &MarkedStages) -> Result<()> {
+        let Some((name, file)) = argument.split_once('=').filter(|(name, _)| *name == STORE || marked.contains(name))
+        else {
+            let stages = format!("the stages are {:?} and \"{STORE}\"", marked.missing_from(&Blueprint::default()));
+            return Err(Error::Input(format!("--expect takes STAGE=FILE, not {argument:?}; {stages}")));
+        };
+        let path = Path::new(file);
+        let format = self.format.or(Format::of(path)).unwrap_or(Format::Dec);
+        marked.insert(blueprint, name, elements::read(path, format, (available_host_memory() / 256) as usize)?)
     }
 
-    /// Puts the stages of `--expect` in the place of any that a blueprint has of the same names.
-    fn add_expected(&self, blueprint: &mut Blueprint, declared: &[MarkKind]) -> Result<()> {
-        let labels: Vec<_> = declared.iter().filter_map(MarkKind::label).collect();
-        for expectation in &self.expect {
-            let (name, file) = expectation
-                .split_once('=')
-                .filter(|(name, _)| *name == STORE || declared.iter().any(|own| own.names(name).is_some()))
-                .ok_or_else(|| {
-                    Error::Input(format!(
-                        "--expect takes STAGE=FILE, not {expectation:?}; the stages are {labels:?} and \"{STORE}\""
-                    ))
-                })?;
-            let (path, most) = (Path::new(file), (available_host_memory() / 256) as usize);
-            let values = elements::read(path, self.format.or(Format::of(path)).unwrap_or(Format::Dec), most)?;
-            reserve_host_memory(128 * values.len() as u64)?;
-            if name == STORE {
-                blueprint.output = Some(values);
-            } else {
-                blueprint.stages.retain(|stage| stage.name != name);
-                blueprint.stage(name, Value::Canonical, values);
-            }
-        }
-        if !self.expect.is_empty() {
-            blueprint.stages.sort_by_key(|stage| {
-                declared.iter().enumerate().find_map(|(place, own)| Some((place, own.names(&stage.name)?)))
-            });
-        }
-        Ok(())
-    }
-
+    /// The blueprint that the arguments ask for.
     fn blueprint(&self, Subject { job, built_in, .. }: &Subject) -> Result<Blueprint> {
-        let is_own = built_in.is_none() || !self.expect.is_empty();
-        let declared = if is_own { diff::declared(job)? } else { Vec::new() };
+        let needs_marks = built_in.is_none() || !self.expect.is_empty();
+        let marked = if needs_marks { MarkedStages::of(job)? } else { MarkedStages::default() };
         let mut blueprint = match (&self.reference, built_in) {
-            (Some(name), _) if name.eq_ignore_ascii_case("ntt") => self.ntt(job)?,
+            (Some(name), _) if name.eq_ignore_ascii_case("ntt") => {
+                expected::of_ntt(job, self.log_n, self.root.unwrap_or_default())?
+            }
             (Some(_), _) if self.log_n.is_some() || self.root.is_some() => {
                 return Err(Error::Input("--log-n and --root go with `--reference ntt`".into()));
             }
             (Some(name), _) => {
                 let kernel = catalog::find(name).map_err(|error| Error::Input(format!("{error}, and ntt")))?;
-                let mut blueprint = blueprint_of(&*kernel, &input_of(job, Some(kernel.items().words))?)?;
-                blueprint.stages.retain(|stage| declared.iter().any(|own| own.names(&stage.name).is_some()));
-                blueprint
+                expected::of_other_kernel(&*kernel, job, &marked)?
             }
-            (None, Some((kernel, input))) => blueprint_of(&**kernel, input)?,
+            (None, Some((kernel, input))) => expected::of_built_in(&**kernel, input)?,
             (None, None) if self.expect.is_empty() => {
-                return Err(Error::Input(
-                    "a file of your own needs something to be compared with: --reference or --expect".into(),
-                ));
+                return Err(Error::Input("a PTX file has no blueprint: give --reference or --expect".into()));
             }
             (None, None) => Blueprint::default(),
         };
-        self.add_expected(&mut blueprint, &declared)?;
-        let unchecked: Vec<_> = declared
-            .iter()
-            .filter(|own| blueprint.stages.iter().all(|stage| own.names(&stage.name).is_none()))
-            .filter_map(MarkKind::label)
-            .collect();
+        self.expect.iter().try_for_each(|argument| self.add_expected(argument, &mut blueprint, &marked))?;
+        let unchecked = marked.missing_from(&blueprint);
         if !unchecked.is_empty() {
-            note!("note: nothing is expected of the stages {unchecked:?}, so they are not compared");
+            note!("note: the stages {unchecked:?} have no expected values, so they are not compared");
         }
         Ok(blueprint)
     }

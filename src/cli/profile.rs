@@ -2,10 +2,11 @@
 
 use super::backend::{self, read_text};
 use super::output::{self, Output};
+use super::table::{Cell, Table};
 use super::{numbers, roofline, subject};
 use crate::device::Backend;
 use crate::error::{Error, Result};
-use crate::lab::profile::count::SECTOR_BYTES;
+use crate::lab::profile::count::{SECTOR_BYTES, Tally};
 use crate::lab::profile::{self, Prediction, Profile, Rates, Resources, Share};
 use serde_json::{Value, json};
 use std::path::PathBuf;
@@ -56,57 +57,79 @@ pub fn prediction_json(prediction: &Prediction, launches: u32) -> Value {
     })
 }
 
+/// Instructions per element, with one row for each class or primitive.
+fn shares_table<'a>(heading: &str, shares: impl IntoIterator<Item = &'a Share>) -> Table {
+    let count = |heading, key, count: f64| Cell::number(heading, format!("{count:.2}")).json(key, count);
+    let row = |Share { name, ptx, machine }: &Share| {
+        [Cell::text(heading, name).json("name", name), count("PTX", "ptx", *ptx), count("machine", "machine", *machine)]
+    };
+    shares.into_iter().map(row).collect()
+}
+
+/// A table of two text columns.
+fn listing(headings: [&str; 2], rows: Vec<(impl ToString, String)>) -> String {
+    let row = |(name, text)| [Cell::text(headings[0], name), Cell::text(headings[1], text)];
+    Table::from_iter(rows.into_iter().map(row)).text()
+}
+
 /// The counts as JSON.
 pub fn counts_json(profile: &Profile, resources: &Result<Resources, String>) -> Value {
     let Profile { elements, all, by_class, by_primitive, total, conflicts, .. } = profile;
     let sides = |[read, written]: [u64; 2]| json!({"read": read, "written": written});
-    let conflicts =
-        conflicts.iter().map(|(place, passes)| json!({"place": place.to_string(), "bank_conflicts": passes}));
+    let line = |(place, passes): &(_, u64)| json!({"place": format!("{place}"), "bank_conflicts": passes});
+    let lines = Value::from_iter(conflicts.iter().map(line));
+    let footprint_bytes = SECTOR_BYTES * profile.distinct_sectors[2];
     json!({
         "elements": elements,
         "instructions_per_element": {"ptx": all.ptx, "machine": all.machine},
-        "by_class": by_class,
-        "by_primitive": by_primitive,
-        "shared": {"wavefronts": total.wavefronts, "bank_conflicts": total.conflicts, "lines": Value::from_iter(conflicts)},
-        "global": {"sectors": sides(total.sectors), "bytes": sides(total.bytes), "footprint_bytes": SECTOR_BYTES * profile.distinct_sectors[2]},
+        "by_class": shares_table("", by_class).json(),
+        "by_primitive": shares_table("", by_primitive).json(),
+        "shared": {"wavefronts": total.wavefronts, "bank_conflicts": total.conflicts, "lines": lines},
+        "global": {"sectors": sides(total.sectors), "bytes": sides(total.bytes), "footprint_bytes": footprint_bytes},
         "live_registers": profile.live_registers,
         "ptxas": resources.as_ref().ok(),
     })
 }
 
-fn counts_text(profile: &Profile, resources: &Result<Resources, String>) -> String {
-    let line = |Share { name, ptx, machine }: &Share| format!("  {name:<27} {ptx:>9.2}{machine:>10.2}\n");
-    let table = |title: &str, shares: &[Share]| {
-        format!("{title:<30}{:>9}{:>10}\n", "PTX", "machine") + &shares.iter().map(line).collect::<String>()
-    };
-    let mut text = "Instructions for each element, after folding. The machine's are an estimate.\n".to_owned();
-    text +=
-        &(table("by class", &profile.by_class) + &line(&profile.all) + &table("by primitive", &profile.by_primitive));
-    text += &format!("The busiest code is about {:.0} KB.\n\n", profile.hot_code_bytes / 1024.0);
+fn instructions_text(profile: &Profile) -> String {
+    format!(
+        "Instructions per element, after folding constants. The machine code (SASS) counts are estimates.\n\
+         {}\n{}The hottest code is about {:.0} KB.\n",
+        shares_table("class", profile.by_class.iter().chain([&profile.all])).text(),
+        shares_table("primitive", &profile.by_primitive).text(),
+        profile.hot_code_bytes / 1024.0
+    )
+}
 
-    let total = &profile.total;
-    text +=
-        &format!("shared memory   {} wavefronts, of which {} are bank conflicts\n", total.wavefronts, total.conflicts);
-    text.extend(
-        profile.conflicts.iter().take(5).map(|(place, passes)| format!("                {passes} at {place}\n")),
-    );
-    for (side, name) in ["global reads", "global writes"].into_iter().enumerate() {
-        let (sectors, bytes) = (total.sectors[side], total.bytes[side]);
-        let each = (sectors * SECTOR_BYTES) as f64 / profile.elements as f64;
-        text += &format!(
-            "{name:<16}{sectors} sectors for {bytes} bytes asked for; {each:.2} bytes moved for each element\n"
-        );
+fn resources_text(profile: &Profile, resources: &Result<Resources, String>) -> String {
+    let Tally { wavefronts, conflicts, sectors, bytes, .. } = profile.total;
+    let mut rows = vec![("shared memory", format!("{wavefronts} wavefronts, of which {conflicts} are bank conflicts"))];
+    rows.extend(profile.conflicts.iter().take(5).map(|(place, passes)| ("", format!("{passes} at {place}"))));
+    for (name, (sectors, bytes)) in ["global reads", "global writes"].into_iter().zip(sectors.into_iter().zip(bytes)) {
+        let moved = (sectors * SECTOR_BYTES) as f64 / profile.elements as f64;
+        rows.push((name, format!("{sectors} sectors for {bytes} requested bytes; {moved:.2} bytes moved per element")));
     }
-    text + &match resources {
-        Ok(Resources { registers, spill_store_bytes, spill_load_bytes, resident_warps, occupancy }) => format!(
-            "registers       {registers}; spills of {spill_store_bytes} bytes stored and {spill_load_bytes} loaded\n\
-             occupancy       {resident_warps} warps on a multiprocessor, {:.0}%\n",
-            100.0 * occupancy
-        ),
-        Err(reason) => {
-            format!("registers       not known, as {reason}; the PTX has up to {} alive\n", profile.live_registers)
+    let live = profile.live_registers;
+    match resources {
+        Ok(Resources { registers, spill_store_bytes: stored, spill_load_bytes: loaded, resident_warps, occupancy }) => {
+            rows.push(("registers", format!("{registers}; spills of {stored} bytes stored and {loaded} loaded")));
+            rows.push(("occupancy", format!("{resident_warps} warps on a multiprocessor, {:.0}%", 100.0 * occupancy)));
         }
+        Err(reason) => rows.push(("registers", format!("unknown, because {reason}; up to {live} are live in the PTX"))),
     }
+    listing(["resource", "use"], rows)
+}
+
+fn prediction_text(prediction: &Prediction, elements: u64) -> String {
+    let time = |seconds: f64, limit| {
+        format!("{:.2} us, {} elements/s, limited by {limit}", 1e6 * seconds, numbers::rate(elements as f64 / seconds))
+    };
+    let rows = vec![
+        ("compute-only", time(prediction.compute_seconds, prediction.compute_limit)),
+        ("data-only", time(prediction.data_seconds, prediction.data_limit)),
+        ("bottleneck", prediction.bottleneck()),
+    ];
+    listing(["", "prediction for one launch"], rows)
 }
 
 impl Arguments {
@@ -115,40 +138,30 @@ impl Arguments {
         let picture = self.plot.as_deref().map(Output::to).transpose()?;
         backend.only_emulator("`gptx profile`")?;
         let emulator = backend.emulator_for_tools();
-        let (limits, job) = (*emulator.limits(), self.subject.load(&modules, &emulator, |items| items.many)?.job);
+        let limits = *emulator.limits();
+        let job = self.subject.load(&modules, &emulator, |items| items.many)?.job;
         let profile = profile::profile(emulator, &modules, &job, self.launch, self.elements.unwrap_or(job.elements()))?;
-        let pass = job.launch(self.launch)?;
-        let resources = profile::resources(&job.module, pass, &limits, profile.shared_bytes);
+        let launch = job.launch(self.launch)?;
+        let resources = profile::resources(&job.module, launch, &limits, profile.shared_bytes);
         let prediction = profile.predict(&rates, 1.0);
         if let Some(picture) = picture {
             let svg = roofline::draw(&job.name, &profile, &rates, &[])?;
             picture.write(|to| to.write_all(svg.as_bytes()))?;
         }
 
-        let (name, blocks, threads) = (&job.name, pass.geometry.blocks(), pass.geometry.threads());
-        let half = |seconds: f64, limit| {
-            format!(
-                "{:.2} us, {} elements/s, limited by {limit}",
-                1e6 * seconds,
-                numbers::rate(profile.elements as f64 / seconds)
-            )
-        };
-        let text = format!(
-            "{name}, launch {} of {}: {blocks} x {threads} threads, {} elements\n\n{}\n\
-             A prediction for one launch, from {}:\ncompute-only    {}\ndata-only       {}\nbottleneck      {}\n",
-            self.launch,
-            job.launches.len(),
-            profile.elements,
-            counts_text(&profile, &resources),
-            rates.origin(),
-            half(prediction.compute_seconds, prediction.compute_limit),
-            half(prediction.data_seconds, prediction.data_limit),
-            prediction.bottleneck()
-        );
+        let (name, blocks, threads) = (&job.name, launch.geometry.blocks(), launch.geometry.threads());
+        let (number, launches, elements) = (self.launch, job.launches.len(), profile.elements);
+        let sections = [
+            format!("{name}, launch {number} of {launches}: {blocks} x {threads} threads, {elements} elements\n"),
+            instructions_text(&profile),
+            resources_text(&profile, &resources),
+            prediction_text(&prediction, elements) + &format!("The prediction uses {}.\n", rates.origin()),
+        ];
         let mut json = counts_json(&profile, &resources);
-        (json["kernel"], json["rates"], json["prediction"]) =
-            (json!(name), json!(rates.origin()), prediction_json(&prediction, 1));
-        options.report(&output, &text, &json)
+        json["kernel"] = json!(name);
+        json["rates"] = json!(rates.origin());
+        json["prediction"] = prediction_json(&prediction, 1);
+        options.report(&output, &sections.join("\n"), &json)
     }
 }
 
@@ -159,30 +172,22 @@ pub fn rates(backend: &backend::Options, options: &output::Options) -> Result<()
         Some(gpu) => crate::lab::bench::card::measure(&*gpu, 1.0)?,
         None => Rates::of(backend.emu_profile),
     };
-    let Rates { slots_per_second, logic, multiply, wide, dependent, wavefront, launch_seconds, .. } = rates;
-    let mut text =
-        format!("These are {}.\nslots of one scheduler   {}/s\n", rates.origin(), numbers::rate(slots_per_second));
-    let costs = [
-        ("logic", logic),
-        ("multiply-add", multiply),
-        ("wide multiply-add", wide),
-        ("dependent instruction", dependent),
+    let slots = |name: &str, slots: f64| (name.to_owned(), format!("{slots:.2} slots"));
+    let mut rows = vec![
+        ("issue slots of one scheduler".to_owned(), format!("{}/s", numbers::rate(rates.slots_per_second))),
+        slots("logic", rates.logic),
+        slots("multiply-add", rates.multiply),
+        slots("wide multiply-add", rates.wide),
+        slots("dependent instruction", rates.dependent),
+        slots("shared-memory wavefront", rates.wavefront),
     ];
-    text.extend(
-        costs
-            .into_iter()
-            .chain([("shared-memory wavefront", wavefront)])
-            .map(|(name, slots)| format!("{name:<25}{slots:.2} slots\n")),
-    );
-    text.extend(
-        rates.fetch.iter().map(|(bytes, slots)| {
-            format!("{:<25}{slots:.2} slots\n", format!("any, in {} KB of code", bytes / 1024.0))
-        }),
-    );
-    text += &format!("launch                   {:.2} us\n", 1e6 * launch_seconds);
-    let bandwidth = |(bytes, rate): &(f64, f64)| {
-        format!("{:<25}{:.0} GB/s\n", format!("passes over {:.0} MiB", bytes / 1048576.0), rate / 1e9)
-    };
-    text.extend(rates.bandwidth.iter().map(bandwidth));
+    for &(bytes, cost) in &rates.fetch {
+        rows.push(slots(&format!("instruction in a {} KB loop", bytes / 1024.0), cost));
+    }
+    rows.push(("kernel launch".to_owned(), format!("{:.2} us", 1e6 * rates.launch_seconds)));
+    for (bytes, rate) in &rates.bandwidth {
+        rows.push((format!("passes over {:.0} MiB", bytes / 1048576.0), format!("{:.0} GB/s", rate / 1e9)));
+    }
+    let text = format!("These are {}.\n{}", rates.origin(), listing(["quantity", "value"], rows));
     options.report(&output, &text, &json!(rates))
 }

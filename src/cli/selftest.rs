@@ -1,9 +1,9 @@
 //! `gptx selftest`.
 
 use super::backend::{self, BackendName};
+use super::table::{Cell, Table};
 use super::{numbers, output, progress};
-use crate::device::Backend;
-use crate::device::Modules;
+use crate::device::{Backend, Modules};
 use crate::error::{Error, Result};
 use crate::lab::selftest::{self, Contract, Counterexample, instructions};
 use serde_json::{Value, json};
@@ -34,11 +34,24 @@ pub struct Arguments {
     record: bool,
 }
 
-#[derive(Default)]
-struct Report {
-    text: String,
-    rows: Vec<Value>,
-    failed: Vec<&'static str>,
+/// The outcome of one test on one device.
+struct Outcome {
+    test: &'static str,
+    /// What the text report says: the extent of a test that passed, or the details of a failure.
+    summary: Result<String, String>,
+    /// The fields that only the JSON report has.
+    details: Vec<Cell>,
+}
+
+impl Outcome {
+    fn row(&self, device: &dyn Backend) -> Vec<Cell> {
+        let result = match &self.summary {
+            Ok(extent) => format!("ok, {extent}"),
+            Err(failure) => format!("FAILED: {}", failure.replace('\n', "\n  ")),
+        };
+        let test = Cell::text("test", self.test).json("test", self.test);
+        [&[Cell::hidden("device", device.name()), test, Cell::text("result", result)], &self.details[..]].concat()
+    }
 }
 
 /// The command that tries one case again.
@@ -49,71 +62,45 @@ fn replay(device: &dyn Backend, options: &backend::Options, primitive: &str, ope
     format!("{} --operands {operands}", shlex::try_join(words).expect("an argument holds no NUL"))
 }
 
-impl Report {
-    fn instructions(&mut self, device: &dyn Backend, options: &backend::Options) -> Result<()> {
-        let gpu = (!device.is_emulated()).then_some(device);
-        let instructions::Verdict { judge, forms, differences } = instructions::judge(&options.emulator(), gpu)?;
-        if differences.is_empty() {
-            self.text += &format!("{INSTRUCTIONS:<14}ok, the emulator agrees with {judge} on {forms} forms\n");
-        } else {
-            self.text += &format!(
-                "{INSTRUCTIONS:<14}FAILED: the emulator differs from {judge}\n  {}\n",
-                differences.join("\n  ")
-            );
-            self.failed.push(INSTRUCTIONS);
-        }
-        self.rows.push(json!({
-            "device": device.name(),
-            "test": INSTRUCTIONS,
-            "judge": judge,
-            "forms": forms,
-            "differences": differences,
-        }));
-        Ok(())
-    }
+fn test_instructions(device: &dyn Backend, options: &backend::Options) -> Result<Outcome> {
+    let gpu = (!device.is_emulated()).then_some(device);
+    let instructions::Verdict { judge, forms, differences } = instructions::judge(&options.emulator(), gpu)?;
+    let summary = match differences[..] {
+        [] => Ok(format!("the emulator agrees with {judge} on {forms} forms")),
+        _ => Err(format!("the emulator differs from {judge}\n{}", differences.join("\n"))),
+    };
+    let details =
+        [Cell::hidden("judge", judge), Cell::hidden("forms", forms), Cell::hidden("differences", differences)];
+    Ok(Outcome { test: INSTRUCTIONS, summary, details: details.into() })
 }
 
 impl Arguments {
-    fn primitive(
+    fn test_primitive(
         &self,
-        report: &mut Report,
         contract: &Contract,
         device: &dyn Backend,
         modules: &Modules,
         options: &backend::Options,
-    ) -> Result<()> {
-        let name = contract.name;
-        let (cases, outcome) = if let Some(case) = &self.operands {
-            contract.admit(case)?;
+    ) -> Result<Outcome> {
+        let (count, found) = if let Some(case) = &self.operands {
+            contract.check_operands(case)?;
             (1, contract.test(device, modules, [case.clone()].into_iter())?)
         } else {
             let drawn = AtomicU64::new(0);
             let cases = contract.cases(self.seed, self.count as usize).inspect(|_| _ = drawn.fetch_add(1, Relaxed));
-            (
-                self.count,
-                progress::showing(
-                    name,
-                    self.count.into(),
-                    || drawn.load(Relaxed),
-                    || contract.test(device, modules, cases),
-                )?,
-            )
+            let test = || contract.test(device, modules, cases);
+            (self.count, progress::showing(contract.name, self.count.into(), || drawn.load(Relaxed), test)?)
         };
-        let mut row = json!({"device": device.name(), "test": name, "cases": cases, "counterexample": null});
-        if let Some(Counterexample { operands, reason }) = outcome {
+        let mut summary = Ok(format!("{count} {}", if count == 1 { "case" } else { "cases" }));
+        let mut counterexample = Value::Null;
+        if let Some(Counterexample { operands, reason }) = found {
             let operands = operands.iter().map(i128::to_string).collect::<Vec<_>>().join(",");
-            let replay = replay(device, options, name, &operands);
-            report.text += &format!(
-                "{name:<14}FAILED: {}\n  operands  {operands}\n  replay    {replay}\n",
-                reason.replace('\n', "\n  ")
-            );
-            row["counterexample"] = json!({"operands": operands, "reason": reason, "replay": replay});
-            report.failed.push(name);
-        } else {
-            report.text += &format!("{name:<14}ok, {cases} {}\n", if cases == 1 { "case" } else { "cases" });
+            let replay = replay(device, options, contract.name, &operands);
+            summary = Err(format!("{reason}\noperands  {operands}\nreplay    {replay}"));
+            counterexample = json!({"operands": operands, "reason": reason, "replay": replay});
         }
-        report.rows.push(row);
-        Ok(())
+        let details = vec![Cell::hidden("cases", count), Cell::hidden("counterexample", counterexample)];
+        Ok(Outcome { test: contract.name, summary, details })
     }
 
     /// The primitives to test, and whether to test the instructions.
@@ -123,14 +110,7 @@ impl Arguments {
             Some(typed) if typed.eq_ignore_ascii_case(INSTRUCTIONS) && self.operands.is_none() => {
                 Ok((Vec::new(), true))
             }
-            Some(typed) => {
-                let name = modules.primitive(typed)?;
-                let contract = selftest::contracts().into_iter().find(|contract| contract.name == name);
-                let helper = || {
-                    Error::Input(format!("`{name}` is a helper, which is tested through the primitives that call it"))
-                };
-                Ok((vec![contract.ok_or_else(helper)?], false))
-            }
+            Some(typed) => Ok((vec![Contract::find(modules, typed)?], false)),
         }
     }
 
@@ -142,28 +122,30 @@ impl Arguments {
             return Err(Error::Input("--record needs --backend cuda: the emulator cannot vouch for itself".into()));
         }
         let (output, modules) = (options.open()?, backend.modules()?);
-        let ((contracts, with_instructions), chosen) = (self.selection(&modules)?, backend.choose()?);
+        let (contracts, with_instructions) = self.selection(&modules)?;
+        let chosen = backend.choose()?;
         if self.record {
             let record = instructions::record(&*chosen.devices[0])?;
             return output.write(|to| to.write_all(record.as_bytes()));
         }
 
-        let mut report = Report::default();
-        for device in &chosen.devices {
-            report.text += &format!("On {}:\n", device.name());
-            contracts
-                .iter()
-                .try_for_each(|contract| self.primitive(&mut report, contract, &**device, &modules, backend))?;
+        let (mut text, mut rows, mut failed) = (String::new(), Vec::new(), Vec::new());
+        for device in chosen.devices.iter().map(|device| &**device) {
+            let primitives = contracts.iter().map(|contract| self.test_primitive(contract, device, &modules, backend));
+            let mut outcomes = primitives.collect::<Result<Vec<_>>>()?;
             if with_instructions {
-                report.instructions(&**device, backend)?;
+                outcomes.push(test_instructions(device, backend)?);
             }
+            let device_rows = outcomes.iter().map(|outcome| outcome.row(device));
+            text += &format!("On {}:\n{}", device.name(), Table::from_iter(device_rows.clone()).text());
+            rows.extend(device_rows);
+            failed.extend(outcomes.iter().filter(|outcome| outcome.summary.is_err()).map(|outcome| outcome.test));
         }
-        let Report { text, rows, failed } = report;
-        options.report(&output, &text, &json!({"backend": chosen.backend.name(), "seed": self.seed, "rows": rows}))?;
-        if failed.is_empty() {
-            Ok(())
-        } else {
-            Err(Error::Check(format!("the self-test failed for {}", failed.join(", "))))
+        let json = json!({"backend": chosen.backend.name(), "seed": self.seed, "rows": Table::from_iter(rows).json()});
+        options.report(&output, &text, &json)?;
+        match failed[..] {
+            [] => Ok(()),
+            _ => Err(Error::Check(format!("the self-test failed for {}", failed.join(", ")))),
         }
     }
 }

@@ -5,10 +5,10 @@ use super::kernel_arguments::Typed;
 use super::kernels::Named;
 use super::numbers;
 use super::output::Output;
-use crate::device::Modules;
-use crate::device::{Backend, Geometry, require_memory, reserve_host_memory};
+use crate::device::{Backend, Geometry, Modules};
 use crate::error::{Error, Result};
-use crate::lab::catalog::{BuiltIn, Items, Job, Signature};
+pub use crate::lab::catalog::Subject;
+use crate::lab::catalog::{Items, Signature};
 use crate::ptx::Source;
 use std::path::PathBuf;
 
@@ -51,15 +51,6 @@ fn sides(text: &str) -> Result<[u32; 3], String> {
     sides.try_into().map_err(|_| "expected at most three sides".to_owned())
 }
 
-/// A kernel that is ready to be runner on a device.
-pub struct Subject {
-    pub job: Job,
-    /// If it is a built-in one: which, and its input.
-    pub built_in: Option<(Box<dyn BuiltIn>, Vec<u64>)>,
-    /// If it is a user's: the file as it was before linking.
-    pub source: Option<Source>,
-}
-
 /// Says which of the replaced primitives a linked module does not use.
 pub fn warn_of_idle_replacements(modules: &Modules, name: &str, linked: &Source) {
     for primitive in modules.idle_replacements(linked) {
@@ -81,19 +72,14 @@ impl Options {
     }
 
     /// The kernel as it is, without `--ptx`. A built-in one has so many `items` unless `--count` says otherwise.
-    pub fn original(&self, modules: &Modules, device: &dyn Backend, items: fn(Items) -> usize) -> Result<Subject> {
+    pub fn original(&self, modules: &Modules, device: &dyn Backend, count_of: fn(Items) -> usize) -> Result<Subject> {
         match Named::parse(&self.kernel)? {
             Named::BuiltIn(_) if self.has_launch() => Err(Error::Input(
                 "a built-in kernel brings its own launch; to change it, run a copy from `gptx kernels --dump`".into(),
             )),
             Named::BuiltIn(kernel) => {
-                let items = self.count.map_or(items(kernel.items()), |count| count as usize);
-                kernel.check_item_count(items)?;
-                let bytes = (8 * items * kernel.items().words) as u64;
-                require_memory(device, 2 * bytes).and_then(|()| reserve_host_memory(5 * bytes))?;
-                let input = kernel.input(items, self.seed.unwrap_or(1));
-                let job = kernel.job(modules.get(&kernel.module_name())?, device.limits(), &input);
-                Ok(Subject { job, built_in: Some((kernel, input)), source: None })
+                let count = self.count.map_or(count_of(kernel.items()), |count| count as usize);
+                Subject::of_built_in(kernel, modules, device, count, self.seed.unwrap_or(1))
             }
             Named::File(_) if self.count.is_some() || self.seed.is_some() => {
                 Err(Error::Input("--count and --seed make a built-in kernel's input; a file's comes from --arg".into()))
@@ -113,8 +99,8 @@ impl Options {
     }
 
     /// The kernel, with the text of `--ptx` in the place of its own.
-    pub fn load(&self, modules: &Modules, device: &dyn Backend, items: fn(Items) -> usize) -> Result<Subject> {
-        let mut subject = self.original(modules, device, items)?;
+    pub fn load(&self, modules: &Modules, device: &dyn Backend, count_of: fn(Items) -> usize) -> Result<Subject> {
+        let mut subject = self.original(modules, device, count_of)?;
         if let Some(path) = &self.ptx {
             subject.job.module = modules.link(&read_text(path)?)?;
         }

@@ -15,6 +15,7 @@ mod rescue;
 mod runner;
 mod scale;
 mod signature;
+mod subject;
 #[cfg(test)]
 mod tests;
 mod transforms;
@@ -24,6 +25,7 @@ pub use job::{HostBuffer, Job, Role, words};
 pub use ntt1024::Ntt1024;
 pub use runner::{Kernels, Runner};
 pub use signature::{Argument, Signature};
+pub use subject::Subject;
 pub use transforms::twiddle_factors;
 
 use crate::error::{Error, Result};

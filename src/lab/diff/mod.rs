@@ -1,6 +1,7 @@
 //! Holds a kernel's PTX to a blueprint, stage by stage. The stages are read from the emulator's registers, or from
 //! stores that take the place of the marks.
 
+pub mod expected;
 pub mod public;
 mod record;
 #[cfg(test)]
@@ -14,13 +15,9 @@ use crate::device::{Backend, Emulator};
 use crate::error::{Error, Result};
 use crate::field::{Blueprint, P, Stage, Value};
 use crate::lab::catalog::{Job, Role};
-use crate::ptx::ast::{MarkKind, Statement};
-use crate::ptx::parse;
+use expected::STORE;
 use record::Recording;
 use std::fmt;
-
-/// The stage that stands for the kernel's output in memory.
-pub const STORE: &str = "store";
 
 /// Where the kernel runs.
 pub enum Probe<'a> {
@@ -85,19 +82,6 @@ impl Report {
             (None, None) => Ok(()),
         }
     }
-}
-
-/// The stages that a module's marks name, in the order in which its text first does.
-pub fn declared(job: &Job) -> Result<Vec<MarkKind>> {
-    let (module, mut seen) = (parse(&job.module)?, std::collections::HashSet::new());
-    let statements = module
-        .functions
-        .iter()
-        .filter(|own| !own.is_entry || job.launches.iter().any(|pass| pass.entry == own.name))
-        .flat_map(|own| &own.body);
-    let kinds =
-        statements.filter_map(|statement| if let Statement::Mark(mark) = statement { Some(&mark.kind) } else { None });
-    Ok(kinds.filter(|kind| kind.label().is_some_and(|label| seen.insert(label))).cloned().collect())
 }
 
 fn agrees(actual: Value, expected: Value, exact: bool) -> bool {

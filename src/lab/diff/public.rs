@@ -30,8 +30,7 @@
 //! ```
 
 use crate::Error;
-use crate::device::Modules;
-use crate::device::{Emulator, Geometry, STEP_LIMIT};
+use crate::device::{Emulator, Geometry, Modules, STEP_LIMIT};
 use crate::emu::CARDS;
 use crate::field::{self, Value};
 use crate::lab::catalog::{Argument, HostBuffer, Role, Signature};
@@ -43,6 +42,13 @@ use std::fmt;
 #[derive(Default)]
 #[must_use]
 pub struct Blueprint(field::Blueprint);
+
+impl fmt::Debug for Blueprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let stages = Vec::from_iter(self.0.stages.iter().map(|stage| (&stage.name, &stage.values)));
+        f.debug_struct("Blueprint").field("stages", &stages).field("output", &self.0.output).finish()
+    }
+}
 
 impl Blueprint {
     /// A blueprint that expects nothing yet.
@@ -65,7 +71,7 @@ impl Blueprint {
 }
 
 /// PTX text, which may call the primitives, and a launch of it. Each argument takes the next parameter.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct Kernel {
     source: Source,
@@ -137,9 +143,10 @@ impl Kernel {
         let emulator = Emulator::new(&CARDS[0], u64::MAX).with_step_limit(STEP_LIMIT);
         let Report { difference, broken_mark, .. } =
             diff::compare(Probe::Registers(emulator), &job, &blueprint.0, false)?;
-        let of_stage = difference.map(|own| Difference { text: own.to_string(), stage: Some(own.stage) });
-        Ok(of_stage
-            .or(broken_mark.map(|mark| Difference { stage: None, text: format!("a mark does not hold: {mark}") })))
+        Ok(match difference {
+            Some(difference) => Some(Difference { text: difference.to_string(), stage: Some(difference.stage) }),
+            None => broken_mark.map(|mark| Difference { stage: None, text: format!("a mark does not hold: {mark}") }),
+        })
     }
 }
 

@@ -1,9 +1,9 @@
 use super::*;
 use crate::device::Modules;
 use crate::emu::CARDS;
-use crate::lab::catalog::{self, BuiltIn, Runner};
-use crate::ptx::Source;
-use crate::ptx::ast::{Function, Instruction, Operand};
+use crate::lab::catalog::{self, BuiltIn, Items, Runner};
+use crate::ptx::ast::{Function, Instruction, MarkKind, Operand, Statement};
+use crate::ptx::{Source, parse};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
@@ -23,17 +23,13 @@ fn report(device: Option<&dyn Backend>, kernel: &dyn BuiltIn, module: Source, in
 fn check_every_kernel(device: Option<&dyn Backend>) {
     for kernel in catalog::built_ins().into_iter().filter(|kernel| kernel.blueprint(&kernel.input(2, 0)).is_some()) {
         // Square waves along either axis push the sums to their extremes.
-        let wave = |bit: u32| (0..kernel.items().words as u64).map(move |index| (index >> bit & 1) * u64::MAX);
-        let mut input: Vec<_> = kernel
-            .input(kernel.items().few, 7)
-            .into_iter()
-            .chain([0, 2, 4, 5, 7, 9].into_iter().flat_map(wave))
-            .collect();
-        input.truncate(if kernel.check_item_count(input.len() / kernel.items().words).is_ok() {
-            input.len()
-        } else {
-            kernel.items().few * kernel.items().words
-        });
+        let Items { words, few, .. } = kernel.items();
+        let wave = |bit: u32| (0..words as u64).map(move |index| (index >> bit & 1) * u64::MAX);
+        let mut input = kernel.input(few, 7);
+        input.extend([0, 2, 4, 5, 7, 9].into_iter().flat_map(wave));
+        if kernel.check_item_count(input.len() / words).is_err() {
+            input.truncate(few * words);
+        }
         let found = report(device, &*kernel, Modules::default().get(&kernel.module_name()).unwrap(), &input, true);
         assert!(found.verdict("").is_ok(), "{}: {:?} {:?}", kernel.name(), found.difference, found.broken_mark);
         assert_eq!(found.agreed.last().unwrap().0, STORE);
@@ -155,12 +151,8 @@ fn check_mutants(name: &str) -> (usize, HashSet<String>) {
             return None;
         }
         let blamed = report(None, &*kernel, job.module.clone(), &input, false).difference.unwrap().stage;
-        assert_eq!(
-            Some(&blamed),
-            stage_by_data_flow(function, *at, &order).as_ref(),
-            "{new} for {}",
-            &module.text[span.clone()]
-        );
+        let expected = stage_by_data_flow(function, *at, &order);
+        assert_eq!(Some(&blamed), expected.as_ref(), "{new} for {}", &module.text[span.clone()]);
         Some(blamed)
     };
     let blamed: Vec<_> = mutants.par_iter().filter_map(blame).collect();

@@ -41,65 +41,52 @@ fn cost(logic: u8, multiply: u8, other: u8, wide: u8) -> Cost {
     Cost { logic, multiply, other, wide, chain: 0.0 }
 }
 
-/// The classes of a profile, in its order.
-pub const CLASSES: [&str; 11] = [
-    "add",
-    "multiply",
-    "wide multiply",
-    "shift",
-    "logic",
-    "compare, select",
-    "move",
-    "shared memory",
-    "global memory",
-    "other memory",
-    "control",
-];
-
 /// A pure instruction's place among the [`CLASSES`], and its cost if it stands alone.
-fn alone(pure: Pure) -> (usize, Cost) {
+fn alone(pure: Pure) -> (&'static str, Cost) {
     use Op::*;
     let long = pure.ty().bits == 64;
     let words = 1 + u8::from(long);
     match pure.op() {
-        Add | Sub | Neg => (0, cost(words - 1, 0, 1, 0)),
-        AddCc | SubCc | AddcCc | SubcCc => (0, cost(words, 0, 0, 0)),
-        Addc | Subc => (0, cost(words - 1, 0, 1, 0)),
-        MulLo | MadLo | MadLoCc | MadcLo | MadcLoCc if long => (2, cost(0, 2, 0, 1)),
-        MulHi | MadHi | MadHiCc | MadcHi | MadcHiCc if long => (2, cost(2, 0, 1, 4)),
+        Add | Sub | Neg => ("add", cost(words - 1, 0, 1, 0)),
+        AddCc | SubCc | AddcCc | SubcCc => ("add", cost(words, 0, 0, 0)),
+        Addc | Subc => ("add", cost(words - 1, 0, 1, 0)),
+        MulLo | MadLo | MadLoCc | MadcLo | MadcLoCc if long => ("wide multiply", cost(0, 2, 0, 1)),
+        MulHi | MadHi | MadHiCc | MadcHi | MadcHiCc if long => ("wide multiply", cost(2, 0, 1, 4)),
         MulLo | MadLo | Mul24Lo | Mad24Lo | Dp4aU | Dp4aS | Dp2aLoU | Dp2aLoS | Dp2aHiU | Dp2aHiS => {
-            (1, cost(0, 1, 0, 0))
+            ("multiply", cost(0, 1, 0, 0))
         }
-        MadLoCc | MadcLo | MadcLoCc => (1, cost(1, 1, 0, 0)),
-        MulWide | MadWide | MulHi | MadHi | MadHiCc | MadcHi | MadcHiCc | Mul24Hi | Mad24Hi => (2, cost(0, 0, 0, 1)),
-        Div | Rem => (2, if long { cost(30, 10, 20, 12) } else { cost(6, 3, 8, 2) }),
-        Shl | Shr | ShfLClamp | ShfLWrap | ShfRClamp | ShfRWrap => (3, cost(words, 0, 0, 0)),
-        Bfe | Bfi => (3, cost(2 * words, 0, 0, 0)),
-        Eq | Ne | Lt | Le | Gt | Ge | Selp => (5, cost(words, 0, 0, 0)),
-        Min | Max => (5, cost(words * words, 0, 0, 0)),
-        Mov => (6, Cost::default()),
-        Extend => (6, cost(u8::from(*pure.ty().range().start() < 0 || pure.ty().bits < 32), 0, 0, 0)),
-        _ => (4, cost(words, 0, 0, 0)),
+        MadLoCc | MadcLo | MadcLoCc => ("multiply", cost(1, 1, 0, 0)),
+        MulWide | MadWide | MulHi | MadHi | MadHiCc | MadcHi | MadcHiCc | Mul24Hi | Mad24Hi => {
+            ("wide multiply", cost(0, 0, 0, 1))
+        }
+        Div | Rem => ("wide multiply", if long { cost(30, 10, 20, 12) } else { cost(6, 3, 8, 2) }),
+        Shl | Shr | ShfLClamp | ShfLWrap | ShfRClamp | ShfRWrap => ("shift", cost(words, 0, 0, 0)),
+        Bfe | Bfi => ("shift", cost(2 * words, 0, 0, 0)),
+        Eq | Ne | Lt | Le | Gt | Ge | Selp => ("compare, select", cost(words, 0, 0, 0)),
+        Min | Max => ("compare, select", cost(words * words, 0, 0, 0)),
+        Mov => ("move", Cost::default()),
+        Extend => ("move", cost(u8::from(*pure.ty().range().start() < 0 || pure.ty().bits < 32), 0, 0, 0)),
+        _ => ("logic", cost(words, 0, 0, 0)),
     }
 }
 
 /// An operation's place among the [`CLASSES`], and its cost if it stands alone.
-pub fn classify(operation: &Operation) -> (usize, Cost) {
+pub fn classify(operation: &Operation) -> (&'static str, Cost) {
+    use Action::*;
     let one = cost(0, 0, 1, 0);
     match operation.action {
-        Action::Compute(pure) => alone(pure),
-        Action::Load { address, .. } | Action::Store { address, .. } | Action::Atomic { address, .. } => {
-            match address.space {
-                Some(Space::Shared) => (7, one),
-                Some(Space::Global) | None => (8, one),
-                Some(Space::Local) => (9, one),
-                // These are operands of other instructions.
-                Some(Space::Const | Space::Param) => (9, Cost::default()),
-            }
-        }
-        Action::CopyAsync { .. } | Action::CopyBulk { .. } => (8, one),
-        Action::Mbarrier(..) => (7, one),
-        _ => (10, one),
+        Compute(pure) => alone(pure),
+        Load { address, .. } | Store { address, .. } | Atomic { address, .. } => match address.space {
+            Some(Space::Shared) => ("shared memory", one),
+            Some(Space::Global) | None => ("global memory", one),
+            Some(Space::Local) => ("other memory", one),
+            // In machine code, constants and parameters are operands of the instructions that use them.
+            Some(Space::Const | Space::Param) => ("other memory", Cost::default()),
+        },
+        CopyAsync { .. } | CopyBulk { .. } => ("global memory", one),
+        Mbarrier(..) => ("shared memory", one),
+        CommitCopies | WaitCopies(_) | Barrier { .. } | Collective(_) | Fence { .. } => ("control", one),
+        ActiveMask | Clock | Nothing | Branch(_) | Exit | Trap(_) | Mark => ("control", one),
     }
 }
 

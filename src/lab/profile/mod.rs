@@ -12,18 +12,17 @@ pub use predict::Prediction;
 pub use rates::Rates;
 pub use resources::{Resources, resources};
 
-use crate::device::Modules;
-use crate::device::{Backend, Emulator, LaunchSpec};
+use crate::device::{Backend, Emulator, LaunchSpec, Modules};
 use crate::emu::{LANES, Options, Program};
 use crate::error::Result;
 use crate::lab::catalog::{Job, Runner};
-use crate::lab::profile::count::{Tally, count};
 use crate::ptx::ast::Place;
-use machine_code::{CLASSES, Cost};
+use count::{Tally, count};
+use machine_code::Cost;
 use std::collections::HashMap;
 
 /// Instructions for each element, each counted for all 32 lanes: those of the folded PTX, and the machine's.
-#[derive(Clone, Debug, Default, serde::Serialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Share {
     pub name: String,
     pub ptx: f64,
@@ -60,10 +59,8 @@ fn owners<'a>(program: &'a Program, modules: &Modules) -> Vec<Option<&'a str>> {
     for scope in &program.kernel.scopes {
         let Some(name) = scope.function.as_deref() else { continue };
         let is_primitive = modules.has_primitive(name);
-        owners[scope.statements.clone()]
-            .iter_mut()
-            .filter(|owner| is_primitive || owner.is_none())
-            .for_each(|owner| *owner = Some(name));
+        let replaced = owners[scope.statements.clone()].iter_mut().filter(|owner| is_primitive || owner.is_none());
+        replaced.for_each(|owner| *owner = Some(name));
     }
     owners
 }
@@ -87,27 +84,26 @@ fn hot_code_bytes(costs: &[Cost], tallies: &[Tally]) -> f64 {
 pub fn profile(emulator: Emulator, modules: &Modules, job: &Job, launch: usize, elements: u64) -> Result<Profile> {
     let LaunchSpec { entry, geometry, .. } = job.launch(launch)?;
     // Slot reuse changes no operation, so this program and the one that runs have the same ones.
-    let apart =
+    let program =
         Program::decode(&crate::ptx::parse(&job.module)?, entry, Options { reuse_slots: false, ..Options::FAST })?;
-    let (costs, owners) = (machine_code::estimate(&apart), owners(&apart, modules));
-    let runner = Runner::new(&job, &emulator)?;
+    let (costs, owners) = (machine_code::estimate(&program), owners(&program, modules));
+    let runner = Runner::new(job, &emulator)?;
     let (grid, global) = runner.run_until(launch)?;
     let counts = count(&grid, &global)?;
 
     let (mut total, mut machine, mut all) = (Tally::default(), Cost::default(), Share::default());
     let (mut classes, mut primitives, mut conflicts) = (HashMap::new(), HashMap::new(), HashMap::new());
-    for (at, (operation, &tally)) in
-        apart.operations.iter().zip(&counts.tallies).enumerate().filter(|(_, (_, tally))| tally.issued > 0)
-    {
+    for (at, &tally) in counts.tallies.iter().enumerate().filter(|(_, tally)| tally.issued > 0) {
+        let operation = &program.operations[at];
         total += tally;
         machine.add(&costs[at], tally.issued as f64);
-        let (class, owner) =
-            (CLASSES[machine_code::classify(operation).0], owners[operation.statement].unwrap_or(entry));
+        let (class, _) = machine_code::classify(operation);
+        let owner = owners[operation.statement].unwrap_or(entry);
         let times = (LANES as u64 * tally.issued) as f64 / elements as f64;
         for share in [&mut all, classes.entry(class).or_default(), primitives.entry(owner).or_default()] {
             (share.ptx, share.machine) = (share.ptx + times, share.machine + times * costs[at].instructions());
         }
-        if let Some(place) = apart.place(at).filter(|_| tally.conflicts > 0) {
+        if let Some(place) = program.place(at).filter(|_| tally.conflicts > 0) {
             conflicts.entry(&place.origin).or_insert((place.clone(), 0)).1 += tally.conflicts;
         }
     }
@@ -132,7 +128,7 @@ pub fn profile(emulator: Emulator, modules: &Modules, job: &Job, launch: usize, 
         conflicts,
         shared_bytes,
         hot_code_bytes: hot_code_bytes(&costs, &counts.tallies),
-        live_registers: crate::emu::flow::most_live(&apart.operations),
+        live_registers: crate::emu::flow::most_live(&program.operations),
         distinct_sectors: counts.distinct,
         read_by_blocks: counts.read_by_blocks,
         machine,

@@ -57,11 +57,6 @@ pub fn resources(
         return Err(format!("ptxas says: {}", log.lines().next().unwrap_or("nothing")));
     };
     let (resident_warps, most) = residency(limits, launch.geometry.threads(), shared_bytes, registers);
-    Ok(Resources {
-        registers,
-        spill_store_bytes,
-        spill_load_bytes,
-        resident_warps,
-        occupancy: resident_warps as f64 / most as f64,
-    })
+    let occupancy = resident_warps as f64 / most as f64;
+    Ok(Resources { registers, spill_store_bytes, spill_load_bytes, resident_warps, occupancy })
 }

@@ -46,11 +46,8 @@ fn wavefronts_conflicts_and_sectors_are_those_of_nsight_compute() {
              bfe.u32 a, {mask}, lane, 1; setp.eq.u32 p, a, 1; @p {access}.{space}{shape}.u32 {operands};"
         );
         let Tally { wavefronts, conflicts, sectors, .. } = of_body(&body, Geometry::linear(1, 32, 16384)).total;
-        assert_eq!(
-            [wavefronts, conflicts, sectors[0] + sectors[1]].map(|count| count.to_string()),
-            expected,
-            "{row:?}"
-        );
+        let counted = [wavefronts, conflicts, sectors[0] + sectors[1]];
+        assert_eq!(counted.map(|count| count.to_string()), expected, "{row:?}");
     }
 }
 
@@ -63,10 +60,8 @@ fn whole_kernels_count_as_under_nsight_compute_and_are_bound_as_on_an_h100() {
     {
         let profile = of_built_in(name);
         assert!((profile.machine.instructions() / instructions - 1.0).abs() < 0.05, "{name}: {:?}", profile.machine);
-        assert_eq!(
-            [1.0, 262_144.0 / 3072.0].map(|scale| profile.predict(&rates, scale).is_compute_bound()),
-            compute_bound
-        );
+        let scales = [1.0, 262_144.0 / 3072.0];
+        assert_eq!(scales.map(|scale| profile.predict(&rates, scale).is_compute_bound()), compute_bound);
         let by_parts =
             [&profile.by_class, &profile.by_primitive].map(|shares| shares.iter().map(|share| share.ptx).sum::<f64>());
         assert!(by_parts.iter().all(|sum| (sum - profile.all.ptx).abs() < 1e-6));

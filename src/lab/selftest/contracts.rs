@@ -1,235 +1,140 @@
-//! What each primitive promises: the ranges of its operands, and its result in `num-bigint`'s arithmetic.
+//! The contract of every primitive, in `num-bigint`'s arithmetic.
 //!
-//! These are stated here and not read from the PTX, so that a replacement is held to what the kernels rely on.
+//! The contracts are stated here and not read from the PTX, so a user's replacement is tested against what the kernels
+//! rely on. To add a primitive, add one entry to the list of its family.
 
-use crate::field::{P, bn254};
+use super::contract::{Contract, Inputs};
+use super::operand::Form::{Bn254, Column, Gauss, Lifted, Limbs, Pair, ShortGauss, Sum, Thirds, Word, Words};
+use super::operand::{ANY_S32, ANY_U32, ANY_WORD, CANONICAL, Range};
 use num_bigint::BigInt;
-use std::ops::RangeInclusive;
+use std::sync::LazyLock;
 
-/// How some registers stand for a number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Form {
-    /// One u64.
-    Word,
-    /// Four s32, of weights 1, 2^24, 2^48 and 2^72.
-    Limbs,
-    /// The same, with the second at least 2^8.
-    Lifted,
-    /// Two s64, of weights 1 and 2^48.
-    Gauss,
-    /// Two s32, of weights 1 and 2^48.
-    ShortGauss,
-    /// Four u32, of weights 1, 2^32, 2^64 and 2^96. This is an integer, not a residue.
-    Words,
-    /// Three s32, of weights 1, 2^22 and 2^44.
-    Thirds,
-    /// Two u32, and twelve s32, as one integer with 32 bits for each.
-    Pair,
-    Column,
-    /// The eight u32 of `mul_add`.
-    Sum,
-    /// Four u64, of weights 1, 2^64, 2^128 and 2^192: an element of BN254's scalar field, below its modulus.
-    Bn254,
+/// A Montgomery product divides by 2^64. That is a left shift by 128 bits, since 2^192 = 1 mod p.
+const MONTGOMERY_SHIFT: u32 = 128;
+/// 1 / 2^256 in BN254's scalar field.
+static BN254_RADIX_INVERSE: LazyLock<BigInt> = LazyLock::new(|| bn254_inverse(BigInt::from(1) << 256));
+
+/// Every contract, in the order in which `gptx selftest` runs them.
+pub fn contracts() -> Vec<Contract> {
+    [of_transforms(), of_hashes(), of_field_chains()].into_iter().flatten().collect()
 }
 
-impl Form {
-    /// The number of registers, their PTX type, and the bits between their weights.
-    pub fn shape(self) -> (usize, &'static str, usize) {
-        match self {
-            Self::Word => (1, "u64", 0),
-            Self::Limbs | Self::Lifted => (4, "s32", 24),
-            Self::Gauss => (2, "s64", 48),
-            Self::ShortGauss => (2, "s32", 48),
-            Self::Words => (4, "u32", 32),
-            Self::Thirds => (3, "s32", 22),
-            Self::Pair => (2, "u32", 32),
-            Self::Column => (12, "s32", 32),
-            Self::Sum => (8, "u32", 32),
-            Self::Bn254 => (4, "u64", 64),
-        }
-    }
-
-    pub fn modulus(self) -> BigInt {
-        if self == Self::Bn254 { self.value(&bn254::MODULUS.map(i128::from)) } else { P.into() }
-    }
-
-    /// Whether registers that are each in their range are as a whole too.
-    pub fn admits(self, registers: &[i128]) -> bool {
-        self != Self::Bn254 || self.value(registers) < self.modulus()
-    }
-
-    /// Whether it stands for an integer, and not for a residue.
-    pub fn is_exact(self) -> bool {
-        matches!(self, Self::Words | Self::Thirds | Self::Column | Self::Sum)
-    }
-
-    pub fn value(self, registers: &[i128]) -> BigInt {
-        if self == Self::Sum {
-            return registers
-                .iter()
-                .zip([0, 1, 2, 3, 1, 2, 4, 3])
-                .map(|(&own, place)| BigInt::from(own) << (32 * place))
-                .sum();
-        }
-        registers.iter().rev().fold(BigInt::ZERO, |high, &register| (high << self.shape().2) + register)
-    }
-}
-
-/// A form, and the range of each of its registers.
-#[derive(Clone)]
-pub struct Operand {
-    pub form: Form,
-    pub range: RangeInclusive<i128>,
-}
-
-impl Operand {
-    /// The range of each register.
-    pub fn ranges(&self) -> Vec<RangeInclusive<i128>> {
-        let low = |place| if self.form == Form::Lifted && place == 1 { 1 << 8 } else { *self.range.start() };
-        let high =
-            |place| if self.form == Form::Bn254 && place == 3 { bn254::MODULUS[3].into() } else { *self.range.end() };
-        (0..self.form.shape().0).map(|place| low(place)..=high(place)).collect()
-    }
-}
-
-pub struct Contract {
-    pub name: &'static str,
-    pub inputs: Vec<Operand>,
-    /// If it has a last parameter k: the number of values of k, from zero.
-    pub shifts: Option<u32>,
-    pub output: Form,
-    /// The range of each register of the result, given k and the registers of all the inputs.
-    pub output_ranges: fn(u32, &[i128]) -> Vec<RangeInclusive<i128>>,
-    /// A number congruent to the result, given k and the registers of each input.
-    pub expected: fn(u32, &[&[i128]]) -> BigInt,
-}
-
-pub const ANY_WORD: RangeInclusive<i128> = 0..=u64::MAX as i128;
-pub const CANONICAL: RangeInclusive<i128> = 0..=P as i128 - 1;
-
-fn within(bound: i128) -> RangeInclusive<i128> {
+fn within(bound: i128) -> Range {
     -bound..=bound
 }
 
+/// The largest absolute value.
 fn largest(registers: &[i128]) -> i128 {
     registers.iter().map(|register| register.abs()).max().unwrap_or(0)
 }
 
-/// The ranges of a sum or difference of two operands, each of `count` registers.
-fn summed(count: usize, inputs: &[i128]) -> Vec<RangeInclusive<i128>> {
-    vec![within(largest(&inputs[..count]) + largest(&inputs[count..])); count]
+fn sum(x: &Inputs) -> BigInt {
+    x.value(0) + x.value(1)
 }
 
-pub fn all() -> Vec<Contract> {
-    of_limbs().into_iter().chain(super::hash_contracts::all()).chain(super::field_contracts::all()).collect()
+fn difference(x: &Inputs) -> BigInt {
+    x.value(0) - x.value(1)
 }
 
-fn of_limbs() -> Vec<Contract> {
-    use Form::{Gauss, Limbs, ShortGauss, Word, Words};
-    let word = || Operand { form: Word, range: ANY_WORD };
-    let limbs = |bound| Operand { form: Limbs, range: within(bound) };
-    let gauss = |bound| Operand { form: Gauss, range: within(bound) };
-    let short = || Operand { form: ShortGauss, range: i32::MIN.into()..=i32::MAX.into() };
-    let product: fn(u32, &[&[i128]]) -> BigInt = |_, x| Word.value(x[0]) * Word.value(x[1]);
-    let contract = |name, inputs, shifts, output, output_ranges, expected| Contract {
-        name,
-        inputs,
-        shifts,
-        output,
-        output_ranges,
-        expected,
+fn product(x: &Inputs) -> BigInt {
+    x.value(0) * x.value(1)
+}
+
+/// The register range of a sum or a difference of two operands of the same form.
+fn range_of_sum(x: &Inputs) -> Vec<Range> {
+    let (left, right) = x.registers.split_at(x.registers.len() / 2);
+    vec![within(largest(left) + largest(right))]
+}
+
+/// The primitives of the NTT kernels.
+fn of_transforms() -> Vec<Contract> {
+    let word = || Word.of(ANY_WORD);
+    let limbs = |bound| Limbs.of(within(bound));
+    let gauss = |bound| Gauss.of(within(bound));
+    let shifted_range = |x: &Inputs| match x.k % 4 {
+        0 => vec![within(largest(x.registers))],
+        steps => vec![within((1 << 24) + (largest(x.registers) >> (24 - 6 * steps)) + 1)],
+    };
+    let twiddle_inputs = [limbs(1 << 29), ShortGauss.of(ANY_S32), ShortGauss.of(ANY_S32), gauss(1 << 61)];
+    let twiddle = |x: &Inputs| {
+        let half = |first: usize| Gauss.value(&[x.registers[first], x.registers[first + 2]]);
+        half(0) * x.value(1) + half(1) * x.value(2) + x.value(3)
+    };
+    let twiddle_range = |x: &Inputs| {
+        let limb_sum: i128 = x.registers[..4].iter().map(|limb| limb.abs()).sum();
+        vec![within((limb_sum << 31) + largest(&x.registers[8..]))]
     };
     vec![
-        contract(
-            "add",
-            vec![limbs((1 << 30) - 1); 2],
-            None,
-            Limbs,
-            |_, x| summed(4, x),
-            |_, x| Limbs.value(x[0]) + Limbs.value(x[1]),
-        ),
-        contract(
-            "sub",
-            vec![limbs((1 << 30) - 1); 2],
-            None,
-            Limbs,
-            |_, x| summed(4, x),
-            |_, x| Limbs.value(x[0]) - Limbs.value(x[1]),
-        ),
-        contract(
-            "shift_root8",
-            vec![limbs((1 << 31) - 1)],
-            Some(8),
-            Limbs,
-            |_, x| vec![within(largest(x)); 4],
-            |k, x| Limbs.value(x[0]) << (24 * k),
-        ),
-        contract(
-            "shift_root32",
-            vec![limbs((1 << 31) - 1)],
-            Some(32),
-            Limbs,
-            |k, x| {
-                vec![
-                    within(if k % 4 == 0 { largest(x) } else { (1 << 24) + (largest(x) >> (24 - 6 * (k % 4))) + 1 });
-                    4
-                ]
-            },
-            |k, x| Limbs.value(x[0]) << (6 * k),
-        ),
-        contract(
-            "split",
-            vec![word()],
-            None,
-            Limbs,
-            |_, _| [24, 24, 16, 0].map(|bits| 0..=(1 << bits) - 1).to_vec(),
-            |_, x| Word.value(x[0]),
-        ),
-        contract("mul_words", vec![word(); 2], None, Words, |_, _| vec![0..=u32::MAX.into(); 4], product),
-        contract("mul", vec![word(); 2], None, Limbs, |_, _| vec![within((1 << 24) - 1); 4], product),
-        contract("mul_loose", vec![word(); 2], None, Word, |_, _| vec![ANY_WORD], product),
-        contract(
-            "normalize",
-            vec![limbs((1 << 31) - (1 << 25))],
-            None,
-            Word,
-            |_, _| vec![0..=i128::from(P) - 1],
-            |_, x| Limbs.value(x[0]),
-        ),
-        contract(
-            "normalize_lifted",
-            vec![Operand { form: Form::Lifted, range: within((1 << 31) - (1 << 8)) }],
-            None,
-            Word,
-            |_, _| vec![0..=i128::from(P) - 1],
-            |_, x| Limbs.value(x[0]) + 1,
-        ),
-        contract(
-            "twiddle",
-            vec![limbs(1 << 29), short(), short(), gauss(1 << 61)],
-            None,
-            Gauss,
-            |_, x| vec![within((x[..4].iter().map(|limb| limb.abs()).sum::<i128>() << 31) + largest(&x[8..])); 2],
-            |_, x| {
-                (0..2).map(|half| Gauss.value(&[x[0][half], x[0][half + 2]]) * Gauss.value(x[1 + half])).sum::<BigInt>()
-                    + Gauss.value(x[3])
-            },
-        ),
-        contract(
-            "gauss_add",
-            vec![gauss((1 << 62) - 1); 2],
-            Some(4),
-            Gauss,
-            |_, x| summed(2, x),
-            |k, x| Gauss.value(x[0]) + (Gauss.value(x[1]) << (48 * k)),
-        ),
-        contract(
-            "cut",
-            vec![Operand { form: Gauss, range: i64::MIN.into()..=i64::MAX.into() }],
-            Some(32),
-            Limbs,
-            |_, _| vec![within((1 << 27) + (1 << 24)); 4],
-            |k, x| Gauss.value(x[0]) << (6 * k),
-        ),
+        Contract::new("add", vec![limbs((1 << 30) - 1); 2], sum).returning(Limbs, range_of_sum),
+        Contract::new("sub", vec![limbs((1 << 30) - 1); 2], difference).returning(Limbs, range_of_sum),
+        Contract::new("shift_root8", [limbs((1 << 31) - 1)], |x| x.value(0) << (24 * x.k))
+            .with_shifts(8)
+            .returning(Limbs, |x| vec![within(largest(x.registers))]),
+        Contract::new("shift_root32", [limbs((1 << 31) - 1)], |x| x.value(0) << (6 * x.k))
+            .with_shifts(32)
+            .returning(Limbs, shifted_range),
+        Contract::new("split", [word()], |x| x.value(0))
+            .returning(Limbs, |_| [24, 24, 16, 0].map(|bits| 0..=(1 << bits) - 1).to_vec()),
+        Contract::new("mul_words", [word(), word()], product).returning(Words, |_| vec![ANY_U32]),
+        Contract::new("mul", [word(), word()], product).returning(Limbs, |_| vec![within((1 << 24) - 1)]),
+        Contract::new("mul_loose", [word(), word()], product).returning(Word, |_| vec![ANY_WORD]),
+        Contract::new("normalize", [limbs((1 << 31) - (1 << 25))], |x| x.value(0)),
+        Contract::new("normalize_lifted", [Lifted.of(within((1 << 31) - (1 << 8)))], |x| x.value(0) + 1),
+        Contract::new("twiddle", twiddle_inputs, twiddle).returning(Gauss, twiddle_range),
+        Contract::new("gauss_add", vec![gauss((1 << 62) - 1); 2], |x| x.value(0) + (x.value(1) << (48 * x.k)))
+            .with_shifts(4)
+            .returning(Gauss, range_of_sum),
+        Contract::new("cut", [Gauss.of(i64::MIN.into()..=i64::MAX.into())], |x| x.value(0) << (6 * x.k))
+            .with_shifts(32)
+            .returning(Limbs, |_| vec![within((1 << 27) + (1 << 24))]),
+    ]
+}
+
+/// The product of the circulant MDS matrix with a column of twelve registers.
+fn circulant(x: &Inputs) -> BigInt {
+    const ROW: [i128; 12] = [7, 23, 8, 26, 13, 10, 9, 7, 6, 22, 21, 8];
+    Column.value(&Vec::from_iter((0..12).map(|i| (0..12).map(|k| ROW[k] * x.registers[(i + k) % 12]).sum())))
+}
+
+/// The primitives of the Rescue kernels.
+fn of_hashes() -> Vec<Contract> {
+    let word = || Word.of(ANY_WORD);
+    // These three operands together are the eight registers of a `Sum`.
+    let accumulator = || vec![Words.of(ANY_U32), Pair.of(ANY_U32), Pair.of(0..=1 << 16)];
+    let reduce_sum = |x: &Inputs| (Sum.value(&x.registers[..8]) << MONTGOMERY_SHIFT) + x.value(3);
+    let mul_add = |x: &Inputs| Sum.value(&x.registers[..8]) + x.value(3) * x.value(4);
+    vec![
+        Contract::new("mont_square", [Word.of(CANONICAL)], |x| x.value(0).pow(2) << MONTGOMERY_SHIFT),
+        Contract::new("mont_mul", [word(), Word.of(CANONICAL)], |x| product(x) << MONTGOMERY_SHIFT),
+        Contract::new("add_words", [word(), word()], sum),
+        Contract::new("join", [Thirds.of(0..=1 << 30), word()], sum),
+        Contract::new("reduce_sum", [accumulator(), vec![word()]].concat(), reduce_sum),
+        Contract::new("thirds", [word()], |x| x.value(0)).returning(Thirds, |_| vec![0..=(1 << 22) - 1]),
+        Contract::new("circulant", [Column.of(0..=(1 << 22) - 1)], circulant).returning(Column, |_| vec![0..=1 << 30]),
+        Contract::new("mul_add", [accumulator(), vec![word(); 2]].concat(), mul_add)
+            .returning(Sum, |x| [vec![ANY_U32; 6], vec![0..=x.registers[6] + 1, 0..=x.registers[7] + 2]].concat()),
+    ]
+}
+
+/// 1 / x in BN254's scalar field, or 0 for 0.
+fn bn254_inverse(x: BigInt) -> BigInt {
+    x.modinv(&Bn254.modulus()).unwrap_or_default()
+}
+
+/// The primitives that only the benchmark of field operations uses.
+fn of_field_chains() -> Vec<Contract> {
+    let bn254 = |name, operands, expected| {
+        Contract::new(name, vec![Bn254.of(ANY_WORD); operands], expected).returning(Bn254, |_| vec![ANY_WORD])
+    };
+    vec![
+        Contract::new("add_canonical", vec![Word.of(CANONICAL); 2], sum),
+        Contract::new("sub_canonical", [Word.of(CANONICAL), Word.of(0..=CANONICAL.end() + 1)], difference),
+        Contract::new("sub_loose", vec![Word.of(ANY_WORD); 2], difference).returning(Word, |_| vec![ANY_WORD]),
+        Contract::new("carry", [Limbs.of(ANY_S32)], |x| x.value(0))
+            .returning(Limbs, |_| vec![-(1 << 7)..=(1 << 24) + (1 << 7)]),
+        bn254("bn254_add", 2, sum),
+        bn254("bn254_sub", 2, difference),
+        bn254("bn254_mul", 2, |x| product(x) * &*BN254_RADIX_INVERSE),
+        bn254("bn254_inv", 1, |x| bn254_inverse(x.value(0)) << 512),
     ]
 }

@@ -2,6 +2,7 @@
 //!
 //! A form's results depend only on its operands, never on the order in which threads run.
 
+use super::harness::register_list;
 use crate::ptx::ast::Type;
 use crate::ptx::isa::{Kind, Op, Pure};
 
@@ -26,6 +27,8 @@ fn simple(name: String, inputs: &str, outputs: &str) -> Form {
 }
 
 const INTEGERS: [&str; 8] = ["u8", "s8", "u16", "s16", "u32", "s32", "u64", "s64"];
+/// Sets `mask` to the 16 lanes of this thread's half of the warp, so that the two halves act separately.
+const HALF_MASK: &str = ".reg .u32 mask; and.b32 mask, thread, 16; shl.b32 mask, 0xFFFF, mask;";
 
 impl Form {
     /// The oldest target that has it.
@@ -76,22 +79,14 @@ fn pure(pure: Pure) -> Vec<Form> {
              abs.s64 error, error; mad.wide.s32 error, x, -1, error; setp.le.s64 out0, error, 0x400000;",
         )],
         // PTX leaves a base above 31 undefined.
-        Op::Fns => vec![form(
-            pure.to_string(),
-            "b32 b32 b32",
-            "b32",
-            "and.b32 in1, in1, 31; rem.s32 in2, in2, 35; fns.b32 out0, in0, in1, in2;",
-        )],
-        Op::Lop3 => [0x96, 0xE8, 0xCA, 0x1B]
-            .map(|table| {
-                form(
-                    format!("{pure} {table:#x}"),
-                    "b32 b32 b32",
-                    "b32",
-                    format!("{pure} out0, in0, in1, in2, {table};"),
-                )
-            })
-            .into(),
+        Op::Fns => {
+            let body = "and.b32 in1, in1, 31; rem.s32 in2, in2, 35; fns.b32 out0, in0, in1, in2;";
+            vec![form(pure.to_string(), "b32 b32 b32", "b32", body)]
+        }
+        Op::Lop3 => Vec::from([0x96, 0xE8, 0xCA, 0x1B].map(|table| {
+            let body = format!("{pure} out0, in0, in1, in2, {table};");
+            form(format!("{pure} {table:#x}"), "b32 b32 b32", "b32", body)
+        })),
         _ if signature.inputs.contains(&Kind::Flag) => vec![with_flags(Some("add.cc")), with_flags(Some("sub.cc"))],
         _ => vec![with_flags(None)],
     }
@@ -113,12 +108,8 @@ fn comparisons() -> impl Iterator<Item = Form> {
     let unsigned =
         ["lo", "ls", "hi", "hs"].map(|comparison| simple(format!("setp.{comparison}.u32"), "b32 b32", "pred"));
     let combined = ["and", "or", "xor"].map(|combine| {
-        form(
-            format!("setp.lt.{combine}.s32 p|q"),
-            "b32 b32 pred",
-            "pred pred",
-            format!("setp.lt.{combine}.s32 out0|out1, in0, in1, !in2;"),
-        )
+        let body = format!("setp.lt.{combine}.s32 out0|out1, in0, in1, !in2;");
+        form(format!("setp.lt.{combine}.s32 p|q"), "b32 b32 pred", "pred pred", body)
     });
     let sets = ["eq.u32.b16", "lt.u32.s32", "hs.s32.u64", "ge.s32.s64"].map(|rest| {
         let bits = &rest[rest.len() - 2..];
@@ -126,11 +117,8 @@ fn comparisons() -> impl Iterator<Item = Form> {
     });
     let selections = [16, 32, 64]
         .map(|bits| simple(format!("slct.b{bits}.s32"), &format!("b{bits} b{bits} b32"), &format!("b{bits}")));
-    unsigned.into_iter().chain(combined).chain(sets).chain(selections).chain([simple(
-        "set.gt.xor.u32.s32".into(),
-        "b32 b32 pred",
-        "b32",
-    )])
+    let combined_set = simple("set.gt.xor.u32.s32".into(), "b32 b32 pred", "b32");
+    unsigned.into_iter().chain(combined).chain(sets).chain(selections).chain([combined_set])
 }
 
 fn packings() -> impl Iterator<Item = Form> {
@@ -141,15 +129,10 @@ fn packings() -> impl Iterator<Item = Form> {
 
 fn vectors() -> [Form; 3] {
     [("b32", "b16", 2), ("b64", "b32", 2), ("b64", "b16", 4)].map(|(whole, part, count)| {
-        let parts = |order: Vec<usize>| order.iter().map(|index| format!("out{index}")).collect::<Vec<_>>().join(", ");
-        let (up, down) = (parts((1..=count).collect()), parts((1..=count).rev().collect()));
+        let (up, down) = (register_list("out", 1..=count), register_list("out", (1..=count).rev()));
         let body = format!("mov.{whole} {{{up}}}, in0; mov.{whole} out0, {{{down}}};");
-        form(
-            format!("mov.{whole} of {count} parts"),
-            whole,
-            &format!("{whole} {}", format!("{part} ").repeat(count)),
-            body,
-        )
+        let outputs = format!("{whole} {}", format!("{part} ").repeat(count));
+        form(format!("mov.{whole} of {count} parts"), whole, &outputs, body)
     })
 }
 
@@ -176,26 +159,16 @@ fn memory() -> impl Iterator<Item = Form> {
             );
             form(format!("ld{space}.{name} and st"), "b64 b64 b64 b64", "b64 b64 b64", own_cell(space) + &body)
         });
-        let vectors = [("v2.s8", 2), ("v4.u8", 4), ("v2.u16", 2), ("v4.s16", 4), ("v2.s32", 2), ("v4.u32", 4)].map(
-            |(shape, count)| {
-                let list = |stem: &str, first: usize| {
-                    (first..first + count).map(|index| format!("{stem}{index}")).collect::<Vec<_>>().join(", ")
-                };
-                let body = format!(
-                    "ld{space}.{shape} {{{}}}, [cell]; st{space}.{shape} [cell], {{{}}}; \
-                     ld{space}.v2.u64 {{out0, out1}}, [cell];",
-                    list("out", 2),
-                    list("in", 2)
-                );
-                let parts = "b32 ".repeat(count);
-                form(
-                    format!("ld{space}.{shape} and st"),
-                    &format!("b64 b64 {parts}"),
-                    &format!("b64 b64 {parts}"),
-                    own_cell(space) + &body,
-                )
-            },
-        );
+        let shapes = [("v2.s8", 2), ("v4.u8", 4), ("v2.u16", 2), ("v4.s16", 4), ("v2.s32", 2), ("v4.u32", 4)];
+        let vectors = shapes.map(|(shape, count)| {
+            let [loaded, stored] = ["out", "in"].map(|stem| register_list(stem, 2..2 + count));
+            let body = format!(
+                "ld{space}.{shape} {{{loaded}}}, [cell]; st{space}.{shape} [cell], {{{stored}}}; \
+                 ld{space}.v2.u64 {{out0, out1}}, [cell];"
+            );
+            let types = format!("b64 b64 {}", "b32 ".repeat(count));
+            form(format!("ld{space}.{shape} and st"), &types, &types, own_cell(space) + &body)
+        });
         scalars.into_iter().chain(vectors)
     })
 }
@@ -215,12 +188,8 @@ fn atomics() -> impl Iterator<Item = Form> {
                 ".reg .b{bits} operand; cvt.u{bits}.u64 operand, in1; \
                  atom{space}.{operation} out0, [cell], operand{swap}; {second} ld{space}.v2.u64 {{out1, out2}}, [cell];"
             );
-            form(
-                format!("atom{space}.{operation}"),
-                &format!("b64 b64 b{bits} b{bits}"),
-                &format!("b{bits} b64 b64"),
-                own_cell(space) + &body,
-            )
+            let (inputs, outputs) = (format!("b64 b64 b{bits} b{bits}"), format!("b{bits} b64 b64"));
+            form(format!("atom{space}.{operation}"), &inputs, &outputs, own_cell(space) + &body)
         })
     })
 }
@@ -241,22 +210,12 @@ fn copies() -> [Form; 3] {
 
 fn collectives() -> impl Iterator<Item = Form> {
     let shuffles = ["up", "down", "bfly", "idx"].map(|mode| {
-        form(
-            format!("shfl.sync.{mode}.b32"),
-            "b32 b32 b32",
-            "b32 pred",
-            format!("add.u32 in2, in2, row; shfl.sync.{mode}.b32 out0|out1, in2, in0, in1, -1;"),
-        )
+        let body = format!("add.u32 in2, in2, row; shfl.sync.{mode}.b32 out0|out1, in2, in0, in1, -1;");
+        form(format!("shfl.sync.{mode}.b32"), "b32 b32 b32", "b32 pred", body)
     });
-    // The two halves of a warp vote apart.
-    let halves = ".reg .u32 mask; and.b32 mask, thread, 16; shl.b32 mask, 0xFFFF, mask;";
     let votes = [("all", "pred"), ("any", "pred"), ("uni", "pred"), ("ballot", "b32")].map(|(mode, result)| {
-        form(
-            format!("vote.sync.{mode}.{result}"),
-            "b32 pred",
-            result,
-            format!("{halves} vote.sync.{mode}.{result} out0, !in1, mask;"),
-        )
+        let body = format!("{HALF_MASK} vote.sync.{mode}.{result} out0, !in1, mask;");
+        form(format!("vote.sync.{mode}.{result}"), "b32 pred", result, body)
     });
     let barriers = [("popc", "u32"), ("and", "pred"), ("or", "pred")].map(|(mode, result)| {
         let body = format!(
@@ -265,40 +224,25 @@ fn collectives() -> impl Iterator<Item = Form> {
         );
         form(format!("bar.red.{mode}.{result}"), "pred", result, body)
     });
-    let specials = [
-        "laneid",
-        "lanemask_eq",
-        "lanemask_lt",
-        "lanemask_le",
-        "lanemask_gt",
-        "lanemask_ge",
-        "ntid.x",
-        "nctaid.x",
-        "tid.y",
-        "ntid.z",
-    ]
-    .map(|name| form(format!("%{name}"), "b32", "b32", format!("mov.u32 out0, %{name};")));
+    let names = "laneid lanemask_eq lanemask_lt lanemask_le lanemask_gt lanemask_ge ntid.x nctaid.x tid.y ntid.z";
+    let specials =
+        names.split(' ').map(|name| form(format!("%{name}"), "b32", "b32", format!("mov.u32 out0, %{name};")));
     shuffles.into_iter().chain(votes).chain(barriers).chain(specials)
 }
 
 /// `match`, `redux` and `elect`, in which the two halves of a warp act apart.
 fn agreements() -> impl Iterator<Item = Form> {
-    let halves = ".reg .u32 mask; and.b32 mask, thread, 16; shl.b32 mask, 0xFFFF, mask;";
     let reductions = "add.u32 add.s32 min.u32 min.s32 max.u32 max.s32 and.b32 or.b32 xor.b32".split(' ');
-    let reductions = reductions.map(move |how| {
-        form(format!("redux.sync.{how}"), "b32", "b32", format!("{halves} redux.sync.{how} out0, in0, mask;"))
+    let reductions = reductions.map(|how| {
+        form(format!("redux.sync.{how}"), "b32", "b32", format!("{HALF_MASK} redux.sync.{how} out0, in0, mask;"))
     });
     let matches = [32, 64].map(|bits| {
         let body =
-            format!("{halves} match.any.sync.b{bits} out0, in1, mask; match.all.sync.b{bits} out1|out2, in1, mask;");
+            format!("{HALF_MASK} match.any.sync.b{bits} out0, in1, mask; match.all.sync.b{bits} out1|out2, in1, mask;");
         form(format!("match.sync.b{bits}"), &format!("b32 b{bits}"), "b32 b32 pred", body)
     });
-    reductions.chain(matches).chain([form(
-        "elect.sync",
-        "b32",
-        "b32 pred",
-        format!("{halves} elect.sync out0|out1, mask;"),
-    )])
+    let elect = form("elect.sync", "b32", "b32 pred", format!("{HALF_MASK} elect.sync out0|out1, mask;"));
+    reductions.chain(matches).chain([elect])
 }
 
 fn others() -> Vec<Form> {
@@ -333,12 +277,6 @@ fn others() -> Vec<Form> {
 pub fn all() -> Vec<Form> {
     let arithmetic =
         Pure::all().flat_map(pure).chain(conversions()).chain(comparisons()).chain(packings()).chain(vectors());
-    arithmetic
-        .chain(memory())
-        .chain(atomics())
-        .chain(copies())
-        .chain(collectives())
-        .chain(agreements())
-        .chain(others())
-        .collect()
+    let memory = memory().chain(atomics()).chain(copies());
+    arithmetic.chain(memory).chain(collectives()).chain(agreements()).chain(others()).collect()
 }

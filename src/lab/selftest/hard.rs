@@ -1,10 +1,9 @@
 //! Hard-random operands. Uniform ones reach a long carry, or a result just past p, about once in 2^32 tries.
 
-use super::contracts::{Form, Operand};
+use super::operand::{ANY_WORD, Form, Operand, Range};
 use crate::field::{self, EDGES, Limbs, P};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
-use std::ops::RangeInclusive;
 
 pub struct Hard(Xoshiro256PlusPlus);
 
@@ -23,7 +22,7 @@ impl Hard {
     }
 
     /// A number in `range`: at one of its ends, made of runs, next to such a one, or uniform.
-    pub fn within(&mut self, range: &RangeInclusive<i128>) -> i128 {
+    pub fn within(&mut self, range: &Range) -> i128 {
         let (low, high) = (*range.start(), *range.end());
         let bits = (high - low).ilog2() + 1;
         loop {
@@ -47,12 +46,12 @@ impl Hard {
         if self.0.random_ratio(1, 3) {
             EDGES[self.0.random_range(0..EDGES.len())]
         } else {
-            self.within(&(0..=u64::MAX.into())) as u64
+            self.within(&ANY_WORD) as u64
         }
     }
 
     /// Hard limbs. Every other time they are moved a little, so that the value that they stand for is a hard word.
-    fn limbs(&mut self, ranges: &[RangeInclusive<i128>]) -> [i128; 4] {
+    fn limbs(&mut self, ranges: &[Range]) -> [i128; 4] {
         let limbs = std::array::from_fn(|place| self.within(&ranges[place]));
         if self.0.random() {
             return limbs;
@@ -68,7 +67,7 @@ impl Hard {
     /// Hard words, some of them zero, taken from zero or from the modulus.
     fn bn254(&mut self) -> Vec<i128> {
         let kept: u8 = self.0.random::<u8>() | self.0.random::<u8>();
-        let words = [0, 1, 2, 3].map(|place| self.within(&(0..=u64::MAX.into())) * i128::from(kept >> place & 1));
+        let words = [0, 1, 2, 3].map(|place| self.within(&ANY_WORD) * i128::from(kept >> place & 1));
         let (value, modulus) = (Form::Bn254.value(&words), Form::Bn254.modulus());
         let value = if self.0.random() { value % modulus } else { (&modulus - value % &modulus) % modulus };
         value.iter_u64_digits().chain([0; 4]).take(4).map(i128::from).collect()
@@ -99,7 +98,7 @@ impl Hard {
         let registers = |input: &Operand| match input.form {
             Form::Limbs | Form::Lifted => self.limbs(&input.ranges()).to_vec(),
             Form::Bn254 => self.bn254(),
-            form => (0..form.shape().0).map(|_| self.within(&input.range)).collect(),
+            form => (0..form.shape().registers).map(|_| self.within(&input.range)).collect(),
         };
         inputs.iter().flat_map(registers).collect()
     }

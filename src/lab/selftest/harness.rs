@@ -1,12 +1,16 @@
 //! A kernel that runs a piece of PTX on a table of operands, one row for each thread.
 
-use crate::device::Modules;
-use crate::device::{Backend, Geometry, Kernel, Launch, LaunchSpec, RawBuffer, run_and_read, upload_new};
+use crate::device::{Backend, Geometry, Kernel, Launch, LaunchSpec, Modules, RawBuffer, run_and_read, upload_new};
 use crate::emu::Thread;
 use crate::error::Result;
 use crate::ptx::Source;
 
 const THREADS: usize = 128;
+
+/// A list of numbered registers, such as `in0, in1, in2`.
+pub fn register_list(stem: &str, indices: impl Iterator<Item = usize>) -> String {
+    Vec::from_iter(indices.map(|index| format!("{stem}{index}"))).join(", ")
+}
 
 /// The body may use the registers `in0`, `in1`, ... and sets `out0`, `out1`, ..., which have the given PTX types.
 /// It may also read `thread`, its index in the block; `row`; and `from`, the address of its operands.
@@ -24,25 +28,25 @@ impl Harness {
         [inputs, outputs]: [&[&str]; 2],
         body: &str,
     ) -> Result<Self> {
-        let each = |types: &[&str], line: &dyn Fn(usize, &str) -> String| {
-            types.iter().enumerate().map(|(index, ty)| line(index, ty)).collect::<String>()
-        };
         // Every operand has 64 bits in the tables. Loads and stores convert, and a predicate goes through a register.
-        let loads = each(inputs, &|index, ty| match ty {
-            "pred" => format!(
-                ".reg .pred in{index}; ld.global.u64 wide, [from + {}]; setp.ne.u64 in{index}, wide, 0;\n",
-                8 * index
-            ),
-            _ => format!(".reg .{ty} in{index}; ld.global.{ty} in{index}, [from + {}];\n", 8 * index),
-        });
-        let declarations = each(outputs, &|index, ty| format!(".reg .{ty} out{index};\n"));
-        let stores = each(outputs, &|index, ty| {
+        let (mut prologue, mut stores) = (String::new(), String::new());
+        for (index, &ty) in inputs.iter().enumerate() {
+            let address = format!("[from + {}]", 8 * index);
+            prologue += &match ty {
+                "pred" => {
+                    format!(".reg .pred in{index}; ld.global.u64 wide, {address}; setp.ne.u64 in{index}, wide, 0;\n")
+                }
+                _ => format!(".reg .{ty} in{index}; ld.global.{ty} in{index}, {address};\n"),
+            };
+        }
+        for (index, &ty) in outputs.iter().enumerate() {
             let widen = match ty {
                 "pred" => format!("selp.u64 wide, 1, 0, out{index}"),
                 _ => format!("cvt.u64.{} wide, out{index}", ty.replace('b', "u")),
             };
-            format!("{widen}; st.global.u64 [to + {}], wide;\n", 8 * index)
-        });
+            prologue += &format!(".reg .{ty} out{index};\n");
+            stores += &format!("{widen}; st.global.u64 [to + {}], wide;\n", 8 * index);
+        }
         let (row_in, row_out) = (8 * inputs.len(), 8 * outputs.len());
         let text = format!(
             ".version 8.4\n.target sm_{sm}\n.address_size 64\n\
@@ -52,7 +56,7 @@ impl Harness {
              ld.param.u32 rows, [count]; setp.ge.u32 idle, row, rows; @idle ret;\n\
              ld.param.u64 from, [operands]; mad.wide.u32 from, row, {row_in}, from;\n\
              ld.param.u64 to, [results]; mad.wide.u32 to, row, {row_out}, to;\n\
-             {loads}{declarations}{body}\n{stores}ret;\n}}\n"
+             {prologue}{body}\n{stores}ret;\n}}\n"
         );
         let kernel = device.load(&modules.link(&Source::new("selftest", text))?, "harness")?;
         Ok(Self { kernel, inputs: inputs.len(), outputs: outputs.len() })

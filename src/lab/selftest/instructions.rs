@@ -5,8 +5,8 @@
 use super::forms::{self, Form};
 use super::hard::Hard;
 use super::harness::Harness;
-use crate::device::Backend;
-use crate::device::Modules;
+use super::operand::ANY_WORD;
+use crate::device::{Backend, Modules};
 use crate::error::Result;
 use sha2::{Digest, Sha256};
 use std::collections::HashMap;
@@ -18,27 +18,10 @@ const SEED: u64 = 1;
 const ROWS: usize = 8192;
 
 /// Edge values for every width, and as shift counts, field positions and lengths.
+#[rustfmt::skip]
 const EDGES: [i64; 20] = [
-    0,
-    1,
-    2,
-    8,
-    15,
-    16,
-    31,
-    32,
-    33,
-    63,
-    64,
-    255,
-    256,
-    -1,
-    -2,
-    -1 << 15,
-    (1 << 15) - 1,
-    -1 << 31,
-    (1 << 31) - 1,
-    i64::MIN,
+    0, 1, 2, 8, 15, 16, 31, 32, 33, 63, 64, 255, 256,
+    -1, -2, -1 << 15, (1 << 15) - 1, -1 << 31, (1 << 31) - 1, i64::MIN,
 ];
 
 /// A table of operands. In its first half, the first two columns go through all the pairs of edge values.
@@ -47,7 +30,7 @@ fn operands(form: &Form) -> Vec<u64> {
     let mut operand = |row: usize, column: usize| match column {
         0 | 1 if row < ROWS / 2 => EDGES[row / EDGES.len().pow(column as u32) % EDGES.len()] as u64,
         _ if hard.within(&(0..=1)) == 0 => EDGES[hard.within(&(0..=1000)) as usize % EDGES.len()] as u64,
-        _ => hard.within(&(0..=u64::MAX.into())) as u64,
+        _ => hard.within(&ANY_WORD) as u64,
     };
     let columns = form.inputs.len();
     (0..ROWS * columns).map(|index| operand(index / columns, index % columns)).collect()

@@ -1,4 +1,7 @@
+use super::contract::Case;
 use super::*;
+use crate::device::{Backend, Emulator, Modules};
+use crate::emu::CARDS;
 use crate::ptx::Source;
 
 const NORMALIZE: &str = include_str!("../../../ptx/limbs/normalize.ptx");
@@ -36,23 +39,19 @@ fn a_gpu_agrees_on_the_primitives_and_the_instructions() {
 fn the_contracts_state_the_ranges_that_the_marks_do() {
     // Cases at the very ends of the contract's ranges must pass the marks, and one step beyond must not.
     // No mark can state the range of a number in four registers.
-    for contract in contracts().into_iter().filter(|own| own.output != contracts::Form::Bn254) {
+    for contract in contracts().into_iter().filter(|contract| contract.output != operand::Form::Bn254) {
         let registers = contract.registers();
         let ends = |high: bool| {
             registers.iter().map(|(range, _)| if high { *range.end() } else { *range.start() }).collect::<Case>()
         };
-        assert!(
-            contract.test(&emulator(), &Modules::default(), [ends(false), ends(true)].into_iter()).unwrap().is_none()
-        );
+        let counterexample =
+            |cases: Vec<Case>| contract.test(&emulator(), &Modules::default(), cases.into_iter()).unwrap();
+        assert!(counterexample(vec![ends(false), ends(true)]).is_none());
         let (range, ty) = &registers[0];
         let mut beyond = ends(false);
         beyond[0] = range.start() - 1;
         if crate::ptx::ast::Type::named(ty).unwrap().range().contains(&beyond[0]) {
-            assert!(
-                contract.test(&emulator(), &Modules::default(), [beyond].into_iter()).unwrap().is_some(),
-                "{}",
-                contract.name
-            );
+            assert!(counterexample(vec![beyond]).is_some(), "{}", contract.name);
         }
     }
 }
@@ -62,9 +61,9 @@ fn rejection(primitive: &str, text: &str, old: &str, new: &str) -> String {
     assert!(text.contains(old));
     let mut modules = Modules::default();
     modules.replace(primitive, Source::new("mine.ptx", text.replace(old, new))).unwrap();
-    let contract = contracts().into_iter().find(|contract| contract.name == primitive).unwrap();
+    let contract = Contract::find(&modules, primitive).unwrap();
     let found = contract.test(&emulator(), &modules, contract.cases(1, 5000)).unwrap().expect("the fault is found");
-    contract.admit(&found.operands).unwrap();
+    contract.check_operands(&found.operands).unwrap();
     assert_eq!(
         contract.test(&emulator(), &modules, [found.operands].into_iter()).unwrap().unwrap().reason,
         found.reason
@@ -92,12 +91,8 @@ fn faults_that_random_operands_would_miss_are_caught() {
         assert!(reason.starts_with("the value is right mod p, but"), "{reason}");
     }
     // This borrow happens once in 2^32 random products.
-    let reason = rejection(
-        "mul_loose",
-        include_str!("../../../ptx/words/mul_loose.ptx"),
-        "subc.u32 fix, 0, 0;",
-        "mov.u32 fix, 0;",
-    );
+    let mul_loose = include_str!("../../../ptx/words/mul_loose.ptx");
+    let reason = rejection("mul_loose", mul_loose, "subc.u32 fix, 0, 0;", "mov.u32 fix, 0;");
     assert!(reason.starts_with("the value is wrong"), "{reason}");
 }
 

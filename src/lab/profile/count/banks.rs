@@ -8,6 +8,19 @@ use std::collections::HashMap;
 
 const BANKS: usize = 32;
 
+/// Whether the shared-memory accesses of an operation count as wavefronts.
+#[inline]
+pub fn makes_wavefronts(action: Action) -> bool {
+    use Action::*;
+    match action {
+        Load { .. } | Store { .. } | Atomic { .. } | CopyAsync { .. } => true,
+        // Nsight Compute counts no wavefronts for bulk copies and their barriers.
+        CopyBulk { .. } | Mbarrier(..) => false,
+        Compute(_) | CommitCopies | WaitCopies(_) | Barrier { .. } | Collective(_) | Fence { .. } => false,
+        ActiveMask | Clock | Nothing | Branch(_) | Exit | Trap(_) | Mark => false,
+    }
+}
+
 /// The passes that a warp's access to shared memory takes, and the fewest that it could.
 ///
 /// A pass serves 128 bytes, so wide accesses go half or a quarter of a warp at a time. A load takes two such groups
@@ -61,10 +74,8 @@ pub fn parts(operations: &[Operation]) -> Vec<Option<Part>> {
                 size < *whole
                     && (0..whole / size).all(|part| open.contains_key(&(slot, writer, size, start + part * size)))
             };
-            parts[at] = [16, 8]
-                .into_iter()
-                .find(covers)
-                .map(|whole| Part { skip: offset.rem_euclid(whole) as u64, bytes: whole as u64 });
+            let whole = [16, 8].into_iter().find(covers);
+            parts[at] = whole.map(|whole| Part { skip: offset.rem_euclid(whole) as u64, bytes: whole as u64 });
         }
         open.clear();
     };
@@ -85,6 +96,7 @@ pub fn parts(operations: &[Operation]) -> Vec<Option<Part>> {
                 Action::Load { address, .. } | Action::Store { address, .. }
                     if address.space.is_some_and(|space| space != Space::Shared) => {}
                 Action::Compute(_) | Action::Mark => {}
+                // Everything else ends the group. That is the safe choice for any instruction: it only joins less.
                 _ => settle(&mut open),
             }
             writers.extend(operation.outputs.iter().map(|&slot| (slot, at)));

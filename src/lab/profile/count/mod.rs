@@ -2,7 +2,6 @@
 
 mod banks;
 
-use crate::emu::program::Action;
 use crate::emu::{Access, Fault, Global, Grid, Observer, Problem, Touch, View, Words};
 use crate::ptx::ast::Space;
 use std::collections::HashMap;
@@ -70,8 +69,7 @@ impl Observer<Words> for Counter<'_> {
     fn before(&mut self, view: &View<Words>) -> Result<(), Box<Problem>> {
         let tally = &mut self.tallies[view.at];
         tally.issued += 1;
-        // As in Nsight Compute, bulk copies and their barriers make no wavefronts.
-        let uses_banks = !matches!(view.operation().action, Action::CopyBulk { .. } | Action::Mbarrier(..));
+        let uses_banks = banks::makes_wavefronts(view.operation().action);
         self.shared.clear();
         self.requested.clear();
         view.accesses(|access| {
@@ -79,7 +77,10 @@ impl Observer<Words> for Counter<'_> {
             // One that is larger than shared memory is about to fault.
             if bytes == 0 || bytes > view.block.grid().shared_bytes().max(16) {
             } else if at.space == Space::Global {
-                let side = usize::from(matches!(touch, Touch::Write | Touch::StrongWrite | Touch::Atomic));
+                let side = match touch {
+                    Touch::Read | Touch::StrongRead | Touch::CopyFrom => 0,
+                    Touch::Write | Touch::StrongWrite | Touch::Atomic | Touch::CopyTo => 1,
+                };
                 let sectors = at.address / SECTOR_BYTES..=at.address.saturating_add(bytes - 1) / SECTOR_BYTES;
                 self.requested.extend(sectors.map(|sector| (sector, side)));
                 tally.bytes[side] += bytes;

@@ -1,0 +1,117 @@
+//! A contract: the operands that a primitive accepts, and the result that it promises for them.
+
+use super::operand::{CANONICAL, Form, Operand, Range};
+use crate::error::{Error, Result};
+use num_bigint::BigInt;
+use num_integer::Integer;
+
+/// One test case: the values of a primitive's input registers in order, followed by its shift amount if it has one.
+pub type Case = Vec<i128>;
+
+/// A case, as the formulas of a contract see it.
+pub struct Inputs<'a> {
+    operands: &'a [Operand],
+    /// The registers of all operands in order, without the shift amount.
+    pub registers: &'a [i128],
+    /// The shift amount, or 0 if the primitive has none.
+    pub k: u32,
+}
+
+impl Inputs<'_> {
+    /// The number that the operand with this index stands for.
+    pub fn value(&self, index: usize) -> BigInt {
+        let first: usize = self.operands[..index].iter().map(|operand| operand.form.shape().registers).sum();
+        let form = self.operands[index].form;
+        form.value(&self.registers[first..first + form.shape().registers])
+    }
+}
+
+pub struct Contract {
+    /// The primitive's name.
+    pub name: &'static str,
+    pub inputs: Vec<Operand>,
+    /// If the last parameter is a shift amount k, the number of its values, which start at 0.
+    pub shifts: Option<u32>,
+    pub output: Form,
+    /// The range of each register of the result. A single range applies to all of them.
+    output_ranges: fn(&Inputs) -> Vec<Range>,
+    /// A number that is congruent to the result, or equal to it if the output form is exact.
+    expected: fn(&Inputs) -> BigInt,
+}
+
+impl Contract {
+    /// The contract of a primitive that has no shift amount and returns a canonical word.
+    pub fn new(name: &'static str, inputs: impl Into<Vec<Operand>>, expected: fn(&Inputs) -> BigInt) -> Self {
+        let inputs = inputs.into();
+        Self { name, inputs, shifts: None, output: Form::Word, output_ranges: |_| vec![CANONICAL], expected }
+    }
+
+    /// Sets the form and the register ranges of the result.
+    pub fn returning(self, output: Form, output_ranges: fn(&Inputs) -> Vec<Range>) -> Self {
+        Self { output, output_ranges, ..self }
+    }
+
+    /// Adds a last parameter k, which goes from 0 to `count - 1`.
+    pub fn with_shifts(self, count: u32) -> Self {
+        Self { shifts: Some(count), ..self }
+    }
+
+    /// The range and the PTX type of each register of a case.
+    pub(super) fn registers(&self) -> Vec<(Range, &'static str)> {
+        let typed = |input: &Operand| input.ranges().into_iter().zip(std::iter::repeat(input.form.shape().ty));
+        let shift = self.shifts.map(|count| (0..=i128::from(count) - 1, "u32"));
+        self.inputs.iter().flat_map(typed).chain(shift).collect()
+    }
+
+    /// Refuses operands that the contract makes no promise about.
+    pub fn check_operands(&self, case: &Case) -> Result<()> {
+        let (name, registers) = (self.name, self.registers());
+        if case.len() != registers.len() {
+            return Err(Error::Input(format!("{name} takes {} operands, not {}", registers.len(), case.len())));
+        }
+        for (number, (value, (range, _))) in (1..).zip(case.iter().zip(registers)) {
+            if !range.contains(value) {
+                let (low, high) = range.into_inner();
+                return Err(Error::Input(format!("operand {number} of {name} is from {low} to {high}, not {value}")));
+            }
+        }
+        let inputs = self.inputs_of(case);
+        if self.inputs.iter().enumerate().any(|(index, input)| !input.form.can_hold(&inputs.value(index))) {
+            return Err(Error::Input(format!("each group of four operands of {name} must be below the modulus")));
+        }
+        Ok(())
+    }
+
+    fn inputs_of<'a>(&'a self, case: &'a Case) -> Inputs<'a> {
+        let (registers, shift) = case.split_at(case.len() - usize::from(self.shifts.is_some()));
+        Inputs { operands: &self.inputs, registers, k: shift.first().map_or(0, |&k| k as u32) }
+    }
+
+    /// Describes what is wrong with the results of one case, if anything. For a primitive with a shift amount, `row`
+    /// holds two results: first with the amount as a constant, then with the amount in a register.
+    pub(super) fn fault_in(&self, case: &Case, row: &[u64]) -> Option<String> {
+        let inputs = self.inputs_of(case);
+        let ranges = (self.output_ranges)(&inputs);
+        let modulus = self.output.modulus();
+        let reduce = |value: BigInt| if self.output.is_exact() { value } else { value.mod_floor(&modulus) };
+        let expected = reduce((self.expected)(&inputs));
+
+        let shape = self.output.shape();
+        let extend = |&bits: &u64| if shape.ty.starts_with('s') { i128::from(bits as i64) } else { bits.into() };
+        row.chunks(shape.registers).zip(["", " with the shift amount in a register"]).find_map(|(bits, how)| {
+            let result: Vec<_> = bits.iter().map(extend).collect();
+            let value = self.output.value(&result);
+            let actual = reduce(value.clone());
+            let outside = result.iter().zip(ranges.iter().cycle()).find(|(register, range)| !range.contains(register));
+            let fault = match outside {
+                _ if actual != expected => "the value is wrong".to_owned(),
+                Some((register, range)) => {
+                    format!("the value is right mod p, but {register} is outside {} to {}", range.start(), range.end())
+                }
+                None if !self.output.can_hold(&value) => "the value is right, but not below the modulus".to_owned(),
+                None => return None,
+            };
+            Some(format!("{fault}{how}\nresult    {result:?}, which is {actual:016X}\nexpected  {expected:016X}"))
+        })
+    }
+}

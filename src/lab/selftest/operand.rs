@@ -1,0 +1,111 @@
+//! What each primitive promises: the ranges of its operands, and its result in `num-bigint`'s arithmetic.
+//!
+//! These are stated here and not read from the PTX, so that a replacement is held to what the kernels rely on.
+
+use crate::field::{P, bn254};
+use num_bigint::BigInt;
+
+/// The values that one register may hold.
+pub type Range = std::ops::RangeInclusive<i128>;
+
+pub const ANY_U32: Range = 0..=u32::MAX as i128;
+pub const ANY_S32: Range = i32::MIN as i128..=i32::MAX as i128;
+pub const ANY_WORD: Range = 0..=u64::MAX as i128;
+pub const CANONICAL: Range = 0..=P as i128 - 1;
+
+/// How some registers stand for a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// One u64.
+    Word,
+    /// Four s32, of weights 1, 2^24, 2^48 and 2^72.
+    Limbs,
+    /// The same, with the second at least 2^8.
+    Lifted,
+    /// Two s64, of weights 1 and 2^48.
+    Gauss,
+    /// Two s32, of weights 1 and 2^48.
+    ShortGauss,
+    /// Four u32, of weights 1, 2^32, 2^64 and 2^96. This is an integer, not a residue.
+    Words,
+    /// Three s32, of weights 1, 2^22 and 2^44.
+    Thirds,
+    /// Two u32, and twelve s32, as one integer with 32 bits for each.
+    Pair,
+    Column,
+    /// The eight u32 of `mul_add`.
+    Sum,
+    /// Four u64, of weights 1, 2^64, 2^128 and 2^192: an element of BN254's scalar field, below its modulus.
+    Bn254,
+}
+
+/// The registers of a [`Form`].
+pub struct Shape {
+    pub registers: usize,
+    /// Their PTX type.
+    pub ty: &'static str,
+    /// Register i has the weight 2^(i * step).
+    step: usize,
+}
+
+impl Form {
+    /// An operand of this form whose registers each lie in `range`.
+    pub fn of(self, range: Range) -> Operand {
+        Operand { form: self, range }
+    }
+
+    pub fn shape(self) -> Shape {
+        let (registers, ty, step) = match self {
+            Self::Word => (1, "u64", 0),
+            Self::Limbs | Self::Lifted => (4, "s32", 24),
+            Self::Gauss => (2, "s64", 48),
+            Self::ShortGauss => (2, "s32", 48),
+            Self::Words => (4, "u32", 32),
+            Self::Thirds => (3, "s32", 22),
+            Self::Pair => (2, "u32", 32),
+            Self::Column => (12, "s32", 32),
+            Self::Sum => (8, "u32", 32),
+            Self::Bn254 => (4, "u64", 64),
+        };
+        Shape { registers, ty, step }
+    }
+
+    pub fn modulus(self) -> BigInt {
+        if self == Self::Bn254 { self.value(&bn254::MODULUS.map(i128::from)) } else { P.into() }
+    }
+
+    /// Whether the form allows `value`, given that each register is in its range. Only BN254 has a further limit.
+    pub fn can_hold(self, value: &BigInt) -> bool {
+        self != Self::Bn254 || *value < self.modulus()
+    }
+
+    /// Whether it stands for an integer, and not for a residue.
+    pub fn is_exact(self) -> bool {
+        matches!(self, Self::Words | Self::Thirds | Self::Column | Self::Sum)
+    }
+
+    pub fn value(self, registers: &[i128]) -> BigInt {
+        if self == Self::Sum {
+            let weighted = registers.iter().zip([0, 1, 2, 3, 1, 2, 4, 3]);
+            return weighted.map(|(&register, word)| BigInt::from(register) << (32 * word)).sum();
+        }
+        registers.iter().rev().fold(BigInt::ZERO, |high, &register| (high << self.shape().step) + register)
+    }
+}
+
+/// A form, and the range of each of its registers.
+#[derive(Clone)]
+pub struct Operand {
+    pub form: Form,
+    pub range: Range,
+}
+
+impl Operand {
+    /// The range of each register.
+    pub fn ranges(&self) -> Vec<Range> {
+        let low = |place| if self.form == Form::Lifted && place == 1 { 1 << 8 } else { *self.range.start() };
+        let high =
+            |place| if self.form == Form::Bn254 && place == 3 { bn254::MODULUS[3].into() } else { *self.range.end() };
+        (0..self.form.shape().registers).map(|place| low(place)..=high(place)).collect()
+    }
+}
