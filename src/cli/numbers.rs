@@ -5,30 +5,25 @@ use crate::field::{CONVENTIONS, residue};
 
 /// A parser of a count from 1 to `most`.
 pub fn count(most: u32) -> impl Fn(&str) -> Result<u32, String> + Clone {
-    move |text| {
-        text.parse()
-            .ok()
-            .filter(|count| (1..=most).contains(count))
-            .ok_or_else(|| format!("expected a whole number from 1 to {most}"))
+    move |text| match text.parse() {
+        Ok(count) if (1..=most).contains(&count) => Ok(count),
+        _ => Err(format!("expected a whole number from 1 to {most}")),
     }
 }
 
 /// A size such as `101376`, `99K`, `99KB` or `99 KiB`. The units are powers of 1024, as NVIDIA uses them.
 pub fn bytes(text: &str) -> Result<u64, String> {
+    const EXPECTED: &str = "expected a positive number of bytes, such as 101376 or 99K";
     let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
-    let shift = match unit.trim().to_lowercase().as_str() {
-        "" | "b" => Some(0),
-        "k" | "kb" | "kib" => Some(10),
-        "m" | "mb" | "mib" => Some(20),
-        "g" | "gb" | "gib" => Some(30),
-        _ => None,
+    let number: u64 = text[..text.len() - unit.len()].parse().map_err(|_| EXPECTED)?;
+    let unit_bytes = match unit.trim().to_lowercase().as_str() {
+        "" | "b" => 1,
+        "k" | "kb" | "kib" => 1 << 10,
+        "m" | "mb" | "mib" => 1 << 20,
+        "g" | "gb" | "gib" => 1 << 30,
+        _ => return Err(EXPECTED.into()),
     };
-    let size = text[..text.len() - unit.len()]
-        .parse::<u64>()
-        .ok()
-        .zip(shift)
-        .and_then(|(number, shift)| number.checked_mul(1 << shift));
-    size.filter(|&size| size > 0).ok_or_else(|| "expected a positive number of bytes, such as 101376 or 99K".to_owned())
+    number.checked_mul(unit_bytes).filter(|&size| size > 0).ok_or_else(|| EXPECTED.into())
 }
 
 /// An integer in decimal or with `0x`, perhaps negative.

@@ -1,6 +1,7 @@
 //! Where results go: standard output, or a file that appears only when it is whole.
 
 use crate::error::{Error, Result};
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -25,7 +26,7 @@ pub enum Output {
     File(PathBuf),
 }
 
-fn failure(what: &dyn std::fmt::Display, error: io::Error) -> Error {
+fn failure(what: impl Display, error: io::Error) -> Error {
     match error.downcast() {
         Ok(own) => own,
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Error::ClosedPipe,
@@ -61,8 +62,7 @@ impl Options {
 impl Output {
     /// Refuses, before any work is done, a file that could not be written.
     pub fn to(path: &Path) -> Result<Self> {
-        let refuse =
-            |reason: &dyn std::fmt::Display| Error::Input(format!("cannot write {}: {reason}", path.display()));
+        let refuse = |reason: &dyn Display| Error::Input(format!("cannot write {}: {reason}", path.display()));
         match path.metadata() {
             Ok(existing) if existing.is_dir() => Err(refuse(&"it is a folder")),
             Err(_) if path.to_string_lossy().ends_with(std::path::is_separator) => Err(refuse(&"it names a folder")),
@@ -86,14 +86,14 @@ impl Output {
     pub fn write(&self, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let to = |sink: &mut dyn Write| contents(sink).and_then(|()| sink.flush());
         match self {
-            Self::Standard => to(&mut io::stdout().lock()).map_err(|error| failure(&"to standard output", error)),
+            Self::Standard => to(&mut io::stdout().lock()).map_err(|error| failure("to standard output", error)),
             Self::Special(path) => {
-                File::create(path).and_then(|mut file| to(&mut file)).map_err(|error| failure(&path.display(), error))
+                File::create(path).and_then(|mut file| to(&mut file)).map_err(|error| failure(path.display(), error))
             }
             Self::File(path) => {
                 let written = draft(path)
                     .and_then(|mut draft| to(draft.as_file_mut()).and_then(|()| Ok(draft.persist(path).map(drop)?)));
-                written.map_err(|error| failure(&path.display(), error))
+                written.map_err(|error| failure(path.display(), error))
             }
         }
     }

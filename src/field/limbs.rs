@@ -3,8 +3,7 @@
 //! Each operation gives the very limbs that its primitive in `ptx/` does, but by wide integer arithmetic and not by
 //! the primitive's instructions. An overflow panics, in every profile.
 
-use super::{P, mul, residue};
-use std::array::from_fn;
+use super::{P, mul, reduce, residue};
 
 const LIMB_BITS: u32 = 24;
 const LIMB_MASK: i128 = (1 << LIMB_BITS) - 1;
@@ -64,9 +63,8 @@ impl Limbs {
     /// Times 64^k. Unless that is a whole number of limbs, each limb's top spills into the next.
     pub fn shift_root32(self, k: usize) -> Self {
         let pieces = if k.is_multiple_of(4) { 1 } else { 2 };
-        Self::gather(
-            self.terms().flat_map(|(place, limb)| (place + k / 4..).zip(digits(limb << (6 * (k % 4)), pieces))),
-        )
+        let shifted = |(place, limb): (usize, i128)| (place + k / 4..).zip(digits(limb << (6 * (k % 4)), pieces));
+        Self::gather(self.terms().flat_map(shifted))
     }
 
     /// The canonical value.
@@ -85,9 +83,8 @@ impl Limbs {
 
 impl Gauss {
     pub fn sum(values: impl IntoIterator<Item = Self>) -> Self {
-        let sums = values
-            .into_iter()
-            .fold([0i128; 2], |[re, im], value| [re + i128::from(value.re), im + i128::from(value.im)]);
+        let add = |[re, im]: [i128; 2], value: Self| [re + i128::from(value.re), im + i128::from(value.im)];
+        let sums = values.into_iter().fold([0; 2], add);
         let [re, im] = sums.map(|part| part.try_into().expect("a Gaussian part overflowed"));
         Self { re, im }
     }
@@ -134,7 +131,6 @@ fn short_form(x: u64) -> Option<[i32; 2]> {
 impl Twiddle {
     /// `None` for about two residues in 2^32, none of which is a 1024th root of unity.
     pub fn new(w: u64) -> Option<Self> {
-        let [plain, shifted] = from_fn(|place| short_form(mul(w, 1 << (LIMB_BITS as usize * place))));
-        Some(Self([plain?, shifted?]))
+        Some(Self([short_form(reduce(w))?, short_form(mul(w, 1 << LIMB_BITS))?]))
     }
 }

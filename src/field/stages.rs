@@ -60,12 +60,13 @@ impl fmt::Display for Value {
 }
 
 /// A stage's values go item by item, within an item thread by thread, and within a thread by the marks' indices.
+#[derive(Debug)]
 pub struct Stage {
     pub name: String,
     pub values: Vec<Value>,
 }
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Blueprint {
     /// In the order of the algorithm.
     pub stages: Vec<Stage>,
@@ -82,13 +83,10 @@ impl Blueprint {
 
     /// Joins the blueprints that `of_item` makes of each `item_words` words of `input`. `None` if there is no item.
     pub fn of_items(input: &[u64], item_words: usize, of_item: impl Fn(&[u64]) -> Self + Send + Sync) -> Option<Self> {
-        input.par_chunks_exact(item_words).map(of_item).reduce_with(Self::followed_by)
-    }
-
-    /// The blueprint of these items and then those of `next`, which has the same stages.
-    pub fn followed_by(mut self, next: Self) -> Self {
-        self.stages.iter_mut().zip(next.stages).for_each(|(stage, next)| stage.values.extend(next.values));
-        self.output.iter_mut().zip(next.output).for_each(|(output, next)| output.extend(next));
-        self
+        input.par_chunks_exact(item_words).map(of_item).reduce_with(|mut joined, next| {
+            joined.stages.iter_mut().zip(next.stages).for_each(|(stage, next)| stage.values.extend(next.values));
+            joined.output.iter_mut().zip(next.output).for_each(|(output, next)| output.extend(next));
+            joined
+        })
     }
 }

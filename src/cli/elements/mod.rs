@@ -11,7 +11,7 @@ use crate::field::reduce;
 use crate::{Digest, Layout};
 use rayon::prelude::*;
 use rows::Rows;
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -31,10 +31,7 @@ fn has_extension(path: &Path, wanted: &str) -> bool {
 impl Format {
     /// The format that a file's extension names, if it names one.
     pub fn of(path: &Path) -> Option<Self> {
-        [("bin", Self::Bin), ("hex", Self::Hex), ("dec", Self::Dec)]
-            .into_iter()
-            .find(|(name, _)| has_extension(path, name))
-            .map(|(_, format)| format)
+        clap::ValueEnum::from_str(path.extension()?.to_str()?, true).ok()
     }
 }
 
@@ -143,8 +140,7 @@ impl Input {
 /// With `rows`, text must be a matrix.
 fn read_from(reader: impl Read, path: &Path, format: Format, most: usize, rows: Option<&mut Rows>) -> Result<Vec<u64>> {
     if format != Format::Bin {
-        let text = BufReader::with_capacity(1 << 16, encoding_rs_io::DecodeReaderBytes::new(reader));
-        return text::read(text, path, format == Format::Hex, has_extension(path, "csv"), most, rows);
+        return text::read(reader, path, format == Format::Hex, most, rows);
     }
     let (mut reader, mut elements, mut piece) = (reader.take(8 * most as u64), Vec::new(), Vec::new());
     loop {
@@ -174,12 +170,10 @@ pub fn write(to: &mut dyn Write, elements: &[u64], format: Format) -> io::Result
         }
         Ok(bytes)
     };
+    // Format 64 pieces at a time in parallel, and write them in order.
     elements.chunks(64 * PIECE).try_for_each(|part| {
-        part.par_chunks(PIECE)
-            .map(render)
-            .collect::<io::Result<Vec<_>>>()?
-            .iter()
-            .try_for_each(|bytes| to.write_all(bytes))
+        let pieces: io::Result<Vec<_>> = part.par_chunks(PIECE).map(render).collect();
+        pieces?.iter().try_for_each(|bytes| to.write_all(bytes))
     })
 }
 

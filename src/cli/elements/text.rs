@@ -1,10 +1,10 @@
 //! Elements as text: numbers between white space, commas, semicolons and brackets, with `#` comments.
 
 use super::rows::Rows;
-use super::{name, unreadable};
+use super::{has_extension, name, unreadable};
 use crate::error::{Error, Result};
 use crate::field;
-use std::io::BufRead;
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 /// No number is longer, even with generous leading zeros.
@@ -96,8 +96,10 @@ fn is_word(token: &[u8]) -> bool {
     starts_with_letter(token) && !may_be_number && (token.trim_ascii().len() <= 3 || element(token, true).is_err())
 }
 
+#[derive(Default)]
 struct Scanner<'a> {
-    path: &'a Path,
+    /// The name of the input in messages.
+    name: String,
     hex: bool,
     elements: Vec<u64>,
     line: u64,
@@ -118,12 +120,12 @@ struct Scanner<'a> {
 impl Scanner<'_> {
     fn refuse(&self, reason: &str) -> Error {
         let shown: String = String::from_utf8_lossy(&self.token).chars().take(40).collect();
-        Error::Input(format!(
-            "{}: line {}, column {}: {shown:?} {reason}",
-            name(self.path),
-            self.line,
-            self.token_column
-        ))
+        Error::Input(format!("{}: line {}, column {}: {shown:?} {reason}", self.name, self.line, self.token_column))
+    }
+
+    /// Whether the current token may belong to a title or a header: it is a word above the first number of a `.csv`.
+    fn may_be_heading(&self) -> bool {
+        self.csv && self.elements.is_empty() && is_word(&self.token)
     }
 
     fn end_token(&mut self) -> Result<()> {
@@ -134,7 +136,7 @@ impl Scanner<'_> {
                     self.elements.push(value);
                     self.rows.iter_mut().for_each(|rows| rows.number());
                 }
-                (Err(reason), None) if self.csv && self.elements.is_empty() && is_word(&self.token) => {
+                (Err(reason), None) if self.may_be_heading() => {
                     self.heading = Some(self.refuse(reason));
                     self.rows.iter_mut().for_each(|rows| rows.name(self.line));
                 }
@@ -156,7 +158,7 @@ impl Scanner<'_> {
     fn end_line(&mut self) -> Result<()> {
         self.end_token()?;
         let checked = self.rows.as_mut().map_or(Ok(()), |rows| rows.end(self.line));
-        checked.map_err(|reason| Error::Input(format!("{}: line {}: {reason}", name(self.path), self.line)))
+        checked.map_err(|reason| Error::Input(format!("{}: line {}: {reason}", self.name, self.line)))
     }
 
     fn take(&mut self, byte: u8, previous: u8) -> Result<()> {
@@ -187,10 +189,8 @@ impl Scanner<'_> {
                     self.rows.iter_mut().for_each(|rows| rows.next_cell(byte));
                 }
             }
-            _ if self.token.len() == MAX_TOKEN_BYTES
-                && self.csv
-                && self.elements.is_empty()
-                && is_word(&self.token) => {}
+            // A word of a heading may be of any length. Only its start is kept.
+            _ if self.token.len() == MAX_TOKEN_BYTES && self.may_be_heading() => {}
             _ if self.token.len() == MAX_TOKEN_BYTES => {
                 return Err(self.refuse(element(&self.token, self.hex).err().unwrap_or("is too long for a number")));
             }
@@ -208,29 +208,10 @@ impl Scanner<'_> {
 }
 
 /// Reads up to about `most` elements. In a `csv`, rows of words may stand above the first row of numbers.
-pub fn read(
-    mut text: impl BufRead,
-    path: &Path,
-    hex: bool,
-    csv: bool,
-    most: usize,
-    rows: Option<&mut Rows>,
-) -> Result<Vec<u64>> {
-    let mut scanner = Scanner {
-        path,
-        hex,
-        elements: Vec::new(),
-        line: 1,
-        column: 0,
-        token: Vec::new(),
-        token_column: 0,
-        quote: None,
-        in_comment: false,
-        csv,
-        heading: None,
-        starts_cell: false,
-        rows,
-    };
+pub fn read(reader: impl Read, path: &Path, hex: bool, most: usize, rows: Option<&mut Rows>) -> Result<Vec<u64>> {
+    let mut text = BufReader::with_capacity(1 << 16, encoding_rs_io::DecodeReaderBytes::new(reader));
+    let csv = has_extension(path, "csv");
+    let mut scanner = Scanner { name: name(path), hex, csv, rows, line: 1, ..Scanner::default() };
     let mut previous = 0;
     while scanner.elements.len() < most {
         let piece = text.fill_buf().map_err(|error| unreadable(path, &error))?;
