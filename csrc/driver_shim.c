@@ -1,7 +1,7 @@
-/* The CUDA driver's symbols, each forwarded to libcuda.so.1, which is opened on first use.
+/* Defines the CUDA driver functions that the crate calls, and forwards each to libcuda.so.1, loaded on first use.
  *
- * So the program links with no toolkit and starts with no driver. Every parameter of these functions is an integer or a
- * pointer, which is why the list needs only their number. */
+ * This lets the program link without the CUDA toolkit and start without a driver. Every parameter of these functions is
+ * an integer or a pointer, so the list below gives only each function's name and its number of parameters. */
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -68,7 +68,7 @@ static void open_driver(void) {
     LOOK_UP(cuGetErrorString, 2)
 }
 
-/* Why the driver could not be opened, or null if it was. */
+/* Loads the driver on the first call. Returns null if it is loaded, and otherwise the reason why it is not. */
 const char *gptx_driver_failure(void) {
     pthread_once(&once, open_driver);
     return driver ? NULL : failure;
@@ -88,7 +88,7 @@ const char *gptx_driver_failure(void) {
     }
 FORWARDED(DEFINE)
 
-/* This one never fails, because cust panics while printing an error if it does. */
+/* Always succeeds, even without a driver: cust panics if this call fails while it is printing an error. */
 int cuGetErrorString(int code, const char **text) {
     if (gptx_driver_failure() || !real_cuGetErrorString ||
         ((int (*)(int, const char **))real_cuGetErrorString)(code, text) != SUCCESS)

@@ -1,7 +1,8 @@
-// The primitives of ptx/, as C functions.
+// CUDA C wrappers for the PTX primitives in ptx/. docs/primitives.md gives each primitive's contract.
 //
-// Each is one `call`, which nvcc leaves alone and our linker replaces by the primitive's body. They are volatile so
-// that the PTX keeps the order of the source, and so that nvcc does not lift them out of a loop.
+// Each wrapper is one `call` instruction. nvcc passes it through, and the gptx linker replaces it by the primitive's
+// body. The asm statements are volatile so that the PTX keeps the order of the source, and so that nvcc does not hoist
+// them out of loops.
 #pragma once
 
 using u32 = unsigned;
@@ -10,17 +11,17 @@ using s64 = long long;
 
 #define INLINE __device__ __forceinline__
 
-// x0 + 2^24 x1 + 2^48 x2 + 2^72 x3
+// The limb form, which represents x0 + 2^24 x1 + 2^48 x2 + 2^72 x3 modulo p.
 struct alignas(16) Limbs {
     int x0, x1, x2, x3;
 };
 
-// re + 2^48 im
+// The Gaussian form, which represents re + 2^48 im modulo p.
 struct Gauss {
     s64 re, im;
 };
 
-// A factor w as w = a0 + 2^48 b0 and 2^24 w = a1 + 2^48 b1.
+// A twiddle factor w, held as w = a0 + 2^48 b0 and 2^24 w = a1 + 2^48 b1.
 struct alignas(16) Twiddle {
     int a0, b0, a1, b1;
 };
@@ -30,7 +31,7 @@ struct alignas(16) Twiddle {
 #define GAUSS_OUT(v) "=l"(v.re), "=l"(v.im)
 #define GAUSS_IN(v) "l"(v.re), "l"(v.im)
 
-// The body of a wrapper: `r` is the result.
+// The body of a wrapper: declares the result `r`, runs the asm statement, and returns `r`.
 #define PRIMITIVE(Result, ...) \
     Result r;                  \
     asm volatile(__VA_ARGS__); \
@@ -99,10 +100,10 @@ INLINE u64 mont_square(u64 x) { PRIMITIVE(u64, "call (%0), mont_square, (%1);" :
 INLINE u64 mont_mul(u64 x, u64 y) { PRIMITIVE(u64, "call (%0), mont_mul, (%1, %2);" : "=l"(r) : "l"(x), "l"(y)); }
 INLINE u64 add_words(u64 x, u64 y) { PRIMITIVE(u64, "call (%0), add_words, (%1, %2);" : "=l"(r) : "l"(x), "l"(y)); }
 
-// The registers from v.x[n] on, four of them, each with the constraint c.
+// Four asm operands, v.x[n] to v.x[n + 3], each with the constraint c.
 #define FOUR(c, v, n) c(v.x[n]), c(v.x[n + 1]), c(v.x[n + 2]), c(v.x[n + 3])
 
-// A sum of products, as ptx/words/mul_add.ptx describes it.
+// An unreduced sum of products. ptx/words/mul_add.ptx describes its eight words.
 struct Sum {
     u32 x[8];
 };
@@ -125,7 +126,7 @@ INLINE u64 join(int y0, int y1, int y2, u64 c) {
     PRIMITIVE(u64, "call (%0), join, (%1, %2, %3, %4);" : "=l"(r) : "r"(y0), "r"(y1), "r"(y2), "l"(c));
 }
 
-// The same third of twelve elements.
+// One part (r0, r1 or r2 of `thirds`) of each of the twelve elements of a Rescue state.
 struct Column {
     int x[12];
 };
@@ -133,18 +134,25 @@ struct Column {
 INLINE Column circulant(Column v) {
     PRIMITIVE(Column, "call (%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11), circulant, "
                       "(%12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23);"
-              : FOUR("=r", r, 0), FOUR("=r", r, 4), FOUR("=r", r, 8) : FOUR("r", v, 0), FOUR("r", v, 4), FOUR("r", v, 8));
+              : FOUR("=r", r, 0), FOUR("=r", r, 4), FOUR("=r", r, 8)
+              : FOUR("r", v, 0), FOUR("r", v, 4), FOUR("r", v, 8));
 }
 
-INLINE u64 add_canonical(u64 x, u64 y) { PRIMITIVE(u64, "call (%0), add_canonical, (%1, %2);" : "=l"(r) : "l"(x), "l"(y)); }
-INLINE u64 sub_canonical(u64 x, u64 y) { PRIMITIVE(u64, "call (%0), sub_canonical, (%1, %2);" : "=l"(r) : "l"(x), "l"(y)); }
+INLINE u64 add_canonical(u64 x, u64 y) {
+    PRIMITIVE(u64, "call (%0), add_canonical, (%1, %2);" : "=l"(r) : "l"(x), "l"(y));
+}
+
+INLINE u64 sub_canonical(u64 x, u64 y) {
+    PRIMITIVE(u64, "call (%0), sub_canonical, (%1, %2);" : "=l"(r) : "l"(x), "l"(y));
+}
+
 INLINE u64 sub_loose(u64 x, u64 y) { PRIMITIVE(u64, "call (%0), sub_loose, (%1, %2);" : "=l"(r) : "l"(x), "l"(y)); }
 
 INLINE Limbs carry(Limbs x) {
     PRIMITIVE(Limbs, "call (%0, %1, %2, %3), carry, (%4, %5, %6, %7);" : LIMBS_OUT(r) : LIMBS_IN(x));
 }
 
-// 256 bits, the lowest word first.
+// A 256-bit integer, least significant word first.
 struct alignas(16) Wide {
     u64 x[4];
 };

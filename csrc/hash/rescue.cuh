@@ -1,7 +1,8 @@
-// The parts of the Rescue permutations, for the hash that HASH names.
+// The constants and S-boxes of the Rescue permutations. The macro HASH selects the hash.
 //
-// Every element is canonical and in no special form. Montgomery's products need no conversion here: 2^64 is a cube root
-// of unity, x^7 takes six products, and x^(1/7) in effect a multiple of six.
+// State elements are canonical, and are not in Montgomery form although the S-boxes use Montgomery products. Computing
+// x^e with those products gives x^e / (2^64)^(e - 1). 2^64 is a cube root of unity, and for both x^7 and x^(1/7) the
+// exponent e - 1 is a multiple of 3, so the extra factor is 1.
 #pragma once
 
 #include "../marks.cuh"
@@ -13,23 +14,27 @@ constexpr Hash hash = Hash::HASH;
 constexpr int WIDTH = 12;
 constexpr int RATE = 8;
 constexpr int DIGEST = 4;
-// Where the rate, which starts with the digest, and the capacity lie, and the lane of the length.
+// The state indices of the rate (the digest is its first 4 elements), the capacity, and the tag that encodes the
+// length.
 constexpr int RATE_START = hash == Hash::Rp64Legacy ? 0 : 4;
 constexpr int CAPACITY_START = hash == Hash::Rp64Legacy ? 8 : 0;
 constexpr int TAG_LANE = hash == Hash::Rp64Legacy ? 11 : 0;
-// Miden's hashes overwrite the rate, and put the matrix before the S-box.
+// Miden's hashes, RPO and RPX, absorb by overwriting the rate, and apply the MDS matrix before the S-box.
 constexpr bool MIDEN = hash == Hash::Rpo || hash == Hash::Rpx;
 
-// src/rescue/plan.rs fills this.
+// The constants of one hash. `table` in src/ops/hash/rescue/ fills this.
 struct alignas(16) Table {
-    // A row for each step.
+    // The round constants of each step.
     u64 constants[14][WIDTH];
-    // The matrix, times 2^64.
+    // The MDS matrix, in Montgomery form (multiplied by 2^64).
     u64 matrix[WIDTH][WIDTH];
+    // The first row of the circulant MDS matrix.
     int circulant[WIDTH];
 };
 
-// A step is a linear layer with its constants, and an S-box. RPX's third steps have no matrix, and its last no S-box.
+// A permutation is a series of steps. A step is the MDS matrix, the round constants and one of these S-boxes: x^7,
+// x^(1/7), or x^7 in the cubic extension field. In RPX, each `Cubic` step has no matrix, and the last step has no
+// S-box.
 enum class Sbox { Forward, Inverse, Cubic, None };
 
 INLINE Sbox sbox_of(u32 step) {
@@ -37,13 +42,13 @@ INLINE Sbox sbox_of(u32 step) {
     return Sbox(step % 2);
 }
 
-// The round that a step ends, from 1, or else 0.
+// The number of the round that `step` completes, counted from 1, or 0 if the step is not the last of its round.
 INLINE u32 round_ended_by(u32 step) {
     if constexpr (hash == Hash::Rpx) return step == 9 ? 7 : step % 3 == 0 ? 0 : step / 3 * 2 + step % 3;
     return step % 2 == 0 ? 0 : step / 2 + 1;
 }
 
-// N elements that go through the same products side by side.
+// N elements that go through the same multiplications together, which gives the scheduler independent instructions.
 template <int N>
 struct Group {
     u64 x[N];
@@ -54,15 +59,16 @@ struct Group {
         return result;
     }
 
-    // To the power 2^Times. A long run is a loop, for the sake of the instruction cache.
+    // Each element to the power 2^Times. Long runs of squarings are a loop, so that the code fits the instruction
+    // cache.
     template <int Times = 1>
     INLINE Group squared() const {
-        constexpr int IN_A_TURN = N == 1 ? 32 : 12 / N;
+        constexpr int UNROLL = N == 1 ? 32 : 12 / N;
         Group result = *this;
         const auto once = [&](auto) { unroll<N>([&](auto i) { result.x[i] = mont_square(result.x[i]); }); };
 #pragma unroll 1
-        for (int turn = 0; turn < Times / IN_A_TURN; turn++) unroll<IN_A_TURN>(once);
-        unroll<Times % IN_A_TURN>(once);
+        for (int iteration = 0; iteration < Times / UNROLL; iteration++) unroll<UNROLL>(once);
+        unroll<Times % UNROLL>(once);
         return result;
     }
 
@@ -71,17 +77,18 @@ struct Group {
         return square.squared() * (square * *this);
     }
 
-    // The exponent is 7 + 16 (2^32 + 3) R(10), where R(k) is k ones in octal: 63 squarings and 9 products.
+    // x^(1/7). The exponent is 7 + 16 (2^32 + 3) R(10), where R(k) is the number written as k ones in octal. This
+    // addition chain has 63 squarings and 9 multiplications.
     INLINE Group seventh_root() const {
         const Group square = squared(), r1 = square.squared(), seventh = square * *this * r1;
-        // Each of these has the exponent 4 R(k).
+        // r1, r2, r4, r8 and r10 are x^(4 R(k)) for k = 1, 2, 4, 8 and 10.
         const Group r2 = r1.squared<3>() * r1, r4 = r2.squared<6>() * r2, r8 = r4.squared<12>() * r4;
         const Group r10 = r8.squared<6>() * r2;
         return ((r10.squared<31>() * r10).squared() * r10).template squared<2>() * seventh;
     }
 };
 
-// An element of the cubic extension by z^3 = z + 1.
+// An element x[0] + x[1] z + x[2] z^2 of the cubic extension field, in which z^3 = z + 1.
 struct Cubic {
     u64 x[3];
 
@@ -97,7 +104,7 @@ struct Cubic {
     INLINE Cubic seventh_power() const {
         Cubic power = *this, result = *this;
 #pragma unroll 1
-        for (int turn = 0; turn < 2; turn++) power = power * power, result = result * power;
+        for (int iteration = 0; iteration < 2; iteration++) power = power * power, result = result * power;
         return result;
     }
 };

@@ -1,21 +1,24 @@
-// The classic NTT-1024, after the design of Yrrid Software's GoldilocksNTT.
+// The classic NTT-1024, which follows the design of Yrrid Software's GoldilocksNTT.
 //
-// A warp does one transform as 32 x 32. Lane j2 transforms the column x[32 j1 + j2] and normalizes it. The u64s are
-// transposed through shared memory. Lane k1 multiplies its row by a running product of w^k1, transforms it, and
-// normalizes again, which gives X[k1 + 32 k2].
+// One warp does one transform, as a 32 x 32 matrix. w is the 1024th root of unity.
+//   1. Lane j2 does the NTT-32 of column j2, x[32 j1 + j2], and normalizes the results.
+//   2. The warp transposes the u64s through shared memory.
+//   3. Lane k1 multiplies row k1 by the twiddle factors w^(j2 k1), which it computes as a running product.
+//   4. Lane k1 does the NTT-32 of its row and normalizes again, which gives X[k1 + 32 k2].
 
 #include "ntt32.cuh"
 
 constexpr int THREADS = 384;
 
-// Row k1 holds that output of every thread. The odd stride spreads a column over all the banks.
+// Row k1 of shared memory holds output k1 of every thread's first NTT-32. The odd stride spreads a column over all the
+// banks.
 constexpr int STRIDE = THREADS + 1;
 extern __shared__ u64 rows[];
 
 // roots[k] = w^k for k < 32.
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-ntt1024_classic(u64* data, u32 count, const u64* roots, u32* tickets, u64* excerpts) {
-    const Batch batch{data, count, tickets, excerpts};
+ntt1024_classic(u64* data, u32 count, const u64* roots, u32* work_counter, u64* excerpts) {
+    const Batch batch{data, count, work_counter, excerpts};
     const u32 lane = lane_id(), warp = warp_id();
     u64* const column = rows + threadIdx.x;
     const u64* const row = rows + lane * STRIDE + 32 * warp;
@@ -23,7 +26,7 @@ ntt1024_classic(u64* data, u32 count, const u64* roots, u32* tickets, u64* excer
     for (Queue queue(batch, warp); queue.current < count; queue.advance()) {
         const u32 index = queue.current;
         MARK_ITEM(index);
-        // Compute-only takes transform 0 every time, from L1.
+        // The compute-only mode reads transform 0 every time, from L1.
         const u64* const input = batch.transform(mode == Mode::ComputeOnly ? 0 : index) + lane;
         u64 word[32];
         Limbs x[32];
@@ -48,15 +51,15 @@ ntt1024_classic(u64* data, u32 count, const u64* roots, u32* tickets, u64* excer
             word[j2] = row[j2];
             STAGE_WORD("transpose", "canonical", j2, word[j2]);
         });
-        // The next transform overwrites what other lanes read here.
+        // Without this barrier, the next transform could overwrite words that other lanes have not read yet.
         __syncwarp();
-        queue.draw();
+        queue.claim();
 
         Output<STRIDE> output(batch, index, column);
         if constexpr (mode == Mode::DataOnly) {
             unroll<32>([&](auto k2) { output.put(k2, word[k2]); });
         } else {
-            // Loaded anew for each transform: otherwise ptxas computes the powers once, and spills them.
+            // The root is reloaded for each transform. Otherwise ptxas would compute its powers once, and spill them.
             const u64 root = __ldca(roots + lane);
             u64 factor = root;
             unroll<32>([&](auto j2) {

@@ -1,10 +1,10 @@
-// The tuned NTT-1024.
+// The tuned NTT-1024. One warp does one transform, as a 32 x 32 matrix. docs/kernels.md has a diagram of the data flow.
 //
-// A warp does one transform as 32 x 32, and nothing is normalized until the end. Lane j2 transforms the column
-// x[32 j1 + j2], and the limbs are transposed as they are. Lane k1 multiplies its row by w^(j2 k1) into the Gaussian
-// form, in which the next NTT-4 needs no carries to be moved and the shifts are part of cutting limbs again.
+// Lane j2 does the NTT-32 of column j2, x[32 j1 + j2], and the warp transposes the limbs without normalizing them. Lane
+// k1 multiplies row k1 by the twiddle factors w^(j2 k1) and does a second NTT-32. The products are in the Gaussian
+// form, in which the NTT-4s need no carries and the shifts merge into the conversion back to limbs.
 //
-// On sm_90 a block is 12 warps and 214 KB. Elsewhere it is 8 warps, which transpose two limbs at a time in 84 KB.
+// On sm_90 a block has 12 warps and 214 KB of shared memory. Otherwise it has 8 warps and 84 KB (the compact kernel).
 
 #include "ntt32.cuh"
 #include "prefetch.cuh"
@@ -12,34 +12,34 @@
 constexpr bool HOPPER = __CUDA_ARCH_LIST__ >= 900;
 constexpr int WARPS = HOPPER ? 12 : 8;
 
-// What crosses shared memory at once: all of an element, or half.
+// The part of an element that goes through shared memory at one time: all four limbs on sm_90, and otherwise two.
 #if __CUDA_ARCH__ >= 900
 using Piece = int4;
 #else
 using Piece = int2;
 #endif
 
-// 16 bytes of padding put the rows' starts in different banks.
+// One row of the transpose. The 16 bytes of padding make consecutive rows start in different banks.
 struct alignas(16) Row {
     Piece pieces[32];
     int4 padding;
 };
 
-// A warp's memory. Between one transpose and the next, it takes the next transform.
+// One warp's shared memory. It holds the transpose, and between two transposes the prefetched input.
 union Buffer {
     Row rows[32];
     u64 input[1024];
 };
 
 struct Shared {
-    // w^(j2 k1), as [j2][k1].
+    // The twiddle factor w^(j2 k1) is at index 32 j2 + k1.
     Twiddle twiddles[32 * 32];
     Buffer buffers[WARPS];
     u64 barriers[WARPS];
 };
 extern __shared__ __align__(128) char shared_bytes[];
 
-// The transpose: each lane puts its column, and then gets its row.
+// The transpose. Each lane calls `put` for its column, then `exchange` once, and then `get` for its row.
 class Transpose {
     Row* rows;
     Limbs held[32];
@@ -49,7 +49,7 @@ public:
 
 #if __CUDA_ARCH__ >= 900
     INLINE void put(int k1, Limbs x) { rows[k1].pieces[lane_id()] = {x.x0, x.x1, x.x2, x.x3}; }
-    INLINE void turn() { __syncwarp(); }
+    INLINE void exchange() { __syncwarp(); }
     INLINE Limbs get(int j2) const {
         const int4 x = rows[lane_id()].pieces[j2];
         return {x.x, x.y, x.z, x.w};
@@ -59,7 +59,7 @@ public:
         rows[k1].pieces[lane_id()] = {x.x0, x.x1};
         held[k1] = x;
     }
-    INLINE void turn() {
+    INLINE void exchange() {
         __syncwarp();
         unroll<32>([&](auto j2) { held[j2].x0 = read(j2).x, held[j2].x1 = read(j2).y; });
         __syncwarp();
@@ -69,7 +69,7 @@ public:
     INLINE Limbs get(int j2) const { return {held[j2].x0, held[j2].x1, read(j2).x, read(j2).y}; }
 
 private:
-    // Pieces are read in pairs: rows this far apart collide in the banks when read 8 bytes at a time.
+    // Reads pieces in pairs, because with this row stride 8-byte reads would have bank conflicts.
     INLINE int2 read(int j2) const {
         const int4 pair = reinterpret_cast<const int4*>(rows[lane_id()].pieces)[j2 / 2];
         return j2 % 2 == 0 ? int2{pair.x, pair.y} : int2{pair.z, pair.w};
@@ -77,19 +77,19 @@ private:
 #endif
 };
 
-// The first NTT-32, into the transpose.
+// Does the first NTT-32, on this lane's column, and puts the results into the transpose.
 INLINE void transform_column(const u64 (&word)[32], Transpose& transpose) {
     Limbs x[32];
     unroll<32>([&](auto j1) { x[j1] = split(word[j1]); });
     ntt32<1>(x, [&](auto k1, Limbs value) {
-        // Output 0 is a plain sum, with limbs up to 2^29. Adding this form of zero centres them, so that the Gaussian
-        // NTT-4 has room whatever the twiddles are.
+        // Output 0 is a plain sum, so its limbs reach 2^29. Adding this representation of zero centres them on 0, so
+        // that the Gaussian NTT-4 cannot overflow, whatever the twiddle factors are.
         if constexpr (k1 == 0) value = value + Limbs{-(1 << 28), 16 - (1 << 28), 16, 0};
         transpose.put(k1, value);
     });
 }
 
-// The twiddles, and the eight NTT-4 of the second NTT-32.
+// Multiplies this lane's row by the twiddle factors, and does the eight NTT-4s of the second NTT-32.
 INLINE void twiddle_row(const Transpose& transpose, const Twiddle* twiddles, Gauss (&y)[32]) {
     const auto times_twiddle = [&](int j, Gauss addend) {
         const Limbs x = transpose.get(j);
@@ -99,17 +99,19 @@ INLINE void twiddle_row(const Transpose& transpose, const Twiddle* twiddles, Gau
         return result;
     };
     unroll<8>([&](auto j) {
-        // A multiplication adds for free, so the first butterflies get their sums from it, and a - c = 2a - (a + c).
-        const Gauss a = times_twiddle(j, {0, 0}), even = times_twiddle(j + 16, a), a_less_c = (a - even) + a;
-        const Gauss b = times_twiddle(j + 8, {0, 0}), odd = times_twiddle(j + 24, b), b_less_d = (b - odd) + b;
+        // The NTT-4's inputs are the products a, b, c and d. A multiply-add includes an addition for free, so
+        // even = a + c and odd = b + d come straight from `twiddle`. Then a - c = 2a - even, and b - d = 2b - odd.
+        const Gauss a = times_twiddle(j, {0, 0}), even = times_twiddle(j + 16, a), a_minus_c = (a - even) + a;
+        const Gauss b = times_twiddle(j + 8, {0, 0}), odd = times_twiddle(j + 24, b), b_minus_d = (b - odd) + b;
         y[j] = even + odd;
-        y[j + 8] = gauss_add<1>(a_less_c, b_less_d);
+        y[j + 8] = gauss_add<1>(a_minus_c, b_minus_d);
         y[j + 16] = even - odd;
-        y[j + 24] = gauss_add<3>(a_less_c, b_less_d);
+        y[j + 24] = gauss_add<3>(a_minus_c, b_minus_d);
     });
     unroll<32>([&](auto index) { STAGE_GAUSS("ntt4-2", index, y[index]); });
 }
 
+// Shifts the eight inputs of NTT-8 number `Group`, and converts them from the Gaussian form to limbs.
 template <int Group>
 INLINE void cut_group(const Gauss (&y)[32], Limbs (&x)[8]) {
     unroll<8>([&](auto j) {
@@ -118,14 +120,14 @@ INLINE void cut_group(const Gauss (&y)[32], Limbs (&x)[8]) {
     });
 }
 
-// The shifts and the four NTT-8 of the second NTT-32. It stays a loop so that the kernel fits the 32 KB of
-// instruction cache; only the cuts differ from one turn to the next.
+// Does the shifts and the four NTT-8s of the second NTT-32, and stores the results. The NTT-8s are a loop so that the
+// kernel fits the 32 KB instruction cache. Only the shifts differ between iterations.
 INLINE void finish_row(const Gauss (&y)[32], Output<32>& output) {
     Limbs x[8];
     cut_group<0>(y, x);
 #pragma unroll 1
     for (u32 group = 0;; group++) {
-        // This hides the count from nvcc, which would copy the body for each case.
+        // This hides the loop counter from nvcc, which would otherwise duplicate the body for each value.
         asm volatile("" : "+r"(group));
         ntt8(x, [&](auto k, Limbs value) {
             STAGE_LIMBS("ntt8-2", group + 4 * k, value);
@@ -142,13 +144,13 @@ INLINE void finish_row(const Gauss (&y)[32], Output<32>& output) {
 }
 
 extern "C" __global__ void __launch_bounds__(32 * WARPS, 1)
-ntt1024_tuned(u64* data, u32 count, const Twiddle* twiddles, u32* tickets, u64* excerpts) {
-    const Batch batch{data, count, tickets, excerpts};
+ntt1024_tuned(u64* data, u32 count, const Twiddle* twiddles, u32* work_counter, u64* excerpts) {
+    const Batch batch{data, count, work_counter, excerpts};
     const u32 lane = lane_id(), warp = warp_id();
     Shared& shared = *reinterpret_cast<Shared*>(shared_bytes);
     Buffer& buffer = shared.buffers[warp];
 
-    // It loads its table while this one ends.
+    // The next kernel launch may start early, and load its twiddle table while this launch finishes.
     allow_next_launch();
 #pragma unroll 1
     for (u32 i = threadIdx.x; i < 32 * 32; i += 32 * WARPS) copy_16(shared.twiddles + i, twiddles + i);
@@ -159,18 +161,18 @@ ntt1024_tuned(u64* data, u32 count, const Twiddle* twiddles, u32* tickets, u64* 
     constexpr bool fetches = mode != Mode::ComputeOnly;
     Queue queue(batch, warp);
     if (fetches && queue.current < count) prefetch.start(buffer.input, batch.transform(queue.current));
-    // The table must have landed, and the first transform need not have.
+    // Wait for the twiddle table, but not for the first transform.
     commit_copies();
     await_earlier_copies();
     __syncthreads();
 
-    // Compute-only takes the first half of the table for its input.
+    // The compute-only mode uses the first half of the twiddle table as its input.
     const u64* const input = fetches ? buffer.input : reinterpret_cast<const u64*>(shared.twiddles);
 #pragma unroll 1
     for (; queue.current < count; queue.advance()) {
         const u32 index = queue.current;
         MARK_ITEM(index);
-        queue.draw();
+        queue.claim();
         u64 word[32];
         if constexpr (fetches) prefetch.wait();
         unroll<32>([&](auto j1) {
@@ -182,19 +184,19 @@ ntt1024_tuned(u64* data, u32 count, const Twiddle* twiddles, u32* tickets, u64* 
         Transpose transpose(buffer);
         Gauss y[32];
         if constexpr (mode == Mode::DataOnly) {
-            // Each word goes twice, to fill the 16 bytes of the limbs.
+            // Each word is sent twice, so that the transpose moves 16 bytes per element as it does for limbs.
             unroll<32>([&](auto k1) {
                 const int low = word[k1], high = word[k1] >> 32;
                 transpose.put(k1, {low, high, low, high});
             });
-            transpose.turn();
+            transpose.exchange();
             unroll<32>([&](auto j2) {
                 const Limbs x = transpose.get(j2);
                 word[j2] = u32(x.x0 & x.x2) | u64(x.x1 & x.x3) << 32;
             });
         } else {
             transform_column(word, transpose);
-            transpose.turn();
+            transpose.exchange();
             twiddle_row(transpose, shared.twiddles + lane, y);
         }
 

@@ -1,11 +1,13 @@
-// One pass of a transform of any size, order, root and layout.
+// One pass of an NTT of any size, order, root and layout. A pass reads and writes every element once.
 //
-// A block takes a tile of 32 words for each thread through a few steps, and fetches its next tile meanwhile. In a step
-// each thread transforms its words, normalizes them, may multiply them by a table, and hands them on through shared
-// memory. Which word goes where is wholly a matter of the host's tables.
+// A block takes a tile (32 words for each thread) through up to five steps, and fetches its next tile at the same time.
+// In a step, each thread does NTTs on its 32 words, normalizes them, may multiply them by a table of factors, and
+// exchanges them with other threads through shared memory. The host's tables, described in ntt_pass.cuh, decide where
+// every word goes.
 //
-// A load from global memory takes about 2000 cycles while tiles stream by, and a multiprocessor has just eight warps. So
-// records are read from shared memory, and a step asks for its factors long before it needs them.
+// A global load takes about 2000 cycles while tiles are streaming, and a multiprocessor has only eight warps to hide
+// that latency. So the thread and tile records are read from shared memory, and a step loads its factors long before it
+// needs them.
 
 #include "../copies.cuh"
 #include "ntt_pass.cuh"
@@ -18,18 +20,19 @@ INLINE T& in_shared(u32 offset) {
     return *reinterpret_cast<T*>(shared_bytes + offset);
 }
 
-// Shared memory begins with three of these: the block's present item, and the two that follow.
+// One item of work: a tile of a column group. Shared memory starts with three of these, for the block's current item
+// and the next two.
 struct alignas(64) Item {
     Tile tile;
     u32 index, group;
-    // How many of the group's exist.
+    // The number of columns that the group has: 2^30 stands for all of them, and an item past the last has 0.
     u32 columns;
 };
 
-// The tile that is fetched comes after them.
+// The byte offset in shared memory of the fetched tile, which follows the three items.
 constexpr u32 INPUT_START = 256;
 
-// Starts to fill in an item, which may be past the last.
+// Fills in item number `index`, which may be past the last item. The tile record arrives by an asynchronous copy.
 INLINE void describe(Item& item, u32 index, const Pass& pass, const char* tables) {
     const u32 within = min(index, pass.items - 1);
     u32 group = within >> pass.log_tiles, tile = within - (group << pass.log_tiles);
@@ -41,18 +44,18 @@ INLINE void describe(Item& item, u32 index, const Pass& pass, const char* tables
     item.columns = !exists ? 0 : group < pass.whole_groups ? 1 << 30 : pass.spare_columns;
 }
 
-// A thread's part of an item, at one end.
+// One thread's 32 elements of an item, at the source or at the destination.
 struct Part {
     const Pass& pass;
     const End& end;
     u64 at;
     u32 place;
-    // How many of the group's columns lie at this thread's or beyond.
+    // The number of the group's columns from this thread's first column on.
     int columns;
 
     INLINE bool has(u32 element) const { return int(end.columns[element]) < columns; }
 
-    // Starts to bring it to shared memory.
+    // Starts the asynchronous copies of the elements into shared memory.
     INLINE void fetch() const {
         if (pass.is_wide && pass.spare_columns == 0) {
             if (columns <= 0) return;
@@ -72,6 +75,7 @@ struct Part {
     }
 };
 
+// Reads a thread's 32 words from shared memory: one column, starting at byte `read`, of rows that are `Row` words long.
 template <int Row>
 INLINE void load(u64 (&word)[32], u32 read, u32 number) {
     unroll<32>([&](auto j) {
@@ -80,7 +84,7 @@ INLINE void load(u64 (&word)[32], u32 read, u32 number) {
     });
 }
 
-// The tables begin with a counter, which is zero before and after each launch.
+// `tables` starts with the atomic work counter, which is zero before and after each kernel launch.
 extern "C" __global__ void __launch_bounds__(256, 1)
 ntt_pass(char* input, char* output, char* scratch, char* tables, const __grid_constant__ Pass pass) {
     const Thread& thread = in_shared<Thread>(pass.shared_records + pass.record_bytes * threadIdx.x);
@@ -102,7 +106,7 @@ ntt_pass(char* input, char* output, char* scratch, char* tables, const __grid_co
         describe(in_shared<Item>(sizeof(Item) * threadIdx.x), blockIdx.x + gridDim.x * threadIdx.x, pass, tables);
     }
     await_copies();
-    // Columns that do not exist are transformed too, so they get some value.
+    // Missing columns are transformed too, though never stored, so their shared memory must be initialized.
 #pragma unroll 1
     for (u32 at = 8 * threadIdx.x; at < pass.blank_bytes; at += 8 * blockDim.x) {
         in_shared<u64>(INPUT_START + at) = at * 0x9E3779B97F4A7C15;
@@ -114,38 +118,39 @@ ntt_pass(char* input, char* output, char* scratch, char* tables, const __grid_co
 #pragma unroll 1
     for (u32 now = 0, next = sizeof(Item), later = 2 * sizeof(Item);;) {
         u64 word[32];
-        Thread::Step mine = thread.steps[0];
+        Thread::Step offsets = thread.steps[0];
         await_copies();
         __syncthreads();
         MARK_ITEM(in_shared<Item>(now).index);
-        load<INPUT_ROW>(word, mine.read, pass.first_step);
+        load<INPUT_ROW>(word, offsets.read, pass.first_step);
 
 #pragma unroll 1
         for (u32 step = 0;; step++) {
             const u32 flags = pass.steps[step], number = pass.first_step + step;
-            const bool draws = (flags & DRAWS) && threadIdx.x == 0;
-            const u32 row = mine.row + in_shared<Item>(now).tile.rows[step % 4];
-            u32 ticket;
+            const bool claims = (flags & DRAWS) && threadIdx.x == 0;
+            const u32 row = offsets.row + in_shared<Item>(now).tile.rows[step % 4];
+            u32 claimed;
             ulonglong2 factors[16];
-            const auto meanwhile = [&] {
+            const auto start_loads = [&] {
                 if (flags & OVERWRITES) __syncthreads();
-                // One ticket is drawn for each item that is done, so the counter comes round to zero by itself.
-                if (draws && !pass.is_dealt) ticket = atomicInc(reinterpret_cast<u32*>(tables), pass.items - 1);
+                // The counter is incremented once for each item, so it wraps back to zero by the end of the launch.
+                if (claims && !pass.is_static) claimed = atomicInc(reinterpret_cast<u32*>(tables), pass.items - 1);
                 if (flags & MULTIPLIES) {
-                    // A table has the rows of 32 threads side by side, two factors at a time, each times 2^64.
+                    // The factors are in Montgomery form. The rows of 32 threads are interleaved, two factors at a
+                    // time.
                     const auto* const first = reinterpret_cast<const ulonglong2*>(tables + row);
                     unroll<16>([&](auto pair) { factors[pair] = __ldg(first + 32 * pair); });
                 }
                 if (flags & FETCHES) part(next, SOURCE).fetch();
             };
             const u32 log_radix = flags & LOG_RADIX;
-            if (log_radix == 5) transform<5>(word, number, meanwhile);
-            else if (log_radix == 4) transform<4>(word, number, meanwhile);
-            else if (log_radix == 3) transform<3>(word, number, meanwhile);
-            else if (log_radix == NO_RADIX) meanwhile();
-            else if (log_radix == 2) transform<2>(word, number, meanwhile);
-            else if (log_radix == 1) transform<1>(word, number, meanwhile);
-            else transform<0>(word, number, meanwhile);
+            if (log_radix == 5) transform<5>(word, number, start_loads);
+            else if (log_radix == 4) transform<4>(word, number, start_loads);
+            else if (log_radix == 3) transform<3>(word, number, start_loads);
+            else if (log_radix == NO_RADIX) start_loads();
+            else if (log_radix == 2) transform<2>(word, number, start_loads);
+            else if (log_radix == 1) transform<1>(word, number, start_loads);
+            else transform<0>(word, number, start_loads);
 
             if (flags & MULTIPLIES) {
                 unroll<32>([&](auto j) {
@@ -153,26 +158,26 @@ ntt_pass(char* input, char* output, char* scratch, char* tables, const __grid_co
                     STAGE_NUMBERED("twiddle", number, j, word[j]);
                 });
             }
-            if (draws) {
-                const u32 index = pass.is_dealt ? in_shared<Item>(next).index + gridDim.x : 2 * gridDim.x + ticket;
+            if (claims) {
+                const u32 index = pass.is_static ? in_shared<Item>(next).index + gridDim.x : 2 * gridDim.x + claimed;
                 describe(in_shared<Item>(later), index, pass, tables);
             }
             if (flags & IS_LAST) break;
 
-            const u32 write = mine.write;
-            mine = thread.steps[step + 1];
+            const u32 write = offsets.write;
+            offsets = thread.steps[step + 1];
             if (flags & KEEPS) continue;
             unroll<32>([&](auto j) { in_shared<u64>(write + 8 * j) = word[j]; });
             __syncthreads();
-            load<EXCHANGE_ROW>(word, mine.read, number + 1);
+            load<EXCHANGE_ROW>(word, offsets.read, number + 1);
         }
-        // The vote tells ptxas that all lanes agree.
+        // The vote tells ptxas that all lanes have the same value.
         const bool is_done = __any_sync(~0u, in_shared<Item>(next).index >= pass.items);
         part(now, DESTINATION).store(word);
         if (is_done) break;
-        const u32 spent = now;
-        now = next, next = later, later = spent;
+        const u32 finished = now;
+        now = next, next = later, later = finished;
     }
-    // No copy may outlast the block's memory.
+    // No asynchronous copy may still be writing to shared memory when the block exits.
     await_copies();
 }

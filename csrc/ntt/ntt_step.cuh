@@ -1,18 +1,22 @@
-// The arithmetic of one step: a thread's 32 words are 32 / r transforms of r points, with the root 64^(32 / r).
+// The arithmetic of one step of a pass. A thread's 32 words are 32 / r independent NTTs of r points, with the root
+// 64^(32 / r).
 //
-// Word j (32 / r) + s is input j of transform s, and the outputs are numbered likewise.
+// Word j (32 / r) + s is input j of NTT number s, and afterwards holds output j of that NTT.
 #pragma once
 
 #include "../marks.cuh"
 #include "ntt8.cuh"
 
-// Adds -1, in a form that makes every output fit `normalize_lifted` if it is added to input 0.
+// Adds -1, written as -1 + 2^24 * 2^29 - 2^48 * 32. Adding this to input 0 of an NTT adds it to every output. Each
+// output then has the large limb 1 that `normalize_lifted` requires, and that primitive's + 1 cancels the -1.
 INLINE Limbs lifted(Limbs x) { return x + Limbs{-1, 1 << 29, -32, 0}; }
 
-// In place, in the step of this number. It calls `meanwhile` once it has used each word.
-template <int LogRadix, typename Meanwhile>
-INLINE void transform(u64 (&word)[32], u32 number, Meanwhile meanwhile) {
-    // Each row is finished on its own. From 16 points up, row g is output g of an NTT-4 in each column.
+// Does the step's NTTs of 2^LogRadix points in place, with canonical results. `number` is the step's number in stage
+// names. `start_loads` is called as soon as every input has been read, so that its loads overlap with the arithmetic.
+template <int LogRadix, typename StartLoads>
+INLINE void transform(u64 (&word)[32], u32 number, StartLoads start_loads) {
+    // The words are arranged in 4 rows of 8, and each row is then finished independently. For 16 or 32 points, the
+    // first layer is an NTT-4 down each column, and row g holds output g of those NTT-4s.
     Limbs rows[4][8];
     unroll<8>([&](auto j) {
         unroll<4>([&](auto g) {
@@ -21,7 +25,7 @@ INLINE void transform(u64 (&word)[32], u32 number, Meanwhile meanwhile) {
         });
         if constexpr (LogRadix >= 4) ntt4(rows[0][j], rows[1][j], rows[2][j], rows[3][j]);
     });
-    meanwhile();
+    start_loads();
 
     const auto put = [&](int index, Limbs value) {
         STAGE_NUMBERED_LIMBS("ntt", number, index, value);
@@ -39,7 +43,9 @@ INLINE void transform(u64 (&word)[32], u32 number, Meanwhile meanwhile) {
             unroll<2>([&](auto s) { ntt4(x[s], x[s + 2], x[s + 4], x[s + 6]); });
             unroll<8>([&](auto i) { put(LogRadix == 4 ? 2 * g + i / 2 * 8 + i % 2 : g + 4 * i, x[i]); });
         } else {
-            unroll<8>([&](auto i) { put(g + 4 * i, LogRadix == 0 ? x[i] : i < 4 ? x[i] + x[i ^ 4] : x[i ^ 4] - x[i]); });
+            unroll<8>([&](auto i) {
+                put(g + 4 * i, LogRadix == 0 ? x[i] : i < 4 ? x[i] + x[i ^ 4] : x[i ^ 4] - x[i]);
+            });
         }
     });
 }

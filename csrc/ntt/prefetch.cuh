@@ -1,14 +1,14 @@
-// The tuned kernel's fetch of its next transform.
+// How the tuned NTT-1024 kernel copies a warp's next transform into shared memory while it computes the current one.
 #pragma once
 
 #include "../copies.cuh"
 #include "kernel.cuh"
 
-// Fetches one transform at a time for a warp. Before `start`, the warp must have synchronised after its last use of
-// the buffer. After `wait`, every lane may read all of it.
+// `Prefetch` fetches one transform at a time for one warp. The warp must synchronise between its last use of the buffer
+// and `start`. After `wait`, every lane may read the whole buffer.
 #if __CUDA_ARCH__ >= 900
 
-// One lane hands the whole 8 KB to the copy engine, which reports to a barrier in shared memory.
+// On sm_90, one lane starts a bulk copy of the whole 8 KB, which signals an mbarrier in shared memory when it is done.
 class Prefetch {
     u32 barrier, phase = 0;
 
@@ -16,7 +16,7 @@ public:
     // The block must synchronise before the first `wait`.
     INLINE explicit Prefetch(u64* barrier_word) : barrier(shared_address(barrier_word)) {
         if (lane_id() == 0) asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(barrier) : "memory");
-        // ptxas makes that an instruction of the whole warp, so `start` must not run ahead of the other lanes.
+        // ptxas turns mbarrier.init into a warp-wide instruction, so lane 0 must not reach `start` ahead of the others.
         __syncwarp();
     }
 
@@ -41,7 +41,7 @@ public:
 
 #else
 
-// Each lane copies 16 pieces of 16 bytes.
+// Before sm_90, each lane starts 16 asynchronous copies of 16 bytes.
 struct Prefetch {
     INLINE explicit Prefetch(u64*) {}
 
