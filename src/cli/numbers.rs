@@ -1,9 +1,9 @@
-//! Numbers on the command line.
+//! Parsers for the numbers in command-line arguments, and the formatting of rates in reports.
 
 use crate::Root;
 use crate::field::{CONVENTIONS, residue};
 
-/// A parser of a count from 1 to `most`.
+/// Returns a parser that accepts a whole number from 1 to `most`.
 pub fn count(most: u32) -> impl Fn(&str) -> Result<u32, String> + Clone {
     move |text| match text.parse() {
         Ok(count) if (1..=most).contains(&count) => Ok(count),
@@ -11,7 +11,7 @@ pub fn count(most: u32) -> impl Fn(&str) -> Result<u32, String> + Clone {
     }
 }
 
-/// A size such as `101376`, `99K`, `99KB` or `99 KiB`. The units are powers of 1024, as NVIDIA uses them.
+/// Parses a size such as `101376`, `99K`, `99KB` or `99 KiB`. The units are powers of 1024, as NVIDIA uses them.
 pub fn bytes(text: &str) -> Result<u64, String> {
     const EXPECTED: &str = "expected a positive number of bytes, such as 101376 or 99K";
     let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
@@ -26,7 +26,7 @@ pub fn bytes(text: &str) -> Result<u64, String> {
     number.checked_mul(unit_bytes).filter(|&size| size > 0).ok_or_else(|| EXPECTED.into())
 }
 
-/// An integer in decimal or with `0x`, perhaps negative.
+/// Parses an integer, which may be negative, in decimal or in hex after `0x`.
 pub fn integer(text: &str) -> Result<i128, String> {
     let text = text.trim().to_lowercase();
     let parsed = match text.split_once("0x") {
@@ -36,25 +36,25 @@ pub fn integer(text: &str) -> Result<i128, String> {
     parsed.map_err(|_| "expected an integer, in decimal or with 0x".to_owned())
 }
 
-/// A field element, as a file may have it.
+/// Parses and reduces a field element. As in a file of elements, it may be negative, and its magnitude is below 2^64.
 fn element(text: &str) -> Result<u64, String> {
     let number = integer(text)?;
-    if number.unsigned_abs() >> 64 == 0 { Ok(residue(number)) } else { Err("an element is below 2^64".to_owned()) }
+    if number.unsigned_abs() >> 64 == 0 { Ok(residue(number)) } else { Err("an element must be below 2^64".into()) }
 }
 
-/// A coset's shift.
+/// Parses the shift of a coset, which is any field element but zero.
 pub fn shift(text: &str) -> Result<u64, String> {
     Some(element(text)?).filter(|&shift| shift != 0).ok_or_else(|| "a coset's shift must not be zero modulo p".into())
 }
 
-/// A convention's name, or a root of unity.
+/// Parses the name of a convention for roots of unity, or the value of a root.
 pub fn root(text: &str) -> Result<Root, String> {
     let named = CONVENTIONS.iter().position(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
-    let own = || element(text).map_err(|_| "expected winterfell, plonky3, tester or a root of unity".to_owned());
-    named.map_or_else(|| own().map(Root::Own), |place| Ok(Root::NAMED[place]))
+    let given = || element(text).map_err(|_| "expected winterfell, plonky3, tester or a root of unity".to_owned());
+    named.map_or_else(|| given().map(Root::Own), |place| Ok(Root::NAMED[place]))
 }
 
-/// A rate with three or four figures and a metric prefix: `212.4 M`.
+/// Formats a rate with three or four significant figures and a metric prefix, such as `212.4 M`.
 pub fn rate(per_second: f64) -> String {
     let (scale, prefix) = [(1e12, " T"), (1e9, " G"), (1e6, " M"), (1e3, " k")]
         .into_iter()

@@ -1,4 +1,6 @@
-//! Where results go: standard output, or a file that appears only when it is whole.
+//! Where a command writes its result: standard output, or the file that `-o` names.
+//!
+//! A regular file is written under a temporary name and then renamed, so a failure never leaves a partial file.
 
 use crate::error::{Error, Result};
 use std::fmt::Display;
@@ -11,56 +13,60 @@ use tempfile::NamedTempFile;
 #[group(skip)]
 #[command(next_help_heading = "Output")]
 pub struct Options {
-    /// Write the result to FILE, which appears only when it is whole
+    /// Write the result to FILE, which is created or replaced only once the result is complete
     #[arg(short, long, global = true, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Give the report as JSON
+    /// Print the report as JSON
     #[arg(long, global = true)]
     pub json: bool,
 }
 
+/// A destination for a result, already checked to be writable.
 pub enum Output {
     Standard,
-    /// A device or a pipe, which cannot be replaced by a rename.
+    /// A device file or a named pipe. It is written directly, because a rename would replace it.
     Special(PathBuf),
     File(PathBuf),
 }
 
+/// Converts an error from writing to `what`. An [`Error`] that was wrapped in the I/O error is returned unchanged.
 fn failure(what: impl Display, error: io::Error) -> Error {
     match error.downcast() {
-        Ok(own) => own,
+        Ok(cause) => cause,
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Error::ClosedPipe,
         Err(error) => Error::Resource(format!("cannot write {what}: {error}")),
     }
 }
 
-/// A hidden file beside `path`, with the permissions that `path` has or would get.
-fn draft(path: &Path) -> io::Result<NamedTempFile> {
+/// Creates a hidden temporary file in the folder of `path`, with the permissions that `path` has or would get.
+fn temporary(path: &Path) -> io::Result<NamedTempFile> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let draft = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
+    let temporary = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
     if let Ok(existing) = path.metadata() {
-        draft.as_file().set_permissions(existing.permissions())?;
+        temporary.as_file().set_permissions(existing.permissions())?;
     }
-    Ok(draft)
+    Ok(temporary)
 }
 
 impl Options {
+    /// The file that `-o` names, or `None` for standard output.
     pub fn path(&self) -> Option<&Path> {
         self.output.as_deref().filter(|path| *path != "-")
     }
 
+    /// Checks and returns the destination that `-o` selects.
     pub fn open(&self) -> Result<Output> {
         self.path().map_or(Ok(Output::Standard), Output::to)
     }
 
-    /// Writes a report in the form that was asked for.
+    /// Writes `json` if `--json` was given, and otherwise `text`.
     pub fn report(&self, output: &Output, text: &str, json: &serde_json::Value) -> Result<()> {
         output.write(|to| if self.json { writeln!(to, "{json:#}") } else { to.write_all(text.as_bytes()) })
     }
 }
 
 impl Output {
-    /// Refuses, before any work is done, a file that could not be written.
+    /// Checks that `path` can be written, so that a command can fail before it does any work.
     pub fn to(path: &Path) -> Result<Self> {
         let refuse = |reason: &dyn Display| Error::Input(format!("cannot write {}: {reason}", path.display()));
         match path.metadata() {
@@ -68,9 +74,9 @@ impl Output {
             Err(_) if path.to_string_lossy().ends_with(std::path::is_separator) => Err(refuse(&"it names a folder")),
             Ok(existing) if !existing.is_file() => Ok(Self::Special(path.to_owned())),
             _ => {
-                // A link keeps pointing where it did.
+                // Follow a symbolic link, so that the rename replaces its target and not the link.
                 let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-                draft(&target).map(|_| Self::File(target)).map_err(|error| match error.kind() {
+                temporary(&target).map(|_| Self::File(target)).map_err(|error| match error.kind() {
                     io::ErrorKind::NotFound => refuse(&"its folder does not exist"),
                     kind => refuse(&kind),
                 })
@@ -82,7 +88,8 @@ impl Output {
         matches!(self, Self::Standard) && io::stdout().is_terminal()
     }
 
-    /// Writes the whole result. If making it fails, `contents` returns the cause in [`io::Error::other`].
+    /// Writes the whole result by calling `contents`. To fail with an [`Error`], `contents` wraps it in
+    /// [`io::Error::other`].
     pub fn write(&self, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let to = |sink: &mut dyn Write| contents(sink).and_then(|()| sink.flush());
         match self {
@@ -91,8 +98,9 @@ impl Output {
                 File::create(path).and_then(|mut file| to(&mut file)).map_err(|error| failure(path.display(), error))
             }
             Self::File(path) => {
-                let written = draft(path)
-                    .and_then(|mut draft| to(draft.as_file_mut()).and_then(|()| Ok(draft.persist(path).map(drop)?)));
+                let written = temporary(path).and_then(|mut temporary| {
+                    to(temporary.as_file_mut()).and_then(|()| Ok(temporary.persist(path).map(drop)?))
+                });
                 written.map_err(|error| failure(path.display(), error))
             }
         }

@@ -1,19 +1,21 @@
-//! Progress on standard error: a bar on a terminal, and a line now and then in a log. A short job shows none.
+//! Shows progress on standard error: a bar on a terminal, and otherwise an occasional line. Work that ends within a
+//! second shows nothing.
 
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use std::io::IsTerminal;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
-/// Below 1% the time has gone on starting, such as the driver's compilation, and foretells nothing.
-fn outlook(done: u64, total: u64, elapsed: Duration) -> String {
+/// The percentage done and the estimated time left. Below 1% there is no estimate, because the time so far was spent on
+/// start-up, such as the driver's JIT compilation.
+fn progress_text(done: u64, total: u64, elapsed: Duration) -> String {
     match u128::from(done) * 100 / u128::from(total) {
         0 => "0%".to_owned(),
         percent => format!("{percent}%, {} left", HumanDuration(elapsed.mul_f64((total - done) as f64 / done as f64))),
     }
 }
 
-/// Runs `work`, and meanwhile shows how far `done` has come towards `total`.
+/// Runs `work`, while another thread polls `done` and shows it as a fraction of `total`.
 pub fn showing<T>(label: &str, total: u64, done: impl Fn() -> u64 + Send, work: impl FnOnce() -> T) -> T {
     let (running, ended) = channel::<()>();
     std::thread::scope(|scope| {
@@ -21,20 +23,21 @@ pub fn showing<T>(label: &str, total: u64, done: impl Fn() -> u64 + Send, work: 
             let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%, {eta} left")
                 .expect("the template is well formed");
             let bar = ProgressBar::new(total).with_style(style).with_message(label.to_owned());
-            let (start, terminal, mut pause) =
-                (Instant::now(), std::io::stderr().is_terminal(), Duration::from_secs(1));
+            let start = Instant::now();
+            let mut pause = Duration::from_secs(1);
             while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                 let done = done().min(total);
-                if terminal {
+                if std::io::stderr().is_terminal() {
                     bar.set_position(done);
                     pause = Duration::from_millis(200);
                 } else {
-                    note!("{label}: {}", outlook(done, total, start.elapsed()));
+                    note!("{label}: {}", progress_text(done, total, start.elapsed()));
                     pause = (2 * pause).min(Duration::from_secs(30));
                 }
             }
             bar.finish_and_clear();
         });
+        // Dropping the sender stops the polling thread, whether `work` returns or panics.
         let _running = running;
         work()
     })
@@ -46,7 +49,7 @@ mod tests {
 
     #[test]
     fn the_time_left_is_not_guessed_from_nothing() {
-        let lines = [0, 9, 250].map(|done| outlook(done, 1000, Duration::from_secs(2)));
+        let lines = [0, 9, 250].map(|done| progress_text(done, 1000, Duration::from_secs(2)));
         assert_eq!(lines, ["0%", "0%", "25%, 6 seconds left"]);
     }
 }

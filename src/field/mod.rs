@@ -1,6 +1,11 @@
-//! The Goldilocks field, p = 2^64 - 2^32 + 1, and the forms in which kernels hold its elements.
+//! Arithmetic in the Goldilocks field, p = 2^64 - 2^32 + 1, and the forms in which kernels hold its elements.
 //!
-//! Unless they say otherwise, the functions here take any u64, canonical or not, and return canonical values.
+//! An element is a plain `u64`. It is *canonical* if it is below p, and *loose* if it may be p or more. Unless they say
+//! otherwise, the functions here accept loose values and return canonical ones. Reduction needs no division, because
+//! 2^64 = 2^32 - 1 and 2^96 = -1 modulo p.
+//!
+//! [`Limbs`] and [`Gauss`] model the kernels' redundant forms, and a [`Blueprint`] lists the values that a kernel
+//! should hold at each stage. [`bn254`] is a second field, for comparison in benchmarks.
 
 pub mod bn254;
 mod limbs;
@@ -13,12 +18,14 @@ use std::hint::select_unpredictable;
 pub use limbs::{Gauss, Limbs, Twiddle};
 pub use stages::{Blueprint, Stage, Value};
 
+/// The Goldilocks prime, 2^64 - 2^32 + 1.
 pub const P: u64 = 0xFFFF_FFFF_0000_0001;
 
 /// 2^64 mod p.
 const EPSILON: u64 = (1 << 32) - 1;
 
-/// Values at which carries, limbs or the reduction change behaviour. Random inputs almost never hit them.
+/// Test inputs at which carries, limb boundaries or the reduction change behaviour. Random inputs almost never hit
+/// them.
 pub const EDGES: [u64; 16] = [
     0,
     1,
@@ -38,41 +45,44 @@ pub const EDGES: [u64; 16] = [
     u64::MAX,
 ];
 
+/// The canonical value of `x`.
 #[inline]
 pub fn reduce(x: u64) -> u64 {
     select_unpredictable(x >= P, x.wrapping_sub(P), x)
 }
 
-/// The residue of any integer.
+/// The canonical residue of any integer, which may be negative.
 pub fn residue(x: i128) -> u64 {
     x.rem_euclid(P.into()) as u64
 }
 
+/// a - b modulo p.
 #[inline]
 pub fn sub(a: u64, b: u64) -> u64 {
     let (difference, borrowed) = reduce(a).overflowing_sub(reduce(b));
     select_unpredictable(borrowed, difference.wrapping_add(P), difference)
 }
 
+/// a + b modulo p.
 #[inline]
 pub fn add(a: u64, b: u64) -> u64 {
     let (a, gap) = (reduce(a), P - reduce(b));
     select_unpredictable(a >= gap, a.wrapping_sub(gap), a.wrapping_sub(gap).wrapping_add(P))
 }
 
-/// [`sub`] without its reductions, for y up to p. It is below p if x is.
+/// x - y modulo p, for y <= p. It is faster than [`sub`], which reduces its operands. The result is canonical if x is.
 #[inline(always)]
 pub fn minus(x: u64, y: u64) -> u64 {
     x.wrapping_sub(y).wrapping_sub(select_unpredictable(x < y, EPSILON, 0))
 }
 
-/// [`add`], likewise.
+/// x + y modulo p, for y <= p. It is faster than [`add`], which reduces its operands. The result is canonical if x is.
 #[inline(always)]
 pub fn plus(x: u64, y: u64) -> u64 {
     minus(x, P.wrapping_sub(y))
 }
 
-/// (low + 2^64 high) / 2^64, which is below p if `high` is.
+/// Montgomery reduction: (low + 2^64 high) / 2^64 modulo p. The result is canonical if `high` is below p.
 #[inline(always)]
 pub fn montgomery(low: u64, high: u64) -> u64 {
     let m = low.wrapping_add(low << 32);
@@ -85,7 +95,7 @@ pub fn mul_loose(a: u64, b: u64) -> u64 {
     reduce_loose(u128::from(a) * u128::from(b))
 }
 
-/// A u64 congruent to `wide`, likewise.
+/// A u64 congruent to `wide`, which may be p or more.
 #[inline]
 pub fn reduce_loose(wide: u128) -> u64 {
     let (low, w2, w3) = (wide as u64, (wide >> 64) as u32, (wide >> 96) as u64);
@@ -97,31 +107,35 @@ pub fn reduce_loose(wide: u128) -> u64 {
     sum + select_unpredictable(carried, EPSILON, 0)
 }
 
+/// a * b modulo p.
 #[inline]
 pub fn mul(a: u64, b: u64) -> u64 {
     reduce(mul_loose(a, b))
 }
 
+/// base^exponent modulo p.
 pub fn pow(base: u64, exponent: u64) -> u64 {
     (0..64).rev().fold(1, |power, bit| mul(mul(power, power), if exponent >> bit & 1 == 1 { base } else { 1 }))
 }
 
-/// 1, base, base^2 and so on.
+/// The endless sequence 1, base, base^2, and so on.
 pub fn powers(base: u64) -> impl Iterator<Item = u64> {
     std::iter::successors(Some(1), move |&power| Some(mul(power, base)))
 }
 
-/// The conventions for roots of unity, each with its root of order 2^32. The 64th root is 8 in all but `plonky3`.
+/// The name of each convention for roots of unity, and its primitive root of order 2^32. Smaller roots are powers of
+/// that one. The 64th root is 8 in every convention except `plonky3`.
 pub const CONVENTIONS: [(&str, u64); 3] =
     [("winterfell", 0x64FD_D1A4_6201_E246), ("plonky3", 0x1856_29DC_DA58_878C), ("tester", 0x0000_005A_1597_A0CA)];
 
-/// The primitive 2^log_n-th root of unity in the convention of this name.
+/// The primitive 2^log_n-th root of unity in the named convention. `None` if the name is unknown or `log_n` is above
+/// 32.
 pub fn root_of(convention: &str, log_n: u32) -> Option<u64> {
     let (_, largest) = CONVENTIONS.iter().find(|(name, _)| name.eq_ignore_ascii_case(convention))?;
     Some(pow(*largest, 1 << 32u32.checked_sub(log_n)?))
 }
 
-/// That root in the `tester` convention.
+/// The primitive 2^log_n-th root of unity in the `tester` convention. Panics if `log_n` is above 32.
 pub fn tester_root(log_n: u32) -> u64 {
     root_of("tester", log_n).expect("the field has roots up to the order 2^32")
 }

@@ -1,24 +1,28 @@
-//! What a blueprint is: a kernel's stages, each a list of elements in the form in which the kernel holds them.
+//! Blueprints: the values that a correct kernel holds at each of its stages.
+//!
+//! A stage is a checkpoint that a kernel names with a `@stage` mark. `gptx diff` records the marked registers in the
+//! emulator, and compares them with the blueprint to find the first stage that is wrong.
 
 use super::{Gauss, Limbs, reduce};
 use rayon::prelude::*;
 use std::fmt;
 
-/// An element in one of the forms that marks name.
+/// A field element in one of the forms that a `@stage` mark can name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Value {
-    /// `u64`: any 64 bits.
+    /// The form `u64`: any 64 bits, which may be p or more.
     Loose(u64),
-    /// `canonical`: below p.
+    /// The form `canonical`: a u64 below p.
     Canonical(u64),
     Limbs(Limbs),
     Gauss(Gauss),
 }
 
 impl Value {
+    /// The forms and their numbers of registers, for error messages.
     pub const FORMS: &str = "u64 or canonical with 1 register, gauss with 2, or limbs with 4";
 
-    /// The value that registers with these bits hold in the form of this name.
+    /// Reads `registers` as the named form. `None` if the form is unknown or has a different number of registers.
     pub fn in_form(form: &str, registers: &[u64]) -> Option<Self> {
         Some(match (form, registers) {
             ("u64", &[word]) => Self::Loose(word),
@@ -29,7 +33,7 @@ impl Value {
         })
     }
 
-    /// The field element that it stands for.
+    /// The canonical field element that the value represents.
     pub fn residue(self) -> u64 {
         match self {
             Self::Loose(word) | Self::Canonical(word) => reduce(word),
@@ -38,7 +42,7 @@ impl Value {
         }
     }
 
-    /// Its own limbs, or those that it would be cut into.
+    /// The value's limbs. A value in another form is first split or cut into limbs.
     pub fn limbs(self) -> [i32; 4] {
         match self {
             Self::Loose(word) | Self::Canonical(word) => Limbs::split(word).0,
@@ -59,29 +63,31 @@ impl fmt::Display for Value {
     }
 }
 
-/// A stage's values go item by item, within an item thread by thread, and within a thread by the marks' indices.
+/// One stage of a kernel. Its values are ordered by item (a transform or a row), then by thread, then by mark index.
 #[derive(Debug)]
 pub struct Stage {
     pub name: String,
     pub values: Vec<Value>,
 }
 
+/// The expected stages and output of one kernel launch.
 #[derive(Debug, Default)]
 pub struct Blueprint {
-    /// In the order of the algorithm.
+    /// The stages, in the order in which the algorithm reaches them.
     pub stages: Vec<Stage>,
     /// The words of the first output buffer, if they are known.
     pub output: Option<Vec<u64>>,
 }
 
 impl Blueprint {
-    /// Adds a stage, and hands its values back.
+    /// Appends a stage that holds `values` in the given `form`, and returns `values` for computing the next stage.
     pub fn stage<T: Copy>(&mut self, name: &str, form: fn(T) -> Value, values: Vec<T>) -> Vec<T> {
         self.stages.push(Stage { name: name.to_owned(), values: values.iter().copied().map(form).collect() });
         values
     }
 
-    /// Joins the blueprints that `of_item` makes of each `item_words` words of `input`. `None` if there is no item.
+    /// The blueprint of a batch. Cuts `input` into items of `item_words` words, calls `of_item` on each in parallel,
+    /// and concatenates the results stage by stage. `None` if there are no items.
     pub fn of_items(input: &[u64], item_words: usize, of_item: impl Fn(&[u64]) -> Self + Send + Sync) -> Option<Self> {
         input.par_chunks_exact(item_words).map(of_item).reduce_with(|mut joined, next| {
             joined.stages.iter_mut().zip(next.stages).for_each(|(stage, next)| stage.values.extend(next.values));

@@ -7,12 +7,12 @@ fn exact(value: BigInt) -> u64 {
     ((value % P + P) % P).try_into().unwrap()
 }
 
-fn weighed(parts: &[i64], bits: usize) -> BigInt {
+fn weighted_sum(parts: &[i64], bits: usize) -> BigInt {
     parts.iter().enumerate().map(|(place, &part)| BigInt::from(part) << (bits * place)).sum()
 }
 
 fn value(limbs: Limbs) -> BigInt {
-    weighed(&limbs.0.map(i64::from), 24)
+    weighted_sum(&limbs.0.map(i64::from), 24)
 }
 
 /// All the pairs of edge values, and some random ones.
@@ -57,7 +57,7 @@ fn limb_operations_keep_the_value() {
         assert_eq!(exact(value(product.shift_root8(k))), exact((&x * &y) << (24 * k)));
         assert_eq!(exact(value(product.shift_root32(k))), exact((&x * &y) << (6 * k)));
         let gauss = Gauss { re: a as i64, im: b as i64 };
-        assert_eq!(exact(value(gauss.cut(k))), exact(weighed(&[gauss.re, gauss.im], 48) << (6 * k)));
+        assert_eq!(exact(value(gauss.cut(k))), exact(weighted_sum(&[gauss.re, gauss.im], 48) << (6 * k)));
     }
 }
 
@@ -66,19 +66,19 @@ fn every_1024th_root_is_a_twiddle() {
     let x = Limbs([-(1 << 29), 1 << 29, 12345, -67890]);
     for w in powers(tester_root(10)).take(1024) {
         let Gauss { re, im } = x.twiddle(Twiddle::new(w).unwrap());
-        assert_eq!(exact(weighed(&[re, im], 48)), exact(value(x) * w));
+        assert_eq!(exact(weighted_sum(&[re, im], 48)), exact(value(x) * w));
     }
 }
 
 #[test]
-fn a_residue_in_the_lattices_gap_is_refused() {
-    // The gap lies at a corner of the square of 32-bit parts, beside it and not in it.
+fn a_residue_with_no_32_bit_gaussian_form_is_not_a_twiddle() {
+    // The residues with no 32-bit form lie just outside a corner of the square of 32-bit parts.
     let near_corner = |step: i64| Gauss { re: (1 << 31) + step, im: (1 << 31) - step }.normalize();
     assert!([-100, 100].into_iter().any(|step| Twiddle::new(near_corner(step)).is_none()));
 }
 
 #[test]
 #[should_panic = "a limb overflowed"]
-fn an_overflow_in_a_blueprint_is_loud() {
+fn an_overflow_in_a_blueprint_panics() {
     Limbs::sum([Limbs([i32::MAX, 0, 0, 0]), Limbs([1, 0, 0, 0])]);
 }

@@ -1,4 +1,7 @@
-//! Files of field elements. What is read is reduced, and what is written is canonical.
+//! Reads and writes files of field elements, as binary, hex or decimal.
+//!
+//! Input values may be any u64, and are reduced modulo p. Output values are canonical. `text` scans the text formats,
+//! and `rows` checks that a `.csv` is a rectangular matrix.
 
 mod rows;
 #[cfg(test)]
@@ -35,20 +38,22 @@ impl Format {
     }
 }
 
+/// The error for an input that could not be opened or read.
 pub fn unreadable(path: &Path, error: &io::Error) -> Error {
     Error::Input(format!("cannot read {}: {error}", name(path)))
 }
 
-fn torn(path: &Path, bytes: u64) -> Error {
+/// The error for a binary file whose length is not a multiple of 8.
+fn partial_element(path: &Path, bytes: u64) -> Error {
     Error::Input(format!("{} has {bytes} bytes, which is not a whole number of 8-byte elements", name(path)))
 }
 
-/// What messages call an input.
+/// The name of an input in messages: its path, or "standard input" for `-`.
 pub fn name(path: &Path) -> String {
     if path == "-" { "standard input".to_owned() } else { path.display().to_string() }
 }
 
-/// A file, or standard input for `-`.
+/// Opens a file, or standard input for `-`.
 pub fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
     if path == "-" {
         return Ok(Box::new(io::stdin()));
@@ -56,19 +61,19 @@ pub fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
     Ok(Box::new(std::fs::File::open(path).map_err(|error| unreadable(path, &error))?))
 }
 
-/// The elements of a file. Reading stops after `most`, so that an endless input is not followed for ever.
+/// Reads the elements of a file. It stops after `most` elements, so that an endless input cannot hang the command.
 pub fn read(path: &Path, format: Format, most: usize) -> Result<Vec<u64>> {
     read_from(open(path)?, path, format, most, None)
 }
 
-/// The input of a data command.
+/// The arguments that name the input of a data command, such as `gptx ntt` or `gptx hash`.
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Input {
     /// A file of elements, or - for standard input
     #[arg(value_name = "IN")]
     path: PathBuf,
-    /// Its format, and that of a result which is elements [default: as the extension says, or else dec]
+    /// The format of IN, and of the output if that is elements [default: from the file extension, else dec]
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<Format>,
 }
@@ -82,10 +87,10 @@ impl Input {
         has_extension(&self.path, "csv")
     }
 
-    /// Refuses a layout that it cannot have.
+    /// Checks that the input can have this layout: a `.csv` is always row-major.
     pub fn admit(&self, layout: Layout) -> Result<()> {
         if self.is_csv() && layout == Layout::ColumnMajor {
-            return Err(Error::Input("a .csv has its rows on its lines, so it cannot be column-major".into()));
+            return Err(Error::Input("each line of a .csv is a row, so it cannot be column-major".into()));
         }
         Ok(())
     }
@@ -98,27 +103,31 @@ impl Input {
         self.format.or(Format::of(&self.path)).unwrap_or(Format::Dec)
     }
 
-    /// That of a result which goes to this file, or to standard output.
+    /// The format of a result that goes to `path`. `--format` decides if it was given. Otherwise a file gets the format
+    /// of its extension, or decimal, and standard output (`None`) gets the format of the input.
     pub fn format_of_result(&self, path: Option<&Path>) -> Format {
         self.format.unwrap_or(path.map_or(self.format(), |path| Format::of(path).unwrap_or(Format::Dec)))
     }
 
-    /// A reader of its words and their number, if it is a binary file whose length can be known beforehand.
+    /// Opens the input for streaming, and returns the reader and the number of words, which are not yet reduced. `None`
+    /// unless the input is a non-empty regular binary file, whose length is known in advance.
     pub fn stream(&self) -> Result<Option<(Box<dyn Read + Send>, u64)>> {
         let file = self.path.metadata().ok().filter(|file| file.is_file() && self.path != Path::new("-"));
         match file.map(|file| file.len()).filter(|&bytes| bytes > 0 && self.format() == Format::Bin) {
-            Some(bytes) if !bytes.is_multiple_of(8) => Err(torn(&self.path, bytes)),
+            Some(bytes) if !bytes.is_multiple_of(8) => Err(partial_element(&self.path, bytes)),
             bytes => bytes.map(|bytes| Ok((open(&self.path)?, bytes / 8))).transpose(),
         }
     }
 
-    /// Its elements, and the width of their rows if it is a `.csv` or `columns` gives that. They are whole rows.
+    /// Reads the whole input. Returns its elements, and the number of columns if `columns` gives it or the input is a
+    /// `.csv`. Fails if the input is empty, or is not whole rows.
     pub fn matrix(&self, columns: Option<usize>) -> Result<(Vec<u64>, Option<usize>)> {
         let (path, format) = (&self.path, self.format());
         if format == Format::Bin {
             reserve_host_memory(path.metadata().map_or(0, |file| file.len()).saturating_mul(2))?;
         }
-        let (most, mut rows) = ((available_host_memory() / 16) as usize, Rows::default());
+        let most = (available_host_memory() / 16) as usize;
+        let mut rows = Rows::default();
         let elements = read_from(open(path)?, path, format, most, self.is_csv().then_some(&mut rows))?;
         let refuse = |reason: String| Err(Error::Input(format!("{} {reason}", self.name())));
         match (columns.or(rows.width()), rows.width(), elements.len()) {
@@ -126,8 +135,8 @@ impl Input {
                 Err(Error::Resource(format!("too little host memory for all of {}", self.name())))
             }
             (.., 0) => refuse("holds no elements".to_owned()),
-            (Some(columns), Some(own), _) if columns != own => {
-                refuse(format!("has {own} columns, and --columns says {columns}"))
+            (Some(columns), Some(width), _) if columns != width => {
+                refuse(format!("has {width} columns, and --columns says {columns}"))
             }
             (Some(columns), _, count) if count % columns != 0 => {
                 refuse(format!("has {count} elements, which are not whole rows of {columns}"))
@@ -137,7 +146,7 @@ impl Input {
     }
 }
 
-/// With `rows`, text must be a matrix.
+/// Reads at most `most` elements from `reader`. If `rows` is given, it checks that text input is a matrix.
 fn read_from(reader: impl Read, path: &Path, format: Format, most: usize, rows: Option<&mut Rows>) -> Result<Vec<u64>> {
     if format != Format::Bin {
         return text::read(reader, path, format == Format::Hex, most, rows);
@@ -151,12 +160,12 @@ fn read_from(reader: impl Read, path: &Path, format: Format, most: usize, rows: 
         match (words.len(), spare.len()) {
             (0, 0) => return Ok(elements),
             (_, 0) => {}
-            (_, spare) => return Err(torn(path, (8 * elements.len() + spare) as u64)),
+            (_, spare) => return Err(partial_element(path, (8 * elements.len() + spare) as u64)),
         }
     }
 }
 
-/// `hex` is four 16-digit words to a line, and `dec` is one number to a line.
+/// Writes canonical elements. Hex has four 16-digit words on each line, and decimal has one number on each line.
 pub fn write(to: &mut dyn Write, elements: &[u64], format: Format) -> io::Result<()> {
     const PIECE: usize = 1 << 13;
     if format == Format::Bin {
@@ -177,7 +186,7 @@ pub fn write(to: &mut dyn Write, elements: &[u64], format: Format) -> io::Result
     })
 }
 
-/// A list of digests as a report has them.
+/// The JSON array for a list of digests. Each digest is a string of four 16-digit hex words.
 pub fn digest_text(digests: &[Digest]) -> serde_json::Value {
     digests.iter().map(|[a, b, c, d]| format!("{a:016X} {b:016X} {c:016X} {d:016X}")).collect()
 }

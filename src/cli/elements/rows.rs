@@ -1,15 +1,18 @@
-//! The rows of a `.csv` matrix: all must have their numbers in the same cells, with one kind of separator between them.
+//! Checks that the lines of a `.csv` form a matrix.
+//!
+//! Every row must have its numbers in the same cells, and use one kind of separator between them. This catches missing
+//! cells, and decimal commas or thousands separators that would split one number in two.
 
-/// The cells of one row that hold numbers.
+/// Which cells of a row hold numbers.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Shape {
     numbers: usize,
     first_cell: u64,
-    /// A digest of the cells' places.
+    /// A hash of the indices of those cells.
     cells: u64,
 }
 
-/// Of several between two numbers, the last of these counts.
+/// The kind of separator between two numbers. If there are several, as in `1, 2`, the one that is listed last counts.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Separator {
     #[default]
@@ -19,7 +22,7 @@ enum Separator {
     Semicolons,
 }
 
-/// A row of words above the data.
+/// A row of words above the data: a title, or a header that names the columns.
 #[derive(Clone, Copy)]
 struct Heading {
     first_cell: u64,
@@ -27,25 +30,30 @@ struct Heading {
     line: u64,
 }
 
+/// The state of the check. The scanner reports each separator, name, number and line end to it.
 #[derive(Default)]
 pub struct Rows {
-    /// The first row of numbers, and its line.
+    /// The shape of the first row of numbers, and its line number.
     first: Option<(Shape, u64)>,
-    present: Shape,
+    /// The shape of the current line so far.
+    current: Shape,
+    /// The index of the current cell in its line.
     cell: u64,
-    /// What has come since the last number, and the least and the greatest that has parted two in this row.
+    /// The separator since the last number.
     gap: Separator,
+    /// The least and the greatest separator that this row has between two numbers.
     gaps: Option<[Separator; 2]>,
-    /// The last row of words.
+    /// The most recent row of words.
     heading: Option<Heading>,
 }
 
 impl Rows {
+    /// The number of columns, once a row of numbers has ended.
     pub fn width(&self) -> Option<usize> {
         self.first.map(|(shape, _)| shape.numbers)
     }
 
-    /// Takes a comma, a semicolon or a tab.
+    /// Records a comma, a semicolon or a tab, which starts the next cell.
     pub fn next_cell(&mut self, separator: u8) {
         self.cell += 1;
         self.gap = self.gap.max(match separator {
@@ -55,24 +63,26 @@ impl Rows {
         });
     }
 
-    /// The present cell, of this line, holds a name.
+    /// Records that the current cell, which is on `line`, holds a word.
     pub fn name(&mut self, line: u64) {
         self.heading.take_if(|heading| heading.line != line);
         self.heading.get_or_insert(Heading { first_cell: self.cell, names: 0, line }).names += 1;
     }
 
+    /// Records that the current cell holds a number.
     pub fn number(&mut self) {
         let gap = std::mem::take(&mut self.gap);
         let [least, greatest] = self.gaps.unwrap_or([gap; 2]);
-        self.gaps = (self.present.numbers > 0).then_some([least.min(gap), greatest.max(gap)]);
-        let Shape { numbers, first_cell, cells } = &mut self.present;
+        self.gaps = (self.current.numbers > 0).then_some([least.min(gap), greatest.max(gap)]);
+        let Shape { numbers, first_cell, cells } = &mut self.current;
         *first_cell = if *numbers == 0 { self.cell } else { *first_cell };
-        (*numbers, *cells) = (*numbers + 1, (*cells ^ self.cell).wrapping_add(1).wrapping_mul(0x9E37_79B9_7F4A_7C15));
+        *numbers += 1;
+        *cells = (*cells ^ self.cell).wrapping_add(1).wrapping_mul(0x9E37_79B9_7F4A_7C15);
     }
 
-    /// Ends a line, and says what is wrong with it.
+    /// Ends the line with the number `line`. Returns what is wrong with it, if anything.
     pub fn end(&mut self, line: u64) -> Result<(), String> {
-        let (shape, gaps) = (std::mem::take(&mut self.present), self.gaps.take());
+        let (shape, gaps) = (std::mem::take(&mut self.current), self.gaps.take());
         self.cell = 0;
         if shape.numbers == 0 {
             return Ok(());
@@ -88,7 +98,7 @@ impl Rows {
                     "the first column has no name in the header; if it only numbers the rows, leave it out".into()
                 );
             }
-            // One name, or a row further up, may be a title.
+            // A single word, or a row that is not directly above the data, may be a title, so it is not checked.
             Some(Heading { names: names @ 2.., line: at, .. }) if at + 1 == line && names != shape.numbers => {
                 return Err(format!(
                     "this row has {} numbers, and the header names {names} columns; \
@@ -100,10 +110,8 @@ impl Rows {
         }
         match *self.first.get_or_insert((shape, line)) {
             (first, _) if first == shape => Ok(()),
-            (first, at) if first.numbers == shape.numbers => Err(format!("its empty cells are not those of line {at}")),
-            (first, at) => {
-                Err(format!("this row has {} numbers, and that of line {at} has {}", shape.numbers, first.numbers))
-            }
+            (first, at) if first.numbers == shape.numbers => Err(format!("line {at} has different empty cells")),
+            (first, at) => Err(format!("this row has {} numbers, and line {at} has {}", shape.numbers, first.numbers)),
         }
     }
 }

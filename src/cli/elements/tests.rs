@@ -33,7 +33,7 @@ fn a_csv_may_have_a_title_and_a_header() {
         assert_eq!(parse(text.as_bytes(), "x.CSV", Format::Dec), Ok(vec![10, 11]), "{text}");
     }
     assert!(parse(b"10,11\ntotal,21", "x.csv", Format::Dec).unwrap_err().contains("line 2, column 1"));
-    // A bad cell does not make its row a header or a comment.
+    // A row with one bad cell must be an error, and must not be skipped as a header or a comment.
     for (text, wanted) in [
         ("10,oops\n12,13", "line 1, column 4: \"oops\""),
         ("left,right\nabout 10,11\n12,13", "line 2, column 1: \"about\""),
@@ -112,7 +112,7 @@ fn anything_else_is_refused_with_its_place_and_cause() {
 }
 
 #[test]
-fn an_endless_input_is_not_followed() {
+fn reading_an_endless_input_stops() {
     assert_eq!(read_from(io::repeat(7), Path::new("x"), Format::Bin, 5, None).unwrap().len(), 5);
     assert!(read_from(io::repeat(b'7'), Path::new("x"), Format::Dec, 5, None).is_err());
 }

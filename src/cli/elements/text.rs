@@ -1,4 +1,7 @@
-//! Elements as text: numbers between white space, commas, semicolons and brackets, with `#` comments.
+//! Reads elements from text: numbers separated by white space, commas, semicolons or brackets, with `#` comments.
+//!
+//! This accepts what spreadsheets, Python and JSON write, such as `[10, "11", 0xC]`. Anything else is an error that
+//! gives the line, the column and the likely cause.
 
 use super::rows::Rows;
 use super::{has_extension, name, unreadable};
@@ -7,13 +10,13 @@ use crate::field;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-/// No number is longer, even with generous leading zeros.
+/// The longest token that is accepted as a number. It leaves room for many leading zeros.
 const MAX_TOKEN_BYTES: usize = 128;
 
-/// In a `.csv` these would pass for comments, and hide the rest of their row.
+/// A spreadsheet's error values. In a `.csv` they would otherwise be read as comments, and hide the rest of their row.
 const SPREADSHEET_ERRORS: [&[u8]; 7] = [b"#N/A", b"#REF!", b"#NUM!", b"#NULL!", b"#NAME?", b"#VALUE!", b"#DIV/0!"];
 
-/// Spreadsheets, JSON and Python all quote numbers that are too long for them.
+/// Removes matching quotes around a token. Spreadsheets, JSON and Python all quote numbers that are too long for them.
 fn unquoted(token: &[u8]) -> &[u8] {
     match token {
         [open @ (b'"' | b'\''), inside @ .., close] if open == close => inside.trim_ascii(),
@@ -21,12 +24,12 @@ fn unquoted(token: &[u8]) -> &[u8] {
     }
 }
 
-/// Whether it is what programs write for a missing number.
+/// Whether the token is a common placeholder for a missing number, such as `NaN`.
 fn is_missing(token: &[u8]) -> bool {
     ["nan", "na", "n/a", "null", "none", "inf"].iter().any(|word| token.eq_ignore_ascii_case(word.as_bytes()))
 }
 
-/// The element that a token stands for, or what is wrong with it.
+/// Parses a token as a canonical element. The error is the end of a sentence that starts with the token.
 fn element(token: &[u8], hex: bool) -> Result<u64, &'static str> {
     let token = unquoted(token);
     let (negative, unsigned) = match token {
@@ -68,7 +71,7 @@ fn element(token: &[u8], hex: bool) -> Result<u64, &'static str> {
     } else if token.iter().any(|&byte| byte.is_ascii_control()) {
         "is not text; if the file is binary, give --format bin"
     } else if !token.is_ascii() && starts_as_number(token) {
-        "has a digit, sign, quote or space that is not ASCII; type it anew"
+        "has a digit, sign, quote or space that is not ASCII; retype it"
     } else if hex {
         "is not a hex number; a title or a comment starts with #"
     } else {
@@ -78,10 +81,11 @@ fn element(token: &[u8], hex: bool) -> Result<u64, &'static str> {
 
 /// Whether a digit of any script comes before any letter, as in `$5`, `="5"`, or 5 after a typographic minus.
 fn starts_as_number(token: &[u8]) -> bool {
-    let counts = |own: &char| own.is_alphanumeric() || *own == char::REPLACEMENT_CHARACTER;
-    String::from_utf8_lossy(token).chars().find(counts).is_some_and(char::is_numeric)
+    let is_letter_or_digit = |c: &char| c.is_alphanumeric() || *c == char::REPLACEMENT_CHARACTER;
+    String::from_utf8_lossy(token).chars().find(is_letter_or_digit).is_some_and(char::is_numeric)
 }
 
+/// Whether the token, after any quotes, starts with something other than an ASCII digit, a sign or a decimal point.
 fn starts_with_letter(token: &[u8]) -> bool {
     token
         .iter()
@@ -89,17 +93,20 @@ fn starts_with_letter(token: &[u8]) -> bool {
         .is_some_and(|byte| !byte.is_ascii_digit() && !b"+-.".contains(byte))
 }
 
-/// Whether a token may be part of a title: it is no number in any format, nor what programs write for a missing one.
-/// A name as short as `a` or `c12` is a word too, unless the file is read as hex.
+/// Whether a token may be part of a title or a header: it is neither a number in any format nor a placeholder for a
+/// missing one. A name as short as `a` or `c12` also counts as a word, although it is valid hex. In a hex file such a
+/// token has already been read as a number.
 fn is_word(token: &[u8]) -> bool {
     let may_be_number = starts_as_number(token) || is_missing(unquoted(token));
     starts_with_letter(token) && !may_be_number && (token.trim_ascii().len() <= 3 || element(token, true).is_err())
 }
 
+/// Splits text into tokens, one byte at a time, and collects their elements.
 #[derive(Default)]
 struct Scanner<'a> {
     /// The name of the input in messages.
     name: String,
+    /// Whether numbers without `0x` are hex.
     hex: bool,
     elements: Vec<u64>,
     line: u64,
@@ -110,14 +117,15 @@ struct Scanner<'a> {
     quote: Option<u8>,
     in_comment: bool,
     csv: bool,
-    /// While a row is taken for a title or a header: what is wrong with it if it is data.
+    /// Set while the current row is assumed to be a title or a header: the error to report if it turns out to be data.
     heading: Option<Error>,
-    /// Whether the token is the first after a cell's separator.
+    /// Whether the current token is the first one after a comma, a semicolon or a tab.
     starts_cell: bool,
     rows: Option<&'a mut Rows>,
 }
 
 impl Scanner<'_> {
+    /// The error for the current token, with its position.
     fn refuse(&self, reason: &str) -> Error {
         let shown: String = String::from_utf8_lossy(&self.token).chars().take(40).collect();
         Error::Input(format!("{}: line {}, column {}: {shown:?} {reason}", self.name, self.line, self.token_column))
@@ -141,7 +149,7 @@ impl Scanner<'_> {
                     self.rows.iter_mut().for_each(|rows| rows.name(self.line));
                 }
                 (Err(reason), None) => return Err(self.refuse(reason)),
-                // A cell with a number in it shows that the row is data after all, and that its first cell is bad.
+                // A cell that holds a number shows that the row is data after all, so its earlier word is an error.
                 (Ok(_), Some(error)) if self.starts_cell && !starts_with_letter(&self.token) => return Err(error),
                 (_, heading) => {
                     self.heading = heading;
@@ -161,8 +169,8 @@ impl Scanner<'_> {
         checked.map_err(|reason| Error::Input(format!("{}: line {}: {reason}", self.name, self.line)))
     }
 
-    fn take(&mut self, byte: u8, previous: u8) -> Result<()> {
-        // The bytes that continue a character take no column.
+    fn scan(&mut self, byte: u8, previous: u8) -> Result<()> {
+        // UTF-8 continuation bytes do not advance the column.
         self.column += u64::from(byte & 0xC0 != 0x80);
         match byte {
             b'\n' | b'\r' => {
@@ -207,7 +215,8 @@ impl Scanner<'_> {
     }
 }
 
-/// Reads up to about `most` elements. In a `csv`, rows of words may stand above the first row of numbers.
+/// Reads at most `most` elements from UTF-8 or UTF-16 text. In a `.csv`, a title and a header may come before the first
+/// row of numbers. If `rows` is given, it checks that the text is a matrix.
 pub fn read(reader: impl Read, path: &Path, hex: bool, most: usize, rows: Option<&mut Rows>) -> Result<Vec<u64>> {
     let mut text = BufReader::with_capacity(1 << 16, encoding_rs_io::DecodeReaderBytes::new(reader));
     let csv = has_extension(path, "csv");
@@ -219,7 +228,7 @@ pub fn read(reader: impl Read, path: &Path, hex: bool, most: usize, rows: Option
             scanner.end_line()?;
             break;
         }
-        piece.iter().try_for_each(|&byte| scanner.take(byte, std::mem::replace(&mut previous, byte)))?;
+        piece.iter().try_for_each(|&byte| scanner.scan(byte, std::mem::replace(&mut previous, byte)))?;
         let length = piece.len();
         text.consume(length);
     }
