@@ -90,6 +90,12 @@ impl Geometry {
     }
 }
 
+/// The coordinates of the point with a linear index, x running fastest.
+pub fn coordinates(index: u64, [x, y, _]: [u32; 3]) -> [u32; 3] {
+    let (x, y) = (u64::from(x), u64::from(y));
+    [index % x, index / x % y, index / (x * y)].map(|coordinate| coordinate as u32)
+}
+
 fn volume(sides: [u32; 3]) -> u64 {
     sides.iter().fold(1, |all, &side| all.saturating_mul(side.into()))
 }
@@ -98,10 +104,9 @@ impl Limits {
     /// Says why this card could not load PTX for `sm_{target}`.
     pub fn check_target(&self, target: u32) -> Result<(), String> {
         if target > self.sm {
-            Err(format!("the kernel needs sm_{target}, and the card is sm_{}", self.sm))
-        } else {
-            Ok(())
+            return Err(format!("the kernel needs sm_{target}, and the card is sm_{}", self.sm));
         }
+        Ok(())
     }
 
     /// Says why this card would refuse to launch `kernel`, which has `static_shared` bytes of its own and
@@ -132,11 +137,9 @@ impl Limits {
             return Err(format!("the kernel requires a block of {required:?}, not {:?}", geometry.block));
         }
         let shared = static_shared.saturating_add(geometry.shared_bytes);
-        if shared > self.shared_bytes {
-            return Err(format!(
-                "a block needs {shared} bytes of shared memory, and the limit is {}",
-                self.shared_bytes
-            ));
+        let limit = self.shared_bytes;
+        if shared > limit {
+            return Err(format!("a block needs {shared} bytes of shared memory, and the limit is {limit}"));
         }
         let given: Vec<_> = arguments.iter().map(|argument| argument.len() as u64).collect();
         if given != parameter_bytes {

@@ -1,7 +1,7 @@
 //! What a word is. The stepper moves words about and asks for their values only to branch or to address memory.
 
+use super::lanes::{LANES, lanes_of};
 use super::program::{Compute, Operation};
-use super::{LANES, lanes, lanes_of};
 use crate::ptx::isa::{MAX_INPUTS, MAX_OUTPUTS, Pure};
 
 /// One slot of a warp.
@@ -43,36 +43,4 @@ pub trait Domain: Clone {
     /// Called when these lanes have done an operation that is not arithmetic. It may restate the words involved.
     #[inline(always)]
     fn settle(&mut self, _operation: &Operation, _rows: &mut [Row<Self::Word>], _lanes: u32) {}
-}
-
-/// Plain bits, as on a GPU.
-#[derive(Clone, Copy)]
-pub struct Words;
-
-impl Domain for Words {
-    type Word = u32;
-
-    #[inline(always)]
-    fn constant(bits: u32) -> u32 {
-        bits
-    }
-
-    /// A pattern that shows in a result, where zeros would often pass for a right answer.
-    #[inline(always)]
-    fn undefined() -> u32 {
-        0xBAAD_F00D
-    }
-
-    #[inline(always)]
-    fn known(word: u32) -> Option<u32> {
-        Some(word)
-    }
-
-    fn apply(&mut self, pure: Pure, inputs: &[u32]) -> [u32; MAX_OUTPUTS] {
-        pure.apply(inputs)
-    }
-
-    fn run(&mut self, computes: &[Compute], rows: &mut [Row<u32>], active: u32) {
-        lanes::run(computes, rows, active);
-    }
 }

@@ -27,9 +27,12 @@ pub struct Problem {
     pub message: String,
 }
 
+/// The result of executing part of an operation. The error is boxed to keep the common case small.
+pub type Stepped<T = ()> = Result<T, Box<Problem>>;
+
 impl FaultKind {
     #[cold]
-    pub fn at<T>(self, lane: usize, message: String) -> Result<T, Box<Problem>> {
+    pub fn at<T>(self, lane: usize, message: String) -> Stepped<T> {
         Err(Box::new(Problem { kind: self, lane, message }))
     }
 }

@@ -1,6 +1,6 @@
 //! Basic blocks, and which slots are live between them.
 
-use super::program::{Action, Operation, Slot};
+use super::program::{Flow, Operation, Slot};
 use std::collections::HashSet;
 use std::ops::Range;
 
@@ -8,10 +8,10 @@ use std::ops::Range;
 pub fn basic_blocks(operations: &[Operation]) -> Vec<Range<usize>> {
     let mut starts = vec![0, operations.len()];
     for (index, operation) in operations.iter().enumerate() {
-        match operation.action {
-            Action::Branch(target) => starts.extend([target, index + 1]),
-            Action::Exit | Action::Trap(_) => starts.push(index + 1),
-            _ => {}
+        match operation.action.flow() {
+            Flow::Next => {}
+            Flow::Jump(target) => starts.extend([target, index + 1]),
+            Flow::Stop => starts.push(index + 1),
         }
     }
     starts.sort_unstable();
@@ -22,9 +22,14 @@ pub fn basic_blocks(operations: &[Operation]) -> Vec<Range<usize>> {
 /// The operations that can come straight after this one.
 pub fn successors(operations: &[Operation], at: usize) -> impl Iterator<Item = usize> + use<> {
     let Operation { action, guard, .. } = operations[at];
-    let target = if let Action::Branch(target) = action { Some(target) } else { None };
-    let goes_on = guard.is_some() || !matches!(action, Action::Branch(_) | Action::Exit | Action::Trap(_));
-    target.into_iter().chain((goes_on && at + 1 < operations.len()).then_some(at + 1))
+    let next = (at + 1 < operations.len()).then_some(at + 1);
+    // Lanes whose guard is false skip the action, whatever it is.
+    let successors = match action.flow() {
+        Flow::Next => [None, next],
+        Flow::Jump(target) => [Some(target), guard.and(next)],
+        Flow::Stop => [None, guard.and(next)],
+    };
+    successors.into_iter().flatten()
 }
 
 /// A basic block, and the slots whose values may still be read after it.
@@ -45,21 +50,15 @@ pub fn liveness(operations: &[Operation]) -> Vec<LiveBlock> {
         successors(operations, range.end - 1).for_each(|next| predecessors[block_at(next)].push(block));
         let mut own = HashSet::<Slot>::new();
         for operation in &operations[range.clone()] {
-            pending.extend(
-                operation
-                    .reads()
-                    .filter(|slot| changes.contains(slot) && !own.contains(slot))
-                    .map(|slot| (block, slot)),
-            );
+            let from_earlier = operation.reads().filter(|slot| changes.contains(slot) && !own.contains(slot));
+            pending.extend(from_earlier.map(|slot| (block, slot)));
             own.extend(&operation.outputs);
         }
         written.push(own);
     }
 
-    let mut blocks: Vec<_> = ranges
-        .into_iter()
-        .map(|range| LiveBlock { range, live_in: HashSet::new(), live_out: HashSet::new() })
-        .collect();
+    let empty = |range| LiveBlock { range, live_in: HashSet::new(), live_out: HashSet::new() };
+    let mut blocks: Vec<_> = ranges.into_iter().map(empty).collect();
     while let Some((block, slot)) = pending.pop() {
         if blocks[block].live_in.insert(slot) {
             for &earlier in &predecessors[block] {

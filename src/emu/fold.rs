@@ -50,28 +50,24 @@ impl Folder {
         for slot in operation.inputs.iter_mut().chain(operation.guard.as_mut().map(|guard| &mut guard.slot)) {
             *slot = self.source(*slot, false).unwrap_or(*slot);
         }
+        // A fact records its source's version from before the write, so `neg x, x` yields no usable fact.
         let mut learnt = Vec::new();
         if let (Action::Compute(pure), None) = (operation.action, operation.guard) {
             let values: Option<Vec<_>> =
                 operation.inputs.iter().map(|slot| self.constants.get(slot).copied()).collect();
             if let Some(values) = values {
                 for (&output, value) in operation.outputs.iter().zip(pure.apply(&values)) {
-                    let slot = code.preset(Preset::Constant(value));
-                    self.constants.insert(slot, value);
-                    learnt.push((output, slot, false));
+                    let source = code.preset(Preset::Constant(value));
+                    self.constants.insert(source, value);
+                    learnt.push((output, Fact { source, version: self.version(source), negated: false }));
                 }
-            } else if pure.ty().bits == 32 {
-                let op = self.absorb(pure, operation);
-                if matches!(op, Op::Mov | Op::Neg) {
-                    learnt.push((operation.outputs[0], operation.inputs[0], op == Op::Neg));
-                }
+            } else if pure.ty().bits == 32
+                && let op @ (Op::Mov | Op::Neg) = self.absorb(pure, operation)
+            {
+                let (output, source) = (operation.outputs[0], operation.inputs[0]);
+                learnt.push((output, Fact { source, version: self.version(source), negated: op == Op::Neg }));
             }
         }
-        // Versions are taken before the write, so that `neg x, x` teaches nothing.
-        let learnt: Vec<_> = learnt
-            .into_iter()
-            .map(|(slot, source, negated)| (slot, Fact { source, version: self.version(source), negated }))
-            .collect();
         for &output in &operation.outputs {
             self.facts.remove(&output);
             self.versions[output as usize] += 1;
@@ -119,12 +115,8 @@ fn fused(low: &Operation, high: &Operation, live_after: &HashSet<Slot>) -> Optio
         (first.op(), second.op(), a, b) == (Op::MadLoCc, Op::MadcHi, a_again, b_again) && high.inputs[3] == flag;
     let pure = Pure::of(Op::MadWide, second.ty())
         .filter(|_| is_pair && ![a, b, c_high].contains(&r_low) && !live_after.contains(&flag))?;
-    Some(Operation {
-        action: Action::Compute(pure),
-        inputs: vec![a, b, c_low, c_high],
-        outputs: vec![r_low, r_high],
-        ..*high
-    })
+    let inputs = vec![a, b, c_low, c_high];
+    Some(Operation { action: Action::Compute(pure), inputs, outputs: vec![r_low, r_high], ..*high })
 }
 
 fn without_dead(mut operations: Vec<Operation>) -> Vec<Operation> {
@@ -150,11 +142,6 @@ fn without_dead(mut operations: Vec<Operation>) -> Vec<Operation> {
     }
     let new_index: Vec<_> =
         keep.iter().scan(0, |kept, &keep| Some(std::mem::replace(kept, *kept + usize::from(keep)))).collect();
-    let retarget = |mut operation: Operation| {
-        if let Action::Branch(target) = &mut operation.action {
-            *target = new_index[*target];
-        }
-        operation
-    };
-    operations.into_iter().zip(keep).filter(|(_, keep)| *keep).map(|(operation, _)| retarget(operation)).collect()
+    operations.iter_mut().for_each(|operation| operation.action.retarget(&new_index));
+    operations.into_iter().zip(keep).filter_map(|(operation, keep)| keep.then_some(operation)).collect()
 }

@@ -1,9 +1,9 @@
 //! One launch: a program, its shape and its arguments.
 
-use super::program::{Home, Program};
-use super::{Block, Domain, Fault, Geometry, Global, Limits, Location, Observer, Words};
+use super::card::{Geometry, Limits};
+use super::global::Global;
+use super::program::{Home, Location, Program};
 use crate::ptx::ast::Space;
-use rayon::prelude::*;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -48,10 +48,8 @@ impl Grid {
             }
             words
         };
-        let parameters = image(
-            Space::Param,
-            &mut layout.parameters.iter().map(|parameter| parameter.offset).zip(arguments.iter().cloned()),
-        );
+        let offsets = layout.parameters.iter().map(|parameter| parameter.offset);
+        let parameters = image(Space::Param, &mut offsets.zip(arguments.iter().cloned()));
         let constants = image(Space::Const, &mut layout.initial_values(Space::Const, globals));
         let (multiprocessors, step_limit, counters) = (limits.multiprocessors, u64::MAX, Arc::default());
         Ok(Self { program, geometry, parameters, constants, globals, multiprocessors, step_limit, counters })
@@ -60,6 +58,11 @@ impl Grid {
     /// A block's shared memory, static and dynamic.
     pub fn shared_bytes(&self) -> u64 {
         self.program.layout.bytes[Space::Shared as usize] + self.geometry.shared_bytes
+    }
+
+    /// The size in bytes of a state space other than global memory. For local memory it is the size for one thread.
+    pub(super) fn capacity(&self, space: Space) -> u64 {
+        if space == Space::Shared { self.shared_bytes() } else { self.program.layout.bytes[space as usize] }
     }
 
     /// The value of a parameter of up to 64 bits.
@@ -87,26 +90,5 @@ impl Grid {
             Some((home, start)) => format!("{} memory at {} + {}", space.name(), home.name, address - start),
             None => format!("{} memory at {address:#x}", space.name()),
         }
-    }
-
-    /// The block with this linear index, before its first instruction.
-    pub fn block<D: Domain>(&self, index: u64, domain: D) -> Block<'_, D> {
-        Block::new(self, index, domain)
-    }
-
-    /// Runs every block, on all cores. Of several faults, the lowest block's is returned.
-    pub fn run(&self, global: &Global) -> Result<(), Box<Fault>> {
-        self.each_block(|mut block| block.run(global, &mut ()))
-    }
-
-    /// Hands out every block, on all cores, until `run` fails. Of several failures, the lowest block's is returned.
-    pub fn each_block<E: Send>(&self, run: impl Fn(Block<Words>) -> Result<(), E> + Sync) -> Result<(), E> {
-        let blocks = (0..self.geometry.blocks() as usize).into_par_iter().with_max_len(1);
-        blocks.find_map_first(|index| run(self.block(index as u64, Words)).err()).map_or(Ok(()), Err)
-    }
-
-    /// Runs the blocks one after another, in front of `observer`.
-    pub fn run_observed(&self, global: &Global, observer: &mut impl Observer<Words>) -> Result<(), Box<Fault>> {
-        (0..self.geometry.blocks()).try_for_each(|index| self.block(index, Words).run(global, observer))
     }
 }

@@ -3,15 +3,17 @@
 //! It sees only the values of this run, so it can refute a mark but not prove one. `@no-wrap` is checked on additions,
 //! subtractions, negations, `mul`, `mad` and `shl`. On any other instruction it is taken to hold.
 
-use super::fault::{FaultKind, Problem};
+use super::fault::{FaultKind, Stepped};
+use super::lanes::lanes_of;
+use super::machine::{Observer, View};
 use super::program::Action;
-use super::{Observer, View, Words, lanes_of};
-use crate::ptx::ast::{MarkKind, Statement, Wrap};
+use super::words::Words;
+use crate::ptx::ast::{Instruction, MarkKind, Statement, Wrap};
 
 pub struct MarkChecker;
 
 impl Observer<Words> for MarkChecker {
-    fn before(&mut self, view: &View<Words>) -> Result<(), Box<Problem>> {
+    fn before(&mut self, view: &View<Words>) -> Stepped {
         match (view.program.statement(view.at), view.operation().action) {
             (Some(Statement::Mark(mark)), _) if matches!(mark.kind, MarkKind::Range { .. }) => {
                 for lane in lanes_of(view.active) {
@@ -21,17 +23,16 @@ impl Observer<Words> for MarkChecker {
                     }
                 }
             }
-            (Some(Statement::Instruction(instruction)), Action::Compute(pure))
-                if instruction.wrap == Some(Wrap::Never) =>
-            {
+            (
+                Some(Statement::Instruction(Instruction { opcode, wrap: Some(Wrap::Never), .. })),
+                Action::Compute(pure),
+            ) => {
                 for lane in lanes_of(view.active) {
                     if let Some((value, ty)) = pure.exact(view.inputs(lane))
                         && ty.value(value as u64) != value
                     {
-                        return FaultKind::Mark.at(
-                            lane,
-                            format!("`{}` is marked @no-wrap, but {value} does not fit .{ty}", instruction.opcode),
-                        );
+                        let message = format!("`{opcode}` is marked @no-wrap, but {value} does not fit .{ty}");
+                        return FaultKind::Mark.at(lane, message);
                     }
                 }
             }

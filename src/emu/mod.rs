@@ -7,6 +7,7 @@
 //! What is not implemented is refused when decoding, and what PTX forbids stops the run. Both name the line.
 
 mod card;
+mod compile;
 mod decode;
 pub mod domain;
 mod fault;
@@ -17,31 +18,20 @@ mod grid;
 mod lanes;
 pub mod machine;
 mod marks;
-mod observer;
 pub mod program;
 mod slots;
 #[cfg(test)]
 pub mod tests;
+mod words;
 
-pub use card::{CARDS, Card, Geometry, Limits};
-pub use domain::{Domain, Words};
+pub use card::{CARDS, Card, Geometry, Limits, coordinates};
+pub use compile::Options;
+pub use domain::Domain;
 pub use fault::{Fault, FaultKind, Problem, Thread};
 pub use global::{Allocation, Global, GlobalMemory};
 pub use grid::{Counters, Grid};
-pub use machine::{Block, Location, State, coordinates};
+pub use lanes::{LANES, lanes_of};
+pub use machine::{Access, Block, Event, Observer, State, Touch, View};
 pub use marks::MarkChecker;
-pub use observer::{Access, Event, Observer, Touch, View};
-pub use program::{Options, Program};
-
-/// The threads in a warp.
-pub const LANES: usize = 32;
-
-/// The lanes whose bits are set, in order.
-#[inline(always)]
-pub fn lanes_of(mut mask: u32) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize % LANES);
-        mask &= mask.wrapping_sub(1);
-        lane
-    })
-}
+pub use program::{Location, Program};
+pub use words::Words;

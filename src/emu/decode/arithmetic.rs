@@ -1,12 +1,13 @@
 //! Instructions that only compute: those of the table, and moves and conversions.
 
-use super::{Decoded, Decoder, Suffixes, exactly, unsupported};
+use super::decoder::Decoder;
+use super::syntax::{Decoded, Suffixes, exactly, unsupported};
 use crate::emu::program::{Action, Slot};
 use crate::ptx::ast::{Class, Operand, Type};
 use crate::ptx::isa::{Kind, Op, Pure};
 
 impl Decoder<'_> {
-    pub(super) fn pure(&mut self, pure: Pure, operands: &[Operand]) -> Decoded {
+    pub fn pure(&mut self, pure: Pure, operands: &[Operand]) -> Decoded {
         let signature = pure.signature();
         let written = |kinds: &[Kind]| kinds.iter().filter(|&&kind| kind != Kind::Flag).count();
         let count = written(signature.outputs) + written(signature.inputs);
@@ -14,37 +15,46 @@ impl Decoder<'_> {
             return Err(format!("it takes {count} operands, not {}", operands.len()));
         }
         let mut operands = operands.iter();
-        let mut slots =
-            |kinds: &[Kind], resolve: fn(&mut Self, &Operand, u8) -> Decoded<Vec<Slot>>| -> Decoded<Vec<Slot>> {
-                let mut slots = Vec::new();
-                for kind in kinds {
-                    let bits = if let Kind::Int(bits) = kind { *bits } else { 1 };
-                    match kind {
-                        Kind::Flag => slots.push(self.flag),
-                        _ => slots.extend(resolve(self, operands.next().expect("they were counted"), bits)?),
-                    }
-                }
-                Ok(slots)
-            };
+        let mut slots = |kinds: &[Kind], resolve: fn(&mut Self, &Operand, u8) -> Decoded<Vec<Slot>>| {
+            let slots = kinds.iter().map(|&kind| match kind {
+                Kind::Flag => Ok(vec![self.flag]),
+                Kind::Predicate => resolve(self, operands.next().expect("the operands were counted"), 1),
+                Kind::Int(bits) => resolve(self, operands.next().expect("the operands were counted"), bits),
+            });
+            slots.collect::<Decoded<Vec<_>>>().map(|slots| slots.concat())
+        };
         let (outputs, inputs) = (slots(signature.outputs, Self::output)?, slots(signature.inputs, Self::input)?);
         self.emit(Action::Compute(pure), inputs, outputs);
         Ok(())
     }
 
     /// Joins elements of `bits` each, the first lowest, into whole words.
-    pub(super) fn pack(&mut self, elements: Vec<Vec<Slot>>, bits: u8) -> Vec<Slot> {
+    pub fn pack(&mut self, elements: &[Slot], bits: u8) -> Vec<Slot> {
         let per_word = usize::from(32 / bits.min(32));
-        let mut pack_word = |parts: &[Slot]| {
+        let pack_word = |parts: &[Slot]| {
             parts.iter().zip(0..).skip(1).fold(parts[0], |word, (&part, index)| {
                 let field = vec![part, word, self.constant(index * u32::from(bits)), self.constant(bits.into())];
                 self.temporary(Op::Bfi, Type::B32, field)[0]
             })
         };
-        elements.concat().chunks(per_word).map(&mut pack_word).collect()
+        elements.chunks(per_word).map(pack_word).collect()
+    }
+
+    /// Reads `parts`, which are `bits` wide each, and packs them into whole words.
+    pub fn pack_from(&mut self, parts: &[Operand], bits: u8) -> Decoded<Vec<Slot>> {
+        self.inputs(parts, bits).map(|elements| self.pack(&elements, bits))
+    }
+
+    /// Splits packed `words` into elements that are `bits` wide, and writes them to `parts`.
+    pub fn unpack_into(&mut self, parts: &[Operand], bits: u8, words: &[Slot]) -> Decoded {
+        parts.iter().enumerate().try_for_each(|(index, part)| {
+            let value = self.unpack(words, index, bits);
+            self.output(part, bits).map(|outputs| self.copy(&value, &outputs))
+        })
     }
 
     /// Element `index` of packed words. Above a narrow element's bits lies whatever followed it.
-    pub(super) fn unpack(&mut self, words: &[Slot], index: usize, bits: u8) -> Vec<Slot> {
+    pub fn unpack(&mut self, words: &[Slot], index: usize, bits: u8) -> Vec<Slot> {
         let start = index * usize::from(bits);
         let own = words[start / 32..][..bits.div_ceil(32).into()].to_vec();
         match start as u32 % 32 {
@@ -56,7 +66,7 @@ impl Decoder<'_> {
         }
     }
 
-    pub(super) fn mov(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+    pub fn mov(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let (ty, [to, from]) = (suffixes.ty()?, exactly(operands)?);
         if let Some(count) = suffixes.choice(&[("v2", 2), ("v4", 4)]) {
             return self.move_vector(count, ty, to, from);
@@ -66,22 +76,15 @@ impl Decoder<'_> {
             _ => Err("a vector here is 2 or 4 parts of a `.b` type".to_owned()),
         };
         let words = match from {
-            Operand::Vector(parts) => {
-                let bits = part_bits(parts)?;
-                let elements = parts.iter().map(|part| self.input(part, bits)).collect::<Decoded<_>>()?;
-                self.pack(elements, bits)
-            }
+            Operand::Vector(parts) => self.pack_from(parts, part_bits(parts)?)?,
             _ => self.input(from, ty.bits)?,
         };
-        let (parts, bits) = match to {
-            Operand::Vector(parts) if !matches!(from, Operand::Vector(_)) => (parts.as_slice(), part_bits(parts)?),
-            _ => (std::slice::from_ref(to), ty.bits),
-        };
-        for (index, part) in parts.iter().enumerate() {
-            let (value, outputs) = (self.unpack(&words, index, bits), self.output(part, bits)?);
-            self.copy(&value, &outputs);
+        match to {
+            Operand::Vector(parts) if !matches!(from, Operand::Vector(_)) => {
+                self.unpack_into(parts, part_bits(parts)?, &words)
+            }
+            _ => self.unpack_into(std::slice::from_ref(to), ty.bits, &words),
         }
-        Ok(())
     }
 
     fn move_vector(&mut self, count: usize, ty: Type, to: &Operand, from: &Operand) -> Decoded {
@@ -129,7 +132,7 @@ impl Decoder<'_> {
         self.output(to, 32).map(|output| self.copy(&[word], &output))
     }
 
-    pub(super) fn cvt(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+    pub fn cvt(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         if suffixes.has("pack") {
             return self.cvt_pack(suffixes, operands);
         }

@@ -4,34 +4,12 @@
 //! of a function that does not lie earlier in the body may be recursion. It saves the registers of all the functions
 //! from the caller to the callee, which are those that it could overwrite, and moves to a new frame of local memory.
 
-use super::gather::Routine;
-use super::{Decoded, Decoder, Suffixes, exactly};
+use super::decoder::{Decoder, Linkage, Stack};
+use super::gather::{Routine, code_address};
+use super::syntax::{Decoded, Suffixes, exactly};
 use crate::emu::program::{Action, Address, Guard, Slot};
 use crate::ptx::ast::{Instruction, LabelId, Operand, Space, Statement, Type};
 use crate::ptx::isa::Op;
-
-/// The number that stands for a function's address.
-pub fn code_address(routines: &[Routine], name: &str) -> Option<i64> {
-    Some(16 * (1 + routines[..routines.len() - 1].iter().position(|routine| routine.name == name)? as i64))
-}
-
-/// How a function is entered and left.
-pub struct Linkage {
-    pub entry: LabelId,
-    pub exit: LabelId,
-    pub link: Slot,
-    /// Where each of its calls goes on.
-    pub sites: Vec<LabelId>,
-}
-
-/// What recursion needs.
-#[derive(Clone, Copy)]
-pub struct Stack {
-    /// Holds the address of the present frame, which has a place for every local variable and then for every slot.
-    pub frame: Slot,
-    pub first_saved: u64,
-    pub frame_bytes: u64,
-}
 
 /// Whether any call could be recursion.
 pub fn may_recurse(body: &[Statement], routines: &[Routine]) -> bool {
@@ -46,21 +24,6 @@ pub fn may_recurse(body: &[Statement], routines: &[Routine]) -> bool {
 }
 
 impl Decoder<'_> {
-    pub(super) fn new_label(&mut self) -> LabelId {
-        self.labels.push(0);
-        self.labels.len() - 1
-    }
-
-    pub(super) fn place_label(&mut self, label: LabelId) {
-        self.labels[label] = self.code.operations.len();
-    }
-
-    pub(super) fn jump(&mut self, label: LabelId, guard: Option<Guard>) {
-        self.guard = guard;
-        self.emit(Action::Branch(label), Vec::new(), Vec::new());
-        self.guard = None;
-    }
-
     fn trap(&mut self, reason: &'static str) -> Decoded {
         self.emit(Action::Trap(reason), Vec::new(), Vec::new());
         Ok(())
@@ -74,7 +37,7 @@ impl Decoder<'_> {
     }
 
     /// Jumps to `targets[index - first]`, by halving.
-    pub(super) fn switch(&mut self, index: Slot, first: usize, targets: &[LabelId]) {
+    pub fn switch(&mut self, index: Slot, first: usize, targets: &[LabelId]) {
         match *targets {
             [] => self.emit(Action::Trap("it returned from a function that nobody called"), Vec::new(), Vec::new()),
             [only] => self.jump(only, None),
@@ -97,7 +60,7 @@ impl Decoder<'_> {
         emit(self, end).map(|()| self.place_label(end))
     }
 
-    pub(super) fn indexed_branch(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+    pub fn indexed_branch(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         suffixes.has("uni");
         let [index, table] = exactly(operands)?;
         let label = |operand: &Operand| if let Operand::Label(label) = operand { Some(*label) } else { None };
@@ -114,7 +77,7 @@ impl Decoder<'_> {
         })
     }
 
-    pub(super) fn call(&mut self, suffixes: &mut Suffixes, instruction: &Instruction) -> Decoded {
+    pub fn call(&mut self, suffixes: &mut Suffixes, instruction: &Instruction) -> Decoded {
         suffixes.has("uni");
         let (results, callee, arguments) =
             instruction.as_any_call().ok_or("a call is `call (RESULTS), FUNCTION, (ARGUMENTS)`")?;
@@ -195,13 +158,9 @@ impl Decoder<'_> {
         let part_bits = part_bits.filter(|&bits| bits == 1 && parts.len() == 1 || bits.is_power_of_two() && bits >= 8);
         let bits = part_bits.ok_or("a value of this size is passed in a `.param`")?;
         if stores {
-            for (index, part) in parts.iter().enumerate() {
-                let (value, outputs) = (self.unpack(&words, index, bits), self.output(part, bits)?);
-                self.copy(&value, &outputs);
-            }
+            self.unpack_into(parts, bits, &words)?;
         } else {
-            let elements = parts.iter().map(|part| self.input(part, bits)).collect::<Decoded<_>>()?;
-            let value = self.pack(elements, bits);
+            let value = self.pack_from(parts, bits)?;
             self.copy(&value, &words);
         }
         Ok(words)

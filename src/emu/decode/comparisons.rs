@@ -1,8 +1,8 @@
 //! Comparisons, and the choices that follow from them.
 
-use super::{Decoded, Decoder, Suffixes, exactly, unsupported};
-use crate::emu::machine::window;
-use crate::emu::program::Slot;
+use super::decoder::Decoder;
+use super::syntax::{Decoded, Suffixes, exactly, unsupported};
+use crate::emu::program::{Slot, window};
 use crate::ptx::ast::{Class, Operand, Space, Type};
 use crate::ptx::isa::{Op, Pure};
 
@@ -44,7 +44,7 @@ impl Decoder<'_> {
         Ok((results, values))
     }
 
-    pub(super) fn setp(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+    pub fn setp(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let comparison = suffixes.comparison()?;
         if let ((pure, None), [Operand::Register(_), ..]) = (comparison, operands) {
             return self.pure(pure, operands);
@@ -58,7 +58,7 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    pub(super) fn set(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+    pub fn set(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         if ![Type::U32, Type::S32].contains(&suffixes.ty()?) {
             return unsupported();
         }
@@ -67,7 +67,7 @@ impl Decoder<'_> {
         self.output(result, 32).map(|output| self.compute(Op::Selp, Type::U32, inputs, output))
     }
 
-    pub(super) fn slct(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+    pub fn slct(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let (Some(pure), Type::S32) = (Pure::of(Op::Selp, suffixes.ty()?), suffixes.ty()?) else {
             return unsupported();
         };
@@ -77,7 +77,7 @@ impl Decoder<'_> {
         self.output(result, ty.bits).map(|outputs| self.compute(Op::Selp, ty, inputs.concat(), outputs))
     }
 
-    pub(super) fn isspacep(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+    pub fn isspacep(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let (Some(space), [result, address]) = (suffixes.space(), exactly(operands)?) else { return unsupported() };
         // As on a GPU, the windows of constants and parameters lie inside global memory.
         let (spaces, op, join) = match space {

@@ -22,6 +22,11 @@ pub struct Routine<'a> {
     pub addressed: bool,
 }
 
+/// The number that stands for a function's address.
+pub fn code_address(routines: &[Routine], name: &str) -> Option<i64> {
+    Some(16 * (1 + routines[..routines.len() - 1].iter().position(|routine| routine.name == name)? as i64))
+}
+
 pub struct Gathered<'a> {
     /// The kernel's header, with everything in its body.
     pub joined: Function,

@@ -2,10 +2,8 @@
 //!
 //! The parameters of calls lie in local memory, as they do on a GPU once their address is taken.
 
-use super::calls::code_address;
-use super::gather::Gathered;
-use crate::emu::machine::window;
-use crate::emu::program::{Home, Initial, Layout};
+use super::gather::{Gathered, code_address};
+use crate::emu::program::{Home, Initial, Layout, window};
 use crate::ptx::Diagnostic;
 use crate::ptx::ast::{Module, Operand, Space, VariableId};
 use std::collections::{HashMap, HashSet};

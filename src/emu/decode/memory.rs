@@ -1,29 +1,12 @@
 //! Instructions that name memory.
 
-use super::{COMBINING, Decoded, Decoder, Suffixes, exactly, unsupported};
+use super::decoder::Decoder;
+use super::syntax::{COMBINING, Decoded, Suffixes, exactly, unsupported};
 use crate::emu::program::{Action, Atomic, Mbarrier};
 use crate::ptx::ast::{Class, Operand, Space, Type};
 use crate::ptx::isa::{Op, Pure};
 
 impl Suffixes<'_> {
-    /// A state space. No launch has clusters, so a cluster's shared memory is the block's.
-    pub(super) fn space(&mut self) -> Option<Space> {
-        self.find(|suffix| match suffix {
-            "shared::cta" | "shared::cluster" => Some(Space::Shared),
-            "param::entry" | "param::func" => Some(Space::Param),
-            _ => Space::named(suffix),
-        })
-    }
-
-    /// Takes the memory order and scope. Returns whether other threads may use the same place meanwhile, and the
-    /// fence that a release amounts to.
-    pub(super) fn ordering(&mut self) -> (bool, Option<Action>) {
-        self.has("weak");
-        let beyond_block = self.any_of(&["cta", "cluster", "gpu", "sys"]).is_none_or(|scope| !scope.starts_with('c'));
-        let order = self.any_of(&["volatile", "relaxed", "acquire", "release", "acq_rel"]);
-        (order.is_some(), matches!(order, Some("release" | "acq_rel")).then_some(Action::Fence { beyond_block }))
-    }
-
     /// Takes the hints to the caches, which change no result.
     fn cache_hints(&mut self) {
         self.any_of(&["ca", "cg", "cs", "lu", "cv", "wb", "wt"]);
@@ -53,13 +36,13 @@ impl Decoder<'_> {
         strong
     }
 
-    pub(super) fn prefetch(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+    pub fn prefetch(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         suffixes.any_of(&["L1", "L2", "L2::evict_last", "L2::evict_normal"]);
         let [address] = exactly(operands)?;
         self.address(address, suffixes.space()).map(|_| self.emit(Action::Nothing, Vec::new(), Vec::new()))
     }
 
-    pub(super) fn cvta(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+    pub fn cvta(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let op = if suffixes.has("to") { Op::Sub } else { Op::Add };
         let (Some(space), true) = (suffixes.space(), suffixes.has("u64")) else { return unsupported() };
         let [to, from] = exactly(operands)?;
@@ -69,7 +52,7 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    pub(super) fn load(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+    pub fn load(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let [data, address] = exactly(operands)?;
         let ((address, inputs), strong) = (self.address(address, suffixes.space())?, self.ordered(suffixes));
         let (ty, elements, bytes) = suffixes.shape(data)?;
@@ -89,19 +72,19 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    pub(super) fn store(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+    pub fn store(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let [address, data] = exactly(operands)?;
         let ((address, mut inputs), strong) = (self.address(address, suffixes.space())?, self.ordered(suffixes));
         let (ty, elements, bytes) = suffixes.shape(data)?;
         suffixes.cache_hints();
-        let elements = elements.iter().map(|element| self.low_input(element, ty.bits)).collect::<Decoded<_>>()?;
-        inputs.extend(self.pack(elements, ty.bits));
+        let elements = elements.iter().map(|element| self.low_input(element, ty.bits)).collect::<Decoded<Vec<_>>>()?;
+        inputs.extend(self.pack(&elements.concat(), ty.bits));
         self.emit(Action::Store { address, bytes, strong }, inputs, Vec::new());
         Ok(())
     }
 
     /// `atom`, which `returns` the old value, and `red`.
-    pub(super) fn atomic(&mut self, returns: bool, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+    pub fn atomic(&mut self, returns: bool, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let (space, _, ty) = (suffixes.space(), self.ordered(suffixes), suffixes.ty()?);
         let atomic = match suffixes.choice(&COMBINING) {
             Some(op) => Pure::of(op, ty).map(Atomic::Apply),
@@ -111,24 +94,26 @@ impl Decoder<'_> {
             None if ty == Type::U32 => suffixes.choice(&[("inc", Atomic::Increment), ("dec", Atomic::Decrement)]),
             None => None,
         };
-        let Some(atomic) = atomic.filter(|&atomic| ty.bits >= if atomic == Atomic::CompareAndSwap { 16 } else { 32 })
-        else {
-            return unsupported();
+        let Some(atomic) = atomic else { return unsupported() };
+        let (min_bits, values) = match atomic {
+            Atomic::CompareAndSwap => (16, 2),
+            Atomic::Apply(_) | Atomic::Exchange | Atomic::Increment | Atomic::Decrement => (32, 1),
         };
-        let count = 2 + usize::from(returns) + usize::from(atomic == Atomic::CompareAndSwap);
+        if ty.bits < min_bits {
+            return unsupported();
+        }
+        let count = usize::from(returns) + 1 + values;
         if operands.len() != count {
             return Err(format!("it takes {count} operands, not {}", operands.len()));
         }
         let outputs = self.output(if returns { &operands[0] } else { &Operand::Sink }, ty.bits)?;
         let (address, mut inputs) = self.address(&operands[usize::from(returns)], space)?;
-        for operand in &operands[1 + usize::from(returns)..] {
-            inputs.extend(self.input(operand, ty.bits)?);
-        }
+        inputs.extend(self.inputs(&operands[1 + usize::from(returns)..], ty.bits)?);
         self.emit(Action::Atomic { address, atomic, bytes: ty.bytes() as u8 }, inputs, outputs);
         Ok(())
     }
 
-    pub(super) fn copy_async(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+    pub fn copy_async(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         if !suffixes.has("async") {
             return unsupported();
         }
@@ -168,39 +153,38 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    pub(super) fn mbarrier(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+    pub fn mbarrier(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let (space, _, true) = (suffixes.space(), suffixes.ordering(), suffixes.has("b64")) else {
             return unsupported();
         };
         let step = suffixes.any_of(&["init", "inval", "arrive", "test_wait", "try_wait"]);
         let (expects, parity) = (suffixes.has("expect_tx"), suffixes.has("parity"));
         self.require_target(if expects || step == Some("try_wait") { 90 } else { 80 })?;
-        let (zero, one) = (Operand::Immediate(0), Operand::Immediate(1));
-        let (what, result, address, values) = match (step, operands) {
-            (Some("init"), [address, count]) => (Mbarrier::Init, (&Operand::Sink, 1), address, vec![count]),
-            (Some("inval"), [address]) => (Mbarrier::Invalidate, (&Operand::Sink, 1), address, vec![&zero]),
+        let (zero, one, sink) = (&Operand::Immediate(0), &Operand::Immediate(1), &Operand::Sink);
+        let (kind, result, address, values) = match (step, operands) {
+            (Some("init"), [address, count]) => (Mbarrier::Init, sink, address, vec![count]),
+            (Some("inval"), [address]) => (Mbarrier::Invalidate, sink, address, vec![zero]),
             (Some("arrive"), [state, address, bytes]) if expects => {
-                (Mbarrier::Arrive, (state, 64), address, vec![&one, bytes])
+                (Mbarrier::Arrive, state, address, vec![one, bytes])
             }
-            (Some("arrive"), [state, address, count]) => (Mbarrier::Arrive, (state, 64), address, vec![count, &zero]),
-            (Some("arrive"), [state, address]) if !expects => {
-                (Mbarrier::Arrive, (state, 64), address, vec![&one, &zero])
-            }
-            (None, [address, bytes]) if expects => {
-                (Mbarrier::Arrive, (&Operand::Sink, 64), address, vec![&zero, bytes])
-            }
-            (Some("test_wait"), [over, address, phase])
-            | (Some("try_wait"), [over, address, phase] | [over, address, phase, _]) => {
-                (Mbarrier::Test, (over, 1), address, vec![phase])
-            }
+            (Some("arrive"), [state, address, count]) => (Mbarrier::Arrive, state, address, vec![count, zero]),
+            (Some("arrive"), [state, address]) if !expects => (Mbarrier::Arrive, state, address, vec![one, zero]),
+            (None, [address, bytes]) if expects => (Mbarrier::Arrive, sink, address, vec![zero, bytes]),
+            (Some("test_wait" | "try_wait"), [over, address, phase]) => (Mbarrier::Test, over, address, vec![phase]),
+            (Some("try_wait"), [over, address, phase, _time_limit]) => (Mbarrier::Test, over, address, vec![phase]),
             _ => return unsupported(),
+        };
+        let (value_bits, result_bits) = match kind {
+            Mbarrier::Init | Mbarrier::Invalidate => (32, 1),
+            Mbarrier::Arrive => (32, 64),
+            Mbarrier::Test => (if parity { 32 } else { 64 }, 1),
         };
         let (address, mut inputs) = self.address(address, space)?;
         for value in values {
-            inputs.push(self.input(value, if what == Mbarrier::Test && !parity { 64 } else { 32 })?[0]);
+            inputs.push(self.input(value, value_bits)?[0]);
         }
-        let outputs = self.output(result.0, result.1)?;
-        self.emit(Action::Mbarrier(address, what), inputs, outputs);
+        let outputs = self.output(result, result_bits)?;
+        self.emit(Action::Mbarrier(address, kind), inputs, outputs);
         Ok(())
     }
 }

@@ -3,89 +3,23 @@
 mod arithmetic;
 mod calls;
 mod comparisons;
+mod decoder;
 mod gather;
 mod layout;
 mod memory;
 mod operands;
 mod sync;
+mod syntax;
 
-use super::program::{Action, Code, Guard, Layout, Operation, Slot};
+use super::program::{Action, Code, Guard, Layout, Slot};
 use crate::ptx::Diagnostic;
-use crate::ptx::ast::{Function, Instruction, LabelId, Mark, Module, Operand, Space, Statement, Type, VariableId};
+use crate::ptx::ast::{Function, Instruction, Mark, Module, Operand, Space, Statement, Type};
 use crate::ptx::isa::{Op, Pure};
-use calls::{Linkage, Stack};
-use gather::Routine;
-use std::collections::HashMap;
+use decoder::{Decoder, Linkage, Stack};
+use syntax::{Decoded, Suffixes, unsupported};
 
 /// The most words of registers that a kernel may name.
 const MAX_SLOTS: usize = 1 << 20;
-/// The most operations that it may become.
-const MAX_OPERATIONS: usize = 4_000_000;
-
-/// How `atom`, `red` and `redux` can combine values.
-const COMBINING: [(&str, Op); 6] =
-    [("add", Op::Add), ("min", Op::Min), ("max", Op::Max), ("and", Op::And), ("or", Op::Or), ("xor", Op::Xor)];
-
-/// An error, to be shown under the instruction.
-type Decoded<T = ()> = Result<T, String>;
-
-/// The dotted parts of a mnemonic after its name. Each must be accounted for.
-struct Suffixes<'a>(Vec<&'a str>);
-
-impl<'a> Suffixes<'a> {
-    fn find<T>(&mut self, meaning: impl Fn(&'a str) -> Option<T>) -> Option<T> {
-        let (index, found) = self.0.iter().enumerate().find_map(|(index, suffix)| Some((index, meaning(suffix)?)))?;
-        self.0.remove(index);
-        Some(found)
-    }
-
-    fn any_of(&mut self, names: &[&str]) -> Option<&'a str> {
-        self.find(|suffix| names.contains(&suffix).then_some(suffix))
-    }
-
-    fn has(&mut self, name: &str) -> bool {
-        self.any_of(&[name]).is_some()
-    }
-
-    fn choice<T: Copy>(&mut self, choices: &[(&str, T)]) -> Option<T> {
-        self.find(|suffix| choices.iter().find(|choice| choice.0 == suffix).map(|choice| choice.1))
-    }
-
-    fn ty(&mut self) -> Decoded<Type> {
-        self.find(Type::named).ok_or_else(|| "it needs a type".to_owned())
-    }
-}
-
-fn unsupported<T>() -> Decoded<T> {
-    Err("the emulator does not support this instruction; docs/emulator.md lists what it does".to_owned())
-}
-
-/// Exactly `N` operands.
-fn exactly<const N: usize>(operands: &[Operand]) -> Decoded<&[Operand; N]> {
-    operands.try_into().map_err(|_| format!("it takes {N} operands, not {}", operands.len()))
-}
-
-struct Decoder<'a> {
-    module: &'a Module,
-    /// The kernel, with the bodies of all the functions that it calls.
-    kernel: &'a Function,
-    routines: &'a [Routine<'a>],
-    layout: &'a Layout,
-    /// Each variable's place among the layout's homes.
-    homes: HashMap<VariableId, usize>,
-    code: Code,
-    flag: Slot,
-    /// The operation at each label, the decoder's own included.
-    labels: Vec<usize>,
-    /// The lists of `.branchtargets`.
-    tables: HashMap<LabelId, &'a [Operand]>,
-    linkages: Vec<Linkage>,
-    stack: Option<Stack>,
-    /// What is being decoded.
-    routine: usize,
-    statement: usize,
-    guard: Option<Guard>,
-}
 
 /// The kernel joined with the functions that it calls, their operations, and the places of their variables.
 pub fn decode(module: &Module, kernel: &Function, keep_marks: bool) -> Result<(Function, Code, Layout), Diagnostic> {
@@ -97,9 +31,8 @@ pub fn decode(module: &Module, kernel: &Function, keep_marks: bool) -> Result<(F
         code.slots += usize::from(register.ty.bits).div_ceil(32);
     }
     if code.slots > MAX_SLOTS {
-        return Err(module
-            .source
-            .error(kernel.span.start, format!("a kernel is limited to {MAX_SLOTS} words of registers")));
+        let message = format!("a kernel is limited to {MAX_SLOTS} words of registers");
+        return Err(module.source.error(kernel.span.start, message));
     }
     let stack = calls::may_recurse(&kernel.body, &gathered.routines).then(|| {
         let variables = std::mem::replace(&mut layout.bytes[Space::Local as usize], layout::limit(Space::Local));
@@ -132,11 +65,7 @@ pub fn decode(module: &Module, kernel: &Function, keep_marks: bool) -> Result<(F
     decoder.routines(keep_marks)?;
     let Decoder { mut code, labels, flag, .. } = decoder;
     code.registers.push(flag);
-    for operation in &mut code.operations {
-        if let Action::Branch(label) = &mut operation.action {
-            *label = labels[*label];
-        }
-    }
+    code.operations.iter_mut().for_each(|operation| operation.action.retarget(&labels));
     Ok((gathered.joined, code, layout))
 }
 
@@ -205,38 +134,6 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    fn check_size(&self) -> Decoded {
-        if self.code.operations.len() > MAX_OPERATIONS {
-            return Err(format!("a kernel is limited to {MAX_OPERATIONS} operations on words"));
-        }
-        Ok(())
-    }
-
-    fn emit(&mut self, action: Action, inputs: Vec<Slot>, outputs: Vec<Slot>) {
-        self.code.operations.push(Operation { action, guard: self.guard, inputs, outputs, statement: self.statement });
-    }
-
-    fn compute(&mut self, op: Op, ty: Type, inputs: Vec<Slot>, outputs: Vec<Slot>) {
-        self.emit(Action::Compute(Pure::of(op, ty).expect("the decoder asks for forms that exist")), inputs, outputs);
-    }
-
-    /// Computes into fresh slots. They are nobody else's, so the guard is left off.
-    fn temporary(&mut self, op: Op, ty: Type, inputs: Vec<Slot>) -> Vec<Slot> {
-        let words = Pure::of(op, ty).map_or(1, |pure| pure.signature().outputs[0].words());
-        let (outputs, guard) = (self.fresh(words), self.guard.take());
-        self.compute(op, ty, inputs, outputs.clone());
-        self.guard = guard;
-        outputs
-    }
-
-    fn fresh(&mut self, words: usize) -> Vec<Slot> {
-        (0..words).map(|_| self.code.new_slot()).collect()
-    }
-
-    fn copy(&mut self, from: &[Slot], to: &[Slot]) {
-        from.iter().zip(to).for_each(|(&from, &to)| self.compute(Op::Mov, Type::B32, vec![from], vec![to]));
-    }
-
     fn mark(&mut self, mark: &Mark) {
         let mut inputs = Vec::new();
         for operand in &mark.operands {
@@ -281,10 +178,8 @@ impl Decoder<'_> {
             "brx" => self.indexed_branch(all, operands)?,
             _ if instruction.opcode == ".branchtargets" => return Ok(()),
             "prefetch" | "prefetchu" => self.prefetch(all, operands)?,
-            name @ ("bra" | "ret" | "exit" | "trap" | "brkpt" | "activemask" | "membar" | "fence"
-            | "griddepcontrol" | "nanosleep") => {
-                self.control(name, all, operands)?;
-            }
+            name @ ("bra" | "ret" | "exit" | "trap" | "brkpt" | "activemask") => self.control(name, all, operands)?,
+            name @ ("membar" | "fence" | "griddepcontrol" | "nanosleep") => self.control(name, all, operands)?,
             _ => return self.pure(Pure::named(&instruction.opcode).map_or_else(unsupported, Ok)?, operands),
         }
         suffixes.0.first().map_or(Ok(()), |suffix| Err(format!("the emulator does not support `.{suffix:.40}` here")))

@@ -1,14 +1,12 @@
 //! Operands to slots.
 
-use super::calls::code_address;
-use super::{Decoded, Decoder};
-use crate::emu::machine::window;
-use crate::emu::program::{Action, Address, Home, Preset, Slot};
+use super::{decoder::Decoder, gather::code_address, syntax::Decoded};
+use crate::emu::program::{Action, Address, Home, Preset, Slot, window};
 use crate::ptx::ast::{Operand, RegisterId, Space, Type};
 use crate::ptx::isa::Op;
 
 fn special(name: &str) -> Option<Preset> {
-    let mask = |below, own, above| Preset::LaneMask { below, own, above };
+    let mask = |below, equal, above| Preset::LaneMask { below, equal, above };
     let (stem, axis) = name.split_once('.').unwrap_or((name, ""));
     Some(match (stem, ["x", "y", "z"].iter().position(|&letter| letter == axis)) {
         ("%tid", Some(axis)) => Preset::Thread(axis),
@@ -38,41 +36,36 @@ fn describe(bits: u8) -> String {
 }
 
 impl Decoder<'_> {
-    pub(super) fn constant(&mut self, bits: u32) -> Slot {
+    pub fn constant(&mut self, bits: u32) -> Slot {
         self.code.preset(Preset::Constant(bits))
     }
 
-    pub(super) fn immediate(&mut self, value: i64, bits: u8) -> Vec<Slot> {
+    pub fn immediate(&mut self, value: i64, bits: u8) -> Vec<Slot> {
         let value = if bits == 1 { (value != 0).into() } else { value };
         (0..bits.div_ceil(32).min(2)).map(|word| self.constant((value >> (32 * word)) as u32)).collect()
     }
 
-    pub(super) fn register(&self, id: RegisterId) -> Vec<Slot> {
-        (0..self.kernel.registers[id].ty.bits.div_ceil(32))
-            .map(|word| self.code.registers[id] + Slot::from(word))
-            .collect()
+    pub fn register(&self, id: RegisterId) -> Vec<Slot> {
+        let words = self.kernel.registers[id].ty.bits.div_ceil(32);
+        (self.code.registers[id]..).take(words.into()).collect()
     }
 
     /// The width of `operand` if it is a register, or else `otherwise`.
-    pub(super) fn width(&self, operand: &Operand, otherwise: u8) -> u8 {
+    pub fn width(&self, operand: &Operand, otherwise: u8) -> u8 {
         if let Operand::Register(id) = operand { self.kernel.registers[*id].ty.bits } else { otherwise }
     }
 
     fn sized_register(&self, id: RegisterId, bits: u8) -> Decoded<Vec<Slot>> {
         let register = &self.kernel.registers[id];
         if register.ty.bits != bits {
-            return Err(format!(
-                "`{}` is {}, where it needs {}",
-                register.source_name(),
-                describe(register.ty.bits),
-                describe(bits)
-            ));
+            let [actual, needed] = [register.ty.bits, bits].map(describe);
+            return Err(format!("`{}` is {actual}, where it needs {needed}", register.source_name()));
         }
         Ok(self.register(id))
     }
 
     /// The slots of an operand that is read, and must be `bits` wide.
-    pub(super) fn input(&mut self, operand: &Operand, bits: u8) -> Decoded<Vec<Slot>> {
+    pub fn input(&mut self, operand: &Operand, bits: u8) -> Decoded<Vec<Slot>> {
         match operand {
             Operand::Register(id) => self.sized_register(*id, bits),
             Operand::Immediate(value) if bits <= 64 => Ok(self.immediate(*value, bits)),
@@ -107,8 +100,13 @@ impl Decoder<'_> {
         }
     }
 
+    /// The slots of several source operands, in order. Each must be `bits` wide.
+    pub fn inputs(&mut self, operands: &[Operand], bits: u8) -> Decoded<Vec<Slot>> {
+        Ok(operands.iter().map(|operand| self.input(operand, bits)).collect::<Decoded<Vec<_>>>()?.concat())
+    }
+
     /// The low `bits` of an operand. Conversions and stores may take them from a wider register.
-    pub(super) fn low_input(&mut self, operand: &Operand, bits: u8) -> Decoded<Vec<Slot>> {
+    pub fn low_input(&mut self, operand: &Operand, bits: u8) -> Decoded<Vec<Slot>> {
         let width = if matches!(operand, Operand::Special(_)) { 32 } else { self.width(operand, bits) };
         let mut slots = self.input(operand, width.max(bits))?;
         slots.truncate(bits.div_ceil(32).into());
@@ -116,7 +114,7 @@ impl Decoder<'_> {
     }
 
     /// The slots of an operand that is written, and must be `bits` wide.
-    pub(super) fn output(&mut self, operand: &Operand, bits: u8) -> Decoded<Vec<Slot>> {
+    pub fn output(&mut self, operand: &Operand, bits: u8) -> Decoded<Vec<Slot>> {
         match operand {
             Operand::Register(id) => self.sized_register(*id, bits),
             Operand::Sink => Ok(self.fresh(bits.div_ceil(32).into())),
@@ -125,7 +123,7 @@ impl Decoder<'_> {
     }
 
     /// Writes a value of type `ty` to a register that may be wider, extending it as the type says.
-    pub(super) fn extend_into(&mut self, operand: &Operand, ty: Type, mut value: Vec<Slot>) -> Decoded {
+    pub fn extend_into(&mut self, operand: &Operand, ty: Type, mut value: Vec<Slot>) -> Decoded {
         let width = self.width(operand, ty.bits).clamp(ty.bits, ty.bits.max(64));
         let outputs = self.output(operand, width)?;
         if width > ty.bits {
@@ -136,7 +134,7 @@ impl Decoder<'_> {
     }
 
     /// `[base + offset]`, for an instruction that names `space` or none.
-    pub(super) fn address(&mut self, operand: &Operand, space: Option<Space>) -> Decoded<(Address, Vec<Slot>)> {
+    pub fn address(&mut self, operand: &Operand, space: Option<Space>) -> Decoded<(Address, Vec<Slot>)> {
         let Operand::Address(base, offset) = operand else {
             return Err("an address is written `[base + offset]`".to_owned());
         };
@@ -157,7 +155,7 @@ impl Decoder<'_> {
     }
 
     /// Adds or subtracts the start of a space's window among generic addresses.
-    pub(super) fn shift_by_window(&mut self, op: Op, space: Space, mut address: Vec<Slot>) -> Vec<Slot> {
+    pub fn shift_by_window(&mut self, op: Op, space: Space, mut address: Vec<Slot>) -> Vec<Slot> {
         if space != Space::Global {
             address.extend(self.immediate(window(space) as i64, 64));
             address = self.temporary(op, Type::U64, address);

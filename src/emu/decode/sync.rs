@@ -1,20 +1,13 @@
 //! Control flow, and instructions that threads execute together.
 
-use super::{COMBINING, Decoded, Decoder, Suffixes, exactly, unsupported};
+use super::decoder::Decoder;
+use super::syntax::{COMBINING, Decoded, Suffixes, exactly, unsupported};
 use crate::emu::program::{Action, Collective, Shuffle, Vote};
 use crate::ptx::ast::Operand;
 use crate::ptx::isa::Pure;
 
 impl Decoder<'_> {
-    pub(super) fn require_target(&self, sm: u32) -> Decoded {
-        if self.module.target.is_some_and(|target| target >= sm) {
-            Ok(())
-        } else {
-            Err(format!("it needs `.target sm_{sm}` or later"))
-        }
-    }
-
-    pub(super) fn control(&mut self, name: &str, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+    pub fn control(&mut self, name: &str, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let mut outputs = Vec::new();
         let action = match (name, operands) {
             ("bra", [Operand::Label(label)]) => Action::Branch(*label),
@@ -52,7 +45,7 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    pub(super) fn barrier(&mut self, aligned: bool, suffixes: &mut Suffixes, mut operands: &[Operand]) -> Decoded {
+    pub fn barrier(&mut self, aligned: bool, suffixes: &mut Suffixes, mut operands: &[Operand]) -> Decoded {
         if suffixes.has("warp") && suffixes.has("sync") {
             let [mask] = exactly(operands)?;
             let mask = self.input(mask, 32)?;
@@ -80,22 +73,17 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    pub(super) fn shuffle(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+    pub fn shuffle(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let modes =
             [("up", Shuffle::Up), ("down", Shuffle::Down), ("bfly", Shuffle::Butterfly), ("idx", Shuffle::Index)];
         let (true, Some(mode), true) = (suffixes.has("sync"), suffixes.choice(&modes), suffixes.has("b32")) else {
             return unsupported();
         };
         let [result, sources @ ..] = exactly::<5>(operands)?;
-        let (value, in_range) =
-            if let Operand::Pair(pair) = result { (&pair[0], &pair[1]) } else { (result, &Operand::Sink) };
-        let outputs = [self.output(value, 32)?, self.output(in_range, 1)?].concat();
-        let inputs = sources.iter().map(|source| self.input(source, 32)).collect::<Decoded<Vec<_>>>()?;
-        self.emit(Action::Collective(Collective::Shuffle(mode)), inputs.concat(), outputs);
-        Ok(())
+        self.collective(Collective::Shuffle(mode), result, sources, 32)
     }
 
-    pub(super) fn vote(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+    pub fn vote(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let modes = [("all", Vote::All), ("any", Vote::Any), ("uni", Vote::Uniform), ("ballot", Vote::Ballot)];
         let (true, Some(vote)) = (suffixes.has("sync"), suffixes.choice(&modes)) else { return unsupported() };
         let (ty, bits) = if vote == Vote::Ballot { ("b32", 32) } else { ("pred", 1) };
@@ -103,14 +91,14 @@ impl Decoder<'_> {
             return unsupported();
         }
         let [result, predicate, mask] = exactly(operands)?;
-        let (outputs, inputs) =
-            (self.output(result, bits)?, [self.input(predicate, 1)?, self.input(mask, 32)?].concat());
+        let outputs = self.output(result, bits)?;
+        let inputs = [self.input(predicate, 1)?, self.input(mask, 32)?].concat();
         self.emit(Action::Collective(Collective::Vote(vote)), inputs, outputs);
         Ok(())
     }
 
     /// `match`, `redux` and `elect`.
-    pub(super) fn agreement(&mut self, name: &str, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+    pub fn agreement(&mut self, name: &str, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let (true, [result, sources @ ..]) = (suffixes.has("sync"), operands) else { return unsupported() };
         let (collective, bits) = match (name, sources) {
             ("elect", [_]) => (self.require_target(90).map(|()| Some(Collective::Elect))?, 32),
@@ -126,12 +114,16 @@ impl Decoder<'_> {
             _ => (None, 0),
         };
         let Some(collective) = collective else { return unsupported() };
-        let (value, truth) =
+        self.collective(collective, result, sources, bits)
+    }
+
+    /// Emits a collective whose `result` is `value` or `value|predicate`. The first source is `bits` wide, and the
+    /// others are 32 bits.
+    fn collective(&mut self, collective: Collective, result: &Operand, sources: &[Operand], bits: u8) -> Decoded {
+        let (value, predicate) =
             if let Operand::Pair(pair) = result { (&pair[0], &pair[1]) } else { (result, &Operand::Sink) };
-        let outputs = [self.output(value, 32)?, self.output(truth, 1)?].concat();
-        let widths = [bits, 32].into_iter();
-        let inputs = sources.iter().zip(widths).map(|(source, bits)| self.input(source, bits));
-        let inputs = inputs.collect::<Decoded<Vec<_>>>()?.concat();
+        let outputs = [self.output(value, 32)?, self.output(predicate, 1)?].concat();
+        let inputs = [self.input(&sources[0], bits)?, self.inputs(&sources[1..], 32)?].concat();
         self.emit(Action::Collective(collective), inputs, outputs);
         Ok(())
     }

@@ -1,116 +1,55 @@
-//! Loads, stores and atomics. Every access is checked for bounds and alignment.
+//! Loads, stores and atomics, one lane at a time. Every access is checked for bounds and alignment.
 
-use super::{Block, Stepped};
-use crate::emu::domain::Row;
-use crate::emu::fault::FaultKind;
-use crate::emu::program::{Address, Atomic, Operation, Slot};
-use crate::emu::{Domain, GlobalMemory, LANES, lanes_of};
+use super::{block::Block, executor::Executor};
+use crate::emu::domain::{Domain, Row};
+use crate::emu::fault::{FaultKind, Stepped};
+use crate::emu::lanes::{LANES, lanes_of};
+use crate::emu::program::{Address, Atomic, Location};
+use crate::emu::{global::GlobalMemory, words::Words};
 use crate::ptx::ast::{Space, Type};
-use crate::ptx::isa::{Op, Pure};
+use crate::ptx::isa::Op;
 
-/// Where a space appears among generic addresses. Each has 2^32 bytes there, below every buffer.
-pub const fn window(space: Space) -> u64 {
-    (space as u64) << 36
-}
-
-/// A place in memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Location {
-    pub space: Space,
-    pub address: u64,
-}
-
-impl Address {
-    /// Where it points if its two slots hold `base`.
-    #[inline(always)]
-    pub fn resolve(self, base: u64) -> Location {
-        let full = base.wrapping_add_signed(self.offset);
-        let in_window = || Space::ALL.into_iter().find(|&space| window(space) >> 32 == full >> 32);
-        // As on a GPU, the windows of constants and parameters can be read as global memory.
-        let space = match self.space {
-            None => in_window(),
-            Some(Space::Global) => in_window().filter(|space| matches!(space, Space::Const | Space::Param)),
-            named => named,
-        };
-        let space = space.unwrap_or(Space::Global);
-        // The small spaces have 32-bit addresses, and nvcc relies on their wrapping.
-        Location { space, address: if space == Space::Global { full } else { full & 0xFFFF_FFFF } }
-    }
-}
-
-/// What an access does, for its checks and their messages.
+/// The size, required alignment and direction of a memory access.
 #[derive(Clone, Copy)]
-pub struct Use {
+pub struct Request {
     pub bytes: u64,
     pub align: u64,
     pub writes: bool,
 }
 
-impl Use {
-    pub fn whole(bytes: u64, writes: bool) -> Self {
-        Self { bytes, align: bytes, writes }
+impl Request {
+    /// An access that must be aligned to its size.
+    pub fn aligned(bytes: u8, writes: bool) -> Self {
+        Self { bytes: bytes.into(), align: bytes.into(), writes }
     }
 
     #[cold]
-    fn refuse<T>(self, kind: FaultKind, lane: usize, at: Location, reason: &str) -> Stepped<T> {
+    fn refuse(self, kind: FaultKind, lane: usize, Location { space, address }: Location, reason: &str) -> Stepped {
         let verb = if self.writes { "write" } else { "read" };
-        kind.at(
-            lane,
-            format!("a {verb} of {} bytes at {} address {:#x}: {reason}", self.bytes, at.space.name(), at.address),
-        )
+        kind.at(lane, format!("a {verb} of {} bytes at {} address {address:#x}: {reason}", self.bytes, space.name()))
     }
 }
 
 impl<D: Domain> Block<'_, D> {
-    pub(super) fn capacity(&self, space: Space) -> u64 {
-        if space == Space::Shared { self.grid.shared_bytes() } else { self.grid.program.layout.bytes[space as usize] }
-    }
-
-    /// Where the two `slots` point in one lane of the current warp.
-    pub(super) fn locate(
-        &self,
-        address: Address,
-        slots: &[Slot],
-        lane: usize,
-        what: Use,
-        global: &impl GlobalMemory<D::Word>,
-    ) -> Stepped<Location> {
-        let warp = &self.warps[self.current];
-        let base = u64::from(warp.known(slots[1], lane)?) << 32 | u64::from(warp.known(slots[0], lane)?);
-        self.checked(address.resolve(base), lane, what, global)
-    }
-
+    /// Fails if the access is out of bounds, writes to read-only memory, or is misaligned.
     #[inline(always)]
-    pub(super) fn checked(
-        &self,
-        at: Location,
-        lane: usize,
-        what: Use,
-        global: &impl GlobalMemory<D::Word>,
-    ) -> Stepped<Location> {
-        let space = at.space;
-        if space == Space::Global {
-            if let Err(reason) = global.check(at.address, what.bytes) {
-                return what.refuse(FaultKind::OutOfBounds, lane, at, &reason);
-            }
-        } else if at.address + what.bytes > self.capacity(space) {
-            return what.refuse(
-                FaultKind::OutOfBounds,
-                lane,
-                at,
-                &format!("that memory has {} bytes", self.capacity(space)),
-            );
-        } else if what.writes && matches!(space, Space::Const | Space::Param) {
-            return what.refuse(FaultKind::Illegal, lane, at, "that memory is read-only");
+    fn check(&self, at: Location, lane: usize, request: Request, global: &impl GlobalMemory<D::Word>) -> Stepped {
+        let refuse = |kind, reason: &str| request.refuse(kind, lane, at, reason);
+        if at.space == Space::Global {
+            global.check(at.address, request.bytes).or_else(|reason| refuse(FaultKind::OutOfBounds, &reason))?;
+        } else if at.address + request.bytes > self.grid.capacity(at.space) {
+            return refuse(FaultKind::OutOfBounds, &format!("that memory has {} bytes", self.grid.capacity(at.space)));
+        } else if request.writes && matches!(at.space, Space::Const | Space::Param) {
+            return refuse(FaultKind::Illegal, "that memory is read-only");
         }
-        if at.address & (what.align - 1) != 0 {
-            return what.refuse(FaultKind::Misaligned, lane, at, &format!("it is not aligned to {} bytes", what.align));
+        if at.address & (request.align - 1) != 0 {
+            return refuse(FaultKind::Misaligned, &format!("it is not aligned to {} bytes", request.align));
         }
-        Ok(at)
+        Ok(())
     }
 
     /// Reads whole words, starting with the one that holds `at`, as a lane of a warp sees them.
-    pub(super) fn fetch(
+    fn fetch(
         &self,
         at: Location,
         (warp, lane): (usize, usize),
@@ -149,113 +88,112 @@ impl<D: Domain> Block<'_, D> {
             Space::Const | Space::Param => unreachable!("`locate` refuses to write there"),
         }
     }
+}
 
-    pub(super) fn apply(&mut self, op: Op, ty: Type, inputs: &[D::Word]) -> D::Word {
-        self.domain.apply(Pure::of(op, ty).expect("the machine uses forms that exist"), inputs)[0]
+impl Block<'_, Words> {
+    /// The bytes at `at`, as a lane of a warp sees them, or why it could not read them.
+    pub fn bytes(
+        &self,
+        at: Location,
+        count: u64,
+        (warp, lane): (usize, usize),
+        global: &impl GlobalMemory<u32>,
+    ) -> Result<Vec<u8>, String> {
+        let request = Request { bytes: count, align: 1, writes: false };
+        self.check(at, lane, request, global).map_err(|problem| problem.message)?;
+        let mut words = vec![0; (at.address % 4 + count).div_ceil(4) as usize];
+        self.fetch(at, (warp, lane), &mut words, global);
+        Ok(bytemuck::cast_slice(&words)[at.address as usize % 4..][..count as usize].to_vec())
+    }
+}
+
+impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
+    /// Resolves and checks one lane's address, whose base is in the inputs `first` and `first + 1`.
+    pub fn locate(&self, address: Address, first: usize, lane: usize, request: Request) -> Stepped<Location> {
+        let at = address.resolve(u64::from(self.known(first + 1, lane)?) << 32 | u64::from(self.known(first, lane)?));
+        self.block.check(at, lane, request, self.global).map(|()| at)
     }
 
-    pub(super) fn load(
-        &mut self,
-        operation: &Operation,
-        address: Address,
-        bytes: u8,
-        active: u32,
-        global: &impl GlobalMemory<D::Word>,
-    ) -> Stepped {
-        if self.whole_warp::<false>(operation, address, bytes, active, global) {
+    pub fn load(&mut self, address: Address, bytes: u8) -> Stepped {
+        if self.whole_warp::<false>(address, bytes) {
             return Ok(());
         }
-        let bytes = u32::from(bytes);
-        let (slots, outputs) = (&operation.inputs[..2], &operation.outputs[..bytes.div_ceil(4) as usize]);
-        for lane in lanes_of(active) {
-            let at = self.locate(address, slots, lane, Use::whole(bytes.into(), false), global)?;
+        let width = bytes.div_ceil(4).into();
+        for lane in lanes_of(self.active) {
+            let at = self.locate(address, 0, lane, Request::aligned(bytes, false))?;
             let mut words = [D::undefined(); 4];
-            self.fetch(at, (self.current, lane), &mut words[..outputs.len()], global);
+            self.block.fetch(at, (self.block.current, lane), &mut words[..width], self.global);
             if bytes < 4 {
-                words[0] = self.apply(
-                    Op::Bfe,
-                    Type::U32,
-                    &[words[0], D::constant(at.address as u32 % 4 * 8), D::constant(8 * bytes)],
-                );
+                words[0] = self.extract(words[0], at, bytes);
             }
-            let warp = &mut self.warps[self.current];
-            outputs.iter().zip(words).for_each(|(&slot, word)| warp.set(slot, lane, word));
+            self.set_outputs(lane, &words[..width]);
         }
         Ok(())
     }
 
-    pub(super) fn store(
-        &mut self,
-        operation: &Operation,
-        address: Address,
-        bytes: u8,
-        active: u32,
-        global: &impl GlobalMemory<D::Word>,
-    ) -> Stepped {
-        if self.whole_warp::<true>(operation, address, bytes, active, global) {
+    pub fn store(&mut self, address: Address, bytes: u8) -> Stepped {
+        if self.whole_warp::<true>(address, bytes) {
             return Ok(());
         }
-        let bytes = u32::from(bytes);
-        let (slots, values) = operation.inputs[..2 + bytes.div_ceil(4) as usize].split_at(2);
-        for lane in lanes_of(active) {
-            let at = self.locate(address, slots, lane, Use::whole(bytes.into(), true), global)?;
+        let values = &self.operation.inputs[2..][..bytes.div_ceil(4).into()];
+        for lane in lanes_of(self.active) {
+            let at = self.locate(address, 0, lane, Request::aligned(bytes, true))?;
             let mut words = [D::undefined(); 4];
-            words.iter_mut().zip(values).for_each(|(word, &slot)| *word = self.warps[self.current].get(slot, lane));
+            words.iter_mut().zip(values).for_each(|(word, &slot)| *word = self.warp().get(slot, lane));
             if bytes < 4 {
-                self.fetch(at, (self.current, lane), &mut words[1..2], global);
-                let field = [words[0], words[1], D::constant(at.address as u32 % 4 * 8), D::constant(8 * bytes)];
-                words[0] = self.apply(Op::Bfi, Type::B32, &field);
+                self.block.fetch(at, (self.block.current, lane), &mut words[1..2], self.global);
+                words[0] = self.insert(words[0], words[1], at, bytes);
             }
-            self.write(at, lane, &words[..values.len()], global);
+            self.block.write(at, lane, &words[..values.len()], self.global);
         }
         Ok(())
     }
 
-    /// The lanes take their turns in order.
-    pub(super) fn atomic(
-        &mut self,
-        operation: &Operation,
-        address: Address,
-        atomic: Atomic,
-        bytes: u8,
-        active: u32,
-        global: &impl GlobalMemory<D::Word>,
-    ) -> Stepped {
-        let width = operation.outputs.len();
-        for lane in lanes_of(active) {
-            let what = Use::whole(bytes.into(), true);
-            let at = self.locate(address, &operation.inputs, lane, what, global)?;
+    /// Executes an atomic for each active lane, from the lowest lane to the highest.
+    pub fn atomic(&mut self, address: Address, atomic: Atomic, bytes: u8) -> Stepped {
+        let width = self.operation.outputs.len();
+        let request = Request::aligned(bytes, true);
+        for lane in lanes_of(self.active) {
+            let at = self.locate(address, 0, lane, request)?;
             if at.space == Space::Local {
-                return what.refuse(FaultKind::Illegal, lane, at, "atomics work on global and shared memory");
+                return request.refuse(FaultKind::Illegal, lane, at, "atomics work only on global and shared memory");
             }
-            // The old value, and then the operands.
+            // `words` holds the old value, followed by the operands.
             let mut words = vec![D::undefined(); width];
-            self.fetch(at, (self.current, lane), &mut words, global);
-            words.extend(operation.inputs[2..].iter().map(|&slot| self.warps[self.current].get(slot, lane)));
-            let (whole, field) = (words[0], [D::constant(at.address as u32 % 4 * 8), D::constant(16)]);
+            self.block.fetch(at, (self.block.current, lane), &mut words, self.global);
+            words.extend(self.operation.inputs[2..].iter().map(|&slot| self.warp().get(slot, lane)));
+            let whole = words[0];
             if bytes == 2 {
-                words[0] = self.apply(Op::Bfe, Type::U32, &[whole, field[0], field[1]]);
+                words[0] = self.extract(whole, at, bytes);
                 words[1] = self.apply(Op::And, Type::B32, &[words[1], D::constant(0xFFFF)]);
             }
             let mut new = self.combine(atomic, &words, width);
             if bytes == 2 {
-                new[0] = self.apply(Op::Bfi, Type::B32, &[new[0], whole, field[0], field[1]]);
+                new[0] = self.insert(new[0], whole, at, bytes);
             }
-            self.write(at, lane, &new[..width], global);
-            operation
-                .outputs
-                .iter()
-                .zip(words)
-                .for_each(|(&slot, word)| self.warps[self.current].set(slot, lane, word));
+            self.block.write(at, lane, &new[..width], self.global);
+            self.set_outputs(lane, &words);
         }
         Ok(())
+    }
+
+    /// The 1 or 2 bytes at `at`, zero-extended, given the `whole` word that contains them.
+    fn extract(&mut self, whole: D::Word, at: Location, bytes: u8) -> D::Word {
+        let [start, length] = [at.address as u32 % 4, bytes.into()].map(|bytes| D::constant(8 * bytes));
+        self.apply(Op::Bfe, Type::U32, &[whole, start, length])
+    }
+
+    /// The word `whole`, with the 1 or 2 bytes at `at` replaced by the low bytes of `value`.
+    fn insert(&mut self, value: D::Word, whole: D::Word, at: Location, bytes: u8) -> D::Word {
+        let [start, length] = [at.address as u32 % 4, bytes.into()].map(|bytes| D::constant(8 * bytes));
+        self.apply(Op::Bfi, Type::B32, &[value, whole, start, length])
     }
 
     fn combine(&mut self, atomic: Atomic, words: &[D::Word], width: usize) -> Vec<D::Word> {
         let (zero, one) = (D::constant(0), D::constant(1));
         let (old, operand) = (words[0], words[width]);
         match atomic {
-            Atomic::Apply(pure) => self.domain.apply(pure, words).to_vec(),
+            Atomic::Apply(pure) => self.block.domain.apply(pure, words).to_vec(),
             Atomic::Exchange => words[width..].to_vec(),
             Atomic::CompareAndSwap => {
                 let equal = (0..width).fold(one, |all, word| {
@@ -267,8 +205,8 @@ impl<D: Domain> Block<'_, D> {
                     .collect()
             }
             Atomic::Increment => {
-                let (next, wraps) =
-                    (self.apply(Op::Add, Type::U32, &[old, one]), self.apply(Op::Ge, Type::U32, &[old, operand]));
+                let next = self.apply(Op::Add, Type::U32, &[old, one]);
+                let wraps = self.apply(Op::Ge, Type::U32, &[old, operand]);
                 vec![self.apply(Op::Selp, Type::U32, &[zero, next, wraps])]
             }
             // Zero, and anything above the bound, go to the bound.

@@ -1,23 +1,11 @@
 //! What threads do together: shuffles, votes and barriers.
 
+use super::block::{BARRIERS, Barrier, Block, Event};
 use super::warp::{State, Warp};
-use super::{Block, Stepped};
-use crate::emu::fault::FaultKind;
-use crate::emu::program::{Action, Collective, Operation, Program, Shuffle, Vote};
-use crate::emu::{Domain, Event, LANES, lanes_of};
-
-/// The named barriers of a block.
-pub const BARRIERS: usize = 16;
-
-#[derive(Clone, Copy, Default)]
-pub struct Barrier {
-    warps: u32,
-    /// The warps that it waits for, or zero for all that have not exited.
-    expected: u32,
-    /// For `bar.red`: the threads that have arrived, and how many of them brought a true predicate.
-    threads: u32,
-    ayes: u32,
-}
+use crate::emu::domain::Domain;
+use crate::emu::fault::{FaultKind, Stepped};
+use crate::emu::lanes::{LANES, lanes_of};
+use crate::emu::program::{Action, Collective, Operation, Shuffle, Vote};
 
 /// The lane that `lane` reads in a shuffle, if that is in range. `clamp` holds the segment mask and the bound.
 pub fn shuffle_source(mode: Shuffle, lane: usize, operand: u32, clamp: u32) -> Option<usize> {
@@ -43,45 +31,13 @@ fn count_votes(vote: Vote, voters: u32, ayes: u32, ballot: u32) -> u32 {
 }
 
 impl<D: Domain> Warp<D> {
-    /// Performs each collective operation whose members have all arrived. They may be at different instructions.
-    pub(super) fn complete_collectives(
-        &mut self,
-        program: &Program,
-        domain: &mut D,
-        events: &mut Vec<Event>,
-    ) -> Stepped {
-        let (waiting, at) = self.waiting(State::AtCollective);
-        let operation = |lane: usize| &program.operations[at[lane]];
-        let mut masks = [0; LANES];
-        for lane in lanes_of(waiting) {
-            masks[lane] = self.known(*operation(lane).inputs.last().expect("a collective has a mask"), lane)?;
-            if masks[lane] >> lane & 1 == 0 {
-                return FaultKind::Illegal
-                    .at(lane, format!("lane {lane} is not in its own member mask {:#010x}", masks[lane]));
-            }
-        }
-        let mut left = waiting;
-        while let Some(first) = lanes_of(left).next() {
-            let members = masks[first] & self.live();
-            let agrees = |lane: usize| masks[lane] == masks[first] && operation(lane).action == operation(first).action;
-            if members & !left == 0 && lanes_of(members).all(agrees) {
-                self.perform(members, operation, domain)?;
-                if operation(first).action == Action::Collective(Collective::Sync) {
-                    events.push(Event::Synchronised { lanes: members });
-                }
-                self.release(members);
-                left &= !members;
-            }
-            left &= !(1 << first);
-        }
-        Ok(())
-    }
-
     fn perform<'a>(&mut self, members: u32, operation: impl Fn(usize) -> &'a Operation, domain: &mut D) -> Stepped {
         let first = members.trailing_zeros() as usize;
         let mut results = [[D::constant(0); 2]; LANES];
-        match operation(first).action {
-            Action::Collective(Collective::Shuffle(mode)) => {
+        let Action::Collective(collective) = operation(first).action else { unreachable!("the lanes wait at one") };
+        match collective {
+            Collective::Sync => return Ok(()),
+            Collective::Shuffle(mode) => {
                 // A lane outside the group offers nothing defined.
                 let mut offered = [D::undefined(); LANES];
                 lanes_of(members).for_each(|lane| offered[lane] = self.get(operation(lane).inputs[0], lane));
@@ -91,11 +47,11 @@ impl<D: Domain> Warp<D> {
                     results[lane] = [offered[source.unwrap_or(lane)], D::constant(source.is_some().into())];
                 }
             }
-            Action::Collective(Collective::Vote(vote)) => {
+            Collective::Vote(vote) => {
                 let ballot = self.ballot(members, |lane| operation(lane).inputs[0])?;
                 results.fill([D::constant(count_votes(vote, members.count_ones(), ballot.count_ones(), ballot)); 2]);
             }
-            Action::Collective(mode @ (Collective::MatchAny | Collective::MatchAll)) => {
+            Collective::MatchAny | Collective::MatchAll => {
                 let mut values = [0; LANES];
                 for lane in lanes_of(members) {
                     for &slot in operation(lane).inputs.iter().rev().skip(1) {
@@ -105,18 +61,17 @@ impl<D: Domain> Warp<D> {
                 for lane in lanes_of(members) {
                     let alike =
                         lanes_of(members).filter(|&other| values[other] == values[lane]).map(|other| 1 << other).sum();
-                    let mask = if mode == Collective::MatchAny || alike == members { alike } else { 0 };
+                    let mask = if collective == Collective::MatchAny || alike == members { alike } else { 0 };
                     results[lane] = [mask, (alike == members).into()].map(D::constant);
                 }
             }
-            Action::Collective(Collective::Reduce(pure)) => {
+            Collective::Reduce(pure) => {
                 let values = lanes_of(members).map(|lane| self.get(operation(lane).inputs[0], lane));
                 results.fill([values.reduce(|a, b| domain.apply(pure, &[a, b])[0]).expect("there is a member"); 2]);
             }
-            Action::Collective(Collective::Elect) => {
+            Collective::Elect => {
                 results = std::array::from_fn(|lane| [first as u32, (lane == first).into()].map(D::constant));
             }
-            _ => return Ok(()),
         }
         for lane in lanes_of(members) {
             operation(lane).outputs.iter().zip(results[lane]).for_each(|(&slot, word)| self.set(slot, lane, word));
@@ -131,6 +86,36 @@ impl<D: Domain> Warp<D> {
 }
 
 impl<D: Domain> Block<'_, D> {
+    /// Performs each collective operation whose members have all arrived. They may be at different instructions.
+    pub(super) fn complete_collectives(&mut self) -> Stepped {
+        let warp = &mut self.warps[self.current];
+        let (waiting, at) = warp.waiting(State::AtCollective);
+        let operation = |lane: usize| &self.grid.program.operations[at[lane]];
+        let mut masks = [0; LANES];
+        for lane in lanes_of(waiting) {
+            masks[lane] = warp.known(*operation(lane).inputs.last().expect("a collective has a mask"), lane)?;
+            if masks[lane] >> lane & 1 == 0 {
+                return FaultKind::Illegal
+                    .at(lane, format!("lane {lane} is not in its own member mask {:#010x}", masks[lane]));
+            }
+        }
+        let mut left = waiting;
+        while let Some(first) = lanes_of(left).next() {
+            let members = masks[first] & warp.live();
+            let agrees = |lane: usize| masks[lane] == masks[first] && operation(lane).action == operation(first).action;
+            if members & !left == 0 && lanes_of(members).all(agrees) {
+                warp.perform(members, operation, &mut self.domain)?;
+                if operation(first).action == Action::Collective(Collective::Sync) {
+                    self.events.push(Event::Synchronised { lanes: members });
+                }
+                warp.release(members);
+                left &= !members;
+            }
+            left &= !(1 << first);
+        }
+        Ok(())
+    }
+
     /// Counts the current warp in if all its lanes are now at a barrier, and opens the barriers that are full.
     pub(super) fn arrive(&mut self) -> Stepped {
         let operations = &self.grid.program.operations;
@@ -139,14 +124,14 @@ impl<D: Domain> Block<'_, D> {
         if lanes != 0 && lanes == warp.live() {
             let first = lanes.trailing_zeros() as usize;
             let request = |lane: usize| -> Stepped<_> {
-                let Operation { inputs, action, .. } = &operations[at[lane]];
-                Ok((warp.known(inputs[0], lane)? as usize, warp.known(inputs[1], lane)?, *action))
+                let Operation { inputs, action: Action::Barrier { waits, .. }, .. } = &operations[at[lane]] else {
+                    unreachable!("the lanes wait at a barrier")
+                };
+                Ok((warp.known(inputs[0], lane)? as usize, warp.known(inputs[1], lane)?, *waits))
             };
-            let (number, threads, action) = request(first)?;
+            let (number, threads, waits) = request(first)?;
             for lane in lanes_of(lanes) {
-                let (own_number, own_threads, own_action) = request(lane)?;
-                let waits = |action| matches!(action, Action::Barrier { waits: true, .. });
-                if (own_number, own_threads, waits(own_action)) != (number, threads, waits(action)) {
+                if request(lane)? != (number, threads, waits) {
                     return FaultKind::Deadlock
                         .at(lane, "deadlock: the lanes of one warp wait at different barriers".into());
                 }
@@ -164,14 +149,18 @@ impl<D: Domain> Block<'_, D> {
             barrier.expected = threads / LANES as u32;
             barrier.threads += lanes.count_ones();
             barrier.ayes += warp.ballot(lanes, |lane| operations[at[lane]].inputs[2])?.count_ones();
-            match action {
-                Action::Barrier { waits: true, .. } => {
-                    warp.paths.iter_mut().for_each(|path| path.state = State::Arrived(number))
-                }
-                _ => warp.release(lanes),
+            if waits {
+                warp.paths.iter_mut().for_each(|path| path.state = State::Arrived(number));
+            } else {
+                warp.release(lanes);
             }
         }
+        self.open_barriers();
+        Ok(())
+    }
 
+    /// Opens every barrier at which all the expected warps have arrived, and releases the warps that wait there.
+    fn open_barriers(&mut self) {
         let running = self.warps.iter().filter(|warp| !warp.paths.is_empty()).count() as u32;
         for (number, barrier) in self.barriers.iter_mut().enumerate() {
             if barrier.warps == 0 || barrier.warps < if barrier.expected == 0 { running } else { barrier.expected } {
@@ -183,16 +172,14 @@ impl<D: Domain> Block<'_, D> {
                 let (lanes, at) = warp.waiting(State::Arrived(number));
                 warps |= u32::from(lanes != 0) << index;
                 for lane in lanes_of(lanes) {
-                    if let Operation { action: Action::Barrier { reduce: Some(vote), .. }, outputs, .. } =
-                        &operations[at[lane]]
-                    {
-                        warp.set(outputs[0], lane, D::constant(count_votes(*vote, threads, ayes, 0)));
+                    let operation = &self.grid.program.operations[at[lane]];
+                    if let Action::Barrier { reduce: Some(vote), .. } = operation.action {
+                        warp.set(operation.outputs[0], lane, D::constant(count_votes(vote, threads, ayes, 0)));
                     }
                 }
                 warp.release(lanes);
             }
             self.events.push(Event::Opened { barrier: number, warps, for_all: expected == 0 });
         }
-        Ok(())
     }
 }

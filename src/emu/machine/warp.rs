@@ -2,12 +2,12 @@
 //!
 //! The path that is furthest back runs first, so lanes that parted meet again as soon as they can.
 
-use super::copies::Copies;
-use super::{Stepped, coordinates};
+use super::pending::Copies;
 use crate::emu::domain::{Domain, Row};
-use crate::emu::fault::FaultKind;
+use crate::emu::fault::{FaultKind, Stepped};
+use crate::emu::lanes::{LANES, lanes_of};
 use crate::emu::program::{Action, Operation, Preset, Slot};
-use crate::emu::{Grid, LANES, lanes_of};
+use crate::emu::{card::coordinates, grid::Grid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -61,8 +61,8 @@ impl<D: Domain> Warp<D> {
                 Preset::GridSize(axis) => geometry.grid[axis],
                 Preset::Lane => lane as u32,
                 Preset::Warp => warp as u32,
-                Preset::LaneMask { below, own, above } => {
-                    let parts = [(below, (1 << lane) - 1), (own, 1 << lane), (above, !1 << lane)];
+                Preset::LaneMask { below, equal, above } => {
+                    let parts = [(below, (1 << lane) - 1), (equal, 1 << lane), (above, !1 << lane)];
                     parts.into_iter().filter(|(wanted, _)| *wanted).map(|(_, mask): (_, u32)| mask).sum()
                 }
                 Preset::DynamicSharedBytes => geometry.shared_bytes as u32,
@@ -123,10 +123,8 @@ impl<D: Domain> Warp<D> {
             return Some(0);
         }
         if self.paths.iter().all(|path| path.state != State::Ready) {
-            self.paths
-                .iter_mut()
-                .filter(|path| path.state == State::GaveWay)
-                .for_each(|path| path.state = State::Ready);
+            let gave_way = self.paths.iter_mut().filter(|path| path.state == State::GaveWay);
+            gave_way.for_each(|path| path.state = State::Ready);
         }
         self.paths.sort_unstable_by_key(|path| (path.state != State::Ready, path.at));
         self.paths.dedup_by(|later, earlier| {

@@ -2,10 +2,9 @@
 //! shared memory or one run of global memory. It checks all the lanes at once, and leaves anything else, and every
 //! fault, to the general path.
 
-use super::Block;
-use crate::emu::domain::Row;
-use crate::emu::program::{Address, Operation};
-use crate::emu::{Domain, GlobalMemory, LANES};
+use super::executor::Executor;
+use crate::emu::domain::{Domain, Row};
+use crate::emu::{global::GlobalMemory, lanes::LANES, program::Address};
 use crate::ptx::ast::Space;
 
 /// `N` words for each lane, as they lie in memory when the lanes' addresses follow one another.
@@ -50,43 +49,33 @@ fn exchange<W: Copy, const N: usize, const STORES: bool>(rows: &mut [Row<W>], sl
     }
 }
 
-impl<D: Domain> Block<'_, D> {
-    /// Does a load or a store and returns true, or does nothing.
+impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
+    /// Tries the fast path for a load or a store. Returns false, with nothing changed, if it does not apply.
     #[inline]
-    pub(super) fn whole_warp<const STORES: bool>(
-        &mut self,
-        operation: &Operation,
-        address: Address,
-        bytes: u8,
-        active: u32,
-        global: &impl GlobalMemory<D::Word>,
-    ) -> bool {
-        match (active, bytes) {
-            (u32::MAX, 4) => self.move_words::<1, STORES>(operation, address, global).is_some(),
-            (u32::MAX, 8) => self.move_words::<2, STORES>(operation, address, global).is_some(),
-            (u32::MAX, 16) => self.move_words::<4, STORES>(operation, address, global).is_some(),
+    pub fn whole_warp<const STORES: bool>(&mut self, address: Address, bytes: u8) -> bool {
+        match (self.active, bytes) {
+            (u32::MAX, 4) => self.move_words::<1, STORES>(address).is_some(),
+            (u32::MAX, 8) => self.move_words::<2, STORES>(address).is_some(),
+            (u32::MAX, 16) => self.move_words::<4, STORES>(address).is_some(),
             _ => false,
         }
     }
 
-    fn move_words<const N: usize, const STORES: bool>(
-        &mut self,
-        operation: &Operation,
-        address: Address,
-        global: &impl GlobalMemory<D::Word>,
-    ) -> Option<()> {
-        let (bytes, capacity) = (4 * N as u32, self.capacity(Space::Shared));
-        let rows = &mut self.warps[self.current].rows;
+    /// Loads or stores `N` words in every lane, or returns `None` if the general path must do it.
+    fn move_words<const N: usize, const STORES: bool>(&mut self, address: Address) -> Option<()> {
+        let Self { ref mut block, operation, global, .. } = *self;
+        let bytes = 4 * N as u32;
+        let rows = &mut block.warps[block.current].rows;
         let slots = if STORES { &operation.inputs[2..] } else { &operation.outputs[..] };
         let mut low = known::<D>(&rows[operation.inputs[0] as usize])?;
         match address.space? {
             Space::Shared => {
                 low.iter_mut().for_each(|at| *at = at.wrapping_add(address.offset as u32));
-                let limit = (capacity as u32).checked_sub(bytes)?;
+                let limit = (block.grid.shared_bytes() as u32).checked_sub(bytes)?;
                 if low.iter().fold(0, |bad, &at| bad | (at % bytes) | u32::from(at > limit)) != 0 {
                     return None;
                 }
-                let pieces = self.shared.as_chunks_mut::<N>().0;
+                let pieces = block.shared.as_chunks_mut::<N>().0;
                 if steps_by(&low, bytes) {
                     exchange::<_, N, STORES>(rows, slots, pieces[(low[0] / bytes) as usize..].first_chunk_mut()?);
                     return Some(());
@@ -114,7 +103,7 @@ impl<D: Domain> Block<'_, D> {
                 if STORES {
                     exchange::<_, N, STORES>(rows, slots, &mut run);
                     global.write(first, run.as_flattened());
-                    self.stored += total;
+                    block.stored += total;
                 } else {
                     global.read(first, run.as_flattened_mut());
                     exchange::<_, N, STORES>(rows, slots, &mut run);

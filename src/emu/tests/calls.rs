@@ -28,14 +28,10 @@ fn parameters_are_passed_by_value_and_lanes_meet_again_after_a_call() {
         st.param.u16 [two], -2; setp.lt.u32 p, tid, 5; st.param.v2.u32 [both], {0, 0}; @p call (both), swap, (one, \
         two); \
         ld.param.v2.u32 {a, b}, [both]; } activemask.b32 c; popc.b32 c, c; mad.lo.u32 r, a, b, c;";
-    let expected = (0..40).map(|tid| {
-        if tid < 5 {
-            32 - 2 * tid
-        } else if tid < 32 {
-            32
-        } else {
-            8
-        }
+    let expected = (0..40).map(|tid| match tid {
+        ..5 => 32 - 2 * tid,
+        5..32 => 32,
+        _ => 8,
     });
     assert_eq!(results(SWAP, body).unwrap(), Vec::from_iter(expected));
 }

@@ -72,11 +72,8 @@ impl Domain for Taint {
     }
 
     fn apply(&mut self, pure: Pure, inputs: &[Option<u32>]) -> [Option<u32>; MAX_OUTPUTS] {
-        inputs
-            .iter()
-            .copied()
-            .collect::<Option<Vec<_>>>()
-            .map_or([None; MAX_OUTPUTS], |bits| pure.apply(&bits).map(Some))
+        let bits: Option<Vec<_>> = inputs.iter().copied().collect();
+        bits.map_or([None; MAX_OUTPUTS], |bits| pure.apply(&bits).map(Some))
     }
 }
 
@@ -102,12 +99,8 @@ impl GlobalMemory<Option<u32>> for Unknown {
 fn the_same_stepper_runs_over_another_domain() {
     let stored = |body: &str| {
         let memory = Unknown::default();
-        staged(body, 1, Options::FAST)
-            .0
-            .block(0, Taint)
-            .run(&memory, &mut ())
-            .map(|_| memory.0.take())
-            .map_err(|fault| fault.kind)
+        let (grid, _) = staged(body, 1, Options::FAST);
+        grid.block(0, Taint).run(&memory, &mut ()).map(|_| memory.0.take()).map_err(|fault| fault.kind)
     };
     assert_eq!(stored("mul.lo.u32 r, tid, 2;"), Ok((0..64).map(|tid| Some(2 * tid)).collect()));
     assert_eq!(stored(SUMS), Ok(vec![None; 64]));

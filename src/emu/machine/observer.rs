@@ -1,22 +1,11 @@
 //! The hook through which tools watch a run.
 
-use super::domain::{Domain, Row};
-use super::fault::Problem;
-use super::machine::{Block, Location};
-use super::program::{Action, Address, Mbarrier, Operation, Program, Slot};
-use super::{LANES, lanes_of};
+use super::block::{Block, Event};
+use crate::emu::domain::{Domain, Row};
+use crate::emu::fault::Stepped;
+use crate::emu::lanes::{LANES, lanes_of};
+use crate::emu::program::{Action, Address, Location, Mbarrier, Operation, Program, Slot};
 use crate::ptx::ast::{Mark, Statement};
-
-/// A synchronisation that has just taken place. The lanes are those of the warp in view.
-#[derive(Clone, Copy, Debug)]
-pub enum Event {
-    /// These lanes have all come to `bar.warp.sync`.
-    Synchronised { lanes: u32 },
-    /// These lanes, which are all that are left of the warp, have come to a barrier.
-    Arrived { barrier: usize, lanes: u32 },
-    /// A barrier is full, and these warps stop waiting. It is `for_all` if it was given no count of threads.
-    Opened { barrier: usize, warps: u32, for_all: bool },
-}
 
 /// What an access does to memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,10 +59,7 @@ impl<D: Domain> View<'_, D> {
     }
 
     pub fn mark(&self) -> Option<&Mark> {
-        match self.program.statement(self.at) {
-            Some(Statement::Mark(mark)) => Some(mark),
-            _ => None,
-        }
+        if let Statement::Mark(mark) = self.program.statement(self.at)? { Some(mark) } else { None }
     }
 }
 
@@ -111,8 +97,14 @@ impl<D: Domain<Word = u32>> View<'_, D> {
                 [Some((from, 2, Err(inputs[6]), Touch::CopyFrom)), Some((to, 0, Err(inputs[6]), Touch::CopyTo))]
             }
             Action::Mbarrier(address, Mbarrier::Init | Mbarrier::Invalidate) => [fixed(address, 8, Touch::Write), None],
-            Action::Mbarrier(address, _) => [fixed(address, 8, Touch::StrongRead), None],
-            _ => return,
+            Action::Mbarrier(address, Mbarrier::Arrive | Mbarrier::Test) => {
+                [fixed(address, 8, Touch::StrongRead), None]
+            }
+            // A copy's accesses are reported when it starts, not when a thread waits for it.
+            Action::CommitCopies | Action::WaitCopies(_) => return,
+            Action::Barrier { .. } | Action::Collective(_) | Action::Fence { .. } => return,
+            Action::Compute(_) | Action::ActiveMask | Action::Clock | Action::Nothing | Action::Mark => return,
+            Action::Branch(_) | Action::Exit | Action::Trap(_) => return,
         };
         for (address, first, size, touch) in ends.into_iter().flatten() {
             for lane in lanes_of(self.active) {
@@ -143,7 +135,7 @@ pub trait Observer<D: Domain> {
     }
 
     /// Called before each operation.
-    fn before(&mut self, _view: &View<D>) -> Result<(), Box<Problem>> {
+    fn before(&mut self, _view: &View<D>) -> Stepped {
         Ok(())
     }
 

@@ -1,0 +1,39 @@
+//! The context in which a warp executes one operation that is not arithmetic.
+
+use super::{block::Block, warp::Warp};
+use crate::emu::{domain::Domain, fault::Stepped, program::Operation};
+use crate::ptx::ast::Type;
+use crate::ptx::isa::{Op, Pure};
+
+/// One operation, as the block's current warp executes it. The sibling modules add a method for each kind of action.
+pub struct Executor<'a, 'grid, D: Domain, G> {
+    pub block: &'a mut Block<'grid, D>,
+    pub operation: &'a Operation,
+    /// The lanes that execute the operation. There is at least one.
+    pub active: u32,
+    pub global: &'a G,
+}
+
+impl<D: Domain, G> Executor<'_, '_, D, G> {
+    /// The warp that executes the operation.
+    pub fn warp(&mut self) -> &mut Warp<D> {
+        &mut self.block.warps[self.block.current]
+    }
+
+    /// The bits of input number `input` in one lane, or a fault if the domain does not know them.
+    #[inline(always)]
+    pub fn known(&self, input: usize, lane: usize) -> Stepped<u32> {
+        self.block.warps[self.block.current].known(self.operation.inputs[input], lane)
+    }
+
+    /// Writes one lane's outputs, in order. Surplus words are ignored.
+    #[inline(always)]
+    pub fn set_outputs(&mut self, lane: usize, words: &[D::Word]) {
+        self.operation.outputs.iter().zip(words).for_each(|(&slot, &word)| self.warp().set(slot, lane, word));
+    }
+
+    /// Computes one word with a pure instruction. Going through the domain makes this work for unknown words too.
+    pub fn apply(&mut self, op: Op, ty: Type, inputs: &[D::Word]) -> D::Word {
+        self.block.domain.apply(Pure::of(op, ty).expect("the machine uses forms that exist"), inputs)[0]
+    }
+}
