@@ -1,30 +1,33 @@
-//! The limits of a card, and the cards that the emulator can stand in for.
+//! The cards that the emulator can stand in for, the shape of a kernel launch, and the checks of one against the other.
 
 use crate::ptx::ast::Function;
 
-/// What a card offers. A GPU reports its own; the emulator takes one of [`CARDS`].
+/// The resources of a card. A real GPU reports them through its driver, and the emulator takes them from a [`Card`].
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// The compute capability, as in `sm_90`.
+    /// The compute capability as a number: 90 for `sm_90`.
     pub sm: u32,
     pub multiprocessors: u32,
-    /// The most shared memory that one block can have.
+    /// The most shared memory that one block can have, static and dynamic together.
     pub shared_bytes: u64,
     pub l2_bytes: u64,
-    /// As the data sheet gives it.
+    /// The peak memory bandwidth.
     pub dram_bytes_per_second: f64,
 }
 
+/// A GPU model that the emulator can stand in for.
 pub struct Card {
-    /// Its name on the command line.
+    /// The name that selects this card in `--emu-profile`.
     pub key: &'static str,
+    /// The name to show to people.
     pub name: &'static str,
     pub limits: Limits,
     pub memory_bytes: u64,
-    /// The data sheet's highest.
+    /// The highest clock rate in the data sheet.
     pub clock_hertz: f64,
 }
 
+/// The cards that the emulator knows. The first, the H100, is the default.
 pub const CARDS: [Card; 3] = [
     Card {
         key: "h100",
@@ -67,30 +70,33 @@ pub const CARDS: [Card; 3] = [
     },
 ];
 
-/// The shape of a launch.
+/// The shape of a kernel launch: the x, y and z sizes of the grid and of each block.
 #[derive(Clone, Copy, Debug)]
 pub struct Geometry {
     pub grid: [u32; 3],
     pub block: [u32; 3],
-    /// Dynamic shared memory for each block.
+    /// The dynamic shared memory of each block.
     pub shared_bytes: u64,
 }
 
 impl Geometry {
+    /// A one-dimensional launch of `blocks` blocks with `threads` threads each.
     pub fn linear(blocks: u32, threads: u32, shared_bytes: u64) -> Self {
         Self { grid: [blocks, 1, 1], block: [threads, 1, 1], shared_bytes }
     }
 
+    /// The number of blocks in the grid.
     pub fn blocks(&self) -> u64 {
         volume(self.grid)
     }
 
+    /// The number of threads in each block.
     pub fn threads(&self) -> u64 {
         volume(self.block)
     }
 }
 
-/// The coordinates of the point with a linear index, x running fastest.
+/// Converts the linear index of a block or thread to x, y and z coordinates. The x coordinate changes fastest.
 pub fn coordinates(index: u64, [x, y, _]: [u32; 3]) -> [u32; 3] {
     let (x, y) = (u64::from(x), u64::from(y));
     [index % x, index / x % y, index / (x * y)].map(|coordinate| coordinate as u32)
@@ -101,7 +107,7 @@ fn volume(sides: [u32; 3]) -> u64 {
 }
 
 impl Limits {
-    /// Says why this card could not load PTX for `sm_{target}`.
+    /// Fails if this card is too old to load PTX for `sm_{target}`.
     pub fn check_target(&self, target: u32) -> Result<(), String> {
         if target > self.sm {
             return Err(format!("the kernel needs sm_{target}, and the card is sm_{}", self.sm));
@@ -109,8 +115,8 @@ impl Limits {
         Ok(())
     }
 
-    /// Says why this card would refuse to launch `kernel`, which has `static_shared` bytes of its own and
-    /// parameters of these sizes.
+    /// Fails if this card would refuse to launch `kernel` with this geometry and these arguments. `static_shared` is
+    /// the size of the kernel's shared variables, and `parameter_bytes` lists the size of each parameter.
     pub fn check_launch(
         &self,
         kernel: &Function,
@@ -119,14 +125,14 @@ impl Limits {
         parameter_bytes: &[u64],
         arguments: &[Vec<u8>],
     ) -> Result<(), String> {
-        // These are the same on every card since sm_50.
+        // These limits are the same on every card since sm_50.
         const MAX_GRID: [u32; 3] = [(1 << 31) - 1, 65535, 65535];
         const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
         const MAX_THREADS: u64 = 1024;
 
         for (what, sides, most) in [("grid", geometry.grid, MAX_GRID), ("block", geometry.block, MAX_BLOCK)] {
             if sides.iter().zip(most).any(|(&side, most)| !(1..=most).contains(&side)) {
-                return Err(format!("a {what} of {sides:?} is impossible: each side is from 1 to {most:?}"));
+                return Err(format!("a {what} of {sides:?} is impossible: each size must be from 1 to {most:?}"));
             }
         }
         let most = kernel.max_threads.unwrap_or(MAX_THREADS).min(MAX_THREADS);

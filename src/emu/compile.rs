@@ -1,29 +1,32 @@
-//! Compile.
+//! Compiles a kernel into a [`Program`].
+//!
+//! The steps are: lower the instructions to operations (`decode`), simplify them (`fold`), find which slots are live
+//! (`flow`), let registers share slots (`slots`), and pack the arithmetic for the inner loop.
 
 use super::program::{Action, Code, Compute, Operation, Program, Slot};
 use super::{decode, flow, fold, slots};
 use crate::ptx::{Diagnostic, ast::Module};
 
-/// How much of the PTX's own shape a program keeps.
+/// Which optimisations to apply. None changes a kernel's result, but each hides something that a tool may want to see.
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
-    /// Fold constants and copies, and drop what is then unused.
+    /// Propagates constants and copies, and removes arithmetic whose result is then unused.
     pub fold: bool,
-    /// Give a register's slots to another once it is dead, so that a warp's state stays in the host's cache.
+    /// Reuses a register's slots once its value is dead, so that a warp's state fits in the host's cache.
     pub reuse_slots: bool,
-    /// Keep the marks, for an observer. A mark counts as a use of its registers.
+    /// Keeps marks such as `@stage` as operations, so that an observer sees them. A mark keeps its registers live.
     pub marks: bool,
 }
 
 impl Options {
-    /// For a plain run.
+    /// Every optimisation, for a run that no tool watches.
     pub const FAST: Self = Self { fold: true, reuse_slots: true, marks: false };
-    /// Every instruction and mark is executed, and every register keeps its value.
+    /// No optimisation: every instruction and mark is executed, and every register keeps its value.
     pub const LITERAL: Self = Self { fold: false, reuse_slots: false, marks: true };
 }
 
 impl Program {
-    /// Decodes the kernel `entry` of a linked module.
+    /// Compiles the kernel named `entry` in a linked module. An error points at the text that is not supported.
     pub fn decode(module: &Module, entry: &str, options: Options) -> Result<Self, Diagnostic> {
         let (kernel, target) = module.entry(entry)?;
         let (kernel, mut code, layout) = decode::decode(module, kernel, options.marks)?;
@@ -43,6 +46,7 @@ impl Program {
     }
 }
 
+/// Builds [`Program::computes`] and [`Program::runs`].
 fn pack(operations: &[Operation]) -> (Vec<Compute>, Vec<std::ops::Range<usize>>) {
     let (mut computes, mut runs) = (Vec::new(), Vec::new());
     for operation in operations {
@@ -58,7 +62,7 @@ fn pack(operations: &[Operation]) -> (Vec<Compute>, Vec<std::ops::Range<usize>>)
         }
         runs.push(start..computes.len());
     }
-    // A run stops at a label, where lanes that parted may meet again.
+    // A run never crosses into another basic block, because diverged lanes may reconverge at its start.
     for block in flow::basic_blocks(operations) {
         for index in (block.start..block.end - 1).rev() {
             if (index..index + 2).all(|at| operations[at].guard.is_none() && !runs[at].is_empty()) {

@@ -1,32 +1,38 @@
-//! What a word is. The stepper moves words about and asks for their values only to branch or to address memory.
+//! The kind of value that registers and memory hold.
+//!
+//! A plain run uses `Words`, where a word is a `u32`. A tool can substitute another [`Domain`], for example one in
+//! which a word is a range of possible values. The machine mostly just moves words around. It needs their bits only for
+//! guards, addresses and operands that control it, such as a shuffle's lane number.
 
 use super::lanes::{LANES, lanes_of};
 use super::program::{Compute, Operation};
 use crate::ptx::isa::{MAX_INPUTS, MAX_OUTPUTS, Pure};
 
-/// One slot of a warp.
+/// The contents of one slot in all 32 lanes of a warp.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 pub struct Row<W>(pub [W; LANES]);
 
-/// A set of values that stand for 32-bit words.
+/// A set of values that stand for 32-bit words, and the arithmetic on them.
 pub trait Domain: Clone {
     type Word: Copy;
-    /// Whether [`Self::run`] is given arithmetic whose guard is not known, and chooses the results itself.
+    /// Whether the domain can execute arithmetic under a guard whose value is unknown. If so, such lanes are passed to
+    /// [`Self::run`] as active, and the domain must merge the old and new values. If not, an unknown guard is a fault.
     const SELECTS: bool = false;
 
+    /// The word that has exactly these bits.
     fn constant(bits: u32) -> Self::Word;
 
-    /// What a register or memory holds before it is written.
+    /// The word that a register, shared memory or local memory holds before it is first written.
     fn undefined() -> Self::Word;
 
-    /// The word's bits, if it can have only one value.
+    /// The bits of `word`, or `None` if it could have more than one value.
     fn known(word: Self::Word) -> Option<u32>;
 
-    /// One instruction, for one thread.
+    /// Executes one pure instruction for one thread.
     fn apply(&mut self, pure: Pure, inputs: &[Self::Word]) -> [Self::Word; MAX_OUTPUTS];
 
-    /// Consecutive instructions, for the lanes in `active`. The other lanes keep their values.
+    /// Executes consecutive pure instructions for the lanes in `active`. The other lanes keep their values.
     fn run(&mut self, computes: &[Compute], rows: &mut [Row<Self::Word>], active: u32) {
         for compute in computes {
             let count = compute.pure.signature().inputs.iter().map(|kind| kind.words()).sum();
@@ -40,7 +46,8 @@ pub trait Domain: Clone {
         }
     }
 
-    /// Called when these lanes have done an operation that is not arithmetic. It may restate the words involved.
+    /// Called after the given lanes have executed an operation that is not arithmetic, such as a load or a mark. The
+    /// domain may replace the words that the operation read or wrote.
     #[inline(always)]
     fn settle(&mut self, _operation: &Operation, _rows: &mut [Row<Self::Word>], _lanes: u32) {}
 }

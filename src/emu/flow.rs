@@ -1,10 +1,10 @@
-//! Basic blocks, and which slots are live between them.
+//! Control-flow analysis of a program's operations: basic blocks, successors and the liveness of slots.
 
 use super::program::{Flow, Operation, Slot};
 use std::collections::HashSet;
 use std::ops::Range;
 
-/// The runs of operations that are entered only at the top and left only at the bottom.
+/// Splits the operations into basic blocks: ranges that are entered only at the start and left only at the end.
 pub fn basic_blocks(operations: &[Operation]) -> Vec<Range<usize>> {
     let mut starts = vec![0, operations.len()];
     for (index, operation) in operations.iter().enumerate() {
@@ -19,7 +19,7 @@ pub fn basic_blocks(operations: &[Operation]) -> Vec<Range<usize>> {
     starts.windows(2).map(|pair| pair[0]..pair[1]).collect()
 }
 
-/// The operations that can come straight after this one.
+/// The indexes of the operations that a thread can execute directly after operation `at`.
 pub fn successors(operations: &[Operation], at: usize) -> impl Iterator<Item = usize> + use<> {
     let Operation { action, guard, .. } = operations[at];
     let next = (at + 1 < operations.len()).then_some(at + 1);
@@ -32,14 +32,15 @@ pub fn successors(operations: &[Operation], at: usize) -> impl Iterator<Item = u
     successors.into_iter().flatten()
 }
 
-/// A basic block, and the slots whose values may still be read after it.
+/// A basic block, with the slots that are live at its start and at its end. A slot is live if its current value may
+/// still be read.
 pub struct LiveBlock {
     pub range: Range<usize>,
     pub live_in: HashSet<Slot>,
     pub live_out: HashSet<Slot>,
 }
 
-/// The liveness of every slot that is ever written. The others, such as presets, never change.
+/// Computes the live slots of each basic block. Slots that no operation writes, such as presets, are left out.
 pub fn liveness(operations: &[Operation]) -> Vec<LiveBlock> {
     let ranges = basic_blocks(operations);
     let block_at = |start: usize| ranges.partition_point(|range| range.start < start);
@@ -48,13 +49,13 @@ pub fn liveness(operations: &[Operation]) -> Vec<LiveBlock> {
     let (mut written, mut pending) = (Vec::new(), Vec::new());
     for (block, range) in ranges.iter().enumerate() {
         successors(operations, range.end - 1).for_each(|next| predecessors[block_at(next)].push(block));
-        let mut own = HashSet::<Slot>::new();
+        let mut written_here = HashSet::<Slot>::new();
         for operation in &operations[range.clone()] {
-            let from_earlier = operation.reads().filter(|slot| changes.contains(slot) && !own.contains(slot));
+            let from_earlier = operation.reads().filter(|slot| changes.contains(slot) && !written_here.contains(slot));
             pending.extend(from_earlier.map(|slot| (block, slot)));
-            own.extend(&operation.outputs);
+            written_here.extend(&operation.outputs);
         }
-        written.push(own);
+        written.push(written_here);
     }
 
     let empty = |range| LiveBlock { range, live_in: HashSet::new(), live_out: HashSet::new() };
@@ -71,7 +72,7 @@ pub fn liveness(operations: &[Operation]) -> Vec<LiveBlock> {
     blocks
 }
 
-/// The most slots that are alive at once, presets aside.
+/// The largest number of slots that are live at the same time, not counting presets.
 pub fn most_live(operations: &[Operation]) -> usize {
     let changes: HashSet<_> = operations.iter().flat_map(|operation| &operation.outputs).collect();
     let mut most = 0;

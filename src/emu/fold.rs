@@ -1,5 +1,11 @@
-//! Folding: within each basic block, constants, copies and negations are passed on to their users.
-//! Then the computations that nothing reads are dropped, and the halves of wide multiply-adds are joined.
+//! Simplifies a program's arithmetic so that it runs faster.
+//!
+//! Within each basic block, constants, copies and negations are propagated to the operations that read them. For
+//! example, `neg.s32 t, b; add.s32 r, a, t` becomes `sub.s32 r, a, b`. Arithmetic whose result is never read is then
+//! removed, and the two halves of a wide multiply-add are fused.
+//!
+//! Only [`Action::Compute`] is ever evaluated, rewritten or removed. Every other action is kept in place, and nothing
+//! is assumed about its outputs.
 
 use super::flow::{basic_blocks, liveness};
 use super::program::{Action, Code, Operation, Preset, Slot};
@@ -7,6 +13,7 @@ use crate::ptx::ast::Type;
 use crate::ptx::isa::{Op, Pure};
 use std::collections::{HashMap, HashSet};
 
+/// Simplifies `code` in place.
 pub fn fold(code: &mut Code) {
     let constants = code.presets.iter().filter_map(|(preset, &slot)| match preset {
         Preset::Constant(value) => Some((slot, *value)),
@@ -21,7 +28,7 @@ pub fn fold(code: &mut Code) {
     code.operations = without_dead(operations);
 }
 
-/// That a slot holds another's value, or its negation, as long as the other is still at this version.
+/// Records that a slot equals `source`, or its negation. The fact holds only while `source` is still at `version`.
 #[derive(Clone, Copy)]
 struct Fact {
     source: Slot,
@@ -30,9 +37,11 @@ struct Fact {
 }
 
 struct Folder {
+    /// The value of each slot that holds a constant.
     constants: HashMap<Slot, u32>,
+    /// What is known about each slot at this point of the basic block.
     facts: HashMap<Slot, Fact>,
-    /// How many times each slot has been written.
+    /// How many times each slot has been written so far.
     versions: Vec<u32>,
 }
 
@@ -41,11 +50,13 @@ impl Folder {
         self.versions.get(slot as usize).copied().unwrap_or(0)
     }
 
+    /// The slot of which `slot` currently holds a copy or, if `negated`, the negation.
     fn source(&self, slot: Slot, negated: bool) -> Option<Slot> {
         let fact = self.facts.get(&slot)?;
         (fact.negated == negated && fact.version == self.version(fact.source)).then_some(fact.source)
     }
 
+    /// Rewrites `operation` with the known facts, and then updates the facts for its outputs.
     fn simplify(&mut self, operation: &mut Operation, code: &mut Code) {
         for slot in operation.inputs.iter_mut().chain(operation.guard.as_mut().map(|guard| &mut guard.slot)) {
             *slot = self.source(*slot, false).unwrap_or(*slot);
@@ -75,7 +86,8 @@ impl Folder {
         self.facts.extend(learnt);
     }
 
-    /// Rewrites a 32-bit addition, subtraction or negation whose operand is zero or itself a negation.
+    /// Simplifies a 32-bit addition, subtraction or negation that has zero or a negation as an operand. Returns what
+    /// the operation does afterwards.
     fn absorb(&self, pure: Pure, operation: &mut Operation) -> Op {
         let zero = |slot: Slot| self.constants.get(&slot) == Some(&0);
         let negation = |slot: Slot| self.source(slot, true);
@@ -89,7 +101,7 @@ impl Folder {
             (Op::Neg, &[a]) if let Some(a) = negation(a) => (Op::Mov, vec![a]),
             (op, _) => return op,
         };
-        // An unsigned form stays as it is: its marks speak of unsigned values.
+        // Only the signed forms are rewritten, because a mark on an unsigned form describes unsigned values.
         if pure.ty() != Type::S32 {
             return pure.op();
         }
@@ -99,7 +111,8 @@ impl Folder {
     }
 }
 
-/// The wide multiply-add that `mad.lo.cc` and then `madc.hi` of the same factors make, if nothing else reads the flag.
+/// Fuses `mad.lo.cc` and a following `madc.hi` of the same factors into one `mad.wide`. Returns `None` if the two
+/// operations are not such a pair, or if a later operation reads the carry flag.
 fn fused(low: &Operation, high: &Operation, live_after: &HashSet<Slot>) -> Option<Operation> {
     let (Action::Compute(first), Action::Compute(second), None, None) =
         (low.action, high.action, low.guard, high.guard)
@@ -119,6 +132,7 @@ fn fused(low: &Operation, high: &Operation, live_after: &HashSet<Slot>) -> Optio
     Some(Operation { action: Action::Compute(pure), inputs, outputs: vec![r_low, r_high], ..*high })
 }
 
+/// Removes arithmetic whose outputs are never read, fuses wide multiply-adds, and renumbers the branch targets.
 fn without_dead(mut operations: Vec<Operation>) -> Vec<Operation> {
     let mut keep = vec![true; operations.len()];
     for block in liveness(&operations) {

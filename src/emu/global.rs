@@ -1,6 +1,6 @@
-//! Global memory: buffers whose pages come into being when they are first written.
+//! Global memory. A buffer takes host memory only for the 256 KiB pages that have been written.
 //!
-//! Buffers lie 2^40 bytes apart, so an access that strays from one does not land in another.
+//! Buffer number `n` starts at address `n << 40`, so an access that overruns one buffer does not reach another.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -8,19 +8,20 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 const PAGE_WORDS: usize = 1 << 16;
 const SPACING_BITS: u32 = 40;
 
-/// The global memory of some domain. Addresses are multiples of 4, and `check` has passed.
+/// Global memory that holds words of type `W`. Callers of `read` and `write` must first `check` the range, and must
+/// pass an address that is a multiple of 4.
 pub trait GlobalMemory<W> {
-    /// Says what is wrong if these bytes do not lie inside one buffer.
+    /// Fails, with the reason, unless the `bytes` bytes at `address` are all inside one buffer.
     fn check(&self, address: u64, bytes: u64) -> Result<(), String>;
     fn read(&self, address: u64, words: &mut [W]);
     fn write(&self, address: u64, words: &[W]);
-    /// Runs `access` with no other exclusive access in between.
+    /// Runs `access` while no other thread is inside `exclusively`. This makes atomics atomic across blocks.
     fn exclusively<T>(access: impl FnOnce() -> T) -> T {
         access()
     }
 }
 
-/// One buffer. It reads as zeros until it is written.
+/// One buffer of global memory. Bytes that have not been written read as zero.
 pub struct Allocation {
     address: u64,
     bytes: u64,
@@ -28,13 +29,13 @@ pub struct Allocation {
 }
 
 impl Allocation {
-    /// How many buffers can exist at once.
+    /// The most buffers that can exist at the same time.
     pub const MAX_COUNT: u64 = (1 << (64 - SPACING_BITS)) - 1;
 
-    /// A buffer in place number `place`, from 1 to [`Self::MAX_COUNT`].
-    pub fn new(place: u64, bytes: u64) -> Self {
+    /// Creates a buffer. Its `number`, from 1 to [`Self::MAX_COUNT`], determines its address.
+    pub fn new(number: u64, bytes: u64) -> Self {
         let pages = (0..bytes.div_ceil(4 * PAGE_WORDS as u64)).map(|_| OnceLock::new()).collect();
-        Self { address: place << SPACING_BITS, bytes, pages }
+        Self { address: number << SPACING_BITS, bytes, pages }
     }
 
     pub fn address(&self) -> u64 {
@@ -49,7 +50,7 @@ impl Allocation {
         (0..PAGE_WORDS.min(self.bytes.div_ceil(4) as usize)).map(|_| AtomicU32::new(0)).collect()
     }
 
-    /// Reads the words from byte `offset` on.
+    /// Fills `words` from the buffer, starting at byte `offset`, which must be a multiple of 4.
     #[inline]
     pub fn read(&self, offset: u64, mut words: &mut [u32]) {
         let mut index = (offset / 4) as usize;
@@ -66,7 +67,7 @@ impl Allocation {
         }
     }
 
-    /// Writes words from byte `offset` on.
+    /// Writes `words` to the buffer, starting at byte `offset`, which must be a multiple of 4.
     #[inline]
     pub fn write(&self, offset: u64, mut words: &[u32]) {
         let mut index = (offset / 4) as usize;
@@ -79,7 +80,7 @@ impl Allocation {
         }
     }
 
-    /// Writes bytes at any offset.
+    /// Writes `bytes` at `offset`, which need not be aligned.
     pub fn write_bytes(&self, offset: u64, bytes: &[u8]) {
         self.in_pieces(offset, bytes.len(), |start, words, within, piece| {
             bytemuck::cast_slice_mut(words)[within..][..piece.len()].copy_from_slice(&bytes[piece]);
@@ -87,15 +88,16 @@ impl Allocation {
         });
     }
 
-    /// Reads bytes at any offset.
+    /// Fills `bytes` from `offset`, which need not be aligned.
     pub fn read_bytes(&self, offset: u64, bytes: &mut [u8]) {
         self.in_pieces(offset, bytes.len(), |_, words, within, piece| {
             bytes[piece.clone()].copy_from_slice(&bytemuck::cast_slice(words)[within..][..piece.len()]);
         });
     }
 
-    /// Visits `length` bytes a piece at a time. `visit` gets the offset and the present value of the words that cover
-    /// the piece, where the piece starts in them, and which of the `length` bytes it is.
+    /// Splits the `length` bytes at `offset` into pieces, and calls `visit(start, words, within, piece)` for each.
+    /// `words` is a copy of the aligned words that cover the piece, and `start` is their offset in the buffer. The
+    /// piece begins `within` bytes into `words`, and `piece` is its range among the `length` bytes.
     fn in_pieces(
         &self,
         offset: u64,
@@ -123,7 +125,7 @@ impl Clone for Allocation {
     }
 }
 
-/// The buffers that a launch can reach. A clone has copies of its own.
+/// The buffers that a kernel launch can access. Cloning it copies their contents.
 pub struct Global(Vec<Arc<Allocation>>);
 
 impl Global {
@@ -132,18 +134,19 @@ impl Global {
         Self(buffers)
     }
 
-    /// In the order of their addresses.
+    /// The buffers, in order of address.
     pub fn buffers(&self) -> impl Iterator<Item = &Allocation> {
         self.0.iter().map(|buffer| &**buffer)
     }
 
-    /// The buffer in whose place `address` lies.
+    /// The buffer whose 2^40 bytes of address space contain `address`. The address may be past the buffer's end.
     #[inline]
     pub fn buffer(&self, address: u64) -> Option<&Allocation> {
-        let place = address >> SPACING_BITS << SPACING_BITS;
-        Some(&self.0[self.0.binary_search_by_key(&place, |buffer| buffer.address).ok()?])
+        let start = address >> SPACING_BITS << SPACING_BITS;
+        Some(&self.0[self.0.binary_search_by_key(&start, |buffer| buffer.address).ok()?])
     }
 
+    /// Describes an out-of-bounds address by its offset from the nearest buffer.
     #[cold]
     fn stray(&self, address: u64) -> String {
         let nearest = self.buffer(address.wrapping_add(1 << (SPACING_BITS - 1)));

@@ -1,4 +1,4 @@
-//! One launch: a program, its shape and its arguments.
+//! One kernel launch: a program, its geometry and its arguments. The methods that run it are in `machine::run`.
 
 use super::card::{Geometry, Limits};
 use super::global::Global;
@@ -7,17 +7,20 @@ use crate::ptx::ast::Space;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-/// Running totals, which another thread may read while a launch goes on.
+/// Running totals that another host thread may read during a launch, to show progress.
 #[derive(Debug, Default)]
 pub struct Counters {
-    /// Bytes of global memory.
+    /// The number of bytes written to global memory.
     pub stored: AtomicU64,
 }
 
+/// A kernel launch that has passed the card's checks. It holds everything that the blocks share, except global memory.
 pub struct Grid {
     pub program: Arc<Program>,
     pub geometry: Geometry,
+    /// The contents of parameter memory.
     pub(super) parameters: Vec<u32>,
+    /// The contents of constant memory.
     pub(super) constants: Vec<u32>,
     /// The address of the buffer that holds the module's `.global` variables.
     pub(super) globals: u64,
@@ -28,7 +31,8 @@ pub struct Grid {
 }
 
 impl Grid {
-    /// A launch, or why a card with these limits would refuse it. Each argument is the bytes of one parameter.
+    /// Prepares a launch, or says why a card with these limits would refuse it. Each argument is the bytes of one
+    /// kernel parameter. `globals` is the address of the buffer that holds the module's `.global` variables.
     pub fn new(
         program: Arc<Program>,
         limits: &Limits,
@@ -55,7 +59,7 @@ impl Grid {
         Ok(Self { program, geometry, parameters, constants, globals, multiprocessors, step_limit, counters })
     }
 
-    /// A block's shared memory, static and dynamic.
+    /// The size of each block's shared memory, static and dynamic together.
     pub fn shared_bytes(&self) -> u64 {
         self.program.layout.bytes[Space::Shared as usize] + self.geometry.shared_bytes
     }
@@ -65,18 +69,19 @@ impl Grid {
         if space == Space::Shared { self.shared_bytes() } else { self.program.layout.bytes[space as usize] }
     }
 
-    /// The value of a parameter of up to 64 bits.
+    /// The value passed for a kernel parameter. For a parameter of more than 8 bytes, only the first 8 are returned.
     pub fn argument(&self, Home { offset, bytes, .. }: &Home) -> u64 {
-        let own = &bytemuck::cast_slice::<_, u8>(&self.parameters)[*offset as usize..][..(*bytes).min(8) as usize];
-        own.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+        let bytes = &bytemuck::cast_slice::<_, u8>(&self.parameters)[*offset as usize..][..(*bytes).min(8) as usize];
+        bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
     }
 
-    /// The address of a variable in its own space.
+    /// The address of a variable within its state space.
     pub fn address(&self, home: &Home) -> u64 {
         home.offset + if home.space == Space::Global { self.globals } else { 0 }
     }
 
-    /// Names a place by the variable that it lies in, or the parameter that points to its buffer.
+    /// Describes a location for a message, as in `shared memory at tile + 16`. It is named after the variable that
+    /// contains it, or after the kernel parameter that points to its buffer.
     pub fn describe(&self, Location { space, address }: Location, global: &Global) -> String {
         let layout = &self.program.layout;
         let holds = |home: &&Home| {

@@ -1,7 +1,7 @@
-//! An observer that holds a run to its `@range` and `@no-wrap` marks.
+//! An observer that checks a kernel's `@range` and `@no-wrap` marks while it runs.
 //!
-//! It sees only the values of this run, so it can refute a mark but not prove one. `@no-wrap` is checked on additions,
-//! subtractions, negations, `mul`, `mad` and `shl`. On any other instruction it is taken to hold.
+//! It sees only the values of this run, so it can refute a mark but cannot prove one. `@no-wrap` is checked on
+//! additions, subtractions, `neg`, `abs`, `mul`, `mad` and `shl`. On any other instruction it is assumed to hold.
 
 use super::fault::{FaultKind, Stepped};
 use super::lanes::lanes_of;
@@ -10,6 +10,7 @@ use super::program::Action;
 use super::words::Words;
 use crate::ptx::ast::{Instruction, MarkKind, Statement, Wrap};
 
+/// Stops the run with [`FaultKind::Mark`] at the first mark that does not hold.
 pub struct MarkChecker;
 
 impl Observer<Words> for MarkChecker {

@@ -1,10 +1,18 @@
-//! A PTX machine. It runs the text that a GPU would load, and knows nothing about Goldilocks.
+//! A PTX emulator. It runs the same text that a GPU would load, and knows nothing about what the kernel computes.
 //!
-//! [`Program::decode`] turns a kernel into operations on 32-bit words, once. A [`Block`] steps its warps through
-//! them, 32 lanes at a time, and a [`Grid`] runs its blocks on all cores. The stepper is generic over what a word is
-//! ([`Domain`]) and over who watches ([`Observer`]), so every tool is this one machine.
+//! ```text
+//! parsed module --Program::decode--> Program --Grid::new--> Grid --Grid::run--> one Block per thread block
+//!                 (once per kernel)            (per launch)        (on all cores)
+//! ```
 //!
-//! What is not implemented is refused when decoding, and what PTX forbids stops the run. Both name the line.
+//! [`Program::decode`] lowers a kernel to simple operations on 32-bit words. A [`Grid`] is one kernel launch. Each of
+//! its [`Block`]s steps its warps through the operations, 32 lanes at a time.
+//!
+//! The tools in `lab` run on this machine through two hooks. An [`Observer`] sees every operation as it executes. A
+//! [`Domain`] replaces plain 32-bit words with other values, such as ranges.
+//!
+//! An unsupported instruction is refused during decoding, and anything that PTX forbids stops the run with a [`Fault`].
+//! Both errors give the source line.
 
 mod card;
 mod compile;

@@ -1,26 +1,29 @@
-//! Slot reuse, by linear scan.
+//! Analyses of slots: which may be read before they are written, and which can share storage.
 //!
-//! Liveness holds thread by thread, and an operation writes only the lanes that execute it, so the reuse is right
-//! however a warp diverges.
+//! Slots are shared by linear-scan register allocation. This is correct however a warp diverges, because liveness holds
+//! for each thread separately and an operation writes only the lanes that execute it.
 
 use super::flow::LiveBlock;
 use super::program::{Code, Operation, Slot};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// The slots of registers that may be read before they are written, each with its place among the registers.
+/// Finds the register slots that may be read before they are written. Each is paired with its register's index in
+/// [`Code::registers`]. `entry` is the kernel's first basic block.
 pub fn unwritten(code: &Code, entry: &LiveBlock) -> Vec<(Slot, usize)> {
-    let (mut suspect, flag) = (vec![false; code.slots], code.registers.len() - 1);
+    // A slot is suspect if it is read but never written, or if it is live when the kernel starts.
+    let mut suspect = vec![false; code.slots];
     code.operations.iter().flat_map(Operation::reads).for_each(|slot| suspect[slot as usize] = true);
     let outputs = code.operations.iter().flat_map(|operation| &operation.outputs);
     outputs.for_each(|slot| suspect[*slot as usize] = false);
     entry.live_in.iter().for_each(|&slot| suspect[slot as usize] = true);
-    let slots = (0..=code.registers[flag]).filter(|&slot| suspect[slot as usize]);
+    let slots = (0..=code.registers[code.registers.len() - 1]).filter(|&slot| suspect[slot as usize]);
     slots.map(|slot| (slot, code.registers.partition_point(|&first| first <= slot).saturating_sub(1))).collect()
 }
 
+/// Renumbers the slots so that values whose lifetimes do not overlap share a slot.
 pub fn reuse(code: &mut Code, blocks: &[LiveBlock]) {
-    // The first and last operation at which each slot holds something of use.
+    // For each slot, the first and the last operation at which it is live.
     let mut spans: Vec<Option<(usize, usize)>> = vec![None; code.slots];
     let mut written = vec![false; code.slots];
     let mut cover = |slot: Slot, at: usize| {
@@ -36,7 +39,7 @@ pub fn reuse(code: &mut Code, blocks: &[LiveBlock]) {
         block.live_out.iter().for_each(|&slot| cover(slot, block.range.end - 1));
     }
 
-    // What is never written, such as a preset, lasts throughout.
+    // A slot that is never written, such as a preset, is live for the whole program.
     let span_of =
         |(old, span): (usize, &Option<_>)| span.map(|span| (if written[old] { span } else { (0, usize::MAX) }, old));
     let mut order: Vec<_> = spans.iter().enumerate().filter_map(span_of).collect();

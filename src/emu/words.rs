@@ -1,11 +1,13 @@
-//! The inner loop: each pure instruction on all 32 lanes at once, in a form that the compiler vectorises.
+//! The domain of plain 32-bit words, and the emulator's inner loop.
+//!
+//! Each pure instruction runs on all 32 lanes at once, in loops that the Rust compiler vectorises.
 
 use super::domain::{Domain, Row};
 use super::lanes::{LANES, lanes_of};
 use super::program::Compute;
 use crate::ptx::isa::{MAX_INPUTS, MAX_OUTPUTS, Meaning, Outputs, Pure, Visitor};
 
-/// Plain bits, as on a GPU.
+/// The [`Domain`] in which a word is its 32 bits, as on a GPU.
 #[derive(Clone, Copy)]
 pub struct Words;
 
@@ -17,7 +19,7 @@ impl Domain for Words {
         bits
     }
 
-    /// A pattern that shows in a result, where zeros would often pass for a right answer.
+    /// A conspicuous pattern. With zeros, a kernel that reads uninitialised data would often still look correct.
     #[inline(always)]
     fn undefined() -> u32 {
         0xBAAD_F00D
@@ -36,7 +38,7 @@ impl Domain for Words {
         if active == u32::MAX {
             return run_all_lanes(computes, rows);
         }
-        // Every meaning is total, so the idle lanes can compute too and then get their old values back.
+        // No pure instruction can fail, so the inactive lanes compute too, and their old values are then restored.
         for compute in computes {
             let outputs = &compute.outputs[..compute.output_count.into()];
             let old = compute.outputs.map(|slot| rows[slot as usize]);
@@ -48,6 +50,7 @@ impl Domain for Words {
     }
 }
 
+/// Executes one instruction, whose Rust function is `meaning`, on all 32 lanes.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "plain counted loops are what vectorises")]
 fn all_lanes<A, M: Meaning<A>>(meaning: M, compute: &Compute, rows: &mut [Row<u32>]) {
@@ -55,7 +58,7 @@ fn all_lanes<A, M: Meaning<A>>(meaning: M, compute: &Compute, rows: &mut [Row<u3
     for word in 0..M::INPUT_WORDS {
         inputs[word] = &rows[compute.inputs[word] as usize].0;
     }
-    // An output may be an input too, so the results are gathered first.
+    // An output slot may also be an input, so all results are computed before any is written.
     let mut outputs = [[0; LANES]; MAX_OUTPUTS];
     for lane in 0..LANES {
         let mut words = [0; MAX_INPUTS];
@@ -72,9 +75,11 @@ fn all_lanes<A, M: Meaning<A>>(meaning: M, compute: &Compute, rows: &mut [Row<u3
     }
 }
 
-/// Runs the leading `computes` that are all one instruction, as those on a value's limbs are, and returns how many.
+/// Executes the longest prefix of `computes` that repeats one instruction, and returns its length. Such repeats are
+/// common, because multi-word arithmetic applies one instruction to each limb.
 ///
-/// There is one such function for each meaning. Inlined into a single one, they take the compiler a minute.
+/// This function is instantiated for every instruction. Inlining all of them into one function takes the compiler a
+/// minute.
 #[multiversion::multiversion(targets("x86_64+avx2"), attrs(inline(never)))]
 fn run_alike<A, M: Meaning<A>>(meaning: M, computes: &[Compute], rows: &mut [Row<u32>]) -> usize {
     let mut done = 0;
@@ -85,6 +90,7 @@ fn run_alike<A, M: Meaning<A>>(meaning: M, computes: &[Compute], rows: &mut [Row
     done
 }
 
+/// Calls [`run_alike`] with the Rust function of the first instruction.
 struct RunAlike<'a> {
     computes: &'a [Compute],
     rows: &'a mut [Row<u32>],

@@ -1,4 +1,4 @@
-//! Instructions that only compute: those of the table, and moves and conversions.
+//! Decodes the instructions that only compute: those in the table of pure instructions, `mov` and `cvt`.
 
 use super::decoder::Decoder;
 use super::syntax::{Decoded, Suffixes, exactly, unsupported};
@@ -7,6 +7,7 @@ use crate::ptx::ast::{Class, Operand, Type};
 use crate::ptx::isa::{Kind, Op, Pure};
 
 impl Decoder<'_> {
+    /// Decodes an instruction from the table. Its signature gives the number and the widths of its operands.
     pub fn pure(&mut self, pure: Pure, operands: &[Operand]) -> Decoded {
         let signature = pure.signature();
         let written = |kinds: &[Kind]| kinds.iter().filter(|&&kind| kind != Kind::Flag).count();
@@ -28,7 +29,8 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    /// Joins elements of `bits` each, the first lowest, into whole words.
+    /// Packs elements that are `bits` wide into whole words, with the first element in the lowest bits. An element of
+    /// more than 32 bits is given as several slots.
     pub fn pack(&mut self, elements: &[Slot], bits: u8) -> Vec<Slot> {
         let per_word = usize::from(32 / bits.min(32));
         let pack_word = |parts: &[Slot]| {
@@ -53,19 +55,21 @@ impl Decoder<'_> {
         })
     }
 
-    /// Element `index` of packed words. Above a narrow element's bits lies whatever followed it.
+    /// Extracts element number `index` from packed `words`. The bits above an element narrower than 32 bits are not
+    /// cleared.
     pub fn unpack(&mut self, words: &[Slot], index: usize, bits: u8) -> Vec<Slot> {
         let start = index * usize::from(bits);
-        let own = words[start / 32..][..bits.div_ceil(32).into()].to_vec();
+        let element = words[start / 32..][..bits.div_ceil(32).into()].to_vec();
         match start as u32 % 32 {
-            0 => own,
+            0 => element,
             shift => {
                 let shift = self.constant(shift);
-                self.temporary(Op::Shr, Type::U32, vec![own[0], shift])
+                self.temporary(Op::Shr, Type::U32, vec![element[0], shift])
             }
         }
     }
 
+    /// `mov`, including the forms that pack a vector into one register or unpack it.
     pub fn mov(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let (ty, [to, from]) = (suffixes.ty()?, exactly(operands)?);
         if let Some(count) = suffixes.choice(&[("v2", 2), ("v4", 4)]) {
@@ -73,7 +77,7 @@ impl Decoder<'_> {
         }
         let part_bits = |parts: &[Operand]| match parts.len() {
             count @ (2 | 4) if ty.class == Class::Bits && ty.bits >= 8 * count as u8 => Ok(ty.bits / count as u8),
-            _ => Err("a vector here is 2 or 4 parts of a `.b` type".to_owned()),
+            _ => Err("a packed vector must have 2 or 4 parts and a `.b` type".to_owned()),
         };
         let words = match from {
             Operand::Vector(parts) => self.pack_from(parts, part_bits(parts)?)?,
@@ -87,6 +91,7 @@ impl Decoder<'_> {
         }
     }
 
+    /// `mov.v2` and `mov.v4`, which move `count` elements.
     fn move_vector(&mut self, count: usize, ty: Type, to: &Operand, from: &Operand) -> Decoded {
         let (mut old, mut outputs) = (Vec::new(), Vec::new());
         match (to, from) {
@@ -96,16 +101,17 @@ impl Decoder<'_> {
                     outputs.extend(self.output(to, ty.bits)?);
                 }
             }
-            _ => return Err(format!("both operands are vectors of {count}")),
+            _ => return Err(format!("both operands must be vectors of {count} elements")),
         }
-        // The parts may change places.
-        let kept = self.fresh(old.len());
-        self.copy(&old, &kept);
-        self.copy(&kept, &outputs);
+        // Copy through new slots, because the two vectors may name the same registers in another order.
+        let saved = self.fresh(old.len());
+        self.copy(&old, &saved);
+        self.copy(&saved, &outputs);
         Ok(())
     }
 
-    /// `cvt.pack`: two numbers, each brought into the range of a narrow field, below what is left of a third.
+    /// `cvt.pack.sat`: clamps two numbers to a narrow type and packs them into the low bits of the result. The bits
+    /// above them come from the optional last operand.
     fn cvt_pack(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let field = suffixes.find(|suffix| match suffix.split_at_checked(1)? {
             (sign @ ("u" | "s"), bits @ ("2" | "4" | "8" | "16")) => {
@@ -117,7 +123,7 @@ impl Decoder<'_> {
         let ([to, a, b], rest) = match operands {
             [to, a, b] if field.bits == 16 => ([to, a, b], &Operand::Immediate(0)),
             [to, a, b, rest] if field.bits < 16 && suffixes.has("b32") => ([to, a, b], rest),
-            _ => return Err("it takes 3 operands for fields of 16 bits, and otherwise `.b32` and 4".to_owned()),
+            _ => return Err("16-bit fields need 3 operands; narrower ones need `.b32` and 4 operands".to_owned()),
         };
         let (bits, mut word) = (self.constant(field.bits.into()), self.input(rest, 32)?[0]);
         for number in [a, b] {
@@ -132,6 +138,7 @@ impl Decoder<'_> {
         self.output(to, 32).map(|output| self.copy(&[word], &output))
     }
 
+    /// `cvt` between integer types, with or without `.sat`.
     pub fn cvt(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         if suffixes.has("pack") {
             return self.cvt_pack(suffixes, operands);
@@ -146,10 +153,11 @@ impl Decoder<'_> {
             value = self.temporary(Op::Extend, from_type, value);
         }
         if saturates {
-            let (wide, (own, allowed)) = (Type { bits: 64, ..from_type }, (from_type.range(), to_type.range()));
-            for (op, bound) in [(Op::Max, allowed.start().max(own.start())), (Op::Min, allowed.end().min(own.end()))] {
+            let (possible, allowed) = (from_type.range(), to_type.range());
+            let (low, high) = (allowed.start().max(possible.start()), allowed.end().min(possible.end()));
+            for (op, bound) in [(Op::Max, low), (Op::Min, high)] {
                 value.extend(self.immediate(*bound as i64, 64));
-                value = self.temporary(op, wide, value);
+                value = self.temporary(op, Type { bits: 64, ..from_type }, value);
             }
         }
         value.truncate(to_type.bits.div_ceil(32).into());

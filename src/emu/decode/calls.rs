@@ -1,8 +1,11 @@
-//! Calls, returns and indirect branches, as copies and plain branches.
+//! Lowers calls, returns and indirect branches to copies and plain branches.
 //!
-//! Each function has its own registers and one more, its link, which says to which of its calls it must return. A call
-//! of a function that does not lie earlier in the body may be recursion. It saves the registers of all the functions
-//! from the caller to the callee, which are those that it could overwrite, and moves to a new frame of local memory.
+//! Each function has one fixed set of slots for its registers, and a link slot that says which call site to return to.
+//! A call copies the arguments to the callee's parameters, sets the link, and branches.
+//!
+//! Callees normally come before their callers in the joined body, so a call to the same or a later function may be
+//! recursive. Such a call saves the registers of every function from the caller to the callee, which are the ones that
+//! it could overwrite, and moves to a new frame of local memory.
 
 use super::decoder::{Decoder, Linkage, Stack};
 use super::gather::{Routine, code_address};
@@ -11,7 +14,7 @@ use crate::emu::program::{Action, Address, Guard, Slot};
 use crate::ptx::ast::{Instruction, LabelId, Operand, Space, Statement, Type};
 use crate::ptx::isa::Op;
 
-/// Whether any call could be recursion.
+/// Whether any call could be recursive, that is, could reach the calling function or a later one.
 pub fn may_recurse(body: &[Statement], routines: &[Routine]) -> bool {
     routines.iter().enumerate().any(|(index, caller)| {
         body[caller.statements.clone()].iter().any(|statement| match statement {
@@ -29,17 +32,17 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    /// Jumps if `word` compares so with a constant.
+    /// Emits a jump to `label` that is taken if `comparison` holds between `word` and `constant`.
     fn jump_if(&mut self, word: Slot, comparison: Op, constant: usize, label: LabelId) {
         let inputs = vec![word, self.constant(constant as u32)];
         let slot = self.temporary(comparison, Type::U32, inputs)[0];
         self.jump(label, Some(Guard { slot, negated: false }));
     }
 
-    /// Jumps to `targets[index - first]`, by halving.
+    /// Emits a binary search that jumps to `targets[index - first]`. An index past the end selects the last target.
     pub fn switch(&mut self, index: Slot, first: usize, targets: &[LabelId]) {
         match *targets {
-            [] => self.emit(Action::Trap("it returned from a function that nobody called"), Vec::new(), Vec::new()),
+            [] => self.emit(Action::Trap("returned from a function that is never called"), Vec::new(), Vec::new()),
             [only] => self.jump(only, None),
             _ => {
                 let ((low, high), upper) = (targets.split_at(targets.len() / 2), self.new_label());
@@ -51,7 +54,8 @@ impl Decoder<'_> {
         }
     }
 
-    /// Has the lanes whose guard is false jump over what `emit` emits, and hands `emit` the label that follows it.
+    /// Applies the current guard to a whole sequence: lanes whose guard is false jump over everything that `emit`
+    /// emits. `emit` receives the label of the end of the sequence.
     fn guarded_as_a_whole(&mut self, emit: impl FnOnce(&mut Self, LabelId) -> Decoded) -> Decoded {
         let end = self.new_label();
         if let Some(Guard { slot, negated }) = self.guard {
@@ -60,13 +64,14 @@ impl Decoder<'_> {
         emit(self, end).map(|()| self.place_label(end))
     }
 
+    /// `brx.idx`.
     pub fn indexed_branch(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         suffixes.has("uni");
         let [index, table] = exactly(operands)?;
         let label = |operand: &Operand| if let Operand::Label(label) = operand { Some(*label) } else { None };
         let table = label(table).filter(|_| suffixes.has("idx")).and_then(|table| self.tables.get(&table));
         let targets = table.and_then(|table| table.iter().map(label).collect::<Option<Vec<_>>>());
-        let mut targets = targets.ok_or("it is `brx.idx INDEX, TABLE`, after `TABLE: .branchtargets LABELS;`")?;
+        let mut targets = targets.ok_or("expected `brx.idx INDEX, TABLE`, after `TABLE: .branchtargets LABELS;`")?;
         let index = self.input(index, 32)?[0];
         self.guarded_as_a_whole(|decoder, _| {
             let beyond = decoder.new_label();
@@ -77,24 +82,27 @@ impl Decoder<'_> {
         })
     }
 
+    /// `call`. An indirect call compares the address with that of each function whose address is taken and whose
+    /// signature fits.
     pub fn call(&mut self, suffixes: &mut Suffixes, instruction: &Instruction) -> Decoded {
         suffixes.has("uni");
         let (results, callee, arguments) =
-            instruction.as_any_call().ok_or("a call is `call (RESULTS), FUNCTION, (ARGUMENTS)`")?;
+            instruction.as_any_call().ok_or("expected `call (RESULTS), FUNCTION, (ARGUMENTS)`")?;
         let functions = &self.routines[..self.routines.len() - 1];
         self.guarded_as_a_whole(|decoder, end| {
             let Operand::Name(name) = callee else {
                 let address = decoder.low_input(callee, 32)?[0];
                 for (index, function) in functions.iter().enumerate() {
                     if function.addressed && decoder.fits(function, results, arguments) {
-                        let (other, own) = (decoder.new_label(), code_address(decoder.routines, function.name));
-                        decoder.jump_if(address, Op::Ne, own.unwrap_or_default() as usize, other);
+                        let other = decoder.new_label();
+                        let candidate = code_address(decoder.routines, function.name);
+                        decoder.jump_if(address, Op::Ne, candidate.unwrap_or_default() as usize, other);
                         decoder.enter(index, results, arguments)?;
                         decoder.jump(end, None);
                         decoder.place_label(other);
                     }
                 }
-                return decoder.trap("no function of this call's prototype lies at that address");
+                return decoder.trap("no function with this call's prototype is at that address");
             };
             match functions.iter().position(|function| function.name == name) {
                 Some(index) if decoder.fits(&functions[index], results, arguments) => {
@@ -107,7 +115,8 @@ impl Decoder<'_> {
         })
     }
 
-    /// The bits of a value that is passed whole, if they are its own and not whatever the function takes.
+    /// The size in bits of an argument or result, or `None` for an operand such as a constant, which takes the size of
+    /// its formal parameter.
     fn passed_bits(&self, operand: &Operand) -> Option<u64> {
         match operand {
             Operand::Register(id) => Some(self.kernel.registers[*id].ty.bits.into()),
@@ -119,6 +128,7 @@ impl Decoder<'_> {
         }
     }
 
+    /// Whether a call's results and arguments match those of `function` in number and size.
     fn fits(&self, function: &Routine, results: &[Operand], arguments: &[Operand]) -> bool {
         let agree = |formals: &[Operand], actuals: &[Operand]| {
             let agrees =
@@ -128,7 +138,7 @@ impl Decoder<'_> {
         agree(&function.results, results) && agree(&function.parameters, arguments)
     }
 
-    /// Moves `words` to or from consecutive words of memory.
+    /// Emits stores of `words` to consecutive words of memory if `stores`, and loads of them otherwise.
     fn spill(&mut self, stores: bool, mut address: Address, base: &[Slot], words: &[Slot]) -> Decoded {
         for &word in words {
             self.check_size()?;
@@ -142,9 +152,11 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    /// Moves the value of `operand`, which stands for `formal`, into fresh `words`, or else back from them.
+    /// Moves one argument or result, whose size is that of `formal`. If `words` is `None`, reads `operand` into new
+    /// slots and returns them. Otherwise writes `words` to `operand`.
     fn pass(&mut self, operand: &Operand, formal: &Operand, words: Option<Vec<Slot>>) -> Decoded<Vec<Slot>> {
-        let (bits, stores) = (self.passed_bits(formal).unwrap_or_default(), words.is_some());
+        let bits = self.passed_bits(formal).unwrap_or_default();
+        let stores = words.is_some();
         let words = words.unwrap_or_else(|| self.fresh(bits.div_ceil(32) as usize));
         let parts = match operand {
             Operand::Variable(..) if self.passed_bits(operand).is_some() => {
@@ -156,7 +168,7 @@ impl Decoder<'_> {
         };
         let part_bits = bits.checked_div(parts.len() as u64).and_then(|bits| u8::try_from(bits).ok());
         let part_bits = part_bits.filter(|&bits| bits == 1 && parts.len() == 1 || bits.is_power_of_two() && bits >= 8);
-        let bits = part_bits.ok_or("a value of this size is passed in a `.param`")?;
+        let bits = part_bits.ok_or("a value of this size must be passed in a `.param`")?;
         if stores {
             self.unpack_into(parts, bits, &words)?;
         } else {
@@ -166,7 +178,8 @@ impl Decoder<'_> {
         Ok(words)
     }
 
-    /// Carries values from one function to another, with the change of frame in between.
+    /// Passes values between a caller and a callee: reads all of `from`, emits the change of frame with `between`, and
+    /// then writes all of `to`.
     fn carry(&mut self, [from, to, formals]: [&[Operand]; 3], between: impl FnOnce(&mut Self) -> Decoded) -> Decoded {
         let values = from.iter().zip(formals).map(|(from, formal)| self.pass(from, formal, None));
         let values = values.collect::<Decoded<Vec<_>>>()?;
@@ -175,7 +188,8 @@ impl Decoder<'_> {
         moves.try_for_each(|((to, formal), words)| self.pass(to, formal, Some(words)).map(drop))
     }
 
-    /// For a call of `callee` that may be recursion: goes to a new frame, or comes back.
+    /// If a call of `callee` may be recursive, saves the registers and pushes a frame when `enters` is true, and pops
+    /// the frame and restores the registers when it is false.
     fn change_frame(&mut self, callee: usize, enters: bool) -> Decoded {
         let Some(Stack { frame, first_saved, frame_bytes }) = self.stack.filter(|_| callee >= self.routine) else {
             return Ok(());
@@ -193,6 +207,7 @@ impl Decoder<'_> {
         }
     }
 
+    /// Emits one call of the function with index `callee`, including the passing of its arguments and results.
     fn enter(&mut self, callee: usize, results: &[Operand], arguments: &[Operand]) -> Decoded {
         let (function, site) = (&self.routines[callee], self.new_label());
         let formals = &function.parameters;

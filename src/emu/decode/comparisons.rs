@@ -1,4 +1,4 @@
-//! Comparisons, and the choices that follow from them.
+//! Decodes the instructions that compare values: `setp`, `set`, `slct` and `isspacep`.
 
 use super::decoder::Decoder;
 use super::syntax::{Decoded, Suffixes, exactly, unsupported};
@@ -7,7 +7,8 @@ use crate::ptx::ast::{Class, Operand, Space, Type};
 use crate::ptx::isa::{Op, Pure};
 
 impl Suffixes<'_> {
-    /// A comparison with its type, and how its result is combined with another predicate.
+    /// Removes the suffixes of a comparison such as `.lt.and.s32`. Returns the comparison, and the boolean operation
+    /// that combines its result with another predicate, if there is one.
     fn comparison(&mut self) -> Decoded<(Pure, Option<Op>)> {
         use Op::{Eq, Ge, Gt, Le, Lt, Ne};
         let mut ty = self.ty()?;
@@ -24,7 +25,8 @@ impl Suffixes<'_> {
 }
 
 impl Decoder<'_> {
-    /// The first operand, and the comparison of the next two and its opposite, each combined with the last.
+    /// Emits the comparison for the operands `result, a, b` and an optional predicate. Returns the `result` operand,
+    /// and the slots of the comparison and of its negation, each combined with that predicate.
     fn compare<'o>(
         &mut self,
         (pure, combine): (Pure, Option<Op>),
@@ -79,15 +81,15 @@ impl Decoder<'_> {
 
     pub fn isspacep(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let (Some(space), [result, address]) = (suffixes.space(), exactly(operands)?) else { return unsupported() };
-        // As on a GPU, the windows of constants and parameters lie inside global memory.
+        // As on a GPU, the windows of constants and parameters count as global memory.
         let (spaces, op, join) = match space {
             Space::Global => ([Space::Shared, Space::Local], Op::Ne, Op::And),
             _ => ([space; 2], Op::Eq, Op::Or),
         };
         let high = self.input(address, 64)?[1];
         let tests = spaces.map(|space| {
-            let own = self.constant((window(space) >> 32) as u32);
-            self.temporary(op, Type::U32, vec![high, own])[0]
+            let window_high = self.constant((window(space) >> 32) as u32);
+            self.temporary(op, Type::U32, vec![high, window_high])[0]
         });
         self.output(result, 1).map(|output| self.compute(join, Type::PRED, tests.into(), output))
     }

@@ -1,4 +1,4 @@
-//! Decoder.
+//! The decoder's state, and the methods with which every instruction family emits operations and labels.
 
 use super::{gather::Routine, syntax::Decoded};
 use crate::emu::program::{Action, Code, Guard, Layout, Operation, Slot};
@@ -6,50 +6,59 @@ use crate::ptx::ast::{Function, LabelId, Module, Operand, Type, VariableId};
 use crate::ptx::isa::{Op, Pure};
 use std::collections::HashMap;
 
-/// The most operations that it may become.
+/// The most operations that a kernel may be decoded into.
 const MAX_OPERATIONS: usize = 4_000_000;
 
-/// How a function is entered and left.
+/// The labels and the slot with which one function is called and returns.
 pub struct Linkage {
     pub entry: LabelId,
     pub exit: LabelId,
+    /// The slot that holds the index, in `sites`, of the call to return to.
     pub link: Slot,
-    /// Where each of its calls goes on.
+    /// The label that follows each call of this function.
     pub sites: Vec<LabelId>,
 }
 
-/// What recursion needs.
+/// The stack of frames in local memory, which exists only if the kernel may recurse. A frame holds every local
+/// variable, followed by room to save every slot.
 #[derive(Clone, Copy)]
 pub struct Stack {
-    /// Holds the address of the present frame, which has a place for every local variable and then for every slot.
+    /// The slot that holds the local-memory address of the current frame.
     pub frame: Slot,
+    /// The offset in a frame at which the saved slots start.
     pub first_saved: u64,
     pub frame_bytes: u64,
 }
 
 pub struct Decoder<'a> {
     pub module: &'a Module,
-    /// The kernel, with the bodies of all the functions that it calls.
+    /// The kernel, joined with the bodies of all the functions that it calls.
     pub kernel: &'a Function,
     pub routines: &'a [Routine<'a>],
     pub layout: &'a Layout,
-    /// Each variable's place among the layout's homes.
+    /// The index of each variable in the layout's `homes`.
     pub homes: HashMap<VariableId, usize>,
     pub code: Code,
+    /// The slot of the carry flag.
     pub flag: Slot,
-    /// The operation at each label, the decoder's own included.
+    /// The operation index of each label, including the labels that the decoder adds. A branch holds a label's number
+    /// until decoding ends, and only then its operation index.
     pub labels: Vec<usize>,
-    /// The lists of `.branchtargets`.
+    /// The operands of each `.branchtargets` list, by the list's label.
     pub tables: HashMap<LabelId, &'a [Operand]>,
+    /// One entry for each of `routines`.
     pub linkages: Vec<Linkage>,
     pub stack: Option<Stack>,
-    /// What is being decoded.
+    /// The index of the function being decoded.
     pub routine: usize,
+    /// The index of the statement being decoded.
     pub statement: usize,
+    /// The guard that every emitted operation gets.
     pub guard: Option<Guard>,
 }
 
 impl Decoder<'_> {
+    /// Fails unless the module's `.target` is at least `sm`.
     pub fn require_target(&self, sm: u32) -> Decoded {
         if self.module.target.is_none_or(|target| target < sm) {
             return Err(format!("it needs `.target sm_{sm}` or later"));
@@ -64,15 +73,18 @@ impl Decoder<'_> {
         Ok(())
     }
 
+    /// Appends an operation, under the current guard.
     pub fn emit(&mut self, action: Action, inputs: Vec<Slot>, outputs: Vec<Slot>) {
         self.code.operations.push(Operation { action, guard: self.guard, inputs, outputs, statement: self.statement });
     }
 
+    /// Emits a pure instruction, under the current guard.
     pub fn compute(&mut self, op: Op, ty: Type, inputs: Vec<Slot>, outputs: Vec<Slot>) {
         self.emit(Action::Compute(Pure::of(op, ty).expect("the decoder asks for forms that exist")), inputs, outputs);
     }
 
-    /// Computes into fresh slots. They are nobody else's, so the guard is left off.
+    /// Emits a pure instruction into new slots, and returns them. It needs no guard, because nothing else uses those
+    /// slots.
     pub fn temporary(&mut self, op: Op, ty: Type, inputs: Vec<Slot>) -> Vec<Slot> {
         let words = Pure::of(op, ty).map_or(1, |pure| pure.signature().outputs[0].words());
         let (outputs, guard) = (self.fresh(words), self.guard.take());
@@ -81,10 +93,12 @@ impl Decoder<'_> {
         outputs
     }
 
+    /// Allocates `words` new slots.
     pub fn fresh(&mut self, words: usize) -> Vec<Slot> {
         (0..words).map(|_| self.code.new_slot()).collect()
     }
 
+    /// Emits one move for each pair of slots.
     pub fn copy(&mut self, from: &[Slot], to: &[Slot]) {
         from.iter().zip(to).for_each(|(&from, &to)| self.compute(Op::Mov, Type::B32, vec![from], vec![to]));
     }
@@ -94,10 +108,12 @@ impl Decoder<'_> {
         self.labels.len() - 1
     }
 
+    /// Makes `label` refer to the next operation to be emitted.
     pub fn place_label(&mut self, label: LabelId) {
         self.labels[label] = self.code.operations.len();
     }
 
+    /// Emits a branch under `guard`, and clears the current guard.
     pub fn jump(&mut self, label: LabelId, guard: Option<Guard>) {
         self.guard = guard;
         self.emit(Action::Branch(label), Vec::new(), Vec::new());

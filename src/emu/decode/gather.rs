@@ -1,7 +1,7 @@
-//! Joins a kernel and the functions that it can reach into one body.
+//! Joins a kernel and all the functions that it can reach into one body.
 //!
-//! A function comes before its callers, recursion aside. The lanes that are furthest back run first, so those that
-//! make a call return before the others go on.
+//! Each function is placed before its callers, except where recursion makes that impossible. The machine runs the lanes
+//! at the lowest operation index first, so lanes that make a call return before the rest of their warp moves on.
 
 use crate::ptx::Diagnostic;
 use crate::ptx::ast::{Function, Module, Operand, RegisterId, Statement, VariableId};
@@ -11,31 +11,33 @@ use std::ops::Range;
 /// The most functions that one kernel may reach.
 const MAX_ROUTINES: usize = 4096;
 
-/// One function's part of the joined body.
+/// The statements and registers of one function within the joined body, and its signature.
 pub struct Routine<'a> {
     pub name: &'a str,
     pub statements: Range<usize>,
     pub registers: Range<RegisterId>,
     pub results: Vec<Operand>,
     pub parameters: Vec<Operand>,
-    /// Whether its address is taken.
+    /// Whether the function's address is taken, so that an indirect call may reach it.
     pub addressed: bool,
 }
 
-/// The number that stands for a function's address.
+/// The number that stands for the address of the function `name`, or `None` if the kernel reaches no such function.
 pub fn code_address(routines: &[Routine], name: &str) -> Option<i64> {
     Some(16 * (1 + routines[..routines.len() - 1].iter().position(|routine| routine.name == name)? as i64))
 }
 
+/// A kernel, joined with everything that it can reach.
 pub struct Gathered<'a> {
-    /// The kernel's header, with everything in its body.
+    /// The kernel's header, with the bodies of all the functions as its body.
     pub joined: Function,
-    /// The kernel is the last.
+    /// The functions in the order of the body. The kernel is the last.
     pub routines: Vec<Routine<'a>>,
+    /// The variables that any of the functions use.
     pub variables: BTreeSet<VariableId>,
 }
 
-/// What a kernel can reach.
+/// The functions and variables that a kernel can reach, through calls, operands and initial values.
 #[derive(Default)]
 struct Reach<'a> {
     functions: HashSet<&'a str>,
@@ -73,7 +75,7 @@ impl<'a> Reach<'a> {
         reach
     }
 
-    /// The functions, each after all that it calls but for those that are calling it.
+    /// Orders the functions so that each comes after its callees, except for recursive calls. The kernel comes last.
     fn callees_first(&self, module: &'a Module, kernel: &'a Function) -> Vec<&'a Function> {
         let callees = |function: &'a Function| {
             let calls = || function.instructions().filter(|instruction| instruction.name() == "call");
@@ -98,14 +100,16 @@ impl<'a> Reach<'a> {
     }
 }
 
+/// The `.func` with this name, if the module defines its body.
 fn callable<'a>(module: &'a Module, name: &str) -> Option<&'a Function> {
     module.definition(name).filter(|function| !function.is_entry)
 }
 
+/// Joins the functions that `kernel` reaches, renumbering their registers, labels and statements.
 pub fn gather<'a>(module: &'a Module, kernel: &'a Function) -> Result<Gathered<'a>, Diagnostic> {
     let reach = Reach::of(module, kernel);
     if reach.functions.len() > MAX_ROUTINES {
-        return Err(module.source.error(kernel.span.start, format!("a kernel may reach {MAX_ROUTINES} functions")));
+        return Err(module.source.error(kernel.span.start, format!("a kernel is limited to {MAX_ROUTINES} functions")));
     }
     let (mut joined, mut routines) = (kernel.header(), Vec::new());
     for function in reach.callees_first(module, kernel) {
@@ -122,7 +126,9 @@ pub fn gather<'a>(module: &'a Module, kernel: &'a Function) -> Result<Gathered<'
         results.iter_mut().chain(&mut parameters).for_each(shift);
         for statement in &mut body {
             match statement {
-                Statement::Instruction(own) => own.operands.iter_mut().chain(&mut own.guard).for_each(shift),
+                Statement::Instruction(instruction) => {
+                    instruction.operands.iter_mut().chain(&mut instruction.guard).for_each(shift)
+                }
                 Statement::Mark(mark) => mark.operands.iter_mut().for_each(shift),
                 Statement::Label(id) => *id += first_label,
             }

@@ -1,6 +1,6 @@
-//! Gives each variable that a kernel uses a place in its state space, and its initial bytes.
+//! Assigns each variable that a kernel uses an offset in its state space, and computes its initial bytes.
 //!
-//! The parameters of calls lie in local memory, as they do on a GPU once their address is taken.
+//! The `.param` variables of calls are placed in local memory, as they are on a GPU once their address is taken.
 
 use super::gather::{Gathered, code_address};
 use crate::emu::program::{Home, Initial, Layout, window};
@@ -8,7 +8,7 @@ use crate::ptx::Diagnostic;
 use crate::ptx::ast::{Module, Operand, Space, VariableId};
 use std::collections::{HashMap, HashSet};
 
-/// The most bytes of variables in a space, as CUDA allows.
+/// The most bytes of variables that CUDA allows in a state space.
 pub fn limit(space: Space) -> u64 {
     match space {
         Space::Global => 1 << 32,
@@ -19,14 +19,15 @@ pub fn limit(space: Space) -> u64 {
     }
 }
 
+/// Returns the layout, and the index of each variable in the layout's `homes`.
 pub fn lay_out(module: &Module, gathered: &Gathered) -> Result<(Layout, HashMap<VariableId, usize>), Diagnostic> {
     let kernel = &gathered.joined;
     let id_of = |parameter: &Operand| if let Operand::Variable(id, _) = parameter { Some(*id) } else { None };
     let Some(parameters) = kernel.parameters.iter().map(id_of).collect::<Option<Vec<_>>>() else {
-        return Err(module.source.error(kernel.span.start, "a kernel's parameters are `.param`"));
+        return Err(module.source.error(kernel.span.start, "a kernel's parameters must be `.param`"));
     };
     let of_kernel: HashSet<_> = parameters.iter().collect();
-    // Arrays of no size are the dynamic shared memory. They all start at one place, after the rest.
+    // Shared arrays without a size are the dynamic shared memory. They all start at the same offset, after the others.
     let (dynamic, sized): (Vec<_>, Vec<_>) =
         gathered.variables.iter().partition(|&&id| module.variables[id].bytes == 0);
     let dynamic_align = dynamic.iter().map(|&id: &usize| module.variables[id].align).fold(16, u64::max);
@@ -58,7 +59,7 @@ pub fn lay_out(module: &Module, gathered: &Gathered) -> Result<(Layout, HashMap<
         let (variable, home) = (&module.variables[id], |id: &VariableId| &layout.homes[homes[id]]);
         let refuse = |message: &str| module.source.error(variable.offset, message);
         if !matches!(variable.space, Space::Const | Space::Global) {
-            return Err(refuse("only `.const` and `.global` variables have initial values"));
+            return Err(refuse("only `.const` and `.global` variables can have initial values"));
         }
         let (space, offset) = (variable.space, home(&id).offset);
         let mut initial = Initial { space, offset, bytes: Vec::new(), pointers: Vec::new() };
@@ -78,8 +79,7 @@ pub fn lay_out(module: &Module, gathered: &Gathered) -> Result<(Layout, HashMap<
                 }
                 _ => None,
             };
-            let bits =
-                bits.ok_or_else(|| refuse("an initial value is a number, or the address of what is defined here"))?;
+            let bits = bits.ok_or_else(|| refuse("an initial value must be a number or an address in this module"))?;
             initial.bytes.extend(&i128::from(bits).to_le_bytes()[..variable.ty.bytes() as usize]);
         }
         layout.initial.push(initial);

@@ -1,4 +1,5 @@
-//! Instructions that name memory.
+//! Decodes the instructions that take an address: loads, stores, atomics, asynchronous copies, `mbarrier`, `cvta` and
+//! `prefetch`.
 
 use super::decoder::Decoder;
 use super::syntax::{COMBINING, Decoded, Suffixes, exactly, unsupported};
@@ -7,7 +8,7 @@ use crate::ptx::ast::{Class, Operand, Space, Type};
 use crate::ptx::isa::{Op, Pure};
 
 impl Suffixes<'_> {
-    /// Takes the hints to the caches, which change no result.
+    /// Removes the cache hints, which do not affect any result.
     fn cache_hints(&mut self) {
         self.any_of(&["ca", "cg", "cs", "lu", "cv", "wb", "wt"]);
         self.has("nc");
@@ -15,21 +16,22 @@ impl Suffixes<'_> {
         self.any_of(&["L2::64B", "L2::128B", "L2::256B"]);
     }
 
-    /// The type of a load or store, its elements, and its size.
+    /// Removes the vector and type suffixes of a load or store. Returns the element type, the elements of `data`, and
+    /// the total size in bytes.
     fn shape<'o>(&mut self, data: &'o Operand) -> Decoded<(Type, &'o [Operand], u8)> {
         let (count, ty) = (self.choice(&[("v2", 2), ("v4", 4)]).unwrap_or(1), self.ty()?);
         let elements =
             if let Operand::Vector(elements) = data { elements.as_slice() } else { std::slice::from_ref(data) };
         let bytes = count * ty.bytes() as u8;
         if elements.len() != usize::from(count) || bytes > 16 || ty == Type::PRED {
-            return Err(format!("it moves {count} of .{ty}, which needs as many registers and at most 16 bytes"));
+            return Err(format!("{count} x .{ty} needs {count} data registers, and must fit in 16 bytes"));
         }
         Ok((ty, elements, bytes))
     }
 }
 
 impl Decoder<'_> {
-    /// Emits what the memory order asks for, and returns whether the access is strong.
+    /// Consumes the memory order, emits the fence that a release needs, and returns whether the access is strong.
     fn ordered(&mut self, suffixes: &mut Suffixes) -> bool {
         let (strong, fence) = suffixes.ordering();
         fence.into_iter().for_each(|fence| self.emit(fence, Vec::new(), Vec::new()));
@@ -54,7 +56,8 @@ impl Decoder<'_> {
 
     pub fn load(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let [data, address] = exactly(operands)?;
-        let ((address, inputs), strong) = (self.address(address, suffixes.space())?, self.ordered(suffixes));
+        let (address, inputs) = self.address(address, suffixes.space())?;
+        let strong = self.ordered(suffixes);
         let (ty, elements, bytes) = suffixes.shape(data)?;
         suffixes.cache_hints();
         let action = Action::Load { address, bytes, strong };
@@ -74,7 +77,8 @@ impl Decoder<'_> {
 
     pub fn store(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let [address, data] = exactly(operands)?;
-        let ((address, mut inputs), strong) = (self.address(address, suffixes.space())?, self.ordered(suffixes));
+        let (address, mut inputs) = self.address(address, suffixes.space())?;
+        let strong = self.ordered(suffixes);
         let (ty, elements, bytes) = suffixes.shape(data)?;
         suffixes.cache_hints();
         let elements = elements.iter().map(|element| self.low_input(element, ty.bits)).collect::<Decoded<Vec<_>>>()?;
@@ -83,7 +87,7 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    /// `atom`, which `returns` the old value, and `red`.
+    /// Decodes `atom` if `returns` is true, and otherwise `red`, which does not return the old value.
     pub fn atomic(&mut self, returns: bool, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let (space, _, ty) = (suffixes.space(), self.ordered(suffixes), suffixes.ty()?);
         let atomic = match suffixes.choice(&COMBINING) {
@@ -113,6 +117,7 @@ impl Decoder<'_> {
         Ok(())
     }
 
+    /// `cp.async` and `cp.async.bulk`, and the instructions that commit and wait for groups of copies.
     pub fn copy_async(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         if !suffixes.has("async") {
             return unsupported();
@@ -125,19 +130,18 @@ impl Decoder<'_> {
                 ("commit_group", []) => &[Action::CommitCopies],
                 ("wait_all", []) => &[Action::CommitCopies, Action::WaitCopies(0)],
                 ("wait_group", &[Operand::Immediate(newest @ 0..=0xFFFF)]) => &[Action::WaitCopies(newest as u32)],
-                _ => return Err("only `wait_group` has an operand, which is a constant".to_owned()),
+                _ => return Err("only `wait_group` takes an operand, which must be a constant".to_owned()),
             };
             actions.iter().for_each(|&action| self.emit(action, Vec::new(), Vec::new()));
             return Ok(());
         }
 
-        let ((Some(Space::Shared), Some(Space::Global)), [to, from, size, rest @ ..]) =
-            ((suffixes.space(), suffixes.space()), operands)
-        else {
+        let spaces = [suffixes.space(), suffixes.space()];
+        let ([Some(Space::Shared), Some(Space::Global)], [to, from, size, rest @ ..]) = (spaces, operands) else {
             return unsupported();
         };
-        let ((to, to_slots), (from, from_slots)) =
-            (self.address(to, Some(Space::Shared))?, self.address(from, Some(Space::Global))?);
+        let (to, to_slots) = self.address(to, Some(Space::Shared))?;
+        let (from, from_slots) = self.address(from, Some(Space::Global))?;
         let (action, more) = match (size, rest) {
             (_, [mbarrier]) if bulk && suffixes.has("mbarrier::complete_tx::bytes") => {
                 let (mbarrier, slots) = self.address(mbarrier, Some(Space::Shared))?;

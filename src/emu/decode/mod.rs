@@ -1,4 +1,10 @@
-//! From a kernel's syntax tree to operations. What is not understood in full is refused, with its line.
+//! Lowers a kernel's syntax tree to operations on 32-bit words.
+//!
+//! `gather` joins the kernel and the functions that it calls into one body, and `layout` places their variables in
+//! memory. This file then walks the body and passes each instruction, by its name, to the file for its family:
+//! `arithmetic`, `comparisons`, `memory`, `sync` or `calls`.
+//!
+//! An instruction is refused, with its line, unless its name and every one of its suffixes are understood.
 
 mod arithmetic;
 mod calls;
@@ -18,13 +24,15 @@ use crate::ptx::isa::{Op, Pure};
 use decoder::{Decoder, Linkage, Stack};
 use syntax::{Decoded, Suffixes, unsupported};
 
-/// The most words of registers that a kernel may name.
+/// The most 32-bit words of registers that a kernel may use.
 const MAX_SLOTS: usize = 1 << 20;
 
-/// The kernel joined with the functions that it calls, their operations, and the places of their variables.
+/// Decodes `kernel`. Returns its syntax tree joined with the functions that it calls, the operations, and the layout of
+/// the variables.
 pub fn decode(module: &Module, kernel: &Function, keep_marks: bool) -> Result<(Function, Code, Layout), Diagnostic> {
     let gathered = gather::gather(module, kernel)?;
-    let (kernel, (mut layout, homes)) = (&gathered.joined, layout::lay_out(module, &gathered)?);
+    let kernel = &gathered.joined;
+    let (mut layout, homes) = layout::lay_out(module, &gathered)?;
     let mut code = Code::default();
     for register in &kernel.registers {
         code.registers.push(code.slots as Slot);
@@ -70,6 +78,7 @@ pub fn decode(module: &Module, kernel: &Function, keep_marks: bool) -> Result<(F
 }
 
 impl Decoder<'_> {
+    /// Decodes every function, with the kernel last, and emits the code that returns from each function to its callers.
     fn routines(&mut self, keep_marks: bool) -> Result<(), Diagnostic> {
         for _ in self.routines {
             let (entry, exit, link) = (self.new_label(), self.new_label(), self.code.new_slot());
@@ -83,8 +92,8 @@ impl Decoder<'_> {
         if last > 0 {
             self.jump(self.linkages[last].entry, None);
         }
-        // A function's returns meet at its end, and go on from there to a switch among its calls. Only when every
-        // call is known can that be written, so the end's one branch is pointed at it afterwards.
+        // Every `ret` of a function jumps to its exit label, and from there to a switch that selects the call site to
+        // return to. The switches are emitted last, once all call sites are known.
         let mut switches = Vec::new();
         for (index, routine) in self.routines.iter().enumerate() {
             self.routine = index;
@@ -110,7 +119,8 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    /// Puts the operations from `start` on before all the others, where lanes run them at once, behind a new branch.
+    /// Moves the operations from index `start` on to the front of the program, after a new branch that skips them. The
+    /// lanes at the lowest index run first, so returning lanes pass through the moved switches without delay.
     fn move_to_front(&mut self, start: usize) {
         let (rest, count) = (self.new_label(), self.code.operations.len() + 1);
         self.jump(rest, None);
@@ -119,6 +129,7 @@ impl Decoder<'_> {
         self.labels.iter_mut().for_each(|at| *at = if *at < start { *at + count - start } else { *at + 1 - start });
     }
 
+    /// Decodes the label, mark or instruction at `index` in the kernel's body.
     fn statement(&mut self, index: usize, keep_marks: bool) -> Result<(), Diagnostic> {
         (self.statement, self.guard) = (index, None);
         match &self.kernel.body[index] {
@@ -146,40 +157,43 @@ impl Decoder<'_> {
         self.emit(Action::Mark, inputs, Vec::new());
     }
 
+    /// Emits the operations for one instruction. A name that is not listed here is looked up in the table of pure
+    /// instructions.
     fn instruction(&mut self, instruction: &Instruction) -> Decoded {
         if let Some(guard @ (Operand::Register(id) | Operand::Not(id))) = &instruction.guard {
             let mut slot = self.code.registers[*id];
-            // An instruction may write its own guard, and be several operations.
+            // An instruction with two results may overwrite its guard before its last operation, so copy the guard.
             if matches!(instruction.operands.first(), Some(Operand::Pair(_))) {
                 slot = self.temporary(Op::Mov, Type::PRED, vec![slot])[0];
             }
             self.guard = Some(Guard { slot, negated: matches!(guard, Operand::Not(_)) });
         }
-        let mut suffixes = Suffixes(instruction.opcode.split('.').skip(1).collect());
-        let (all, operands) = (&mut suffixes, instruction.operands.as_slice());
-        match instruction.name() {
-            "mov" => self.mov(all, operands)?,
-            "cvt" => self.cvt(all, operands)?,
-            "setp" => self.setp(all, operands)?,
-            "set" => self.set(all, operands)?,
-            "slct" => self.slct(all, operands)?,
-            "isspacep" => self.isspacep(all, operands)?,
-            "cvta" => self.cvta(all, operands)?,
-            "ld" | "ldu" => self.load(all, operands)?,
-            "st" => self.store(all, operands)?,
-            name @ ("atom" | "red") => self.atomic(name == "atom", all, operands)?,
-            "cp" => self.copy_async(all, operands)?,
-            "mbarrier" => self.mbarrier(all, operands)?,
-            name @ ("bar" | "barrier") => self.barrier(name == "bar", all, operands)?,
-            "shfl" => self.shuffle(all, operands)?,
-            "vote" => self.vote(all, operands)?,
-            "match" | "redux" | "elect" => self.agreement(instruction.name(), all, operands)?,
-            "call" => self.call(all, instruction)?,
-            "brx" => self.indexed_branch(all, operands)?,
+        let suffixes = &mut Suffixes(instruction.opcode.split('.').skip(1).collect());
+        let operands = instruction.operands.as_slice();
+        let name = instruction.name();
+        match name {
+            "mov" => self.mov(suffixes, operands)?,
+            "cvt" => self.cvt(suffixes, operands)?,
+            "setp" => self.setp(suffixes, operands)?,
+            "set" => self.set(suffixes, operands)?,
+            "slct" => self.slct(suffixes, operands)?,
+            "isspacep" => self.isspacep(suffixes, operands)?,
+            "cvta" => self.cvta(suffixes, operands)?,
+            "ld" | "ldu" => self.load(suffixes, operands)?,
+            "st" => self.store(suffixes, operands)?,
+            "atom" | "red" => self.atomic(name == "atom", suffixes, operands)?,
+            "cp" => self.copy_async(suffixes, operands)?,
+            "mbarrier" => self.mbarrier(suffixes, operands)?,
+            "bar" | "barrier" => self.barrier(name == "bar", suffixes, operands)?,
+            "shfl" => self.shuffle(suffixes, operands)?,
+            "vote" => self.vote(suffixes, operands)?,
+            "match" | "redux" | "elect" => self.match_redux_or_elect(name, suffixes, operands)?,
+            "call" => self.call(suffixes, instruction)?,
+            "brx" => self.indexed_branch(suffixes, operands)?,
             _ if instruction.opcode == ".branchtargets" => return Ok(()),
-            "prefetch" | "prefetchu" => self.prefetch(all, operands)?,
-            name @ ("bra" | "ret" | "exit" | "trap" | "brkpt" | "activemask") => self.control(name, all, operands)?,
-            name @ ("membar" | "fence" | "griddepcontrol" | "nanosleep") => self.control(name, all, operands)?,
+            "prefetch" | "prefetchu" => self.prefetch(suffixes, operands)?,
+            "bra" | "ret" | "exit" | "trap" | "brkpt" | "activemask" => self.control(name, suffixes, operands)?,
+            "membar" | "fence" | "griddepcontrol" | "nanosleep" => self.control(name, suffixes, operands)?,
             _ => return self.pure(Pure::named(&instruction.opcode).map_or_else(unsupported, Ok)?, operands),
         }
         suffixes.0.first().map_or(Ok(()), |suffix| Err(format!("the emulator does not support `.{suffix:.40}` here")))

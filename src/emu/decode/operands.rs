@@ -1,10 +1,11 @@
-//! Operands to slots.
+//! Translates operands (registers, constants, special registers, variables and addresses) to slots.
 
 use super::{decoder::Decoder, gather::code_address, syntax::Decoded};
 use crate::emu::program::{Action, Address, Home, Preset, Slot, window};
 use crate::ptx::ast::{Operand, RegisterId, Space, Type};
 use crate::ptx::isa::Op;
 
+/// The preset for a special register such as `%tid.x`, if the emulator has it.
 fn special(name: &str) -> Option<Preset> {
     let mask = |below, equal, above| Preset::LaneMask { below, equal, above };
     let (stem, axis) = name.split_once('.').unwrap_or((name, ""));
@@ -24,7 +25,7 @@ fn special(name: &str) -> Option<Preset> {
             "%dynamic_smem_size" => Preset::DynamicSharedBytes,
             "%smid" => Preset::Multiprocessor,
             "%nsmid" => Preset::Multiprocessors,
-            // Cooperative groups name it in code that only larger tiles reach.
+            // CUDA's cooperative groups read this register, but only in code that larger tiles reach.
             "%reserved_smem_offset_1" => Preset::Constant(0),
             _ => return None,
         },
@@ -36,21 +37,24 @@ fn describe(bits: u8) -> String {
 }
 
 impl Decoder<'_> {
+    /// The slot that holds the constant `bits`.
     pub fn constant(&mut self, bits: u32) -> Slot {
         self.code.preset(Preset::Constant(bits))
     }
 
+    /// The slots of a constant that is `bits` wide, low word first.
     pub fn immediate(&mut self, value: i64, bits: u8) -> Vec<Slot> {
         let value = if bits == 1 { (value != 0).into() } else { value };
         (0..bits.div_ceil(32).min(2)).map(|word| self.constant((value >> (32 * word)) as u32)).collect()
     }
 
+    /// The slots of a register, low word first.
     pub fn register(&self, id: RegisterId) -> Vec<Slot> {
         let words = self.kernel.registers[id].ty.bits.div_ceil(32);
         (self.code.registers[id]..).take(words.into()).collect()
     }
 
-    /// The width of `operand` if it is a register, or else `otherwise`.
+    /// The width in bits of `operand` if it is a register, and `otherwise` if it is not.
     pub fn width(&self, operand: &Operand, otherwise: u8) -> u8 {
         if let Operand::Register(id) = operand { self.kernel.registers[*id].ty.bits } else { otherwise }
     }
@@ -64,7 +68,7 @@ impl Decoder<'_> {
         Ok(self.register(id))
     }
 
-    /// The slots of an operand that is read, and must be `bits` wide.
+    /// The slots of a source operand, which must be `bits` wide. This may emit operations, for example to negate `!p`.
     pub fn input(&mut self, operand: &Operand, bits: u8) -> Decoded<Vec<Slot>> {
         match operand {
             Operand::Register(id) => self.sized_register(*id, bits),
@@ -85,10 +89,10 @@ impl Decoder<'_> {
                 None => Err(format!("`{name:.40}` is not declared, nor a special register that the emulator has")),
             },
             Operand::Variable(id, offset) if matches!(bits, 32 | 64) => {
-                let Home { space, offset: own, .. } = self.layout.homes[self.homes[id]];
-                let mut slots = self.immediate((own as i64).wrapping_add(*offset), bits);
+                let Home { space, offset: start, .. } = self.layout.homes[self.homes[id]];
+                let mut slots = self.immediate((start as i64).wrapping_add(*offset), bits);
                 if space == Space::Global {
-                    let high = slots.get_mut(1).ok_or("a global address is 64 bits")?;
+                    let high = slots.get_mut(1).ok_or("the address of a global variable needs 64 bits")?;
                     let base = self.code.preset(Preset::GlobalsHigh);
                     *high = self.temporary(Op::Add, Type::U32, vec![base, *high])[0];
                 } else if let (Space::Local, Some(stack)) = (space, self.stack) {
@@ -105,7 +109,7 @@ impl Decoder<'_> {
         Ok(operands.iter().map(|operand| self.input(operand, bits)).collect::<Decoded<Vec<_>>>()?.concat())
     }
 
-    /// The low `bits` of an operand. Conversions and stores may take them from a wider register.
+    /// The slots that hold the low `bits` of a source operand. Conversions and stores may read from a wider register.
     pub fn low_input(&mut self, operand: &Operand, bits: u8) -> Decoded<Vec<Slot>> {
         let width = if matches!(operand, Operand::Special(_)) { 32 } else { self.width(operand, bits) };
         let mut slots = self.input(operand, width.max(bits))?;
@@ -113,16 +117,17 @@ impl Decoder<'_> {
         Ok(slots)
     }
 
-    /// The slots of an operand that is written, and must be `bits` wide.
+    /// The slots of a destination operand, which must be `bits` wide. The sink `_` gets new slots that nothing reads.
     pub fn output(&mut self, operand: &Operand, bits: u8) -> Decoded<Vec<Slot>> {
         match operand {
             Operand::Register(id) => self.sized_register(*id, bits),
             Operand::Sink => Ok(self.fresh(bits.div_ceil(32).into())),
-            _ => Err("a result goes to a register".to_owned()),
+            _ => Err("the destination must be a register".to_owned()),
         }
     }
 
-    /// Writes a value of type `ty` to a register that may be wider, extending it as the type says.
+    /// Writes a value of type `ty` to a register. If the register is wider, the value is sign- or zero-extended as `ty`
+    /// requires.
     pub fn extend_into(&mut self, operand: &Operand, ty: Type, mut value: Vec<Slot>) -> Decoded {
         let width = self.width(operand, ty.bits).clamp(ty.bits, ty.bits.max(64));
         let outputs = self.output(operand, width)?;
@@ -133,10 +138,11 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    /// `[base + offset]`, for an instruction that names `space` or none.
+    /// Decodes `[base + offset]` for an instruction that names `space`, or no state space. Returns the address and the
+    /// two slots of its base.
     pub fn address(&mut self, operand: &Operand, space: Option<Space>) -> Decoded<(Address, Vec<Slot>)> {
         let Operand::Address(base, offset) = operand else {
-            return Err("an address is written `[base + offset]`".to_owned());
+            return Err("an address must be written `[base + offset]`".to_owned());
         };
         let mut address = Address { space, offset: *offset };
         if let Operand::Variable(id, _) = **base {
@@ -154,7 +160,7 @@ impl Decoder<'_> {
         Ok((address, slots))
     }
 
-    /// Adds or subtracts the start of a space's window among generic addresses.
+    /// Converts an address in `space` to a generic address if `op` is `Add`, and back if it is `Sub`.
     pub fn shift_by_window(&mut self, op: Op, space: Space, mut address: Vec<Slot>) -> Vec<Slot> {
         if space != Space::Global {
             address.extend(self.immediate(window(space) as i64, 64));

@@ -1,4 +1,5 @@
-//! Control flow, and instructions that threads execute together.
+//! Decodes simple control flow, fences, and the instructions that threads execute together: barriers, shuffles and
+//! votes.
 
 use super::decoder::Decoder;
 use super::syntax::{COMBINING, Decoded, Suffixes, exactly, unsupported};
@@ -7,6 +8,7 @@ use crate::ptx::ast::Operand;
 use crate::ptx::isa::Pure;
 
 impl Decoder<'_> {
+    /// The instructions that become one operation without inputs, such as `bra`, `ret`, `trap` and `fence`.
     pub fn control(&mut self, name: &str, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let mut outputs = Vec::new();
         let action = match (name, operands) {
@@ -20,7 +22,7 @@ impl Decoder<'_> {
                 Action::ActiveMask
             }
             ("nanosleep", [_]) if suffixes.has("u32") => Action::Nothing,
-            // Launches run one after another, so each has ended before the next begins.
+            // Kernel launches never overlap in the emulator, so there is nothing to wait for.
             ("griddepcontrol", []) if suffixes.any_of(&["wait", "launch_dependents"]).is_some() => {
                 self.require_target(90)?;
                 Action::Nothing
@@ -45,6 +47,7 @@ impl Decoder<'_> {
         Ok(())
     }
 
+    /// `bar` and `barrier`. `aligned` is true for `bar`, which implies `.aligned`.
     pub fn barrier(&mut self, aligned: bool, suffixes: &mut Suffixes, mut operands: &[Operand]) -> Decoded {
         if suffixes.has("warp") && suffixes.has("sync") {
             let [mask] = exactly(operands)?;
@@ -66,7 +69,7 @@ impl Decoder<'_> {
         let (number, threads) = match operands {
             [number] if step != "arrive" => (number, &Operand::Immediate(0)),
             [number, threads] => (number, threads),
-            _ => return Err("it takes a barrier's number and, for `arrive` always, a count of threads".to_owned()),
+            _ => return Err("it takes a barrier number and a thread count (optional except for `arrive`)".to_owned()),
         };
         let inputs = [self.input(number, 32)?, self.input(threads, 32)?, predicate].concat();
         self.emit(Action::Barrier { waits: step != "arrive", reduce, aligned }, inputs, outputs);
@@ -97,8 +100,7 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    /// `match`, `redux` and `elect`.
-    pub fn agreement(&mut self, name: &str, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+    pub fn match_redux_or_elect(&mut self, name: &str, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let (true, [result, sources @ ..]) = (suffixes.has("sync"), operands) else { return unsupported() };
         let (collective, bits) = match (name, sources) {
             ("elect", [_]) => (self.require_target(90).map(|()| Some(Collective::Elect))?, 32),

@@ -1,43 +1,51 @@
-//! Syntax.
+//! Helpers for reading an instruction's suffixes and operands.
 
 use crate::emu::program::Action;
 use crate::ptx::ast::{Operand, Space, Type};
 use crate::ptx::isa::Op;
 
-/// How `atom`, `red` and `redux` can combine values.
+/// The suffixes with which `atom`, `red` and `redux` combine two values, and the pure instruction for each.
 pub const COMBINING: [(&str, Op); 6] =
     [("add", Op::Add), ("min", Op::Min), ("max", Op::Max), ("and", Op::And), ("or", Op::Or), ("xor", Op::Xor)];
 
-/// An error, to be shown under the instruction.
+/// The result of decoding part of an instruction. The error message is shown after the instruction's mnemonic.
 pub type Decoded<T = ()> = Result<T, String>;
 
-/// The dotted parts of a mnemonic after its name. Each must be accounted for.
+/// The suffixes of a mnemonic that have not been consumed yet: at first `global`, `v2` and `u32` for
+/// `ld.global.v2.u32`. Each method removes the suffix that it matches. If any is left at the end, the instruction is
+/// refused.
 pub struct Suffixes<'a>(pub Vec<&'a str>);
 
 impl<'a> Suffixes<'a> {
+    /// Removes the first suffix for which `meaning` returns a value, and returns that value.
     pub fn find<T>(&mut self, meaning: impl Fn(&'a str) -> Option<T>) -> Option<T> {
         let (index, found) = self.0.iter().enumerate().find_map(|(index, suffix)| Some((index, meaning(suffix)?)))?;
         self.0.remove(index);
         Some(found)
     }
 
+    /// Removes and returns the first suffix that is one of `names`.
     pub fn any_of(&mut self, names: &[&str]) -> Option<&'a str> {
         self.find(|suffix| names.contains(&suffix).then_some(suffix))
     }
 
+    /// Removes the suffix `name`, and returns whether it was there.
     pub fn has(&mut self, name: &str) -> bool {
         self.any_of(&[name]).is_some()
     }
 
+    /// Removes the first suffix that is named in `choices`, and returns the value paired with it.
     pub fn choice<T: Copy>(&mut self, choices: &[(&str, T)]) -> Option<T> {
         self.find(|suffix| choices.iter().find(|choice| choice.0 == suffix).map(|choice| choice.1))
     }
 
+    /// Removes and returns the first type suffix.
     pub fn ty(&mut self) -> Decoded<Type> {
         self.find(Type::named).ok_or_else(|| "it needs a type".to_owned())
     }
 
-    /// A state space. No launch has clusters, so a cluster's shared memory is the block's.
+    /// Removes and returns the first state space. The emulator has no clusters, so `shared::cluster` means the block's
+    /// shared memory.
     pub fn space(&mut self) -> Option<Space> {
         self.find(|suffix| match suffix {
             "shared::cta" | "shared::cluster" => Some(Space::Shared),
@@ -46,8 +54,8 @@ impl<'a> Suffixes<'a> {
         })
     }
 
-    /// Takes the memory order and scope. Returns whether other threads may use the same place meanwhile, and the
-    /// fence that a release amounts to.
+    /// Removes the memory order and scope. Returns whether the access is strong (volatile, relaxed, acquire or
+    /// release), and the fence that must precede it if it is a release.
     pub fn ordering(&mut self) -> (bool, Option<Action>) {
         self.has("weak");
         let beyond_block = self.any_of(&["cta", "cluster", "gpu", "sys"]).is_none_or(|scope| !scope.starts_with('c'));
@@ -56,11 +64,12 @@ impl<'a> Suffixes<'a> {
     }
 }
 
+/// The error for an instruction, or a form of one, that the emulator does not implement.
 pub fn unsupported<T>() -> Decoded<T> {
-    Err("the emulator does not support this instruction; docs/emulator.md lists what it does".to_owned())
+    Err("the emulator does not support this instruction; docs/emulator.md lists those it does".to_owned())
 }
 
-/// Exactly `N` operands.
+/// The operands as an array, or an error if there are not exactly `N`.
 pub fn exactly<const N: usize>(operands: &[Operand]) -> Decoded<&[Operand; N]> {
     operands.try_into().map_err(|_| format!("it takes {N} operands, not {}", operands.len()))
 }

@@ -129,7 +129,8 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
         Ok(())
     }
 
-    /// Whether the phase with this parity is over, once the copies that report to the barrier have landed.
+    /// Returns whether the phase with the parity of `phase` is complete. If it is not yet, the copies that report to
+    /// the `mbarrier` complete first, which may complete the phase.
     fn test_mbarrier(&mut self, address: u64, phase: u32, lane: usize) -> Stepped<bool> {
         let over = |state: &MbarrierState| (state.phase ^ phase) & 1 == 1;
         let state = self.mbarrier_at(address, lane)?;
@@ -145,9 +146,9 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
         }
         due.into_iter().for_each(|transfer| self.complete(transfer));
         if !over && self.block.polls.futile(self.block.steps) {
-            return FaultKind::Deadlock.at(lane, "deadlock: it waits for an mbarrier's phase that nobody ends".into());
+            return FaultKind::Deadlock.at(lane, "deadlock: no thread will complete this mbarrier's phase".into());
         } else if !over {
-            // It will ask again. Let the others run first.
+            // The thread will poll again, so end its turn and let the other warps make progress.
             self.block.turn_end = 0;
         }
         Ok(over)

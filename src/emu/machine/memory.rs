@@ -48,7 +48,8 @@ impl<D: Domain> Block<'_, D> {
         Ok(())
     }
 
-    /// Reads whole words, starting with the one that holds `at`, as a lane of a warp sees them.
+    /// Reads whole words, starting with the word that contains `at`. The warp and lane select the thread's local
+    /// memory. The access must have been checked.
     fn fetch(
         &self,
         at: Location,
@@ -72,6 +73,8 @@ impl<D: Domain> Block<'_, D> {
         }
     }
 
+    /// Writes whole words for a lane of the current warp, starting with the word that contains `at`. The access must
+    /// have been checked.
     fn write(&mut self, at: Location, lane: usize, words: &[D::Word], global: &impl GlobalMemory<D::Word>) {
         let range = (at.address / 4) as usize..(at.address / 4) as usize + words.len();
         match at.space {
@@ -85,13 +88,13 @@ impl<D: Domain> Block<'_, D> {
                 local.resize(local.len().max(range.end), Row([D::undefined(); LANES]));
                 local[range].iter_mut().zip(words).for_each(|(row, &word)| row.0[lane] = word);
             }
-            Space::Const | Space::Param => unreachable!("`locate` refuses to write there"),
+            Space::Const | Space::Param => unreachable!("`check` refuses writes to read-only memory"),
         }
     }
 }
 
 impl Block<'_, Words> {
-    /// The bytes at `at`, as a lane of a warp sees them, or why it could not read them.
+    /// Reads `count` bytes at `at` as one lane of a warp would, or says why that lane could not read them.
     pub fn bytes(
         &self,
         at: Location,
@@ -189,6 +192,7 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
         self.apply(Op::Bfi, Type::B32, &[value, whole, start, length])
     }
 
+    /// Computes the value that an atomic stores. `words` holds the old value and then the operands, `width` words each.
     fn combine(&mut self, atomic: Atomic, words: &[D::Word], width: usize) -> Vec<D::Word> {
         let (zero, one) = (D::constant(0), D::constant(1));
         let (old, operand) = (words[0], words[width]);
@@ -209,7 +213,8 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
                 let wraps = self.apply(Op::Ge, Type::U32, &[old, operand]);
                 vec![self.apply(Op::Selp, Type::U32, &[zero, next, wraps])]
             }
-            // Zero, and anything above the bound, go to the bound.
+            // Zero wraps around to `u32::MAX`, so `min` sends it to the operand, as it does any value above the
+            // operand.
             Atomic::Decrement => {
                 let next = self.apply(Op::Sub, Type::U32, &[old, one]);
                 vec![self.apply(Op::Min, Type::U32, &[next, operand])]

@@ -1,4 +1,13 @@
-//! Machine.
+//! Executes a program, one thread block at a time.
+//!
+//! | files | job |
+//! |---|---|
+//! | `run` | picks the next warp and operation, calls the observer, and runs arithmetic |
+//! | `dispatch` | executes every other action, using `memory`, `whole_warp`, `copies` and `sync` |
+//! | `observer`, `executor` | the view of a block that a tool gets, and the view that an action gets |
+//! | `block`, `warp`, `pending` | the state of a block |
+//!
+//! Each row uses only the rows below it.
 
 mod block;
 mod copies;

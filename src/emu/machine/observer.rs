@@ -1,4 +1,7 @@
-//! The hook through which tools watch a run.
+//! The hook through which a tool watches a run.
+//!
+//! An [`Observer`] is called before each operation with a [`View`] of the warp that is about to execute it. From the
+//! view it can read registers, list the memory accesses, and inspect the rest of the block.
 
 use super::block::{Block, Event};
 use crate::emu::domain::{Domain, Row};
@@ -7,21 +10,25 @@ use crate::emu::lanes::{LANES, lanes_of};
 use crate::emu::program::{Action, Address, Location, Mbarrier, Operation, Program, Slot};
 use crate::ptx::ast::{Mark, Statement};
 
-/// What an access does to memory.
+/// The kind of a memory access.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Touch {
     Read,
     Write,
-    /// Volatile and relaxed accesses and atomics, which other threads may make at the same time.
+    /// A volatile, relaxed or acquire load, or an arrival at or test of an `mbarrier`. Other threads may make strong
+    /// accesses to the same location at the same time.
     StrongRead,
+    /// A volatile, relaxed or release store.
     StrongWrite,
+    /// The read and write of `atom` or `red`.
     Atomic,
-    /// The two ends of an asynchronous copy.
+    /// The read of an asynchronous copy's source.
     CopyFrom,
+    /// The write of an asynchronous copy's destination.
     CopyTo,
 }
 
-/// One lane's use of memory. It has not been checked for bounds or alignment.
+/// One lane's memory access. It has not yet been checked for bounds or alignment.
 #[derive(Clone, Copy, Debug)]
 pub struct Access {
     pub lane: usize,
@@ -30,16 +37,18 @@ pub struct Access {
     pub touch: Touch,
 }
 
-/// A warp at an operation.
+/// A read-only view of one warp at one operation.
 pub struct View<'a, D: Domain> {
     pub program: &'a Program,
     pub block: &'a Block<'a, D>,
     pub warp: usize,
-    /// The index of the operation.
+    /// The index of the operation in the program.
     pub at: usize,
-    /// The lanes that have come to it, and those of them whose guard holds.
+    /// The lanes that have reached the operation.
     pub lanes: u32,
+    /// The lanes in `lanes` whose guard holds, and which therefore execute the operation.
     pub active: u32,
+    /// The warp's registers, indexed by slot.
     pub rows: &'a [Row<D::Word>],
 }
 
@@ -48,7 +57,7 @@ impl<D: Domain> View<'_, D> {
         &self.program.operations[self.at]
     }
 
-    /// A lane's linear index in the block.
+    /// The linear index in the block of the thread in `lane`.
     pub fn thread(&self, lane: usize) -> usize {
         self.warp * LANES + lane
     }
@@ -58,6 +67,7 @@ impl<D: Domain> View<'_, D> {
         self.operation().inputs.iter().map(move |&slot| self.rows[slot as usize].0[lane])
     }
 
+    /// The mark that the operation was decoded from, if it is a mark.
     pub fn mark(&self) -> Option<&Mark> {
         if let Statement::Mark(mark) = self.program.statement(self.at)? { Some(mark) } else { None }
     }
@@ -69,18 +79,20 @@ impl<D: Domain<Word = u32>> View<'_, D> {
         self.rows[slot as usize].0[lane]
     }
 
-    /// Where an address points that is the operation's inputs from `first` on.
+    /// Resolves one lane's address, whose base is in the operation's inputs `first` and `first + 1`.
     #[inline(always)]
     pub fn location(&self, address: Address, first: usize, lane: usize) -> Location {
         let slots = &self.operation().inputs[first..first + 2];
         address.resolve(u64::from(self.word(slots[1], lane)) << 32 | u64::from(self.word(slots[0], lane)))
     }
 
-    /// Each access that the operation is about to make: lane by lane for one address, and then for the next.
+    /// Calls `visit` for each memory access that the operation is about to make, in lane order. For a copy, the reads
+    /// of all lanes come before the writes.
     #[inline(always)]
     pub fn accesses(&self, mut visit: impl FnMut(Access)) {
         let inputs = &self.operation().inputs;
-        // Each is an address, its first input, its size or else the input that holds that, and what is done there.
+        // An entry is (address, index of its first input, size, kind). The size is `Ok(bytes)` if it is fixed, and
+        // `Err(slot)` if each lane has it in a slot.
         let fixed = |address, bytes: u8, touch| Some((address, 0, Ok(u64::from(bytes)), touch));
         let ends = match self.operation().action {
             Action::Load { address, bytes, strong } => {
@@ -114,7 +126,7 @@ impl<D: Domain<Word = u32>> View<'_, D> {
         }
     }
 
-    /// The bits and the width of each operand of `mark`, in one lane.
+    /// The value and the width in bits of each operand of `mark`, in one lane.
     pub fn marked(&self, mark: &Mark, lane: usize) -> impl Iterator<Item = (u64, u8)> {
         let mut words = self.inputs(lane).map(u64::from);
         mark.operands.iter().map(move |operand| {
@@ -125,25 +137,27 @@ impl<D: Domain<Word = u32>> View<'_, D> {
     }
 }
 
+/// A tool that watches a block run. Every method has a default that does nothing.
 pub trait Observer<D: Domain> {
-    /// If false, `before` and `after` are never called.
+    /// If false, `before` and `after` are never called, and cost nothing.
     const WATCHES: bool = true;
 
-    /// Whether, of a straight run of arithmetic that a warp has come to, it need see only the first operation.
+    /// If true, `before` is called only for the first operation of the straight run of arithmetic that this warp has
+    /// reached. The whole run then executes in one go, which is much faster.
     fn skips_arithmetic(&self, _warp: usize) -> bool {
         !Self::WATCHES
     }
 
-    /// Called before each operation.
+    /// Called before each operation. An error stops the run.
     fn before(&mut self, _view: &View<D>) -> Stepped {
         Ok(())
     }
 
-    /// Called after each operation that is not arithmetic, if some lane has executed it without a fault.
+    /// Called after each operation that is not arithmetic, if at least one lane executed it and there was no fault.
     fn after(&mut self, _view: &View<D>, _events: &[Event]) {}
 }
 
-/// Nobody: the fast run.
+/// The observer of a plain run, which watches nothing.
 impl<D: Domain> Observer<D> for () {
     const WATCHES: bool = false;
 }

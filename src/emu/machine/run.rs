@@ -1,4 +1,7 @@
-//! Run.
+//! The scheduler: runs a grid's blocks, and steps a block's warps through the program.
+//!
+//! Blocks run independently, on all cores. Within a block, the warps take turns in a fixed order. A warp runs until it
+//! must wait or has executed [`TURN`] operations, so a block's schedule is repeatable.
 
 use super::block::{Block, TURN};
 use super::executor::Executor;
@@ -10,30 +13,31 @@ use rayon::prelude::*;
 use std::sync::atomic::Ordering;
 
 impl Grid {
-    /// The block with this linear index, before its first instruction.
+    /// Creates the block with this linear index, ready to execute its first operation.
     pub fn block<D: Domain>(&self, index: u64, domain: D) -> Block<'_, D> {
         Block::new(self, index, domain)
     }
 
-    /// Runs every block, on all cores. Of several faults, the lowest block's is returned.
+    /// Runs every block, on all cores. If several blocks fault, returns the fault of the one with the lowest index.
     pub fn run(&self, global: &Global) -> Result<(), Box<Fault>> {
         self.each_block(|mut block| block.run(global, &mut ()))
     }
 
-    /// Hands out every block, on all cores, until `run` fails. Of several failures, the lowest block's is returned.
+    /// Calls `run` on every block, on all cores, until a call fails. If several fail, returns the error of the block
+    /// with the lowest index.
     pub fn each_block<E: Send>(&self, run: impl Fn(Block<Words>) -> Result<(), E> + Sync) -> Result<(), E> {
         let blocks = (0..self.geometry.blocks() as usize).into_par_iter().with_max_len(1);
         blocks.find_map_first(|index| run(self.block(index as u64, Words)).err()).map_or(Ok(()), Err)
     }
 
-    /// Runs the blocks one after another, in front of `observer`.
+    /// Runs the blocks one after another on this thread, while `observer` watches.
     pub fn run_observed(&self, global: &Global, observer: &mut impl Observer<Words>) -> Result<(), Box<Fault>> {
         (0..self.geometry.blocks()).try_for_each(|index| self.block(index, Words).run(global, observer))
     }
 }
 
 impl<D: Domain> Block<'_, D> {
-    /// Runs until every thread has exited.
+    /// Runs the block until every thread has exited, or until a fault.
     pub fn run(
         &mut self,
         global: &impl GlobalMemory<D::Word>,
@@ -54,7 +58,7 @@ impl<D: Domain> Block<'_, D> {
         self.grid.counters.stored.fetch_add(std::mem::take(&mut self.stored), Ordering::Relaxed);
     }
 
-    /// The operation that comes next, or `None` if every thread has exited.
+    /// A view of the operation that will execute next, or `None` if every thread has exited.
     pub fn upcoming(&mut self) -> Result<Option<View<'_, D>>, Box<Fault>> {
         let Some(path) = self.next_path() else { return self.end().map(|()| None) };
         let (warp, at) = (&self.warps[self.current], self.warps[self.current].paths[path].at);
@@ -64,7 +68,7 @@ impl<D: Domain> Block<'_, D> {
         }
     }
 
-    /// Executes the [upcoming](Self::upcoming) operation and no more.
+    /// Executes exactly one operation: the one that [`Self::upcoming`] shows.
     pub fn advance(&mut self, global: &impl GlobalMemory<D::Word>) -> Result<(), Box<Fault>> {
         struct OneAtATime;
         impl<D: Domain> Observer<D> for OneAtATime {}
@@ -73,7 +77,7 @@ impl<D: Domain> Block<'_, D> {
         self.step(path, global, &mut OneAtATime).map_err(|problem| self.fault(*problem, self.current, before.at))
     }
 
-    /// Gives a warp a new turn now, if it can run.
+    /// Starts a new turn for `warp` now, if that warp can run.
     pub fn prefer(&mut self, warp: usize) {
         if self.warps[warp].choose().is_some() {
             (self.current, self.turn_end) = (warp, self.steps + TURN);
@@ -86,15 +90,16 @@ impl<D: Domain> Block<'_, D> {
         View { program: &self.grid.program, block: self, warp, at, lanes, active, rows }
     }
 
-    /// What it means that nothing can run.
+    /// The outcome once no warp can run: success if every thread has exited, and a deadlock otherwise.
     fn end(&self) -> Result<(), Box<Fault>> {
         let waiting = self.warps.iter().enumerate().find_map(|(index, warp)| Some((index, warp.paths.first()?)));
         let Some((warp, path)) = waiting else { return Ok(()) };
-        let message = "deadlock: it waits for threads that will never come".to_owned();
+        let message = "deadlock: this thread waits for threads that will never arrive".to_owned();
         Err(self.fault(Problem { kind: FaultKind::Deadlock, lane: path.first_lane(), message }, warp, path.at))
     }
 
-    /// Makes `current` a warp that can run, and returns the path of it to run.
+    /// Makes `current` a warp that can run, and returns the index of the path to run in it. Returns `None` if no warp
+    /// can run.
     #[inline]
     fn next_path(&mut self) -> Option<usize> {
         if self.steps < self.turn_end {
@@ -112,6 +117,8 @@ impl<D: Domain> Block<'_, D> {
         })
     }
 
+    /// Executes the next operation of a path of the current warp, or a whole run of arithmetic if the observer allows
+    /// it.
     #[inline]
     fn step<G: GlobalMemory<D::Word>, O: Observer<D>>(&mut self, path: usize, global: &G, observer: &mut O) -> Stepped {
         let program = &*self.grid.program;

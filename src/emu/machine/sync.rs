@@ -1,4 +1,7 @@
-//! What threads do together: shuffles, votes and barriers.
+//! Operations that threads execute together: warp collectives, such as shuffles and votes, and block barriers.
+//!
+//! Lanes that reach one are put in a waiting [`State`]. The last to arrive completes the operation and releases them
+//! all.
 
 use super::block::{BARRIERS, Barrier, Block, Event};
 use super::warp::{State, Warp};
@@ -7,7 +10,8 @@ use crate::emu::fault::{FaultKind, Stepped};
 use crate::emu::lanes::{LANES, lanes_of};
 use crate::emu::program::{Action, Collective, Operation, Shuffle, Vote};
 
-/// The lane that `lane` reads in a shuffle, if that is in range. `clamp` holds the segment mask and the bound.
+/// The lane that `lane` reads from in a shuffle, or `None` if that lane is out of range. `operand` and `clamp` are the
+/// operands `b` and `c` of `shfl.sync`. `clamp` holds the bound in bits 0 to 4 and the segment mask in bits 8 to 12.
 pub fn shuffle_source(mode: Shuffle, lane: usize, operand: u32, clamp: u32) -> Option<usize> {
     let (lane, operand, segment) = (lane as i32, operand as i32 & 31, clamp as i32 >> 8 & 31);
     let bound = lane & segment | clamp as i32 & 31 & !segment;
@@ -20,6 +24,7 @@ pub fn shuffle_source(mode: Shuffle, lane: usize, operand: u32, clamp: u32) -> O
     (if mode == Shuffle::Up { source >= bound } else { source <= bound }).then_some(source as usize)
 }
 
+/// The result of a vote among `voters` threads, of which `ayes` have a true predicate. `ballot` is the mask of those.
 fn count_votes(vote: Vote, voters: u32, ayes: u32, ballot: u32) -> u32 {
     match vote {
         Vote::All => (ayes == voters).into(),
@@ -31,14 +36,18 @@ fn count_votes(vote: Vote, voters: u32, ayes: u32, ballot: u32) -> u32 {
 }
 
 impl<D: Domain> Warp<D> {
+    /// Computes and writes the results of a collective whose `members` have all arrived. `operation` gives the
+    /// operation at which each lane waits.
     fn perform<'a>(&mut self, members: u32, operation: impl Fn(usize) -> &'a Operation, domain: &mut D) -> Stepped {
         let first = members.trailing_zeros() as usize;
         let mut results = [[D::constant(0); 2]; LANES];
-        let Action::Collective(collective) = operation(first).action else { unreachable!("the lanes wait at one") };
+        let Action::Collective(collective) = operation(first).action else {
+            unreachable!("the lanes wait at a collective")
+        };
         match collective {
             Collective::Sync => return Ok(()),
             Collective::Shuffle(mode) => {
-                // A lane outside the group offers nothing defined.
+                // Reading from a lane that is not a member gives an undefined value.
                 let mut offered = [D::undefined(); LANES];
                 lanes_of(members).for_each(|lane| offered[lane] = self.get(operation(lane).inputs[0], lane));
                 for lane in lanes_of(members) {
@@ -80,13 +89,15 @@ impl<D: Domain> Warp<D> {
         Ok(())
     }
 
+    /// The mask of those `lanes` whose predicate is true. `predicate` gives the slot to read in each lane.
     fn ballot(&self, lanes: u32, predicate: impl Fn(usize) -> u32) -> Stepped<u32> {
         lanes_of(lanes).try_fold(0, |ballot, lane| Ok(ballot | (self.known(predicate(lane), lane)? & 1) << lane))
     }
 }
 
 impl<D: Domain> Block<'_, D> {
-    /// Performs each collective operation whose members have all arrived. They may be at different instructions.
+    /// Completes each collective of the current warp whose members have all arrived. The members may be at different
+    /// instructions, as long as they have the same action and the same member mask.
     pub(super) fn complete_collectives(&mut self) -> Stepped {
         let warp = &mut self.warps[self.current];
         let (waiting, at) = warp.waiting(State::AtCollective);
@@ -116,7 +127,8 @@ impl<D: Domain> Block<'_, D> {
         Ok(())
     }
 
-    /// Counts the current warp in if all its lanes are now at a barrier, and opens the barriers that are full.
+    /// Records the current warp's arrival if all its remaining lanes now wait at a barrier, and then opens every
+    /// barrier that is complete.
     pub(super) fn arrive(&mut self) -> Stepped {
         let operations = &self.grid.program.operations;
         let warp = &mut self.warps[self.current];
@@ -139,7 +151,7 @@ impl<D: Domain> Block<'_, D> {
             if number >= BARRIERS || threads % LANES as u32 != 0 {
                 let message = format!(
                     "barrier {number} for {threads} threads: \
-                     the number is below {BARRIERS}, and the count a multiple of 32"
+                     the number must be below {BARRIERS}, and the thread count a multiple of 32"
                 );
                 return FaultKind::Illegal.at(first, message);
             }

@@ -1,6 +1,7 @@
-//! A warp's registers, and the paths into which branches split its lanes.
+//! One warp: its registers, its local memory, and the paths into which branches have split its lanes.
 //!
-//! The path that is furthest back runs first, so lanes that parted meet again as soon as they can.
+//! A path is a group of lanes that are at the same operation. The ready path at the lowest operation index runs first,
+//! so lanes that diverged reconverge as early as possible.
 
 use super::pending::Copies;
 use crate::emu::domain::{Domain, Row};
@@ -9,21 +10,26 @@ use crate::emu::lanes::{LANES, lanes_of};
 use crate::emu::program::{Action, Operation, Preset, Slot};
 use crate::emu::{card::coordinates, grid::Grid};
 
+/// Whether a path can run and, if not, what it waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
+    /// The path can run.
     Ready,
-    /// Ready, but it has had a whole turn. Other paths go first, in case it spins waiting for them.
+    /// The path can run, but has just used a whole turn. The other paths go first, in case it is spinning on one of
+    /// them.
     GaveWay,
+    /// The path waits for the other members of a collective, such as a shuffle.
     AtCollective,
-    /// At a block barrier, waiting for the rest of its warp.
+    /// The path is at a block barrier, and waits for the rest of its warp.
     AtBarrier,
-    /// With all its warp at the barrier of this number.
+    /// The whole warp has arrived at the barrier with this number, and waits for other warps.
     Arrived(usize),
 }
 
-/// Lanes that are at the same operation.
+/// A group of lanes that are at the same operation, in the same state.
 #[derive(Clone, Copy, Debug)]
 pub struct Path {
+    /// The index of the operation that the lanes execute next, or at which they wait.
     pub at: usize,
     pub lanes: u32,
     pub state: State,
@@ -41,14 +47,16 @@ impl Path {
 
 #[derive(Clone)]
 pub struct Warp<D: Domain> {
+    /// The registers, indexed by slot.
     pub rows: Vec<Row<D::Word>>,
     pub paths: Vec<Path>,
-    /// Each word of local memory, as far as the last that has been written.
+    /// Local memory, with one row for each word. It grows to include the highest word that has been written.
     pub local: Vec<Row<D::Word>>,
     pub copies: Copies,
 }
 
 impl<D: Domain> Warp<D> {
+    /// Creates warp number `warp` of the block with linear index `block`, with its constants and special registers set.
     pub fn new(grid: &Grid, block: u64, warp: usize) -> Self {
         let geometry = &grid.geometry;
         let mut rows = vec![Row([D::undefined(); LANES]); grid.program.slots];
@@ -90,7 +98,8 @@ impl<D: Domain> Warp<D> {
         self.rows[slot as usize].0[lane] = word;
     }
 
-    /// The bits of a word that steers the machine.
+    /// The bits of a word that controls the machine, such as a guard or an address. Fails if the domain does not know
+    /// them.
     #[inline(always)]
     pub fn known(&self, slot: Slot, lane: usize) -> Stepped<u32> {
         match D::known(self.get(slot, lane)) {
@@ -100,7 +109,8 @@ impl<D: Domain> Warp<D> {
         }
     }
 
-    /// Those of `lanes` for which the operation's guard holds, or may hold if the domain can tell the two apart itself.
+    /// The lanes in `lanes` whose guard holds. If [`Domain::SELECTS`] is set and the operation is arithmetic, lanes
+    /// whose guard is unknown are included too.
     #[inline(always)]
     pub fn guarded(&self, operation: &Operation, lanes: u32) -> Stepped<u32> {
         let Some(guard) = operation.guard else { return Ok(lanes) };
@@ -116,7 +126,7 @@ impl<D: Domain> Warp<D> {
         self.paths.iter().fold(0, |live, path| live | path.lanes)
     }
 
-    /// The path to run next, if any can run.
+    /// Merges the paths that have reconverged, and returns the index of the path to run next, if any can run.
     #[inline]
     pub fn choose(&mut self) -> Option<usize> {
         if let [Path { state: State::Ready, .. }] = self.paths[..] {
@@ -135,25 +145,26 @@ impl<D: Domain> Warp<D> {
         self.paths.first().filter(|path| path.state == State::Ready).map(|_| 0)
     }
 
-    /// Ends the turn of the path that was running.
+    /// Ends the turn of the running path, so that the warp's other paths run before it does again.
     pub fn give_way(&mut self) {
         if let Some(path) = self.choose().filter(|_| self.paths.len() > 1) {
             self.paths[path].state = State::GaveWay;
         }
     }
 
-    /// Moves some lanes of a path to another operation or state.
+    /// Splits `lanes` off path number `path`, into a new path at operation `at` and in `state`.
     pub fn send(&mut self, path: usize, lanes: u32, at: usize, state: State) {
         self.exit(path, lanes);
         self.paths.push(Path { at, lanes, state });
     }
 
+    /// Removes `lanes` from path number `path`, and drops the path if it is then empty.
     pub fn exit(&mut self, path: usize, lanes: u32) {
         self.paths[path].lanes &= !lanes;
         self.paths.retain(|path| path.lanes != 0);
     }
 
-    /// Lets waiting lanes go on to their next operation.
+    /// Lets the waiting lanes in `lanes` continue with their next operation.
     pub fn release(&mut self, lanes: u32) {
         while let Some(path) = self.paths.iter().position(|path| path.state != State::Ready && path.lanes & lanes != 0)
         {
@@ -161,7 +172,7 @@ impl<D: Domain> Warp<D> {
         }
     }
 
-    /// The lanes that are in `state`, and the operation that each is at.
+    /// The mask of the lanes that are in `state`, and the operation index of each of those lanes.
     pub fn waiting(&self, state: State) -> (u32, [usize; LANES]) {
         let (mut lanes, mut at) = (0, [0; LANES]);
         for path in self.paths.iter().filter(|path| path.state == state) {

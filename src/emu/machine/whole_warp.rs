@@ -1,16 +1,18 @@
-//! A shortcut for the loads and stores that kernels spend their time on: a full warp, moving whole words to or from
-//! shared memory or one run of global memory. It checks all the lanes at once, and leaves anything else, and every
-//! fault, to the general path.
+//! A fast path for the loads and stores on which kernels spend most of their time.
+//!
+//! It applies when all 32 lanes move 4, 8 or 16 bytes each, either anywhere in shared memory or at consecutive
+//! addresses in global memory. All lanes are checked at once. Any other access, and any access that would fault, is
+//! left to the lane-by-lane code in `memory`.
 
 use super::executor::Executor;
 use crate::emu::domain::{Domain, Row};
 use crate::emu::{global::GlobalMemory, lanes::LANES, program::Address};
 use crate::ptx::ast::Space;
 
-/// `N` words for each lane, as they lie in memory when the lanes' addresses follow one another.
+/// `N` words for each lane, in the order that they have in memory when the lanes' addresses are consecutive.
 type Run<W, const N: usize> = [[W; N]; LANES];
 
-/// The bits of a slot in every lane.
+/// The bits of a slot in all 32 lanes, or `None` if the domain does not know them all.
 #[inline(always)]
 fn known<D: Domain>(row: &Row<D::Word>) -> Option<[u32; LANES]> {
     let mut bits = [0; LANES];
@@ -20,32 +22,33 @@ fn known<D: Domain>(row: &Row<D::Word>) -> Option<[u32; LANES]> {
     Some(bits)
 }
 
-/// Whether each lane's value is `step` more than the one before.
+/// Whether each lane's value is `step` more than the previous lane's, without wrapping around.
 #[inline(always)]
 fn steps_by(values: &[u32; LANES], step: u32) -> bool {
     let off = |lane: usize| values[lane].wrapping_sub(values[0]) ^ (step * lane as u32);
     (0..LANES).fold(0, |all, lane| all | off(lane)) == 0 && values[0] <= values[LANES - 1]
 }
 
-/// Moves words between registers and a run. The copies in `turned` tell the compiler that nothing overlaps.
+/// Transposes words from the registers in `slots` into `run` if `STORES`, and in the other direction otherwise. Copying
+/// through a local array tells the compiler that the source and destination do not overlap.
 #[multiversion::multiversion(targets("x86_64+avx2"))]
 #[allow(clippy::needless_range_loop, reason = "plain counted loops are what vectorises")]
 fn exchange<W: Copy, const N: usize, const STORES: bool>(rows: &mut [Row<W>], slots: &[u32], run: &mut Run<W, N>) {
-    let mut turned = [[run[0][0]; LANES]; N];
+    let mut transposed = [[run[0][0]; LANES]; N];
     if STORES {
-        (0..N).for_each(|word| turned[word] = rows[slots[word] as usize].0);
+        (0..N).for_each(|word| transposed[word] = rows[slots[word] as usize].0);
     }
     for lane in 0..LANES {
         for word in 0..N {
             if STORES {
-                run[lane][word] = turned[word][lane];
+                run[lane][word] = transposed[word][lane];
             } else {
-                turned[word][lane] = run[lane][word];
+                transposed[word][lane] = run[lane][word];
             }
         }
     }
     if !STORES {
-        (0..N).for_each(|word| rows[slots[word] as usize].0 = turned[word]);
+        (0..N).for_each(|word| rows[slots[word] as usize].0 = transposed[word]);
     }
 }
 

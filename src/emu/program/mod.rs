@@ -1,7 +1,14 @@
-//! A decoded kernel: operations on slots, each of which holds one 32-bit word for every lane.
+//! A decoded kernel: a list of operations on slots.
 //!
-//! A 64-bit register is two slots, and a predicate or the carry flag is one. Constants and special registers are
-//! slots too, filled in when a warp starts. One PTX instruction may become several operations.
+//! A slot holds one 32-bit word for each lane of a warp. A 64-bit register occupies two slots, and a predicate or the
+//! carry flag occupies one. Constants and special registers are slots too, which are filled when a warp starts. One PTX
+//! instruction may become several operations:
+//!
+//! ```text
+//! add.u64 x, x, 8;        Compute(add.u64)   inputs: x.lo, x.hi, constant 8, constant 0    outputs: x.lo, x.hi
+//! mov.b64 {a, b}, x;      Compute(mov.b32)   inputs: x.lo                                  outputs: a
+//!                         Compute(mov.b32)   inputs: x.hi                                  outputs: b
+//! ```
 
 mod address;
 mod operation;
@@ -42,7 +49,7 @@ pub enum Preset {
     GlobalsHigh,
 }
 
-/// An [`Action::Compute`], packed for the inner loop.
+/// An [`Action::Compute`] operation in a fixed-size form for the inner loop. Unused entries name slot 0.
 #[derive(Clone, Copy, Debug)]
 pub struct Compute {
     pub pure: Pure,
@@ -51,7 +58,7 @@ pub struct Compute {
     pub outputs: [Slot; MAX_OUTPUTS],
 }
 
-/// A variable's place in its space.
+/// Where a variable is stored: its state space, and its offset and size there.
 #[derive(Clone, Debug)]
 pub struct Home {
     pub name: String,
@@ -60,29 +67,35 @@ pub struct Home {
     pub bytes: u64,
 }
 
-/// What a `.const` or `.global` variable starts as.
+/// The initial value of a `.const` or `.global` variable.
 #[derive(Clone, Debug)]
 pub struct Initial {
     pub space: Space,
     pub offset: u64,
     pub bytes: Vec<u8>,
-    /// Where the bytes hold offsets of `.global` variables, which are to become addresses.
+    /// The positions in `bytes` that point to `.global` variables. Each holds a 64-bit offset, to which the address of
+    /// those variables is added once it is known.
     pub pointers: Vec<usize>,
 }
 
-/// Where a kernel's variables lie, and what they start as.
+/// The memory layout and the initial values of the variables that a kernel uses.
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
+    /// Every variable, including the kernel's parameters.
     pub homes: Vec<Home>,
+    /// The kernel's parameters, in order.
     pub parameters: Vec<Home>,
-    /// The bytes in each [`Space`]. Dynamic shared memory starts where the static part ends.
+    /// The bytes used in each state space, indexed by [`Space`]. Dynamic shared memory starts where the static part
+    /// ends.
     pub bytes: [u64; Space::ALL.len()],
+    /// The alignment of a frame of local memory.
     pub local_align: u64,
     pub initial: Vec<Initial>,
 }
 
 impl Layout {
-    /// The offsets and bytes of the initial values in `space`, if the `.global` variables lie at `globals`.
+    /// The offset and initial bytes of each initialised variable in `space`. `globals` is the address of the module's
+    /// `.global` variables.
     pub fn initial_values(&self, space: Space, globals: u64) -> impl Iterator<Item = (u64, Vec<u8>)> {
         self.initial.iter().filter(move |initial| initial.space == space).map(move |initial| {
             let mut bytes = initial.bytes.clone();
@@ -95,15 +108,16 @@ impl Layout {
     }
 }
 
-/// The operations of a kernel, while they are being improved.
+/// A kernel's operations during decoding and optimisation, before they become a [`Program`].
 #[derive(Default)]
 pub struct Code {
     pub operations: Vec<Operation>,
+    /// The number of slots.
     pub slots: usize,
     pub presets: std::collections::HashMap<Preset, Slot>,
-    /// Each register's first slot, and last the carry flag's, as they were before any reuse.
+    /// The first slot of each register, followed by the slot of the carry flag. Slot reuse does not update this list.
     pub registers: Vec<Slot>,
-    /// The slots that some path reads before it writes them, each with its register's place in `registers`.
+    /// The slots that may be read before they are written, each with its register's index in `registers`.
     pub unwritten: Vec<(Slot, usize)>,
 }
 
@@ -113,6 +127,7 @@ impl Code {
         self.slots as Slot - 1
     }
 
+    /// The slot that holds `preset`. It is allocated on first use.
     pub fn preset(&mut self, preset: Preset) -> Slot {
         let next = self.slots as Slot;
         let slot = *self.presets.entry(preset).or_insert(next);
@@ -121,48 +136,54 @@ impl Code {
     }
 }
 
+/// A kernel that is ready to run. [`Program::decode`] makes one.
 pub struct Program {
-    /// The kernel, with the bodies of the functions that it calls before its own.
+    /// The kernel's syntax tree. Its body starts with the bodies of all the functions that it calls.
     pub kernel: Function,
     pub source: Source,
-    /// The number in `.target sm_NN`.
+    /// The `NN` of the module's `.target sm_NN`.
     pub target: u32,
     pub layout: Layout,
     pub operations: Vec<Operation>,
+    /// The number of slots that each warp needs.
     pub slots: usize,
     pub presets: Vec<(Preset, Slot)>,
-    /// As in [`Code`]. Only without slot reuse do `registers` still hold.
+    /// The first slot of each register, followed by the slot of the carry flag. Valid only if slots are not reused.
     pub registers: Vec<Slot>,
+    /// The slots that may be read before they are written, each with its register's index in `registers`.
     pub unwritten: Vec<(Slot, usize)>,
-    /// Every [`Action::Compute`], in order.
+    /// Every [`Action::Compute`] operation, in order.
     pub computes: Vec<Compute>,
-    /// For each operation, the part of `computes` that starts with it and can run with no decision in between.
-    /// It is empty for other actions.
+    /// For each operation, the range of `computes` that starts with it and can run straight through, with no further
+    /// guard and no branch target. The range is empty if the operation is not arithmetic.
     pub runs: Vec<std::ops::Range<usize>>,
 }
 
 impl Program {
-    /// The instruction or mark that an operation comes from. What the decoder adds around functions has none.
+    /// The instruction or mark that an operation was decoded from. Operations that the decoder adds to enter and leave
+    /// functions have none.
     pub fn statement(&self, operation: usize) -> Option<&Statement> {
         self.kernel.body.get(self.operations[operation].statement)
     }
 
+    /// The source position of the instruction or mark that an operation was decoded from.
     pub fn place(&self, operation: usize) -> Option<&Place> {
         self.statement(operation)?.place()
     }
 
-    /// A statement as it is linked, on one line.
+    /// The linked text of the statement at `place`, on one line and without its `@at` annotation.
     pub fn text(&self, place: &Place) -> String {
         let text = &self.source.text[place.span.clone()];
         Vec::from_iter(text.split(" @at ").next().unwrap_or(text).split_whitespace()).join(" ")
     }
 
-    /// What the function in which an operation lies calls a register of the linked text.
+    /// Translates a register's name in the linked text back to its name in the source of the function that contains
+    /// `operation`. The two differ when the linker has inlined that function.
     pub fn own_name<'a>(&'a self, operation: usize, register: &'a str) -> &'a str {
-        let scope = self.kernel.scopes_at(self.operations[operation].statement).find(|own| own.function.is_some());
-        let is_it =
+        let scope = self.kernel.scopes_at(self.operations[operation].statement).find(|scope| scope.function.is_some());
+        let is_register =
             |actual: &Operand| matches!(actual, &Operand::Register(id) if self.kernel.registers[id].name == register);
-        let alias = scope.and_then(|scope| scope.aliases.iter().find(|(_, actual)| is_it(actual)));
+        let alias = scope.and_then(|scope| scope.aliases.iter().find(|(_, actual)| is_register(actual)));
         alias.map_or_else(|| register.rsplit_once('$').map_or(register, |(name, _)| name), |(name, _)| name)
     }
 }

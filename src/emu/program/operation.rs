@@ -1,28 +1,33 @@
-//! Operations.
+//! The emulator's instruction set. An [`Operation`] is an [`Action`] with an optional guard, input slots and output
+//! slots.
 
 use super::address::Address;
 use crate::ptx::isa::Pure;
 
+/// The index of a slot, which holds one 32-bit word for each lane of a warp.
 pub type Slot = u32;
 
+/// One step of a program.
 #[derive(Clone, Debug)]
 pub struct Operation {
     pub action: Action,
     pub guard: Option<Guard>,
     pub inputs: Vec<Slot>,
     pub outputs: Vec<Slot>,
-    /// The statement of the kernel's body that it comes from.
+    /// The index, in the kernel's body, of the statement that this operation was decoded from.
     pub statement: usize,
 }
 
 impl Operation {
-    /// The slots that it reads. A guarded operation also lets its outputs' old values through.
+    /// The slots whose values the operation needs: its inputs and its guard. A guarded operation also needs its
+    /// outputs, because they keep their old values where the guard is false.
     pub fn reads(&self) -> impl Iterator<Item = Slot> {
         let kept = if self.guard.is_some() { &self.outputs[..] } else { &[] };
         self.inputs.iter().chain(kept).copied().chain(self.guard.map(|guard| guard.slot))
     }
 }
 
+/// The predicate in `@p` or `@!p`. Lanes in which it does not hold skip the operation.
 #[derive(Clone, Copy, Debug)]
 pub struct Guard {
     pub slot: Slot,
@@ -112,42 +117,58 @@ impl Action {
     }
 }
 
+/// How an atomic computes the new value in memory.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Atomic {
-    /// The new value is this function of the old one and the operand.
+    /// Applies a pure instruction, such as `add` or `min`, to the old value and the operand.
     Apply(Pure),
+    /// Stores the operand.
     Exchange,
+    /// Stores the second operand if the old value equals the first.
     CompareAndSwap,
+    /// Adds 1, or stores 0 if the old value is at least the operand.
     Increment,
+    /// Subtracts 1, or stores the operand if the old value is 0 or greater than the operand.
     Decrement,
 }
 
-/// An operation on an `mbarrier`, whose address is the first two inputs.
+/// An `mbarrier` instruction. The inputs listed here follow the two inputs that hold the `mbarrier`'s address.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mbarrier {
-    /// Input: the number of arrivals in a phase.
+    /// `mbarrier.init`. Input: the number of arrivals that complete a phase.
     Init,
+    /// `mbarrier.inval`. Input: an unused zero.
     Invalidate,
-    /// Inputs: arrivals, bytes to expect. Outputs: the phase.
+    /// `mbarrier.arrive` and `expect_tx`. Inputs: the number of arrivals, and the number of bytes to expect. Outputs:
+    /// the current phase, as a 64-bit state.
     Arrive,
-    /// Input: a phase or its parity. Output: whether that phase is over.
+    /// `mbarrier.test_wait` and `try_wait`. Input: a phase or its parity. Output: whether that phase is complete.
     Test,
 }
 
-/// An operation that the lanes of a member mask do together. The mask is the last input.
+/// An operation that the lanes in a member mask execute together. The mask is always the last input.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Collective {
+    /// `bar.warp.sync`.
     Sync,
-    /// Inputs: value, lane, clamp. Outputs: value, whether the lane was in range.
+    /// `shfl.sync`. Inputs: the value, the source lane or offset, and the clamp. Outputs: the value received, and
+    /// whether the source lane was in range.
     Shuffle(Shuffle),
+    /// `vote.sync`. Input: a predicate. Output: the result of the vote.
     Vote(Vote),
-    /// These have two outputs: a word, and a predicate.
+    /// `match.any.sync`. Inputs: a value of one or two words. Outputs: the mask of members that have the same value,
+    /// and whether all members do.
     MatchAny,
+    /// `match.all.sync`. Inputs: a value of one or two words. Outputs: the member mask if all members have the same
+    /// value and 0 otherwise, and whether they do.
     MatchAll,
+    /// `redux.sync`. Input: a value. Outputs: all members' values combined by the pure instruction, and an unused word.
     Reduce(Pure),
+    /// `elect.sync`. Outputs: the number of the lowest member lane, and whether this lane is that one.
     Elect,
 }
 
+/// The mode of `shfl.sync`: `.up`, `.down`, `.bfly` or `.idx`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shuffle {
     Up,
@@ -156,6 +177,7 @@ pub enum Shuffle {
     Index,
 }
 
+/// How `vote.sync` or `bar.red` combines the threads' predicates. `Count` is `bar.red.popc`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Vote {
     All,

@@ -1,4 +1,4 @@
-//! Calls that are not inlined. `.ci/foreign` tries those that nvcc writes.
+//! Tests of calls that are not inlined. `.ci/foreign` also runs the calls that nvcc generates.
 
 use super::*;
 
@@ -15,7 +15,7 @@ fn results(declarations: &str, body: &str) -> Result<Vec<u32>, String> {
 }
 
 #[test]
-fn each_lane_recurses_as_deep_as_it_likes() {
+fn each_lane_recurses_to_a_different_depth() {
     let expected = (0..40).map(|tid| (1..=tid).fold(1u32, u32::wrapping_mul));
     assert_eq!(results(FACTORIAL, "call (r), factorial, (tid);").unwrap(), Vec::from_iter(expected));
     let endless = run_with(FACTORIAL, "call (r), factorial, (-1);", Geometry::linear(1, 1, 0)).unwrap_err();
@@ -23,7 +23,7 @@ fn each_lane_recurses_as_deep_as_it_likes() {
 }
 
 #[test]
-fn parameters_are_passed_by_value_and_lanes_meet_again_after_a_call() {
+fn parameters_are_passed_by_value_and_lanes_reconverge_after_a_call() {
     let body = "{ .param .b32 one; .param .b16 two; .param .align 4 .b8 both[8]; st.param.u32 [one], tid; \
         st.param.u16 [two], -2; setp.lt.u32 p, tid, 5; st.param.v2.u32 [both], {0, 0}; @p call (both), swap, (one, \
         two); \

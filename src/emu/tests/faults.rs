@@ -1,5 +1,8 @@
+//! Tests that unsupported instructions, invalid accesses, deadlocks and impossible launches give the right errors.
+
 use super::*;
 
+/// Checks that each body fails with a message that contains the given text and names line 2.
 #[track_caller]
 fn refused(cases: &[(&str, &str)]) {
     for (body, wanted) in cases {
@@ -18,7 +21,7 @@ fn what_is_not_understood_is_refused_even_if_it_never_runs() {
         ("mov.u32 a, %clusterid.x;", "`%clusterid.x` is not declared"),
         ("add.u32 a, b;", "it takes 3 operands, not 2"),
         ("add.u32 a, b, x;", "`x` is 64 bits, where it needs 32 bits"),
-        ("add.u32 1, a, b;", "a result goes to a register"),
+        ("add.u32 1, a, b;", "the destination must be a register"),
         ("ld.global.u32 a, [b];", "`b` is 32 bits, where it needs 64 bits"),
         ("ld.global.u32 a, [s];", "`s` is in shared memory"),
     ]);
@@ -47,7 +50,7 @@ fn a_kernel_that_cannot_end_is_stopped() {
         ("setp.lt.u32 p, tid, 32; @p bar.sync 0; @!p bar.sync 1;", "Deadlock"),
         ("setp.lt.u32 p, tid, 9; @p bar.sync 0; @!p bar.warp.sync -1;", "Deadlock"),
         ("bar.sync 0, 96;", "Deadlock"),
-        ("bar.sync 16;", "the number is below 16"),
+        ("bar.sync 16;", "the number must be below 16"),
         ("bar.warp.sync 1;", "lane 1 is not in its own member mask"),
         ("mbarrier.try_wait.parity.shared.b64 p, [s], 0;", "no `mbarrier.init`"),
         ("AGAIN: bra AGAIN;", "StepLimit"),
@@ -56,12 +59,12 @@ fn a_kernel_that_cannot_end_is_stopped() {
 }
 
 #[test]
-fn a_profile_enforces_its_cards_limits() {
+fn a_launch_beyond_the_cards_limits_is_refused() {
     let refusal = |key: &str, target: &str, geometry| {
         let text =
-            format!(".target {target} .entry k() .maxntid 512 {{ .shared .b8 own[1024]; st.shared.u8 [own], 0; }}");
+            format!(".target {target} .entry k() .maxntid 512 {{ .shared .b8 tile[1024]; st.shared.u8 [tile], 0; }}");
         let program = Program::decode(&parse(&Source::new("k.ptx", text)).unwrap(), "k", Options::FAST).unwrap();
-        let limits = CARDS.iter().find(|profile| profile.key == key).unwrap().limits;
+        let limits = CARDS.iter().find(|card| card.key == key).unwrap().limits;
         Grid::new(Arc::new(program), &limits, geometry, &[], 0).err().unwrap_or_default()
     };
     assert_eq!(refusal("rtx4070ti", "sm_80", Geometry::linear(1, 512, 98 << 10)), "");

@@ -1,7 +1,9 @@
+//! Tests of divergence, barriers, state spaces and asynchronous copies.
+
 use super::*;
 
 #[test]
-fn lanes_part_and_meet_again() {
+fn lanes_diverge_and_reconverge() {
     let collatz = "add.u32 a, tid, 1;
         LOOP: setp.eq.u32 p, a, 1; @p bra DONE; add.u32 r, r, 1; and.b32 b, a, 1; setp.eq.u32 q, b, 0; @q bra EVEN;
         mad.lo.u32 a, a, 3, 1; bra LOOP;
@@ -99,7 +101,7 @@ fn a_full_warp_may_scatter() {
 }
 
 #[test]
-fn a_copy_lands_at_its_wait_and_no_sooner() {
+fn a_copy_completes_at_its_wait_and_no_sooner() {
     let two_groups = "mov.u32 a, s; mad.lo.u32 a, tid, 8, a; st.shared.v2.u32 [a], {1, 2};
         cp.async.ca.shared.global [a], [mine], 4; cp.async.commit_group;
         cp.async.ca.shared.global [a + 4], [mine + 400], 4; cp.async.commit_group;";
@@ -110,7 +112,7 @@ fn a_copy_lands_at_its_wait_and_no_sooner() {
 }
 
 #[test]
-fn a_bulk_copy_lands_when_its_mbarrier_is_tested() {
+fn a_bulk_copy_completes_when_its_mbarrier_is_tested() {
     // The second warp starts the copy, so the first has to wait for it.
     let start = "setp.eq.u32 p, tid, 32; @p mbarrier.init.shared.b64 [s], 1; st.shared.u32 [s + 44], 5; bar.sync 0;
         @p mbarrier.arrive.expect_tx.shared.b64 _, [s], 32;

@@ -1,4 +1,5 @@
-//! Small kernels with known results. `lab::selftest` compares each instruction with hardware.
+//! Tests of the emulator on small kernels with known results. `lab::selftest` also compares each instruction form with
+//! real hardware.
 
 mod calls;
 mod faults;
@@ -11,8 +12,9 @@ use std::sync::Arc;
 
 const BUFFER_WORDS: usize = 1024;
 
-/// A kernel whose body starts on line 2. It has the thread's index in `tid`, the buffer in `base`, and the thread's
-/// word of it in `mine`, to which `r` is stored at the end.
+/// Wraps `body` in a kernel `k`, so that the body starts on line 2. The body can use `tid` (the thread's index), `base`
+/// (the buffer's address) and `mine` (the address of the buffer's word number `tid`). The register `r` is stored to
+/// `mine` at the end.
 pub fn source(declarations: &str, body: &str) -> Source {
     let text = format!(
         ".version 8.4 .target sm_90 .address_size 64 {declarations} .entry k(.param .u64 buffer, .param .u32 seven) {{ \
@@ -22,7 +24,7 @@ pub fn source(declarations: &str, body: &str) -> Source {
     Source::new("k.ptx", text)
 }
 
-/// The launch, and its memory: a buffer whose word i holds 1000 + i.
+/// Prepares a launch of the kernel `k`, and its global memory: one buffer, whose word `i` holds `1000 + i`.
 pub fn stage(source: &Source, geometry: Geometry, options: Options) -> Result<(Grid, Global), String> {
     let program =
         parse(source).and_then(|module| Program::decode(&module, "k", options)).map_err(|error| error.to_string())?;
@@ -40,7 +42,7 @@ fn contents(global: &Global) -> Vec<u32> {
     words
 }
 
-/// The buffer after a run, which must be the same with and without folding and slot reuse.
+/// Runs a kernel with and without optimisation, checks that the results agree, and returns the buffer or the error.
 fn run_with(declarations: &str, body: &str, geometry: Geometry) -> Result<Vec<u32>, String> {
     let [fast, literal] = [Options::FAST, Options::LITERAL].map(|options| {
         let (grid, global) = stage(&source(declarations, body), geometry, options)?;
@@ -50,11 +52,12 @@ fn run_with(declarations: &str, body: &str, geometry: Geometry) -> Result<Vec<u3
     fast
 }
 
+/// Runs `body` in one block, with 1024 bytes of dynamic shared memory named `s`.
 fn run(threads: u32, body: &str) -> Result<Vec<u32>, String> {
     run_with(".extern .shared .align 16 .b8 s[];", body, Geometry::linear(1, threads, 1024))
 }
 
-/// Runs one block, and checks each thread's `r`.
+/// Runs `body` in one block, and checks that each thread's `r` equals `result(tid)`.
 #[track_caller]
 fn expect(threads: u32, body: &str, result: impl Fn(u32) -> u32) {
     assert_eq!(run(threads, body).unwrap()[..threads as usize], Vec::from_iter((0..threads).map(result)));

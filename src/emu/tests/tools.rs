@@ -1,4 +1,5 @@
-//! What tools rely on: observers, single steps, checkpoints, other domains, and optimisations that change no result.
+//! Tests of what the tools rely on: observers, single steps, checkpoints, other domains, and optimisations that do not
+//! change results.
 
 use super::*;
 use crate::ptx::isa::{MAX_OUTPUTS, Pure};
@@ -10,13 +11,13 @@ const SUMS: &str = "ld.global.u32 a, [mine]; mov.u32 b, s; mad.lo.u32 b, tid, 4,
     // @stage sum u64 0 c
     add.u32 r, a, c;";
 
-fn staged(body: &str, blocks: u32, options: Options) -> (Grid, Global) {
+fn prepare(body: &str, blocks: u32, options: Options) -> (Grid, Global) {
     stage(&source(".extern .shared .b8 s[];", body), Geometry::linear(blocks, 64, 256), options).unwrap()
 }
 
 #[test]
 fn a_block_can_be_paused_cloned_and_resumed_at_every_step() {
-    let (grid, global) = staged(SUMS, 5, Options::LITERAL);
+    let (grid, global) = prepare(SUMS, 5, Options::LITERAL);
     let expected = Vec::from_iter((0..64).map(|tid| 2000 + tid + (tid ^ 32)));
     let (mut block, mut steps) = (grid.block(3, Words), 0);
     while block.upcoming().unwrap().is_some() {
@@ -30,7 +31,7 @@ fn a_block_can_be_paused_cloned_and_resumed_at_every_step() {
     assert_eq!(steps, 2 * grid.program.operations.len());
 }
 
-/// Keeps what each mark shows in lane 1.
+/// An observer that records the operands of every mark in lane 1.
 struct Marks(Vec<u64>);
 
 impl Observer<Words> for Marks {
@@ -43,16 +44,16 @@ impl Observer<Words> for Marks {
 #[test]
 fn a_mark_keeps_its_registers_alive_through_folding_and_reuse() {
     let body = "mul.lo.u32 a, tid, 3; mov.u32 b, a; add.u32 c, tid, 9; mul.lo.u32 r, c, c;\n// @stage only u64 7 b\n";
-    let (grid, global) = staged(body, 1, Options { marks: true, ..Options::FAST });
+    let (grid, global) = prepare(body, 1, Options { marks: true, ..Options::FAST });
     let mut marks = Marks(Vec::new());
     grid.run_observed(&global, &mut marks).unwrap();
     assert_eq!(marks.0, [7, 3, 7, 99]);
 
-    let [fast, literal] = [Options::FAST, Options::LITERAL].map(|options| staged(body, 1, options).0.program);
+    let [fast, literal] = [Options::FAST, Options::LITERAL].map(|options| prepare(body, 1, options).0.program);
     assert!(fast.operations.len() + 3 <= literal.operations.len() && fast.slots < literal.slots);
 }
 
-/// A word is known, or depends on the buffer.
+/// A domain in which a word is either known, or `None` because it depends on the buffer.
 #[derive(Clone)]
 struct Taint;
 
@@ -77,7 +78,7 @@ impl Domain for Taint {
     }
 }
 
-/// Memory of which nothing is known. It keeps what is written.
+/// Global memory whose contents are unknown. It records every word that is written to it.
 #[derive(Default)]
 struct Unknown(std::cell::RefCell<Vec<Option<u32>>>);
 
@@ -96,10 +97,10 @@ impl GlobalMemory<Option<u32>> for Unknown {
 }
 
 #[test]
-fn the_same_stepper_runs_over_another_domain() {
+fn the_same_machine_runs_over_another_domain() {
     let stored = |body: &str| {
         let memory = Unknown::default();
-        let (grid, _) = staged(body, 1, Options::FAST);
+        let (grid, _) = prepare(body, 1, Options::FAST);
         grid.block(0, Taint).run(&memory, &mut ()).map(|_| memory.0.take()).map_err(|fault| fault.kind)
     };
     assert_eq!(stored("mul.lo.u32 r, tid, 2;"), Ok((0..64).map(|tid| Some(2 * tid)).collect()));
