@@ -1,8 +1,10 @@
 //! A named piece of PTX text, and errors that point into one.
 
-use super::ast::Place;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
+
+pub type Result<T> = std::result::Result<T, Diagnostic>;
 
 /// PTX text, and the name by which messages refer to it.
 #[derive(Clone, Debug)]
@@ -48,18 +50,48 @@ impl Source {
     }
 }
 
+/// A line of a file.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Origin {
+    pub file: Arc<str>,
+    pub line: u32,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// Where a statement is, and where it came from.
+#[derive(Clone, Debug)]
+pub struct Place {
+    /// Its bytes in the text that was parsed.
+    pub span: Range<usize>,
+    /// Its line in that text.
+    pub line: u32,
+    /// The line of the kernel's own source, C or PTX, that led to it.
+    pub origin: Origin,
+    /// If the linker put it here: the function that it belongs to, and its line there.
+    pub inlined: Option<(Arc<str>, Origin)>,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.inlined {
+            Some((_, inlined)) => write!(f, "{inlined}, inlined at {} (linked line {})", self.origin, self.line),
+            None if self.origin.line == self.line => write!(f, "{}", self.origin),
+            None => write!(f, "{} (linked line {})", self.origin, self.line),
+        }
+    }
+}
+
 /// What is wrong with some PTX, and where. It prints with the line and a caret.
 #[derive(Clone, Debug, thiserror::Error)]
+#[error("{position}: {message}\n  {excerpt}\n  {}^", " ".repeat(*.caret))]
 pub struct Diagnostic {
     position: String,
     message: String,
     excerpt: String,
     caret: usize,
-}
-
-impl fmt::Display for Diagnostic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { position, message, excerpt, caret } = self;
-        write!(f, "{position}: {message}\n  {excerpt}\n  {:caret$}^", "")
-    }
 }

@@ -12,6 +12,7 @@ mod parse;
 #[cfg(test)]
 mod tests;
 
+use diagnostic::Result;
 pub use diagnostic::{Diagnostic, Source};
 pub use link::{Library, Record, Trace};
 pub use parse::{MAX_TEXT_BYTES, bound, parse};

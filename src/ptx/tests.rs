@@ -20,10 +20,8 @@ PLAIN:
 }";
 
 fn kernel(body: &str) -> Source {
-    Source::new(
-        "k.ptx",
-        format!(".version 8.4\n.target sm_80\n.entry k() {{ .reg .u32 a, b, t; .reg .pred p;\n{body}\n}}"),
-    )
+    let text = format!(".version 8.4\n.target sm_80\n.entry k() {{ .reg .u32 a, b, t; .reg .pred p;\n{body}\n}}");
+    Source::new("k.ptx", text)
 }
 
 fn library() -> Library {
@@ -70,15 +68,11 @@ fn a_run_time_argument_keeps_the_branches_and_captures_no_name() {
 
 #[test]
 fn linked_lines_remember_where_they_came_from() {
-    let module = parse(
-        &library().link(&kernel("mov.u32 b, 1;\ncall (a), scale,\n(b, 2); mov.u32 t, 2;\nmov.u32 t, 3;")).unwrap(),
-    )
-    .unwrap();
+    let source = kernel("mov.u32 b, 1;\ncall (a), scale,\n(b, 2); mov.u32 t, 2;\nmov.u32 t, 3;");
+    let module = parse(&library().link(&source).unwrap()).unwrap();
     let instructions: Vec<_> = module.functions[0].instructions().collect();
-    assert_eq!(
-        instructions.iter().map(|instruction| instruction.place.origin.line).collect::<Vec<_>>(),
-        [4, 5, 5, 6, 7]
-    );
+    let lines: Vec<_> = instructions.iter().map(|instruction| instruction.place.origin.line).collect();
+    assert_eq!(lines, [4, 5, 5, 6, 7]);
     assert!(instructions[1].place.to_string().starts_with("scale.ptx:10, inlined at k.ptx:5"));
     assert_eq!((instructions[1].wrap, instructions[2].wrap), (Some(Wrap::Never), None));
 }
@@ -151,9 +145,8 @@ fn a_replacement_must_fit() {
         (format!("{header} {{ call (r), scale, (x, k); }}"), "cannot recurse"),
     ] {
         let mut library = library();
-        let outcome = library
-            .replace("scale", &Source::new("mine.ptx", text))
-            .and_then(|()| library.link(&kernel("call (a), scale, (b, 1);")));
+        let replaced = library.replace("scale", &Source::new("mine.ptx", text));
+        let outcome = replaced.and_then(|()| library.link(&kernel("call (a), scale, (b, 1);")));
         let message = outcome.unwrap_err().to_string();
         assert!(message.contains(wanted), "{message}");
     }

@@ -1,9 +1,9 @@
 //! One inlined function's registers: which are the caller's, which are constants, and how its lines are written.
 
 use super::{Callee, declaration};
-use crate::ptx::Diagnostic;
 use crate::ptx::ast::{Instruction, Mark, MarkKind, Operand, Place, Register, RegisterId, Type, Wrap};
 use crate::ptx::isa::{Kind, Op, Pure};
+use crate::ptx::{Diagnostic, Result};
 use std::collections::BTreeSet;
 
 /// What a register of a function stands for in the linked text.
@@ -13,7 +13,14 @@ pub struct Binding {
     /// Its value, where that is known at link time.
     pub known: Option<i64>,
     /// Whether the expansion declares it. The others are the caller's.
-    pub own: bool,
+    pub is_local: bool,
+}
+
+impl Binding {
+    /// A binding to the caller's register `name`.
+    pub fn of_caller(name: String) -> Self {
+        Self { name, known: None, is_local: false }
+    }
 }
 
 /// One function being written out.
@@ -47,12 +54,9 @@ pub fn written(instruction: &Instruction) -> Vec<RegisterId> {
 impl<'a> Frame<'a> {
     /// A frame in which every register is the expansion's own.
     pub fn blank(callee: Callee<'a>, serial: usize, depth: usize, folding: bool) -> Self {
-        let own = |(id, register): (usize, &Register)| Binding {
-            name: format!("{}${serial}_{id}", register.name),
-            known: None,
-            own: true,
-        };
-        let bindings = callee.function.registers.iter().enumerate().map(own).collect();
+        let local = |name| Binding { name, known: None, is_local: true };
+        let registers = callee.function.registers.iter().enumerate();
+        let bindings = registers.map(|(id, register)| local(format!("{}${serial}_{id}", register.name))).collect();
         Self { callee, bindings, serial, depth, folding, used: BTreeSet::new(), body: String::new() }
     }
 
@@ -60,7 +64,7 @@ impl<'a> Frame<'a> {
     pub fn aliases(&self) -> String {
         let alias = |(binding, register): (&Binding, &Register)| match binding.known {
             Some(value) => Some(format!("{}={value}", register.name)),
-            None => (!binding.own).then(|| format!("{}={}", register.name, binding.name)),
+            None => (!binding.is_local).then(|| format!("{}={}", register.name, binding.name)),
         };
         self.bindings.iter().zip(&self.callee.function.registers).filter_map(alias).collect::<Vec<_>>().join(" ")
     }
@@ -121,7 +125,7 @@ impl<'a> Frame<'a> {
 
     /// Forgets the value of a register that is about to be written. If the write is guarded, the old value may live on.
     pub fn forget(&mut self, id: RegisterId, guarded: bool) {
-        if let Some(value) = self.bindings[id].known.take().filter(|_| guarded && self.bindings[id].own) {
+        if let Some(value) = self.bindings[id].known.take().filter(|_| guarded && self.bindings[id].is_local) {
             self.emit_move(id, &value.to_string());
         }
     }
@@ -131,10 +135,8 @@ impl<'a> Frame<'a> {
         let pure = Pure::named(&instruction.opcode).filter(|pure| self.folding && pure.op() != Op::Extend)?;
         let signature = pure.signature();
         let (&Operand::Register(id), inputs) = instruction.operands.split_first()? else { return None };
-        if signature.outputs.len() > 1
-            || signature.inputs.len() != inputs.len()
-            || signature.inputs.contains(&Kind::Flag)
-        {
+        let uses_flag = signature.inputs.contains(&Kind::Flag) || signature.outputs.contains(&Kind::Flag);
+        if uses_flag || signature.inputs.len() != inputs.len() {
             return None;
         }
         let mut words = Vec::new();
@@ -153,7 +155,7 @@ impl<'a> Frame<'a> {
 
     pub fn instruction(&mut self, instruction: &Instruction, guard: Option<String>) {
         if let Some((id, value)) = self.evaluate(instruction).filter(|_| guard.is_none()) {
-            if !self.bindings[id].own {
+            if !self.bindings[id].is_local {
                 let line = format!("mov.{} {}, {value}; //", self.ty(id), self.bindings[id].name);
                 self.emit(&line, &instruction.place);
             }
@@ -174,15 +176,14 @@ impl<'a> Frame<'a> {
         self.emit(&format!("{guard}{} {}; //{wrap}", instruction.opcode, operands.join(", ")), &instruction.place);
     }
 
-    pub fn mark(&mut self, mark: &Mark) -> Result<(), Diagnostic> {
-        if let (MarkKind::Range { low, high }, [operand @ Operand::Register(id)]) =
-            (&mark.kind, mark.operands.as_slice())
+    pub fn mark(&mut self, mark: &Mark) -> Result<()> {
+        if let (&MarkKind::Range { low, high }, [operand]) = (&mark.kind, mark.operands.as_slice())
+            && let Some(Register { name, ty }) = self.callee.function.register(operand)
             && let Some(raw) = self.constant(operand)
         {
-            let value = Type::for_range(*low, self.ty(*id).bits).value(raw as u64);
-            let name = &self.callee.function.registers[*id].name;
+            let value = Type::for_range(low, ty.bits).value(raw as u64);
             let message = format!("a call makes `{name}` the constant {value}, outside this range");
-            return if (low..=high).contains(&&value) { Ok(()) } else { Err(self.error(&mark.place, message)) };
+            return if (low..=high).contains(&value) { Ok(()) } else { Err(self.error(&mark.place, message)) };
         }
         let operands = mark.operands.iter().map(|operand| self.text(operand)).collect::<Vec<_>>().join(" ");
         let text = match &mark.kind {
@@ -206,7 +207,7 @@ pub fn bind<'a>(
     results: &[Operand],
     arguments: &[(&Operand, Option<i64>, String)],
     mut frame: Frame<'a>,
-) -> Result<Frame<'a>, Diagnostic> {
+) -> Result<Frame<'a>> {
     let function = frame.callee.function;
     let id_of =
         |formal: &Operand| if let Operand::Register(id) = formal { *id } else { unreachable!("it takes registers") };
@@ -226,18 +227,16 @@ pub fn bind<'a>(
     let mut result_names = Vec::new();
     for (formal, actual) in function.results.iter().zip(results).filter(|(_, actual)| **actual != Operand::Sink) {
         result_names.push(caller.text(actual));
-        frame.bindings[id_of(formal)] = Binding { name: caller.text(actual), known: None, own: false };
+        frame.bindings[id_of(formal)] = Binding::of_caller(caller.text(actual));
     }
     let changed: BTreeSet<_> = function.instructions().flat_map(written).collect();
     for (formal, (actual, known, text)) in function.parameters.iter().zip(arguments) {
         let id = id_of(formal);
+        let is_overwritten = changed.contains(&id) || result_names.contains(text);
         match known {
             Some(value) if frame.folding => frame.bindings[id].known = Some(frame.ty(id).value(*value as u64) as i64),
-            None if matches!(actual, Operand::Register(_))
-                && !changed.contains(&id)
-                && !result_names.contains(text) =>
-            {
-                frame.bindings[id] = Binding { name: text.clone(), known: None, own: false };
+            None if matches!(actual, Operand::Register(_)) && !is_overwritten => {
+                frame.bindings[id] = Binding::of_caller(text.clone());
             }
             // The body would overwrite the caller's register, or cannot take this operand in every position.
             _ => frame.emit_move(id, text),

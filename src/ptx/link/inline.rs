@@ -7,8 +7,9 @@ use super::frame::{Binding, Frame, bind, written};
 use super::select::inlined_functions;
 use super::{Callee, Library};
 use crate::ptx::ast::{Function, Instruction, Module, Operand, Statement};
-use crate::ptx::{Diagnostic, MAX_TEXT_BYTES};
+use crate::ptx::{Diagnostic, MAX_TEXT_BYTES, Result, Source};
 use std::collections::HashSet;
+use std::ops::Range;
 
 /// How deep calls may nest. Recursion ends here.
 const MAX_DEPTH: usize = 32;
@@ -17,7 +18,7 @@ const MAX_STEPS: usize = 8_000_000;
 /// A loop that runs longer than this at link time is kept as a loop.
 const MAX_UNROLLED_STEPS: usize = 100_000;
 
-pub fn too_large(module: &Module, call: &Instruction) -> Diagnostic {
+fn too_large(module: &Module, call: &Instruction) -> Diagnostic {
     module.source.error(call.place.span.start, format!("inlining makes more than {} MiB of PTX", MAX_TEXT_BYTES >> 20))
 }
 
@@ -32,18 +33,59 @@ pub struct Inliner<'a> {
     module: &'a Module,
     /// The names of the module's own functions that are inlined.
     inlined: HashSet<&'a str>,
-    pub text: String,
     serial: usize,
     steps: usize,
 }
 
 impl<'a> Inliner<'a> {
     pub fn new(library: &'a Library, module: &'a Module) -> Self {
-        Self { library, module, inlined: inlined_functions(module), text: String::new(), serial: 0, steps: 0 }
+        Self { library, module, inlined: inlined_functions(module), serial: 0, steps: 0 }
+    }
+
+    /// Copies the module's text, with an expansion in place of each call that is inlined.
+    pub fn link(mut self) -> Result<Source> {
+        let module = self.module;
+        let text = &*module.source.text;
+        let (mut linked, mut copied) = (String::new(), 0);
+        // Copies the text up to `span`, skips `span`, and returns the number of line breaks that it skipped.
+        let mut skip = |linked: &mut String, span: &Range<usize>| {
+            linked.push_str(&text[copied..span.start]);
+            copied = span.end;
+            text[span.clone()].matches('\n').count()
+        };
+        for function in &module.functions {
+            if !function.is_entry && self.resolve(module, &function.name).is_some() {
+                // Every call of this function is inlined, so drop it. Blank lines keep the line numbers.
+                let lines = skip(&mut linked, &function.span);
+                linked += &"\n".repeat(lines);
+                continue;
+            }
+            for call in function.instructions() {
+                let Some((_, name, _)) = call.as_call() else { continue };
+                if let Some(callee) = self.resolve(module, name) {
+                    let last_line = call.place.line + skip(&mut linked, &call.place.span) as u32;
+                    linked += &self.expand_outermost(function, call, callee)?;
+                    // Text after the call moves to a new line. `@line` maps that line back to the call's last line.
+                    linked += &format!("\n\t// @line {}\n", last_line - 1);
+                    if linked.len() > MAX_TEXT_BYTES {
+                        return Err(too_large(module, call));
+                    }
+                } else if !module.by_name.contains_key(name) {
+                    return Err(self.unknown(module, call, name));
+                }
+            }
+        }
+        Ok(Source::new(module.source.name.clone(), linked + &text[copied..]))
+    }
+
+    fn unknown(&self, module: &Module, call: &Instruction, name: &str) -> Diagnostic {
+        let names = self.library.names().collect::<Vec<_>>().join(", ");
+        let message = format!("there is no function `{name}` to inline; the primitives are {names}");
+        module.source.error(call.place.span.start, message)
     }
 
     /// What a call of `name` in `module` is replaced by. A file's own functions hide the library's.
-    pub fn resolve(&self, module: &'a Module, name: &str) -> Option<Callee<'a>> {
+    fn resolve(&self, module: &'a Module, name: &str) -> Option<Callee<'a>> {
         match module.definition(name) {
             Some(_) if std::ptr::eq(module, self.module) && !self.inlined.contains(name) => None,
             Some(function) => Some(Callee { module, function }),
@@ -51,36 +93,23 @@ impl<'a> Inliner<'a> {
         }
     }
 
-    /// Appends the expansion of `call`, which stands in `caller` and ends on `last_line`.
-    pub fn splice(
-        &mut self,
-        caller: Callee<'a>,
-        call: &Instruction,
-        callee: Callee<'a>,
-        last_line: u32,
-    ) -> Result<(), Diagnostic> {
+    /// The text that replaces `call` in `caller`, a function that is not itself inlined.
+    fn expand_outermost(&mut self, caller: &Function, call: &Instruction, callee: Callee<'a>) -> Result<String> {
         // The caller keeps its names. A frame with only the call's registers spares a copy of all the others.
         let mut local = Function::default();
         let mut call = call.clone();
         for operand in call.operands.iter_mut().chain(&mut call.guard) {
             operand.leaves_mut(&mut |leaf| {
                 if let Operand::Register(id) | Operand::Not(id) = leaf {
-                    local.registers.push(caller.function.registers[*id].clone());
+                    local.registers.push(caller.registers[*id].clone());
                     *id = local.registers.len() - 1;
                 }
             });
         }
-        let mut frame = Frame::blank(Callee { module: caller.module, function: &local }, 0, 0, false);
-        frame.bindings = local
-            .registers
-            .iter()
-            .map(|register| Binding { name: register.name.clone(), known: None, own: false })
-            .collect();
+        let mut frame = Frame::blank(Callee { module: self.module, function: &local }, 0, 0, false);
+        frame.bindings = local.registers.iter().map(|register| Binding::of_caller(register.name.clone())).collect();
         let guard = call.guard.as_ref().map(|guard| frame.text(guard));
-        let expansion = self.expand(&mut frame, &call, callee, guard)?;
-        // What follows the call on its line moves to a new one, which stands for the same line of the source.
-        self.text += &format!("{expansion}\n\t// @line {}\n", last_line - 1);
-        Ok(())
+        self.expand(&mut frame, &call, callee, guard)
     }
 
     /// The text that replaces `call`.
@@ -90,16 +119,14 @@ impl<'a> Inliner<'a> {
         call: &Instruction,
         callee: Callee<'a>,
         guard: Option<String>,
-    ) -> Result<String, Diagnostic> {
+    ) -> Result<String> {
         if caller.depth == MAX_DEPTH {
-            return Err(caller.error(
-                &call.place,
-                format!("calls nest over {MAX_DEPTH} deep; a function that is inlined cannot recurse"),
-            ));
+            let message = format!("calls nest over {MAX_DEPTH} deep; a function that is inlined cannot recurse");
+            return Err(caller.error(&call.place, message));
         }
         if call.wrap.is_some() {
-            return Err(caller
-                .error(&call.place, "@no-wrap and @wraps belong on the callee's instructions, not on a call".into()));
+            let message = "@no-wrap and @wraps belong on the callee's instructions, not on a call";
+            return Err(caller.error(&call.place, message.into()));
         }
         self.serial += 1;
         let serial = self.serial;
@@ -117,7 +144,7 @@ impl<'a> Inliner<'a> {
         }
 
         let mut text = opening(callee.function) + &aliases + "\n";
-        for &id in frame.used.iter().filter(|&&id| frame.bindings[id].own) {
+        for &id in frame.used.iter().filter(|&&id| frame.bindings[id].is_local) {
             text += &format!("\t.reg .{} {};\n", frame.ty(id), frame.bindings[id].name);
         }
         if let Some(guard) = &guard {
@@ -132,7 +159,7 @@ impl<'a> Inliner<'a> {
     }
 
     /// Writes out a body. Returns false if `frame` is folding and meets a branch that it cannot decide.
-    fn walk(&mut self, frame: &mut Frame<'a>) -> Result<bool, Diagnostic> {
+    fn walk(&mut self, frame: &mut Frame<'a>) -> Result<bool> {
         let Callee { module, function } = frame.callee;
         let mut labels = vec![0; function.labels.len()];
         for (index, statement) in function.body.iter().enumerate() {
@@ -165,24 +192,20 @@ impl<'a> Inliner<'a> {
                 Some((guard, None)) => Some(frame.text(guard)),
                 _ => None,
             };
+            let is_label = |operand: &Operand| matches!(operand, Operand::Label(_));
             match (instruction.name(), instruction.operands.as_slice()) {
                 ("bra" | "ret", _) if frame.folding && (guard.is_some() || steps > MAX_UNROLLED_STEPS) => {
                     return Ok(false);
                 }
                 ("bra", [Operand::Label(label)]) if frame.folding => next = labels[*label],
                 ("ret", _) if frame.folding => break,
-                (_, operands)
-                    if frame.folding && operands.iter().any(|operand| matches!(operand, Operand::Label(_))) =>
-                {
-                    return Ok(false);
-                }
+                (_, operands) if frame.folding && operands.iter().any(is_label) => return Ok(false),
                 ("ret", _) => {
                     let operands = vec![Operand::Name(format!("$return${}", frame.serial))];
                     frame.instruction(&Instruction { opcode: "bra".into(), operands, ..instruction.clone() }, guard);
                 }
                 _ if let Some((_, name, _)) = instruction.as_call() => {
-                    let callee =
-                        self.resolve(module, name).ok_or_else(|| self.library.unknown(module, instruction, name))?;
+                    let callee = self.resolve(module, name).ok_or_else(|| self.unknown(module, instruction, name))?;
                     let expansion = self.expand(frame, instruction, callee, guard)?;
                     frame.body += &format!("\t{expansion}\n");
                 }

@@ -1,6 +1,6 @@
 //! Which of a module's own functions are inlined. Calls of the others are left to the back end.
 
-use super::{signature, variable_use};
+use super::{register_widths, variable_use};
 use crate::ptx::ast::{Function, Module, Operand};
 use std::collections::{HashMap, HashSet};
 
@@ -21,17 +21,16 @@ pub fn inlined_functions(module: &Module) -> HashSet<&str> {
     let addressed = addressed(module);
     // A function is settled once all the module's functions that it calls are.
     let (mut unsettled, mut callers, mut ready) = (HashMap::new(), HashMap::<_, Vec<_>>::new(), Vec::new());
-    for function in module.functions.iter().filter(|function| function.defined && !function.is_entry) {
-        let (name, mut calls) = (&*function.name, function.instructions().filter(|call| call.name() == "call"));
-        let callees = calls.try_fold(Vec::new(), |mut callees, call| {
-            callees.extend(Some(call.as_call()?.1).filter(|callee| module.definition(callee).is_some()));
-            Some(callees)
-        });
-        if let Some(callees) = callees
-            && signature(function).is_some_and(|[results, parameters]| results.len() + parameters.len() > 0)
-            && variable_use(module, function, |variable| variable.at_module_scope).is_none()
+    for function in module.device_functions() {
+        let name = &*function.name;
+        let calls = function.instructions().filter(|call| call.name() == "call");
+        // An indirect call has no callee's name, and rules the function out.
+        if let Some(mut callees) = calls.map(|call| Some(call.as_call()?.1)).collect::<Option<Vec<_>>>()
+            && register_widths(function).is_some_and(|[results, parameters]| results.len() + parameters.len() > 0)
+            && variable_use(function, |id| !module.variables[id].at_module_scope).is_none()
             && !addressed.contains(name)
         {
+            callees.retain(|callee| module.definition(callee).is_some());
             callees.iter().for_each(|&callee| callers.entry(callee).or_default().push(name));
             ready.extend(callees.is_empty().then_some(name));
             unsettled.insert(name, callees.len());

@@ -4,7 +4,7 @@
 //! whether or not they fitted. Each thread's records lie in the order in which it made them.
 
 use crate::ptx::ast::{Function, Mark, MarkKind, Module, Operand, Register, Statement, Type};
-use crate::ptx::{Diagnostic, Source};
+use crate::ptx::{Result, Source};
 
 /// What one thread saw at one mark.
 pub struct Record<'a> {
@@ -22,25 +22,18 @@ impl<'a> Record<'a> {
     const OPERANDS: usize = Self::WORDS - 2;
 
     pub fn read(words: &'a [u64]) -> Self {
-        Self {
-            mark: words[0] as u32 as usize,
-            thread: (words[0] >> 32) as usize,
-            block: words[1],
-            operands: &words[2..],
-        }
+        let (mark, thread) = (words[0] as u32 as usize, (words[0] >> 32) as usize);
+        Self { mark, thread, block: words[1], operands: &words[2..] }
     }
 }
 
 /// Sets `$word` to an operand of a mark, with zeros above it.
 fn widened(function: &Function, operand: &Operand) -> Option<String> {
-    match operand {
-        Operand::Register(id) if matches!(function.registers[*id].ty.bits, 8..=64) => {
-            let Register { name, ty } = &function.registers[*id];
-            Some(format!("cvt.u64.u{} $word, {name};", ty.bits))
-        }
-        Operand::Immediate(value) => Some(format!("mov.b64 $word, {value};")),
-        _ => None,
+    if let Operand::Immediate(value) = operand {
+        return Some(format!("mov.b64 $word, {value};"));
     }
+    let Register { name, ty } = function.register(operand)?;
+    (8..=64).contains(&ty.bits).then(|| format!("cvt.u64.u{} $word, {name};", ty.bits))
 }
 
 /// A mark, and the function that it is in.
@@ -82,7 +75,7 @@ impl Trace {
         let MarkKind::Range { low, high } = mark.kind else {
             return (operands.len() <= Record::OPERANDS).then(|| self.record(&number.to_string(), &operands));
         };
-        let bits = if let Operand::Register(id) = mark.operands[0] { function.registers[id].ty.bits } else { 64 };
+        let bits = function.marked_bits(&mark.operands[0]);
         let (ty, word) = (Type::for_range(low, bits), &operands[0]);
         let [low, high] = [low, high].map(|bound| bound.clamp(*ty.range().start(), *ty.range().end()));
         let (width, mask) = (bits.max(32), u64::MAX >> (64 - bits));
@@ -99,11 +92,7 @@ impl Trace {
 
     /// The text of a linked module in which the `wanted` marks write here; and those marks, each with its function.
     /// A range mark writes only if it fails.
-    pub fn instrument(
-        self,
-        module: &Module,
-        wanted: impl Fn(&Mark) -> bool,
-    ) -> Result<(Source, Vec<Traced<'_>>), Diagnostic> {
+    pub fn instrument(self, module: &Module, wanted: impl Fn(&Mark) -> bool) -> Result<(Source, Vec<Traced<'_>>)> {
         let (source, mut text, mut marks, mut copied) = (&module.source, String::new(), Vec::new(), 0);
         let mut insert = |offset: usize, line: &str| {
             text.extend([&source.text[copied..offset], line]);

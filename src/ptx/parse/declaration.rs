@@ -1,7 +1,7 @@
 //! Declarations: registers, variables and function headers.
 
 use super::lex::{Class, Token};
-use super::{Parsed, Parser};
+use super::{Parser, Result};
 use crate::ptx::ast::{Function, Operand, Space, Type, Variable};
 
 /// The largest variable.
@@ -22,7 +22,7 @@ struct Shape {
 
 impl<'a> Parser<'a> {
     /// A declaration of one or more names, whose first directive has been taken.
-    pub(super) fn declarations(&mut self, directive: Token<'a>) -> Parsed<()> {
+    pub(super) fn declarations(&mut self, directive: Token<'a>) -> Result<()> {
         let shape = self.shape(directive)?;
         if shape.space.is_none() && self.scopes.len() == 1 {
             return self.fail(directive, "registers are declared inside a function");
@@ -30,7 +30,7 @@ impl<'a> Parser<'a> {
         self.list(";", |parser| parser.declarator(shape)).map(drop)
     }
 
-    fn shape(&mut self, directive: Token<'a>) -> Parsed<Shape> {
+    fn shape(&mut self, directive: Token<'a>) -> Result<Shape> {
         let space = Space::named(directive.text.trim_start_matches('.'));
         if directive.class != Class::Directive || (space.is_none() && directive.text != ".reg") {
             return self.fail(directive, format!("`{:.40}` is not supported here", directive.text));
@@ -61,13 +61,13 @@ impl<'a> Parser<'a> {
     }
 
     /// One name, with its count, dimensions or initial values. A family of registers gives [`Operand::Sink`].
-    fn declarator(&mut self, shape: Shape) -> Parsed<Operand> {
+    fn declarator(&mut self, shape: Shape) -> Result<Operand> {
         let name = self.take(Class::Word, "a name")?;
         let declared = match shape.space {
             None if self.eat("<") => {
                 let count = self.count()?;
                 self.check_plain(name)?;
-                self.declare_family(name.text, count, shape.ty, shape.lanes);
+                self.scope().families.insert(name.text, (count, shape.ty, shape.lanes));
                 return self.expect(">").map(|()| Operand::Sink);
             }
             None => self.new_register(self.scopes.len() - 1, name.text, shape.ty, shape.lanes),
@@ -76,7 +76,7 @@ impl<'a> Parser<'a> {
         self.declare(name, declared.clone()).map(|()| declared)
     }
 
-    fn variable(&mut self, name: Token<'a>, space: Space, shape: Shape) -> Parsed<Operand> {
+    fn variable(&mut self, name: Token<'a>, space: Space, shape: Shape) -> Result<Operand> {
         let mut sides = Vec::new();
         while self.eat("[") {
             sides.push(if self.peek().text == "]" { 0 } else { self.count()? });
@@ -114,7 +114,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Appends a value, or a list of them in braces. A row that is short is filled with zeros.
-    fn initial_values(&mut self, values: &mut Vec<Operand>, parts: &[u64], depth: usize) -> Parsed<()> {
+    fn initial_values(&mut self, values: &mut Vec<Operand>, parts: &[u64], depth: usize) -> Result<()> {
         let first = self.within_depth(depth)?;
         if self.eat("generic") {
             self.expect("(")?;
@@ -137,12 +137,12 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn count(&mut self) -> Parsed<u64> {
+    fn count(&mut self) -> Result<u64> {
         let token = self.take(Class::Number, "a number")?;
         self.number(token).map(|bits| bits as u64)
     }
 
-    fn parameters(&mut self) -> Parsed<Vec<Operand>> {
+    fn parameters(&mut self) -> Result<Vec<Operand>> {
         if !self.eat("(") {
             return Ok(Vec::new());
         }
@@ -160,14 +160,14 @@ impl<'a> Parser<'a> {
     }
 
     /// A function, after its `.entry` or `.func`. `start` is the first token of its declaration.
-    pub(super) fn function(&mut self, start: Token<'a>, is_entry: bool) -> Parsed<Function> {
+    pub(super) fn function(&mut self, start: Token<'a>, is_entry: bool) -> Result<Function> {
         self.open_scope();
         self.function.is_entry = is_entry;
         if !is_entry {
             self.function.results = self.parameters()?;
         }
         self.function.name = self.take(Class::Word, "the function's name")?.text.to_owned();
-        self.scope().function = Some(self.function.name.as_str().into());
+        self.scope().node.function = Some(self.function.name.as_str().into());
         self.function.parameters = self.parameters()?;
         while self.peek().class == Class::Directive {
             self.tuning_directive()?;
@@ -184,7 +184,7 @@ impl<'a> Parser<'a> {
         Ok(std::mem::take(&mut self.function))
     }
 
-    fn tuning_directive(&mut self) -> Parsed<()> {
+    fn tuning_directive(&mut self) -> Result<()> {
         let directive = self.advance();
         match directive.text {
             ".maxntid" | ".reqntid" => {
@@ -212,20 +212,15 @@ impl<'a> Parser<'a> {
 
     /// Once a function has ended, a name that is left is a function's. Only a callee may be unknown: the linker looks
     /// for it.
-    fn check_names(&self) -> Parsed<()> {
+    fn check_names(&self) -> Result<()> {
         for instruction in self.function.instructions() {
             let callee = instruction.as_call().map(|(_, callee, _)| callee);
-            let mut unknown = None;
-            for operand in &instruction.operands {
-                operand.leaves(&mut |leaf| match leaf {
-                    Operand::Name(name) if self.by_name.contains_key(name) || *name == self.function.name => {}
-                    Operand::Name(name) if !callee.is_some_and(|callee| std::ptr::eq(callee, name.as_str())) => {
-                        unknown = unknown.or(Some(name));
-                    }
-                    _ => {}
-                });
-            }
-            if let Some(name) = unknown {
+            let is_unknown = |name: &String| {
+                let is_callee = callee.is_some_and(|callee| std::ptr::eq(callee, name.as_str()));
+                !is_callee && !self.by_name.contains_key(name) && *name != self.function.name
+            };
+            let unknown = instruction.find_leaf(|leaf| matches!(leaf, Operand::Name(name) if is_unknown(name)));
+            if let Some(Operand::Name(name)) = unknown {
                 let span = instruction.place.span.clone();
                 let within = self.source.text[span.clone()].rfind(name.as_str()).unwrap_or(0);
                 return Err(self.source.error(span.start + within, format!("`{name}` is not declared")));

@@ -1,6 +1,6 @@
 //! Text to tokens. Comments are dropped, except those that start with `@`, which may be marks.
 
-use crate::ptx::{Diagnostic, Source};
+use crate::ptx::{Result, Source};
 use logos::Logos;
 
 #[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +41,7 @@ impl Token<'_> {
 }
 
 /// The tokens, which end with [`Class::End`], and apart from them the comments that start with `@`.
-pub fn lex(source: &Source) -> Result<(Vec<Token<'_>>, Vec<Token<'_>>), Diagnostic> {
+pub fn lex(source: &Source) -> Result<(Vec<Token<'_>>, Vec<Token<'_>>)> {
     let text = &*source.text;
     let (mut tokens, mut marks) = (Vec::new(), Vec::new());
     let (mut line, mut counted) = (1, 0);

@@ -6,13 +6,14 @@
 
 use super::lex::Token;
 use super::operand::integer;
-use super::{Parsed, Parser};
+use super::{Parser, Result};
 use crate::ptx::Source;
 use crate::ptx::ast::{Mark, MarkKind, Operand, Origin, Place, Statement, Wrap};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 /// What is known about the origin of the line being read.
+#[derive(Default)]
 pub struct Lines {
     own_file: Arc<str>,
     /// The `.file` table.
@@ -34,17 +35,7 @@ impl Lines {
         // nvcc writes the table after the code that refers to it.
         let entries = tokens.windows(3).filter(|entry| entry[0].text == ".file");
         let files = entries.map(|entry| (entry[1].text.to_owned(), entry[2].text.trim_matches('"').into())).collect();
-        let own_file = source.name.clone();
-        Self {
-            own_file,
-            files,
-            names: HashSet::new(),
-            location: None,
-            caller: None,
-            added: 0,
-            call_line: None,
-            next_wrap: None,
-        }
+        Self { own_file: source.name.clone(), files, ..Self::default() }
     }
 
     /// Takes the words of `.loc FILE LINE COLUMN[, function_name NAME, inlined_at FILE LINE COLUMN]`.
@@ -85,11 +76,6 @@ impl<'a> Parser<'a> {
         Place { span: first.offset..end, line: first.line, origin, inlined: None }
     }
 
-    fn next_mark(&mut self) -> Option<Token<'a>> {
-        let before = self.peek().offset;
-        self.marks.next_if(|mark| mark.offset < before)
-    }
-
     /// Drops the comments that stand outside any body.
     pub(super) fn skip_marks(&mut self) {
         let before = self.previous().offset;
@@ -98,8 +84,9 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads the comments that stand before the next token.
-    pub(super) fn read_marks(&mut self) -> Parsed<()> {
-        while let Some(comment) = self.next_mark() {
+    pub(super) fn read_marks(&mut self) -> Result<()> {
+        let before = self.peek().offset;
+        while let Some(comment) = self.marks.next_if(|mark| mark.offset < before) {
             let (text, at) =
                 comment.text.rsplit_once("@at ").map_or((comment.text, None), |(text, at)| (text, Some(at)));
             let words: Vec<_> = text[2..].split([' ', '\t', '\r', ',']).filter(|word| !word.is_empty()).collect();
@@ -111,7 +98,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn mark(&mut self, comment: Token<'a>, words: &[&'a str]) -> Parsed<()> {
+    fn mark(&mut self, comment: Token<'a>, words: &[&'a str]) -> Result<()> {
         let mut number = None;
         let (kind, operands) = match *words {
             ["@stage", mut name, form, _, _, ..] => {
@@ -138,13 +125,13 @@ impl<'a> Parser<'a> {
             }
         };
         let operands =
-            operands.iter().chain(&number).map(|word| self.mark_operand(comment, word)).collect::<Parsed<_>>()?;
+            operands.iter().chain(&number).map(|word| self.mark_operand(comment, word)).collect::<Result<_>>()?;
         let place = self.place(comment, comment.end());
         self.function.body.push(Statement::Mark(Mark { kind, operands, place }));
         Ok(())
     }
 
-    fn mark_operand(&mut self, comment: Token, word: &'a str) -> Parsed<Operand> {
+    fn mark_operand(&mut self, comment: Token, word: &'a str) -> Result<Operand> {
         match (self.lookup(word), bound(word)) {
             (Some(register @ Operand::Register(_)), _) => Ok(register),
             (_, Some(value)) => Ok(Operand::Immediate(value as i64)),
@@ -158,11 +145,11 @@ impl<'a> Parser<'a> {
             ["@no-wrap" | "@no-wrap:", ..] => self.note_wrap(comment, Wrap::Never),
             ["@wraps" | "@wraps:", ..] => self.note_wrap(comment, Wrap::Intended),
             ["@inline", name, aliases @ ..] => {
-                self.scope().function = Some(self.lines.intern(name));
+                self.scope().node.function = Some(self.lines.intern(name));
                 for (alias, actual) in aliases.iter().filter_map(|alias| alias.split_once('=')) {
                     let actual = actual.parse().ok().map(Operand::Immediate).or_else(|| self.lookup(actual));
                     let alias = self.lines.intern(alias);
-                    self.scope().aliases.extend(actual.map(|actual| (alias, actual)));
+                    self.scope().node.aliases.extend(actual.map(|actual| (alias, actual)));
                 }
                 self.lines.call_line.get_or_insert(comment.line);
             }
@@ -175,8 +162,8 @@ impl<'a> Parser<'a> {
     }
 
     fn note_wrap(&mut self, comment: Token, wrap: Wrap) {
-        let (previous, stricter) =
-            (self.previous(), |other: Option<Wrap>| other.filter(|&own| own == Wrap::Never).or(Some(wrap)));
+        let previous = self.previous();
+        let stricter = |earlier: Option<Wrap>| if earlier == Some(Wrap::Never) { earlier } else { Some(wrap) };
         match self.function.body.last_mut() {
             Some(Statement::Instruction(instruction)) if previous.text == ";" && previous.line >= comment.line => {
                 instruction.wrap = stricter(instruction.wrap);
@@ -186,7 +173,7 @@ impl<'a> Parser<'a> {
     }
 
     fn note_inlined(&mut self, file: &str, line: &str) {
-        let function = self.scopes.iter().rev().find_map(|scope| scope.function.clone());
+        let function = self.scopes.iter().rev().find_map(|scope| scope.node.function.clone());
         let (Some(function), Ok(line)) = (function, line.parse()) else { return };
         let inlined = Some((function, Origin { file: self.lines.intern(file), line }));
         match self.function.body.last_mut() {

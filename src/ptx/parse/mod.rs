@@ -1,6 +1,6 @@
 //! The parser. It checks syntax and resolves names; what an instruction means is not its business.
 //!
-//! Any input gives a tree or a [`Diagnostic`], in time and memory proportional to its length.
+//! Any input gives a tree or a [`Diagnostic`](super::Diagnostic), in time and memory proportional to its length.
 
 mod declaration;
 mod lex;
@@ -12,7 +12,7 @@ mod statement;
 pub use marks::bound;
 
 use super::ast::{Function, Module, Variable};
-use super::{Diagnostic, Source};
+use super::{Result, Source};
 use lex::{Class, Token};
 use std::collections::HashMap;
 
@@ -21,10 +21,8 @@ pub const MAX_TEXT_BYTES: usize = 64 << 20;
 /// The deepest nesting of scopes, and of brackets within an operand.
 const MAX_DEPTH: usize = 64;
 
-type Parsed<T> = Result<T, Diagnostic>;
-
 /// Parses a whole module, or a file of `.func`s with no header.
-pub fn parse(source: &Source) -> Parsed<Module> {
+pub fn parse(source: &Source) -> Result<Module> {
     if source.text.len() > MAX_TEXT_BYTES {
         return Err(source.error(0, format!("PTX is limited to {} MiB", MAX_TEXT_BYTES >> 20)));
     }
@@ -80,7 +78,7 @@ impl<'a> Parser<'a> {
         found
     }
 
-    fn expect(&mut self, text: &str) -> Parsed<()> {
+    fn expect(&mut self, text: &str) -> Result<()> {
         if self.eat(text) {
             Ok(())
         } else if text == ";" {
@@ -90,11 +88,11 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn take(&mut self, class: Class, what: &str) -> Parsed<Token<'a>> {
+    fn take(&mut self, class: Class, what: &str) -> Result<Token<'a>> {
         if self.peek().class == class { Ok(self.advance()) } else { self.unexpected(what) }
     }
 
-    fn unexpected<T>(&self, wanted: &str) -> Parsed<T> {
+    fn unexpected<T>(&self, wanted: &str) -> Result<T> {
         let token = self.peek();
         match token.class {
             Class::End => self.fail(token, format!("expected {wanted}, but the file ends")),
@@ -102,12 +100,12 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn fail<T>(&self, at: Token, message: impl Into<String>) -> Parsed<T> {
+    fn fail<T>(&self, at: Token, message: impl Into<String>) -> Result<T> {
         Err(self.source.error(at.offset, message))
     }
 
     /// Items separated by commas, up to and including `close`.
-    fn list<T>(&mut self, close: &str, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+    fn list<T>(&mut self, close: &str, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut items = Vec::new();
         if self.eat(close) {
             return Ok(items);
@@ -129,12 +127,12 @@ impl<'a> Parser<'a> {
         &self.tokens[start..self.next]
     }
 
-    fn skip_past(&mut self, text: &str) -> Parsed<()> {
+    fn skip_past(&mut self, text: &str) -> Result<()> {
         while self.peek().text != text && self.advance().class != Class::End {}
         self.expect(text)
     }
 
-    fn module(&mut self) -> Parsed<Module> {
+    fn module(&mut self) -> Result<Module> {
         let (mut target, mut functions) = (None, Vec::<Function>::new());
         while self.peek().class != Class::End {
             let start = self.peek();
@@ -164,14 +162,12 @@ impl<'a> Parser<'a> {
         Ok(Module { source: self.source.clone(), target, variables, functions, by_name })
     }
 
-    fn target(&mut self) -> Parsed<u32> {
+    fn target(&mut self) -> Result<u32> {
         let token = self.take(Class::Word, "a target such as `sm_80`")?;
         while self.eat(",") {
             self.take(Class::Word, "a target option")?;
         }
-        let digits = token.text.strip_prefix("sm_").map(|name| name.trim_end_matches(['a', 'f']));
-        digits
-            .and_then(|digits| digits.parse().ok())
-            .map_or_else(|| self.fail(token, "expected a target such as `sm_80`"), Ok)
+        let number = token.text.strip_prefix("sm_").and_then(|name| name.trim_end_matches(['a', 'f']).parse().ok());
+        number.ok_or_else(|| self.source.error(token.offset, "expected a target such as `sm_80`"))
     }
 }

@@ -1,7 +1,7 @@
 //! Operands and constant expressions.
 
 use super::lex::{Class, Token};
-use super::{MAX_DEPTH, Parsed, Parser};
+use super::{MAX_DEPTH, Parser, Result};
 use crate::ptx::ast::Operand;
 
 /// The bits of an integer as PTX writes it: decimal, `0x`, `0b` or octal, perhaps ending in `U`.
@@ -20,7 +20,7 @@ pub fn integer(text: &str) -> Option<u64> {
 const PRECEDENCE: [&[&str]; 6] = [&["|"], &["^"], &["&"], &["<<", ">>"], &["+", "-"], &["*", "/"]];
 
 impl<'a> Parser<'a> {
-    pub(super) fn operand(&mut self, depth: usize) -> Parsed<Operand> {
+    pub(super) fn operand(&mut self, depth: usize) -> Result<Operand> {
         let token = self.within_depth(depth)?;
         if self.eat("{") {
             return self.list("}", |parser| parser.operand(depth + 1)).map(Operand::Vector);
@@ -30,13 +30,11 @@ impl<'a> Parser<'a> {
             return self.list(")", |parser| parser.operand(depth + 1)).map(Operand::List);
         }
         if self.eat("[") {
-            let address = match self.operand(depth + 1)? {
-                Operand::Variable(variable, offset) => {
-                    Operand::Address(Box::new(Operand::Variable(variable, 0)), offset)
-                }
-                base => Operand::Address(Box::new(base), self.displacement(depth)?),
+            let (base, offset) = match self.operand(depth + 1)? {
+                Operand::Variable(variable, offset) => (Operand::Variable(variable, 0), offset),
+                base => (base, self.displacement(depth)?),
             };
-            return self.expect("]").map(|()| address);
+            return self.expect("]").map(|()| Operand::Address(Box::new(base), offset));
         }
         if self.eat("!") {
             let name = self.take(Class::Word, "a predicate")?;
@@ -55,7 +53,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    pub(super) fn within_depth(&self, depth: usize) -> Parsed<Token<'a>> {
+    pub(super) fn within_depth(&self, depth: usize) -> Result<Token<'a>> {
         let token = self.peek();
         if depth > MAX_DEPTH { self.fail(token, format!("operands nest at most {MAX_DEPTH} deep")) } else { Ok(token) }
     }
@@ -72,25 +70,25 @@ impl<'a> Parser<'a> {
 
     fn name(&mut self) -> Operand {
         let text = self.advance().text;
+        // Any other `%name` that ends in a digit is taken for an undeclared register, such as `%r7`.
+        let is_special = (text.starts_with('%') && !text.ends_with(|c: char| c.is_ascii_digit()))
+            || text == "%clock64"
+            || text.starts_with("%reserved_smem_")
+            || text.starts_with("%envreg");
         match self.lookup(text) {
             Some(meaning) => meaning,
             None if text == "_" => Operand::Sink,
-            None if text.starts_with('%') && !text.ends_with(|c: char| c.is_ascii_digit()) => {
-                Operand::Special(text.to_owned())
-            }
-            None if text == "%clock64" || text.starts_with("%reserved_smem_") || text.starts_with("%envreg") => {
-                Operand::Special(text.to_owned())
-            }
+            None if is_special => Operand::Special(text.to_owned()),
             None => Operand::Name(text.to_owned()),
         }
     }
 
     /// The `+ 8` of `[base + 8]`, or zero.
-    pub(super) fn displacement(&mut self, depth: usize) -> Parsed<i64> {
+    pub(super) fn displacement(&mut self, depth: usize) -> Result<i64> {
         if matches!(self.peek().text, "+" | "-") { self.expression(0, depth) } else { Ok(0) }
     }
 
-    fn expression(&mut self, level: usize, depth: usize) -> Parsed<i64> {
+    fn expression(&mut self, level: usize, depth: usize) -> Result<i64> {
         let Some(operators) = PRECEDENCE.get(level) else { return self.term(depth) };
         let mut left = self.expression(level + 1, depth)?;
         while operators.contains(&self.peek().text) {
@@ -113,7 +111,7 @@ impl<'a> Parser<'a> {
         Ok(left)
     }
 
-    fn term(&mut self, depth: usize) -> Parsed<i64> {
+    fn term(&mut self, depth: usize) -> Result<i64> {
         let token = self.within_depth(depth)?;
         if token.class != Class::Number && !["-", "+", "~", "(", "WARP_SZ"].contains(&token.text) {
             return self.unexpected("an operand");
@@ -129,14 +127,12 @@ impl<'a> Parser<'a> {
     }
 
     /// An integer, or the bits of a float in its exact `0f` or `0d` form.
-    pub(super) fn number(&self, token: Token) -> Parsed<i64> {
+    pub(super) fn number(&self, token: Token) -> Result<i64> {
         let bits = match token.text.as_bytes() {
             [b'0', b'f' | b'F' | b'd' | b'D', ..] => u64::from_str_radix(&token.text[2..], 16).ok(),
             _ => integer(token.text),
         };
-        match bits {
-            Some(bits) => Ok(bits as i64),
-            None => self.fail(token, format!("`{:.40}` is not an integer of at most 64 bits", token.text)),
-        }
+        let message = || format!("`{:.40}` is not an integer of at most 64 bits", token.text);
+        bits.map(|bits| bits as i64).ok_or_else(|| self.source.error(token.offset, message()))
     }
 }

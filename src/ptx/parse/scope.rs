@@ -1,24 +1,20 @@
 //! Names and the scopes that declare them.
 
 use super::lex::Token;
-use super::{Parsed, Parser};
-use crate::ptx::ast::{self, Operand, Register, RegisterId, Statement, Type};
+use super::{Parser, Result};
+use crate::ptx::ast::{self, Operand, Register, Statement, Type};
 use std::collections::HashMap;
-use std::sync::Arc;
 
 #[derive(Default)]
 pub struct Scope<'a> {
     names: HashMap<&'a str, Operand>,
     /// `%r<100>`: a member gets its register when it is first used, so a large count costs nothing.
-    families: HashMap<&'a str, (u64, Type, u64)>,
+    pub families: HashMap<&'a str, (u64, Type, u64)>,
     labels: HashMap<&'a str, usize>,
     /// Instructions that use an undeclared name, which may be a label further down.
-    forward: Vec<usize>,
-    first_statement: usize,
-    registers: Vec<RegisterId>,
-    /// The function whose body this scope holds.
-    pub function: Option<Arc<str>>,
-    pub aliases: Vec<(Arc<str>, Operand)>,
+    pub forward: Vec<usize>,
+    /// What the syntax tree keeps of this scope. Its range of statements is complete once the scope has closed.
+    pub node: ast::Scope,
 }
 
 impl Scope<'_> {
@@ -39,11 +35,11 @@ impl<'a> Parser<'a> {
     }
 
     /// A word may be a mnemonic or `%tid.x`, but a name that is declared has no dots.
-    pub(super) fn check_plain(&self, name: Token) -> Parsed<()> {
+    pub(super) fn check_plain(&self, name: Token) -> Result<()> {
         if name.text.contains('.') { self.fail(name, format!("`{:.40}` cannot be a name", name.text)) } else { Ok(()) }
     }
 
-    pub(super) fn declare(&mut self, name: Token<'a>, meaning: Operand) -> Parsed<()> {
+    pub(super) fn declare(&mut self, name: Token<'a>, meaning: Operand) -> Result<()> {
         self.check_plain(name)?;
         match self.scope().names.insert(name.text, meaning) {
             Some(_) => self.fail(name, format!("`{}` is declared twice in one scope", name.text)),
@@ -51,24 +47,18 @@ impl<'a> Parser<'a> {
         }
     }
 
-    pub(super) fn declare_family(&mut self, prefix: &'a str, count: u64, ty: Type, lanes: u64) {
-        self.scope().families.insert(prefix, (count, ty, lanes));
-    }
-
     /// A register of the scope at `depth`, or a vector of them, whose parts are named `name_x` and so on.
     pub(super) fn new_register(&mut self, depth: usize, name: &str, ty: Type, lanes: u64) -> Operand {
         if lanes > 1 {
-            let parts = "xyzw".chars().take(lanes as usize);
-            return Operand::Vector(
-                parts.map(|part| self.new_register(depth, &format!("{name}_{part}"), ty, 1)).collect(),
-            );
+            let part = |letter| self.new_register(depth, &format!("{name}_{letter}"), ty, 1);
+            return Operand::Vector("xyzw".chars().take(lanes as usize).map(part).collect());
         }
-        self.scopes[depth].registers.push(self.function.registers.len());
+        self.scopes[depth].node.registers.push(self.function.registers.len());
         self.function.registers.push(Register { name: name.to_owned(), ty });
         Operand::Register(self.function.registers.len() - 1)
     }
 
-    pub(super) fn define_label(&mut self, name: Token<'a>) -> Parsed<()> {
+    pub(super) fn define_label(&mut self, name: Token<'a>) -> Result<()> {
         self.check_plain(name)?;
         let label = self.function.labels.len();
         if self.scope().labels.insert(name.text, label).is_some() {
@@ -99,22 +89,16 @@ impl<'a> Parser<'a> {
         None
     }
 
-    /// Notes that the last statement may name a label.
-    pub(super) fn expect_label(&mut self) {
-        let statement = self.function.body.len() - 1;
-        self.scope().forward.push(statement);
-    }
-
     pub(super) fn open_scope(&mut self) {
-        self.scopes.push(Scope { first_statement: self.function.body.len(), ..Scope::default() });
+        self.scopes.push(Scope::default());
+        self.scope().node.statements.start = self.function.body.len();
     }
 
     /// Closes a scope, binding the uses of its labels. Other names are left to the scope around it.
     pub(super) fn close_scope(&mut self) {
-        let closed = self.scopes.pop().expect("a scope is open");
-        let Scope { function, registers, aliases, .. } = closed;
-        let statements = closed.first_statement..self.function.body.len();
-        self.function.scopes.push(ast::Scope { statements, function, registers, aliases });
+        let mut closed = self.scopes.pop().expect("a scope is open");
+        closed.node.statements.end = self.function.body.len();
+        self.function.scopes.push(closed.node);
         for index in closed.forward {
             let Statement::Instruction(instruction) = &mut self.function.body[index] else { continue };
             let mut pending = false;

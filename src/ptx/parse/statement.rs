@@ -1,34 +1,27 @@
 //! A function's body.
 
 use super::lex::Class;
-use super::{MAX_DEPTH, Parsed, Parser};
+use super::{MAX_DEPTH, Parser, Result};
 use crate::ptx::ast::{Instruction, Operand, Statement, Type};
 
 impl Parser<'_> {
     /// Statements, up to and including the brace that closes the function.
-    pub(super) fn body(&mut self) -> Parsed<()> {
+    pub(super) fn body(&mut self) -> Result<()> {
         let outermost = self.scopes.len();
         loop {
             self.read_marks()?;
             let token = self.peek();
             match (token.class, token.text) {
                 (_, "}") if self.scopes.len() == outermost => return self.expect("}"),
-                (_, "}") => {
-                    self.advance();
-                    self.close_scope();
-                }
+                _ if self.eat("}") => self.close_scope(),
                 (_, "{") if self.scopes.len() > MAX_DEPTH => {
                     return self.fail(token, format!("scopes nest at most {MAX_DEPTH} deep"));
                 }
-                (_, "{") => {
-                    self.advance();
-                    self.open_scope();
-                }
-                (_, ";") => drop(self.advance()),
+                _ if self.eat("{") => self.open_scope(),
+                _ if self.eat(";") => {}
                 (_, ".pragma" | ".callprototype" | ".calltargets") => self.skip_past(";")?,
                 (_, ".branchtargets") => self.instruction()?,
-                (_, ".loc") => {
-                    self.advance();
+                _ if self.eat(".loc") => {
                     let words: Vec<_> = self.rest_of_line().iter().map(|token| token.text).collect();
                     self.lines.locate(&words);
                 }
@@ -46,23 +39,24 @@ impl Parser<'_> {
         }
     }
 
-    fn instruction(&mut self) -> Parsed<()> {
+    fn instruction(&mut self) -> Result<()> {
         let first = self.peek();
         let guard = if self.eat("@") { Some(self.guard()?) } else { None };
         let class = if first.class == Class::Directive { first.class } else { Class::Word };
         let opcode = self.take(class, "an instruction")?.text.to_owned();
         let operands = self.list(";", |parser| parser.operand(0))?;
-        let may_name_label = operands.iter().any(|operand| matches!(operand, Operand::Name(_)));
+        if operands.iter().any(|operand| matches!(operand, Operand::Name(_))) {
+            // The name may be a label, which is resolved when its scope closes.
+            let statement = self.function.body.len();
+            self.scope().forward.push(statement);
+        }
         let place = self.place(first, self.previous().end());
         let wrap = self.lines.next_wrap.take();
         self.function.body.push(Statement::Instruction(Instruction { guard, opcode, operands, wrap, place }));
-        if may_name_label {
-            self.expect_label();
-        }
         Ok(())
     }
 
-    fn guard(&mut self) -> Parsed<Operand> {
+    fn guard(&mut self) -> Result<Operand> {
         let negated = self.eat("!");
         let name = self.take(Class::Word, "a predicate")?;
         match self.lookup(name.text) {

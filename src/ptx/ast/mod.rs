@@ -1,114 +1,16 @@
 //! The syntax tree of a PTX module. Scopes are already resolved: a name has become an index.
 
-use super::{Diagnostic, Source};
+mod marks;
+mod types;
+
+pub use super::diagnostic::{Origin, Place};
+pub use marks::{Mark, MarkKind, Wrap};
+pub use types::{Class, Space, Type};
+
+use super::{Result, Source};
 use std::collections::HashMap;
-use std::fmt;
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 use std::sync::Arc;
-
-/// How the bits of a [`Type`] are read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Class {
-    Bits,
-    Unsigned,
-    Signed,
-    Float,
-    Predicate,
-}
-
-/// A scalar type, such as `.u32`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Type {
-    pub class: Class,
-    pub bits: u8,
-}
-
-impl Type {
-    pub const PRED: Self = Self { class: Class::Predicate, bits: 1 };
-    pub const B32: Self = Self { class: Class::Bits, bits: 32 };
-    pub const U32: Self = Self { class: Class::Unsigned, bits: 32 };
-    pub const S32: Self = Self { class: Class::Signed, bits: 32 };
-    pub const U64: Self = Self { class: Class::Unsigned, bits: 64 };
-
-    /// The type with this name, given without its dot.
-    pub fn named(name: &str) -> Option<Self> {
-        let (letter, bits) = name.split_at_checked(1)?;
-        let class = match (letter, bits) {
-            ("p", "red") => return Some(Self::PRED),
-            ("b", "8" | "16" | "32" | "64" | "128") => Class::Bits,
-            ("u", "8" | "16" | "32" | "64") => Class::Unsigned,
-            ("s", "8" | "16" | "32" | "64") => Class::Signed,
-            ("f", "16" | "32" | "64") => Class::Float,
-            _ => return None,
-        };
-        Some(Self { class, bits: bits.parse().ok()? })
-    }
-
-    /// How a register of this width is read by a range that starts at `low`.
-    pub fn for_range(low: i128, bits: u8) -> Self {
-        Self { class: if low < 0 { Class::Signed } else { Class::Unsigned }, bits }
-    }
-
-    /// The signed or unsigned type that reads these bits.
-    pub fn as_integer(self) -> Self {
-        if self.class == Class::Signed { self } else { Self { class: Class::Unsigned, ..self } }
-    }
-
-    /// The values of an integer type.
-    pub fn range(self) -> RangeInclusive<i128> {
-        let low = if self.class == Class::Signed { -1 << (self.bits - 1) } else { 0 };
-        low..=low + (1 << self.bits) - 1
-    }
-
-    pub fn bytes(self) -> u64 {
-        u64::from(self.bits).div_ceil(8)
-    }
-
-    /// The number that the low bits of `raw` stand for in this type.
-    pub fn value(self, raw: u64) -> i128 {
-        let spare = 64u32.saturating_sub(self.bits.into());
-        if self.class == Class::Signed {
-            ((raw << spare) as i64 >> spare).into()
-        } else {
-            (raw << spare >> spare).into()
-        }
-    }
-}
-
-impl fmt::Display for Type {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let letter = match self.class {
-            Class::Predicate => return f.write_str("pred"),
-            Class::Bits => 'b',
-            Class::Unsigned => 'u',
-            Class::Signed => 's',
-            Class::Float => 'f',
-        };
-        write!(f, "{letter}{}", self.bits)
-    }
-}
-
-/// A state space that holds variables.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Space {
-    Global,
-    Shared,
-    Local,
-    Const,
-    Param,
-}
-
-impl Space {
-    pub const ALL: [Self; 5] = [Self::Global, Self::Shared, Self::Local, Self::Const, Self::Param];
-
-    pub fn name(self) -> &'static str {
-        ["global", "shared", "local", "const", "param"][self as usize]
-    }
-
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|space| space.name() == name)
-    }
-}
 
 /// An index into [`Function::registers`].
 pub type RegisterId = usize;
@@ -135,12 +37,17 @@ impl Module {
         Some(&self.functions[*self.by_name.get(name)?]).filter(|function| function.defined)
     }
 
+    /// The `.func`s that have a body.
+    pub fn device_functions(&self) -> impl Iterator<Item = &Function> {
+        self.functions.iter().filter(|function| function.defined && !function.is_entry)
+    }
+
     pub fn kernel_names(&self) -> Vec<&String> {
         self.functions.iter().filter(|function| function.is_entry).map(|kernel| &kernel.name).collect()
     }
 
     /// The kernel of this name, and the number of the module's target.
-    pub fn entry(&self, name: &str) -> Result<(&Function, u32), Diagnostic> {
+    pub fn entry(&self, name: &str) -> Result<(&Function, u32)> {
         let Some(kernel) = self.definition(name).filter(|function| function.is_entry) else {
             let kernels = self.kernel_names();
             return Err(self.source.error(0, format!("there is no kernel `{name}`; the module has {kernels:?}")));
@@ -178,7 +85,7 @@ impl Register {
 }
 
 /// What one pair of braces declares.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Scope {
     /// The statements inside it.
     pub statements: Range<usize>,
@@ -227,9 +134,14 @@ impl Function {
         }
     }
 
+    /// The register that `operand` names, if it is a register.
+    pub fn register(&self, operand: &Operand) -> Option<&Register> {
+        if let Operand::Register(id) = operand { Some(&self.registers[*id]) } else { None }
+    }
+
     /// The width of an operand of one of its marks. A constant has 64 bits.
     pub fn marked_bits(&self, operand: &Operand) -> u8 {
-        if let Operand::Register(id) = operand { self.registers[*id].ty.bits } else { 64 }
+        self.register(operand).map_or(64, |register| register.ty.bits)
     }
 
     /// The scopes around a statement, from the innermost out.
@@ -276,6 +188,15 @@ impl Instruction {
     /// The mnemonic up to its first dot.
     pub fn name(&self) -> &str {
         self.opcode.split('.').next().unwrap_or_default()
+    }
+
+    /// The first of the operands' [leaves](Operand::leaves) that satisfies `wanted`.
+    pub fn find_leaf(&self, wanted: impl Fn(&Operand) -> bool) -> Option<&Operand> {
+        let mut found = None;
+        for operand in &self.operands {
+            operand.leaves(&mut |leaf| found = found.or(wanted(leaf).then_some(leaf)));
+        }
+        found
     }
 
     /// A call's results, its callee's name or address, and its arguments.
@@ -351,102 +272,6 @@ impl Operand {
                 parts.iter_mut().for_each(|part| part.leaves_mut(visit))
             }
             leaf => visit(leaf),
-        }
-    }
-}
-
-/// What an instruction's comment says about overflow.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wrap {
-    /// `@no-wrap`: the exact result fits the type.
-    Never,
-    /// `@wraps`: it may wrap, on purpose.
-    Intended,
-}
-
-/// A comment that says something about registers at one point of a function.
-#[derive(Clone, Debug)]
-pub struct Mark {
-    pub kind: MarkKind,
-    /// Registers and constants. For a stage, the index comes first.
-    pub operands: Vec<Operand>,
-    pub place: Place,
-}
-
-impl MarkKind {
-    /// Whether it can mark the stage of this name, and if so what its number must then be.
-    pub fn names(&self, stage: &str) -> Option<Option<u64>> {
-        match self {
-            Self::Stage { name, numbered: true, .. } => stage.strip_prefix(name)?.parse().ok().map(Some),
-            Self::Stage { name, .. } => (name == stage).then_some(None),
-            _ => None,
-        }
-    }
-
-    /// What a list of stages calls it.
-    pub fn label(&self) -> Option<String> {
-        let Self::Stage { name, numbered, .. } = self else { return None };
-        Some(if *numbered { format!("{name}N") } else { name.clone() })
-    }
-}
-
-impl Mark {
-    /// What is wrong if this is a range mark of `function`, and its operand holds the bits `raw`.
-    #[inline]
-    pub fn broken_range(&self, function: &Function, raw: u64) -> Option<String> {
-        let MarkKind::Range { low, high } = self.kind else { return None };
-        let register = if let Operand::Register(id) = self.operands[0] { Some(&function.registers[id]) } else { None };
-        let value = Type::for_range(low, register.map_or(64, |register| register.ty.bits)).value(raw);
-        (!(low..=high).contains(&value)).then(|| {
-            let name = register.map_or("the constant", Register::source_name);
-            format!("`{name}` is {value}, outside its @range {low} to {high}")
-        })
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum MarkKind {
-    /// `@stage NAME FORM INDEX regs`: the registers hold the thread's element INDEX of that stage.
-    /// A NAME that ends in `{REG}` is `numbered`: `name` is what comes before, and REG is the last operand.
-    Stage { name: String, form: String, numbered: bool },
-    /// `@range REG LO HI`: the register lies in that closed range. It is read as signed if LO is negative.
-    Range { low: i128, high: i128 },
-    /// `@item REG`: the stages that follow belong to this piece of work, such as one transform of a batch.
-    Item,
-}
-
-/// A line of a file.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Origin {
-    pub file: Arc<str>,
-    pub line: u32,
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
-    }
-}
-
-/// Where a statement is, and where it came from.
-#[derive(Clone, Debug)]
-pub struct Place {
-    /// Its bytes in the text that was parsed.
-    pub span: Range<usize>,
-    /// Its line in that text.
-    pub line: u32,
-    /// The line of the kernel's own source, C or PTX, that led to it.
-    pub origin: Origin,
-    /// If the linker put it here: the function that it belongs to, and its line there.
-    pub inlined: Option<(Arc<str>, Origin)>,
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.inlined {
-            Some((_, inlined)) => write!(f, "{inlined}, inlined at {} (linked line {})", self.origin, self.line),
-            None if self.origin.line == self.line => write!(f, "{}", self.origin),
-            None => write!(f, "{} (linked line {})", self.origin, self.line),
         }
     }
 }

@@ -1,0 +1,108 @@
+//! PTX's scalar types and state spaces.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+
+/// How the bits of a [`Type`] are read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Class {
+    Bits,
+    Unsigned,
+    Signed,
+    Float,
+    Predicate,
+}
+
+/// A scalar type, such as `.u32`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Type {
+    pub class: Class,
+    pub bits: u8,
+}
+
+impl Type {
+    pub const PRED: Self = Self { class: Class::Predicate, bits: 1 };
+    pub const B32: Self = Self { class: Class::Bits, bits: 32 };
+    pub const U32: Self = Self { class: Class::Unsigned, bits: 32 };
+    pub const S32: Self = Self { class: Class::Signed, bits: 32 };
+    pub const U64: Self = Self { class: Class::Unsigned, bits: 64 };
+
+    /// The type with this name, given without its dot.
+    pub fn named(name: &str) -> Option<Self> {
+        let (letter, bits) = name.split_at_checked(1)?;
+        let class = match (letter, bits) {
+            ("p", "red") => return Some(Self::PRED),
+            ("b", "8" | "16" | "32" | "64" | "128") => Class::Bits,
+            ("u", "8" | "16" | "32" | "64") => Class::Unsigned,
+            ("s", "8" | "16" | "32" | "64") => Class::Signed,
+            ("f", "16" | "32" | "64") => Class::Float,
+            _ => return None,
+        };
+        Some(Self { class, bits: bits.parse().ok()? })
+    }
+
+    /// How a register of this width is read by a range that starts at `low`.
+    pub fn for_range(low: i128, bits: u8) -> Self {
+        Self { class: if low < 0 { Class::Signed } else { Class::Unsigned }, bits }
+    }
+
+    /// The signed or unsigned type that reads these bits.
+    pub fn as_integer(self) -> Self {
+        if self.class == Class::Signed { self } else { Self { class: Class::Unsigned, ..self } }
+    }
+
+    /// The values of an integer type.
+    pub fn range(self) -> RangeInclusive<i128> {
+        let low = if self.class == Class::Signed { -1 << (self.bits - 1) } else { 0 };
+        low..=low + (1 << self.bits) - 1
+    }
+
+    pub fn bytes(self) -> u64 {
+        u64::from(self.bits).div_ceil(8)
+    }
+
+    /// The number that the low bits of `raw` stand for in this type.
+    pub fn value(self, raw: u64) -> i128 {
+        let spare = 64u32.saturating_sub(self.bits.into());
+        if self.class == Class::Signed {
+            ((raw << spare) as i64 >> spare).into()
+        } else {
+            (raw << spare >> spare).into()
+        }
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let letter = match self.class {
+            Class::Predicate => return f.write_str("pred"),
+            Class::Bits => 'b',
+            Class::Unsigned => 'u',
+            Class::Signed => 's',
+            Class::Float => 'f',
+        };
+        write!(f, "{letter}{}", self.bits)
+    }
+}
+
+/// A state space that holds variables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Space {
+    Global,
+    Shared,
+    Local,
+    Const,
+    Param,
+}
+
+impl Space {
+    pub const ALL: [Self; 5] = [Self::Global, Self::Shared, Self::Local, Self::Const, Self::Param];
+
+    pub fn name(self) -> &'static str {
+        ["global", "shared", "local", "const", "param"][self as usize]
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|space| space.name() == name)
+    }
+}
