@@ -151,9 +151,8 @@ fn help_lists_every_command_and_a_bad_one_names_its_line() {
         ("c ; print t", "a line holds one command"),
     ] {
         let (_folder, mut debugger) = session(512);
-        let said =
-            debugger.write_stdin(format!("step\n{command}\nstep\n")).assert().code(2).get_output().stderr.clone();
-        let said = String::from_utf8(said).unwrap();
+        let run = debugger.write_stdin(format!("step\n{command}\nstep\n")).assert().code(2);
+        let said = str::from_utf8(&run.get_output().stderr).unwrap();
         assert!(said.contains("-:2: ") && said.contains(cause), "{said}");
     }
 }

@@ -30,10 +30,8 @@ fn follow(page: &str) {
         let printed = String::from_utf8(run.stdout).unwrap();
         let mut lines = printed.lines();
         for line in shown.lines().filter(|line| *line != "...") {
-            assert!(
-                lines.any(|own| own.trim_end() == line),
-                "`{command}` does not go on to print\n{line}\nbut\n{printed}"
-            );
+            let found = lines.any(|printed_line| printed_line.trim_end() == line);
+            assert!(found, "`{command}` does not go on to print\n{line}\nbut\n{printed}");
         }
         assert_eq!(run.status.success(), !shown.contains("error: "), "{command}\n{printed}");
         if command.split_once('=').is_some_and(|(name, _)| name.chars().all(|c| c.is_ascii_lowercase())) {

@@ -2,8 +2,7 @@
 
 use super::profile::profile;
 use super::sanitize;
-use crate::device::Modules;
-use crate::device::{Emulator, Geometry};
+use crate::device::{Emulator, Geometry, Modules};
 use crate::emu::CARDS;
 use crate::error::Result;
 use crate::lab::catalog::{Argument, HostBuffer, Role, Runner, Signature};
@@ -46,9 +45,8 @@ mod tests {
                 // A word that ends alike is likelier to get past the parser.
                 let at = rng.random_range(0..words.len());
                 let others = (0..20).map(|_| words[rng.random_range(0..words.len())]);
-                damaged[at] = others
-                    .reduce(|kept, other| if other.chars().last() == words[at].chars().last() { other } else { kept })
-                    .unwrap();
+                let ends_alike = |word: &str| word.chars().last() == words[at].chars().last();
+                damaged[at] = others.reduce(|kept, other| if ends_alike(other) { other } else { kept }).unwrap();
             }
             ran += usize::from(try_ptx(&damaged.concat()).is_ok());
         }

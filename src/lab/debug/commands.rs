@@ -5,81 +5,42 @@ use super::show::Format;
 use super::{Focus, Outcome, Session};
 use crate::emu::LANES;
 
-/// Each command's names, arguments and help. Any beginning of a name will do if only one command has it.
-const COMMANDS: [(&[&str], &str, &str); 24] = [
-    (&["step", "s", "stepi", "si"], "[N]", "Execute one PTX instruction of the thread in focus, or N."),
-    (&["next", "n", "ni"], "[N]", "Go to the next source line, over primitives and calls. `next stage` is `stage`."),
-    (&["stage", "ns"], "[NAME]", "Go to the first mark of the next stage, or to the next mark of the stage NAME."),
-    (&["finish", "fin"], "", "Go to the end of the present primitive or function."),
-    (&["until", "u", "advance"], "PLACE", "Go to a place, as `break` names it."),
-    (&["continue", "c"], "", "Run to a breakpoint, a watchpoint, a fault or the end. Ctrl-C interrupts."),
-    (&["run", "r"], "", "Restart, and continue."),
-    (&["restart", "start"], "", "Go back to before the first instruction. Breakpoints stay."),
-    (
-        &["break", "b"],
-        "[PLACE] [if CONDITION]",
-        "Stop any warp at a label, a stage, a primitive, LINE, FILE:LINE or *LINE of the linked text.\n\
-         A condition compares sums of products of registers, numbers, `thread`, `lane`, `warp`, `block`, `carry`\n\
-         and, at a stage, `index` and `number`, and joins them with && and ||: \
-         `break shift if index == 9 && thread == 33`.",
-    ),
-    (&["tbreak", "tb"], "[PLACE] [if CONDITION]", "The same, once."),
-    (
-        &["watch"],
-        "[/SIZE] ADDRESS",
-        "Stop when memory changes. SIZE is b, h, w or g, and g by default. `x` explains ADDRESS.",
-    ),
-    (&["delete", "d"], "[NUMBERS]", "Delete these breakpoints and watchpoints, or all."),
-    (&["block"], "[N]", "Choose a block by its linear index."),
-    (&["warp"], "[N]", "Choose a warp of the block."),
-    (&["lane"], "[N]", "Choose a lane of the warp."),
-    (&["thread", "t"], "[N]", "Choose a thread of the block."),
-    (&["print", "p"], "[/x|d|u] EXPRESSION, ...", "Show registers. Inside a primitive, its own names work too."),
-    (&["lanes"], "[/x|d|u] EXPRESSION", "Show a register in every lane of the warp."),
-    (&["limbs"], "X0 X1 X2 X3", "Show four registers as limbs and as a field element. `limbs x` means x0 to x3."),
-    (&["carry"], "", "Show the carry flag."),
-    (
-        &["x"],
-        "[/COUNT x|d|u b|h|w|g] ADDRESS",
-        "Show memory. ADDRESS is a sum with a variable, a pointer parameter or argN in it, or follows `shared`,\n\
-         `global`, `local` or `const`: `x/8xg arg0 + 64`, `x/4dw shared 0x100`.",
-    ),
-    (&["info", "i"], "registers|warps|breakpoints|stages|args", "List these."),
-    (&["list", "l"], "[PLACE]", "Show the linked PTX around the focus or a place."),
-    (&["where", "bt", "backtrace", "frame", "f"], "", "Show where the focus is, and in which functions."),
-];
-const OTHERS: [(&[&str], &str, &str); 3] = [
-    (&["history"], "", "List the commands so far. At the prompt, the arrow keys and Ctrl-R recall them."),
-    (&["help", "h", "?"], "[COMMAND]", "Show this. At the prompt, an empty line repeats the last command."),
-    (&["quit", "q", "exit"], "", "Leave."),
-];
+/// The text of `help`, which is also the list of commands. Blank lines separate its entries. An entry's first line has
+/// the command's name and aliases, joined by commas, and then its arguments.
+const HELP: &str = include_str!("help.txt");
+
+/// One entry of [`HELP`].
+struct Command {
+    /// The name, and then the aliases.
+    names: Vec<&'static str>,
+    has_arguments: bool,
+    help: &'static str,
+}
 
 pub enum Reply {
     Text(String),
     Quit,
 }
 
-/// The first name of the command that was typed.
-fn command_named(typed: &str) -> Outcome<&'static str> {
-    let (all, typed) = (COMMANDS.iter().chain(&OTHERS).map(|(names, ..)| names), typed.to_lowercase());
-    let exact = all.clone().find(|names| names.contains(&&*typed));
-    let begun: Vec<_> =
-        all.filter(|names| names.iter().any(|name| name.starts_with(&typed))).map(|names| names[0]).collect();
-    match (exact, &begun[..]) {
-        (Some(names), _) => Ok(names[0]),
-        (None, [only]) => Ok(only),
-        (None, []) => Err(format!("there is no command `{typed}`; `help` lists them")),
-        _ => Err(format!("`{typed}` could be {}", begun.join(" or "))),
+impl Command {
+    fn parse(help: &'static str) -> Self {
+        let heading = help.lines().next().unwrap_or_default();
+        let names = heading.split(", ").map(|name| name.split_once(' ').map_or(name, |(name, _)| name)).collect();
+        Self { names, has_arguments: heading.replace(", ", ",").contains(' '), help }
     }
-}
 
-fn help(topic: &str) -> Outcome {
-    let wanted = (!topic.is_empty()).then(|| command_named(topic)).transpose()?;
-    let commands = COMMANDS.iter().chain(&OTHERS).filter(|(names, ..)| wanted.is_none_or(|name| name == names[0]));
-    let entry = |(names, arguments, help): &(&[&str], &str, &str)| {
-        format!("{}\n    {}\n", format!("{} {arguments}", names.join(", ")).trim_end(), help.replace('\n', "\n    "))
-    };
-    Ok(commands.map(entry).collect())
+    /// The command that has `typed` as a name, or else the only one that has a name that starts with `typed`.
+    fn named(typed: &str) -> Outcome<Self> {
+        let typed = typed.to_lowercase();
+        let mut found: Vec<_> = HELP.trim_end().split("\n\n").map(Self::parse).collect();
+        found.retain(|command| command.names.iter().any(|name| name.starts_with(&typed)));
+        let names: Vec<_> = found.iter().map(|command| command.names[0]).collect();
+        match found.iter().position(|command| command.names.contains(&&*typed) || found.len() == 1) {
+            Some(index) => Ok(found.swap_remove(index)),
+            None if found.is_empty() => Err(format!("there is no command `{typed}`; `help` lists them")),
+            None => Err(format!("`{typed}` could be {}", names.join(" or "))),
+        }
+    }
 }
 
 /// A number, or `otherwise` if there is no text.
@@ -90,8 +51,8 @@ fn number<T: std::str::FromStr>(text: &str, otherwise: T) -> Outcome<T> {
 impl Session<'_> {
     /// What to show before the first command.
     pub fn greeting(&self) -> String {
-        let (name, geometry) = (&self.grid.program.kernel.name, self.grid.geometry);
-        let (blocks, threads) = (geometry.blocks(), geometry.threads());
+        let name = &self.grid.program.kernel.name;
+        let (blocks, threads) = (self.grid.geometry.blocks(), self.grid.geometry.threads());
         format!("{name}: {blocks} x {threads} threads. `help` lists the commands.\n{}", self.location())
     }
 
@@ -121,22 +82,24 @@ impl Session<'_> {
             Some(rest) => rest.split_once(' ').unwrap_or((rest, "")),
             None => ("", rest.trim()),
         };
-        let (format, focus) = (Format::parse(format)?, self.focus);
-        let reply = match command_named(typed)? {
-            // gdb gives `continue 3` and `frame 1` a meaning, so they must not pass for the bare commands.
-            name if !text.is_empty()
-                && COMMANDS.iter().any(|(names, takes, _)| names[0] == name && takes.is_empty()) =>
-            {
+        let format = Format::parse(format)?;
+        let focus = self.focus;
+        let Command { names, has_arguments, .. } = Command::named(typed)?;
+        let reply = match names[0] {
+            "history" => (1..).zip(&self.history).map(|(number, line)| format!("{number:>4}  {line}\n")).collect(),
+            "quit" => return Ok(Reply::Quit),
+            // In gdb, `continue 3` and `frame 1` do something else than the bare commands, so refuse the argument.
+            name if !has_arguments && !text.is_empty() => {
                 return Err(format!("`{name}` takes no argument, and a line holds one command"));
             }
             "step" => number(text, 1).and_then(|count| self.resume(count.min(1), |_| Ok(Goal::Steps(count))))?,
             "next" if let Some(name) = text.strip_prefix("stage") => {
-                self.resume(1, |own| own.next_stage(name.trim()))?
+                self.resume(1, |session| session.next_stage(name.trim()))?
             }
-            "next" => self.resume(number(text, 1)?, |own| Ok(own.next_line()))?,
-            "stage" => self.resume(1, |own| own.next_stage(text))?,
-            "finish" => self.resume(1, |own| Ok(own.end_of_function()))?,
-            "until" => self.resume(1, |own| own.places.find(text).map(Goal::Operations))?,
+            "next" => self.resume(number(text, 1)?, |session| Ok(session.next_line()))?,
+            "stage" => self.resume(1, |session| session.next_stage(text))?,
+            "finish" => self.resume(1, |session| Ok(session.end_of_function()))?,
+            "until" => self.resume(1, |session| session.places.find(text).map(Goal::Operations))?,
             "continue" => self.resume(1, |_| Ok(Goal::Never))?,
             name @ ("run" | "restart") => {
                 self.restart();
@@ -158,9 +121,9 @@ impl Session<'_> {
             "info" => self.info(text, format)?,
             "list" => self.list(text)?,
             "where" => self.backtrace(),
-            "history" => (1..).zip(&self.history).map(|(number, line)| format!("{number:>4}  {line}\n")).collect(),
-            "help" => help(text)?,
-            _ => return Ok(Reply::Quit),
+            "help" if text.is_empty() => HELP.replace("\n\n", "\n"),
+            "help" => format!("{}\n", Command::named(text)?.help),
+            name => unreachable!("`{name}` is in the help, but has no code"),
         };
         Ok(Reply::Text(reply))
     }

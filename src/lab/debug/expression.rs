@@ -1,9 +1,9 @@
 //! Expressions and conditions, with their names bound at one statement.
 
 use super::{Focus, Outcome};
-use crate::emu::program::Slot;
+use crate::emu::program::{Program, Slot};
 use crate::emu::{Block, Grid, Words, coordinates};
-use crate::ptx::ast::{Class, Mark, MarkKind, Operand, Space, Statement, Type};
+use crate::ptx::ast::{Class, Mark, MarkKind, Operand, Register, Space, Statement, Type};
 use std::cmp::Ordering;
 
 #[derive(Clone, Copy)]
@@ -23,69 +23,70 @@ pub enum Term {
 }
 
 impl Term {
-    fn of(operand: &Operand, grid: &Grid) -> Option<Self> {
+    /// A register or a constant of the kernel.
+    pub fn of(operand: &Operand, program: &Program) -> Option<Self> {
         match *operand {
-            Operand::Register(id) => {
-                Some(Self::Register(grid.program.registers[id], grid.program.kernel.registers[id].ty))
-            }
+            Operand::Register(id) => Some(Self::Register(program.registers[id], program.kernel.registers[id].ty)),
             Operand::Immediate(value) => Some(Self::Number(value.into())),
             _ => None,
         }
     }
 
-    /// The registers and constants of a mark.
-    pub fn marked(mark: &Mark, grid: &Grid) -> Vec<Self> {
-        mark.operands.iter().filter_map(|operand| Self::of(operand, grid)).collect()
-    }
-
     /// The register that a name means at a statement. A primitive's own names count, and `%` may be left out.
-    fn register(name: &str, grid: &Grid, statement: usize) -> Option<Self> {
-        let (kernel, name) = (&grid.program.kernel, name.replace('.', "_"));
-        let is_meant = |own: &str| own == name || own.strip_prefix('%') == Some(&name);
-        kernel.scopes_at(statement).find_map(|scope| {
+    fn register(name: &str, program: &Program, statement: usize) -> Option<Self> {
+        let name = name.replace('.', "_");
+        let is_meant = |declared: &str| declared == name || declared.strip_prefix('%') == Some(&name);
+        let is_named = |register: &Register| is_meant(&register.name) || is_meant(register.source_name());
+        program.kernel.scopes_at(statement).find_map(|scope| {
             let alias = scope.aliases.iter().find(|(alias, _)| is_meant(alias)).map(|(_, actual)| actual.clone());
-            let mut own = scope.registers.iter().map(|&id| (id, &kernel.registers[id]));
-            let own = own.find(|(_, register)| is_meant(&register.name) || is_meant(register.source_name()));
-            Self::of(&alias.or(own.map(|(id, _)| Operand::Register(id)))?, grid)
+            let declared = scope.registers.iter().copied().find(|&id| is_named(&program.kernel.registers[id]));
+            Self::of(&alias.or(declared.map(Operand::Register))?, program)
         })
     }
 
-    pub fn parse(text: &str, grid: &Grid, statement: usize) -> Outcome<Self> {
-        let (program, digits) = (&grid.program, text.strip_prefix("0x").or(text.strip_prefix("0X")));
-        let number = digits.map_or(text.parse(), |digits| u64::from_str_radix(digits, 16)).ok();
-        let argument =
-            text.strip_prefix("arg").and_then(|index| program.layout.parameters.get(index.parse::<usize>().ok()?));
-        let variable =
-            program.layout.homes.iter().find(|home| home.name == text).or(argument).map(|home| match home.space {
-                Space::Param => Self::Number(grid.argument(home).into()),
-                space => Self::Variable(space, grid.address(home)),
-            });
-        let (stem, axis) =
-            text.trim_start_matches(['$', '%']).split_once('.').unwrap_or((text.trim_start_matches(['$', '%']), ""));
-        let keyword =
-            match (stem, ["x", "y", "z"].iter().position(|&letter| letter == axis), program.kernel.body.get(statement))
-            {
-                ("tid", Some(axis), _) => Some(Self::ThreadAxis(axis)),
-                ("ctaid", Some(axis), _) => Some(Self::BlockAxis(axis)),
-                ("thread" | "tid", ..) => Some(Self::Thread),
-                ("lane" | "laneid", ..) => Some(Self::Lane),
-                ("warp" | "warpid", ..) => Some(Self::Warp),
-                ("block", ..) => Some(Self::Block),
-                ("carry", ..) => program.registers.last().map(|&flag| Self::Register(flag, Type::PRED)),
-                ("index" | "element", _, Some(Statement::Mark(mark)))
-                    if matches!(mark.kind, MarkKind::Stage { .. }) =>
-                {
-                    Self::of(&mark.operands[0], grid)
-                }
-                ("number", _, Some(Statement::Mark(mark)))
-                    if matches!(mark.kind, MarkKind::Stage { numbered: true, .. }) =>
-                {
-                    mark.operands.last().and_then(|number| Self::of(number, grid))
-                }
-                _ => None,
-            };
-        let found = number.map(|number| Self::Number(number.into())).or(Self::register(text, grid, statement));
-        found.or(variable).or(keyword).ok_or_else(|| {
+    /// A variable's address, or the value of a kernel parameter, which may also be called `argN`.
+    fn variable(name: &str, grid: &Grid) -> Option<Self> {
+        let layout = &grid.program.layout;
+        let argument = name.strip_prefix("arg").and_then(|index| layout.parameters.get(index.parse::<usize>().ok()?));
+        Some(match layout.homes.iter().find(|home| home.name == name).or(argument)? {
+            home if home.space == Space::Param => Self::Number(grid.argument(home).into()),
+            home => Self::Variable(home.space, grid.address(home)),
+        })
+    }
+
+    /// One of the debugger's keywords, such as `lane`, or a special register, such as `%tid.x`.
+    fn keyword(word: &str, program: &Program, statement: usize) -> Option<Self> {
+        let word = word.trim_start_matches(['$', '%']);
+        let (stem, suffix) = word.split_once('.').unwrap_or((word, ""));
+        let axis = ["x", "y", "z"].iter().position(|&letter| letter == suffix);
+        let stage = match program.kernel.body.get(statement) {
+            Some(Statement::Mark(Mark { kind: MarkKind::Stage { numbered, .. }, operands, .. })) => {
+                Some((operands, *numbered))
+            }
+            _ => None,
+        };
+        match stem {
+            "tid" => Some(axis.map_or(Self::Thread, Self::ThreadAxis)),
+            "ctaid" => axis.map(Self::BlockAxis),
+            "thread" => Some(Self::Thread),
+            "lane" | "laneid" => Some(Self::Lane),
+            "warp" | "warpid" => Some(Self::Warp),
+            "block" => Some(Self::Block),
+            "carry" => program.registers.last().map(|&flag| Self::Register(flag, Type::PRED)),
+            "index" | "element" if let Some((operands, _)) = stage => Self::of(&operands[0], program),
+            "number" if let Some((operands, true)) = stage => Self::of(operands.last()?, program),
+            _ => None,
+        }
+    }
+
+    /// Reads a number or a name. A register hides a variable of the same name, and both hide a keyword.
+    fn parse(text: &str, grid: &Grid, statement: usize) -> Outcome<Self> {
+        let hex = text.strip_prefix("0x").or(text.strip_prefix("0X"));
+        if let Ok(number) = hex.map_or(text.parse(), |digits| u64::from_str_radix(digits, 16)) {
+            return Ok(Self::Number(number.into()));
+        }
+        let found = Self::register(text, &grid.program, statement).or(Self::variable(text, grid));
+        found.or(Self::keyword(text, &grid.program, statement)).ok_or_else(|| {
             format!("`{text}` is no number, variable or register here; one that is constant may have been folded away")
         })
     }
@@ -127,9 +128,8 @@ impl Expression {
     }
 
     pub fn value(&self, block: &Block<Words>, focus: Focus, signed: bool) -> i128 {
-        let product = |factors: &Vec<Term>| {
-            factors.iter().map(|term| term.value(block, focus, signed)).fold(1, i128::wrapping_mul)
-        };
+        let value = |term: &Term| term.value(block, focus, signed);
+        let product = |factors: &Vec<Term>| factors.iter().map(value).fold(1, i128::wrapping_mul);
         self.0.iter().map(product).fold(0, i128::wrapping_add)
     }
 

@@ -34,8 +34,8 @@ impl Focus {
 }
 
 /// How far the launch has come.
+#[derive(Default)]
 struct Progress<'a> {
-    global: Global,
     /// The blocks that have begun. One that has ended is kept only while it is in focus.
     blocks: BTreeMap<u64, Block<'a, Words>>,
     ended: BTreeSet<u64>,
@@ -49,6 +49,7 @@ pub struct Session<'a> {
     grid: &'a Grid,
     /// Global memory as it was before the launch.
     pristine: Global,
+    global: Global,
     places: places::Places<'a>,
     progress: Progress<'a>,
     focus: Focus,
@@ -60,25 +61,14 @@ pub struct Session<'a> {
     pub interrupt: Arc<AtomicBool>,
 }
 
-impl<'a> Progress<'a> {
-    fn new(pristine: &Global) -> Self {
-        Self {
-            global: pristine.clone(),
-            blocks: BTreeMap::new(),
-            ended: BTreeSet::new(),
-            shown: BTreeSet::new(),
-            fault: None,
-        }
-    }
-}
-
 impl<'a> Session<'a> {
     /// A session before the first instruction of a launch, whose program keeps every register and mark.
     pub fn new(grid: &'a Grid, global: Global) -> Self {
         let mut session = Self {
             grid,
-            progress: Progress::new(&global),
-            pristine: global,
+            progress: Progress::default(),
+            pristine: global.clone(),
+            global,
             places: places::Places::new(&grid.program),
             focus: Focus::default(),
             chosen: Focus::default(),
@@ -123,12 +113,14 @@ impl<'a> Session<'a> {
         } else if focus.block != self.focus.block && self.progress.ended.contains(&focus.block) {
             return Err(format!("block {} has ended; `restart` brings it back", focus.block));
         }
-        (self.chosen, ()) = (focus, self.turn_to(focus));
+        self.chosen = focus;
+        self.turn_to(focus);
         Ok(self.location())
     }
 
     fn restart(&mut self) {
-        self.progress = Progress::new(&self.pristine);
+        self.progress = Progress::default();
+        self.global = self.pristine.clone();
         self.turn_to(self.chosen);
         self.stops.forget_values();
     }

@@ -22,11 +22,12 @@ fn stage_name(statement: &Statement) -> Option<&str> {
 
 impl<'a> Places<'a> {
     pub fn new(program: &'a Program) -> Self {
-        let (body, mut seen) = (&program.kernel.body, BTreeSet::new());
+        let body = &program.kernel.body;
         let mut firsts = vec![None; body.len() + 1];
         program.operations.iter().enumerate().rev().for_each(|(at, operation)| firsts[operation.statement] = Some(at));
         firsts[body.len()] = None;
         (0..body.len()).rev().for_each(|statement| firsts[statement] = firsts[statement].or(firsts[statement + 1]));
+        let mut seen = BTreeSet::new();
         Self { program, firsts, stages: body.iter().filter_map(stage_name).filter(|&name| seen.insert(name)).collect() }
     }
 
@@ -54,36 +55,33 @@ impl<'a> Places<'a> {
         self.stages.iter().position(|&stage| stage == name)
     }
 
-    fn operations(&self, statements: impl Iterator<Item = usize>) -> BTreeSet<usize> {
-        statements.filter_map(|statement| self.firsts[statement]).collect()
+    fn operations(&self, statements: impl Iterator<Item = usize>) -> Option<BTreeSet<usize>> {
+        let found: BTreeSet<_> = statements.filter_map(|statement| self.firsts[statement]).collect();
+        (!found.is_empty()).then_some(found)
     }
 
     pub fn stage(&self, name: &str) -> Outcome<BTreeSet<usize>> {
         let body = &self.program.kernel.body;
         let found = self.operations((0..body.len()).filter(|&statement| stage_name(&body[statement]) == Some(name)));
-        if found.is_empty() {
-            Err(format!("there is no stage `{name}`; the stages are {:?}", self.stages))
-        } else {
-            Ok(found)
-        }
+        found.ok_or_else(|| format!("there is no stage `{name}`; the stages are {:?}", self.stages))
     }
 
     /// The start of each copy of the first line from `wanted` on that has code. `lines` gives a place's lines.
-    fn line(&self, wanted: u32, lines: impl Fn(&Place) -> [Option<u32>; 2]) -> BTreeSet<usize> {
+    fn line(&self, wanted: u32, lines: impl Fn(&Place) -> [Option<u32>; 2]) -> Option<BTreeSet<usize>> {
         let body = self.program.kernel.body.iter().enumerate();
         let all: Vec<_> = body.filter_map(|(index, statement)| Some((index, lines(statement.place()?)))).collect();
-        let line = all.iter().flat_map(|(_, lines)| lines).flatten().copied().filter(|&line| line >= wanted).min();
-        let holds = |(_, lines): &(usize, [Option<u32>; 2])| line.is_some() && lines.contains(&line);
+        let line = all.iter().flat_map(|(_, lines)| lines).flatten().copied().filter(|&line| line >= wanted).min()?;
+        let holds = |(_, lines): &(usize, [Option<u32>; 2])| lines.contains(&Some(line));
         let copies = all.chunk_by(|one, next| holds(one) == holds(next)).filter(|run| holds(&run[0]));
         self.operations(copies.map(|run| run[0].0))
     }
 
-    fn line_of(&self, file: &str, wanted: u32) -> BTreeSet<usize> {
-        let own = |origin: &Origin| std::path::Path::new(&*origin.file).ends_with(file).then_some(origin.line);
-        self.line(wanted, |place| [own(&place.origin), place.inlined.as_ref().and_then(|(_, origin)| own(origin))])
+    fn line_of(&self, file: &str, wanted: u32) -> Option<BTreeSet<usize>> {
+        let line = |origin: &Origin| std::path::Path::new(&*origin.file).ends_with(file).then_some(origin.line);
+        self.line(wanted, |place| [line(&place.origin), place.inlined.as_ref().and_then(|(_, origin)| line(origin))])
     }
 
-    fn named(&self, name: &str) -> BTreeSet<usize> {
+    fn named(&self, name: &str) -> Option<BTreeSet<usize>> {
         let kernel = &self.program.kernel;
         // The linker adds `$` and a number to the labels that it copies.
         let is_label = |statement: &usize| match kernel.body[*statement] {
@@ -96,12 +94,8 @@ impl<'a> Places<'a> {
         let first_instructions = bodies.filter_map(|scope| {
             scope.statements.clone().find(|&statement| matches!(kernel.body[statement], Statement::Instruction(_)))
         });
-        let candidates = [
-            self.operations((0..kernel.body.len()).filter(is_label)),
-            self.stage(name).unwrap_or_default(),
-            self.operations(first_instructions),
-        ];
-        candidates.into_iter().find(|found| !found.is_empty()).unwrap_or_default()
+        let labels = self.operations((0..kernel.body.len()).filter(is_label));
+        labels.or_else(|| self.stage(name).ok()).or_else(|| self.operations(first_instructions))
     }
 
     /// The operations at `LABEL`, `STAGE`, `stage STAGE`, `FUNCTION`, `LINE`, `FILE:LINE` or `*LINKED-LINE`.
@@ -111,18 +105,11 @@ impl<'a> Places<'a> {
         let found = match (prefix.trim(), rest.trim_start_matches('*').parse()) {
             ("stage", _) => return self.stage(rest),
             ("", Ok(line)) if rest.starts_with('*') => linked(line),
-            ("" | "line", Ok(line)) => Some(self.line_of(&self.program.source.name, line))
-                .filter(|found| !found.is_empty())
-                .unwrap_or_else(|| linked(line)),
+            ("" | "line", Ok(line)) => self.line_of(&self.program.source.name, line).or_else(|| linked(line)),
             ("" | "label", _) => self.named(rest),
             (file, Ok(line)) => self.line_of(file, line),
-            _ => BTreeSet::new(),
+            _ => None,
         };
-        if found.is_empty() {
-            return Err(format!(
-                "no code lies at `{text}`; a place is a label, a stage, a function, LINE or FILE:LINE"
-            ));
-        }
-        Ok(found)
+        found.ok_or(format!("no code lies at `{text}`; a place is a label, a stage, a function, LINE or FILE:LINE"))
     }
 }

@@ -1,6 +1,6 @@
 //! Running until something is reached.
 
-use super::{Focus, Outcome, Progress, Session};
+use super::{Focus, Outcome, Session};
 use crate::emu::program::Action;
 use crate::emu::{Fault, LANES, Touch, lanes_of};
 use std::collections::BTreeSet;
@@ -101,14 +101,14 @@ impl Session<'_> {
 
     /// Returns why it stopped, as the start of the line that says where.
     fn run_to(&mut self, goal: &mut Goal) -> Result<String, Box<Fault>> {
-        let (mut moved, mut prefers) = (false, true);
+        let mut moved = false;
+        let mut prefer_focus = true;
         loop {
             let focus = self.focus;
-            if std::mem::take(&mut prefers) {
-                let Progress { blocks, global, .. } = &mut self.progress;
-                let block = blocks.get_mut(&focus.block).expect("the block in focus has begun");
+            if std::mem::take(&mut prefer_focus) {
+                let block = self.progress.blocks.get_mut(&focus.block).expect("the block in focus has begun");
                 block.prefer(focus.warp);
-                self.stops.changes(block, global);
+                self.stops.changes(block, &self.global);
             }
             if !matches!(goal, Goal::Never) && self.position().is_none() {
                 return Ok(String::new());
@@ -116,8 +116,8 @@ impl Session<'_> {
                 return Ok("Interrupted, ".into());
             }
             let Some(Next { warp, at, lanes, writer }) = self.upcoming()? else {
-                prefers = self.next_block();
-                if prefers { continue } else { return Ok("The kernel has ended.\n".into()) }
+                prefer_focus = self.next_block();
+                if prefer_focus { continue } else { return Ok("The kernel has ended.\n".into()) }
             };
             let (key, is_focus) = ((focus.block, warp, at), warp == focus.warp && lanes >> focus.lane & 1 == 1);
             if !self.progress.shown.contains(&key) {
@@ -130,24 +130,28 @@ impl Session<'_> {
                 }
             }
 
-            let Progress { blocks, global, shown, .. } = &mut self.progress;
-            let block = blocks.get_mut(&focus.block).expect("the block in focus has begun");
-            shown.remove(&key);
-            block.advance(global)?;
+            let block = self.progress.blocks.get_mut(&focus.block).expect("the block in focus has begun");
+            self.progress.shown.remove(&key);
+            block.advance(&self.global)?;
             moved |= is_focus;
             if let (Goal::Steps(left), true) = (&mut *goal, is_focus && self.places.starts_instruction(at)) {
                 *left = left.saturating_sub(1);
             }
-            match self.grid.program.operations[at].action {
-                Action::Compute(_) | Action::Mark => {}
-                Action::Barrier { .. } | Action::Exit => prefers = true,
-                _ => {
-                    let changes = self.stops.changes(block, global);
-                    if !changes.is_empty() {
-                        self.focus = Focus { warp, lane: writer, ..focus };
-                        return Ok(format!("{changes}  by {}Now in ", self.describe(at)));
-                    }
+            let check_watches = match self.grid.program.operations[at].action {
+                Action::Compute(_) | Action::Mark => false,
+                // The warp in focus may have been waiting for this, so it gets a new turn.
+                Action::Barrier { .. } | Action::Exit => {
+                    prefer_focus = true;
+                    false
                 }
+                Action::Load { .. } | Action::Store { .. } | Action::Atomic { .. } | Action::Mbarrier(..) => true,
+                Action::CopyAsync { .. } | Action::CommitCopies | Action::WaitCopies(_) => true,
+                Action::CopyBulk { .. } | Action::Fence { .. } | Action::Collective(_) | Action::ActiveMask => true,
+                Action::Clock | Action::Nothing | Action::Branch(_) | Action::Trap(_) => true,
+            };
+            if check_watches && let Some(changes) = self.stops.changes(block, &self.global) {
+                self.focus = Focus { warp, lane: writer, ..focus };
+                return Ok(format!("{changes}  by {}Now in ", self.describe(at)));
             }
         }
     }

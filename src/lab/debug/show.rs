@@ -2,8 +2,8 @@
 
 use super::expression::{Expression, Term};
 use super::{Focus, Outcome, Session};
-use crate::emu::program::Address;
-use crate::emu::{LANES, Location, State, lanes_of};
+use crate::emu::program::{Address, Home};
+use crate::emu::{Domain, LANES, Location, State, Words};
 use crate::field::Value;
 use crate::ptx::ast::{Class, MarkKind, Operand, Space, Statement, Type};
 
@@ -26,11 +26,11 @@ impl Format {
     pub fn parse(text: &str) -> Outcome<Self> {
         let letters = text.trim_start_matches(|c: char| c.is_ascii_digit());
         let digits = &text[..text.len() - letters.len()];
-        let count = (!digits.is_empty()).then(|| digits.parse().ok().filter(|&count| count <= MAX_VALUES).ok_or(()));
-        let mut format = Self {
-            count: count.transpose().map_err(|()| format!("at most {MAX_VALUES} values are shown"))?,
-            ..Self::default()
-        };
+        let mut format = Self::default();
+        if !digits.is_empty() {
+            let count = digits.parse().ok().filter(|&count| count <= MAX_VALUES);
+            format.count = Some(count.ok_or(format!("at most {MAX_VALUES} values are shown"))?);
+        }
         for letter in letters.chars() {
             match (letter, "bhwg".find(letter)) {
                 (_, Some(size)) => format.bytes = Some(1 << size),
@@ -54,7 +54,8 @@ impl Format {
 }
 
 /// Cells in rows of so many, each row after its label.
-fn rows(cells: &[String], across: usize, label: impl Fn(usize) -> String) -> String {
+fn rows(cells: &[String], bits: u8, label: impl Fn(usize) -> String) -> String {
+    let across = if bits > 32 { 4 } else { 8 };
     let width = cells.iter().map(String::len).max().unwrap_or(0);
     let row = |(index, row): (usize, &[String])| {
         label(index * across) + &row.iter().map(|cell| format!("  {cell:>width$}")).collect::<String>() + "\n"
@@ -96,32 +97,30 @@ impl Session<'_> {
     fn marked_value(&self, at: usize) -> Option<String> {
         let Statement::Mark(mark) = self.grid.program.statement(at)? else { return None };
         let MarkKind::Stage { name, form, numbered } = &mark.kind else { return None };
-        let mut bits: Vec<_> = Term::marked(mark, self.grid)
-            .iter()
-            .map(|term| term.value(self.block(), self.focus, false) as u64)
-            .collect();
+        let terms = mark.operands.iter().filter_map(|operand| Term::of(operand, &self.grid.program));
+        let mut bits: Vec<_> = terms.map(|term| term.value(self.block(), self.focus, false) as u64).collect();
         let number = bits.pop_if(|_| *numbered).map_or(String::new(), |number| number.to_string());
         Some(format!("    {name}{number}[{}] = {}\n", bits[0], Value::in_form(form, &bits[1..])?))
     }
 
-    fn one_value(&self, name: &str, value: i128, ty: Option<Type>, format: Format) -> String {
+    /// One line of `print`: `NAME = VALUE`.
+    fn print_one(&self, name: &str, format: Format) -> Outcome {
+        let expression = self.expression(name)?;
+        let value = expression.value(self.block(), self.focus, false);
+        let ty = expression.ty();
         let bits = ty.map_or(64, |ty| ty.bits.min(64));
         let [hex, signed] = ['x', 'd'].map(|letter| Format { letter: Some(letter), ..format }.show(value, bits));
-        match ty.map(|ty| ty.class) {
+        Ok(match ty.map(|ty| ty.class) {
             _ if format.letter.is_some() => format!("{name} = {}\n", format.show(value, bits)),
             None if value >= 0 => format!("{name} = {value} ({value:#x})\n"),
             Some(Class::Predicate) => format!("{name} = {value}\n"),
             Some(Class::Bits) if signed.starts_with('-') => format!("{name} = {value} ({hex}, signed {signed})\n"),
             _ => format!("{name} = {value} ({hex})\n"),
-        }
+        })
     }
 
     pub(super) fn print(&self, text: &str, format: Format) -> Outcome {
-        let line = |text: &str| {
-            let expression = self.expression(text)?;
-            Ok(self.one_value(text.trim(), expression.value(self.block(), self.focus, false), expression.ty(), format))
-        };
-        text.split(',').map(line).collect()
+        text.split(',').map(|name| self.print_one(name.trim(), format)).collect()
     }
 
     pub(super) fn lanes(&self, text: &str, format: Format) -> Outcome {
@@ -129,9 +128,8 @@ impl Session<'_> {
         let bits = expression.ty().map_or(64, |ty| ty.bits.min(64));
         let lanes = (self.grid.geometry.threads() as usize - self.focus.warp * LANES).min(LANES);
         let cell = |lane| format.show(expression.value(self.block(), Focus { lane, ..self.focus }, false), bits);
-        Ok(rows(&(0..lanes).map(cell).collect::<Vec<_>>(), if bits > 32 { 4 } else { 8 }, |lane| {
-            format!("lane {lane:>2}:")
-        }))
+        let cells: Vec<_> = (0..lanes).map(cell).collect();
+        Ok(rows(&cells, bits, |lane| format!("lane {lane:>2}:")))
     }
 
     /// Registers as one field element. A single name that is no register's stands for `NAME0` to `NAME3`.
@@ -150,26 +148,25 @@ impl Session<'_> {
     }
 
     pub(super) fn examine(&self, text: &str, format: Format) -> Outcome {
-        let (at, bytes, count) = (self.address(text)?, format.bytes.unwrap_or(8), format.count.unwrap_or(4));
-        let read =
-            |count| self.block().bytes(at, count * bytes, (self.focus.warp, self.focus.lane), &self.progress.global);
+        let at = self.address(text)?;
+        let (bytes, count) = (format.bytes.unwrap_or(8), format.count.unwrap_or(4));
+        let read = |count| self.block().bytes(at, count * bytes, (self.focus.warp, self.focus.lane), &self.global);
         // With no count, it shows what there is.
         let memory = (1..=count).rev().take(if format.count.is_some() { 1 } else { 4 }).map(read).reduce(Result::or);
         let format = Format { letter: format.letter.or(Some('x')), ..format };
         let cell = |word: &[u8]| format.show(little_endian(word).into(), 8 * bytes as u8);
         let cells: Vec<_> = memory.unwrap_or(Ok(Vec::new()))?.chunks(bytes as usize).map(cell).collect();
-        let label = |index: usize| Location { address: at.address + index as u64 * bytes, ..at };
-        Ok(rows(&cells, if bytes == 8 { 4 } else { 8 }, |index| {
-            self.grid.describe(label(index), &self.progress.global) + ":"
-        }))
+        let location = |index: usize| Location { address: at.address + index as u64 * bytes, ..at };
+        Ok(rows(&cells, 8 * bytes as u8, |index| self.grid.describe(location(index), &self.global) + ":"))
     }
 
     /// The names of the innermost function. Those that still hold the pattern of what is unwritten are left out.
     pub(super) fn registers(&self, format: Format) -> String {
-        let (kernel, mut text) = (&self.grid.program.kernel, String::new());
+        let kernel = &self.grid.program.kernel;
+        let mut text = String::new();
         for scope in kernel.scopes_at(self.statement()) {
-            let own = scope.registers.iter().map(|&id| (kernel.registers[id].source_name(), Operand::Register(id)));
-            for (name, operand) in scope.aliases.iter().map(|(name, actual)| (&**name, actual.clone())).chain(own) {
+            let locals = scope.registers.iter().map(|&id| (kernel.registers[id].source_name(), Operand::Register(id)));
+            for (name, operand) in scope.aliases.iter().map(|(name, actual)| (&**name, actual.clone())).chain(locals) {
                 let unwritten =
                     matches!(operand, Operand::Register(id) if self.is_unwritten(self.grid.program.registers[id]));
                 text.extend(self.print(name, format).ok().filter(|_| !unwritten));
@@ -182,21 +179,17 @@ impl Session<'_> {
     }
 
     fn is_unwritten(&self, slot: u32) -> bool {
-        use crate::emu::{Domain, Words};
         self.block().word(self.focus.warp, slot, self.focus.lane) == Words::undefined()
     }
 
     pub(super) fn carry(&self) -> String {
-        let (flag, lanes) = (*self.grid.program.registers.last().expect("the flag is there"), 0..LANES);
+        let flag = *self.grid.program.registers.last().expect("the flag is there");
         if self.is_unwritten(flag) {
             return "The carry flag has not been set.\n".into();
         }
-        let bits: Vec<_> = lanes.map(|lane| (self.block().word(self.focus.warp, flag, lane) & 1).to_string()).collect();
-        format!(
-            "carry = {} (after a subtraction, 1 means no borrow)\nlanes 0 to 31: {}\n",
-            bits[self.focus.lane],
-            bits.concat()
-        )
+        let bit = |lane| (self.block().word(self.focus.warp, flag, lane) & 1).to_string();
+        let all: String = (0..LANES).map(bit).collect();
+        format!("carry = {} (after a subtraction, 1 means no borrow)\nlanes 0 to 31: {all}\n", bit(self.focus.lane))
     }
 
     pub(super) fn warps(&self) -> String {
@@ -210,8 +203,8 @@ impl Session<'_> {
                     State::AtCollective => "waits for lanes",
                     State::AtBarrier | State::Arrived(_) => "waits at a barrier",
                 };
-                let (count, place) =
-                    (lanes_of(path.lanes).count(), place.map_or("the end of a function".into(), ToString::to_string));
+                let place = place.map_or("the end of a function".into(), ToString::to_string);
+                let count = path.lanes.count_ones();
                 text += &format!("{mark} warp {warp:<3}{count:>2} lanes {:#010x}  {state} at {place}\n", path.lanes);
             }
             if self.block().paths(warp).is_empty() {
@@ -223,30 +216,27 @@ impl Session<'_> {
 
     pub(super) fn arguments(&self) -> String {
         let parameters = self.grid.program.layout.parameters.iter().enumerate();
-        let line = |(index, home)| {
-            let (value, crate::emu::program::Home { name, .. }) = (self.grid.argument(home), home);
-            let buffer =
-                self.progress.global.buffer(value).map(|buffer| format!(", a buffer of {} bytes", buffer.bytes()));
-            format!("arg{index}  {name} = {value} ({value:#x}){}\n", buffer.unwrap_or_default())
+        let line = |(index, home): (_, &Home)| {
+            let value = self.grid.argument(home);
+            let buffer = self.global.buffer(value).map(|buffer| format!(", a buffer of {} bytes", buffer.bytes()));
+            format!("arg{index}  {} = {value} ({value:#x}){}\n", home.name, buffer.unwrap_or_default())
         };
         parameters.map(line).collect()
     }
 
     pub(super) fn backtrace(&self) -> String {
-        let functions =
-            self.grid.program.kernel.scopes_at(self.statement()).filter_map(|scope| scope.function.as_ref());
-        self.location()
-            + &functions.enumerate().map(|(depth, name)| format!("#{depth}  in {name}\n")).collect::<String>()
+        let scopes = self.grid.program.kernel.scopes_at(self.statement());
+        let functions = scopes.filter_map(|scope| scope.function.as_ref()).enumerate();
+        self.location() + &functions.map(|(depth, name)| format!("#{depth}  in {name}\n")).collect::<String>()
     }
 
     /// The linked text around a place, or around the focus.
     pub(super) fn list(&self, text: &str) -> Outcome {
         let at = if text.is_empty() { self.position() } else { self.places.find(text)?.first().copied() };
         let line = |at: Option<usize>| Some(self.grid.program.place(at?)?.line as usize);
-        let (middle, current) = (line(at).ok_or("the thread is at no line, so give a place")?, line(self.position()));
+        let middle = line(at).ok_or("the thread is at no line, so give a place")?;
+        let arrow = |number| if Some(number) == line(self.position()) { "=>" } else { "  " };
         let lines = (1..).zip(self.grid.program.source.text.lines()).skip(middle.saturating_sub(6)).take(11);
-        Ok(lines
-            .map(|(number, text)| format!("{} {number:<6}{text}\n", if Some(number) == current { "=>" } else { "  " }))
-            .collect())
+        Ok(lines.map(|(number, text)| format!("{} {number:<6}{text}\n", arrow(number))).collect())
     }
 }

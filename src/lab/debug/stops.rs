@@ -55,11 +55,8 @@ impl Stops {
 
     pub fn list(&self) -> String {
         let line = |(number, stop): (_, &Stop)| format!("{number:<4}{}; hits: {}\n", stop.description, stop.hits);
-        if self.all.is_empty() {
-            "There is no breakpoint or watchpoint.\n".into()
-        } else {
-            self.all.iter().map(line).collect()
-        }
+        let text: String = self.all.iter().map(line).collect();
+        if text.is_empty() { "There is no breakpoint or watchpoint.\n".into() } else { text }
     }
 
     pub fn watches(&self) -> impl Iterator<Item = &Watch> {
@@ -79,7 +76,8 @@ impl Stops {
         let (&number, stop, lane) = self.all.iter_mut().find_map(|(number, stop)| {
             let Trigger::Break(operations) = &stop.trigger else { return None };
             let condition = operations.get(&at)?;
-            let holds = |&lane: &usize| condition.as_ref().is_none_or(|own| own.holds(block, Focus { lane, ..wanted }));
+            let holds =
+                |&lane: &usize| condition.as_ref().is_none_or(|test| test.holds(block, Focus { lane, ..wanted }));
             let lane = lanes_of(lanes & 1 << wanted.lane).chain(lanes_of(lanes)).find(holds)?;
             Some((number, stop, lane))
         })?;
@@ -91,24 +89,22 @@ impl Stops {
     }
 
     /// Looks at the watched memory that `block` can see, and says what has changed since the last look.
-    pub fn changes(&mut self, block: &Block<Words>, global: &Global) -> String {
+    pub fn changes(&mut self, block: &Block<Words>, global: &Global) -> Option<String> {
         let mut text = String::new();
         for (number, stop) in &mut self.all {
             let Trigger::Watch(watch) = &mut stop.trigger else { continue };
-            let visible = watch.block.is_none_or(|own| own == block.index());
-            let Some(bytes) = visible.then(|| block.bytes(watch.at, watch.bytes, (0, 0), global).ok()).flatten() else {
+            if watch.block.is_some_and(|owner| owner != block.index()) {
                 continue;
-            };
+            }
+            let Ok(bytes) = block.bytes(watch.at, watch.bytes, (0, 0), global) else { continue };
             let new = super::show::little_endian(&bytes);
             if let Some(old) = watch.value.replace(new).filter(|&old| old != new) {
                 stop.hits += 1;
-                text += &format!(
-                    "Watchpoint {number}: {}\n  old {old} ({old:#x})\n  new {new} ({new:#x})\n",
-                    stop.description
-                );
+                text += &format!("Watchpoint {number}: {}\n", stop.description);
+                text += &format!("  old {old} ({old:#x})\n  new {new} ({new:#x})\n");
             }
         }
-        text
+        (!text.is_empty()).then_some(text)
     }
 }
 
@@ -117,9 +113,10 @@ impl Session<'_> {
     pub(super) fn add_breakpoint(&mut self, text: &str, once: bool) -> Outcome {
         let spaced = format!(" {text}");
         let (place, condition) =
-            spaced.split_once(" if ").map_or((text, None), |(place, own)| (place.trim(), Some(own)));
+            spaced.split_once(" if ").map_or((text, None), |(place, condition)| (place.trim(), Some(condition)));
         let found = if place.is_empty() { self.position().into_iter().collect() } else { self.places.find(place)? };
-        let (mut operations, mut refusal) = (BTreeMap::new(), "the thread has exited, so give a place".to_owned());
+        let mut operations = BTreeMap::new();
+        let mut refusal = "the thread has exited, so give a place".to_owned();
         for at in found {
             let statement = self.grid.program.operations[at].statement;
             // A copy of the place that lacks one of the condition's registers is left out.
@@ -139,9 +136,9 @@ impl Session<'_> {
         if !matches!(at.space, Space::Global | Space::Shared) {
             return Err("a watchpoint is on shared or global memory".into());
         }
-        self.block().bytes(at, bytes, (0, 0), &self.progress.global)?;
+        self.block().bytes(at, bytes, (0, 0), &self.global)?;
         let block = (at.space == Space::Shared).then_some(self.focus.block);
-        let description = format!("{bytes} bytes of {}", self.grid.describe(at, &self.progress.global));
+        let description = format!("{bytes} bytes of {}", self.grid.describe(at, &self.global));
         Ok(self.stops.add(description, Trigger::Watch(Watch { block, at, bytes, value: None }), false))
     }
 }
