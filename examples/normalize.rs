@@ -1,16 +1,16 @@
-//! Tries `ptx/limbs/normalize.ptx` in plain Rust, instruction for instruction, against `num-bigint`.
+//! Runs `ptx/limbs/normalize.ptx` as plain Rust, instruction for instruction, and checks it against `num-bigint`.
 //!
-//! This is how a new routine starts: get it right here, with a debugger and a compiler at hand, and then copy it into
-//! PTX.
+//! This is a good way to write a new primitive: get it right in Rust, where you have a compiler and a debugger, and
+//! then translate it to PTX line by line.
 //!
-//! `cargo run --example normalize`
+//! Run it with `cargo run --example normalize`.
 
 use goldilocks_ptx::compat::{add, add_cc, addc, neg, prmt, shl, shr, sub, sub_cc, subc};
 use num_bigint::BigInt;
 
 const P: u64 = 0xFFFF_FFFF_0000_0001;
 
-/// The canonical form of x0 + 2^24 x1 + 2^48 x2 + 2^72 x3. The PTX file explains each step.
+/// Returns x0 + 2^24 x1 + 2^48 x2 + 2^72 x3 mod p, in the range 0 to p - 1. The PTX file explains each step.
 fn normalize([x0, x1, x2, x3]: [i32; 4]) -> u64 {
     let n3 = neg(x3);
     let (m, over) = (shl(n3, 8), shr(n3, 24));

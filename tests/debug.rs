@@ -1,4 +1,4 @@
-//! `gptx debug`, driven by scripts.
+//! Tests of `gptx debug`, which run scripts against a small kernel.
 
 mod common;
 
@@ -35,6 +35,7 @@ LOOP:
     st.global.u32 [to], sum;
 }";
 
+/// A debugger command for [`KERNEL`] with an output buffer of `bytes` bytes, and the folder that it runs in.
 fn session(bytes: u32) -> (tempfile::TempDir, assert_cmd::Command) {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("k.ptx"), KERNEL).unwrap();
@@ -43,7 +44,7 @@ fn session(bytes: u32) -> (tempfile::TempDir, assert_cmd::Command) {
     (folder, command)
 }
 
-/// Each step is a command and a part of its reply.
+/// Runs a script with an output buffer of `bytes` bytes. Each step is a command, and text that its reply must contain.
 #[track_caller]
 fn expect_with(bytes: u32, steps: &[(&str, &str)]) {
     let script: String = steps.iter().map(|(command, _)| format!("{command}\r\n\n# a comment\n")).collect();
@@ -81,7 +82,7 @@ fn it_steps_by_instruction_and_by_line_and_into_calls() {
 }
 
 #[test]
-fn a_breakpoint_finds_its_thread_and_each_turn_of_a_loop() {
+fn a_breakpoint_finds_its_thread_and_each_iteration_of_a_loop() {
     expect(&[
         ("break LOOP if i == 2 && block == 1 && thread == 37", "Breakpoint 1"),
         ("continue", "Breakpoint 1, block 1, warp 1, lane 5 (thread 37) at k.ptx:20"),
@@ -128,7 +129,7 @@ fn a_watchpoint_names_the_thread_that_wrote() {
 }
 
 #[test]
-fn a_fault_leaves_the_state_to_be_looked_at() {
+fn the_state_can_be_inspected_after_a_fault() {
     expect_with(
         500,
         &[("continue", "offset 500 of a buffer of 500 bytes\nIn block 1, warp 1, lane 29"), ("print t", "t = 125")],
@@ -141,8 +142,8 @@ fn help_lists_every_command_and_a_bad_one_names_its_line() {
     for (command, cause) in [
         ("jump 5", "there is no command `jump`"),
         ("wa", "could be watch or warp"),
-        ("break NOWHERE", "no code lies at `NOWHERE`"),
-        ("break LOOP if q == 1", "`q` is no number"),
+        ("break NOWHERE", "there is no code at `NOWHERE`"),
+        ("break LOOP if q == 1", "`q` is not a number"),
         ("warp 2", "the threads 0 to 63"),
         ("block 2", "the blocks are 0 to 1"),
         ("x/999xw cells", "that memory has 256 bytes"),
@@ -152,7 +153,7 @@ fn help_lists_every_command_and_a_bad_one_names_its_line() {
     ] {
         let (_folder, mut debugger) = session(512);
         let run = debugger.write_stdin(format!("step\n{command}\nstep\n")).assert().code(2);
-        let said = str::from_utf8(&run.get_output().stderr).unwrap();
-        assert!(said.contains("-:2: ") && said.contains(cause), "{said}");
+        let stderr = str::from_utf8(&run.get_output().stderr).unwrap();
+        assert!(stderr.contains("-:2: ") && stderr.contains(cause), "{stderr}");
     }
 }

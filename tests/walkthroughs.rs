@@ -1,13 +1,15 @@
-//! Runs the `console` blocks of the walkthroughs in docs/, with no toolkit in reach.
+//! Runs the `console` blocks of the walkthroughs in docs/, with no GPU and no CUDA toolkit.
 //!
-//! Each line that a block shows must come in its command's output, in order. A line of `...` stands for any others.
+//! Each line of output that a block shows must appear in the command's real output, in the same order. A line of `...`
+//! marks output that is left out. Lines that start with `(gptx) ` are also typed into the debugger.
 
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-fn follow(page: &str) {
-    let (root, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")), tempfile::tempdir().unwrap());
+fn run_page(page: &str) {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let folder = tempfile::tempdir().unwrap();
     for file in ["ptx/limbs/shift_root32.ptx", "examples/ntt64.ptx"] {
         fs::create_dir_all(folder.path().join(file).parent().unwrap()).unwrap();
         fs::copy(root.join(file), folder.path().join(file)).unwrap();
@@ -17,7 +19,7 @@ fn follow(page: &str) {
     let blocks = text.split("```console").skip(1).map(|rest| rest.split_once("```").unwrap().0);
     let steps: Vec<_> = blocks.flat_map(|block| block.split("\n$ ").skip(1)).collect();
     assert!(steps.len() >= 3);
-    // What one step sets in the shell, the later ones see.
+    // Each step runs in a new shell, so variable assignments are collected here and repeated for later steps.
     let mut settings =
         format!("PATH='{}':/usr/bin:/bin; export PTXAS=no-ptxas CUDA_VISIBLE_DEVICES=;", programs.display());
     for step in steps {
@@ -41,16 +43,16 @@ fn follow(page: &str) {
 }
 
 #[test]
-fn a_broken_primitive_is_found_and_looked_at() {
-    follow("find-a-fault.md");
+fn a_broken_primitive_is_found_and_debugged() {
+    run_page("find-a-fault.md");
 }
 
 #[test]
-fn a_kernel_of_ones_own_is_run_checked_diffed_and_profiled() {
-    follow("own-kernel.md");
+fn a_users_kernel_is_run_checked_diffed_and_profiled() {
+    run_page("own-kernel.md");
 }
 
 #[test]
 fn a_proof_shows_the_slack_and_a_missing_mask() {
-    follow("bounds.md");
+    run_page("bounds.md");
 }

@@ -1,4 +1,4 @@
-//! `gptx debug`.
+//! `gptx debug`: the debugger's interactive prompt, and its scripts.
 
 use super::backend::{self, read_text};
 use super::output::{self, Output};
@@ -13,25 +13,26 @@ use std::path::{Path, PathBuf};
 
 const PROMPT: &str = "(gptx) ";
 
-/// Step through a kernel on the emulator, with gdb's habits
+/// Step through a kernel on the emulator, with commands like gdb's
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Run the commands in FILE, or in standard input for -, and leave
+    /// Run the commands in FILE, or in standard input if FILE is -, and exit
     #[arg(long, value_name = "FILE")]
     script: Option<PathBuf>,
-    /// Of a kernel that takes several launches, such as a tree: the one to step through
+    /// Which launch to step through, if the kernel needs several, as a Merkle tree does
     #[arg(long, value_name = "N", default_value_t = 1)]
     launch: usize,
     #[command(flatten)]
     subject: subject::Options,
 }
 
+/// Reads and executes commands at the prompt until the user quits.
 fn interact(session: &mut Session) -> Result<()> {
-    let broken = |error: &dyn std::fmt::Display| Error::Resource(format!("cannot use the terminal: {error}"));
+    let terminal_error = |error: &dyn std::fmt::Display| Error::Resource(format!("cannot use the terminal: {error}"));
     let configuration = rustyline::Config::builder().auto_add_history(true).build();
-    let mut editor = rustyline::DefaultEditor::with_config(configuration).map_err(|error| broken(&error))?;
+    let mut editor = rustyline::DefaultEditor::with_config(configuration).map_err(|error| terminal_error(&error))?;
     signal_hook::flag::register(signal_hook::consts::SIGINT, session.interrupt.clone())
-        .map_err(|error| broken(&error))?;
+        .map_err(|error| terminal_error(&error))?;
     let (mut text, mut last) = (session.greeting(), String::new());
     loop {
         Output::Standard.write(|to| to.write_all(std::mem::take(&mut text).as_bytes()))?;
@@ -40,7 +41,7 @@ fn interact(session: &mut Session) -> Result<()> {
             Ok(line) => last = line,
             Err(ReadlineError::Interrupted) => continue,
             Err(ReadlineError::Eof) => return Ok(()),
-            Err(error) => return Err(broken(&error)),
+            Err(error) => return Err(terminal_error(&error)),
         }
         match session.execute(&last) {
             Ok(Reply::Text(reply)) => text = reply,
@@ -50,8 +51,8 @@ fn interact(session: &mut Session) -> Result<()> {
     }
 }
 
-/// Runs a script up to its first command that fails, and writes each command and its reply.
-fn follow(session: &mut Session, path: &Path, options: &output::Options, output: &Output) -> Result<()> {
+/// Runs a script until it ends or a command fails, and writes a transcript of the commands and their replies.
+fn run_script(session: &mut Session, path: &Path, options: &output::Options, output: &Output) -> Result<()> {
     let script = read_text(path)?;
     let (mut text, mut replies, mut outcome) = (session.greeting(), Vec::new(), Ok(()));
     let lines = (1..).zip(script.text.lines().map(str::trim));
@@ -77,7 +78,7 @@ impl Arguments {
         let piped = (!std::io::stdin().is_terminal()).then_some(Path::new("-"));
         let script = self.script.as_deref().or(piped);
         if script.is_none() && (options.json || options.path().is_some()) {
-            return Err(Error::Input("--json and -o take the transcript of a --script".into()));
+            return Err(Error::Input("--json and -o write the transcript of a script, so they need --script".into()));
         }
         let (output, modules) = (options.open()?, backend.modules()?);
         backend.only_emulator("`gptx debug`")?;
@@ -87,7 +88,7 @@ impl Arguments {
         let (grid, global) = runner.run_until(self.launch)?;
         let session = &mut Session::new(&grid, global);
         match script {
-            Some(path) => follow(session, path, options, &output),
+            Some(path) => run_script(session, path, options, &output),
             None => interact(session),
         }
     }

@@ -1,4 +1,5 @@
-//! Takes any text as far through the tools as it will go. Nothing may panic or hang.
+//! The fuzzer's entry point. It runs arbitrary text through as many of the tools as accept it. Errors are expected, but
+//! no input may cause a panic or a hang.
 
 use super::profile::profile;
 use super::sanitize;
@@ -9,7 +10,8 @@ use crate::lab::catalog::{Argument, HostBuffer, Role, Runner, Signature};
 use crate::ptx::Source;
 use std::sync::LazyLock;
 
-/// Parses, links and decodes a module, and runs its only kernel for a moment under the sanitizer and the profiler.
+/// Parses, links and decodes a module, and runs its only kernel under the sanitizer and the profiler, with made-up
+/// arguments and a limit of 3000 steps.
 pub fn try_ptx(text: &str) -> Result<()> {
     static MODULES: LazyLock<Modules> = LazyLock::new(Modules::default);
     let signature = Signature::of(&MODULES, &Source::of_file("fuzz.ptx", text), None)?;
@@ -34,7 +36,7 @@ mod tests {
     use rand::{RngExt, SeedableRng};
 
     #[test]
-    fn a_kernel_with_its_words_exchanged_gives_a_result_or_an_error() {
+    fn a_kernel_with_random_words_replaced_never_panics() {
         let words: Vec<_> =
             include_str!("../../tests/kernels/everything.ptx").split_inclusive([' ', '\n', ',', '.', ';']).collect();
         try_ptx(&words.concat()).unwrap();
@@ -42,7 +44,7 @@ mod tests {
         for _ in 0..4000 {
             let mut damaged = words.clone();
             for _ in 0..rng.random_range(1..3) {
-                // A word that ends alike is likelier to get past the parser.
+                // Prefer a word that ends in the same separator, because the result is more likely to parse.
                 let at = rng.random_range(0..words.len());
                 let others = (0..20).map(|_| words[rng.random_range(0..words.len())]);
                 let ends_alike = |word: &str| word.chars().last() == words[at].chars().last();

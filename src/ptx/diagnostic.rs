@@ -1,4 +1,4 @@
-//! A named piece of PTX text, and errors that point into one.
+//! PTX source text, places in it, and errors that point at those places.
 
 use std::fmt;
 use std::ops::Range;
@@ -18,14 +18,14 @@ impl Source {
         Self { name: name.into(), text: text.into() }
     }
 
-    /// A user's file, with any line endings.
+    /// The text of a user's file. CRLF and CR line endings become LF.
     pub fn of_file(name: &str, text: &str) -> Self {
-        // The name goes into the linked text's comments, so it stays on one line and cannot pass for a mark.
+        // The linker copies the name into comments, so it must fit on one line and must not look like an `@at` note.
         let name = name.replace(|c: char| !c.is_ascii_graphic() && c != ' ', "?").replace("@at ", "?at ");
         Self::new(name, text.replace("\r\n", "\n").replace('\r', "\n"))
     }
 
-    /// An error at a statement. If the linker has moved that, the error names the line that its author wrote.
+    /// An error at a statement. If linking has moved the statement, the error names the line that its author wrote.
     pub fn error_at(&self, place: &Place, message: String) -> Diagnostic {
         let Diagnostic { position, message, excerpt, caret } = self.error(place.span.start, message);
         let moved = place.inlined.is_some() || place.origin.line != place.line;
@@ -63,16 +63,16 @@ impl fmt::Display for Origin {
     }
 }
 
-/// Where a statement is, and where it came from.
+/// Where a statement is in the parsed text, and which source line it came from before linking.
 #[derive(Clone, Debug)]
 pub struct Place {
-    /// Its bytes in the text that was parsed.
+    /// The statement's bytes in the parsed text.
     pub span: Range<usize>,
-    /// Its line in that text.
+    /// The statement's line in the parsed text.
     pub line: u32,
-    /// The line of the kernel's own source, C or PTX, that led to it.
+    /// The line of the kernel's source, in C or PTX, that produced the statement. For inlined code, this is the call.
     pub origin: Origin,
-    /// If the linker put it here: the function that it belongs to, and its line there.
+    /// If the linker inlined the statement: the function that it came from, and its line in that function's file.
     pub inlined: Option<(Arc<str>, Origin)>,
 }
 
@@ -86,7 +86,7 @@ impl fmt::Display for Place {
     }
 }
 
-/// What is wrong with some PTX, and where. It prints with the line and a caret.
+/// An error in PTX text. It prints as `FILE:LINE:COLUMN: MESSAGE`, followed by the line and a caret under the error.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{position}: {message}\n  {excerpt}\n  {}^", " ".repeat(*.caret))]
 pub struct Diagnostic {

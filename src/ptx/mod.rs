@@ -1,7 +1,13 @@
-//! PTX as text: its syntax tree, the table of pure instructions, the parser and the linker.
+//! PTX as text: the syntax tree, the parser, the linker, and the meaning of each pure instruction.
 //!
-//! Nothing here knows about Goldilocks or about devices. `build.rs` compiles this module too, so the kernels that
-//! ship and the ones linked at load time go through the same code.
+//! ```text
+//! kernel's PTX ---+
+//!                 +--> Library::link --> linked PTX --+--> the CUDA driver
+//! primitives -----+                                   +--> parse --> ast::Module --> the emulator
+//! ```
+//!
+//! Nothing here knows about Goldilocks or about devices. `build.rs` compiles this module too, so the same code links
+//! the built-in kernels at build time and a user's kernels at run time.
 
 pub mod ast;
 pub mod compat;

@@ -30,7 +30,8 @@ fn library() -> Library {
     library
 }
 
-/// The linked kernel's instructions, without comments or the linker's numbering.
+/// Links a kernel with this body, and returns its instructions without punctuation, comments or the numbers that the
+/// linker adds to names.
 fn linked(body: &str) -> Vec<String> {
     let text = library().link(&kernel(body)).unwrap();
     let unnumbered = |word: &str| {
@@ -153,7 +154,7 @@ fn a_replacement_must_fit() {
 }
 
 #[test]
-fn calls_that_multiply_are_stopped() {
+fn exponential_inlining_is_refused() {
     let level = |n: u32| format!(".func (.reg .u32 r) f{n} () {{ call (r), f{0}; call (r), f{0}; }}\n", n - 1);
     let text = format!(
         ".func (.reg .u32 r) f0 () {{ mov.u32 r, %tid.x; }}\n{}.entry k() {{ .reg .u32 a; call (a), f30; }}",
@@ -163,7 +164,7 @@ fn calls_that_multiply_are_stopped() {
 }
 
 #[test]
-fn damaged_text_gives_an_error_or_text_that_parses() {
+fn damaged_text_is_refused_or_links_to_text_that_parses() {
     let original = format!(
         "{SCALE}\n{}",
         kernel(".shared .align 8 .b8 s[8]; @!p call (a), scale, (b, t); st.shared.v2.u32 [s+0], {a, b};").text

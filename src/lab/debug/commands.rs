@@ -1,4 +1,5 @@
-//! The commands: their names, their help, and what each calls.
+//! Parses a command line and calls the code for it. A new command needs an entry in `help.txt` and an arm in
+//! [`Session::execute`].
 
 use super::resume::Goal;
 use super::show::Format;
@@ -17,6 +18,7 @@ struct Command {
     help: &'static str,
 }
 
+/// What the caller should do after a command: show this text, or quit.
 pub enum Reply {
     Text(String),
     Quit,
@@ -43,13 +45,13 @@ impl Command {
     }
 }
 
-/// A number, or `otherwise` if there is no text.
+/// Parses a number. Returns `otherwise` if the text is empty.
 fn number<T: std::str::FromStr>(text: &str, otherwise: T) -> Outcome<T> {
     if text.is_empty() { Ok(otherwise) } else { text.parse().map_err(|_| format!("`{text}` is not a whole number")) }
 }
 
 impl Session<'_> {
-    /// What to show before the first command.
+    /// The text to show before the first command.
     pub fn greeting(&self) -> String {
         let name = &self.grid.program.kernel.name;
         let (blocks, threads) = (self.grid.geometry.blocks(), self.grid.geometry.threads());
@@ -70,7 +72,7 @@ impl Session<'_> {
         })
     }
 
-    /// Does what one line says. `#` starts a comment.
+    /// Executes one command line. `#` starts a comment.
     pub fn execute(&mut self, line: &str) -> Outcome<Reply> {
         let line = line.split('#').next().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
         if line.is_empty() {
@@ -88,7 +90,7 @@ impl Session<'_> {
         let reply = match names[0] {
             "history" => (1..).zip(&self.history).map(|(number, line)| format!("{number:>4}  {line}\n")).collect(),
             "quit" => return Ok(Reply::Quit),
-            // In gdb, `continue 3` and `frame 1` do something else than the bare commands, so refuse the argument.
+            // gdb gives `continue 3` and `frame 1` a meaning that they do not have here, so do not ignore an argument.
             name if !has_arguments && !text.is_empty() => {
                 return Err(format!("`{name}` takes no argument, and a line holds one command"));
             }

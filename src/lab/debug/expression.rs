@@ -1,4 +1,7 @@
-//! Expressions and conditions, with their names bound at one statement.
+//! The debugger's expressions and breakpoint conditions, such as `2 * t - 1` and `i == 2 && thread == 37`.
+//!
+//! Names are resolved when the text is parsed, in the scopes of one statement. The result can then be evaluated for any
+//! thread.
 
 use super::{Focus, Outcome};
 use crate::emu::program::{Program, Slot};
@@ -6,10 +9,11 @@ use crate::emu::{Block, Grid, Words, coordinates};
 use crate::ptx::ast::{Class, Mark, MarkKind, Operand, Register, Space, Statement, Type};
 use std::cmp::Ordering;
 
+/// A number or a name in an expression.
 #[derive(Clone, Copy)]
 pub enum Term {
     Number(i128),
-    /// Its first slot.
+    /// A register: its first slot in the emulator, and its type.
     Register(Slot, Type),
     /// The address of a variable.
     Variable(Space, u64),
@@ -17,8 +21,9 @@ pub enum Term {
     Lane,
     Warp,
     Block,
-    /// `%tid` and `%ctaid`, each with its axis.
+    /// One axis of `%tid`: 0 for x, 1 for y and 2 for z.
     ThreadAxis(usize),
+    /// One axis of `%ctaid`.
     BlockAxis(usize),
 }
 
@@ -32,7 +37,8 @@ impl Term {
         }
     }
 
-    /// The register that a name means at a statement. A primitive's own names count, and `%` may be left out.
+    /// The register or constant that `name` means at a statement. Inside an inlined primitive, the names from the
+    /// primitive's source work too. A leading `%` may be left out.
     fn register(name: &str, program: &Program, statement: usize) -> Option<Self> {
         let name = name.replace('.', "_");
         let is_meant = |declared: &str| declared == name || declared.strip_prefix('%') == Some(&name);
@@ -87,11 +93,11 @@ impl Term {
         }
         let found = Self::register(text, &grid.program, statement).or(Self::variable(text, grid));
         found.or(Self::keyword(text, &grid.program, statement)).ok_or_else(|| {
-            format!("`{text}` is no number, variable or register here; one that is constant may have been folded away")
+            format!("`{text}` is not a number, variable or register here; the linker may have folded it to a constant")
         })
     }
 
-    /// Its value for a thread. A `.b` register is read as unsigned, unless `signed`.
+    /// The term's value in the thread `focus`. An untyped register, such as a `.b32`, is read as signed if `signed`.
     pub fn value(self, block: &Block<Words>, focus: Focus, signed: bool) -> i128 {
         let geometry = block.grid().geometry;
         match self {
@@ -112,7 +118,7 @@ impl Term {
     }
 }
 
-/// A sum of products, each of which has its sign as a factor.
+/// A sum of products of terms. A product that is subtracted has an extra factor of -1.
 #[derive(Clone)]
 pub struct Expression(Vec<Vec<Term>>);
 
@@ -133,12 +139,12 @@ impl Expression {
         self.0.iter().map(product).fold(0, i128::wrapping_add)
     }
 
-    /// The type of a register that stands alone.
+    /// The register's type, if the expression is a single register.
     pub fn ty(&self) -> Option<Type> {
         if let [Term::Register(_, ty)] = self.0.concat()[..] { Some(ty) } else { None }
     }
 
-    /// The space of the first variable in it.
+    /// The state space of the first variable in the expression.
     pub fn space(&self) -> Option<Space> {
         self.0.iter().flatten().find_map(|term| if let Term::Variable(space, _) = term { Some(*space) } else { None })
     }
@@ -146,7 +152,7 @@ impl Expression {
 
 type Test = fn(Ordering) -> bool;
 
-/// Comparisons joined by `&&`, joined by `||`.
+/// A breakpoint's condition. The outer list is joined by `||`, and each inner list of comparisons by `&&`.
 #[derive(Clone)]
 pub struct Condition(Vec<Vec<(Expression, Test, Expression)>>);
 
@@ -171,7 +177,8 @@ impl Condition {
         text.split("||").map(|all| all.split("&&").map(comparison).collect()).collect::<Outcome<_>>().map(Self)
     }
 
-    /// A `.b` register is read as signed if the right side is zero or less.
+    /// Whether the condition is true in the thread `focus`. An untyped register on the left of a comparison is read as
+    /// signed if the right side is zero or negative, so that `x < 0` works on a `.b32`.
     pub fn holds(&self, block: &Block<Words>, focus: Focus) -> bool {
         let passes = |(left, test, right): &(Expression, Test, Expression)| {
             let right = right.value(block, focus, false);

@@ -1,4 +1,6 @@
-//! From what a user calls a place (a label, a line, a stage, a function) to operations.
+//! Finds the operations at a place that the user names: a label, a line, a stage or a function.
+//!
+//! One place can be many operations, because a primitive is copied for each call and a loop may be unrolled.
 
 use super::Outcome;
 use crate::emu::program::{Action, Program};
@@ -7,9 +9,10 @@ use std::collections::BTreeSet;
 
 pub struct Places<'a> {
     program: &'a Program,
-    /// For each statement, the first operation that comes from it or from a later one.
+    /// For each statement, the first operation that was decoded from it. If it has none, as a label does not, this is
+    /// the first operation of the next statement that has one.
     firsts: Vec<Option<usize>>,
-    /// The stages, in the order in which the text first names them.
+    /// The names of the stages, in the order of their first marks.
     pub stages: Vec<&'a str>,
 }
 
@@ -31,42 +34,48 @@ impl<'a> Places<'a> {
         Self { program, firsts, stages: body.iter().filter_map(stage_name).filter(|&name| seen.insert(name)).collect() }
     }
 
-    /// The operation that a thread at `at` is shown at: it is led past what the decoder has added before a kernel.
+    /// The operation to show for a thread that is at `at`. This skips the set-up code and the jump that the decoder
+    /// adds before a kernel, since they have no source line.
     pub fn visible(&self, mut at: usize) -> usize {
         while let (None, operation) = (self.program.statement(at), &self.program.operations[at]) {
             match operation.action {
                 _ if operation.guard.is_some() => break,
                 Action::Branch(target) if target > at => at = target,
                 Action::Compute(_) => at += 1,
+                // The added code only computes and jumps forward. Anything else is shown, never skipped.
                 _ => break,
             }
         }
         at
     }
 
+    /// Whether `at` is the first operation of a PTX instruction.
     pub fn starts_instruction(&self, at: usize) -> bool {
         let is_instruction = matches!(self.program.statement(at), Some(Statement::Instruction(_)));
         is_instruction && self.firsts[self.program.operations[at].statement] == Some(at)
     }
 
-    /// The place in [`Self::stages`] of the stage that a statement marks.
+    /// If `statement` is a stage mark, the index of its stage in [`Self::stages`].
     pub fn stage_of(&self, statement: usize) -> Option<usize> {
         let name = stage_name(self.program.kernel.body.get(statement)?)?;
         self.stages.iter().position(|&stage| stage == name)
     }
 
+    /// The first operation of each statement, or `None` if there are none at all.
     fn operations(&self, statements: impl Iterator<Item = usize>) -> Option<BTreeSet<usize>> {
         let found: BTreeSet<_> = statements.filter_map(|statement| self.firsts[statement]).collect();
         (!found.is_empty()).then_some(found)
     }
 
+    /// The operations at the marks of the stage `name`.
     pub fn stage(&self, name: &str) -> Outcome<BTreeSet<usize>> {
         let body = &self.program.kernel.body;
         let found = self.operations((0..body.len()).filter(|&statement| stage_name(&body[statement]) == Some(name)));
         found.ok_or_else(|| format!("there is no stage `{name}`; the stages are {:?}", self.stages))
     }
 
-    /// The start of each copy of the first line from `wanted` on that has code. `lines` gives a place's lines.
+    /// The first operation of each copy of the line `wanted`, or of the next line that has code. `lines` returns the
+    /// line numbers that a statement counts as: an inlined statement has both its call's and its primitive's.
     fn line(&self, wanted: u32, lines: impl Fn(&Place) -> [Option<u32>; 2]) -> Option<BTreeSet<usize>> {
         let body = self.program.kernel.body.iter().enumerate();
         let all: Vec<_> = body.filter_map(|(index, statement)| Some((index, lines(statement.place()?)))).collect();
@@ -81,9 +90,10 @@ impl<'a> Places<'a> {
         self.line(wanted, |place| [line(&place.origin), place.inlined.as_ref().and_then(|(_, origin)| line(origin))])
     }
 
+    /// The operations at the label `name`, or else at the stage `name`, or else at the start of the function `name`.
     fn named(&self, name: &str) -> Option<BTreeSet<usize>> {
         let kernel = &self.program.kernel;
-        // The linker adds `$` and a number to the labels that it copies.
+        // The linker adds `$` and a number to each label that it copies.
         let is_label = |statement: &usize| match kernel.body[*statement] {
             Statement::Label(label) => {
                 kernel.labels[label].strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('$'))
@@ -110,6 +120,6 @@ impl<'a> Places<'a> {
             (file, Ok(line)) => self.line_of(file, line),
             _ => None,
         };
-        found.ok_or(format!("no code lies at `{text}`; a place is a label, a stage, a function, LINE or FILE:LINE"))
+        found.ok_or(format!("there is no code at `{text}`; give a label, a stage, a function, LINE or FILE:LINE"))
     }
 }

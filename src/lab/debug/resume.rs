@@ -1,4 +1,5 @@
-//! Running until something is reached.
+//! Runs the kernel until the thread in focus reaches a [`Goal`]. A breakpoint, a watchpoint, a fault, Ctrl-C or the end
+//! of the kernel stops it sooner.
 
 use super::{Focus, Outcome, Session};
 use crate::emu::program::Action;
@@ -7,36 +8,35 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Where the thread in focus is to stop, if nothing else stops it first.
+/// Where the thread in focus should stop.
+///
+/// `function` is the first statement of the function that the thread started in. The decoder puts callees before their
+/// callers, so a statement before `function` is inside a call, which is stepped over.
 pub enum Goal {
-    /// After so many instructions.
+    /// After this number of PTX instructions.
     Steps(u64),
-    /// At a statement of this function or of its callers that is not on this line, or not in this scope.
-    OtherLine {
-        function: usize,
-        statement: usize,
-    },
-    Outside {
-        function: usize,
-        scope: Range<usize>,
-    },
+    /// At an instruction of this function or a caller that is on a different source line from `statement`.
+    OtherLine { function: usize, statement: usize },
+    /// At an instruction of this function or a caller that is outside the statements `scope`.
+    Outside { function: usize, scope: Range<usize> },
     /// At one of these operations.
     Operations(BTreeSet<usize>),
+    /// Nowhere: run until something else stops the kernel.
     Never,
 }
 
-/// What a warp is about to do.
+/// The operation that runs next, and the warp and lanes that run it.
 #[derive(Clone, Copy)]
 struct Next {
     warp: usize,
     at: usize,
     lanes: u32,
-    /// A lane that writes to watched memory, or else any.
+    /// The lane to blame if a watchpoint fires: one that writes to watched memory, or any lane if none does.
     writer: usize,
 }
 
 impl Session<'_> {
-    /// The first statement of the function that the focus is in. Those that it calls lie before that.
+    /// The first statement of the function that the thread in focus is in. Inlined primitives count as part of it.
     fn function_start(&self) -> usize {
         self.grid.program.kernel.scopes_at(self.statement()).last().map_or(0, |scope| scope.statements.start)
     }
@@ -50,7 +50,8 @@ impl Session<'_> {
         Goal::Outside { function: self.function_start(), scope: scope.map_or(0..0, |scope| scope.statements.clone()) }
     }
 
-    /// The stage of this name. With none, the stage after the last that has begun, or else the first again.
+    /// The goal for `stage NAME`. If `name` is empty, this is the stage after the latest one that has a mark at or
+    /// before the current statement. After the last stage comes the first again.
     pub(super) fn next_stage(&self, name: &str) -> Outcome<Goal> {
         let stages = &self.places.stages;
         let begun = (0..=self.statement()).filter_map(|statement| self.places.stage_of(statement)).max();
@@ -60,7 +61,8 @@ impl Session<'_> {
     }
 
     fn is_reached(&self, goal: &Goal, at: usize) -> bool {
-        let (program, statement) = (&self.grid.program, self.grid.program.operations[at].statement);
+        let program = &self.grid.program;
+        let statement = program.operations[at].statement;
         let origin = |statement: usize| program.kernel.body[statement].place().map(|place| &place.origin);
         match goal {
             Goal::Operations(operations) => operations.contains(&at),
@@ -74,9 +76,9 @@ impl Session<'_> {
         }
     }
 
-    /// What comes next in the block in focus, unless it has ended.
+    /// The next operation of the block in focus, or `None` if the block has ended.
     fn upcoming(&mut self) -> Result<Option<Next>, Box<Fault>> {
-        let block = self.progress.blocks.get_mut(&self.focus.block).expect("the block in focus has begun");
+        let block = self.progress.blocks.get_mut(&self.focus.block).expect("the block in focus has started");
         Ok(block.upcoming()?.map(|view| {
             let mut writer = lanes_of(view.active).chain(lanes_of(view.lanes)).next().unwrap_or(0);
             for watch in self.stops.watches() {
@@ -91,22 +93,24 @@ impl Session<'_> {
         }))
     }
 
-    /// Notes that the block in focus has ended, and turns to another. Returns false if none is left.
+    /// Records that the block in focus has ended, and moves the focus to the next one. Returns false if none is left.
     fn next_block(&mut self) -> bool {
-        let (blocks, ended) = (self.grid.geometry.blocks(), &mut self.progress.ended);
+        let blocks = self.grid.geometry.blocks();
+        let ended = &mut self.progress.ended;
         ended.insert(self.focus.block);
         let next = (self.focus.block..blocks).chain(0..self.focus.block).find(|block| !ended.contains(block));
-        next.inspect(|&block| self.turn_to(Focus { block, ..self.focus })).is_some()
+        next.inspect(|&block| self.move_focus(Focus { block, ..self.focus })).is_some()
     }
 
-    /// Returns why it stopped, as the start of the line that says where.
+    /// Runs until the goal or another stop. Returns the reason, such as `Breakpoint 1, `, to print before the location.
+    /// The reason is empty if the thread reached the goal or exited.
     fn run_to(&mut self, goal: &mut Goal) -> Result<String, Box<Fault>> {
         let mut moved = false;
         let mut prefer_focus = true;
         loop {
             let focus = self.focus;
             if std::mem::take(&mut prefer_focus) {
-                let block = self.progress.blocks.get_mut(&focus.block).expect("the block in focus has begun");
+                let block = self.progress.blocks.get_mut(&focus.block).expect("the block in focus has started");
                 block.prefer(focus.warp);
                 self.stops.changes(block, &self.global);
             }
@@ -119,7 +123,8 @@ impl Session<'_> {
                 prefer_focus = self.next_block();
                 if prefer_focus { continue } else { return Ok("The kernel has ended.\n".into()) }
             };
-            let (key, is_focus) = ((focus.block, warp, at), warp == focus.warp && lanes >> focus.lane & 1 == 1);
+            let key = (focus.block, warp, at);
+            let is_focus = warp == focus.warp && lanes >> focus.lane & 1 == 1;
             if !self.progress.shown.contains(&key) {
                 let hit = self.stops.breaks(&self.progress.blocks[&focus.block], Focus { warp, ..focus }, at, lanes);
                 let reached = (is_focus && moved && self.is_reached(goal, at)).then(|| (String::new(), focus.lane));
@@ -130,7 +135,7 @@ impl Session<'_> {
                 }
             }
 
-            let block = self.progress.blocks.get_mut(&focus.block).expect("the block in focus has begun");
+            let block = self.progress.blocks.get_mut(&focus.block).expect("the block in focus has started");
             self.progress.shown.remove(&key);
             block.advance(&self.global)?;
             moved |= is_focus;
@@ -156,7 +161,8 @@ impl Session<'_> {
         }
     }
 
-    /// Runs to each goal in turn, until something else stops it.
+    /// Runs to a goal `times` times, asking `goal` for a new one each time, and returns the reply to show. Any other
+    /// stop ends the repetition.
     pub(super) fn resume(&mut self, times: u64, goal: impl Fn(&Self) -> Outcome<Goal>) -> Outcome {
         if self.progress.fault.is_some() || self.progress.ended.len() as u64 == self.grid.geometry.blocks() {
             return Err("the kernel is not running; `restart` or `run` starts it again".into());

@@ -1,4 +1,4 @@
-//! The commands that only look.
+//! The commands that show registers, memory and source, and do not change the kernel's state.
 
 use super::expression::{Expression, Term};
 use super::{Focus, Outcome, Session};
@@ -14,7 +14,7 @@ pub fn little_endian(bytes: &[u8]) -> u64 {
     bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
 }
 
-/// gdb's `/COUNT FORMAT SIZE`, as in `/8xg`.
+/// The `/COUNT FORMAT SIZE` suffix of a command, as in gdb: `/8xg` means 8 values, in hexadecimal, of 8 bytes each.
 #[derive(Clone, Copy, Default)]
 pub struct Format {
     count: Option<u64>,
@@ -29,7 +29,7 @@ impl Format {
         let mut format = Self::default();
         if !digits.is_empty() {
             let count = digits.parse().ok().filter(|&count| count <= MAX_VALUES);
-            format.count = Some(count.ok_or(format!("at most {MAX_VALUES} values are shown"))?);
+            format.count = Some(count.ok_or(format!("the count must be at most {MAX_VALUES}"))?);
         }
         for letter in letters.chars() {
             match (letter, "bhwg".find(letter)) {
@@ -41,7 +41,7 @@ impl Format {
         Ok(format)
     }
 
-    /// A value, whose bits are read anew if there is a letter.
+    /// Formats a value. With a format letter, its low `bits` bits are shown as hexadecimal, signed or unsigned.
     fn show(self, value: i128, bits: u8) -> String {
         let read = |low| Type::for_range(low, bits).value(value as u64);
         match self.letter {
@@ -53,7 +53,8 @@ impl Format {
     }
 }
 
-/// Cells in rows of so many, each row after its label.
+/// Lays out values of `bits` bits in rows of 8, or of 4 if they are wider than 32 bits. `label` gives a row's label
+/// from the index of its first value.
 fn rows(cells: &[String], bits: u8, label: impl Fn(usize) -> String) -> String {
     let across = if bits > 32 { 4 } else { 8 };
     let width = cells.iter().map(String::len).max().unwrap_or(0);
@@ -68,7 +69,8 @@ impl Session<'_> {
         Expression::parse(text, self.grid, self.statement())
     }
 
-    /// `[SPACE] EXPRESSION`. With no space it is that of a variable in it, or else the address is generic.
+    /// Evaluates an address, `[SPACE] EXPRESSION`. The default state space is that of the first variable in the
+    /// expression. If there is no variable either, the address is generic.
     pub(super) fn address(&self, text: &str) -> Outcome<Location> {
         let text = text.replace(['[', ']'], " ");
         let (first, rest) = text.trim().split_once([' ', ':', '+']).unwrap_or((text.trim(), "0"));
@@ -80,7 +82,7 @@ impl Session<'_> {
         Ok(address.resolve(expression.value(self.block(), self.focus, false) as u64))
     }
 
-    /// An operation's place, and its text.
+    /// Two lines: an operation's place in the source, and its PTX text.
     pub(super) fn describe(&self, at: usize) -> String {
         let Some(place) = self.grid.program.place(at) else { return "the end of a function\n".into() };
         format!("{place}\n    {}\n", self.grid.program.text(place))
@@ -94,6 +96,7 @@ impl Session<'_> {
         format!("{who} at {}{}", self.describe(at), self.marked_value(at).unwrap_or_default())
     }
 
+    /// If `at` is a stage mark, a line that shows the field element which the thread in focus holds there.
     fn marked_value(&self, at: usize) -> Option<String> {
         let Statement::Mark(mark) = self.grid.program.statement(at)? else { return None };
         let MarkKind::Stage { name, form, numbered } = &mark.kind else { return None };
@@ -123,6 +126,7 @@ impl Session<'_> {
         text.split(',').map(|name| self.print_one(name.trim(), format)).collect()
     }
 
+    /// The `lanes` command: an expression's value in every lane of the warp in focus.
     pub(super) fn lanes(&self, text: &str, format: Format) -> Outcome {
         let expression = self.expression(text)?;
         let bits = expression.ty().map_or(64, |ty| ty.bits.min(64));
@@ -132,7 +136,8 @@ impl Session<'_> {
         Ok(rows(&cells, bits, |lane| format!("lane {lane:>2}:")))
     }
 
-    /// Registers as one field element. A single name that is no register's stands for `NAME0` to `NAME3`.
+    /// The `limbs` command: several registers as one field element. A single NAME that is not a register stands for
+    /// `NAME0` to `NAME3`.
     pub(super) fn limbs(&self, text: &str) -> Outcome {
         let mut names: Vec<_> =
             text.split([' ', ',', '{', '}']).filter(|name| !name.is_empty()).map(str::to_owned).collect();
@@ -143,15 +148,16 @@ impl Session<'_> {
         let bits = names.iter().map(|name| Ok(self.expression(name)?.value(self.block(), self.focus, true) as u64));
         let bits = bits.collect::<Outcome<Vec<_>>>()?;
         let value = ["limbs", "gauss", "u64"].into_iter().find_map(|form| Value::in_form(form, &bits));
-        let value = value.ok_or("it takes four limbs, the two parts of the Gaussian form, or one u64")?;
+        let value = value.ok_or("`limbs` takes four limbs, the two parts of the Gaussian form, or one u64")?;
         Ok(format!("{} = {value}\n    in decimal {}\n", names.join(" "), value.residue()))
     }
 
+    /// The `x` command: values from memory.
     pub(super) fn examine(&self, text: &str, format: Format) -> Outcome {
         let at = self.address(text)?;
         let (bytes, count) = (format.bytes.unwrap_or(8), format.count.unwrap_or(4));
         let read = |count| self.block().bytes(at, count * bytes, (self.focus.warp, self.focus.lane), &self.global);
-        // With no count, it shows what there is.
+        // Without a count, show four values, or as many as there are before the memory ends.
         let memory = (1..=count).rev().take(if format.count.is_some() { 1 } else { 4 }).map(read).reduce(Result::or);
         let format = Format { letter: format.letter.or(Some('x')), ..format };
         let cell = |word: &[u8]| format.show(little_endian(word).into(), 8 * bytes as u8);
@@ -160,7 +166,8 @@ impl Session<'_> {
         Ok(rows(&cells, 8 * bytes as u8, |index| self.grid.describe(location(index), &self.global) + ":"))
     }
 
-    /// The names of the innermost function. Those that still hold the pattern of what is unwritten are left out.
+    /// The `info registers` command: the registers of the innermost function. A register that still holds the
+    /// emulator's fill pattern has not been written, and is left out.
     pub(super) fn registers(&self, format: Format) -> String {
         let kernel = &self.grid.program.kernel;
         let mut text = String::new();
@@ -192,6 +199,7 @@ impl Session<'_> {
         format!("carry = {} (after a subtraction, 1 means no borrow)\nlanes 0 to 31: {all}\n", bit(self.focus.lane))
     }
 
+    /// The `info warps` command: a line for each group of lanes that are at the same instruction.
     pub(super) fn warps(&self) -> String {
         let mut text = String::new();
         for warp in 0..self.block().warps() {
@@ -230,11 +238,11 @@ impl Session<'_> {
         self.location() + &functions.map(|(depth, name)| format!("#{depth}  in {name}\n")).collect::<String>()
     }
 
-    /// The linked text around a place, or around the focus.
+    /// The `list` command: 11 lines of linked PTX around a place, or around the thread in focus.
     pub(super) fn list(&self, text: &str) -> Outcome {
         let at = if text.is_empty() { self.position() } else { self.places.find(text)?.first().copied() };
         let line = |at: Option<usize>| Some(self.grid.program.place(at?)?.line as usize);
-        let middle = line(at).ok_or("the thread is at no line, so give a place")?;
+        let middle = line(at).ok_or("the thread is not at a source line, so give a place")?;
         let arrow = |number| if Some(number) == line(self.position()) { "=>" } else { "  " };
         let lines = (1..).zip(self.grid.program.source.text.lines()).skip(middle.saturating_sub(6)).take(11);
         Ok(lines.map(|(number, text)| format!("{} {number:<6}{text}\n", arrow(number))).collect())

@@ -6,17 +6,18 @@ use crate::emu::{Block, Global, Location, Words, lanes_of};
 use crate::ptx::ast::Space;
 use std::collections::BTreeMap;
 
+/// The memory that a watchpoint watches.
 pub struct Watch {
-    /// The block whose shared memory it is.
+    /// For shared memory, the block that it belongs to.
     block: Option<u64>,
     pub at: Location,
     pub bytes: u64,
-    /// What it held when it was last looked at.
+    /// The value at the last check.
     value: Option<u64>,
 }
 
 enum Trigger {
-    /// Each operation, with its condition.
+    /// The operations to stop at. Each has the condition parsed in its scope, since names differ between scopes.
     Break(BTreeMap<usize, Option<Condition>>),
     Watch(Watch),
 }
@@ -28,6 +29,7 @@ struct Stop {
     hits: u64,
 }
 
+/// The breakpoints and watchpoints, which share one series of numbers.
 #[derive(Default)]
 pub struct Stops {
     all: BTreeMap<u32, Stop>,
@@ -43,7 +45,7 @@ impl Stops {
         reply
     }
 
-    /// Deletes those with these numbers, or all if none is given.
+    /// Deletes the stops whose numbers are listed, or all stops if the list is empty.
     pub fn delete(&mut self, numbers: &str) -> Outcome {
         let known = |word: &str| word.parse().ok().filter(|number| self.all.contains_key(number));
         let numbers =
@@ -63,6 +65,7 @@ impl Stops {
         self.all.values().filter_map(|stop| if let Trigger::Watch(watch) = &stop.trigger { Some(watch) } else { None })
     }
 
+    /// Forgets the watched values, so that a restart does not count as a change.
     pub fn forget_values(&mut self) {
         for stop in self.all.values_mut() {
             if let Trigger::Watch(watch) = &mut stop.trigger {
@@ -71,7 +74,8 @@ impl Stops {
         }
     }
 
-    /// The breakpoint that stops some of `lanes` at an operation, and the lane. That of `wanted` is tried first.
+    /// Checks whether a breakpoint stops any of `lanes` at the operation `at`, and counts the hit. Returns the start of
+    /// the message, and the lane. If several lanes qualify, the lane of `wanted` is preferred.
     pub fn breaks(&mut self, block: &Block<Words>, wanted: Focus, at: usize, lanes: u32) -> Option<(String, usize)> {
         let (&number, stop, lane) = self.all.iter_mut().find_map(|(number, stop)| {
             let Trigger::Break(operations) = &stop.trigger else { return None };
@@ -88,7 +92,7 @@ impl Stops {
         Some((format!("Breakpoint {number}, "), lane))
     }
 
-    /// Looks at the watched memory that `block` can see, and says what has changed since the last look.
+    /// Reads the watched memory that `block` can see. Returns a report if any of it has changed since the last check.
     pub fn changes(&mut self, block: &Block<Words>, global: &Global) -> Option<String> {
         let mut text = String::new();
         for (number, stop) in &mut self.all {
@@ -109,7 +113,7 @@ impl Stops {
 }
 
 impl Session<'_> {
-    /// `PLACE [if CONDITION]`, where no place means the present one.
+    /// Adds a breakpoint from the text `PLACE [if CONDITION]`. Without a place, it is set where the thread in focus is.
     pub(super) fn add_breakpoint(&mut self, text: &str, once: bool) -> Outcome {
         let spaced = format!(" {text}");
         let (place, condition) =
@@ -119,7 +123,7 @@ impl Session<'_> {
         let mut refusal = "the thread has exited, so give a place".to_owned();
         for at in found {
             let statement = self.grid.program.operations[at].statement;
-            // A copy of the place that lacks one of the condition's registers is left out.
+            // Skip any copy of the place in which one of the condition's registers does not exist.
             match condition.map(|text| Condition::parse(text, self.grid, statement)).transpose() {
                 Ok(condition) => _ = operations.insert(at, condition),
                 Err(reason) => refusal = reason,
@@ -134,7 +138,7 @@ impl Session<'_> {
     pub(super) fn add_watchpoint(&mut self, text: &str, bytes: u64) -> Outcome {
         let at = self.address(text)?;
         if !matches!(at.space, Space::Global | Space::Shared) {
-            return Err("a watchpoint is on shared or global memory".into());
+            return Err("a watchpoint must be in shared or global memory".into());
         }
         self.block().bytes(at, bytes, (0, 0), &self.global)?;
         let block = (at.space == Space::Shared).then_some(self.focus.block);

@@ -1,4 +1,8 @@
-//! The syntax tree of a PTX module. Scopes are already resolved: a name has become an index.
+//! The syntax tree of a PTX module.
+//!
+//! A [`Module`] holds variables and [`Function`]s. A function's body is a flat list of [`Statement`]s: instructions,
+//! labels and marks. The parser has already resolved names, so an [`Operand`] refers to a register, a variable or a
+//! label by its index.
 
 mod marks;
 mod types;
@@ -19,20 +23,22 @@ pub type LabelId = usize;
 /// An index into [`Module::variables`].
 pub type VariableId = usize;
 
+/// A parsed PTX file.
 #[derive(Clone, Debug)]
 pub struct Module {
     pub source: Source,
-    /// The number in `.target sm_NN`. A file of primitives needs none.
+    /// The NN of `.target sm_NN`. A file of primitives does not need a target.
     pub target: Option<u32>,
-    /// Every variable and `.param`, wherever it is declared.
+    /// Every variable and `.param`, including those declared inside functions.
     pub variables: Vec<Variable>,
     pub functions: Vec<Function>,
-    /// For each function's name, its place among `functions`: that of its definition, if it has one.
+    /// The index in `functions` for each name. If a function has both a prototype and a definition, this is the
+    /// definition.
     pub by_name: HashMap<String, usize>,
 }
 
 impl Module {
-    /// The function of this name that has a body.
+    /// The function called `name`, if the module has its body and not only a prototype.
     pub fn definition(&self, name: &str) -> Option<&Function> {
         Some(&self.functions[*self.by_name.get(name)?]).filter(|function| function.defined)
     }
@@ -42,11 +48,12 @@ impl Module {
         self.functions.iter().filter(|function| function.defined && !function.is_entry)
     }
 
+    /// The names of the module's `.entry` functions.
     pub fn kernel_names(&self) -> Vec<&String> {
         self.functions.iter().filter(|function| function.is_entry).map(|kernel| &kernel.name).collect()
     }
 
-    /// The kernel of this name, and the number of the module's target.
+    /// The kernel called `name`, and the NN of the module's `.target sm_NN`.
     pub fn entry(&self, name: &str) -> Result<(&Function, u32)> {
         let Some(kernel) = self.definition(name).filter(|function| function.is_entry) else {
             let kernels = self.kernel_names();
@@ -56,21 +63,24 @@ impl Module {
     }
 }
 
+/// A variable in memory, or a `.param`.
 #[derive(Clone, Debug)]
 pub struct Variable {
     pub name: String,
     pub space: Space,
     pub ty: Type,
     pub align: u64,
-    /// The size. It is zero for `name[]`, as dynamic shared memory is declared.
+    /// The size in bytes. It is zero for `name[]`, which is how dynamic shared memory is declared.
     pub bytes: u64,
-    /// Numbers, functions' names, and addresses of variables. `generic(v)` is an [`Operand::Address`].
+    /// The initial values: numbers, names of functions and addresses of variables. `generic(v)` is stored as an
+    /// [`Operand::Address`].
     pub initial: Vec<Operand>,
     pub at_module_scope: bool,
-    /// Where the declaration is in the text.
+    /// The byte offset of the variable's name in the source text.
     pub offset: usize,
 }
 
+/// A scalar register. A vector register `v` is stored as the scalars `v_x`, `v_y` and so on.
 #[derive(Clone, Debug)]
 pub struct Register {
     pub name: String,
@@ -78,50 +88,52 @@ pub struct Register {
 }
 
 impl Register {
-    /// Its name without what the linker added.
+    /// The register's name as its author wrote it, without the `$` suffix that the linker adds.
     pub fn source_name(&self) -> &str {
         self.name.rsplit_once('$').map_or(&self.name, |(name, _)| name)
     }
 }
 
-/// What one pair of braces declares.
+/// A block in braces, and the names that it declares.
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
-    /// The statements inside it.
+    /// The indices of the statements inside the braces.
     pub statements: Range<usize>,
-    /// The function whose body it is, if it is one's.
+    /// The function's name, if this scope is the body of a function, whether inlined or not.
     pub function: Option<Arc<str>>,
     pub registers: Vec<RegisterId>,
-    /// For an inlined body: the caller's registers and constants that stand for its results and parameters.
+    /// If this is an inlined body: the names of its results and parameters, each with the caller's register or the
+    /// constant that replaced it.
     pub aliases: Vec<(Arc<str>, Operand)>,
 }
 
-/// A `.entry` or a `.func`.
+/// A kernel (`.entry`) or a device function (`.func`).
 #[derive(Clone, Debug, Default)]
 pub struct Function {
     pub name: String,
     pub is_entry: bool,
-    /// False for a prototype.
+    /// Whether the function has a body. A prototype does not.
     pub defined: bool,
-    /// Each of these and of `parameters` is an [`Operand::Register`] or an [`Operand::Variable`].
+    /// Each result and each parameter is an [`Operand::Register`] or an [`Operand::Variable`].
     pub results: Vec<Operand>,
     pub parameters: Vec<Operand>,
     pub registers: Vec<Register>,
     pub labels: Vec<String>,
     pub body: Vec<Statement>,
-    /// Each comes before those that enclose it.
+    /// The function's scopes. An inner scope comes before the scopes that enclose it.
     pub scopes: Vec<Scope>,
-    /// `.maxntid`, as a number of threads.
+    /// The most threads that a block may have, from `.maxntid`.
     pub max_threads: Option<u64>,
-    /// `.reqntid`.
+    /// The dimensions that a block must have, from `.reqntid`.
     pub required_block: Option<[u32; 3]>,
+    /// The bytes of the whole function in the source text.
     pub span: Range<usize>,
-    /// The offset just after the brace that opens its body.
+    /// The byte offset just after the brace that opens the body.
     pub body_start: usize,
 }
 
 impl Function {
-    /// A kernel without its body.
+    /// A copy of a kernel's name, parameters and limits on the block, without its body.
     pub fn header(&self) -> Self {
         Self {
             name: self.name.clone(),
@@ -139,12 +151,12 @@ impl Function {
         if let Operand::Register(id) = operand { Some(&self.registers[*id]) } else { None }
     }
 
-    /// The width of an operand of one of its marks. A constant has 64 bits.
+    /// The width in bits of an operand of one of this function's marks. A constant counts as 64 bits.
     pub fn marked_bits(&self, operand: &Operand) -> u8 {
         self.register(operand).map_or(64, |register| register.ty.bits)
     }
 
-    /// The scopes around a statement, from the innermost out.
+    /// The scopes that contain a statement, innermost first.
     pub fn scopes_at(&self, statement: usize) -> impl Iterator<Item = &Scope> {
         self.scopes.iter().filter(move |scope| scope.statements.contains(&statement))
     }
@@ -165,6 +177,7 @@ pub enum Statement {
 }
 
 impl Statement {
+    /// Where an instruction or a mark is in the source. A label has no place.
     pub fn place(&self) -> Option<&Place> {
         match self {
             Self::Instruction(Instruction { place, .. }) | Self::Mark(Mark { place, .. }) => Some(place),
@@ -175,9 +188,9 @@ impl Statement {
 
 #[derive(Clone, Debug)]
 pub struct Instruction {
-    /// An [`Operand::Register`] or an [`Operand::Not`].
+    /// The predicate of `@p` or `@!p`: an [`Operand::Register`] or an [`Operand::Not`].
     pub guard: Option<Operand>,
-    /// The whole mnemonic, such as `mad.lo.cc.u32`. A table of `.branchtargets` counts as an instruction too.
+    /// The whole mnemonic, such as `mad.lo.cc.u32`. A `.branchtargets` table is also stored as an instruction.
     pub opcode: String,
     pub operands: Vec<Operand>,
     pub wrap: Option<Wrap>,
@@ -199,7 +212,7 @@ impl Instruction {
         found
     }
 
-    /// A call's results, its callee's name or address, and its arguments.
+    /// If this is a call, direct or indirect: its results, the callee's name or address, and its arguments.
     pub fn as_any_call(&self) -> Option<(&[Operand], &Operand, &[Operand])> {
         use Operand::{Label, List, Variable};
         let (results, rest) = match self.operands.as_slice() {
@@ -207,7 +220,7 @@ impl Instruction {
             [List(results), rest @ ..] => (results.as_slice(), rest),
             rest => (&[][..], rest),
         };
-        // An indirect call ends by naming a prototype or a table of its targets.
+        // The last operand of an indirect call names a prototype or a table of possible targets.
         match rest {
             [callee] | [callee, Label(_) | Variable(..)] => Some((results, callee, &[])),
             [callee, List(arguments)] | [callee, List(arguments), Label(_) | Variable(..)] => {
@@ -217,7 +230,7 @@ impl Instruction {
         }
     }
 
-    /// A direct call's results, callee and arguments.
+    /// If this is a direct call: its results, the callee's name, and its arguments.
     pub fn as_call(&self) -> Option<(&[Operand], &str, &[Operand])> {
         match self.as_any_call()? {
             (results, Operand::Name(callee), arguments) => Some((results, callee, arguments)),
@@ -229,16 +242,16 @@ impl Instruction {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Operand {
     Register(RegisterId),
-    /// `!p`
+    /// A negated predicate: `!p`.
     Not(RegisterId),
     /// The bits of a constant.
     Immediate(i64),
-    /// `%tid.x` and the like.
+    /// A special register, such as `%tid.x`.
     Special(String),
     /// A variable's address, plus a byte offset.
     Variable(VariableId, i64),
     Label(LabelId),
-    /// A name that no enclosing scope declares: a function's.
+    /// A function's name. The parser treats every name that no enclosing scope declares as one.
     Name(String),
     /// `[base + offset]`
     Address(Box<Operand>, i64),
@@ -248,12 +261,13 @@ pub enum Operand {
     List(Vec<Operand>),
     /// `a|b`
     Pair(Vec<Operand>),
-    /// `_`
+    /// A discarded result: `_`.
     Sink,
 }
 
 impl Operand {
-    /// Calls `visit` on each operand inside this one that holds no others.
+    /// Calls `visit` on each leaf of this operand. A leaf is an operand that contains no others: the leaves of `{a, b}`
+    /// are `a` and `b`, and the leaf of `[base + 8]` is `base`.
     pub fn leaves<'a>(&'a self, visit: &mut impl FnMut(&'a Operand)) {
         match self {
             Self::Address(base, _) => base.leaves(visit),
@@ -264,7 +278,7 @@ impl Operand {
         }
     }
 
-    /// As [`Self::leaves`], to change them.
+    /// Calls `visit` on each [leaf](Self::leaves) of this operand, and lets it change the leaf.
     pub fn leaves_mut(&mut self, visit: &mut impl FnMut(&mut Operand)) {
         match self {
             Self::Address(base, _) => base.leaves_mut(visit),

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-/// How the bits of a [`Type`] are read.
+/// How the bits of a [`Type`] are interpreted: the `u` of `.u32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Class {
     Bits,
@@ -27,7 +27,7 @@ impl Type {
     pub const S32: Self = Self { class: Class::Signed, bits: 32 };
     pub const U64: Self = Self { class: Class::Unsigned, bits: 64 };
 
-    /// The type with this name, given without its dot.
+    /// The type called `name`, which is written without its dot: `u32`.
     pub fn named(name: &str) -> Option<Self> {
         let (letter, bits) = name.split_at_checked(1)?;
         let class = match (letter, bits) {
@@ -41,17 +41,18 @@ impl Type {
         Some(Self { class, bits: bits.parse().ok()? })
     }
 
-    /// How a register of this width is read by a range that starts at `low`.
+    /// The type in which a register of `bits` bits is compared with a range that starts at `low`. It is signed if `low`
+    /// is negative.
     pub fn for_range(low: i128, bits: u8) -> Self {
         Self { class: if low < 0 { Class::Signed } else { Class::Unsigned }, bits }
     }
 
-    /// The signed or unsigned type that reads these bits.
+    /// This type if it is signed, and otherwise the unsigned type of the same width.
     pub fn as_integer(self) -> Self {
         if self.class == Class::Signed { self } else { Self { class: Class::Unsigned, ..self } }
     }
 
-    /// The values of an integer type.
+    /// The range of values that an integer type can hold.
     pub fn range(self) -> RangeInclusive<i128> {
         let low = if self.class == Class::Signed { -1 << (self.bits - 1) } else { 0 };
         low..=low + (1 << self.bits) - 1
@@ -61,7 +62,7 @@ impl Type {
         u64::from(self.bits).div_ceil(8)
     }
 
-    /// The number that the low bits of `raw` stand for in this type.
+    /// The value of the low bits of `raw` in this type, sign-extended if the type is signed.
     pub fn value(self, raw: u64) -> i128 {
         let spare = 64u32.saturating_sub(self.bits.into());
         if self.class == Class::Signed {

@@ -1,23 +1,25 @@
-//! The types of the operands.
+//! The operand types: PTX's integers and the carry flag.
 
 pub(super) mod sealed {
-    /// The conversions that let one definition serve every width.
+    /// Conversions to and from `u64`, which let one definition of an instruction serve every width.
     pub trait Bits: Copy + Ord {
         const BITS: u32;
         const SIGNED: bool;
-        /// The value in 64 bits, extended as its signedness says.
+        /// The value in 64 bits: sign-extended if the type is signed, and zero-extended otherwise.
         fn wide(self) -> u64;
-        /// The low bits of `wide`.
+        /// Truncates `wide` to this type.
         fn low(wide: u64) -> Self;
     }
 }
 
-/// An integer type that PTX has: 8, 16, 32 or 64 bits, signed or not.
+/// A Rust integer type that stands for a PTX type: `u8`, `u16`, `u32`, `u64`, `i8`, `i16`, `i32` or `i64`.
+///
+/// This trait is sealed: other crates cannot implement it.
 pub trait Int: sealed::Bits {}
 
-/// An integer type with a `.wide` multiplication.
+/// An integer type that PTX's `mul.wide` and `mad.wide` accept: `u16`, `u32`, `i16` or `i32`.
 pub trait Narrow: Int {
-    /// The type of twice the width and the same signedness.
+    /// The type of the full product, which has twice the width and the same signedness.
     type Wide: Int;
 }
 
@@ -45,14 +47,14 @@ macro_rules! ints {
 }
 ints!(u8, i8, u16 => u32, i16 => i32, u32 => u64, i32 => i64, u64, i64);
 
-/// The carry flag.
+/// PTX's carry flag, which `.cc` instructions set and `addc`, `subc` and `madc` read.
 ///
-/// After a subtraction the hardware leaves it set when there was **no** borrow, so `subc` computes
-/// `a + !b + flag`, and additions and subtractions can share one chain.
+/// After an addition, the flag is set if there was a carry. After a subtraction, the hardware sets it if there was
+/// **no** borrow. So `subc` computes `a + !b + flag`, and additions and subtractions can share one carry chain.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Carry(pub bool);
 
-/// The value's own bits, with zeros above them.
+/// The bits of `a`, zero-extended to 64 bits even if its type is signed.
 #[inline(always)]
 pub(super) fn unsigned<T: Int>(a: T) -> u64 {
     a.wide() & (u64::MAX >> (64 - T::BITS))
@@ -63,7 +65,7 @@ pub(super) fn top_bit<T: Int>(a: T) -> bool {
     unsigned(a) >> (T::BITS - 1) != 0
 }
 
-/// The exact value.
+/// The value of `a` in a type that holds every signed and unsigned operand.
 #[inline(always)]
 pub(super) fn exact<T: Int>(a: T) -> i128 {
     if T::SIGNED { (a.wide() as i64).into() } else { a.wide().into() }

@@ -1,10 +1,11 @@
-//! What `@no-wrap` speaks of.
+//! An instruction's result before it wraps around. A `@no-wrap` mark claims that this result fits the type.
 
 use super::{Kind, Op, Pure};
 use crate::ptx::ast::{Class, Type};
 
 impl Pure {
-    /// Its result in unbounded integers, and the type that this must fit.
+    /// The result in unbounded integers for the input `words`, and the type that it must fit to satisfy `@no-wrap`.
+    /// Returns `None` if `@no-wrap` has no meaning for this instruction.
     pub fn exact(self, mut words: impl Iterator<Item = u32>) -> Option<(i128, Type)> {
         let (ty, signature) = (self.ty(), self.signature());
         let mut operands = [0; 4];
@@ -13,7 +14,8 @@ impl Pure {
             *operand = if let Kind::Int(bits) = kind { Type { bits, ..ty }.value(raw) } else { raw.into() };
         }
         let [a, b, c, d] = operands;
-        // Only u64 times u64 can pass 127 bits. Its high half is then right modulo 2^64, and the rest saturates.
+        // Only a u64 times a u64 can overflow an i128. The high half of the wrapped product is still right, and the
+        // full product below saturates, which puts it out of range as it should be.
         let high = || ty.value((a.wrapping_mul(b) >> ty.bits) as u64);
         let value = match self.op() {
             Op::Add | Op::AddCc | Op::Addc | Op::AddcCc => a + b + c,
@@ -25,7 +27,7 @@ impl Pure {
                 a.saturating_mul(b).saturating_add(c + d)
             }
             Op::MadHi | Op::MadHiCc | Op::MadcHi | Op::MadcHiCc => high() + c + d,
-            // `shl` has no signed form. It is read as signed, since that is what limbs are.
+            // PTX has no signed `shl`. It counts as signed here, because limbs are signed.
             Op::Shl => {
                 let signed = Type { class: Class::Signed, ..ty };
                 return Some((signed.value(a as u64).saturating_mul(1 << (b as u32).min(64)), signed));

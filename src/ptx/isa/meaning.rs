@@ -1,24 +1,27 @@
-//! A Rust function as the meaning of an instruction. Operands travel as 32-bit words, low word first; a predicate or
-//! flag is 0 or 1.
+//! Adapts a typed Rust function, such as `compat::add::<u32>`, to the emulator's untyped registers.
+//!
+//! The function is called the instruction's [`Meaning`]. Its operands are passed as 32-bit words, low word first. A
+//! predicate or the carry flag is one word that holds 0 or 1.
 
 use crate::ptx::compat::Carry;
 
 /// The most words that a pure instruction reads: three 64-bit operands and the flag.
 pub const MAX_INPUTS: usize = 7;
-/// The most words that it writes: a 64-bit result and the flag.
+/// The most words that a pure instruction writes: a 64-bit result and the flag.
 pub const MAX_OUTPUTS: usize = 3;
 
-/// What one operand is.
+/// The kind and the width of one operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Predicate,
-    /// The carry flag, which PTX does not write among the operands.
+    /// The carry flag. It is implicit in PTX text, but is an operand here.
     Flag,
-    /// An integer of so many bits.
+    /// An integer, with its width in bits.
     Int(u8),
 }
 
 impl Kind {
+    /// The number of 32-bit words that the operand occupies.
     pub const fn words(self) -> usize {
         if matches!(self, Self::Int(64)) { 2 } else { 1 }
     }
@@ -66,7 +69,7 @@ values! {
     i64: Kind::Int(64), |raw| raw as i64, |value| value as u64;
 }
 
-/// What an instruction returns: a value, perhaps with the flag.
+/// What an instruction's function returns: a value, or a value and the carry flag.
 pub trait Outputs {
     const KINDS: &'static [Kind];
     const WORDS: usize;
@@ -100,11 +103,12 @@ pub trait Meaning<Arguments>: Copy {
     fn call(self, inputs: &[u32; MAX_INPUTS]) -> [u32; MAX_OUTPUTS];
 }
 
+/// Reads one operand from the front of `words`, and advances `words` past it.
 #[inline(always)]
 fn take<T: Value>(words: &mut &[u32]) -> T {
-    let (own, rest) = words.split_at(T::KIND.words());
+    let (first, rest) = words.split_at(T::KIND.words());
     *words = rest;
-    T::from_words(own)
+    T::from_words(first)
 }
 
 macro_rules! meanings {
@@ -124,7 +128,8 @@ macro_rules! meanings {
 }
 meanings! { (A) (A, B) (A, B, C) (A, B, C, D) }
 
-/// Something to do with an instruction's meaning, compiled separately for each instruction.
+/// Code that is generic over an instruction's [`Meaning`]. `Pure::visit` compiles it once for each instruction, so the
+/// instruction's function is inlined into it.
 pub trait Visitor {
     type Output;
     fn visit<Arguments, M: Meaning<Arguments>>(self, meaning: M) -> Self::Output;

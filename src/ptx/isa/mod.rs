@@ -1,7 +1,8 @@
-//! The pure instructions: those whose results depend on their operands alone.
+//! The pure instructions: those whose results depend only on their operands and the carry flag.
 //!
-//! Operand widths follow from the signature of an instruction's Rust function, so the linker's folding, the emulator's
-//! decoder and its lane loops cannot disagree.
+//! Each has one row in `table.rs`, which gives its mnemonic, its types and the Rust function that computes it. The
+//! widths of its operands come from that function's signature. The linker's constant folding, the emulator's decoder
+//! and the emulator's loops over lanes all use this table, so they cannot disagree.
 
 mod exact;
 mod meaning;
@@ -15,21 +16,22 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 use table::{Suffix, TABLE};
 
-/// A mnemonic's parts in one order. ptxas takes the modifiers in any, and so do people.
+/// The parts of a mnemonic in a canonical order, since ptxas accepts modifiers in any order. The name comes first, then
+/// the types as they were written, and then the other modifiers, sorted.
 fn ordered(opcode: &str) -> Vec<&str> {
     let mut parts: Vec<_> = opcode.split('.').collect();
     parts[1..].sort_by_key(|part| Type::named(part).is_none().then_some(*part));
     parts
 }
 
-/// One form of a pure instruction, such as `mad.lo.cc.u32`.
+/// A pure instruction with its modifiers and its type, such as `mad.lo.cc.u32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Pure {
     op: Op,
     suffix: Suffix,
 }
 
-/// The operands of a [`Pure`], in the order that PTX writes them, with the flag last.
+/// The operands of a [`Pure`], in the order that PTX writes them. The carry flag, if it is used, comes last.
 #[derive(Clone, Copy, Debug)]
 pub struct Signature {
     pub inputs: &'static [Kind],
@@ -37,19 +39,19 @@ pub struct Signature {
 }
 
 impl Pure {
-    /// The form of `op` with this type, if PTX has one.
+    /// The instruction `op` with the type `ty`, if PTX has that combination.
     pub fn of(op: Op, ty: Type) -> Option<Self> {
         TABLE[op as usize].2.iter().find(|suffix| suffix.ty() == ty).map(|&suffix| Self { op, suffix })
     }
 
-    /// The form with this whole mnemonic.
+    /// The instruction with this whole mnemonic. Its modifiers may be in any order.
     pub fn named(opcode: &str) -> Option<Self> {
         static FORMS: LazyLock<HashMap<String, Pure>> =
             LazyLock::new(|| Pure::all().map(|pure| (ordered(&pure.to_string()).join("."), pure)).collect());
         FORMS.get(opcode).or_else(|| FORMS.get(&ordered(opcode).join("."))).copied()
     }
 
-    /// Every form.
+    /// Every pure instruction, in each of its types.
     pub fn all() -> impl Iterator<Item = Self> {
         TABLE.iter().flat_map(|&(op, _, suffixes)| suffixes.iter().map(move |&suffix| Self { op, suffix }))
     }
@@ -73,7 +75,7 @@ impl Pure {
         self.visit(Describe)
     }
 
-    /// The result for one thread.
+    /// Executes the instruction for one thread. Inputs and outputs are 32-bit words, low word first.
     pub fn apply(self, inputs: &[u32]) -> [u32; MAX_OUTPUTS] {
         struct Apply([u32; MAX_INPUTS]);
         impl Visitor for Apply {

@@ -1,4 +1,4 @@
-//! Each mnemonic, its types, and the Rust function that is its meaning.
+//! The table of pure instructions: each mnemonic, its types, and the Rust function that computes it.
 
 use super::{Pure, Visitor};
 use crate::ptx::ast::{Class, Type};
@@ -29,8 +29,10 @@ suffixes! {
     F32: u32, Float 32;
 }
 
-/// Each row is: the variant, the mnemonic, the types, and the meaning, in which `T` is the type. The type takes the
-/// place of a `*` in the mnemonic, or else ends it.
+/// Defines [`Op`], [`TABLE`] and [`Pure::visit`] from rows of the form `Variant "mnemonic" [types] function;`.
+///
+/// In the function, `T` is the Rust type for the instruction's type suffix. In PTX text the suffix ends the mnemonic,
+/// unless the mnemonic has a `*` to show where it goes.
 macro_rules! table {
     (<$t:ident> $($op:ident $name:literal [$($suffix:ident)+] $meaning:expr;)*) => {
         /// A mnemonic without its type.
@@ -40,7 +42,7 @@ macro_rules! table {
         pub const TABLE: &[(Op, &str, &[Suffix])] = &[$((Op::$op, $name, &[$(Suffix::$suffix),+])),*];
 
         impl Pure {
-            /// Hands this instruction's meaning to `visitor`.
+            /// Calls `visitor` with the Rust function that computes this instruction.
             #[inline(always)]
             pub fn visit<V: Visitor>(self, visitor: V) -> V::Output {
                 match self.op {
@@ -58,12 +60,12 @@ macro_rules! table {
     };
 }
 
-/// A mode of `prmt` is four selectors, of which the low two bits of the last operand pick one.
+/// A mode of `prmt`, such as `.f4e`. The low two bits of the last operand choose one of the four `selectors`.
 fn prmt_mode(selectors: [u32; 4]) -> impl Fn(u32, u32, u32) -> u32 + Copy {
     move |a, b, c| compat::prmt(a, b, selectors[c as usize % 4])
 }
 
-/// An operation on both 16-bit halves of two words.
+/// Applies `half` to the low 16-bit halves of two words, and to their high halves.
 fn halves(half: impl Fn(u16, u16) -> u16 + Copy) -> impl Fn(u32, u32) -> u32 + Copy {
     move |a, b| u32::from(half((a >> 16) as u16, (b >> 16) as u16)) << 16 | u32::from(half(a as u16, b as u16))
 }
@@ -72,7 +74,7 @@ fn signed_halves(half: impl Fn(i16, i16) -> i16 + Copy) -> impl Fn(u32, u32) -> 
     halves(move |a, b| half(a as i16, b as i16) as u16)
 }
 
-/// How far apart each pair of bytes is.
+/// The absolute difference of each byte of a and the corresponding byte of b.
 fn byte_distances(a: u32, b: u32, signed: bool) -> [u8; 4] {
     let [a, b] = [a, b].map(|word| (word ^ if signed { 0x8080_8080 } else { 0 }).to_le_bytes());
     std::array::from_fn(|byte| a[byte].abs_diff(b[byte]))
@@ -131,7 +133,7 @@ table! { <T>
         let distances = halves(u16::abs_diff)(a, b);
         c.wrapping_add((distances >> 16) + (distances & 0xFFFF))
     };
-    // nvcc starts a 128-bit division from this estimate. A GPU's may be one unit in the last place away from ours.
+    // nvcc uses this estimate to start a 128-bit division. A GPU's result may differ from ours by one ulp.
     Reciprocal "rcp.approx" [F32] |a: T| f32::from_bits(a).recip().to_bits();
 
     AddCc "add.cc" [U32 S32 U64 S64] compat::add_cc::<T>;

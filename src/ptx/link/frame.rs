@@ -1,4 +1,7 @@
-//! One inlined function's registers: which are the caller's, which are constants, and how its lines are written.
+//! The state of one inlined call: what each of the callee's registers stands for, and the text written so far.
+//!
+//! A register of the callee becomes one of the caller's registers, a constant known at link time, or a new register
+//! with a unique name, such as `t$5_3`.
 
 use super::{Callee, declaration};
 use crate::ptx::ast::{Instruction, Mark, MarkKind, Operand, Place, Register, RegisterId, Type, Wrap};
@@ -10,9 +13,9 @@ use std::collections::BTreeSet;
 #[derive(Clone)]
 pub struct Binding {
     pub name: String,
-    /// Its value, where that is known at link time.
+    /// The register's current value, if it is known at link time.
     pub known: Option<i64>,
-    /// Whether the expansion declares it. The others are the caller's.
+    /// Whether the expansion declares this register. If not, the register is the caller's.
     pub is_local: bool,
 }
 
@@ -23,20 +26,22 @@ impl Binding {
     }
 }
 
-/// One function being written out.
+/// One call that is being expanded.
 pub struct Frame<'a> {
     pub callee: Callee<'a>,
     pub bindings: Vec<Binding>,
-    /// Makes this expansion's names unique.
+    /// The number of this expansion, which makes its register and label names unique.
     pub serial: usize,
     pub depth: usize,
-    /// Whether constants are being followed. That needs straight-line code.
+    /// Whether instructions with constant inputs are evaluated at link time. This is sound only while every branch is
+    /// decided at link time too.
     pub folding: bool,
+    /// The registers that `body` names. The others need no declaration.
     pub used: BTreeSet<RegisterId>,
     pub body: String,
 }
 
-/// The operands of an instruction that it writes.
+/// The registers that an instruction writes.
 pub fn written(instruction: &Instruction) -> Vec<RegisterId> {
     let only_reads =
         matches!(instruction.name(), "bar" | "barrier" | "nanosleep" | "brx") && !instruction.opcode.contains(".red");
@@ -52,7 +57,7 @@ pub fn written(instruction: &Instruction) -> Vec<RegisterId> {
 }
 
 impl<'a> Frame<'a> {
-    /// A frame in which every register is the expansion's own.
+    /// A frame in which every register is local to the expansion, and has no known value.
     pub fn blank(callee: Callee<'a>, serial: usize, depth: usize, folding: bool) -> Self {
         let local = |name| Binding { name, known: None, is_local: true };
         let registers = callee.function.registers.iter().enumerate();
@@ -60,7 +65,8 @@ impl<'a> Frame<'a> {
         Self { callee, bindings, serial, depth, folding, used: BTreeSet::new(), body: String::new() }
     }
 
-    /// `NAME=OPERAND` for each result and parameter that is a caller's register or a constant, for a debugger.
+    /// The list for the `@inline` note: `NAME=OPERAND` for each result and parameter that was replaced by a caller's
+    /// register or a constant. The debugger uses it to accept the primitive's register names.
     pub fn aliases(&self) -> String {
         let alias = |(binding, register): (&Binding, &Register)| match binding.known {
             Some(value) => Some(format!("{}={value}", register.name)),
@@ -77,6 +83,7 @@ impl<'a> Frame<'a> {
         self.callee.module.source.error(place.span.start, message)
     }
 
+    /// The value of an operand, if it is known at link time.
     pub fn constant(&self, operand: &Operand) -> Option<i64> {
         match operand {
             Operand::Immediate(value) => Some(*value),
@@ -91,6 +98,7 @@ impl<'a> Frame<'a> {
         self.bindings[id].name.clone()
     }
 
+    /// An operand as the linked text writes it.
     pub fn text(&mut self, operand: &Operand) -> String {
         if let Some(value) = self.constant(operand) {
             return value.to_string();
@@ -113,7 +121,7 @@ impl<'a> Frame<'a> {
         }
     }
 
-    /// Writes a line that came from `place`. `text` ends with the start of a comment.
+    /// Appends a line, with an `@at` note that says it came from `place`. `text` must end inside a `//` comment.
     fn emit(&mut self, text: &str, place: &Place) {
         self.body += &format!("\t{text} @at {}\n", place.origin);
     }
@@ -123,14 +131,15 @@ impl<'a> Frame<'a> {
         self.body += &format!("\tmov.{ty} {name}, {value};\n");
     }
 
-    /// Forgets the value of a register that is about to be written. If the write is guarded, the old value may live on.
+    /// Forgets the known value of a register that is about to be written. A guarded write may not happen, so in that
+    /// case the old value is first moved into the register.
     pub fn forget(&mut self, id: RegisterId, guarded: bool) {
         if let Some(value) = self.bindings[id].known.take().filter(|_| guarded && self.bindings[id].is_local) {
             self.emit_move(id, &value.to_string());
         }
     }
 
-    /// The register that an instruction sets, and its value, if all its inputs are known.
+    /// Evaluates a pure instruction whose inputs are all known. Returns the register that it writes, and the value.
     fn evaluate(&self, instruction: &Instruction) -> Option<(RegisterId, i64)> {
         let pure = Pure::named(&instruction.opcode).filter(|pure| self.folding && pure.op() != Op::Extend)?;
         let signature = pure.signature();
@@ -144,7 +153,7 @@ impl<'a> Frame<'a> {
             let value = self.constant(input)?;
             words.extend(&[value as u32, (value >> 32) as u32][..kind.words()]);
         }
-        // A broken mark stays, for the tools to find.
+        // Keep an instruction that violates its `@no-wrap` mark, so that the tools can report it.
         let wraps = pure.exact(words.iter().copied()).is_some_and(|(value, ty)| !ty.range().contains(&value));
         if wraps && instruction.wrap == Some(Wrap::Never) {
             return None;
@@ -153,6 +162,7 @@ impl<'a> Frame<'a> {
         Some((id, self.ty(id).value(u64::from(high) << 32 | u64::from(low)) as i64))
     }
 
+    /// Appends an instruction, or only records its result if it can be evaluated at link time.
     pub fn instruction(&mut self, instruction: &Instruction, guard: Option<String>) {
         if let Some((id, value)) = self.evaluate(instruction).filter(|_| guard.is_none()) {
             if !self.bindings[id].is_local {
@@ -176,6 +186,7 @@ impl<'a> Frame<'a> {
         self.emit(&format!("{guard}{} {}; //{wrap}", instruction.opcode, operands.join(", ")), &instruction.place);
     }
 
+    /// Appends a mark. A range mark on a known value is checked now instead, and is not written out.
     pub fn mark(&mut self, mark: &Mark) -> Result<()> {
         if let (&MarkKind::Range { low, high }, [operand]) = (&mark.kind, mark.operands.as_slice())
             && let Some(Register { name, ty }) = self.callee.function.register(operand)
@@ -199,8 +210,9 @@ impl<'a> Frame<'a> {
     }
 }
 
-/// Ties the results and parameters of `frame` to the operands of `call`. Each argument comes with its value, if
-/// known, and its text.
+/// Binds the results and parameters of `frame` to the operands of `call`, after checking that they match.
+///
+/// Each entry of `arguments` has the operand, its value if that is known, and its text.
 pub fn bind<'a>(
     caller: &mut Frame,
     call: &Instruction,
@@ -238,7 +250,8 @@ pub fn bind<'a>(
             None if matches!(actual, Operand::Register(_)) && !is_overwritten => {
                 frame.bindings[id] = Binding::of_caller(text.clone());
             }
-            // The body would overwrite the caller's register, or cannot take this operand in every position.
+            // Copy the argument. Either the body would overwrite the caller's register, or the argument is not a
+            // register, and not every instruction would accept it.
             _ => frame.emit_move(id, text),
         }
     }

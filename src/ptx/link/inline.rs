@@ -1,7 +1,8 @@
-//! The expansion of one call.
+//! Finds the calls in a module, and expands each one into its callee's body.
 //!
-//! The caller's operands are written straight into the body. Where every branch of the body depends only on constant
-//! arguments, the body is run at link time, and just the instructions that touch run-time values remain.
+//! The caller's operands are substituted for the callee's results and parameters. If every branch in the body depends
+//! only on constant arguments, the body is folded: it is executed at link time, which unrolls its loops, and only the
+//! instructions that use run-time values are written out. Otherwise the body is written out with its branches.
 
 use super::frame::{Binding, Frame, bind, written};
 use super::select::inlined_functions;
@@ -11,18 +12,18 @@ use crate::ptx::{Diagnostic, MAX_TEXT_BYTES, Result, Source};
 use std::collections::HashSet;
 use std::ops::Range;
 
-/// How deep calls may nest. Recursion ends here.
+/// How deep calls may nest. A recursive primitive is refused when it reaches this limit.
 const MAX_DEPTH: usize = 32;
-/// The most statements that are walked for one module.
+/// The most statements that the linker visits for one module.
 const MAX_STEPS: usize = 8_000_000;
-/// A loop that runs longer than this at link time is kept as a loop.
+/// The most statements that are executed to fold one call. If a loop needs more, the body is not folded.
 const MAX_UNROLLED_STEPS: usize = 100_000;
 
 fn too_large(module: &Module, call: &Instruction) -> Diagnostic {
     module.source.error(call.place.span.start, format!("inlining makes more than {} MiB of PTX", MAX_TEXT_BYTES >> 20))
 }
 
-/// How a function's expansion starts.
+/// The text with which every expansion of `function` starts.
 pub fn opening(function: &Function) -> String {
     format!("{{ // @inline {} ", function.name)
 }
@@ -31,9 +32,11 @@ pub fn opening(function: &Function) -> String {
 pub struct Inliner<'a> {
     library: &'a Library,
     module: &'a Module,
-    /// The names of the module's own functions that are inlined.
+    /// The names of the `.func`s of `module` that are inlined.
     inlined: HashSet<&'a str>,
+    /// The number of expansions so far.
     serial: usize,
+    /// The number of statements visited so far.
     steps: usize,
 }
 
@@ -78,13 +81,15 @@ impl<'a> Inliner<'a> {
         Ok(Source::new(module.source.name.clone(), linked + &text[copied..]))
     }
 
+    /// The error for a call of a function that neither `module` nor the library has.
     fn unknown(&self, module: &Module, call: &Instruction, name: &str) -> Diagnostic {
         let names = self.library.names().collect::<Vec<_>>().join(", ");
         let message = format!("there is no function `{name}` to inline; the primitives are {names}");
         module.source.error(call.place.span.start, message)
     }
 
-    /// What a call of `name` in `module` is replaced by. A file's own functions hide the library's.
+    /// The function to inline for a call of `name` in `module`, if there is one. A function that `module` defines hides
+    /// a primitive of the same name.
     fn resolve(&self, module: &'a Module, name: &str) -> Option<Callee<'a>> {
         match module.definition(name) {
             Some(_) if std::ptr::eq(module, self.module) && !self.inlined.contains(name) => None,
@@ -95,7 +100,8 @@ impl<'a> Inliner<'a> {
 
     /// The text that replaces `call` in `caller`, a function that is not itself inlined.
     fn expand_outermost(&mut self, caller: &Function, call: &Instruction, callee: Callee<'a>) -> Result<String> {
-        // The caller keeps its names. A frame with only the call's registers spares a copy of all the others.
+        // The caller's registers keep their names. Its frame holds only the registers that the call names, because
+        // copying all of a kernel's registers for every call would be slow.
         let mut local = Function::default();
         let mut call = call.clone();
         for operand in call.operands.iter_mut().chain(&mut call.guard) {
@@ -112,7 +118,7 @@ impl<'a> Inliner<'a> {
         self.expand(&mut frame, &call, callee, guard)
     }
 
-    /// The text that replaces `call`.
+    /// The text that replaces `call`. `guard` is the call's predicate, as text, if it has one.
     fn expand(
         &mut self,
         caller: &mut Frame,
@@ -135,6 +141,7 @@ impl<'a> Inliner<'a> {
             arguments.iter().map(|argument| (argument, caller.constant(argument), caller.text(argument))).collect();
         written(call).into_iter().for_each(|id| caller.forget(id, guard.is_some()));
 
+        // Try to fold the body. If that fails, start again and keep its branches.
         let mut frame = bind(caller, call, results, &arguments, Frame::blank(callee, serial, caller.depth + 1, true))?;
         let mut aliases = frame.aliases();
         if !self.walk(&mut frame)? {
@@ -158,7 +165,8 @@ impl<'a> Inliner<'a> {
         Ok(text + "\t}")
     }
 
-    /// Writes out a body. Returns false if `frame` is folding and meets a branch that it cannot decide.
+    /// Writes the callee's body into `frame`. Returns false if the frame is folding and the body cannot be folded,
+    /// because a branch depends on a run-time value or a loop runs too long.
     fn walk(&mut self, frame: &mut Frame<'a>) -> Result<bool> {
         let Callee { module, function } = frame.callee;
         let mut labels = vec![0; function.labels.len()];

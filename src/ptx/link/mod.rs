@@ -1,6 +1,17 @@
-//! The linker: it replaces each call of a primitive by the primitive's body.
+//! The linker, which replaces each call of a primitive by the primitive's body.
 //!
-//! Only the calls change. The rest of a module passes through byte for byte, so the linker need not understand it.
+//! A primitive is a `.func` whose results and parameters are all registers. For example, `call (a), scale, (b, 2);` can
+//! become:
+//!
+//! ```text
+//! { // @inline scale r=a x=b k=2
+//!     mul.lo.u32 a, b, 6; // @no-wrap @at scale.ptx:10
+//!     add.u32 a, a, b; // @at scale.ptx:11
+//! }
+//! ```
+//!
+//! Only the calls change, and the definitions of inlined functions are dropped. The rest of the module is copied byte
+//! for byte, so the linker does not need to understand its instructions.
 
 mod frame;
 mod inline;
@@ -18,7 +29,8 @@ use std::sync::Arc;
 /// A set of primitives: `.func`s whose results and parameters are all registers.
 #[derive(Clone, Default)]
 pub struct Library {
-    /// For each primitive, its file and the name that it has there.
+    /// For each primitive: the file that defines it, and the name of its `.func` in that file. The two names can differ
+    /// after [`Library::replace`].
     primitives: BTreeMap<String, (Arc<Module>, String)>,
 }
 
@@ -57,10 +69,10 @@ fn parse_primitives(source: &Source) -> Result<Arc<Module>> {
     let error = |offset, message: &str| Err(source.error(offset, message));
     for function in module.functions.iter().filter(|function| !function.is_entry) {
         if register_widths(function).is_none() {
-            return error(function.span.start, "a primitive's results and parameters are all `.reg`");
+            return error(function.span.start, "a primitive's results and parameters must all be `.reg`");
         }
         if let Some(instruction) = variable_use(function, |_| true) {
-            return error(instruction.place.span.start, "a primitive works on registers, and cannot name a variable");
+            return error(instruction.place.span.start, "a primitive uses only registers, and cannot name a variable");
         }
         let mut flag_is_set = false;
         for instruction in function.instructions() {
@@ -87,9 +99,10 @@ impl Library {
         Ok(())
     }
 
-    /// Puts a file's version of the primitive `name` in place of the present one.
+    /// Replaces the primitive `name` by the version in `source`.
     ///
-    /// That is its `.func` of the same name, or else its only one. Other `.func`s in the file are its helpers.
+    /// The new version is the file's `.func` called `name`. A file with a single `.func` may give it any name that is
+    /// not a primitive's. Any other `.func`s in the file are helpers that the new version can call.
     pub fn replace(&mut self, name: &str, source: &Source) -> Result<()> {
         let present = self.primitive(name).ok_or_else(|| source.error(0, format!("there is no primitive `{name}`")))?;
         let expected = format!("`{name}` is declared as\n  {}", declaration(present.function));
@@ -107,22 +120,22 @@ impl Library {
         Ok(())
     }
 
-    /// The primitives' names, in order.
+    /// The names of the primitives, sorted.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.primitives.keys().map(String::as_str)
     }
 
-    /// Whether `linked`, which this library made, has the primitive `name` somewhere in it.
+    /// Whether the primitive `name` was inlined into `linked`, a text that [`Self::link`] returned.
     pub fn is_inlined_in(&self, name: &str, linked: &Source) -> bool {
         self.primitive(name).is_some_and(|callee| linked.text.contains(&inline::opening(callee.function)))
     }
 
     fn primitive(&self, name: &str) -> Option<Callee<'_>> {
-        let (module, own_name) = self.primitives.get(name)?;
-        Some(Callee { module, function: module.definition(own_name)? })
+        let (module, name_in_file) = self.primitives.get(name)?;
+        Some(Callee { module, function: module.definition(name_in_file)? })
     }
 
-    /// Inlines the primitives that `source` calls, and its own `.func`s that take and return only registers.
+    /// Inlines the primitives that `source` calls. Those `.func`s of `source` that use only registers are inlined too.
     pub fn link(&self, source: &Source) -> Result<Source> {
         inline::Inliner::new(self, &parse(source)?).link()
     }

@@ -1,10 +1,11 @@
-//! Which of a module's own functions are inlined. Calls of the others are left to the back end.
+//! Decides which of the `.func`s that a module defines are inlined. Calls of the others stay calls, which ptxas or the
+//! emulator handles.
 
 use super::{register_widths, variable_use};
 use crate::ptx::ast::{Function, Module, Operand};
 use std::collections::{HashMap, HashSet};
 
-/// The functions whose addresses the module takes.
+/// The names of the functions whose addresses the module takes.
 fn addressed(module: &Module) -> HashSet<&str> {
     let instructions = module.functions.iter().flat_map(Function::instructions);
     let operands = instructions.filter(|instruction| instruction.name() != "call").flat_map(|other| &other.operands);
@@ -15,16 +16,21 @@ fn addressed(module: &Module) -> HashSet<&str> {
         .collect()
 }
 
-/// Those that take and return only registers, have no memory of their own, and call only others like them, with no
-/// recursion.
+/// The names of the functions to inline. A function is inlined if:
+///
+/// - it has at least one result or parameter, and all of them are registers;
+/// - it uses only variables that are declared at module scope;
+/// - its address is never taken, and it makes no indirect call;
+/// - every function of this module that it calls is inlined too, which rules out recursion.
 pub fn inlined_functions(module: &Module) -> HashSet<&str> {
     let addressed = addressed(module);
-    // A function is settled once all the module's functions that it calls are.
+    // This is a topological sort. `unsettled` counts each candidate's callees that are not yet known to be inlined, and
+    // the candidate is `ready` when its count reaches zero.
     let (mut unsettled, mut callers, mut ready) = (HashMap::new(), HashMap::<_, Vec<_>>::new(), Vec::new());
     for function in module.device_functions() {
         let name = &*function.name;
         let calls = function.instructions().filter(|call| call.name() == "call");
-        // An indirect call has no callee's name, and rules the function out.
+        // `as_call` is `None` for an indirect call, which rules the function out.
         if let Some(mut callees) = calls.map(|call| Some(call.as_call()?.1)).collect::<Option<Vec<_>>>()
             && register_widths(function).is_some_and(|[results, parameters]| results.len() + parameters.len() > 0)
             && variable_use(function, |id| !module.variables[id].at_module_scope).is_none()

@@ -1,19 +1,21 @@
-//! Turns marks into stores, so that a GPU can show what they name.
+//! Turns marks into stores, so that a real GPU can report the values that the marks name.
 //!
-//! The trace is a buffer of [`Record::WORDS`]-word records. In the first, word 0 counts those that have been asked for,
-//! whether or not they fitted. Each thread's records lie in the order in which it made them.
+//! The trace is a buffer of records, each of [`Record::WORDS`] 64-bit words. The first record is a header: its word 0
+//! counts the records that threads have tried to write, including those that did not fit. Threads interleave, but each
+//! thread's records are in the order in which it wrote them.
 
 use crate::ptx::ast::{Function, Mark, MarkKind, Module, Operand, Register, Statement, Type};
 use crate::ptx::{Result, Source};
 
 /// What one thread saw at one mark.
 pub struct Record<'a> {
-    /// The mark's place in the list that [`Trace::instrument`] returned.
+    /// The mark's index in the list that [`Trace::instrument`] returned.
     pub mark: usize,
-    /// The linear indices of the block in the grid and of the thread in the block.
+    /// The block's linear index in the grid.
     pub block: u64,
+    /// The thread's linear index in its block.
     pub thread: usize,
-    /// The mark's operands, with zeros above the bits of a narrow register.
+    /// The values of the mark's operands, zero-extended to 64 bits.
     pub operands: &'a [u64],
 }
 
@@ -27,7 +29,8 @@ impl<'a> Record<'a> {
     }
 }
 
-/// Sets `$word` to an operand of a mark, with zeros above it.
+/// A PTX instruction that zero-extends a mark's operand into `$word`. Returns `None` for a predicate or a 128-bit
+/// register.
 fn widened(function: &Function, operand: &Operand) -> Option<String> {
     if let Operand::Immediate(value) = operand {
         return Some(format!("mov.b64 $word, {value};"));
@@ -39,19 +42,20 @@ fn widened(function: &Function, operand: &Operand) -> Option<String> {
 /// A mark, and the function that it is in.
 type Traced<'a> = (&'a Function, &'a Mark);
 
-/// Where records go.
+/// A trace buffer in device memory.
 #[derive(Clone, Copy)]
 pub struct Trace {
     pub address: u64,
-    /// How many there is room for, after the first.
+    /// The number of records that fit after the header.
     pub capacity: u64,
 }
 
 impl Trace {
-    /// One line that makes a record of the mark `number` unless that is -1, and leaves every register and the carry
-    /// flag as they were. Each of `operands` sets `$word`.
+    /// One line of PTX that writes a record for the mark `number`, or does nothing if `number` is -1. It changes none
+    /// of the kernel's registers, nor the carry flag. Each of `operands` is an instruction that sets `$word`.
     fn record(self, number: &str, operands: &[String]) -> String {
-        let (Self { address, capacity }, bytes) = (self, 8 * Record::WORDS);
+        let Self { address, capacity } = self;
+        let bytes = 8 * Record::WORDS;
         let store = |(index, word)| format!("{word} st.global.u64 [$at + {}], $word; ", 16 + 8 * index);
         format!(
             "{{ .reg .b64 $at, $word; .reg .b32 $number, $a, $b, $c; .reg .pred $skip; \
@@ -68,15 +72,19 @@ impl Trace {
         )
     }
 
-    /// What stands for a mark. The first range that a thread breaks is kept in two registers until it leaves the
-    /// function: with a branch for each of a kernel's thousands, ptxas would take a minute.
-    fn in_place_of(self, function: &Function, mark: &Mark, number: usize) -> Option<String> {
+    /// The PTX that replaces a mark, or `None` if its operands cannot be recorded.
+    ///
+    /// A range mark does not write a record at once. The first mark that fails, and the value, are kept in the
+    /// registers `$broken` and `$held` until the thread leaves the function. A kernel has thousands of range marks, and
+    /// ptxas would take a minute if each had a branch.
+    fn replacement(self, function: &Function, mark: &Mark, number: usize) -> Option<String> {
         let operands = mark.operands.iter().map(|operand| widened(function, operand)).collect::<Option<Vec<_>>>()?;
         let MarkKind::Range { low, high } = mark.kind else {
             return (operands.len() <= Record::OPERANDS).then(|| self.record(&number.to_string(), &operands));
         };
         let bits = function.marked_bits(&mark.operands[0]);
-        let (ty, word) = (Type::for_range(low, bits), &operands[0]);
+        let ty = Type::for_range(low, bits);
+        let word = &operands[0];
         let [low, high] = [low, high].map(|bound| bound.clamp(*ty.range().start(), *ty.range().end()));
         let (width, mask) = (bits.max(32), u64::MAX >> (64 - bits));
         Some(format!(
@@ -90,34 +98,39 @@ impl Trace {
         ))
     }
 
-    /// The text of a linked module in which the `wanted` marks write here; and those marks, each with its function.
-    /// A range mark writes only if it fails.
+    /// Rewrites a linked module so that the `wanted` marks write records into this trace. A range mark writes a record
+    /// only if it fails.
+    ///
+    /// Returns the new text, and the list of traced marks, each with its function.
     pub fn instrument(self, module: &Module, wanted: impl Fn(&Mark) -> bool) -> Result<(Source, Vec<Traced<'_>>)> {
-        let (source, mut text, mut marks, mut copied) = (&module.source, String::new(), Vec::new(), 0);
+        let source = &module.source;
+        let mut marks = Vec::new();
+        let (mut text, mut copied) = (String::new(), 0);
         let mut insert = |offset: usize, line: &str| {
             text.extend([&source.text[copied..offset], line]);
             copied = offset;
         };
-        let on_leaving = self.record("$broken", &["mov.b64 $word, $held;".to_owned()]);
+        let on_exit = self.record("$broken", &["mov.b64 $word, $held;".to_owned()]);
         for function in module.functions.iter().filter(|function| function.defined) {
             insert(function.body_start, " .reg .b32 $broken; .reg .b64 $held; mov.b32 $broken, -1; mov.b64 $held, 0; ");
             for statement in &function.body {
                 match statement {
                     Statement::Mark(mark) if wanted(mark) => {
-                        let line = self.in_place_of(function, mark, marks.len()).ok_or_else(|| {
-                            let message = format!("a GPU records {} integers of a mark at most", Record::OPERANDS);
+                        let line = self.replacement(function, mark, marks.len()).ok_or_else(|| {
+                            let message =
+                                format!("a GPU can record at most {} integer operands of a mark", Record::OPERANDS);
                             source.error_at(&mark.place, message)
                         })?;
                         insert(mark.place.span.start, &line);
                         marks.push((function, mark));
                     }
                     Statement::Instruction(last) if matches!(last.name(), "ret" | "exit") => {
-                        insert(last.place.span.start, &on_leaving)
+                        insert(last.place.span.start, &on_exit)
                     }
                     _ => {}
                 }
             }
-            insert(function.span.end - 1, &on_leaving);
+            insert(function.span.end - 1, &on_exit);
         }
         insert(source.text.len(), "");
         Ok((Source::new(source.name.clone(), text), marks))

@@ -1,31 +1,33 @@
-//! Declarations: registers, variables and function headers.
+//! Parses declarations: registers, variables and function headers.
 
 use super::lex::{Class, Token};
 use super::{Parser, Result};
 use crate::ptx::ast::{Function, Operand, Space, Type, Variable};
 
-/// The largest variable.
+/// The size of the largest variable.
 const MAX_VARIABLE_BYTES: u64 = 1 << 32;
 
-/// The most zeros that a module's initial values may imply, other than at a variable's end.
+/// The most zeros that may be added to pad short rows of initial values, over a whole module. Zeros at the end of a
+/// variable are not stored, and do not count.
 const MAX_IMPLIED_ZEROS: u64 = 1 << 20;
 
-/// What stands between a declaration's state space and its names.
+/// The part of a declaration that comes before its names, such as `.shared .align 16 .v2 .u32`.
 #[derive(Clone, Copy)]
 struct Shape {
-    /// `None` for `.reg`.
+    /// The state space, or `None` for `.reg`.
     space: Option<Space>,
     ty: Type,
+    /// The length of the vector: 2 for `.v2`, 4 for `.v4`, and 1 for a scalar.
     lanes: u64,
     align: u64,
 }
 
 impl<'a> Parser<'a> {
-    /// A declaration of one or more names, whose first directive has been taken.
+    /// Parses a declaration of one or more names. Its first token, `directive`, has already been consumed.
     pub(super) fn declarations(&mut self, directive: Token<'a>) -> Result<()> {
         let shape = self.shape(directive)?;
         if shape.space.is_none() && self.scopes.len() == 1 {
-            return self.fail(directive, "registers are declared inside a function");
+            return self.fail(directive, "registers must be declared inside a function");
         }
         self.list(";", |parser| parser.declarator(shape)).map(drop)
     }
@@ -42,9 +44,9 @@ impl<'a> Parser<'a> {
                 "align" => {
                     let bytes = self.count()?;
                     if !bytes.is_power_of_two() || bytes > 1 << 16 {
-                        return self.fail(token, "an alignment is a power of two, up to 65536");
+                        return self.fail(token, "an alignment must be a power of two, up to 65536");
                     }
-                    // After `.ptr` it describes the memory pointed at.
+                    // After `.ptr`, `.align` describes the memory pointed to, not the parameter.
                     align = if pointer { align } else { bytes };
                 }
                 "ptr" => pointer = true,
@@ -60,7 +62,8 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// One name, with its count, dimensions or initial values. A family of registers gives [`Operand::Sink`].
+    /// Parses and declares one name, with its count, dimensions or initial values. Returns the operand that it
+    /// declares, or [`Operand::Sink`] for a family of registers such as `%r<100>`.
     fn declarator(&mut self, shape: Shape) -> Result<Operand> {
         let name = self.take(Class::Word, "a name")?;
         let declared = match shape.space {
@@ -77,14 +80,14 @@ impl<'a> Parser<'a> {
     }
 
     fn variable(&mut self, name: Token<'a>, space: Space, shape: Shape) -> Result<Operand> {
-        let mut sides = Vec::new();
+        let mut dimensions = Vec::new();
         while self.eat("[") {
-            sides.push(if self.peek().text == "]" { 0 } else { self.count()? });
+            dimensions.push(if self.peek().text == "]" { 0 } else { self.count()? });
             self.expect("]")?;
         }
-        sides.extend((shape.lanes > 1).then_some(shape.lanes));
-        // The values in the whole, in one row of it, and so on down.
-        let mut parts = sides;
+        dimensions.extend((shape.lanes > 1).then_some(shape.lanes));
+        // The number of values at each level of nesting: `[2][3][4]` gives 24, 12 and 4.
+        let mut parts = dimensions;
         (1..parts.len()).rev().for_each(|side| parts[side - 1] = parts[side - 1].saturating_mul(parts[side]));
         let mut bytes = shape.ty.bytes().saturating_mul(parts.first().copied().unwrap_or(1));
         if bytes > MAX_VARIABLE_BYTES {
@@ -113,7 +116,7 @@ impl<'a> Parser<'a> {
         Ok(Operand::Variable(self.variables.len() - 1, 0))
     }
 
-    /// Appends a value, or a list of them in braces. A row that is short is filled with zeros.
+    /// Parses a value, or a list of values in braces, and appends it to `values`. A short row is padded with zeros.
     fn initial_values(&mut self, values: &mut Vec<Operand>, parts: &[u64], depth: usize) -> Result<()> {
         let first = self.within_depth(depth)?;
         if self.eat("generic") {
@@ -128,7 +131,7 @@ impl<'a> Parser<'a> {
             let missing = row.saturating_sub((values.len() - start) as u64);
             self.zeros = self.zeros.saturating_add(missing);
             if self.zeros > MAX_IMPLIED_ZEROS {
-                return self.fail(first, format!("short rows may leave out {MAX_IMPLIED_ZEROS} values in all"));
+                return self.fail(first, format!("short rows may omit at most {MAX_IMPLIED_ZEROS} values"));
             }
             values.resize(values.len() + missing as usize, Operand::Immediate(0));
         } else {
@@ -153,13 +156,13 @@ impl<'a> Parser<'a> {
             let directive = parser.advance();
             let shape = parser.shape(directive)?;
             match parser.declarator(shape)? {
-                Operand::Sink => parser.fail(directive, "each parameter needs a name of its own"),
+                Operand::Sink => parser.fail(directive, "a parameter cannot be a family such as `%r<4>`"),
                 parameter => Ok(parameter),
             }
         })
     }
 
-    /// A function, after its `.entry` or `.func`. `start` is the first token of its declaration.
+    /// Parses the rest of a function after `.entry` or `.func`. `start` is the first token of its declaration.
     pub(super) fn function(&mut self, start: Token<'a>, is_entry: bool) -> Result<Function> {
         self.open_scope();
         self.function.is_entry = is_entry;
@@ -184,6 +187,7 @@ impl<'a> Parser<'a> {
         Ok(std::mem::take(&mut self.function))
     }
 
+    /// Parses one directive between a function's parameters and its body, such as `.maxntid 256`.
     fn tuning_directive(&mut self) -> Result<()> {
         let directive = self.advance();
         match directive.text {
@@ -210,8 +214,8 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    /// Once a function has ended, a name that is left is a function's. Only a callee may be unknown: the linker looks
-    /// for it.
+    /// Reports undeclared names in the function just parsed. A name that is not a register, a variable or a label must
+    /// be a known function. The exception is a callee, which the linker may find among the primitives.
     fn check_names(&self) -> Result<()> {
         for instruction in self.function.instructions() {
             let callee = instruction.as_call().map(|(_, callee, _)| callee);

@@ -1,4 +1,5 @@
-//! Text to tokens. Comments are dropped, except those that start with `@`, which may be marks.
+//! The lexer, which splits text into tokens. It drops comments, except `//` comments that start with `@`, which may be
+//! marks.
 
 use crate::ptx::{Result, Source};
 use logos::Logos;
@@ -22,7 +23,7 @@ pub enum Class {
     #[token("//", |lexer| lexer.bump(lexer.remainder().find('\n').unwrap_or(lexer.remainder().len())))]
     #[token("/*", |lexer| lexer.remainder().find("*/").map(|end| lexer.bump(end + 2)))]
     Comment,
-    /// Stands after the last token.
+    /// The end of the text.
     End,
 }
 
@@ -40,7 +41,7 @@ impl Token<'_> {
     }
 }
 
-/// The tokens, which end with [`Class::End`], and apart from them the comments that start with `@`.
+/// Returns two lists: the tokens, which end with [`Class::End`], and the comments that start with `@`.
 pub fn lex(source: &Source) -> Result<(Vec<Token<'_>>, Vec<Token<'_>>)> {
     let text = &*source.text;
     let (mut tokens, mut marks) = (Vec::new(), Vec::new());
@@ -50,8 +51,8 @@ pub fn lex(source: &Source) -> Result<(Vec<Token<'_>>, Vec<Token<'_>>)> {
             let message = match text[span.start..].chars().next() {
                 Some('/') => "this comment has no `*/`".to_owned(),
                 Some('"') => "this string has no closing quote".to_owned(),
-                Some('#') => "PTX has no preprocessor here, and its comments start with `//`".to_owned(),
-                Some(space) if space.is_whitespace() => format!("{space:?} is not a plain space; put one in its place"),
+                Some('#') => "preprocessor directives are not supported; comments start with `//`".to_owned(),
+                Some(space) if space.is_whitespace() => format!("{space:?} is not an ASCII space; replace it with one"),
                 other => format!("{:?} cannot appear here in PTX", other.unwrap_or_default()),
             };
             return Err(source.error(span.start, message));

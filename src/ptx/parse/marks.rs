@@ -1,8 +1,12 @@
-//! Comments that mean something: the marks that kernels carry, and the linker's notes of where code came from.
+//! Parses the comments that have a meaning: a kernel's marks, and the linker's notes on where code came from.
 //!
-//! The linker opens each inlined body with `{ // @inline NAME PARAMETER=OPERAND ...` and ends each of its lines with
-//! `@at FILE:LINE`. After it comes `// @line N`, on what would be line N of the unlinked text. Any other `@word` is an
-//! ordinary comment.
+//! The linker writes three notes:
+//!
+//! - `{ // @inline NAME PARAMETER=OPERAND ...` opens an inlined body.
+//! - `@at FILE:LINE` ends each line of the body, and gives that line's source.
+//! - `// @line N` follows the body, and says that its own line counts as line N of the unlinked text.
+//!
+//! A comment that starts with any other `@word`, and is not a mark, is an ordinary comment.
 
 use super::lex::Token;
 use super::operand::integer;
@@ -12,33 +16,35 @@ use crate::ptx::ast::{Mark, MarkKind, Operand, Origin, Place, Statement, Wrap};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-/// What is known about the origin of the line being read.
+/// Tracks which source line the text being parsed came from, using nvcc's `.loc` directives and the linker's notes.
 #[derive(Default)]
 pub struct Lines {
-    own_file: Arc<str>,
-    /// The `.file` table.
+    parsed_file: Arc<str>,
+    /// The file name for each number in the `.file` directives.
     files: HashMap<String, Arc<str>>,
+    /// Interned names, so that statements share one copy of each.
     names: HashSet<Arc<str>>,
-    /// The last `.loc`, and where the C function that it lies in was inlined.
+    /// The source line that the last `.loc` gave.
     location: Option<Origin>,
+    /// The `inlined_at` line of the last `.loc`: where nvcc inlined the C function that contains `location`.
     caller: Option<Origin>,
     /// How many lines the linker has added above this one.
     added: u32,
     /// The line at which the outermost open inlined body starts.
     call_line: Option<u32>,
-    /// A wrap mark on a line of its own, which belongs to the next instruction.
+    /// A `@no-wrap` or `@wraps` mark that stood on a line by itself, and so belongs to the next instruction.
     pub next_wrap: Option<Wrap>,
 }
 
 impl Lines {
     pub fn new(source: &Source, tokens: &[Token]) -> Self {
-        // nvcc writes the table after the code that refers to it.
+        // Read the `.file` directives first, because nvcc writes them after the code that refers to them.
         let entries = tokens.windows(3).filter(|entry| entry[0].text == ".file");
         let files = entries.map(|entry| (entry[1].text.to_owned(), entry[2].text.trim_matches('"').into())).collect();
-        Self { own_file: source.name.clone(), files, ..Self::default() }
+        Self { parsed_file: source.name.clone(), files, ..Self::default() }
     }
 
-    /// Takes the words of `.loc FILE LINE COLUMN[, function_name NAME, inlined_at FILE LINE COLUMN]`.
+    /// Records a `.loc`, given the words `FILE LINE COLUMN[, function_name NAME, inlined_at FILE LINE COLUMN]`.
     pub fn locate(&mut self, words: &[&str]) {
         let origin = |words: &[&str]| {
             Some(Origin { file: self.files.get(*words.first()?)?.clone(), line: words.get(1)?.parse().ok()? })
@@ -55,7 +61,7 @@ impl Lines {
     }
 }
 
-/// A bound of a range: integers and powers joined by signs, with no spaces, as in `-2^31+2^25`.
+/// Parses a bound of a range: a sum of integers and powers, written without spaces, such as `-2^31+2^25`.
 pub fn bound(text: &str) -> Option<i128> {
     let text = text.replace('-', "+-");
     text.strip_prefix('+').unwrap_or(&text).split('+').try_fold(0i128, |sum, term| {
@@ -66,24 +72,24 @@ pub fn bound(text: &str) -> Option<i128> {
 }
 
 impl<'a> Parser<'a> {
-    /// The place of a statement that starts at `first`.
+    /// The place of a statement that starts at the token `first` and ends at the byte offset `end`.
     pub(super) fn place(&self, first: Token, end: usize) -> Place {
         let lines = &self.lines;
         let line = lines.call_line.unwrap_or(first.line).saturating_sub(lines.added);
         // In C, a primitive is called from a one-line wrapper. The wrapper's caller is the line worth showing.
         let in_c = lines.caller.as_ref().filter(|_| lines.call_line.is_some()).or(lines.location.as_ref());
-        let origin = in_c.cloned().unwrap_or_else(|| Origin { file: lines.own_file.clone(), line });
+        let origin = in_c.cloned().unwrap_or_else(|| Origin { file: lines.parsed_file.clone(), line });
         Place { span: first.offset..end, line: first.line, origin, inlined: None }
     }
 
-    /// Drops the comments that stand outside any body.
+    /// At the start of a body, skips the `@` comments that came before it, and forgets the last `.loc`.
     pub(super) fn skip_marks(&mut self) {
         let before = self.previous().offset;
         while self.marks.next_if(|mark| mark.offset < before).is_some() {}
         (self.lines.location, self.lines.caller) = (None, None);
     }
 
-    /// Reads the comments that stand before the next token.
+    /// Reads the `@` comments that come before the next token.
     pub(super) fn read_marks(&mut self) -> Result<()> {
         let before = self.peek().offset;
         while let Some(comment) = self.marks.next_if(|mark| mark.offset < before) {
@@ -139,7 +145,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// A comment that describes the code around it and is no statement itself.
+    /// Handles an `@` comment that does not become a statement: a wrap mark, or a note from the linker.
     fn note(&mut self, comment: Token, words: &[&'a str]) {
         match words {
             ["@no-wrap" | "@no-wrap:", ..] => self.note_wrap(comment, Wrap::Never),
@@ -161,6 +167,8 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Attaches a wrap mark to the instruction on its line, or else to the next one. If an instruction has both marks,
+    /// `@no-wrap` wins.
     fn note_wrap(&mut self, comment: Token, wrap: Wrap) {
         let previous = self.previous();
         let stricter = |earlier: Option<Wrap>| if earlier == Some(Wrap::Never) { earlier } else { Some(wrap) };
@@ -172,6 +180,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Records an `@at FILE:LINE` note on the last statement.
     fn note_inlined(&mut self, file: &str, line: &str) {
         let function = self.scopes.iter().rev().find_map(|scope| scope.node.function.clone());
         let (Some(function), Ok(line)) = (function, line.parse()) else { return };

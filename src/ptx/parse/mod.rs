@@ -1,6 +1,8 @@
-//! The parser. It checks syntax and resolves names; what an instruction means is not its business.
+//! The PTX parser. It checks syntax and resolves names, but does not check what instructions mean: the emulator's
+//! decoder does that.
 //!
-//! Any input gives a tree or a [`Diagnostic`](super::Diagnostic), in time and memory proportional to its length.
+//! Every input gives either a syntax tree or a [`Diagnostic`](super::Diagnostic), in time and memory proportional to
+//! its length.
 
 mod declaration;
 mod lex;
@@ -42,18 +44,22 @@ pub fn parse(source: &Source) -> Result<Module> {
     parser.module()
 }
 
+/// A recursive-descent parser. The other files of this folder add its methods, one file for each part of the grammar.
 struct Parser<'a> {
     source: &'a Source,
     tokens: Vec<Token<'a>>,
+    /// The index of the next token.
     next: usize,
+    /// The comments that start with `@` and have not been read yet.
     marks: std::iter::Peekable<std::vec::IntoIter<Token<'a>>>,
     lines: marks::Lines,
-    /// The module's scope, then the open ones of the current function.
+    /// The module's scope, followed by the open scopes of the current function.
     scopes: Vec<scope::Scope<'a>>,
     variables: Vec<Variable>,
+    /// The function that is being parsed.
     function: Function,
     by_name: HashMap<String, usize>,
-    /// The zeros that have filled short rows of initial values.
+    /// How many zeros have been added to pad short rows of initial values.
     zeros: u64,
 }
 
@@ -72,6 +78,7 @@ impl<'a> Parser<'a> {
         token
     }
 
+    /// Consumes the next token if its text is `text`, and returns whether it did.
     fn eat(&mut self, text: &str) -> bool {
         let found = self.peek().text == text;
         self.next += usize::from(found);
@@ -88,6 +95,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Consumes a token of this class. `what` describes the token for the error message.
     fn take(&mut self, class: Class, what: &str) -> Result<Token<'a>> {
         if self.peek().class == class { Ok(self.advance()) } else { self.unexpected(what) }
     }
@@ -104,7 +112,7 @@ impl<'a> Parser<'a> {
         Err(self.source.error(at.offset, message))
     }
 
-    /// Items separated by commas, up to and including `close`.
+    /// Parses items separated by commas, up to and including the token `close`.
     fn list<T>(&mut self, close: &str, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut items = Vec::new();
         if self.eat(close) {
@@ -118,7 +126,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// The tokens left on the line of the one just taken, for directives that end with their line.
+    /// Consumes the remaining tokens on the previous token's line. Some directives end with the line, not with `;`.
     fn rest_of_line(&mut self) -> &[Token<'a>] {
         let (start, line) = (self.next, self.previous().line);
         while self.peek().line == line && self.peek().class != Class::End {

@@ -1,10 +1,10 @@
-//! Operands and constant expressions.
+//! Parses operands and constant expressions.
 
 use super::lex::{Class, Token};
 use super::{MAX_DEPTH, Parser, Result};
 use crate::ptx::ast::Operand;
 
-/// The bits of an integer as PTX writes it: decimal, `0x`, `0b` or octal, perhaps ending in `U`.
+/// Parses an integer literal: decimal, hexadecimal (`0x`), binary (`0b`) or octal, with an optional `U` at the end.
 pub fn integer(text: &str) -> Option<u64> {
     let text = text.strip_suffix('U').unwrap_or(text);
     let (radix, digits) = match text.as_bytes() {
@@ -16,7 +16,7 @@ pub fn integer(text: &str) -> Option<u64> {
     u64::from_str_radix(digits, radix).ok()
 }
 
-/// C's binary operators, loosest first.
+/// The binary operators, from the lowest precedence to the highest, as in C.
 const PRECEDENCE: [&[&str]; 6] = [&["|"], &["^"], &["&"], &["<<", ">>"], &["+", "-"], &["*", "/"]];
 
 impl<'a> Parser<'a> {
@@ -53,13 +53,14 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// The next token, or an error if `depth` levels of nesting are too many.
     pub(super) fn within_depth(&self, depth: usize) -> Result<Token<'a>> {
         let token = self.peek();
         if depth > MAX_DEPTH { self.fail(token, format!("operands nest at most {MAX_DEPTH} deep")) } else { Ok(token) }
     }
 
-    /// Whether the `(` ahead opens a constant such as `(1 << 24) - 1`. Only a call has lists, and they come
-    /// straight after its mnemonic or its callee.
+    /// Whether the next token, a `(`, opens a constant expression such as `(1 << 24) - 1`, and not a list. Only a call
+    /// has lists: its results follow the mnemonic, and its arguments follow the callee.
     fn starts_expression(&self) -> bool {
         let is_call = |token: Token| token.class == Class::Word && token.text.split('.').next() == Some("call");
         let before = |back: usize| self.tokens[self.next.saturating_sub(back)];
@@ -70,7 +71,7 @@ impl<'a> Parser<'a> {
 
     fn name(&mut self) -> Operand {
         let text = self.advance().text;
-        // Any other `%name` that ends in a digit is taken for an undeclared register, such as `%r7`.
+        // Most names that end in a digit, such as `%r7`, are undeclared registers and not special ones.
         let is_special = (text.starts_with('%') && !text.ends_with(|c: char| c.is_ascii_digit()))
             || text == "%clock64"
             || text.starts_with("%reserved_smem_")
@@ -83,7 +84,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// The `+ 8` of `[base + 8]`, or zero.
+    /// Parses the `+ 8` of `[base + 8]`. Returns zero if there is no displacement.
     pub(super) fn displacement(&mut self, depth: usize) -> Result<i64> {
         if matches!(self.peek().text, "+" | "-") { self.expression(0, depth) } else { Ok(0) }
     }
@@ -126,7 +127,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// An integer, or the bits of a float in its exact `0f` or `0d` form.
+    /// The bits of a numeric token: an integer, or a float in its hexadecimal `0f` or `0d` form.
     pub(super) fn number(&self, token: Token) -> Result<i64> {
         let bits = match token.text.as_bytes() {
             [b'0', b'f' | b'F' | b'd' | b'D', ..] => u64::from_str_radix(&token.text[2..], 16).ok(),

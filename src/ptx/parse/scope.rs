@@ -1,24 +1,26 @@
-//! Names and the scopes that declare them.
+//! Name resolution: which register, variable or label a name means in the current scope.
 
 use super::lex::Token;
 use super::{Parser, Result};
 use crate::ptx::ast::{self, Operand, Register, Statement, Type};
 use std::collections::HashMap;
 
+/// A scope that is still open.
 #[derive(Default)]
 pub struct Scope<'a> {
     names: HashMap<&'a str, Operand>,
-    /// `%r<100>`: a member gets its register when it is first used, so a large count costs nothing.
+    /// Families of registers, such as `%r<100>`: the count, the type and the vector length for each prefix. A member's
+    /// register is created when it is first used, so a large count costs nothing.
     pub families: HashMap<&'a str, (u64, Type, u64)>,
     labels: HashMap<&'a str, usize>,
-    /// Instructions that use an undeclared name, which may be a label further down.
+    /// The indices of the instructions that use an undeclared name, which may be a label that is defined later.
     pub forward: Vec<usize>,
     /// What the syntax tree keeps of this scope. Its range of statements is complete once the scope has closed.
     pub node: ast::Scope,
 }
 
 impl Scope<'_> {
-    /// The type of a member of a family, and how many of them make its vector.
+    /// If `name` belongs to one of this scope's families: its type and its vector length.
     fn family_of(&self, name: &str) -> Option<(Type, u64)> {
         let stem = name.trim_end_matches(|c: char| c.is_ascii_digit()).len();
         (stem.max(name.len().saturating_sub(10))..name.len()).find_map(|cut| {
@@ -34,7 +36,7 @@ impl<'a> Parser<'a> {
         self.scopes.last_mut().expect("the module's scope is never closed")
     }
 
-    /// A word may be a mnemonic or `%tid.x`, but a name that is declared has no dots.
+    /// Refuses a declared name that contains a dot. The lexer allows dots in a word, for mnemonics and for `%tid.x`.
     pub(super) fn check_plain(&self, name: Token) -> Result<()> {
         if name.text.contains('.') { self.fail(name, format!("`{:.40}` cannot be a name", name.text)) } else { Ok(()) }
     }
@@ -47,7 +49,8 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// A register of the scope at `depth`, or a vector of them, whose parts are named `name_x` and so on.
+    /// Creates a register in the scope at `depth`. If `lanes` is more than 1, creates a vector of registers called
+    /// `name_x`, `name_y` and so on.
     pub(super) fn new_register(&mut self, depth: usize, name: &str, ty: Type, lanes: u64) -> Operand {
         if lanes > 1 {
             let part = |letter| self.new_register(depth, &format!("{name}_{letter}"), ty, 1);
@@ -69,7 +72,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    /// The register or variable that `name` means here.
+    /// The register or variable that `name` means in the current scope.
     pub(super) fn lookup(&mut self, name: &'a str) -> Option<Operand> {
         if let Some((vector, part)) = name.split_once('.') {
             let index = ["x", "y", "z", "w", "r", "g", "b", "a"].iter().position(|&letter| letter == part)? % 4;
@@ -94,7 +97,8 @@ impl<'a> Parser<'a> {
         self.scope().node.statements.start = self.function.body.len();
     }
 
-    /// Closes a scope, binding the uses of its labels. Other names are left to the scope around it.
+    /// Closes the current scope, and resolves the uses of its labels. Names that are still unknown pass to the
+    /// enclosing scope.
     pub(super) fn close_scope(&mut self) {
         let mut closed = self.scopes.pop().expect("a scope is open");
         closed.node.statements.end = self.function.body.len();

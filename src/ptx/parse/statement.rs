@@ -1,11 +1,11 @@
-//! A function's body.
+//! Parses a function's body: instructions, labels, declarations and nested scopes.
 
 use super::lex::Class;
 use super::{MAX_DEPTH, Parser, Result};
 use crate::ptx::ast::{Instruction, Operand, Statement, Type};
 
 impl Parser<'_> {
-    /// Statements, up to and including the brace that closes the function.
+    /// Parses statements, up to and including the brace that closes the function.
     pub(super) fn body(&mut self) -> Result<()> {
         let outermost = self.scopes.len();
         loop {
