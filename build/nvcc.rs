@@ -1,4 +1,4 @@
-//! CUDA C to PTX: from `csrc/prebuilt` while its stamp is current, and otherwise from nvcc.
+//! Gets the PTX of the CUDA C kernels: from `csrc/prebuilt` if its stamp matches the sources, and otherwise from nvcc.
 
 use crate::ptx::Source;
 use crate::{Result, read_sources, write_compressed};
@@ -12,46 +12,33 @@ const PINNED: &str = "12.4";
 const FLAGS: [&str; 3] = ["-ptx", "-std=c++17", "-lineinfo"];
 const STAMP: &str = "csrc/prebuilt/stamp";
 
-/// One compilation.
+/// One run of nvcc, which makes one module.
 struct Unit {
     name: String,
     arguments: Vec<String>,
 }
 
-fn units() -> Vec<Unit> {
-    let kernels = [
-        ("ntt1024-classic", "ntt1024_classic", 80),
-        ("ntt1024-tuned", "ntt1024_tuned", 90),
-        ("ntt1024-tuned-compact", "ntt1024_tuned", 80),
-    ];
-    let modes = [("", "Full"), ("-compute-only", "ComputeOnly"), ("-data-only", "DataOnly")];
-    let variants = |(name, file, sm)| {
-        modes.map(|(suffix, mode)| Unit {
-            name: format!("{name}{suffix}"),
-            arguments: vec![format!("csrc/ntt/{file}.cu"), format!("-arch=sm_{sm}"), format!("-DMODE={mode}")],
-        })
-    };
-    let hashes =
-        [("rp64", "Rp64"), ("rp64-legacy", "Rp64Legacy"), ("rpo", "Rpo"), ("rpx", "Rpx")].map(|(name, hash)| Unit {
-            name: format!("rescue-{name}"),
-            arguments: vec!["csrc/hash/rescue.cu".into(), "-arch=sm_80".into(), format!("-DHASH={hash}")],
-        });
-    let passes = [80, 90].map(|sm| Unit {
-        name: format!("ntt-pass-sm{sm}"),
-        arguments: vec!["csrc/ntt/ntt_pass.cu".into(), format!("-arch=sm_{sm}")],
-    });
-    let fields = ["Limb", "Plain", "Montgomery", "Bn254"].map(|form| Unit {
-        name: format!("field-{}", form.to_lowercase()),
-        arguments: vec!["csrc/field/field.cu".into(), "-arch=sm_80".into(), format!("-DFORM={form}")],
-    });
-    kernels.into_iter().flat_map(variants).chain(passes).chain(hashes).chain(fields).collect()
+/// The modules that the `.cu` files ask for, each in a line `// module: NAME OPTIONS...`.
+fn units() -> Result<Vec<Unit>> {
+    let mut units = Vec::new();
+    for source in read_sources("csrc", &["cu"])? {
+        let lines = Vec::from_iter(source.text.lines().filter_map(|line| line.strip_prefix("// module: ")));
+        if lines.is_empty() {
+            return Err(format!("{} names no module. Add a line `// module: NAME -arch=sm_80`.", source.name).into());
+        }
+        for line in lines {
+            let (name, options) = line.split_once(' ').unwrap_or((line, ""));
+            let arguments = [&*source.name].into_iter().chain(options.split_whitespace()).map(Into::into).collect();
+            units.push(Unit { name: name.to_owned(), arguments });
+        }
+    }
+    Ok(units)
 }
 
-/// A hash of all that the PTX depends on.
-fn stamp(units: &[Unit]) -> Result<String> {
+/// A hash of everything that the PTX depends on.
+fn stamp() -> Result<String> {
     let mut hash = Sha256::new();
     hash.update(format!("{PINNED} {FLAGS:?}"));
-    units.iter().for_each(|unit| hash.update(format!("{} {:?}", unit.name, unit.arguments)));
     for source in read_sources("csrc", &["cu", "cuh"])? {
         hash.update(format!("{} {:?}", source.name, source.text));
     }
@@ -117,18 +104,18 @@ fn find_nvcc() -> Option<(PathBuf, bool)> {
 /// gives.
 pub fn modules(out: &Path) -> Result<Vec<Source>> {
     println!("cargo::rerun-if-env-changed=GPTX_PREBUILT");
-    let order = env::var("GPTX_PREBUILT").ok().filter(|order| !order.is_empty());
-    let units = units();
-    let stamp = stamp(&units)?;
+    let mode = env::var("GPTX_PREBUILT").ok().filter(|mode| !mode.is_empty());
+    let units = units()?;
+    let stamp = stamp()?;
     let current = fs::read_to_string(STAMP).is_ok_and(|committed| committed == stamp);
     let named = |unit: &Unit, text: String| Source::new(format!("{}.ptx", unit.name), text);
-    if current && order.is_none() {
+    if current && mode.is_none() {
         return units.iter().map(|unit| Ok(named(unit, unit.prebuilt()?))).collect();
     }
 
     let install =
         format!("Install nvcc {PINNED} (docs/building.md shows how), and put it on the path or name it in $NVCC.");
-    let nvcc = match (find_nvcc(), &order) {
+    let nvcc = match (find_nvcc(), &mode) {
         (Some((nvcc, true)), _) | (Some((nvcc, _)), None) => nvcc,
         (None, None) => {
             return Err(format!("The CUDA C in csrc/ has changed, and compiling it needs nvcc.\n{install}").into());
@@ -138,7 +125,7 @@ pub fn modules(out: &Path) -> Result<Vec<Source>> {
     let texts = units.iter().map(|unit| unit.compile(&nvcc, out)).collect::<Result<Vec<_>>>()?;
     let differing = || units.iter().zip(&texts).filter(|(unit, text)| unit.prebuilt().ok().as_ref() != Some(text));
     let stale = "csrc/prebuilt is out of date; refresh it with `GPTX_PREBUILT=refresh cargo check`";
-    match order.as_deref() {
+    match mode.as_deref() {
         None => println!("cargo::warning={stale}"),
         Some("check") if current && differing().next().is_none() => {}
         Some("check") => return Err(stale.into()),

@@ -63,3 +63,9 @@ KERNEL(field_exp) {
         return x;
     });
 }
+
+// build/nvcc.rs compiles this file once for each of these modules.
+// module: field-limb -arch=sm_80 -DFORM=Limb
+// module: field-plain -arch=sm_80 -DFORM=Plain
+// module: field-montgomery -arch=sm_80 -DFORM=Montgomery
+// module: field-bn254 -arch=sm_80 -DFORM=Bn254

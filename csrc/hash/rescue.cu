@@ -184,3 +184,9 @@ KERNEL(rescue_spread) {
     else if (!launch.saves && in_rate < DIGEST && (index & launch.skipped) == 0)
         digest_of(launch, results, index)[in_rate] = x;
 }
+
+// build/nvcc.rs compiles this file once for each of these modules.
+// module: rescue-rp64 -arch=sm_80 -DHASH=Rp64
+// module: rescue-rp64-legacy -arch=sm_80 -DHASH=Rp64Legacy
+// module: rescue-rpo -arch=sm_80 -DHASH=Rpo
+// module: rescue-rpx -arch=sm_80 -DHASH=Rpx

@@ -75,3 +75,8 @@ ntt1024_classic(u64* data, u32 count, const u64* roots, u32* work_counter, u64* 
         }
     }
 }
+
+// build/nvcc.rs compiles this file once for each of these modules.
+// module: ntt1024-classic -arch=sm_80 -DMODE=Full
+// module: ntt1024-classic-compute-only -arch=sm_80 -DMODE=ComputeOnly
+// module: ntt1024-classic-data-only -arch=sm_80 -DMODE=DataOnly

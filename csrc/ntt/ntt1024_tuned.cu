@@ -208,3 +208,11 @@ ntt1024_tuned(u64* data, u32 count, const Twiddle* twiddles, u32* work_counter, 
         else finish_row(y, output);
     }
 }
+
+// build/nvcc.rs compiles this file once for each of these modules.
+// module: ntt1024-tuned -arch=sm_90 -DMODE=Full
+// module: ntt1024-tuned-compute-only -arch=sm_90 -DMODE=ComputeOnly
+// module: ntt1024-tuned-data-only -arch=sm_90 -DMODE=DataOnly
+// module: ntt1024-tuned-compact -arch=sm_80 -DMODE=Full
+// module: ntt1024-tuned-compact-compute-only -arch=sm_80 -DMODE=ComputeOnly
+// module: ntt1024-tuned-compact-data-only -arch=sm_80 -DMODE=DataOnly

@@ -181,3 +181,7 @@ ntt_pass(char* input, char* output, char* scratch, char* tables, const __grid_co
     // No asynchronous copy may still be writing to shared memory when the block exits.
     await_copies();
 }
+
+// build/nvcc.rs compiles this file once for each of these modules.
+// module: ntt-pass-sm80 -arch=sm_80
+// module: ntt-pass-sm90 -arch=sm_90

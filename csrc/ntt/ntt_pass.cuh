@@ -1,4 +1,4 @@
-// The parameters and tables that the host prepares for the kernel in ntt_pass.cu. src/ops/ntt/encode.rs writes them.
+// The parameters and tables of the kernel in ntt_pass.cu. On the host, src/ops/ntt/passes/encode.rs writes them.
 //
 // A tile is the set of elements that one thread block transforms at a time, 32 for each thread. A tile may span a group
 // of several matrix columns. An item of work is one tile of one column group.
@@ -7,7 +7,7 @@
 #include "../primitives.cuh"
 
 // A shared-memory buffer has 32 rows for each warp. These are the row lengths, in u64 words, for a fetched tile and for
-// the exchange between two steps. src/ops/ntt/exchange.rs explains how they avoid bank conflicts.
+// the exchange between two steps. src/ops/ntt/passes/exchange.rs explains how they avoid bank conflicts.
 constexpr int INPUT_ROW = 36, EXCHANGE_ROW = 33;
 
 // The source or the destination of a pass. The address of an element is the sum of the buffer's address and these byte
