@@ -104,7 +104,7 @@ fn analyze_with_no_gpu_predicts_and_says_so() {
 fn on_a_gpu_the_halves_run_and_analyze_names_a_limit() {
     check_modes("cuda");
     let report = output(&mut tester("512 5 --backend cuda --analyze"), 0);
-    assert_eq!(report.matches("is the limit that binds").count(), 2, "{report}");
+    assert_eq!(report.matches("the measured bottleneck is").count(), 2, "{report}");
     // More repeats than one graph holds.
     assert!(output(&mut tester("3 2001 --backend cuda"), 0) == output(&mut tester("3 2001 --backend cpu"), 0));
 }

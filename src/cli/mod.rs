@@ -36,6 +36,8 @@ mod table;
 mod tester;
 mod transform;
 
+pub use crate::lab::bench::fields::time_bn254;
+
 use crate::error::{Error, Result};
 use clap::Parser;
 use std::process::ExitCode;
@@ -53,20 +55,6 @@ pub fn gptx() -> ExitCode {
 /// For the fuzzer: takes `text` as far through the tools as it will go.
 pub fn try_ptx(text: &str) {
     let _ = crate::lab::fuzz::try_ptx(text);
-}
-
-/// For `benches/peer`: the results of a grid of chains of so many products in BN254, and the seconds of each of some runs.
-pub fn time_bn254(device: &crate::Device, pairs: &[u64], steps: u32, runs: usize) -> Result<(Vec<u64>, Vec<f64>)> {
-    use crate::lab::bench::chains::{Chains, Form, LoadedChains, Op};
-    let loader = device.loader().ok_or(Error::Input("the CPU runs no kernel".into()))?;
-    let plan = LoadedChains::new(
-        loader,
-        Chains { form: Form::Bn254, op: Op::Mul, dimension: pairs.len() as u32 / 8, steps },
-        pairs,
-    )?;
-    let (stream, results) =
-        (loader.device.stream()?, crate::device::run_and_read(&*loader.device, &plan.launch(), &plan.results)?);
-    Ok((results, (0..runs).map(|_| stream.time_each(&[plan.launch()])).collect::<Result<_>>()?))
 }
 
 fn exit(outcome: Result<()>) -> ExitCode {

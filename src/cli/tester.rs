@@ -4,14 +4,12 @@ use super::backend::{self, BackendName, Chosen};
 use super::elements::{self, Format};
 use super::output::{self, Output};
 use super::{analyze, numbers, progress, subject};
-use crate::device::Modules;
-use crate::device::reserve_host_memory;
+use crate::device::{Modules, reserve_host_memory};
 use crate::error::{Error, Result};
 use crate::lab::bench::inputs;
 use crate::lab::bench::tester::{Share, TRANSFORM_BYTES, Workload};
 use crate::ops::Mode;
 use crate::ops::ntt::ntt1024::{Design, Family, POINTS};
-
 use serde_json::json;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -73,27 +71,25 @@ impl Arguments {
             return Err(Error::Input("--plot and --rates go with --analyze".into()));
         }
         if self.backend.backend == BackendName::Cpu && (self.mode != Mode::Full || self.analyze) {
-            return Err(Error::Input(
-                "--mode and --analyze take a kernel apart, and the cpu back end runs none".into(),
-            ));
+            return Err(Error::Input("--mode and --analyze need a kernel, and the cpu back end runs none".into()));
         }
         let (output, modules, chosen) = (self.output.open()?, self.backend.modules()?, self.backend.choose()?);
-        let job = Workload { family: self.kernel, mode: self.mode, repeats: self.repeats };
-        job.admit(&chosen.devices, self.count as usize)?;
+        let workload = Workload { family: self.kernel, mode: self.mode, repeats: self.repeats };
+        workload.require_fit(&chosen.devices, self.count as usize)?;
         if let Some(device) = chosen.devices.first().filter(|_| !modules.replaced().is_empty()) {
-            let kernel = Design::choose(job.family, &**device)?.module_name(job.mode);
+            let kernel = Design::choose(workload.family, &**device)?.module_name(workload.mode);
             subject::warn_of_idle_replacements(&modules, &kernel, &modules.get(&kernel)?);
         }
         // The emulator keeps a device's memory on the host, beside ours.
-        let emulated = if chosen.backend == BackendName::Emu { job.device_bytes(self.count.into()) } else { 0 };
+        let emulated = if chosen.backend == BackendName::Emu { workload.device_bytes(self.count.into()) } else { 0 };
         reserve_host_memory(u64::from(self.count) * TRANSFORM_BYTES + emulated)?;
         let mut data = self.inputs()?;
         if self.analyze {
-            let (text, json) = self.analysis.run(&self.backend, &chosen, &modules, job, data)?;
+            let (text, json) = self.analysis.run(&self.backend, &chosen, &modules, workload, data)?;
             return self.output.report(&output, &text, &json);
         }
 
-        let shares = self.transform(&chosen, &modules, job, &mut data)?;
+        let shares = self.transform(&chosen, &modules, workload, &mut data)?;
         let report = self.report(chosen.backend, &shares);
         let wanted = if self.output.json { self.output.path().is_some() } else { self.dump || !output.is_terminal() };
         if wanted && self.mode == Mode::Full {
@@ -118,59 +114,47 @@ impl Arguments {
             return Ok(data);
         };
         let data = elements::read(path, self.format.or(Format::of(path)).unwrap_or(Format::Hex), wanted + 1)?;
-        if data.len() != wanted {
-            let found = if data.len() < wanted {
-                format!("is short: it holds {} elements", data.len())
-            } else {
-                "holds too many elements".to_owned()
-            };
-            return Err(Error::Input(format!(
-                "{} {found}, and a COUNT of {} takes exactly {wanted}",
-                elements::name(path),
-                self.count
-            )));
-        }
-        Ok(data)
+        let problem = match data.len() {
+            found if found < wanted => format!("is short: it holds {found} elements"),
+            found if found > wanted => "holds too many elements".to_owned(),
+            _ => return Ok(data),
+        };
+        let name = elements::name(path);
+        Err(Error::Input(format!("{name} {problem}, and a COUNT of {} takes exactly {wanted}", self.count)))
     }
 
     fn transform(
         &self,
         Chosen { backend, devices }: &Chosen,
         modules: &Modules,
-        job: Workload,
+        workload: Workload,
         data: &mut [u64],
     ) -> Result<Vec<Share>> {
         let count = u64::from(self.count);
         match backend {
             BackendName::Cpu => {
                 let done = AtomicU64::new(0);
-                progress::showing(
-                    "transforming",
-                    count * u64::from(self.repeats),
-                    || done.load(Relaxed),
-                    || Ok(vec![job.run_on_cpu(data, &done)?]),
-                )
+                let run = || Ok(vec![workload.run_on_cpu(data, &done)?]);
+                progress::showing("transforming", count * u64::from(self.repeats), || done.load(Relaxed), run)
             }
             BackendName::Emu => {
-                let stored = || {
-                    devices
-                        .iter()
-                        .filter_map(|device| device.counters())
-                        .map(|counters| counters.stored.load(Relaxed))
-                        .sum()
-                };
-                progress::showing("emulating", job.stored_bytes(count), stored, || job.run(devices, modules, data))
+                // The emulator counts the bytes that its kernels store, which shows how far they have come.
+                let counters = || devices.iter().filter_map(|device| device.counters());
+                let stored = || counters().map(|counters| counters.stored.load(Relaxed)).sum();
+                let run = || workload.run(devices, modules, data);
+                progress::showing("emulating", workload.stored_bytes(count), stored, run)
             }
-            _ => job.run(devices, modules, data),
+            _ => workload.run(devices, modules, data),
         }
     }
 
     /// Writes the report to standard error, and returns it for `--json`.
     fn report(&self, backend: BackendName, shares: &[Share]) -> serde_json::Value {
+        let Self { count, repeats, .. } = *self;
         let seconds = shares.iter().map(|share| share.seconds).fold(0.0, f64::max);
-        let per_second = f64::from(self.count) * f64::from(self.repeats) / seconds;
-        let checked: usize = shares.iter().map(|share| share.checked).sum();
-        let (clock, whose) = match backend {
+        let per_second = f64::from(count) * f64::from(repeats) / seconds;
+        let checked: usize = shares.iter().map(Share::checked).sum();
+        let (clock, measured_on) = match backend {
             BackendName::Emu => ("emulator", "of emulator time, which says nothing about a GPU's"),
             BackendName::Cpu => ("cpu", "on the CPU"),
             _ => ("gpu", "on the GPU"),
@@ -178,34 +162,20 @@ impl Arguments {
         for Share { device, kernel, transforms, .. } in shares {
             note!("device:   {device}, running {kernel} on a batch of {transforms}");
         }
-        note!("time:     {:.3} ms for {} x {} NTT-1024 {whose}", 1e3 * seconds, self.count, self.repeats);
-        note!(
-            "rate:     {} NTT/s{}",
-            numbers::rate(per_second),
-            if backend == BackendName::Emu { " on the emulator" } else { "" }
-        );
-        note!(
-            "checked:  {checked} of {} transforms against the reference, after the first pass and after the last",
-            self.count
-        );
-        let device = |share: &Share| {
-            json!({
-                "name": share.device,
-                "kernel": share.kernel,
-                "transforms": share.transforms,
-                "seconds": share.seconds,
-            })
-        };
+        note!("time:     {:.3} ms for {count} x {repeats} NTT-1024 {measured_on}", 1e3 * seconds);
+        let caveat = if backend == BackendName::Emu { " on the emulator" } else { "" };
+        note!("rate:     {} NTT/s{caveat}", numbers::rate(per_second));
+        note!("checked:  {checked} of {count} transforms against the reference, after the first and the last pass");
         json!({
             "backend": backend.name(),
             "clock": clock,
             "mode": self.mode.name(),
-            "count": self.count,
-            "repeats": self.repeats,
+            "count": count,
+            "repeats": repeats,
             "seconds": seconds,
             "ntts_per_second": per_second,
             "checked": checked,
-            "devices": shares.iter().map(device).collect::<Vec<_>>(),
+            "devices": shares,
         })
     }
 }

@@ -1,134 +1,142 @@
-//! Which limit binds a kernel: its arithmetic, or its data.
+//! `tester --analyze`: finds out whether arithmetic or memory bandwidth limits an NTT-1024 kernel.
 //!
-//! The full kernel can be no faster than either of its halves, so the slower half is the limit.
+//! The full kernel can be no faster than its compute-only or its data-only variant, so the slower of those two names
+//! the bottleneck. The answer depends on where the data is, so one batch is sized to stay in L2 and another to come
+//! from DRAM. Both get a prediction from the profiler, and on a GPU both are also timed.
 
-use super::median;
 use super::tester::{Batch, TRANSFORM_BYTES, Workload};
-use crate::device::Modules;
-use crate::device::{Backend, Emulator, require_memory};
-use crate::emu::CARDS;
+use super::{inputs, timing};
+use crate::device::{Backend, Emulator, Modules, require_memory, upload_new};
+use crate::emu::{CARDS, Card};
 use crate::error::Result;
 use crate::lab::catalog::{BuiltIn, Ntt1024};
-use crate::lab::profile::{Profile, profile};
+use crate::lab::profile::{Prediction, Profile, Rates, profile};
 use crate::ops::Mode;
 use crate::ops::ntt::ntt1024::{Design, POINTS};
 
-/// The runs of each measurement. The median is reported.
-pub const RUNS: u32 = 9;
-/// A measurement repeats no more than it takes to move this many transforms.
-const MOST_TRANSFORMS: u64 = 1 << 20;
+/// One timed run makes no more passes over its batch than it needs to reach this many transforms.
+const TRANSFORMS_PER_RUN: u64 = 1 << 20;
+/// The most transforms that are profiled. The counts per element settle once each warp has done two or so.
+const MAX_PROFILED: u64 = 3072;
 
-/// Counts settle once each warp of a card has had a couple of transforms.
-pub const MOST_EMULATED: u64 = 3072;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Residence {
-    L2,
-    Dram,
-}
-
-impl Residence {
-    pub fn name(self) -> &'static str {
-        if self == Self::L2 { "L2" } else { "DRAM" }
-    }
-
-    /// The batch to measure: `count` if its data lives here, or else a batch whose data does.
-    fn batch(self, count: u64, device: &dyn Backend) -> Result<u64> {
-        let in_l2 = device.limits().l2_bytes / TRANSFORM_BYTES;
-        Ok(match self {
-            // Half the cache is safe: a card with two partitions of L2 may keep a line in both.
-            Self::L2 => count.min((in_l2 / 2).max(1)),
-            Self::Dram if count >= 8 * in_l2 => count,
-            Self::Dram => (device.free_memory()? / 2 / TRANSFORM_BYTES).min(1 << 18).max(8 * in_l2),
-        })
-    }
-}
-
-/// Seconds for all the passes of one batch.
+/// The measured seconds of all the passes over one batch.
 pub struct Measurement {
-    /// In the order of [`Mode::ALL`].
+    /// The kernel in each mode, in the order of [`Mode::ALL`].
     pub modes: [f64; 3],
-    /// The driver's copy, reading and writing as many bytes.
+    /// The driver's device-to-device copy, reading and writing as many bytes as the kernel does.
     pub copy: f64,
 }
 
 impl Measurement {
-    /// The half that takes longer.
-    pub fn limit(&self) -> Mode {
-        let [_, compute, data] = self.modes;
-        if compute >= data { Mode::ComputeOnly } else { Mode::DataOnly }
-    }
-
-    pub fn verdict(&self, residence: Residence) -> String {
-        let ([full, compute, data], place) = (self.modes, residence.name());
-        let percent = |part: f64| (100.0 * part / full).round();
-        let limit =
-            if self.limit() == Mode::ComputeOnly { "arithmetic".to_owned() } else { format!("{place} bandwidth") };
-        format!(
-            "With the data in {place}, {limit} is the limit that binds: \
-             compute-only takes {}% of the full time, data-only {}%, and a copy {}%.",
-            percent(compute),
-            percent(data),
-            percent(self.copy)
-        )
+    pub fn is_compute_bound(&self) -> bool {
+        self.modes[Mode::ComputeOnly as usize] >= self.modes[Mode::DataOnly as usize]
     }
 }
 
-/// The batches that [`measure`] should be given for a job of `count` transforms, if the device has room for them.
-pub fn batches(device: &dyn Backend, job: Workload, count: u64) -> Result<[(Residence, u64); 2]> {
-    let (small, large) = (Residence::L2.batch(count, device)?, Residence::Dram.batch(count, device)?);
-    require_memory(device, Workload { mode: Mode::ComputeOnly, ..job }.device_bytes(large))?;
-    Ok([(Residence::L2, small), (Residence::Dram, large)])
+/// The results for one batch of `count` transforms.
+pub struct Analysis {
+    /// Where the batch stays between passes: "L2" or "DRAM".
+    pub memory: &'static str,
+    pub count: u64,
+    /// The passes over the batch in one timed run.
+    pub repeats: u32,
+    pub profile: Profile,
+    /// The prediction for a single pass.
+    pub prediction: Prediction,
+    /// `None` on the emulator.
+    pub measurement: Option<Measurement>,
 }
 
-/// The passes of one run over `count` transforms.
-pub fn repeats(job: Workload, count: u64) -> u32 {
-    u64::from(job.repeats).min(MOST_TRANSFORMS.div_ceil(count)).min(1000) as u32
+/// Analyses the kernel that `design` describes.
+pub struct Analyzer<'a> {
+    pub device: &'a dyn Backend,
+    pub modules: &'a Modules,
+    pub design: &'static Design,
+    pub workload: Workload,
+    pub rates: &'a Rates,
+    /// The user's input. Random transforms are appended when a larger batch is needed.
+    pub data: Vec<u64>,
 }
 
-/// Times each mode of a kernel on a GPU, and a copy. Every mode's result is checked.
-pub fn measure(device: &dyn Backend, modules: &Modules, job: Workload, input: &[u64]) -> Result<Measurement> {
-    let repeats = repeats(job, (input.len() / POINTS) as u64);
-    let mut measurement = Measurement { modes: [0.0; 3], copy: 0.0 };
-    for mode in Mode::ALL {
-        let batch = Batch::new(device, modules, Workload { mode, repeats, ..job }, input, 0)?;
-        measurement.modes[mode as usize] = median(&batch.time(input, RUNS)?);
-        if mode == Mode::Full {
-            // One half onto the other and back: the bytes and the footprint of a pass in place.
-            let (half, stream) = (batch.data.bytes() / 2, &batch.stream);
-            let copy = |turn: u32| {
-                stream.copy(
-                    (&batch.data, u64::from(turn % 2) * half),
-                    (&batch.data, u64::from(1 - turn % 2) * half),
-                    half,
-                )
-            };
-            let runs = (0..RUNS).map(|_| stream.time(&|| (0..2 * repeats).try_for_each(copy)));
-            measurement.copy = median(&runs.collect::<Result<Vec<_>>>()?);
+impl Analyzer<'_> {
+    /// Analyses a batch in L2 and a batch in DRAM. The user's batch size is kept for whichever of the two it suits.
+    pub fn run(&mut self) -> Result<[Analysis; 2]> {
+        let count = (self.data.len() / POINTS) as u64;
+        let l2_capacity = self.device.limits().l2_bytes / TRANSFORM_BYTES;
+        // Only half of L2 is safe to fill: a card whose L2 has two partitions may keep a line in both.
+        let in_l2 = count.min((l2_capacity / 2).max(1));
+        let affordable = (self.device.free_memory()? / 2 / TRANSFORM_BYTES).min(1 << 18);
+        let in_dram = if count >= 8 * l2_capacity { count } else { affordable.max(8 * l2_capacity) };
+        require_memory(self.device, Workload { mode: Mode::ComputeOnly, ..self.workload }.device_bytes(in_dram))?;
+        if self.device.is_emulated() {
+            // The emulator's times are of no use, but each mode is still checked on a few transforms.
+            self.time_modes(count.min(64), 1)?;
         }
+        Ok([self.analyze("L2", in_l2)?, self.analyze("DRAM", in_dram)?])
     }
-    Ok(measurement)
+
+    fn analyze(&mut self, memory: &'static str, count: u64) -> Result<Analysis> {
+        let limits = *self.device.limits();
+        let input = inputs::first(&mut self.data, count.min(MAX_PROFILED) as usize * POINTS)?;
+        let kernel: &dyn BuiltIn = &Ntt1024 { design: self.design, mode: Mode::Full };
+        let job = kernel.job(self.modules.get(self.design.name)?, &limits, input);
+        // An emulator with the device's limits makes the same launch as the device would.
+        let emulator = Emulator::new(&Card { limits, ..CARDS[0] }, u64::MAX);
+        let profile = profile(emulator, self.modules, &job, 1, input.len() as u64)?;
+        let prediction = profile.predict(self.rates, scale(&profile, count));
+
+        let repeats = capped_repeats(self.workload.repeats, count);
+        let mut measurement = None;
+        if !self.device.is_emulated() {
+            let modes = self.time_modes(count, repeats)?;
+            measurement = Some(Measurement { modes, copy: self.time_copy(count, repeats)? });
+        }
+        Ok(Analysis { memory, count, repeats, profile, prediction, measurement })
+    }
+
+    /// The median seconds of `repeats` checked passes over `count` transforms.
+    fn time(&mut self, mode: Mode, count: u64, repeats: u32) -> Result<f64> {
+        let input = inputs::first(&mut self.data, count as usize * POINTS)?;
+        let batch = Batch::new(self.device, self.modules, Workload { mode, repeats, ..self.workload }, input, 0)?;
+        Ok(batch.measure(input)?.median)
+    }
+
+    fn time_modes(&mut self, count: u64, repeats: u32) -> Result<[f64; 3]> {
+        let mut time = |mode| self.time(mode, count, repeats);
+        Ok([time(Mode::Full)?, time(Mode::ComputeOnly)?, time(Mode::DataOnly)?])
+    }
+
+    /// Copies one half of a batch onto the other and back, which has the traffic and footprint of a pass in place.
+    fn time_copy(&self, count: u64, repeats: u32) -> Result<f64> {
+        let buffer = upload_new(self.device, bytemuck::cast_slice(&self.data[..count as usize * POINTS]))?;
+        let stream = self.device.stream()?;
+        let half = buffer.bytes() / 2;
+        let copy = |turn: u64| stream.copy((&buffer, turn % 2 * half), (&buffer, (1 - turn % 2) * half), half);
+        Ok(timing::measure(false, || stream.time(&|| (0..2 * u64::from(repeats)).try_for_each(copy)))?.median)
+    }
+
+    /// Times one launch of the full kernel at many batch sizes, up to that of `largest`. The emulator times none.
+    ///
+    /// Each point has the batch's size as a multiple of the profiled launch's, and the seconds.
+    pub fn sweep(&mut self, largest: &Analysis) -> Result<Vec<(f64, f64)>> {
+        let max_count = if self.device.is_emulated() { 0 } else { largest.count };
+        // Powers of two from 1 MiB to 2 GiB, and finer steps around the size of L2.
+        let l2_capacity = self.rates.l2_bytes / TRANSFORM_BYTES;
+        let around_l2 = [4, 5, 6, 7, 8, 9, 10, 12, 16].map(|eighths| (l2_capacity * eighths / 8).max(1));
+        let point = |count| {
+            let repeats = capped_repeats(100, count);
+            Ok((scale(&largest.profile, count), self.time(Mode::Full, count, repeats)? / f64::from(repeats)))
+        };
+        (7..=18).map(|power| 1 << power).chain(around_l2).filter(|&count| count <= max_count).map(point).collect()
+    }
 }
 
-/// The checked time of one launch of the full kernel, among many in a row.
-pub fn launch_seconds(device: &dyn Backend, modules: &Modules, job: Workload, input: &[u64]) -> Result<f64> {
-    let repeats = repeats(Workload { repeats: 100, ..job }, (input.len() / POINTS) as u64);
-    let seconds = Batch::new(device, modules, Workload { repeats, ..job }, input, 0)?.time(input, RUNS)?;
-    Ok(median(&seconds) / f64::from(repeats))
+/// The work of `count` transforms, as a multiple of the profiled launch's.
+fn scale(profile: &Profile, count: u64) -> f64 {
+    (count * POINTS as u64) as f64 / profile.elements as f64
 }
 
-/// Checks each mode on the first of `input`, for a device that cannot time them.
-pub fn check_modes(device: &dyn Backend, modules: &Modules, job: Workload, input: &[u64]) -> Result<()> {
-    let few = &input[..input.len().min(64 * POINTS)];
-    Mode::ALL.into_iter().try_for_each(|mode| {
-        Batch::new(device, modules, Workload { mode, repeats: 1, ..job }, few, 0)?.time(few, 1).map(drop)
-    })
-}
-
-/// The counts of the launch that `device` would make, from an emulator with its limits.
-pub fn profile_of(device: &dyn Backend, modules: &Modules, design: &'static Design, input: &[u64]) -> Result<Profile> {
-    let kernel: &dyn BuiltIn = &Ntt1024 { design, mode: Mode::Full };
-    let job = kernel.job(modules.get(design.name)?, device.limits(), input);
-    let twin = crate::emu::Card { limits: *device.limits(), ..CARDS[0] };
-    profile(Emulator::new(&twin, u64::MAX), modules, &job, 1, input.len() as u64)
+/// Lowers `repeats` so that a run over `count` transforms stays short.
+fn capped_repeats(repeats: u32, count: u64) -> u32 {
+    u64::from(repeats).min(TRANSFORMS_PER_RUN.div_ceil(count)).min(1000) as u32
 }

@@ -1,52 +1,60 @@
-//! Measures a card's [`Rates`] with loops that do one thing each. Every loop's result is checked.
+//! Microbenchmarks that measure a card's [`Rates`] and the report's limits. Every result is checked.
+//!
+//! Arithmetic is timed with generated PTX loops that repeat one *step* of a few instructions. Bandwidth is timed with
+//! a kernel that adds 1 to every word of a buffer in place.
 
+use super::{Times, timing};
 use crate::device::{Backend, Emulator, Geometry, LaunchSpec};
 use crate::emu::CARDS;
 use crate::error::{Error, Result};
-use crate::lab::bench::Times;
 use crate::lab::catalog::{HostBuffer, Job, Role, Runner};
 use crate::lab::profile::Rates;
 use crate::ptx::Source;
 
-/// The runs of each measurement, of which the median counts. One more comes first, to warm up.
-const RUNS: usize = 5;
-/// The independent chains of each kind in a loop.
+/// A loop has this many registers in each of the sets a, b and c, so that its steps do not wait for each other.
 const CHAINS: usize = 8;
-/// Three warps for each scheduler, as the kernels have.
+/// Three warps for each of a multiprocessor's four schedulers, as in the real kernels.
 const THREADS: u32 = 384;
-/// About how many instructions a warp executes in one run.
+/// Roughly the number of instructions that a warp executes in one run.
 const LENGTH: usize = 1 << 18;
+/// The threads in a block of the bandwidth kernel.
+const PASS_THREADS: u32 = 256;
 
-const HEADER: &str = ".version 8.4\n.target sm_80\n.address_size 64\n";
+/// Returns the PTX of the step with the given number.
+type Step = fn(usize) -> String;
 
-fn job(text: String, buffer: HostBuffer, launch: LaunchSpec) -> Job {
+fn job(kernel: String, buffer: HostBuffer, launch: LaunchSpec) -> Job {
     let name = "a loop that measures a rate".into();
-    let module = Source::new("rates", format!("{HEADER}{text}"));
+    let module = Source::new("rates", format!(".version 8.4\n.target sm_80\n.address_size 64\n{kernel}"));
     Job { name, module, buffers: vec![buffer], launches: vec![launch], shared_items: None }
 }
 
-/// The seconds of one of `launches` launches in a row, and the output after all of them and all their runs.
-fn time(device: &dyn Backend, job: &Job, launches: u32) -> Result<(Times, Vec<u8>)> {
-    let (runner, stream) = (Runner::new(&job, device)?, device.stream()?);
+/// Times runs of `launches` launches in a row. Returns the time per launch, the total of launches, and the output.
+fn time(device: &dyn Backend, job: &Job, launches: u32) -> Result<(Times, u64, Vec<u8>)> {
+    let (runner, stream) = (Runner::new(job, device)?, device.stream()?);
     let launch = runner.launches().remove(0);
     let work = stream.prepare(&launch, launches)?;
-    let seconds = (0..=RUNS).map(|_| Ok(stream.time(&work)? / f64::from(launches))).collect::<Result<Vec<_>>>()?;
-    Ok((Times::of(&seconds[1..]), runner.outputs().next().transpose()?.unwrap_or_default()))
+    let mut total_launches = 0;
+    let times = timing::measure(device.is_emulated(), || {
+        total_launches += u64::from(launches);
+        Ok(stream.time(&work)? / f64::from(launches))
+    })?;
+    Ok((times, total_launches, runner.outputs().next().transpose()?.unwrap_or_default()))
 }
 
-fn wrong(device: &dyn Backend) -> Error {
+fn wrong_result(device: &dyn Backend) -> Error {
     Error::Check(format!("WRONG RESULT from a loop that measures the rates of {}", device.name()))
 }
 
-// These two read two registers each. With three, the banks of the register file would set the pace.
+// `logic` and `multiply` read only two registers. With three, bank conflicts in the register file would set the pace.
 fn logic(step: usize) -> String {
-    let [own, other] = [0, 3].map(|ahead| (step + ahead) % CHAINS);
-    format!("lop3.b32 a{own}, a{own}, a{other}, {}, 0x1E;\n", [0x1020_4081, 0x0204_0810, 0x4081_0204][step % 3])
+    let [this, other] = [0, 3].map(|ahead| (step + ahead) % CHAINS);
+    format!("lop3.b32 a{this}, a{this}, a{other}, {}, 0x1E;\n", [0x1020_4081, 0x0204_0810, 0x4081_0204][step % 3])
 }
 
 fn multiply(step: usize) -> String {
-    let [own, other] = [0, 3].map(|ahead| (step + ahead) % CHAINS);
-    format!("mad.lo.u32 b{own}, b{own}, {}, b{other};\n", [0x1234_5677, 0x2468_ACE1, 0x1357_9BDF][step % 3])
+    let [this, other] = [0, 3].map(|ahead| (step + ahead) % CHAINS);
+    format!("mad.lo.u32 b{this}, b{this}, {}, b{other};\n", [0x1234_5677, 0x2468_ACE1, 0x1357_9BDF][step % 3])
 }
 
 fn mixed(step: usize) -> String {
@@ -54,8 +62,8 @@ fn mixed(step: usize) -> String {
 }
 
 fn product(step: usize, factor: &str) -> String {
-    let [own, other] = [0, 3].map(|ahead| (step + ahead) % CHAINS);
-    format!("mad.lo.cc.u32 b{own}, c{other}, {factor}, b{own}; madc.hi.u32 c{own}, c{other}, {factor}, c{own};\n")
+    let [this, other] = [0, 3].map(|ahead| (step + ahead) % CHAINS);
+    format!("mad.lo.cc.u32 b{this}, c{other}, {factor}, b{this}; madc.hi.u32 c{this}, c{other}, {factor}, c{this};\n")
 }
 
 /// A wide multiply-add, and two logic instructions.
@@ -63,12 +71,12 @@ fn wide(step: usize) -> String {
     product(step, "odd") + &logic(2 * step) + &logic(2 * step + 1)
 }
 
-/// Two instructions, each of which needs the one before.
+/// Two instructions, each of which needs the result of the one before it.
 fn dependent(_: usize) -> String {
     "lop3.b32 a0, a0, a1, a2, 0x96; mad.lo.u32 a0, a0, odd, a3;\n".to_owned()
 }
 
-/// Four passes through shared memory.
+/// A 16-byte load from shared memory, which takes four wavefronts, and two instructions that use its result.
 fn shared(step: usize) -> String {
     format!(
         "ld.volatile.shared.v4.u32 {{c0, c1, c2, c3}}, [cell]; lop3.b32 a{0}, a{0}, c0, c3, 0x96; lop3.b32 b{0}, \
@@ -77,25 +85,8 @@ fn shared(step: usize) -> String {
     )
 }
 
-/// The seconds that one scheduler takes over one warp's `step`, in a loop of so many of them.
-fn time_step(
-    device: &dyn Backend,
-    step: fn(usize) -> String,
-    steps: usize,
-    threads: u32,
-    length: usize,
-) -> Result<f64> {
-    time_loop(device, step, steps, threads, length).map(|(done, times)| times.median / done / f64::from(threads / 128))
-}
-
-/// How many times each thread takes the step, and the seconds of a launch.
-fn time_loop(
-    device: &dyn Backend,
-    step: fn(usize) -> String,
-    steps: usize,
-    threads: u32,
-    length: usize,
-) -> Result<(f64, Times)> {
+/// Times a loop whose body has `steps` steps. Returns the number of steps that each thread executes, and the times.
+fn time_loop(device: &dyn Backend, step: Step, steps: usize, threads: u32, length: usize) -> Result<(f64, Times)> {
     let turns = length.div_ceil(2 * steps);
     let registers =
         || ["a", "b", "c"].into_iter().flat_map(|name| (0..CHAINS).map(move |index| format!("{name}{index}")));
@@ -103,8 +94,8 @@ fn time_loop(
         .zip(1u32..)
         .map(|(name, n)| format!("mad.lo.u32 {name}, odd, {}, {n};\n", n.wrapping_mul(0x9E37_79B9)))
         .collect();
-    let (body, sum): (String, String) =
-        ((0..steps).map(step).collect(), registers().map(|name| format!("add.u32 odd, odd, {name};\n")).collect());
+    let body: String = (0..steps).map(step).collect();
+    let sum: String = registers().map(|name| format!("add.u32 odd, odd, {name};\n")).collect();
     let text = format!(
         ".visible .entry k(.param .u64 out, .param .u32 count) {{\n\
          .reg .u32 a<{CHAINS}>, b<{CHAINS}>, c<{CHAINS}>, thread, odd, cell, turns; .reg .u64 to; .reg .pred more;\n\
@@ -118,20 +109,20 @@ fn time_loop(
     );
     let launch = LaunchSpec::new("k", Geometry::linear(device.limits().multiprocessors, threads, 0));
     let mut job = job(text, HostBuffer::output(THREADS as usize / 2), launch.buffers([0]).value(turns as u32));
-    let (times, output) = time(device, &job, 1)?;
+    let (times, _, output) = time(device, &job, 1)?;
 
-    // The emulator checks the first warp.
+    // The emulator recomputes the first warp's output.
     job.launches[0].geometry = Geometry::linear(1, 32, 0);
     let emulator = Emulator::new(&CARDS[0], u64::MAX);
     let runner = Runner::new(&job, &emulator)?;
     runner.run()?;
     if runner.outputs().next().transpose()?.is_none_or(|expected| expected[..128] != output[..128]) {
-        return Err(wrong(device));
+        return Err(wrong_result(device));
     }
     Ok(((turns * steps) as f64, times))
 }
 
-/// The seconds of a launch that adds 1 to each word of so many bytes, 64 of them in each thread.
+/// Times a launch in which each thread adds 1 to the eight words in 64 bytes of a buffer.
 fn time_pass(device: &dyn Backend, blocks: u32, threads: u32, launches: u32) -> Result<Times> {
     let each = |line: &dyn Fn(u32) -> String| (0..4).map(line).collect::<String>();
     let place = |piece: u32| format!("[at + {}]", 16 * threads * piece);
@@ -147,51 +138,52 @@ fn time_pass(device: &dyn Backend, blocks: u32, threads: u32, launches: u32) -> 
         )),
     );
     let data = HostBuffer { role: Role::InOut, bytes: vec![0; 64 * blocks as usize * threads as usize] };
-    let (seconds, output) = time(
-        device,
-        &job(text, data, LaunchSpec::new("k", Geometry::linear(blocks, threads, 0)).buffers([0])),
-        launches,
-    )?;
-    let expected = (u64::from(launches) * (RUNS as u64 + 1)).to_le_bytes();
-    if output.as_chunks().0.iter().all(|word| *word == expected) { Ok(seconds) } else { Err(wrong(device)) }
+    let launch = LaunchSpec::new("k", Geometry::linear(blocks, threads, 0)).buffers([0]);
+    let (times, total_launches, output) = time(device, &job(text, data, launch), launches)?;
+    let is_right = output.as_chunks().0.iter().all(|word| *word == total_launches.to_le_bytes());
+    if is_right { Ok(times) } else { Err(wrong_result(device)) }
 }
 
-/// The most that a card does of 32-bit instructions, of wide multiply-adds, and of bytes in L2 and in its memory: the amount
-/// in a run, and its times. `effort` is as for [`measure`].
-pub fn ceilings(device: &dyn Backend, effort: f64) -> Result<[(f64, Times); 4]> {
-    let (limits, length) = (device.limits(), (4.0 * LENGTH as f64 * effort) as usize);
-    let arithmetic = |step: fn(usize) -> String, each: u32| {
-        let (done, times) = time_loop(device, step, 512, THREADS, length)?;
-        Ok::<_, Error>((done * f64::from(each * THREADS * limits.multiprocessors), times))
-    };
-    let memory = |of_l2: f64, launches| {
-        let blocks = (effort * of_l2 * limits.l2_bytes as f64 / (64.0 * 256.0)).ceil();
-        time_pass(device, blocks as u32, 256, launches).map(|times| (2.0 * blocks * 64.0 * 256.0, times))
-    };
-    // The first loop brings the clocks up. With a register for the factor, the register file would set the products' pace.
-    Ok([
-        arithmetic(mixed, 2).and_then(|_| arithmetic(mixed, 2))?,
-        arithmetic(|step| product(step, "0x12345677"), 1)?,
-        memory(0.5, 100)?,
-        memory(16.0, 4)?,
-    ])
+/// The blocks of the bandwidth kernel that cover `l2_multiple` times the size of L2, and the bytes that they cover.
+fn pass_size(device: &dyn Backend, l2_multiple: f64) -> (u32, f64) {
+    let block_bytes = f64::from(64 * PASS_THREADS);
+    let blocks = (l2_multiple * device.limits().l2_bytes as f64 / block_bytes).ceil();
+    (blocks as u32, blocks * block_bytes)
 }
 
-/// Measures `device`. `effort` scales the work: 1 for figures that mean something.
+/// Measures a card's peak throughput of 32-bit instructions, wide multiply-adds, L2 bytes and DRAM bytes, in that
+/// order. Each result has the amount that one launch does, and the times of a launch.
+pub fn ceilings(device: &dyn Backend) -> Result<[(f64, Times); 4]> {
+    let arithmetic = |step: Step, per_step: u32| {
+        let total_per_step = f64::from(per_step * THREADS * device.limits().multiprocessors);
+        time_loop(device, step, 512, THREADS, 4 * LENGTH).map(|(steps, times)| (steps * total_per_step, times))
+    };
+    let memory = |l2_multiple, launches| {
+        let (blocks, bytes) = pass_size(device, l2_multiple);
+        time_pass(device, blocks, PASS_THREADS, launches).map(|times| (2.0 * bytes, times))
+    };
+    // The factor is a constant. If it were a register, the register file would set the pace.
+    let products = |step| product(step, "0x12345677");
+    Ok([arithmetic(mixed, 2)?, arithmetic(products, 1)?, memory(0.5, 100)?, memory(16.0, 4)?])
+}
+
+/// Measures the rates that the profiler predicts from. `effort` scales the work: use 1, or less in a test.
 pub fn measure(device: &dyn Backend, effort: f64) -> Result<Rates> {
-    let (limits, length) = (device.limits(), (LENGTH as f64 * effort) as usize);
-    let steps = |kilobytes: usize| (kilobytes << 10) / 32;
-    let of = |step, kilobytes| time_step(device, step, steps(kilobytes), THREADS, length);
-    // The first loop brings the clocks up.
-    let slot = of(mixed, 16).and_then(|_| of(mixed, 16))? / 2.0;
-    let fetch = [28, 32, 36, 44, 56, 72, 96, 128].map(|size| Ok(((size << 10) as f64, of(mixed, size)? / 2.0 / slot)));
+    let limits = device.limits();
+    // The seconds that a scheduler spends on one warp's step. Two instructions are 32 bytes of machine code.
+    let step_seconds = |step: Step, loop_kilobytes: usize, threads: u32| {
+        time_loop(device, step, (loop_kilobytes << 10) / 32, threads, (LENGTH as f64 * effort) as usize)
+            .map(|(steps, times)| times.median / steps / f64::from(threads / 128))
+    };
+    let slot = step_seconds(mixed, 16, THREADS)? / 2.0;
+    let slots = |step, loop_kilobytes| step_seconds(step, loop_kilobytes, THREADS).map(|seconds| seconds / slot);
+    let fetch = [28, 32, 36, 44, 56, 72, 96, 128].map(|size| Ok(((size << 10) as f64, slots(mixed, size)? / 2.0)));
 
     let launches = |bytes: f64| (effort * 2e9 / bytes).clamp(2.0, 2.0 + 200.0 * effort) as u32;
     let launch_seconds = time_pass(device, limits.multiprocessors, 32, launches(1.0))?.median;
-    let bandwidth = [0.25, 0.5, 0.625, 0.75, 0.875, 1.0, 1.25, 2.0, 4.0, 16.0].map(|of_l2| {
-        let blocks = (effort * of_l2 * limits.l2_bytes as f64 / (64.0 * 256.0)).ceil();
-        let bytes = blocks * 64.0 * 256.0;
-        let seconds = time_pass(device, blocks as u32, 256, launches(bytes))?.median;
+    let bandwidth = [0.25, 0.5, 0.625, 0.75, 0.875, 1.0, 1.25, 2.0, 4.0, 16.0].map(|l2_multiple| {
+        let (blocks, bytes) = pass_size(device, effort * l2_multiple);
+        let seconds = time_pass(device, blocks, PASS_THREADS, launches(bytes))?.median;
         Ok((bytes, 2.0 * bytes / (seconds - launch_seconds).max(seconds / 2.0)))
     });
     Ok(Rates {
@@ -201,11 +193,11 @@ pub fn measure(device: &dyn Backend, effort: f64) -> Result<Rates> {
         multiprocessors: limits.multiprocessors,
         l2_bytes: limits.l2_bytes,
         slots_per_second: 1.0 / slot,
-        logic: of(logic, 16)? / slot,
-        multiply: of(multiply, 16)? / slot,
-        wide: of(wide, 16)? / slot - 2.0,
-        dependent: time_step(device, dependent, steps(16), 128, length)? / 2.0 / slot,
-        wavefront: of(shared, 8)? / slot / 16.0,
+        logic: slots(logic, 16)?,
+        multiply: slots(multiply, 16)?,
+        wide: slots(wide, 16)? - 2.0,
+        dependent: step_seconds(dependent, 16, 128)? / 2.0 / slot,
+        wavefront: slots(shared, 8)? / 16.0,
         fetch: fetch.into_iter().collect::<Result<_>>()?,
         launch_seconds,
         bandwidth: bandwidth.into_iter().collect::<Result<_>>()?,

@@ -1,62 +1,83 @@
-//! Checked and timed runs of the chains of field operations.
+//! Times the [`Chains`] of one field operation, after checking a sample of the results against `num-bigint`.
 
-use super::{Times, spread};
-use crate::device::{Loader, reserve_host_memory};
+use super::chains::{Chains, Field, Form, LoadedChains, Op, cpu, reference};
+use super::{Results, Times, spread, timing};
+use crate::Device;
+use crate::device::{reserve_host_memory, run_and_read};
 use crate::error::{Error, Result};
-use crate::lab::bench::chains::{Chains, LoadedChains, cpu, reference};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
-use std::time::Instant;
 
-/// The results of a grid that are compared with `num-bigint`'s.
+/// The number of results that are checked in each grid.
 const SAMPLE: usize = 16;
 
-/// Every bit is random, so an exponent has its field's full width.
-fn pairs(job: &Chains) -> Vec<u64> {
-    Xoshiro256PlusPlus::seed_from_u64(1)
-        .random_iter()
-        .take(2 * job.dimension as usize * job.form.field().words())
-        .collect()
+/// The default sides of the N x N grid, smallest first.
+pub fn dimensions(device: &Device, is_quick: bool) -> &'static [u32] {
+    let all: &[u32] = match device.kernels() {
+        Some(backend) if backend.is_emulated() => &[8, 16, 32],
+        Some(_) => &[512, 1024, 2048],
+        None => &[16, 32, 64],
+    };
+    if is_quick { &all[..1] } else { all }
 }
 
-/// `read` fetches the words from a place on.
-fn check(job: &Chains, pairs: &[u64], device: &str, read: impl Fn(usize, &mut [u64]) -> Result<()>) -> Result<()> {
-    let sample = Vec::from_iter(spread(job.results(), SAMPLE)).into_par_iter();
-    for (index, expected) in sample.map(|index| (index, reference::result(job, pairs, index))).collect::<Vec<_>>() {
+/// The default length of a chain: long enough that converting into and out of the form is about 1% of the time.
+pub fn steps(field: Field, op: Op) -> u32 {
+    match (field, op) {
+        (_, Op::Add | Op::Sub) => 4096,
+        (Field::Goldilocks, Op::Mul) => 2048,
+        (Field::Bn254, Op::Mul) => 256,
+        (Field::Goldilocks, _) => 32,
+        (Field::Bn254, Op::Exp) => 1,
+        (Field::Bn254, _) => 8,
+    }
+}
+
+fn check(chains: &Chains, pairs: &[u64], device: &str, results: Results) -> Result<()> {
+    let sample = Vec::from_iter(spread(chains.results(), SAMPLE)).into_par_iter();
+    for (index, expected) in sample.map(|index| (index, reference::result(chains, pairs, index))).collect::<Vec<_>>() {
         let mut words = vec![0; expected.len()];
-        read(index * words.len(), &mut words)?;
+        results.read(index * words.len(), &mut words)?;
         if words != expected {
-            let (kernel, op) = (job.form.module_name(), job.op.name());
+            let (kernel, op) = (chains.form.module_name(), chains.op.name());
             return Err(Error::Check(format!("WRONG RESULT from {kernel}-{op} on {device}, in thread {index}")));
         }
     }
     Ok(())
 }
 
-/// The time of one launch on a device, or else of the same work on all the cores.
-pub fn time(loader: Option<&Loader>, job: Chains) -> Result<Times> {
-    let pairs = pairs(&job);
-    let Some(loader @ Loader { device, .. }) = loader else {
-        let words = job.results() * job.form.field().words();
-        let mut results = reserve_host_memory(8 * words as u64).map(|()| vec![0; words])?;
-        cpu::run(&job, &pairs, &mut results);
-        check(&job, &pairs, "the CPU", |start, words| {
-            words.copy_from_slice(&results[start..][..words.len()]);
-            Ok(())
-        })?;
-        return Times::repeat(|| {
-            let start = Instant::now();
-            cpu::run(&job, &pairs, &mut results);
-            Ok(start.elapsed().as_secs_f64())
-        });
+/// Times one launch of the grid, or on the CPU the same work on all cores.
+pub fn time(device: &Device, chains: Chains) -> Result<Times> {
+    let element_words = chains.form.field().words();
+    // Every bit is random, so that an exponent has the field's full width.
+    let random = Xoshiro256PlusPlus::seed_from_u64(1).random_iter();
+    let pairs: Vec<u64> = random.take(2 * chains.dimension as usize * element_words).collect();
+    let Some(loader) = device.loader() else {
+        reserve_host_memory(8 * (chains.results() * element_words) as u64)?;
+        let mut results = vec![0; chains.results() * element_words];
+        cpu::run(&chains, &pairs, &mut results);
+        check(&chains, &pairs, "the CPU", Results::Host(&results))?;
+        return timing::measure(false, || Ok(timing::host_seconds(|| cpu::run(&chains, &pairs, &mut results))));
     };
-    let (plan, stream) = (LoadedChains::new(loader, job, &pairs)?, device.stream()?);
-    let launch = plan.launch();
+    let loaded = LoadedChains::new(loader, chains, &pairs)?;
+    let stream = loader.device.stream()?;
+    let launch = loaded.launch();
     let work = stream.prepare(&launch, 1)?;
     work()?;
-    check(&job, &pairs, device.name(), |start, words| {
-        stream.download(&plan.results, 8 * start as u64, bytemuck::cast_slice_mut(words))
-    })?;
-    super::timing::measure(device.is_emulated(), || stream.time(&work))
+    check(&chains, &pairs, loader.device.name(), Results::Device(&*stream, &loaded.results))?;
+    timing::measure(loader.device.is_emulated(), || stream.time(&work))
+}
+
+/// Runs an N x N grid of chains of `steps` BN254 products on `device`, for the comparison in `benches/peer`.
+///
+/// `pairs` holds N pairs of elements, with four words to an element. Returns the grid's results, and the seconds of
+/// each of `runs` further launches. Fails on the CPU, which runs no kernel.
+pub fn time_bn254(device: &Device, pairs: &[u64], steps: u32, runs: usize) -> Result<(Vec<u64>, Vec<f64>)> {
+    let loader = device.loader().ok_or(Error::Input("the CPU runs no kernel".into()))?;
+    let chains = Chains { form: Form::Bn254, op: Op::Mul, dimension: pairs.len() as u32 / 8, steps };
+    let loaded = LoadedChains::new(loader, chains, pairs)?;
+    let results = run_and_read(&*loader.device, &loaded.launch(), &loaded.results)?;
+    let stream = loader.device.stream()?;
+    Ok((results, (0..runs).map(|_| stream.time_each(&[loaded.launch()])).collect::<Result<_>>()?))
 }

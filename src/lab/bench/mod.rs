@@ -1,25 +1,28 @@
-//! Checked and timed runs. They return figures, and print nothing.
+//! The benchmarks. Each one checks its results, times its work with [`timing::measure`], and returns figures.
+//!
+//! | module | command |
+//! |---|---|
+//! | [`tester`], [`bottleneck`] | `tester`, `tester --analyze` |
+//! | [`transforms`] | `gptx bench ntt` and `lde` |
+//! | [`hashes`], [`hash_sweeps`] | `gptx bench rescue` and `merkle` |
+//! | [`commits`] | `gptx bench commit` |
+//! | [`fields`], [`chains`] | `gptx bench field` |
+//! | [`card`] | `gptx rates` |
+//! | [`report`] | `gptx bench all` |
 
 pub mod bottleneck;
 pub mod card;
 pub mod chains;
+pub mod commits;
 pub mod fields;
+pub mod hash_sweeps;
 pub mod hashes;
 pub mod inputs;
+pub mod report;
+mod sample;
 pub mod tester;
 pub mod timing;
 pub mod transforms;
 
+pub use sample::{Results, spread};
 pub use timing::Times;
-
-pub fn median(values: &[f64]) -> f64 {
-    let mut sorted = values.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    sorted[sorted.len() / 2]
-}
-
-/// Up to `most` places spread evenly over `count`, the first and the last among them.
-pub fn spread(count: usize, most: usize) -> impl Iterator<Item = usize> {
-    let size = count.min(most);
-    (0..size).map(move |place| place * (count - 1) / (size - 1).max(1))
-}

@@ -1,11 +1,11 @@
-//! The main job: many NTT-1024 passes over a batch, timed and checked.
+//! The work of `tester COUNT REPEATS`: REPEATS passes of NTT-1024 over a batch of COUNT transforms, timed and checked.
 //!
-//! A sample of the transforms is compared with the reference after one pass and again after all. The first check is
-//! needed because an even number of passes gives the same result with the inverse root.
+//! A sample of the transforms is compared with the reference after one pass, and again after the last. The first check
+//! is needed because an even number of passes would give the same result with the inverse root of unity.
 
-use super::timing::WARM_UP_SECONDS;
-use crate::device::Modules;
-use crate::device::{Backend, RawBuffer, Stream, require_memory, side_by_side};
+use super::timing::{self, WARM_UP_SECONDS};
+use super::{Results, Times, spread};
+use crate::device::{Backend, Launch, Modules, RawBuffer, Stream, require_memory, side_by_side};
 use crate::error::{Error, Result};
 use crate::ops::Mode;
 use crate::ops::ntt::ntt1024::blueprint::transposed;
@@ -13,12 +13,12 @@ use crate::ops::ntt::ntt1024::{Design, EXCERPT_BYTES, Family, LoadedDesign, POIN
 use crate::ops::ntt::reference;
 use rayon::prelude::*;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
 
 pub const TRANSFORM_BYTES: u64 = 8 * POINTS as u64;
-/// The transforms that are checked on each device.
+/// The number of transforms that are checked on each device.
 const SAMPLE: usize = 32;
 
+/// Which kernel to run, and how many passes to make over the batch.
 #[derive(Clone, Copy)]
 pub struct Workload {
     pub family: Family,
@@ -26,31 +26,38 @@ pub struct Workload {
     pub repeats: u32,
 }
 
-/// What one device did.
+/// What one device did with its share of the batch. It is serialized as an item of `devices` in `tester --json`.
+#[derive(serde::Serialize)]
 pub struct Share {
+    #[serde(rename = "name")]
     pub device: String,
     pub kernel: String,
     pub transforms: usize,
     /// The time of the passes alone, without transfers or checks.
     pub seconds: f64,
-    /// How many transforms were compared with the reference.
-    pub checked: usize,
 }
 
-/// Some transforms spread over a batch, the first and last among them, and their inputs.
+impl Share {
+    /// The number of transforms that were compared with the reference.
+    pub fn checked(&self) -> usize {
+        self.transforms.min(SAMPLE)
+    }
+}
+
+/// The transforms of a batch that are checked.
 struct Sample {
     mode: Mode,
+    /// Each transform's index in the batch, and its input.
     inputs: Vec<(usize, Vec<u64>)>,
-    /// Where the batch starts in the whole job, for messages.
-    first: usize,
+    /// The number of transforms that other devices have before this batch, for error messages.
+    offset: usize,
 }
 
 impl Sample {
-    fn new(data: &[u64], first: usize, Workload { family, mode, .. }: Workload) -> Self {
-        let indices = super::spread(data.len() / POINTS, SAMPLE);
+    fn new(data: &[u64], offset: usize, Workload { family, mode, .. }: Workload) -> Self {
         let resident = (mode == Mode::ComputeOnly).then(|| family.resident_input(data));
         let input = |index| resident.clone().unwrap_or_else(|| data[index * POINTS..][..POINTS].to_vec());
-        Self { mode, inputs: indices.map(|index| (index, input(index))).collect(), first }
+        Self { mode, inputs: spread(data.len() / POINTS, SAMPLE).map(|index| (index, input(index))).collect(), offset }
     }
 
     fn expected(&self, index: usize, input: &[u64], passes: u32) -> Vec<u64> {
@@ -62,21 +69,19 @@ impl Sample {
         }
     }
 
-    /// Compares what `fetch(transform, into)` gives with the result of so many passes.
-    fn check(&self, who: &str, passes: u32, fetch: impl Fn(usize, &mut [u64]) -> Result<()>) -> Result<()> {
+    /// Compares `results` with what the reference gives after `passes` passes. An error blames `source`.
+    fn check(&self, source: &str, passes: u32, results: Results) -> Result<()> {
         let expected: Vec<_> =
             self.inputs.par_iter().map(|(index, input)| self.expected(*index, input, passes)).collect();
         for ((index, _), expected) in self.inputs.iter().zip(expected) {
             let mut actual = vec![0; expected.len()];
-            fetch(*index, &mut actual)?;
+            results.read(index * expected.len(), &mut actual)?;
             if let Some(at) = (0..actual.len()).find(|&at| actual[at] != expected[at]) {
                 let passes = if passes == 1 { "1 pass".to_owned() } else { format!("{passes} passes") };
+                let (transform, actual, expected) = (self.offset + index, actual[at], expected[at]);
                 return Err(Error::Check(format!(
-                    "WRONG RESULT from {who} after {passes}: transform {}, \
-                     word {at} is {:016X}, and the reference gives {:016X}",
-                    self.first + index,
-                    actual[at],
-                    expected[at]
+                    "WRONG RESULT from {source} after {passes}: transform {transform}, \
+                     word {at} is {actual:016X}, and the reference gives {expected:016X}"
                 )));
             }
         }
@@ -85,20 +90,19 @@ impl Sample {
 }
 
 impl Workload {
-    /// The device memory for so many transforms, small tables aside.
+    /// The device memory that `count` transforms need, not counting the small table of twiddle factors.
     pub fn device_bytes(&self, count: u64) -> u64 {
         count * (TRANSFORM_BYTES + if self.mode == Mode::ComputeOnly { EXCERPT_BYTES } else { 0 })
     }
 
-    /// The bytes that a device's kernels store in the whole job, the pass for the first check included.
+    /// The bytes that the kernel stores over all passes, including the extra pass for the first check.
     pub fn stored_bytes(&self, count: u64) -> u64 {
-        count
-            * u64::from(self.repeats + 1)
-            * if self.mode == Mode::ComputeOnly { EXCERPT_BYTES } else { TRANSFORM_BYTES }
+        let per_transform = if self.mode == Mode::ComputeOnly { EXCERPT_BYTES } else { TRANSFORM_BYTES };
+        count * u64::from(self.repeats + 1) * per_transform
     }
 
-    /// Refuses a job that one of the devices cannot do, before any input is made.
-    pub fn admit(&self, devices: &[Box<dyn Backend>], count: usize) -> Result<()> {
+    /// Fails unless every device has a suitable kernel, and enough memory for its share of `count` transforms.
+    pub fn require_fit(&self, devices: &[Box<dyn Backend>], count: usize) -> Result<()> {
         for (device, share) in devices.iter().zip(shares(count, devices.len())) {
             Design::choose(self.family, &**device)?;
             require_memory(&**device, self.device_bytes(share as u64))?;
@@ -106,90 +110,81 @@ impl Workload {
         Ok(())
     }
 
-    /// Transforms `data` in place, with an even share on each device. Devices left with none are not reported.
+    /// Transforms `data` in place, split evenly among the devices. A device that gets no transform is not reported.
     pub fn run(&self, devices: &[Box<dyn Backend>], modules: &Modules, mut data: &mut [u64]) -> Result<Vec<Share>> {
-        let (sizes, mut next) = (shares(data.len() / POINTS, devices.len()), 0);
-        let part = |(device, size): (_, usize)| {
-            let (own, first) = (data.split_off_mut(..size * POINTS).expect("the shares add up"), next);
-            next += size;
-            (device, own, first)
+        let count = data.len() / POINTS;
+        let next_part = |size: usize| {
+            (count - data.len() / POINTS, data.split_off_mut(..size * POINTS).expect("the shares add up"))
         };
-        let parts = devices.iter().map(Box::as_ref).zip(sizes).filter(|(_, size)| *size > 0).map(part);
-        side_by_side(parts, |(device, own, first)| self.run_share(device, modules, own, first))
-    }
-
-    fn run_share(&self, device: &dyn Backend, modules: &Modules, data: &mut [u64], first: usize) -> Result<Share> {
-        let batch = Batch::new(device, modules, *self, data, first)?;
-        let seconds = batch.time(data, 1)?[0];
-        if self.mode == Mode::Full {
-            batch.stream.download(&batch.data, 0, bytemuck::cast_slice_mut(data))?;
-        }
-        Ok(Share {
-            device: device.name().to_owned(),
-            kernel: batch.kernel,
-            transforms: data.len() / POINTS,
-            seconds,
-            checked: batch.sample.inputs.len(),
+        let parts = shares(count, devices.len()).take_while(|&size| size > 0).map(next_part);
+        side_by_side(devices.iter().zip(parts), |(device, (offset, part))| {
+            let batch = Batch::new(&**device, modules, *self, part, offset)?;
+            let seconds = batch.time_once(part)?;
+            if self.mode == Mode::Full {
+                batch.stream.download(&batch.data, 0, bytemuck::cast_slice_mut(part))?;
+            }
+            Ok(Share { device: device.name().into(), kernel: batch.kernel, transforms: part.len() / POINTS, seconds })
         })
     }
 
-    /// The same with the plain Rust transform, on all cores. `done` counts the transforms.
+    /// Transforms `data` in place with the reference NTT, on all cores. `done` counts the finished transforms.
     pub fn run_on_cpu(&self, data: &mut [u64], done: &AtomicU64) -> Result<Share> {
-        let (sample, ntt) = (Sample::new(data, 0, *self), reference::Ntt::new(POINTS, root()));
-        let (device, mut seconds) = (format!("{} CPU threads", rayon::current_num_threads()), 0.0);
-        for (passes, total) in [(1, 1), (self.repeats - 1, self.repeats)] {
-            let start = Instant::now();
-            data.par_chunks_mut(POINTS).for_each(|transform| {
+        let sample = Sample::new(data, 0, *self);
+        let ntt = reference::Ntt::new(POINTS, root());
+        let device = format!("{} CPU threads", rayon::current_num_threads());
+        let mut seconds = 0.0;
+        for (passes, passes_so_far) in [(1, 1), (self.repeats - 1, self.repeats)] {
+            let repeat = |transform: &mut [u64]| {
                 for _ in 0..passes {
                     ntt.apply(transform);
                     done.fetch_add(1, Relaxed);
                 }
-            });
-            seconds += start.elapsed().as_secs_f64();
-            sample.check(&device, total, |index, into| {
-                into.copy_from_slice(&data[index * POINTS..][..POINTS]);
-                Ok(())
-            })?;
+            };
+            seconds += timing::host_seconds(|| data.par_chunks_mut(POINTS).for_each(repeat));
+            sample.check(&device, passes_so_far, Results::Host(data))?;
         }
-        Ok(Share {
-            device,
-            kernel: "reference".into(),
-            transforms: data.len() / POINTS,
-            seconds,
-            checked: sample.inputs.len(),
-        })
+        Ok(Share { device, kernel: "reference".into(), transforms: data.len() / POINTS, seconds })
     }
 }
 
-/// The sizes of `parts` shares of `count`, which differ by one at most.
+/// Splits `count` into `parts` sizes that differ by at most one, the larger ones first.
 fn shares(count: usize, parts: usize) -> impl Iterator<Item = usize> {
     (0..parts).map(move |part| count / parts + usize::from(part < count % parts))
 }
 
-/// A job's kernel and buffers on one device.
+/// A workload's kernel and buffers on one device.
 pub struct Batch<'a> {
     device: &'a dyn Backend,
-    pub stream: Box<dyn Stream + 'a>,
-    pub kernel: String,
-    job: Workload,
-    plan: LoadedDesign,
-    pub data: RawBuffer,
+    stream: Box<dyn Stream + 'a>,
+    kernel: String,
+    repeats: u32,
+    design: LoadedDesign,
+    data: RawBuffer,
+    /// The buffer in which a compute-only kernel stores an excerpt of each result.
     excerpts: Option<RawBuffer>,
     sample: Sample,
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(device: &'a dyn Backend, modules: &Modules, job: Workload, input: &[u64], first: usize) -> Result<Self> {
-        let (design, count) = (Design::choose(job.family, device)?, (input.len() / POINTS) as u64);
+    /// Allocates room for `input`. Error messages number its transforms from `offset`.
+    pub fn new(
+        device: &'a dyn Backend,
+        modules: &Modules,
+        work: Workload,
+        input: &[u64],
+        offset: usize,
+    ) -> Result<Self> {
+        let design = Design::choose(work.family, device)?;
+        let count = (input.len() / POINTS) as u64;
         Ok(Self {
             device,
             stream: device.stream()?,
-            kernel: design.module_name(job.mode),
-            job,
-            plan: LoadedDesign::new(device, modules, design, job.mode)?,
+            kernel: design.module_name(work.mode),
+            repeats: work.repeats,
+            design: LoadedDesign::new(device, modules, design, work.mode)?,
             data: device.allocate(count * TRANSFORM_BYTES)?,
-            excerpts: (job.mode == Mode::ComputeOnly).then(|| device.allocate(count * EXCERPT_BYTES)).transpose()?,
-            sample: Sample::new(input, first, job),
+            excerpts: (work.mode == Mode::ComputeOnly).then(|| device.allocate(count * EXCERPT_BYTES)).transpose()?,
+            sample: Sample::new(input, offset, work),
         })
     }
 
@@ -201,29 +196,43 @@ impl<'a> Batch<'a> {
     }
 
     fn check(&self, passes: u32) -> Result<()> {
-        let results = self.excerpts.as_ref().unwrap_or(&self.data);
-        self.sample.check(&format!("{} on {}", self.kernel, self.device.name()), passes, |index, into| {
-            self.stream.download(results, (index * size_of_val(into)) as u64, bytemuck::cast_slice_mut(into))
-        })
+        let results = Results::Device(&*self.stream, self.excerpts.as_ref().unwrap_or(&self.data));
+        self.sample.check(&format!("{} on {}", self.kernel, self.device.name()), passes, results)
     }
 
-    /// The seconds of each of `runs` runs of the job, one after another from `input`. The first pass and the end
-    /// result are checked.
-    pub fn time(&self, input: &[u64], runs: u32) -> Result<Vec<f64>> {
-        let launch = self.plan.launch(&self.data, (input.len() / POINTS) as u32, self.excerpts.as_ref());
-        let (pass, all) = (self.stream.prepare(&launch, 1)?, self.stream.prepare(&launch, self.job.repeats)?);
+    /// Runs and checks one pass over `input`. Returns its launch and its seconds.
+    fn first_pass(&self, input: &[u64]) -> Result<(Launch<'_>, f64)> {
+        let launch = self.design.launch(&self.data, (input.len() / POINTS) as u32, self.excerpts.as_ref());
         self.reset(input)?;
-        let mut spent = self.stream.time(&pass)?;
-        self.check(1)?;
+        let seconds = self.stream.time_each(std::slice::from_ref(&launch))?;
+        self.check(1).map(|()| (launch, seconds))
+    }
+
+    /// Warms the device up, and then times exactly one run of all the passes. Their result stays in `data`.
+    fn time_once(&self, input: &[u64]) -> Result<f64> {
+        let (launch, pass_seconds) = self.first_pass(input)?;
+        let all_passes = self.stream.prepare(&launch, self.repeats)?;
         if !self.device.is_emulated() {
-            let short = spent * f64::from(self.job.repeats) < 10.0 * WARM_UP_SECONDS;
-            while spent < WARM_UP_SECONDS {
-                spent += self.stream.time(if short { &all } else { &pass })?.max(1e-5);
-            }
+            // A long run is warmed up with single passes, so that the user does not wait for it twice.
+            let is_long = pass_seconds * f64::from(self.repeats) >= 10.0 * WARM_UP_SECONDS;
+            let one_pass = self.stream.prepare(&launch, 1)?;
+            timing::warm_up(|| self.stream.time(if is_long { &one_pass } else { &all_passes }))?;
         }
         self.reset(input)?;
-        let seconds = (0..runs).map(|_| self.stream.time(&all)).collect::<Result<_>>()?;
-        self.check(runs * self.job.repeats)?;
-        Ok(seconds)
+        let seconds = self.stream.time(&all_passes)?;
+        self.check(self.repeats).map(|()| seconds)
+    }
+
+    /// Times several runs of all the passes. Each run continues from the previous one's result, and the last is checked.
+    pub fn measure(&self, input: &[u64]) -> Result<Times> {
+        let (launch, _) = self.first_pass(input)?;
+        let all_passes = self.stream.prepare(&launch, self.repeats)?;
+        self.reset(input)?;
+        let mut passes = 0;
+        let times = timing::measure(self.device.is_emulated(), || {
+            passes += self.repeats;
+            self.stream.time(&all_passes)
+        })?;
+        self.check(passes).map(|()| times)
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::device::{Backend, Launch, Stream, Work};
 use crate::error::{Error, Result};
-use crate::lab::bench::median;
+use crate::lab::bench::timing::{median, warm_up};
 use crate::lab::catalog::{Job, Kernels, Runner};
 use crate::ptx::Source;
 
@@ -92,17 +92,16 @@ impl<'a> Pair<'a> {
     /// Checks a run of each version, and then times them in turns.
     pub fn race(&self) -> Result<Race> {
         let (stream, launches) = (self.device.stream()?, self.launches());
-        let once = self.runner.run().and_then(|_| self.runner.run())?;
+        let launch_seconds = self.runner.run().and_then(|_| self.runner.run())?;
         // An odd number, since an even number of transforms hides a wrong direction.
-        let times = (RUN_SECONDS / once).min(200.0) as u32 | 1;
+        let times = (RUN_SECONDS / launch_seconds).min(200.0) as u32 | 1;
         self.require_same(times)?;
         let runs = [repeated(&*stream, &launches[0], times)?, repeated(&*stream, &launches[1], times)?];
+        warm_up(|| runs.iter().map(|run| stream.time(run)).sum())?;
         let mut rounds = [[0.0; 2]; ROUNDS];
-        // The first rounds bring the clocks up, and are then run again.
-        for round in (0..3).chain(0..ROUNDS) {
-            rounds[round] = [0.0; 2];
+        for (round, seconds) in rounds.iter_mut().enumerate() {
             for version in [0, 1, 1, 0].map(|turn| turn ^ (round % 2)) {
-                rounds[round][version] += stream.time(&runs[version])? / f64::from(2 * times);
+                seconds[version] += stream.time(&runs[version])? / f64::from(2 * times);
             }
         }
         Ok(Race::of(rounds, times))
