@@ -1,4 +1,4 @@
-//! `gptx bench field`, `gptx bench all` and `gptx devices`.
+//! End-to-end tests of `gptx bench field`, `gptx bench all` and `gptx devices`.
 
 mod common;
 
@@ -29,7 +29,7 @@ fn a_wrong_product_is_not_timed() {
 }
 
 #[test]
-fn what_does_not_exist_is_refused_with_the_choices() {
+fn a_bad_option_is_refused_with_its_cause_or_the_choices() {
     for (arguments, cause) in [
         ("field --field bls", "goldilocks, bn254"),
         ("field --op sqrt", "add, sub, mul, div, inv, exp"),
@@ -62,7 +62,7 @@ fn a_report_is_written_and_then_compared_with() {
     );
     assert!(read("my run-forms.svg").contains("goldilocks mul, limb") && read("my run-sizes.svg").starts_with("<svg"));
 
-    // Every old run was anywhere from very fast to very slow, but for one figure's.
+    // Give every old figure a range so wide that it cannot count as moved. Then make only the last one very slow.
     let mut old: Value = serde_json::from_str(&read("my run.json")).unwrap();
     for row in old["rows"].as_array_mut().unwrap() {
         (row["fastest_seconds"], row["slowest_seconds"]) = (json!(1e-15), json!(1e9));

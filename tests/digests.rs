@@ -1,4 +1,4 @@
-//! Every back end and kernel gives the output of the original tester, byte for byte.
+//! Checks by SHA-256 digests that every back end and kernel gives the original tester's output, byte for byte.
 
 mod common;
 
@@ -6,11 +6,8 @@ use common::{DIGESTS, output, sha256, tester};
 
 fn check(options: &str, digests: &[(&str, &str)]) {
     for (arguments, digest) in digests {
-        assert_eq!(
-            sha256(output(&mut tester(&format!("{arguments} {options}")), 0).as_bytes()),
-            *digest,
-            "{arguments} {options}"
-        );
+        let arguments = format!("{arguments} {options}");
+        assert_eq!(sha256(output(&mut tester(&arguments), 0).as_bytes()), *digest, "{arguments}");
     }
 }
 

@@ -1,4 +1,4 @@
-//! `tester` as a user meets it.
+//! End-to-end tests of the `tester` command.
 
 mod common;
 
@@ -76,7 +76,7 @@ fn check_modes(backend: &str) {
 }
 
 #[test]
-fn the_halves_of_each_kernel_run_and_are_checked() {
+fn compute_only_and_data_only_run_and_are_checked() {
     check_modes("emu");
 }
 
@@ -101,11 +101,11 @@ fn analyze_with_no_gpu_predicts_and_says_so() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn on_a_gpu_the_halves_run_and_analyze_names_a_limit() {
+fn on_a_gpu_every_mode_runs_and_analyze_names_the_bottleneck() {
     check_modes("cuda");
     let report = output(&mut tester("512 5 --backend cuda --analyze"), 0);
     assert_eq!(report.matches("the measured bottleneck is").count(), 2, "{report}");
-    // More repeats than one graph holds.
+    // 2001 repeats are more launches than one CUDA graph holds.
     assert!(output(&mut tester("3 2001 --backend cuda"), 0) == output(&mut tester("3 2001 --backend cpu"), 0));
 }
 

@@ -14,7 +14,7 @@ fn main() {
         .include(std::env::var("DEP_SPPARK_ROOT").expect("sppark says where its headers are"));
     let blst = std::env::var("DEP_BLST_C_SRC").expect("blst says where its headers are");
     build.clone().define("FEATURE_BN254", None).include(blst).file("csrc/products.cu").compile("products");
-    // The faster multiplication, which may leave a result above p.
+    // GL64_NO_REDUCTION_KLUDGE selects sppark's faster multiplication, whose result may be p or more.
     build
         .define("FEATURE_GOLDILOCKS", None)
         .define("GL64_NO_REDUCTION_KLUDGE", None)

@@ -1,6 +1,8 @@
-//! Arguments in, report out. This is the inside of the two commands, and no part of the library's interface.
+//! The `tester` and `gptx` commands: they parse arguments, call the library or a tool, and render the result.
+//!
+//! This module is public only so that the binaries, the fuzzer and `benches/peer` can reach it.
 
-/// A line for standard error. Unlike `eprintln!`, it does not panic when nobody is reading.
+/// Prints a line to standard error. Unlike `eprintln!`, it does not panic if the pipe is closed.
 macro_rules! note {
     ($($format:tt)*) => {{
         use std::io::Write as _;
@@ -42,21 +44,22 @@ use crate::error::{Error, Result};
 use clap::Parser;
 use std::process::ExitCode;
 
-/// Runs `tester` on the process's arguments.
+/// Runs `tester` with the process's arguments, and returns its exit status.
 pub fn tester() -> ExitCode {
     exit(tester::Arguments::parse().run())
 }
 
-/// Runs `gptx` on the process's arguments.
+/// Runs `gptx` with the process's arguments, and returns its exit status.
 pub fn gptx() -> ExitCode {
     exit(gptx::Arguments::parse().run())
 }
 
-/// For the fuzzer: takes `text` as far through the tools as it will go.
+/// The fuzzer's entry point: parses, links, runs and profiles `text` as PTX, and stops quietly at the first error.
 pub fn try_ptx(text: &str) {
     let _ = crate::lab::fuzz::try_ptx(text);
 }
 
+/// Prints the error, if there is one, and maps it to the commands' exit status.
 fn exit(outcome: Result<()>) -> ExitCode {
     let (status, message) = match outcome {
         Ok(()) | Err(Error::ClosedPipe) => return ExitCode::SUCCESS,

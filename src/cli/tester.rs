@@ -1,4 +1,4 @@
-//! The `tester` command.
+//! The `tester` command: its arguments, input and report. [`crate::lab::bench::tester`] runs the transforms.
 
 use super::backend::{self, BackendName, Chosen};
 use super::elements::{self, Format};
@@ -14,7 +14,7 @@ use serde_json::json;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// 128 GiB of data.
+/// The largest COUNT, which is 128 GiB of data.
 const MAX_COUNT: u32 = 1 << 24;
 const MAX_REPEATS: u32 = 1_000_000;
 
@@ -30,16 +30,16 @@ pub struct Arguments {
     /// The number of transforms
     #[arg(value_parser = numbers::count(MAX_COUNT))]
     count: u32,
-    /// The number of passes over them
+    /// The number of passes over the whole batch
     #[arg(value_parser = numbers::count(MAX_REPEATS))]
     repeats: u32,
     /// Which kernel to run
     #[arg(long, value_enum, ignore_case = true, default_value = "tuned")]
     kernel: Family,
-    /// Run the whole kernel or one half of it; only `full` has a result to write
+    /// Run the full kernel, only its arithmetic, or only its memory traffic; only `full` has a result to write
     #[arg(long, value_enum, ignore_case = true, default_value = "full")]
     mode: Mode,
-    /// Time every mode, with the data in L2 and in DRAM, beside a copy, and say which limit binds; with no GPU, predict
+    /// Find the bottleneck: time every mode and a copy, with the data in L2 and in DRAM; without a GPU, predict it
     #[arg(long, conflicts_with_all = ["mode", "dump"])]
     analyze: bool,
     /// Draw the inputs from this seed [default: the inputs of the original tester]
@@ -48,7 +48,7 @@ pub struct Arguments {
     /// Read exactly COUNT x 1024 inputs from FILE, or from standard input for -
     #[arg(long, value_name = "FILE")]
     input: Option<PathBuf>,
-    /// The format of the input and the result [default: as the extension says; else hex, or dec for -o]
+    /// The format of the input and the result [default: by the file's extension; otherwise hex, or dec for -o]
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<Format>,
     /// Write the result even to a terminal
@@ -73,14 +73,16 @@ impl Arguments {
         if self.backend.backend == BackendName::Cpu && (self.mode != Mode::Full || self.analyze) {
             return Err(Error::Input("--mode and --analyze need a kernel, and the cpu back end runs none".into()));
         }
-        let (output, modules, chosen) = (self.output.open()?, self.backend.modules()?, self.backend.choose()?);
+        let output = self.output.open()?;
+        let modules = self.backend.modules()?;
+        let chosen = self.backend.choose()?;
         let workload = Workload { family: self.kernel, mode: self.mode, repeats: self.repeats };
         workload.require_fit(&chosen.devices, self.count as usize)?;
         if let Some(device) = chosen.devices.first().filter(|_| !modules.replaced().is_empty()) {
             let kernel = Design::choose(workload.family, &**device)?.module_name(workload.mode);
             subject::warn_of_idle_replacements(&modules, &kernel, &modules.get(&kernel)?);
         }
-        // The emulator keeps a device's memory on the host, beside ours.
+        // The emulator's device memory is host memory too, so the batch is held twice.
         let emulated = if chosen.backend == BackendName::Emu { workload.device_bytes(self.count.into()) } else { 0 };
         reserve_host_memory(u64::from(self.count) * TRANSFORM_BYTES + emulated)?;
         let mut data = self.inputs()?;
@@ -101,6 +103,7 @@ impl Arguments {
         if self.output.json { self.output.report(&Output::Standard, "", &report) } else { Ok(()) }
     }
 
+    /// Reads or generates exactly COUNT x 1024 elements.
     fn inputs(&self) -> Result<Vec<u64>> {
         let wanted = self.count as usize * POINTS;
         let Some(path) = &self.input else {
@@ -123,6 +126,7 @@ impl Arguments {
         Err(Error::Input(format!("{name} {problem}, and a COUNT of {} takes exactly {wanted}", self.count)))
     }
 
+    /// Runs the workload on `data` in place. The slow back ends show their progress.
     fn transform(
         &self,
         Chosen { backend, devices }: &Chosen,

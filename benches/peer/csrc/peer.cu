@@ -9,7 +9,7 @@
 #include <ff/goldilocks.hpp>
 #include <ntt/ntt.cuh>
 
-// The same as `Job` in src/peer.rs.
+// Must match `Job` in src/peer.rs.
 struct Job {
     uint32_t log_n, columns, log_blowup;
     bool reversed_in, reversed_out;
@@ -19,8 +19,8 @@ struct Job {
 
 namespace {
 
-// sppark's public LDE copies from and to the host. Its public steps for data on the card take one pass more than that
-// LDE does, so this derives from the class to reach the fused step.
+// sppark's public LDE copies from and to the host, and an LDE built from its public device functions would need an
+// extra pass. So this struct derives from sppark's NTT class, to call the protected, fused step.
 struct Column : NTT {
     static void ntt(const Job &job, stream_t &stream, fr_t *data) {
         using Order = InputOutputOrder;
@@ -37,7 +37,7 @@ struct Column : NTT {
     }
 };
 
-// sppark takes one column in a call. This deals the columns out to streams, which fork from the first and join it.
+// sppark transforms one column per call. This spreads the columns over streams that fork from and rejoin the first.
 struct Batch {
     std::deque<stream_t> streams;
     event_t meeting;
@@ -88,7 +88,7 @@ extern "C" const char *peer_free(void *data) {
 extern "C" const char *peer_copy(void *to, const void *from, size_t words) {
     return caught([&] {
         CUDA_OK(cudaMemcpy(to, from, words * sizeof(fr_t), cudaMemcpyDefault));
-        // An upload may return before it has landed, and sppark's streams would not wait for it.
+        // An upload may return before the data has arrived, and sppark's streams would not wait for it.
         CUDA_OK(cudaDeviceSynchronize());
     });
 }

@@ -1,4 +1,4 @@
-//! Times this project's NTT, LDE and BN254 product beside sppark's on one GPU, after checking that every word of the
+//! Times this project's NTT, LDE and BN254 product against sppark's on one GPU, after checking that every word of the
 //! results agrees.
 //!
 //! Building needs nvcc on the path. Running needs only the driver, and a card with 12 GB free.
@@ -8,9 +8,12 @@
 //! PATH=~/cuda-13.0/bin:$PATH cargo run --release --manifest-path benches/peer/Cargo.toml
 //! ```
 //!
-//! The data is random and on the card, and each time is a median between CUDA events. sppark is tried in each element
-//! order, on several numbers of streams, with and without a graph; its fastest way is shown, and its fastest in natural
-//! order. boojum-cuda has the faster NTT, but version 0.156.2 needs nightly features that Rust 1.95 no longer has.
+//! The data is random and on the card, and each time is a median, measured with CUDA events. sppark is tried in each
+//! element order, on several numbers of streams, and with and without a CUDA graph. The table shows its fastest
+//! configuration, and its fastest in natural order. boojum-cuda has a faster NTT than sppark, but version 0.156.2 needs
+//! nightly features that Rust 1.95 no longer has.
+//!
+//! The report of `gptx bench all` quotes these results from `src/lab/bench/report/peers.json`.
 //!
 //! The exit status is 1 if results differ or a call fails.
 
@@ -20,7 +23,7 @@ mod products;
 
 use goldilocks_ptx::Device;
 use ours::Ours;
-use peer::{Order, Peer, Way};
+use peer::{Config, Order, Peer};
 use rayon::prelude::*;
 use std::hash::{BuildHasher, RandomState};
 use std::process::ExitCode;
@@ -28,10 +31,11 @@ use std::process::ExitCode;
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const P: u64 = 0xFFFF_FFFF_0000_0001;
-/// The runs that choose the peer's way, and the runs that give a figure. The first quarter of each is the warm-up.
+/// The number of runs of each configuration while choosing sppark's fastest.
 const TRIAL_RUNS: usize = 4;
+/// The number of runs behind a reported figure.
 const RUNS: usize = 28;
-/// The most words that are read back at once: a whole number of columns of any work.
+/// The most words that are downloaded at once. For every one of [`WORKS`], this is a whole number of columns.
 const CHUNK: usize = 1 << 24;
 
 const WORKS: [Work; 5] = [
@@ -42,7 +46,7 @@ const WORKS: [Work; 5] = [
     Work { log_n: 20, columns: 64, log_blowup: 3 },
 ];
 
-/// A forward NTT of each column, or with a blowup an LDE. One column follows another in memory.
+/// A forward NTT of each column, or an LDE if there is a blowup. The data is column-major.
 #[derive(Clone, Copy)]
 struct Work {
     log_n: u32,
@@ -66,7 +70,7 @@ impl Work {
         }
     }
 
-    /// The index in the same column of the input whose row has its bits reversed.
+    /// Bit-reverses the row part of an index into the input, and keeps its column.
     fn reversed(self, index: usize) -> usize {
         index >> self.log_n << self.log_n | index.reverse_bits() >> (usize::BITS - self.log_n)
     }
@@ -76,41 +80,42 @@ impl Work {
     }
 }
 
-/// The median of the times that follow the warm-up.
+/// The median of `times`, without their first quarter, which is the warm-up.
 fn median(mut times: Vec<f64>) -> f64 {
     times.drain(..times.len() / 4);
     times.sort_by(f64::total_cmp);
     times[times.len() / 2]
 }
 
-/// The peer's fastest way, and its fastest in natural order.
-fn choose(work: Work, peer: &mut Peer) -> Result<[Way; 2]> {
-    let trials = Way::all(work).map(|way| Ok((median(peer.run(way, TRIAL_RUNS)?), way)));
+/// Finds the peer's fastest configuration, and its fastest in natural order.
+fn choose(work: Work, peer: &mut Peer) -> Result<[Config; 2]> {
+    let trials = Config::all(work).map(|config| Ok((median(peer.run(config, TRIAL_RUNS)?), config)));
     let mut trials = trials.collect::<Result<Vec<_>>>()?;
     trials.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let natural = trials.iter().find(|(_, way)| way.order == Order::Natural).expect("natural order is always tried");
+    let natural =
+        trials.iter().find(|(_, config)| config.order == Order::Natural).expect("natural order is always tried");
     Ok([trials[0].1, natural.1])
 }
 
 /// Runs the peer on the input, and compares its result with the one that `ours` holds.
-fn check(work: Work, input: &[u64], ours: &Ours, peer: &mut Peer, way: Way) -> Result<()> {
-    if way.order == Order::ReversedIn {
+fn check(work: Work, input: &[u64], ours: &Ours, peer: &mut Peer, config: Config) -> Result<()> {
+    if config.order == Order::ReversedIn {
         peer.upload(&(0..input.len()).into_par_iter().map(|i| input[work.reversed(i)]).collect::<Vec<_>>())?;
     } else {
         peer.upload(input)?;
     }
-    peer.run(way, 1)?;
+    peer.run(config, 1)?;
     let chunk = CHUNK.min(work.words_out());
     let (mut our_words, mut peer_words) = (vec![0; chunk], vec![0; chunk]);
     for offset in (0..work.words_out()).step_by(chunk) {
         ours.read(offset, &mut our_words)?;
         peer.read(offset, &mut peer_words)?;
-        // Only the peer's words may be above p.
-        let theirs = |i| peer_words[if way.order == Order::ReversedOut { work.reversed(i) } else { i }] % P;
+        // The peer's words may be p or more. Ours must be canonical.
+        let theirs = |i| peer_words[if config.order == Order::ReversedOut { work.reversed(i) } else { i }] % P;
         if let Some(i) = (0..chunk).into_par_iter().find_first(|&i| our_words[i] != theirs(i)) {
             let (index, rows) = (offset + i, work.words_out() / work.columns);
             let place = format!("column {}, row {}", index / rows, index % rows);
-            return Err(format!("{place} is {:#x}, but {:#x} from sppark ({way})", our_words[i], theirs(i)).into());
+            return Err(format!("{place} is {:#x}, but {:#x} from sppark ({config})", our_words[i], theirs(i)).into());
         }
     }
     Ok(())
@@ -138,7 +143,8 @@ fn compare(device: &Device, work: Work, input: &[u64]) -> Result<String> {
 
 fn run() -> Result<()> {
     let device = Device::cuda(0)?;
-    let (words, random) = (WORKS.map(Work::words_in).into_iter().fold(0, usize::max), RandomState::new());
+    let words = WORKS.map(Work::words_in).into_iter().fold(0, usize::max);
+    let random = RandomState::new();
     let input: Vec<u64> = (0..words).into_par_iter().map(|i| random.hash_one(i) % P).collect();
 
     println!("{}. G/s counts output elements. A ratio is sppark's time over ours.\n", device.name());

@@ -1,9 +1,9 @@
-//! This project's side: natural order in and out, with the peer's roots and coset.
+//! Runs this project's transforms, in natural order, with sppark's roots of unity and coset.
 
 use crate::{Result, Work};
 use goldilocks_ptx::{Buffer, Device, Layout, Lde, Ntt, Root};
 
-/// The generator by which sppark shifts an extension.
+/// The coset shift of sppark's LDE.
 const COSET: u64 = 7;
 
 /// Runs the work on a buffer that then holds the result, and returns the seconds between CUDA events.
@@ -27,7 +27,7 @@ impl Ours {
         Ok(Self { run: Box::new(move |out| Ok(plan.run_on(&data, out)?)), result: device.zeros(work.words_out())? })
     }
 
-    /// The seconds of each run. An NTT is in place, so only its first run sees the input.
+    /// Returns the seconds of each run. An NTT works in place, so only its first run sees the original input.
     pub fn run(&mut self, runs: usize) -> Result<Vec<f64>> {
         (0..runs).map(|_| (self.run)(&mut self.result)).collect()
     }

@@ -1,10 +1,10 @@
-//! sppark's side, through `csrc/`. No call reaches past the memory that it is given.
+//! Safe wrappers that run sppark through the C functions in `csrc/`. No call goes beyond the memory that it is given.
 
 use crate::{Result, Work};
 use std::ffi::{CStr, c_char};
 use std::{fmt, ptr};
 
-// The crate links the list of GPUs that its headers use.
+// sppark's headers use a list of GPUs that only its crate defines, so the crate must be linked.
 use sppark as _;
 
 /// Which side of a transform is bit-reversed.
@@ -15,16 +15,16 @@ pub enum Order {
     ReversedOut,
 }
 
-/// One way to have sppark do a piece of work.
+/// One configuration in which sppark can do a piece of work.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Way {
+pub struct Config {
     pub order: Order,
     streams: u32,
     graph: bool,
 }
 
-impl Way {
-    /// The ways worth trying. Few streams keep a column in L2 between passes, and many fill the card with short ones.
+impl Config {
+    /// The configurations to try. Few streams keep a column in L2 between passes; many fill the card with short columns.
     pub fn all(work: Work) -> impl Iterator<Item = Self> {
         let orders: &[_] = match work.log_blowup {
             0 => &[Order::Natural, Order::ReversedIn, Order::ReversedOut],
@@ -37,7 +37,7 @@ impl Way {
     }
 }
 
-impl fmt::Display for Way {
+impl fmt::Display for Config {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let order = match self.order {
             Order::Natural => "natural order",
@@ -49,7 +49,7 @@ impl fmt::Display for Way {
     }
 }
 
-/// The same as `Job` in `csrc/peer.cu`.
+/// Must match `Job` in `csrc/peer.cu`.
 #[repr(C)]
 struct Job {
     log_n: u32,
@@ -61,7 +61,7 @@ struct Job {
     graph: bool,
 }
 
-/// Null, or the text of an error.
+/// What the C functions return: null on success, or else the text of an error.
 #[must_use]
 #[repr(transparent)]
 struct Status(*const c_char);
@@ -74,30 +74,31 @@ unsafe extern "C" {
     fn peer_products(pairs: *const u64, results: *mut u64, job: *const Products, milliseconds: *mut f32) -> Status;
 }
 
-/// The same as `Products` in `csrc/products.cu`.
+/// A grid of chains of BN254 products. Must match `Products` in `csrc/products.cu`.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct Products {
     pub dimension: u32,
     pub steps: u32,
-    /// The threads of a block, and the products in one turn of the loop: 2 or 4, and a divisor of the steps.
+    /// The number of threads in a block.
     pub threads: u32,
-    pub turn: u32,
+    /// The number of products in one iteration of the loop: 2 or 4, and a divisor of `steps`.
+    pub unroll: u32,
 }
 
 impl Products {
-    /// The results of a grid of chains, and the seconds of each run.
+    /// Returns the grid's results, and the seconds of each run.
     pub fn run(&self, pairs: &[u64], runs: usize) -> Result<(Vec<u64>, Vec<f64>)> {
         assert_eq!(pairs.len(), 8 * self.dimension as usize);
         let mut words = vec![0; 4 * (self.dimension as usize).pow(2)];
         let (from, to, mut milliseconds) = (Memory::new(pairs.len())?, Memory::new(words.len())?, vec![0.0; runs]);
-        // SAFETY: both ends have that many words.
+        // SAFETY: the source and the destination both hold the copied number of words.
         unsafe { peer_copy(from.0, pairs.as_ptr(), pairs.len()) }.check()?;
         for time in &mut milliseconds {
             // SAFETY: the memory was allocated for this grid.
             unsafe { peer_products(from.0, to.0, self, time) }.check()?;
         }
-        // SAFETY: both ends have that many words.
+        // SAFETY: the source and the destination both hold the copied number of words.
         unsafe { peer_copy(words.as_mut_ptr(), to.0, words.len()) }.check()?;
         Ok((words, milliseconds.into_iter().map(|time| f64::from(time) / 1e3).collect()))
     }
@@ -113,7 +114,7 @@ impl Status {
     }
 }
 
-/// Words on the card.
+/// An allocation of device memory.
 struct Memory(*mut u64);
 
 impl Memory {
@@ -138,36 +139,36 @@ impl Drop for Memory {
 pub struct Peer {
     work: Work,
     data: Memory,
-    /// An NTT is in place, and has none.
-    extension: Option<Memory>,
+    /// The output of an LDE. An NTT works in place, and needs none.
+    lde: Option<Memory>,
 }
 
 impl Peer {
     pub fn new(work: Work) -> Result<Self> {
-        let extension = (work.log_blowup > 0).then(|| Memory::new(work.words_out())).transpose()?;
-        Ok(Self { work, data: Memory::new(work.words_in())?, extension })
+        let lde = (work.log_blowup > 0).then(|| Memory::new(work.words_out())).transpose()?;
+        Ok(Self { work, data: Memory::new(work.words_in())?, lde })
     }
 
     fn result(&self) -> *mut u64 {
-        self.extension.as_ref().unwrap_or(&self.data).0
+        self.lde.as_ref().unwrap_or(&self.data).0
     }
 
     pub fn upload(&mut self, input: &[u64]) -> Result<()> {
         assert_eq!(input.len(), self.work.words_in());
-        // SAFETY: both ends have that many words.
+        // SAFETY: the source and the destination both hold the copied number of words.
         unsafe { peer_copy(self.data.0, input.as_ptr(), input.len()) }.check()
     }
 
-    /// The seconds of each run. A run overwrites its input with values that are as random.
-    pub fn run(&mut self, way: Way, runs: usize) -> Result<Vec<f64>> {
+    /// Returns the seconds of each run. A run overwrites its input, but with equally random values.
+    pub fn run(&mut self, config: Config, runs: usize) -> Result<Vec<f64>> {
         let job = Job {
             log_n: self.work.log_n,
             columns: self.work.columns.try_into()?,
             log_blowup: self.work.log_blowup,
-            reversed_in: way.order == Order::ReversedIn,
-            reversed_out: way.order == Order::ReversedOut,
-            streams: way.streams,
-            graph: way.graph,
+            reversed_in: config.order == Order::ReversedIn,
+            reversed_out: config.order == Order::ReversedOut,
+            streams: config.streams,
+            graph: config.graph,
         };
         let mut milliseconds = vec![0.0; runs];
         // SAFETY: the memory was allocated for this work, and there is a place for the time of each run.
@@ -177,7 +178,7 @@ impl Peer {
 
     pub fn read(&self, offset: usize, words: &mut [u64]) -> Result<()> {
         assert!(offset + words.len() <= self.work.words_out());
-        // SAFETY: both ends have that many words.
+        // SAFETY: the source and the destination both hold the copied number of words.
         unsafe { peer_copy(words.as_mut_ptr(), self.result().wrapping_add(offset), words.len()) }.check()
     }
 }

@@ -1,4 +1,4 @@
-//! The inputs that `tester` and the benchmarks make for themselves.
+//! Generates the inputs of `tester` and the benchmarks. They are the same on every system.
 
 use crate::device::reserve_host_memory;
 use crate::error::Result;
@@ -6,11 +6,10 @@ use crate::field::{P, reduce};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-/// The sequence of glibc's `rand()` after `srand(1)`, on any system: `r[i] = r[i - 31] + r[i - 3]`, less its lowest
-/// bit.
+/// Reproduces glibc's `rand()` after `srand(1)`. The state is `r[i] = r[i - 31] + r[i - 3]`, and a draw is `r[i] >> 1`.
 fn glibc_rand() -> impl FnMut() -> u32 {
     const LAG: usize = 31;
-    // The state starts as the powers of 16807 modulo 2^31 - 1. Three of those are repeated, and 310 sums are dropped.
+    // The state starts with 31 powers of 16807 mod 2^31 - 1, then the first three again. 310 draws are discarded.
     let mut ring = [1u32; 32];
     for index in 1..LAG {
         ring[index] = (u64::from(ring[index - 1]) * 16807 % ((1 << 31) - 1)) as u32;
@@ -27,18 +26,18 @@ fn glibc_rand() -> impl FnMut() -> u32 {
     next
 }
 
-/// The inputs of the original tester: the low 16 bits of four draws, the most significant first, mod p.
+/// The inputs of the original tester. Each joins the low 16 bits of four draws, most significant first, mod p.
 pub fn original() -> impl Iterator<Item = u64> {
     let mut draw = glibc_rand();
     std::iter::repeat_with(move || reduce((0..4).fold(0, |word, _| word << 16 | u64::from(draw() & 0xFFFF))))
 }
 
-/// Uniform field elements. A seed gives the same ones on every system.
+/// Uniformly random field elements from `seed`.
 pub fn seeded(seed: u64) -> impl Iterator<Item = u64> {
     Xoshiro256PlusPlus::seed_from_u64(seed).random_iter::<u64>().filter(|&word| word < P)
 }
 
-/// The first `count` elements of `data`. If it has fewer it gets uniform ones, if the host has room for them.
+/// The first `count` elements of `data`, after appending random ones if it is too short. Fails if memory is short.
 pub fn first(data: &mut Vec<u64>, count: usize) -> Result<&[u64]> {
     let missing = count.saturating_sub(data.len());
     reserve_host_memory(8 * missing as u64)?;

@@ -1,4 +1,7 @@
-//! Two versions of a kernel, on the same launch: do they leave the same, and which is faster?
+//! Runs two versions of a kernel on the same launch, checks that their outputs agree, and finds out which is faster.
+//!
+//! The versions take turns in rounds of A B B A and B A A B, so that a drifting clock affects both equally. The result
+//! is the median of the rounds' time ratios, with a confidence interval.
 
 use crate::device::{Backend, Launch, Stream, Work};
 use crate::error::{Error, Result};
@@ -6,31 +9,34 @@ use crate::lab::bench::timing::{median, warm_up};
 use crate::lab::catalog::{Job, Kernels, Runner};
 use crate::ptx::Source;
 
-/// The rounds of a race. In each, either version runs twice: in the order A B B A, or the other way round.
+/// The number of timed rounds. Each version runs twice in a round.
 pub const ROUNDS: usize = 25;
-/// The ranks of 25 sorted values between which their median lies with 95% confidence.
+/// With 95% confidence, the true median lies between the values at these indices of 25 sorted samples.
 const INTERVAL: [usize; 2] = [7, 17];
-/// Two loads of the very same code differ by up to this much, so a smaller difference is not the code's.
+/// Loading identical code twice can change its time by this fraction, so a smaller difference means nothing.
 const FLOOR: f64 = 0.003;
-/// About how long one run takes.
+/// A run repeats the launch often enough to take about this long.
 const RUN_SECONDS: f64 = 2e-3;
 
-/// The seconds of one launch, before and after the change.
+/// The outcome of timing the original and the changed version against each other.
 pub struct Race {
+    /// The median seconds of one launch, before and after the change.
     pub seconds: [f64; 2],
-    /// The changed version's time over the other's: the median of the rounds, and the ends of its interval.
+    /// The median, over the rounds, of the changed version's time divided by the original's.
     pub ratio: f64,
+    /// The 95% confidence interval of `ratio`, widened to at least [`FLOOR`] on each side.
     pub interval: [f64; 2],
     pub launches_in_a_run: u32,
 }
 
 impl Race {
-    /// From each round's seconds for the two versions.
+    /// Computes the statistics from each round's seconds, before and after the change.
     pub fn of(rounds: [[f64; 2]; ROUNDS], launches_in_a_run: u32) -> Self {
         let mut ratios = rounds.map(|[before, after]| after / before);
         ratios.sort_by(f64::total_cmp);
         let seconds = [0, 1].map(|version| median(&rounds.map(|round| round[version])));
-        let ([low, high], ratio) = (INTERVAL.map(|rank| ratios[rank]), median(&ratios));
+        let ratio = median(&ratios);
+        let [low, high] = INTERVAL.map(|rank| ratios[rank]);
         Self { seconds, ratio, interval: [low.min(ratio - FLOOR), high.max(ratio + FLOOR)], launches_in_a_run }
     }
 
@@ -43,13 +49,13 @@ impl Race {
     }
 }
 
-/// Makes each launch so many times, one after another.
+/// Prepares work that makes the first launch `times` times, then the second `times` times, and so on.
 fn repeated<'a>(stream: &'a dyn Stream, launches: &'a [Launch], times: u32) -> Result<Work<'a>> {
     let all = launches.iter().map(|launch| stream.prepare(launch, times)).collect::<Result<Vec<_>>>()?;
     Ok(Box::new(move || all.iter().try_for_each(|work| work())))
 }
 
-/// Two versions on one device, with the same buffers.
+/// The original and the changed version of a job, loaded on one device and sharing their buffers.
 pub struct Pair<'a> {
     device: &'a dyn Backend,
     name: &'a str,
@@ -67,7 +73,7 @@ impl<'a> Pair<'a> {
         [self.runner.launches(), self.runner.launches_of(&self.changed)]
     }
 
-    /// Fails unless so many launches of either version leave the same outputs.
+    /// Fails unless both versions produce the same outputs when each launch is repeated `times` times.
     pub fn require_same(&self, times: u32) -> Result<()> {
         let stream = self.device.stream()?;
         let [before, after] = self.launches().map(|launch| {
@@ -89,11 +95,12 @@ impl<'a> Pair<'a> {
         Ok(())
     }
 
-    /// Checks a run of each version, and then times them in turns.
+    /// Checks that one run of each version gives the same outputs, and then times the two in turns.
     pub fn race(&self) -> Result<Race> {
         let (stream, launches) = (self.device.stream()?, self.launches());
+        // The first run may include one-time costs, so the second one sets the length of a run.
         let launch_seconds = self.runner.run().and_then(|_| self.runner.run())?;
-        // An odd number, since an even number of transforms hides a wrong direction.
+        // The count is odd, because an even number of NTTs gives the same result with the inverse root of unity.
         let times = (RUN_SECONDS / launch_seconds).min(200.0) as u32 | 1;
         self.require_same(times)?;
         let runs = [repeated(&*stream, &launches[0], times)?, repeated(&*stream, &launches[1], times)?];

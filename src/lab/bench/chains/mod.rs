@@ -1,20 +1,27 @@
-//! Chains of one field operation, for timing it: in Goldilocks' three forms, and in the scalar field of BN254.
+//! Chains of one field operation, for timing that operation in the three forms of Goldilocks and in BN254's scalar field.
 //!
-//! The input is N pairs of integers, each of which stands for its residue. Result (i, j) starts from x, the first of pair
-//! i, and y, the second of pair j. A step makes (y, x op y) of (x, y), and the result is the last y, canonical. For `inv`,
-//! x op y is x + 1 / y. For `exp` a step makes x^y of x, where y is the whole integer. 1 / 0 is 0, and 0^0 is 1.
+//! The input is N pairs of integers, each standing for its residue, and the output is an N x N grid. Result (i, j)
+//! starts with x, the first integer of pair i, and y, the second integer of pair j. Each step depends on the last:
+//!
+//! | operation | one step replaces (x, y) with | the result, in canonical form |
+//! |---|---|---|
+//! | `add`, `sub`, `mul`, `div` | (y, x op y) | the last y |
+//! | `inv` | (y, x + 1 / y) | the last y |
+//! | `exp` | (x^y, y), where y is the unreduced integer | the last x |
+//!
+//! By convention 1 / 0 is 0, and 0^0 is 1.
 
 pub mod cpu;
-mod plan;
+mod loaded;
 pub mod reference;
 #[cfg(test)]
 mod tests;
 
-pub use plan::LoadedChains;
+pub use loaded::LoadedChains;
 
 use crate::device::{Geometry, LaunchSpec};
 
-/// The threads of a grid are counted in 32 bits, and its results are at most 8 GiB.
+/// The largest N. It keeps a thread's index within 32 bits, and the results within 8 GiB.
 pub const MAX_DIMENSION: u32 = 1 << 14;
 pub const MAX_STEPS: u32 = 1 << 20;
 const THREADS: u32 = 128;
@@ -27,14 +34,16 @@ pub enum Field {
     Bn254,
 }
 
-/// How an element is held.
+/// How a field element is represented during a chain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
+    /// Goldilocks as four signed limbs in base 2^24.
     Limb,
-    /// Any u64.
+    /// Goldilocks as any u64, not necessarily below p.
     Plain,
+    /// Goldilocks in Montgomery form.
     Montgomery,
-    /// It has only Montgomery's form.
+    /// BN254, which is always in Montgomery form.
     Bn254,
 }
 
@@ -63,7 +72,7 @@ impl Field {
         [&[crate::field::P][..], &crate::field::bn254::MODULUS][self as usize]
     }
 
-    /// The u64s of an element.
+    /// The number of u64 words in an element.
     pub fn words(self) -> usize {
         self.modulus().len()
     }
@@ -97,6 +106,7 @@ impl Op {
     }
 }
 
+/// A grid of `dimension` x `dimension` chains, each of `steps` operations.
 #[derive(Clone, Copy, Debug)]
 pub struct Chains {
     pub form: Form,
@@ -114,15 +124,15 @@ impl Chains {
         self.results() as f64 * f64::from(self.steps)
     }
 
-    /// Its buffers are the pairs and the results.
+    /// The kernel launch, with one thread per chain. Buffer 0 holds the pairs, and buffer 1 receives the results.
     pub fn launch(&self) -> LaunchSpec {
         let geometry = Geometry::linear(self.dimension.pow(2).div_ceil(THREADS), THREADS, 0);
         LaunchSpec::new(self.op.entry(), geometry).buffers([0, 1]).value(self.dimension).value(self.steps)
     }
 
-    /// The x and the y of one result.
+    /// The starting x and y of the chain with this `index` in the grid.
     pub fn operands<'a>(&self, pairs: &'a [u64], index: usize) -> [&'a [u64]; 2] {
         let (dimension, words) = (self.dimension as usize, self.form.field().words());
-        [2 * (index / dimension), 2 * (index % dimension) + 1].map(|place| &pairs[place * words..][..words])
+        [2 * (index / dimension), 2 * (index % dimension) + 1].map(|element| &pairs[element * words..][..words])
     }
 }

@@ -1,4 +1,4 @@
-//! A chain in `num-bigint`'s arithmetic, which knows no form.
+//! The reference for the chains: plain modular arithmetic with `num-bigint`, independent of any form.
 
 use super::{Chains, Op};
 use num_bigint::BigUint;
@@ -7,13 +7,14 @@ pub fn integer(words: &[u64]) -> BigUint {
     BigUint::from_slice(bytemuck::cast_slice(words))
 }
 
-/// The words of one result.
-pub fn result(job: &Chains, pairs: &[u64], index: usize) -> Vec<u64> {
-    let (field, [mut x, mut y]) = (job.form.field(), job.operands(pairs, index).map(integer));
+/// The result of the chain with this `index` in the grid, least significant word first.
+pub fn result(chains: &Chains, pairs: &[u64], index: usize) -> Vec<u64> {
+    let field = chains.form.field();
+    let [mut x, mut y] = chains.operands(pairs, index).map(integer);
     let modulus = &integer(field.modulus());
     let inverse = |value: &BigUint| value.modinv(modulus).unwrap_or_default();
-    for _ in 0..job.steps {
-        let next = match job.op {
+    for _ in 0..chains.steps {
+        let next = match chains.op {
             Op::Add => &x + &y,
             Op::Sub => &x + modulus - &y % modulus,
             Op::Mul => &x * &y,
@@ -21,8 +22,8 @@ pub fn result(job: &Chains, pairs: &[u64], index: usize) -> Vec<u64> {
             Op::Inv => &x + inverse(&y),
             Op::Exp => x.modpow(&y, modulus),
         } % modulus;
-        (x, y) = if job.op == Op::Exp { (next, y) } else { (y, next) };
+        (x, y) = if chains.op == Op::Exp { (next, y) } else { (y, next) };
     }
-    let last = if job.op == Op::Exp { x } else { y };
+    let last = if chains.op == Op::Exp { x } else { y };
     last.iter_u64_digits().chain(std::iter::repeat(0)).take(field.words()).collect()
 }

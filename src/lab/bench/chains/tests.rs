@@ -1,4 +1,4 @@
-//! `num-bigint` judges every result.
+//! Compares every result of every form and operation with `num-bigint`.
 
 use super::reference::{integer, result};
 use super::*;
@@ -9,7 +9,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 
-/// Each value as both operands of a pair: the edges, those whose Montgomery form is an edge, and random ones.
+/// Pairs (v, v) of edge values, of values whose Montgomery form is an edge value, and of `random` random values.
 fn pairs(field: Field, random: usize) -> Vec<u64> {
     let (modulus, bits, one) = (integer(field.modulus()), 64 * field.words(), BigUint::from(1u8));
     let mut values = match field {
@@ -31,34 +31,34 @@ fn pairs(field: Field, random: usize) -> Vec<u64> {
 fn check(devices: &[Device], random: usize) {
     for (form, op) in Form::ALL.into_iter().flat_map(|form| Op::ALL.map(|op| (form, op))) {
         let (pairs, words) = (pairs(form.field(), random), form.field().words());
-        // One step, and then two turns of the loop and some steps that are left over.
+        // The kernels unroll a cheap operation 8 times, so 19 steps run the loop twice and then its remainder.
         for steps in [1, if matches!(op, Op::Add | Op::Sub | Op::Mul) { 19 } else { 2 }] {
-            let job = Chains { form, op, dimension: (pairs.len() / 2 / words) as u32, steps };
+            let chains = Chains { form, op, dimension: (pairs.len() / 2 / words) as u32, steps };
             let expected: Vec<_> =
-                (0..job.results()).into_par_iter().flat_map_iter(|index| result(&job, &pairs, index)).collect();
+                (0..chains.results()).into_par_iter().flat_map_iter(|index| result(&chains, &pairs, index)).collect();
             for device in devices {
                 let mut results = vec![0; expected.len()];
                 if let Some(loader) = device.loader() {
-                    let plan = LoadedChains::new(loader, job, &pairs).unwrap();
-                    results = run_and_read(&*loader.device, &plan.launch(), &plan.results).unwrap();
+                    let loaded = LoadedChains::new(loader, chains, &pairs).unwrap();
+                    results = run_and_read(&*loader.device, &loaded.launch(), &loaded.results).unwrap();
                 } else {
-                    cpu::run(&job, &pairs, &mut results);
+                    cpu::run(&chains, &pairs, &mut results);
                 }
-                let wrong = results.iter().zip(&expected).position(|(own, expected)| own != expected);
-                assert_eq!(wrong.map(|word| job.operands(&pairs, word / words)), None, "{job:?} on {device:?}");
+                let wrong = results.iter().zip(&expected).position(|(actual, expected)| actual != expected);
+                assert_eq!(wrong.map(|word| chains.operands(&pairs, word / words)), None, "{chains:?} on {device:?}");
             }
         }
     }
 }
 
 #[test]
-fn every_operation_in_every_form_is_num_bigints() {
+fn every_operation_in_every_form_matches_num_bigint() {
     check(&[Device::emulator(), Device::cpu()], 9);
 }
 
 #[test]
 #[ignore = "needs a GPU"]
-fn every_operation_in_every_form_is_num_bigints_on_a_gpu() {
+fn every_operation_in_every_form_matches_num_bigint_on_a_gpu() {
     check(&[Device::cuda(0).unwrap()], 100);
 }
 
