@@ -1,4 +1,9 @@
-//! Holds `ntt64.ptx` to a blueprint of its stages, which is worked out here from the definition.
+//! Checks the kernel in `ntt64.ptx` stage by stage, against values computed from the definition of the NTT.
+//!
+//! The kernel computes `X[k] = sum of x[j] * 8^(jk)` as 8 x 8, with j = 8 j1 + j2 and k = k1 + 8 k2. Its stages are
+//! `columns` (NTT-8 over j1), `twiddle` (multiplication by the twiddle factor 8^(j2 k1)) and `rows` (NTT-8 over j2).
+//!
+//! Run it with `cargo run --release --example ntt64_blueprint`. It needs no GPU.
 
 use goldilocks_ptx::Error;
 use goldilocks_ptx::diff::{Blueprint, Difference, Kernel};
@@ -6,13 +11,14 @@ use goldilocks_ptx::diff::{Blueprint, Difference, Kernel};
 const P: u128 = 0xFFFF_FFFF_0000_0001;
 const TRANSFORMS: usize = 16;
 
-/// The sum of x * 8^power.
+/// The sum of x * 8^power over all `terms`, modulo p.
 fn sum(terms: impl IntoIterator<Item = (u64, usize)>) -> u64 {
     let term = |(x, power): (u64, usize)| (0..power % 64).fold(u128::from(x), |x, _| x * 8 % P);
     (terms.into_iter().map(term).sum::<u128>() % P) as u64
 }
 
-/// A stage: `element(first, thread, index)` for each transform's first place, each of its threads and each index.
+/// Lists a stage's values in the order that a blueprint needs: by transform, by thread, and by index within the thread.
+/// `element` is given the position of the transform's first word, the thread (0 to 7) and the index (0 to 7).
 fn stage(element: impl Fn(usize, usize, usize) -> u64) -> Vec<u64> {
     (0..64 * TRANSFORMS).map(|place| element(place / 64 * 64, place / 8 % 8, place % 8)).collect()
 }

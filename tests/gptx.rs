@@ -1,4 +1,4 @@
-//! `gptx` as a user meets it.
+//! Tests of `gptx selftest`, `gptx kernels`, and `gptx diff` on built-in kernels, run through the command line.
 
 mod common;
 

@@ -1,4 +1,4 @@
-//! `gptx diff`, `profile` and `compare`, beyond what the walkthroughs show.
+//! Tests of `gptx diff`, `gptx profile` and `gptx compare` for the cases that the walkthroughs in docs/ do not cover.
 
 mod common;
 
@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 const P: u128 = 0xFFFF_FFFF_0000_0001;
 
-/// Each thread of two blocks goes round a loop twice, and marks two stages that interleave.
+/// Squares 12 words. Each of six threads, in two blocks, runs a loop twice and marks two stages in each iteration.
 const KERNEL: &str = ".version 8.4\n.target sm_80\n.address_size 64
 .visible .entry k(.param .u64 data) {
     .reg .u32 i, b; .reg .u64 at, x; .reg .s32 a<4>; .reg .pred more;
@@ -24,6 +24,7 @@ AGAIN:
 }";
 const LAUNCH: &str = "k.ptx --grid 2 --block 3 --arg inout:x.bin:y.bin";
 
+/// A folder with the kernel in `k.ptx` and its input in `x.bin`, and the squares that the kernel should produce.
 fn folder() -> (TempDir, Vec<u64>) {
     let (folder, x) = (tempfile::tempdir().unwrap(), Vec::from_iter((1..=12).map(|n| u64::MAX / n)));
     fs::write(folder.path().join("k.ptx"), KERNEL).unwrap();
@@ -107,7 +108,7 @@ fn profile_reads_registers_and_spills_from_ptxas() {
     assert!(said.contains("72; spills of 12 bytes stored and 4 loaded\noccupancy      28 warps"), "{said}");
 }
 
-/// A normalize that is right, and has a chain of needless multiplications.
+/// A folder whose `mine.ptx` is a correct `normalize` with four needless instructions.
 fn slower_normalize() -> TempDir {
     let detour = "mul.lo.u32 low, low, 0x9E3779B1; prmt.b32 low, low, low, 0x0123; prmt.b32 low, low, high, 0x0123; \
         mul.lo.u32 low, low, 0x0E8B2F51; mov.b64 r, {low, high};";

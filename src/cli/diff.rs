@@ -1,4 +1,4 @@
-//! `gptx diff`.
+//! `gptx diff`: compares a kernel's stages with a blueprint.
 
 use super::backend::{self, BackendName};
 use super::elements::{self, Format};
@@ -21,19 +21,19 @@ pub struct Arguments {
     /// Require the same limbs, not just the same field elements
     #[arg(long, conflicts_with = "expect")]
     exact: bool,
-    /// Compare a file's first output with the `ntt` of its first input, or it and its stages with a built-in kernel's
+    /// For a PTX file: expect the `ntt` of its first input, or the stages and output of a built-in KERNEL
     #[arg(long, value_name = "ntt|KERNEL")]
     reference: Option<String>,
     /// For `--reference ntt`: transforms of 2^K points [default: one of the whole input]
     #[arg(long, value_name = "K", value_parser = numbers::count(32), requires = "reference")]
     log_n: Option<u32>,
-    /// For `--reference ntt`: winterfell, plonky3, tester, or the root itself [default: winterfell]
+    /// For `--reference ntt`: the root of unity, as winterfell, plonky3, tester or a number [default: winterfell]
     #[arg(long, value_parser = numbers::root, requires = "reference")]
     root: Option<crate::Root>,
-    /// Compare a stage with the elements of a file; `store` is the first output; may be repeated
+    /// Expect the elements of FILE in a stage; the stage `store` is the first output; may be repeated
     #[arg(long, value_name = "STAGE=FILE")]
     expect: Vec<String>,
-    /// The format of those files [default: as the extension says, or else dec]
+    /// The format of the --expect files [default: from the file extension, or else dec]
     #[arg(long, value_enum, ignore_case = true, requires = "expect")]
     format: Option<Format>,
     #[command(flatten)]
@@ -58,7 +58,7 @@ fn difference_json(Difference { stage, mismatch }: &Difference) -> serde_json::V
     json
 }
 
-/// A report as text and as JSON.
+/// Renders the report for the kernel `name` as text and as JSON.
 pub fn describe(name: &str, Report { agreed, difference, broken_mark }: &Report) -> (String, serde_json::Value) {
     let row = |(stage, values): &(String, usize)| {
         [Cell::text("stage", stage), Cell::text("result", format!("{values} values agree"))]
@@ -115,7 +115,7 @@ impl Arguments {
 
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
         let (output, modules) = (options.open()?, backend.modules()?);
-        // The emulator sees more, so a GPU has to be asked for.
+        // The emulator can check more than a GPU can, so it is the default even where there is a GPU.
         let gpu = match backend.backend {
             BackendName::Auto => backend.only_emulator("`gptx diff`").map(|()| None)?,
             _ => backend.one_gpu("`gptx diff`")?,

@@ -1,4 +1,4 @@
-//! The `--arg`s of a user's own kernel: numbers, and buffers that come from files and go to them.
+//! The `--arg` options for a user's kernel: numbers, and buffers that are read from files or saved to files.
 
 use super::elements::{open, unreadable};
 use super::numbers;
@@ -9,15 +9,18 @@ use crate::lab::catalog::{Argument, HostBuffer, Role};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+/// The initial contents of a buffer.
 #[derive(Clone, Debug)]
 pub enum Contents {
     File(PathBuf),
+    /// This number of zero bytes.
     Zeros(u64),
 }
 
+/// One parsed `--arg`. Its files have not been opened yet.
 #[derive(Clone, Debug)]
-pub enum Typed {
-    /// The parameter's own bytes, and the text that gave them.
+pub enum KernelArgument {
+    /// A parameter that is passed by value: its bytes, and the text that the user typed.
     Value(Vec<u8>, String),
     Buffer {
         role: Role,
@@ -26,12 +29,12 @@ pub enum Typed {
     },
 }
 
-impl Typed {
+impl KernelArgument {
     pub fn parse(text: &str) -> Result<Self, String> {
         let (kind, rest) = text.split_once(':').unwrap_or_default();
         let kind = kind.to_lowercase();
         if let Some(bits @ ("8" | "16" | "32" | "64")) = kind.strip_prefix(['u', 's', 'b']) {
-            // Several numbers make a structure that is passed by value.
+            // Several comma-separated numbers make a structure that is passed by value.
             let bits: usize = bits.parse().expect("it is a number");
             let number = |text| {
                 let value = numbers::integer(text).ok().filter(|value| (-1 << (bits - 1)..1 << bits).contains(value));
@@ -52,7 +55,7 @@ impl Typed {
         Ok(Self::Buffer { role, contents, saved_to })
     }
 
-    /// Its size as a parameter, and what a message calls it.
+    /// The size of the parameter in bytes, and its description for messages.
     pub fn describe(&self) -> (u64, String) {
         match self {
             Self::Value(bytes, text) => (bytes.len() as u64, text.clone()),
@@ -60,37 +63,37 @@ impl Typed {
         }
     }
 
-    /// The file that it is to be written to.
+    /// The file that the buffer is saved to, if it is an output.
     pub fn output(&self) -> Option<Result<Output>> {
         if let Self::Buffer { saved_to: Some(path), .. } = self { Some(Output::to(path)) } else { None }
     }
 
-    /// Reads it, if it fits the host and `device`.
+    /// Builds the argument, and reads its file if it has one. Fails if a buffer does not fit the host or `device`.
     pub fn load(&self, device: &dyn Backend) -> Result<Argument> {
-        // Beside ours, the host holds the result that is read back, and the emulator's copy.
-        let admit = |bytes: u64| {
+        // The host holds the initial contents, the downloaded result and, on the emulator, the device's copy.
+        let check_memory = |bytes: u64| {
             require_memory(device, bytes)
                 .and_then(|()| reserve_host_memory(bytes * (2 + u64::from(device.is_emulated()))))
         };
         let (role, bytes) = match self {
             Self::Value(bytes, _) => return Ok(Argument::Value(bytes.to_vec())),
             Self::Buffer { role, contents: Contents::Zeros(bytes), .. } => {
-                (role, admit(*bytes).map(|()| vec![0; *bytes as usize])?)
+                (role, check_memory(*bytes).map(|()| vec![0; *bytes as usize])?)
             }
-            Self::Buffer { role, contents: Contents::File(path), .. } => (role, read(path, admit)?),
+            Self::Buffer { role, contents: Contents::File(path), .. } => (role, read(path, check_memory)?),
         };
         Ok(Argument::Buffer(HostBuffer { role: *role, bytes }))
     }
 }
 
-fn read(path: &Path, admit: impl Fn(u64) -> Result<()>) -> Result<Vec<u8>> {
+fn read(path: &Path, check_memory: impl Fn(u64) -> Result<()>) -> Result<Vec<u8>> {
     let length = path.metadata().map_or(0, |file| file.len());
-    admit(length)?;
-    // A pipe has no length, so what comes out of it is admitted as it grows.
+    check_memory(length)?;
+    // A pipe has no known length, so the memory is checked again as its data arrives.
     let (mut reader, mut bytes) = (open(path)?, Vec::with_capacity(length as usize));
     while reader.by_ref().take(1 << 26).read_to_end(&mut bytes).map_err(|error| unreadable(path, &error))? > 0 {
         if bytes.len() as u64 > length {
-            admit(bytes.len() as u64)?;
+            check_memory(bytes.len() as u64)?;
         }
     }
     Ok(bytes)

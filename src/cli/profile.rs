@@ -1,4 +1,4 @@
-//! `gptx profile` and `gptx rates`.
+//! `gptx profile`, which counts a kernel's work and predicts its time, and `gptx rates`, which measures a card.
 
 use super::backend::{self, read_text};
 use super::output::{self, Output};
@@ -11,11 +11,11 @@ use crate::lab::profile::{self, Prediction, Profile, Rates, Resources, Share};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
-/// The card that a prediction is for.
+/// The option that selects the card for a prediction.
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct RatesOption {
-    /// Predict for the card on which `gptx rates --json` wrote FILE [default: the card of --emu-profile]
+    /// Predict with the rates in FILE, from `gptx rates --json` [default: the rates of --emu-profile]
     #[arg(long, value_name = "FILE")]
     pub rates: Option<PathBuf>,
 }
@@ -32,10 +32,10 @@ impl RatesOption {
 /// Count a kernel's instructions and traffic on the emulator, and predict what limits it on a GPU
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Give the counts for each of so many elements [default: the u64s of the first input]
+    /// Divide the per-element counts by N [default: the number of u64s in the first input]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     elements: Option<u64>,
-    /// Of a kernel that takes several launches, such as a tree: the one to count
+    /// The launch to count, if the kernel has several, as a Merkle tree does
     #[arg(long, value_name = "N", default_value_t = 1)]
     launch: usize,
     /// Draw the roofline, and the throughput against the size of the batch
@@ -47,6 +47,7 @@ pub struct Arguments {
     subject: subject::Options,
 }
 
+/// A prediction as JSON, with its times multiplied by the number of `launches`.
 pub fn prediction_json(prediction: &Prediction, launches: u32) -> Value {
     let [compute, data] =
         [prediction.compute_seconds, prediction.data_seconds].map(|seconds| seconds * f64::from(launches));
@@ -72,7 +73,7 @@ fn listing(headings: [&str; 2], rows: Vec<(impl ToString, String)>) -> String {
     Table::from_iter(rows.into_iter().map(row)).text()
 }
 
-/// The counts as JSON.
+/// A profile's counts and ptxas's report as JSON.
 pub fn counts_json(profile: &Profile, resources: &Result<Resources, String>) -> Value {
     let Profile { elements, all, by_class, by_primitive, total, conflicts, .. } = profile;
     let sides = |[read, written]: [u64; 2]| json!({"read": read, "written": written});
@@ -165,7 +166,7 @@ impl Arguments {
     }
 }
 
-/// `gptx rates`: measures a GPU's, or shows those that stand in for the emulated card's.
+/// `gptx rates`: measures a GPU's rates, or shows the built-in rates of the emulated card.
 pub fn rates(backend: &backend::Options, options: &output::Options) -> Result<()> {
     let output = options.open()?;
     let rates = match backend.one_gpu("`gptx rates`")? {

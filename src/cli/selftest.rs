@@ -1,4 +1,4 @@
-//! `gptx selftest`.
+//! `gptx selftest`: tests the primitives against their contracts, and the emulator against a GPU.
 
 use super::backend::{self, BackendName};
 use super::table::{Cell, Table};
@@ -9,27 +9,27 @@ use crate::lab::selftest::{self, Contract, Counterexample, instructions};
 use serde_json::{Value, json};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// In the place of a primitive's name, this picks the comparison of the emulator with hardware.
+/// The name that selects the test of the emulator's instructions, in place of a primitive.
 const INSTRUCTIONS: &str = "instructions";
 
-/// Test the primitives on hard-random operands against num-bigint, and the emulator's instructions against a GPU
+/// Test the primitives on hard random operands against num-bigint, and the emulator's instructions against a GPU
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Test only this primitive, or only the `instructions`
     primitive: Option<String>,
-    /// Draw the primitives' operands from this seed
+    /// The seed for the primitives' random operands
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
     /// The number of cases for each primitive
     #[arg(long, value_name = "N", default_value_t = 100_000, allow_negative_numbers = true)]
     #[arg(value_parser = numbers::count(1_000_000_000))]
     count: u32,
-    /// Try just these operands, as a counterexample gives them
+    /// Test only these operands, as printed in a counterexample
     #[arg(long, value_name = "A,B,...", value_delimiter = ',', allow_hyphen_values = true)]
     #[arg(value_parser = numbers::integer)]
     #[arg(requires = "primitive", conflicts_with_all = ["seed", "count"])]
     operands: Option<Vec<i128>>,
-    /// Write a GPU's digests of the instructions, which the emulator is held to where there is no GPU
+    /// Write digests of a GPU's instruction results, for testing the emulator where there is no GPU
     #[arg(long, conflicts_with_all = ["primitive", "seed", "count", "json"])]
     record: bool,
 }
@@ -54,7 +54,7 @@ impl Outcome {
     }
 }
 
-/// The command that tries one case again.
+/// The command line that replays one case.
 fn replay(device: &dyn Backend, options: &backend::Options, primitive: &str, operands: &str) -> String {
     let backend = if device.is_emulated() { BackendName::Emu } else { BackendName::Cuda };
     let mut words = vec!["gptx", "selftest", primitive, "--backend", backend.name()];
@@ -119,7 +119,7 @@ impl Arguments {
             return Err(Error::Input("`gptx selftest` runs PTX, so its back ends are emu and cuda".into()));
         }
         if self.record && backend.backend != BackendName::Cuda {
-            return Err(Error::Input("--record needs --backend cuda: the emulator cannot vouch for itself".into()));
+            return Err(Error::Input("--record needs --backend cuda: the digests must come from a real GPU".into()));
         }
         let (output, modules) = (options.open()?, backend.modules()?);
         let (contracts, with_instructions) = self.selection(&modules)?;

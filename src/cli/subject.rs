@@ -1,7 +1,7 @@
-//! The KERNEL of a command, with the options that say how it is launched.
+//! The KERNEL argument that the tools share, and the options that say how the kernel is launched.
 
 use super::backend::read_text;
-use super::kernel_arguments::Typed;
+use super::kernel_arguments::KernelArgument;
 use super::kernels::Named;
 use super::numbers;
 use super::output::Output;
@@ -17,41 +17,42 @@ use std::path::PathBuf;
 pub struct Options {
     /// A built-in kernel, which `gptx kernels` lists, or FILE.ptx, which may call the primitives
     pub kernel: String,
-    /// An edited copy of the kernel's PTX, with the same launch
+    /// Use this edited copy of the kernel's PTX, with the same launch
     #[arg(long, value_name = "EDITED.ptx")]
     pub ptx: Option<PathBuf>,
-    /// The number of items, such as transforms, in its input
+    /// The number of input items, such as transforms or rows
     #[arg(long, value_name = "N", value_parser = numbers::count(1 << 24), help_heading = "A built-in kernel")]
     count: Option<u32>,
-    /// Draw its input from this seed [default: 1]
+    /// The seed for the random input [default: 1]
     #[arg(long, value_name = "N", help_heading = "A built-in kernel")]
     seed: Option<u64>,
     /// The kernel to run, if the file has several
     #[arg(long, value_name = "NAME", help_heading = "A file")]
     entry: Option<String>,
-    /// The blocks of the launch
-    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = sides, help_heading = "A file")]
+    /// The number of blocks in the grid
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = dimensions, help_heading = "A file")]
     grid: Option<[u32; 3]>,
-    /// The threads of a block
-    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = sides, help_heading = "A file")]
+    /// The number of threads in a block
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = dimensions, help_heading = "A file")]
     block: Option<[u32; 3]>,
     /// Dynamic shared memory for each block
     #[arg(long, value_name = "BYTES", help_heading = "A file")]
     #[arg(value_parser = |text: &str| if text == "0" { Ok(0) } else { numbers::bytes(text) })]
     shared: Option<u64>,
     /// One for each parameter, in order: in:FILE, const:FILE, out:FILE:BYTES, inout:FILE:OUTFILE, u32:N or u64:N
-    #[arg(long = "arg", value_name = "KIND:VALUE", value_parser = Typed::parse, help_heading = "A file")]
-    arguments: Vec<Typed>,
+    #[arg(long = "arg", value_name = "KIND:VALUE", value_parser = KernelArgument::parse, help_heading = "A file")]
+    arguments: Vec<KernelArgument>,
 }
 
-fn sides(text: &str) -> Result<[u32; 3], String> {
-    let mut sides =
-        text.split([',', 'x', 'X']).map(|side| numbers::count(u32::MAX)(side.trim())).collect::<Result<Vec<_>, _>>()?;
-    sides.resize(sides.len().max(3), 1);
-    sides.try_into().map_err(|_| "expected at most three sides".to_owned())
+/// Parses `X[,Y[,Z]]`. Missing dimensions are 1.
+fn dimensions(text: &str) -> Result<[u32; 3], String> {
+    let mut dimensions =
+        text.split([',', 'x', 'X']).map(|size| numbers::count(u32::MAX)(size.trim())).collect::<Result<Vec<_>, _>>()?;
+    dimensions.resize(dimensions.len().max(3), 1);
+    dimensions.try_into().map_err(|_| "expected at most three dimensions".to_owned())
 }
 
-/// Says which of the replaced primitives a linked module does not use.
+/// Warns about each replaced primitive that the linked module never calls.
 pub fn warn_of_idle_replacements(modules: &Modules, name: &str, linked: &Source) {
     for primitive in modules.idle_replacements(linked) {
         note!("warning: {name} never calls {primitive}, so replacing it changes nothing");
@@ -59,6 +60,7 @@ pub fn warn_of_idle_replacements(modules: &Modules, name: &str, linked: &Source)
 }
 
 impl Options {
+    /// Whether any option for launching a user's file was given.
     fn has_launch(&self) -> bool {
         self.entry.is_some()
             || self.grid.or(self.block).is_some()
@@ -66,12 +68,13 @@ impl Options {
             || !self.arguments.is_empty()
     }
 
-    /// Whether there is nothing but the name.
+    /// Whether KERNEL was given without any of its options.
     pub fn is_bare(&self) -> bool {
         !self.has_launch() && self.ptx.is_none() && self.count.is_none() && self.seed.is_none()
     }
 
-    /// The kernel as it is, without `--ptx`. A built-in one has so many `items` unless `--count` says otherwise.
+    /// Loads the kernel, ignoring `--ptx`. `count_of` picks a built-in kernel's number of items if there is no
+    /// `--count`.
     pub fn original(&self, modules: &Modules, device: &dyn Backend, count_of: fn(Items) -> usize) -> Result<Subject> {
         match Named::parse(&self.kernel)? {
             Named::BuiltIn(_) if self.has_launch() => Err(Error::Input(
@@ -87,7 +90,7 @@ impl Options {
             Named::File(path) => {
                 let source = read_text(path)?;
                 let signature = Signature::of(modules, &source, self.entry.as_deref())?;
-                signature.check_arguments(&self.arguments.iter().map(Typed::describe).collect::<Vec<_>>())?;
+                signature.check_arguments(&self.arguments.iter().map(KernelArgument::describe).collect::<Vec<_>>())?;
                 let (Some(grid), Some(block)) = (self.grid, self.block) else {
                     return Err(Error::Input("a file of your own needs --grid and --block".into()));
                 };
@@ -98,7 +101,7 @@ impl Options {
         }
     }
 
-    /// The kernel, with the text of `--ptx` in the place of its own.
+    /// Loads the kernel like [`Self::original`], and then replaces its PTX with the `--ptx` file if there is one.
     pub fn load(&self, modules: &Modules, device: &dyn Backend, count_of: fn(Items) -> usize) -> Result<Subject> {
         let mut subject = self.original(modules, device, count_of)?;
         if let Some(path) = &self.ptx {
@@ -108,8 +111,8 @@ impl Options {
         Ok(subject)
     }
 
-    /// The files of the output buffers, in order.
+    /// The files that the output buffers are saved to, in the order of the arguments.
     pub fn outputs(&self) -> Result<Vec<Output>> {
-        self.arguments.iter().filter_map(Typed::output).collect()
+        self.arguments.iter().filter_map(KernelArgument::output).collect()
     }
 }

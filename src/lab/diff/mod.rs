@@ -1,5 +1,10 @@
-//! Holds a kernel's PTX to a blueprint, stage by stage. The stages are read from the emulator's registers, or from
-//! stores that take the place of the marks.
+//! Compares a kernel with its blueprint stage by stage, and finds the first value that differs.
+//!
+//! A stage is a checkpoint inside a kernel. A `// @stage` mark in the PTX names the registers that hold it, and the
+//! blueprint has the values that they should hold. The last stage, `store`, is the kernel's first output buffer.
+//!
+//! The kernel runs once under a [`Probe`], which fills a recording of the marked values. [`compare`] then goes through
+//! the stages in the blueprint's order. [`expected`] builds blueprints, and [`public`] is the library's interface.
 
 pub mod expected;
 pub mod public;
@@ -19,20 +24,24 @@ use expected::STORE;
 use record::Recording;
 use std::fmt;
 
-/// Where the kernel runs.
+/// How the marked values are captured.
 pub enum Probe<'a> {
+    /// Read them from this emulator's registers while the kernel runs.
     Registers(Emulator),
+    /// Rewrite the marks into stores to a log. This works on any device, but cannot check `@no-wrap` marks.
     Stores(&'a dyn Backend),
 }
 
+/// How one stage differs from the blueprint.
 #[derive(Debug)]
 pub enum Mismatch {
-    /// The stage has another number of values than the blueprint's. Past that number, the count may fall short.
+    /// The numbers of values differ. Recording stops soon after `expected` values, so a larger `actual` may be too low.
     Count { actual: usize, expected: usize },
-    /// The first that differs, and its place in the stage.
+    /// The first value that differs, and its position in the stage.
     Value { position: usize, actual: Value, expected: Value, site: Option<Site> },
 }
 
+/// The first stage that differs from the blueprint.
 #[derive(Debug)]
 pub struct Difference {
     pub stage: String,
@@ -63,16 +72,17 @@ impl fmt::Display for Difference {
     }
 }
 
+/// The result of a comparison.
 pub struct Report {
     /// The stages that agree, in order, with the number of values compared in each.
     pub agreed: Vec<(String, usize)>,
     pub difference: Option<Difference>,
-    /// The first `@range` or `@no-wrap` mark that did not hold. It may only be a wrong stage's consequence.
+    /// The first `@range` or `@no-wrap` mark that did not hold. It may be only a consequence of an earlier wrong stage.
     pub broken_mark: Option<String>,
 }
 
 impl Report {
-    /// Fails if anything was wrong with the kernel of this name.
+    /// Fails if a stage differs or a mark is broken. `name` is what the message calls the kernel.
     pub fn verdict(&self, name: &str) -> Result<()> {
         match (&self.difference, &self.broken_mark) {
             (Some(Difference { stage, .. }), _) => {
@@ -84,6 +94,7 @@ impl Report {
     }
 }
 
+/// Whether two values are the same field element. A word that is marked `canonical` must also be below p.
 fn agrees(actual: Value, expected: Value, exact: bool) -> bool {
     match actual {
         _ if exact => actual == expected,
@@ -105,7 +116,7 @@ fn first_mismatch(
     Some(Mismatch::Value { position, actual: actual[position], expected: expected[position], site: site(position) })
 }
 
-/// Runs a kernel once. Its stages must agree with the blueprint's mod p, or limb for limb if `exact`.
+/// Runs the job and compares its stages with the blueprint's: modulo p, or limb for limb if `exact` is set.
 pub fn compare(probe: Probe, job: &Job, blueprint: &Blueprint, exact: bool) -> Result<Report> {
     if blueprint.output.is_some() && job.first(Role::is_output).is_none() {
         return Err(Error::Input(format!("the stage `{STORE}` is a kernel's first output, and this launch has none")));

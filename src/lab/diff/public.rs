@@ -1,7 +1,15 @@
-//! A kernel of one's own, held stage by stage to a blueprint written in Rust.
+//! Compares your own PTX kernel with values computed in Rust, and finds the first place where it goes wrong.
 //!
-//! The kernel runs on the emulator, as in `gptx diff`. Its `// @stage NAME FORM INDEX REGISTERS` marks say which
-//! registers hold which stage. `examples/ntt64_blueprint.rs` is a whole program.
+//! A *stage* is a checkpoint inside a kernel. You mark it with a comment, `// @stage NAME FORM INDEX REGISTERS`:
+//!
+//! - `NAME` is the name of the stage.
+//! - `FORM` says how the registers hold a field element: `u64` or `canonical` (one register), `gauss` (two) or `limbs`
+//!   (four).
+//! - `INDEX` orders the elements if a thread holds several in this stage.
+//!
+//! A [`Blueprint`] lists the values that each stage should have. [`Kernel::diff`] runs the kernel on the emulator, as
+//! `gptx diff` does, and returns the first [`Difference`]. No GPU is needed. `examples/ntt64_blueprint.rs` is a
+//! complete program.
 //!
 //! ```
 //! use goldilocks_ptx::diff::{Blueprint, Kernel};
@@ -38,7 +46,10 @@ use crate::lab::diff::{self, Probe, Report};
 use crate::ptx::Source;
 use std::fmt;
 
-/// What each stage should hold, as field elements. Any u64 stands for its residue.
+/// The expected values of a kernel's stages, and optionally of its output, for [`Kernel::diff`].
+///
+/// Stage values are Goldilocks field elements and are compared modulo p, so they need not be reduced. Stages that the
+/// kernel marks and the blueprint omits are not compared.
 #[derive(Default)]
 #[must_use]
 pub struct Blueprint(field::Blueprint);
@@ -51,26 +62,34 @@ impl fmt::Debug for Blueprint {
 }
 
 impl Blueprint {
-    /// A blueprint that expects nothing yet.
+    /// Creates a blueprint with no stages and no expected output.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Adds the next stage. Its values go thread by thread through the grid, and within a thread by the marks' indices.
-    /// If the kernel has `@item` marks, they go item by item first.
+    /// Adds the expected values of the stage whose `@stage` marks have this `name`. Stages are compared in the order in
+    /// which they are added.
+    ///
+    /// `values` lists the threads of the grid in order, and within each thread the marks' `INDEX` in order. If the
+    /// kernel has `@item` marks, all values of one item come before those of the next.
     pub fn stage(mut self, name: &str, values: &[u64]) -> Self {
         self.0.stage(name, Value::Loose, values.to_vec());
         self
     }
 
-    /// Sets what the first output buffer should hold. It is compared last, as the stage `store`, and must be canonical.
+    /// Sets the expected contents of the first buffer passed with [`Kernel::output`]. The buffer is compared last,
+    /// under the stage name `store`, and the words that the kernel writes must be canonical (below p).
     pub fn output(mut self, words: &[u64]) -> Self {
         self.0.output = Some(words.to_vec());
         self
     }
 }
 
-/// PTX text, which may call the primitives, and a launch of it. Each argument takes the next parameter.
+/// A PTX kernel with its launch configuration and arguments, ready to be compared with a [`Blueprint`].
+///
+/// The PTX may call this crate's primitives, such as `mul_loose`, which are linked in automatically. Call
+/// [`input`](Self::input), [`output`](Self::output) or [`value`](Self::value) once for each of the kernel's parameters,
+/// in order.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Kernel {
@@ -81,28 +100,29 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// One block of one thread, with no arguments. Messages call the text `file_name`.
+    /// Creates a kernel from PTX text, with a launch of one block of one thread and no arguments. `file_name` is only
+    /// used in messages.
     pub fn new(file_name: &str, ptx: &str) -> Self {
         let source = Source::of_file(file_name, ptx);
         Self { source, entry: None, geometry: Geometry::linear(1, 1, 0), arguments: Vec::new() }
     }
 
-    /// Names the kernel, if the text has several.
+    /// Selects the `.entry` to launch. This is needed only if the PTX has more than one.
     pub fn entry(self, name: &str) -> Self {
         Self { entry: Some(name.to_owned()), ..self }
     }
 
-    /// Sets the blocks of the launch.
+    /// Sets the number of blocks in the grid, along x, y and z.
     pub fn grid(self, grid: [u32; 3]) -> Self {
         Self { geometry: Geometry { grid, ..self.geometry }, ..self }
     }
 
-    /// Sets the threads of a block.
+    /// Sets the number of threads in a block, along x, y and z.
     pub fn block(self, block: [u32; 3]) -> Self {
         Self { geometry: Geometry { block, ..self.geometry }, ..self }
     }
 
-    /// Sets a block's dynamic shared memory.
+    /// Sets the bytes of dynamic shared memory for each block.
     pub fn shared_bytes(self, shared_bytes: u64) -> Self {
         Self { geometry: Geometry { shared_bytes, ..self.geometry }, ..self }
     }
@@ -112,26 +132,28 @@ impl Kernel {
         self
     }
 
-    /// Passes a buffer that holds these words.
+    /// Passes a pointer to an input buffer that holds `words`, as the next parameter.
     pub fn input(self, words: &[u64]) -> Self {
         self.argument(Argument::Buffer(HostBuffer::new(Role::In, words)))
     }
 
-    /// Passes an output buffer, which starts as these words.
+    /// Passes a pointer to an output buffer, as the next parameter. `words` gives its size and initial contents.
     pub fn output(self, words: &[u64]) -> Self {
         self.argument(Argument::Buffer(HostBuffer::new(Role::InOut, words)))
     }
 
-    /// Passes a number by its bytes, as in `.value(&5u32.to_le_bytes())`.
+    /// Passes the next parameter by value, as little-endian bytes: for example `.value(&5u32.to_le_bytes())`.
     pub fn value(self, little_endian: &[u8]) -> Self {
         self.argument(Argument::Value(little_endian.to_vec()))
     }
 
-    /// Runs the kernel on an emulated H100, and returns the first way in which it differs from `blueprint`.
+    /// Runs the kernel on an emulated H100, and returns its first difference from `blueprint`. Returns `None` if every
+    /// stage agrees and every `@range` and `@no-wrap` mark holds.
     ///
     /// # Errors
     ///
-    /// If the text or the launch is refused, or the kernel faults.
+    /// Fails if the PTX is invalid, if the launch or its arguments do not fit the kernel, or if the kernel faults or
+    /// does not end.
     pub fn diff(&self, blueprint: &Blueprint) -> Result<Option<Difference>, Error> {
         let signature = Signature::of(&Modules::default(), &self.source, self.entry.as_deref())?;
         let describe = |argument: &Argument| match argument {
@@ -150,7 +172,10 @@ impl Kernel {
     }
 }
 
-/// The first thing that is wrong. It prints with the block, the thread, the element, the line and both values.
+/// The first difference that [`Kernel::diff`] found between a kernel and its [`Blueprint`].
+///
+/// For a wrong value, its `Display` text gives the stage, the block, the thread, the element, the source line and both
+/// values.
 #[derive(Clone, Debug)]
 pub struct Difference {
     stage: Option<String>,
@@ -158,7 +183,8 @@ pub struct Difference {
 }
 
 impl Difference {
-    /// The stage that differs, or `None` if all agree and a `@range` or `@no-wrap` mark does not hold.
+    /// The name of the stage that differs. It is `None` if all stages agree but a `@range` or `@no-wrap` mark does not
+    /// hold.
     pub fn stage(&self) -> Option<&str> {
         self.stage.as_deref()
     }

@@ -1,4 +1,6 @@
-//! What a run's marks have shown. It holds no more values than the blueprint has.
+//! Collects the values that a kernel's marks show during a run, and sorts them into the blueprint's order.
+//!
+//! Each stage keeps at most one value more than the blueprint has, so an endless loop cannot exhaust the memory.
 
 use crate::device::Geometry;
 use crate::emu::{Thread, coordinates};
@@ -6,39 +8,43 @@ use crate::field::{Blueprint, Value};
 use crate::ptx::ast::{Mark, MarkKind, Place};
 use std::collections::HashMap;
 
-/// Where a value was seen.
+/// The thread and the source line that produced a value.
 #[derive(Debug)]
 pub struct Site {
     pub thread: Thread,
-    /// The index that its mark gave it. A word of the output has none.
+    /// The element index in the `@stage` mark. A word of the output buffer has none.
     pub element: Option<u64>,
     pub place: Place,
 }
 
-/// A thread, as the linear indices of its block and of itself.
-pub type Who = (u64, usize);
+/// A thread: the linear index of its block in the grid, and its linear index in that block.
+pub type ThreadId = (u64, usize);
 
+/// One value that a `@stage` mark showed.
 pub struct Seen {
+    /// The item, such as a transform, from the thread's latest `@item` mark, or else 0.
     item: u64,
     /// How often the thread had already marked this element of this item.
-    turn: u32,
-    who: Who,
+    iteration: u32,
+    thread_id: ThreadId,
     element: u64,
-    /// Where its place is kept.
+    /// The mark's key in `Recording::places`.
     place: usize,
     pub value: Value,
 }
 
+/// Everything that one run has shown.
 pub struct Recording<'a> {
     blueprint: &'a Blueprint,
     geometry: Geometry,
+    /// The values for each stage of the blueprint.
     stages: Vec<Vec<Seen>>,
-    /// The item that each thread last named.
-    items: HashMap<Who, u64>,
-    /// By the offset of a statement in its text.
+    /// The operand of the latest `@item` mark of each thread.
+    items: HashMap<ThreadId, u64>,
+    /// The source location of each recorded statement, by its byte offset in the linked PTX.
     places: HashMap<usize, Place>,
-    /// Who last wrote to each word of the output, and where.
-    writers: Vec<Option<(Who, usize)>>,
+    /// For each word of the output, the thread that last wrote it and the key of that statement in `places`.
+    writers: Vec<Option<(ThreadId, usize)>>,
     pub broken_mark: Option<String>,
 }
 
@@ -59,12 +65,13 @@ impl<'a> Recording<'a> {
         self.blueprint.stages.iter().map(|stage| stage.values.len()).sum()
     }
 
-    /// The blueprint's place for the stage of a mark, if the mark's last operand passes `is_number` where it must.
+    /// The index of the blueprint stage that `mark` belongs to. For a numbered mark, `is_number` selects the stage's
+    /// number.
     pub fn stage_of(&self, mark: &Mark, is_number: impl Fn(u64) -> bool) -> Option<usize> {
         self.blueprint
             .stages
             .iter()
-            .position(|stage| mark.kind.names(&stage.name).is_some_and(|own| own.is_none_or(&is_number)))
+            .position(|stage| mark.kind.names(&stage.name).is_some_and(|number| number.is_none_or(&is_number)))
     }
 
     fn remember(&mut self, place: &Place) -> usize {
@@ -72,20 +79,20 @@ impl<'a> Recording<'a> {
         place.span.start
     }
 
-    pub fn thread(&self, (block, index): Who) -> Thread {
+    pub fn thread(&self, (block, index): ThreadId) -> Thread {
         Thread { block: coordinates(block, self.geometry.grid), index }
     }
 
-    /// Notes what a thread has shown at a stage mark or an item mark. Fails if the mark is malformed.
-    pub fn note(&mut self, mark: &Mark, who: Who, operands: &[u64]) -> Result<(), String> {
+    /// Records the operands that a thread has at a `@stage` or `@item` mark. Fails if the mark is malformed.
+    pub fn note(&mut self, mark: &Mark, thread_id: ThreadId, operands: &[u64]) -> Result<(), String> {
         match (&mark.kind, self.stage_of(mark, |number| operands.last() == Some(&number))) {
-            (MarkKind::Item, _) => _ = self.items.insert(who, operands[0]),
+            (MarkKind::Item, _) => _ = self.items.insert(thread_id, operands[0]),
             (MarkKind::Stage { form, numbered, .. }, Some(stage)) => {
                 let value = Value::in_form(form, &operands[1..operands.len() - usize::from(*numbered)])
                     .ok_or_else(|| format!("a stage's form is {}", Value::FORMS))?;
-                let (item, place) = (self.items.get(&who).copied().unwrap_or(0), self.remember(&mark.place));
+                let (item, place) = (self.items.get(&thread_id).copied().unwrap_or(0), self.remember(&mark.place));
                 if self.stages[stage].len() <= self.blueprint.stages[stage].values.len() {
-                    self.stages[stage].push(Seen { item, turn: 0, who, element: operands[0], place, value });
+                    self.stages[stage].push(Seen { item, iteration: 0, thread_id, element: operands[0], place, value });
                 }
             }
             _ => {}
@@ -93,37 +100,44 @@ impl<'a> Recording<'a> {
         Ok(())
     }
 
-    pub fn note_broken(&mut self, place: &Place, who: Who, message: &str) {
+    /// Records a `@range` or `@no-wrap` mark that does not hold, if it is the first.
+    pub fn note_broken(&mut self, place: &Place, thread_id: ThreadId, message: &str) {
         if self.broken_mark.is_none() {
-            self.broken_mark = Some(format!("{place}: {}: {message}", self.thread(who)));
+            self.broken_mark = Some(format!("{place}: {}: {message}", self.thread(thread_id)));
         }
     }
 
-    pub fn note_write(&mut self, word: u64, who: Who, place: &Place) {
+    /// Records a write to the output word with this index. Indices outside the expected output are ignored.
+    pub fn note_write(&mut self, word: u64, thread_id: ThreadId, place: &Place) {
         if word < self.writers.len() as u64 {
-            self.writers[word as usize] = Some((who, self.remember(place)));
+            self.writers[word as usize] = Some((thread_id, self.remember(place)));
         }
     }
 
-    /// A stage's values in the blueprint's order. What a loop marks again with no `@item` comes after all of its
-    /// turn before.
+    /// Removes a stage's values, sorted into the blueprint's order: by item, thread and element. If a loop marks the
+    /// same element again without a new `@item`, all threads' values of one iteration come before those of the next.
     pub fn take_in_order(&mut self, stage: usize) -> Vec<Seen> {
         let mut seen = std::mem::take(&mut self.stages[stage]);
-        let identity = |seen: &Seen| (seen.item, seen.who, seen.element);
+        let identity = |seen: &Seen| (seen.item, seen.thread_id, seen.element);
         seen.sort_by_key(identity);
         for again in seen.chunk_by_mut(|one, next| identity(one) == identity(next)) {
-            again.iter_mut().zip(0..).for_each(|(seen, turn)| seen.turn = turn);
+            again.iter_mut().zip(0..).for_each(|(seen, count)| seen.iteration = count);
         }
-        seen.sort_by_key(|seen| (seen.item, seen.turn));
+        seen.sort_by_key(|seen| (seen.item, seen.iteration));
         seen
     }
 
     pub fn site(&self, seen: &Seen) -> Site {
-        Site { thread: self.thread(seen.who), element: Some(seen.element), place: self.places[&seen.place].clone() }
+        Site {
+            thread: self.thread(seen.thread_id),
+            element: Some(seen.element),
+            place: self.places[&seen.place].clone(),
+        }
     }
 
+    /// The last write to the output word with this index, if it was recorded.
     pub fn writer(&self, word: usize) -> Option<Site> {
-        let (who, place) = self.writers[word]?;
-        Some(Site { thread: self.thread(who), element: None, place: self.places[&place].clone() })
+        let (thread_id, place) = self.writers[word]?;
+        Some(Site { thread: self.thread(thread_id), element: None, place: self.places[&place].clone() })
     }
 }

@@ -13,7 +13,7 @@ fn emulator() -> Emulator {
     Emulator::new(&CARDS[0], u64::MAX)
 }
 
-/// The report from the emulator's registers, or else from stores on `device`.
+/// Compares a built-in kernel with its blueprint: through stores on `device`, or else through the emulator's registers.
 fn report(device: Option<&dyn Backend>, kernel: &dyn BuiltIn, module: Source, input: &[u64], exact: bool) -> Report {
     let job = kernel.job(module, &CARDS[0].limits, input);
     let probe = device.map_or(Probe::Registers(emulator()), Probe::Stores);
@@ -36,6 +36,7 @@ fn check_every_kernel(device: Option<&dyn Backend>) {
     }
 }
 
+/// Checks that a wrong primitive is blamed on the right stage, and that a false `@range` mark is reported.
 fn check_blame(device: Option<&dyn Backend>) {
     let kernel = catalog::find("ntt1024-tuned").unwrap();
     let with = |primitive, text: &str, old, new| {
@@ -71,13 +72,13 @@ fn stages_are_compared_on_a_gpu() {
 
 fn registers(operands: &[Operand]) -> Vec<usize> {
     let mut found = Vec::new();
-    operands.iter().for_each(|own| {
-        own.leaves(&mut |leaf| found.extend(if let Operand::Register(id) = leaf { Some(*id) } else { None }))
+    operands.iter().for_each(|operand| {
+        operand.leaves(&mut |leaf| found.extend(if let Operand::Register(id) = leaf { Some(*id) } else { None }))
     });
     found
 }
 
-/// Where the result of statement `start` first shows, by the flow of data through the text alone.
+/// The first stage that depends on the result of statement `start`, found by following the data flow through the text.
 fn stage_by_data_flow(kernel: &Function, start: usize, order: &[String]) -> Option<String> {
     let (mut affected, mut flag, mut reached) = (HashSet::new(), false, HashSet::new());
     for (index, statement) in kernel.body.iter().enumerate().skip(start) {
@@ -105,7 +106,7 @@ fn stage_by_data_flow(kernel: &Function, start: usize, order: &[String]) -> Opti
     order.iter().find(|stage| reached.contains(stage.as_str())).cloned()
 }
 
-/// The instruction with a constant, an operand or a sign changed, if it has such a one.
+/// The instruction with a constant (`how` = 0), an operand (1) or a sign (2) changed, if that is possible.
 fn mutated(text: &str, how: usize, rng: &mut Xoshiro256PlusPlus) -> Option<String> {
     let (opcode, operands) = text.trim_end_matches(';').split_once(char::is_whitespace)?;
     let mut operands: Vec<_> = operands.split(',').map(|operand| operand.trim().to_owned()).collect();
@@ -128,16 +129,16 @@ fn check_mutants(name: &str) -> (usize, HashSet<String>) {
     let (function, blueprint) = (&parsed.functions[0], kernel.blueprint(&input).unwrap());
     let order: Vec<_> = blueprint.stages.iter().map(|stage| stage.name.clone()).chain([STORE.to_owned()]).collect();
 
-    // The data path is what the primitives do.
+    // Only instructions inside primitives are mutated, since those compute the data and not the addresses.
     let (mut rng, mut mutants) = (Xoshiro256PlusPlus::seed_from_u64(1), Vec::new());
     while mutants.len() < 100 {
         let at = rng.random_range(0..function.body.len());
-        // Few of the twiddles' instructions can be changed, so the last mutants are kept for their signs.
-        let is_kept = mutants.len() >= 96;
+        // Few instructions of `twiddle` and `mul` can be mutated, so the last four mutants change their signs.
+        let is_reserved = mutants.len() >= 96;
         if let Statement::Instruction(Instruction { place, .. }) = &function.body[at]
-            && place.inlined.as_ref().is_some_and(|(own, _)| !is_kept || matches!(&**own, "twiddle" | "mul"))
+            && place.inlined.as_ref().is_some_and(|(name, _)| !is_reserved || matches!(&**name, "twiddle" | "mul"))
             && let Some(new) =
-                mutated(&module.text[place.span.clone()], if is_kept { 2 } else { mutants.len() % 3 }, &mut rng)
+                mutated(&module.text[place.span.clone()], if is_reserved { 2 } else { mutants.len() % 3 }, &mut rng)
         {
             mutants.push((at, place.span.clone(), new));
         }

@@ -1,4 +1,6 @@
-//! Stages from any device, by a kernel whose marks have been turned into stores. `@no-wrap` is not checked.
+//! Records stages on any device, by rewriting the marks into stores to a log in device memory.
+//!
+//! `@range` marks are checked in the same way. `@no-wrap` marks are not checked.
 
 use super::record::Recording;
 use crate::device::{Backend, reserve_host_memory};
@@ -7,9 +9,9 @@ use crate::lab::catalog::{Job, Runner};
 use crate::ptx::ast::{Mark, MarkKind};
 use crate::ptx::{Record, Trace, parse};
 
-/// Runs the kernel with its `wanted` marks recorded, and room for so many records. Returns the first output's words,
-/// and whether there was room.
-fn pass(
+/// Runs the job with the `wanted` marks writing to a log of `capacity` records, and adds the log to `recording`.
+/// Returns the words of the first output buffer, and whether all the records fitted.
+fn run_with_log(
     device: &dyn Backend,
     job: &Job,
     recording: &mut Recording,
@@ -25,10 +27,10 @@ fn pass(
     let runner = Runner::with_module(job, device, &traced)?;
     runner.run()?;
 
-    let mut asked = [0; 8];
-    stream.download(&buffer, 0, &mut asked)?;
-    let asked = u64::from_le_bytes(asked);
-    let mut records = vec![0; Record::WORDS * asked.min(capacity as u64) as usize];
+    let mut attempted = [0; 8];
+    stream.download(&buffer, 0, &mut attempted)?;
+    let attempted = u64::from_le_bytes(attempted);
+    let mut records = vec![0; Record::WORDS * attempted.min(capacity as u64) as usize];
     stream.download(&buffer, 8 * Record::WORDS as u64, bytemuck::cast_slice_mut(&mut records))?;
     for Record { mark, block, thread, operands } in records.chunks(Record::WORDS).map(Record::read) {
         let overwritten =
@@ -40,20 +42,20 @@ fn pass(
         let noted = recording.note(mark, (block, thread), &operands[..mark.operands.len()]);
         noted.map_err(|message| Error::Check(format!("{}: {message}", mark.place)))?;
     }
-    Ok((runner.first_output()?, asked <= capacity as u64))
+    Ok((runner.first_output()?, attempted <= capacity as u64))
 }
 
-/// Returns the words of the first output buffer.
+/// Runs the job, fills `recording`, and returns the words of the first output buffer.
 pub fn run(device: &dyn Backend, job: &Job, recording: &mut Recording) -> Result<Vec<u64>> {
-    // The ranges have a run of their own, as one that is broken may be so without number.
-    pass(device, job, recording, |_, mark| matches!(mark.kind, MarkKind::Range { .. }), 1)?;
-    // Beside the values, there is room for item marks and for as many values again.
+    // Ranges are checked in a separate run, because a broken one could fill the log with any number of records.
+    run_with_log(device, job, recording, |_, mark| matches!(mark.kind, MarkKind::Range { .. }), 1)?;
+    // The log has room for the expected values, for as many values again, and for the `@item` marks.
     let threads = job.threads().saturating_mul(2).min(1 << 20) as usize;
     let capacity = 3 * recording.expected_values() + threads;
     let wanted = |recording: &Recording, mark: &Mark| {
         recording.stage_of(mark, |_| true).is_some() || mark.kind == MarkKind::Item && recording.expected_values() > 0
     };
-    match pass(device, job, recording, wanted, capacity)? {
+    match run_with_log(device, job, recording, wanted, capacity)? {
         (output, true) => Ok(output),
         _ => Err(Error::Check(format!("{} marks far more values than its blueprint has", job.name))),
     }

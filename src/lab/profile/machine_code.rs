@@ -1,8 +1,15 @@
-//! An estimate of the machine instructions that ptxas makes of each operation, for when there is no ptxas.
+//! Estimates the machine code (SASS) that ptxas generates for each operation, without running ptxas.
 //!
-//! It knows what one instruction can do: add three terms, of which one may be shifted or a product; apply any function
-//! of three bits; multiply into a pair of registers. It looks at one basic block at a time, so it does not know of what
-//! is hoisted out of loops, and it does not know of spills.
+//! Each operation starts with the cost that it has alone. Operations are then fused where one machine instruction can
+//! do the work of several:
+//!
+//! - a sum of three terms (`IADD3`);
+//! - a shift or a product, plus one term (`LEA`, `IMAD`);
+//! - any bitwise function of three words (`LOP3`);
+//! - both halves of a product (`IMAD.WIDE`).
+//!
+//! The estimate looks at one basic block at a time. It knows nothing of code that is hoisted out of loops, or of
+//! spills.
 
 use crate::emu::flow::{LiveBlock, liveness};
 use crate::emu::program::{Action, Operation, Preset, Program, Slot};
@@ -10,15 +17,18 @@ use crate::ptx::ast::Space;
 use crate::ptx::isa::{Op, Pure};
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-/// Instructions, by where they can run.
+/// A number of machine instructions, split by the pipe that executes them.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cost {
     pub logic: f64,
+    /// 32-bit multiply-adds.
     pub multiply: f64,
-    /// Plain additions and constant left shifts, which either of those pipes takes, and all that uses neither.
+    /// Plain additions and constant left shifts, which can run on either pipe, and instructions that use neither.
     pub other: f64,
+    /// Multiply-adds with a 64-bit result.
     pub wide: f64,
-    /// Its part of the longest chain of dependent instructions in its basic block.
+    /// The length of a basic block's longest chain of dependent instructions. It is stored on the block's first
+    /// operation.
     pub chain: f64,
 }
 
@@ -41,8 +51,8 @@ fn cost(logic: u8, multiply: u8, other: u8, wide: u8) -> Cost {
     Cost { logic, multiply, other, wide, chain: 0.0 }
 }
 
-/// A pure instruction's place among the [`CLASSES`], and its cost if it stands alone.
-fn alone(pure: Pure) -> (&'static str, Cost) {
+/// The class of an arithmetic instruction in a profile, and its cost before fusion.
+fn classify_pure(pure: Pure) -> (&'static str, Cost) {
     use Op::*;
     let long = pure.ty().bits == 64;
     let words = 1 + u8::from(long);
@@ -70,12 +80,12 @@ fn alone(pure: Pure) -> (&'static str, Cost) {
     }
 }
 
-/// An operation's place among the [`CLASSES`], and its cost if it stands alone.
+/// The class of an operation in a profile, and its cost before fusion.
 pub fn classify(operation: &Operation) -> (&'static str, Cost) {
     use Action::*;
     let one = cost(0, 0, 1, 0);
     match operation.action {
-        Compute(pure) => alone(pure),
+        Compute(pure) => classify_pure(pure),
         Load { address, .. } | Store { address, .. } | Atomic { address, .. } => match address.space {
             Some(Space::Shared) => ("shared memory", one),
             Some(Space::Global) | None => ("global memory", one),
@@ -90,15 +100,16 @@ pub fn classify(operation: &Operation) -> (&'static str, Cost) {
     }
 }
 
-/// What a result is, to an instruction that might take it in.
+/// The kind of expression that an operation computes. It decides whether a later operation can be fused with it.
 #[derive(Clone, Copy, PartialEq)]
 enum Shape {
-    /// A sum of so many terms.
+    /// A sum of this number of terms.
     Sum(usize),
     /// A shift by a constant or a product, to which one term can be added.
     Scaled,
-    /// A function of the bits of so many words.
+    /// A bitwise function of this number of words.
     Bitwise(usize),
+    /// Nothing more can be fused with it.
     Finished,
 }
 
@@ -110,10 +121,12 @@ struct Fuser<'a> {
 }
 
 impl Fuser<'_> {
-    /// For each operation of a block, the earlier ones whose results it reads; and those whose results outlive the
-    /// block. Copies are seen through, and what has been computed already is not computed again.
+    /// Local value numbering: looks through copies, and makes a repeated computation free.
+    ///
+    /// Returns, for each operation of the block, the earlier operations whose results it reads. Also returns the
+    /// operations whose results are live after the block.
     fn number_values(&mut self, block: &LiveBlock) -> (Vec<Vec<usize>>, Vec<usize>) {
-        // A value is a result of an operation, by its place among the results, or what a slot held at the start.
+        // A value is `Ok((operation, index of its result))`, or `Err(slot)` for what a slot held on entry to the block.
         let (mut values, mut computed, mut all) = (HashMap::new(), HashMap::new(), Vec::new());
         for at in block.range.clone() {
             let operation = &self.operations[at];
@@ -140,7 +153,8 @@ impl Fuser<'_> {
         (all, block.live_out.iter().filter_map(|slot| Some(values.get(slot)?.ok()?.0)).collect())
     }
 
-    /// Has the operation `at` take in what it can of `sources`: the operations whose results only it reads.
+    /// Fuses as many of `sources` as possible into the operation `at`. They are the operations whose results only `at`
+    /// reads.
     fn fuse(&mut self, at: usize, sources: &[usize]) {
         let Operation { action: Action::Compute(pure), ref inputs, guard: None, .. } = self.operations[at] else {
             return;
@@ -163,13 +177,16 @@ impl Fuser<'_> {
         }
         for &source in sources {
             let (fused, cost_together) = match (shape, self.shapes[source]) {
-                (Shape::Sum(own), Shape::Sum(more)) if own + more <= 4 => {
-                    let plain = own + more < 4 && !carries && !long;
-                    (Shape::Sum(own + more - 1), if plain { self.costs[at] } else { cost(1 + u8::from(long), 0, 0, 0) })
+                (Shape::Sum(terms), Shape::Sum(more)) if terms + more <= 4 => {
+                    let plain = terms + more < 4 && !carries && !long;
+                    (
+                        Shape::Sum(terms + more - 1),
+                        if plain { self.costs[at] } else { cost(1 + u8::from(long), 0, 0, 0) },
+                    )
                 }
                 (Shape::Sum(2), Shape::Scaled) if !carries => (Shape::Finished, self.costs[source]),
-                (Shape::Bitwise(own), Shape::Bitwise(more)) if own + more <= 4 => {
-                    (Shape::Bitwise(own + more - 1), self.costs[at])
+                (Shape::Bitwise(terms), Shape::Bitwise(more)) if terms + more <= 4 => {
+                    (Shape::Bitwise(terms + more - 1), self.costs[at])
                 }
                 _ => continue,
             };
@@ -178,7 +195,7 @@ impl Fuser<'_> {
         self.shapes[at] = if carries { Shape::Finished } else { shape };
     }
 
-    /// Makes one instruction of the two halves of a product.
+    /// If the operations `low` and `low + 1` compute the two halves of one product, makes the low half free.
     fn join_halves(&mut self, low: usize) {
         let (Some(first), Some(second)) = (self.operations.get(low), self.operations.get(low + 1)) else { return };
         let (Action::Compute(one), Action::Compute(next)) = (first.action, second.action) else { return };
@@ -186,9 +203,9 @@ impl Fuser<'_> {
         let is_high = |pure: Pure| matches!(pure.op(), Op::MulHi | Op::MadHi | Op::MadHiCc | Op::MadcHi | Op::MadcHiCc);
         let factors = usize::from(one.ty().bits).div_ceil(32) * 2;
         if first.inputs.get(..factors) == second.inputs.get(..factors) {
-            for (half, own, other) in [(low, one, next), (low + 1, next, one)] {
-                if is_low(own) && is_high(other) {
-                    (self.costs[half], self.shapes[half]) = (Cost::default(), Shape::Finished);
+            for (at, half, other) in [(low, one, next), (low + 1, next, one)] {
+                if is_low(half) && is_high(other) {
+                    (self.costs[at], self.shapes[at]) = (Cost::default(), Shape::Finished);
                 }
             }
         }
@@ -208,6 +225,7 @@ pub fn estimate(program: &Program) -> Vec<Cost> {
     let mut readers = vec![0; operations.len()];
     for block in liveness(operations) {
         let (sources, kept) = fuser.number_values(&block);
+        // A result that is live after the block counts as two readers, so that it is never fused away.
         sources.iter().flatten().chain(&kept).chain(&kept).for_each(|&source| readers[source] += 1);
         for (at, sources) in block.range.clone().zip(&sources) {
             fuser.fuse(at, &Vec::from_iter(sources.iter().copied().filter(|&source| readers[source] == 1)));

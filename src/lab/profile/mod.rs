@@ -1,4 +1,9 @@
-//! What a launch executes and moves, counted on the emulator, and from that how long a card would take.
+//! The profiler: counts what a kernel launch executes and moves on the emulator, and predicts its time on a GPU.
+//!
+//! - [`profile`] runs the launch under the counters of [`count`](mod@count), and weights each operation with an
+//!   estimate of its machine code. The result is a [`Profile`].
+//! - [`Profile::predict`] combines a profile with a card's [`Rates`] to give a [`Prediction`].
+//! - [`resources()`] asks ptxas for the registers and spills.
 
 pub mod count;
 mod machine_code;
@@ -21,39 +26,50 @@ use count::{Tally, count};
 use machine_code::Cost;
 use std::collections::HashMap;
 
-/// Instructions for each element, each counted for all 32 lanes: those of the folded PTX, and the machine's.
+/// The instructions per element that one class of instructions, or one primitive, accounts for. An instruction that a
+/// warp issues counts 32 times, once for each lane.
 #[derive(Clone, Debug, Default)]
 pub struct Share {
     pub name: String,
+    /// PTX instructions, after constants and copies are folded.
     pub ptx: f64,
+    /// Estimated machine code (SASS) instructions.
     pub machine: f64,
 }
 
+/// The counts for one kernel launch.
 pub struct Profile {
+    /// The number of elements that the per-element figures are divided by.
     pub elements: u64,
     pub all: Share,
-    /// The largest first.
+    /// The share of each class of instructions, largest first.
     pub by_class: Vec<Share>,
+    /// The share of each primitive or other function, largest first.
     pub by_primitive: Vec<Share>,
     pub total: Tally,
-    /// The source lines with bank conflicts, the worst first, and how many passes they waste.
+    /// The source lines that have bank conflicts, worst first, each with the number of wavefronts that it wastes.
     pub conflicts: Vec<(Place, u64)>,
+    /// The shared memory of a block, static and dynamic.
     pub shared_bytes: u64,
-    /// The machine code that does 95% of the work.
+    /// The estimated size of the machine code that accounts for 95% of the executed instructions.
     pub hot_code_bytes: f64,
-    /// The most words of registers that the folded PTX has alive at once.
+    /// The largest number of 32-bit registers that are live at once in the folded PTX.
     pub live_registers: usize,
-    /// As in [`crate::lab::profile::count::Counts`].
+    /// The distinct sectors of global memory that are read, that are written, and that are either.
     pub distinct_sectors: [u64; 3],
+    /// The sectors that are read, each counted once for each block that reads it.
     read_by_blocks: u64,
+    /// All the machine instructions that the warps issue.
     machine: Cost,
-    /// The pieces of work, each of which is one warp's, and how many go to a multiprocessor together.
-    pieces: u64,
-    pieces_in_group: u64,
+    /// The number of tasks. A task is the work of one warp, or one item in a persistent kernel.
+    tasks: u64,
+    /// The number of tasks that go to a multiprocessor together: the warps of a block, or 1 in a persistent kernel.
+    tasks_in_group: u64,
+    /// The warps that one multiprocessor holds at once, assuming 32 registers for each thread.
     resident_warps: u64,
 }
 
-/// For each statement, the outermost primitive that it lies in, or else the innermost function.
+/// For each statement, the name of the outermost primitive that contains it, or else of the innermost function.
 fn owners<'a>(program: &'a Program, modules: &Modules) -> Vec<Option<&'a str>> {
     let mut owners = vec![None; program.kernel.body.len() + 1];
     for scope in &program.kernel.scopes {
@@ -71,19 +87,20 @@ fn hot_code_bytes(costs: &[Cost], tallies: &[Tally]) -> f64 {
     operations.sort_by_key(|&(issued, _)| std::cmp::Reverse(issued));
     let work = |&(issued, instructions): &(u64, f64)| issued as f64 * instructions;
     let mut left = 0.95 * operations.iter().map(work).sum::<f64>();
-    // What runs as often as the last that is needed is as hot as that.
+    // Operations that are issued equally often are equally hot, so they are taken or left together.
     let levels = operations.chunk_by(|one, next| one.0 == next.0);
     let hot = levels.take_while(|level| {
         left -= level.iter().map(work).sum::<f64>();
         left + level.iter().map(work).sum::<f64>() > 0.0
     });
+    // A machine instruction has 16 bytes.
     16.0 * hot.flatten().map(|(_, instructions)| instructions).sum::<f64>()
 }
 
-/// Runs a kernel on the emulator, and counts its launch of this number.
+/// Runs a job on the emulator, and profiles launch number `launch`, counted from 1.
 pub fn profile(emulator: Emulator, modules: &Modules, job: &Job, launch: usize, elements: u64) -> Result<Profile> {
     let LaunchSpec { entry, geometry, .. } = job.launch(launch)?;
-    // Slot reuse changes no operation, so this program and the one that runs have the same ones.
+    // The estimate needs a program without slot reuse. It has the same operations as the program that runs.
     let program =
         Program::decode(&crate::ptx::parse(&job.module)?, entry, Options { reuse_slots: false, ..Options::FAST })?;
     let (costs, owners) = (machine_code::estimate(&program), owners(&program, modules));
@@ -118,7 +135,7 @@ pub fn profile(emulator: Emulator, modules: &Modules, job: &Job, launch: usize, 
 
     let (threads, shared_bytes) = (geometry.threads(), grid.shared_bytes());
     let warps = threads.div_ceil(LANES as u64);
-    let (pieces, pieces_in_group) = job.shared_items.map_or((warps * geometry.blocks(), warps), |pieces| (pieces, 1));
+    let (tasks, tasks_in_group) = job.shared_items.map_or((warps * geometry.blocks(), warps), |tasks| (tasks, 1));
     Ok(Profile {
         elements,
         all: Share { name: "all".to_owned(), ..all },
@@ -132,8 +149,8 @@ pub fn profile(emulator: Emulator, modules: &Modules, job: &Job, launch: usize, 
         distinct_sectors: counts.distinct,
         read_by_blocks: counts.read_by_blocks,
         machine,
-        pieces,
-        pieces_in_group,
+        tasks,
+        tasks_in_group,
         resident_warps: resources::residency(emulator.limits(), threads, shared_bytes, 32).0.max(warps),
     })
 }

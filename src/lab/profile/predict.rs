@@ -1,20 +1,24 @@
-//! From a profile and a card's rates to the time of a launch.
+//! Predicts the time of a kernel launch from its profile and a card's rates.
 //!
-//! The arithmetic takes as long as the busiest scheduler's busiest resource, and the data as long as its sectors take
-//! to move. The two are taken to overlap wholly. Waiting for memory is not modelled, nor are atomics on one address.
+//! The compute time is the time that the busiest warp scheduler needs on its most loaded resource. The data time is the
+//! time to move the launch's sectors through L2 or DRAM. The two are assumed to overlap completely, so the prediction
+//! is the larger one. Memory latency and contention between atomics are not modelled.
 
 use super::{Profile, Rates};
 use crate::lab::profile::count::SECTOR_BYTES;
 
+/// The predicted time of one kernel launch. Both times include the launch overhead.
 #[derive(Clone, Copy, Debug)]
 pub struct Prediction {
     pub compute_seconds: f64,
     pub data_seconds: f64,
-    /// What holds each of the two back.
+    /// The resource that limits the compute time, such as "the multiplier".
     pub compute_limit: &'static str,
+    /// The memory that limits the data time: "L2" or "DRAM".
     pub data_limit: &'static str,
-    /// The slots of a scheduler that the arithmetic takes in all, and the bytes to and from L2.
+    /// The issue slots that the computation needs, summed over all schedulers.
     pub slots: f64,
+    /// The bytes that move between the multiprocessors and L2.
     pub bytes: f64,
 }
 
@@ -36,12 +40,13 @@ impl Prediction {
     }
 }
 
+/// The candidate with the largest value. The first one wins a tie.
 fn largest<const N: usize>(candidates: [(&'static str, f64); N]) -> (&'static str, f64) {
     candidates.into_iter().rev().max_by(|one, other| one.1.total_cmp(&other.1)).expect("there are candidates")
 }
 
 impl Profile {
-    /// The time of one in a row of launches that each do `scale` times the work of the one that was counted.
+    /// Predicts one launch in a back-to-back series, where each launch does `scale` times the work that was profiled.
     pub fn predict(&self, rates: &Rates, scale: f64) -> Prediction {
         let (cost, total) = (&self.machine, &self.total);
         let (resource, slots) = largest([
@@ -51,13 +56,13 @@ impl Profile {
             ("the multiplier", cost.multiply * rates.multiply + cost.wide * rates.wide),
             ("shared memory", total.wavefronts as f64 * 4.0 * rates.wavefront),
         ]);
-        // A piece of work is one warp's. They go to the multiprocessors in groups, and there to four schedulers.
-        let (pieces, group) = (self.pieces as f64, self.pieces_in_group as f64);
-        let on_busiest = ((pieces * scale / group).ceil() / f64::from(rates.multiprocessors)).ceil() * group;
+        // Groups of tasks are spread evenly over the multiprocessors, and each one's tasks over its four schedulers.
+        let (tasks, group) = (self.tasks as f64, self.tasks_in_group as f64);
+        let on_busiest = ((tasks * scale / group).ceil() / f64::from(rates.multiprocessors)).ceil() * group;
         let waves = (on_busiest / self.resident_warps as f64).ceil();
         let (compute_limit, busiest) = largest([
-            (resource, slots / pieces * (on_busiest / 4.0).ceil()),
-            ("latency", cost.chain * rates.dependent / pieces * waves),
+            (resource, slots / tasks * (on_busiest / 4.0).ceil()),
+            ("latency", cost.chain * rates.dependent / tasks * waves),
         ]);
 
         let bytes = |sectors: u64| scale * (sectors * SECTOR_BYTES) as f64;

@@ -6,31 +6,34 @@ use serde::Serialize;
 use std::io::ErrorKind;
 use std::process::Command;
 
+/// What ptxas reports for a kernel, and the occupancy that follows from it.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Resources {
     pub registers: u64,
     pub spill_store_bytes: u64,
     pub spill_load_bytes: u64,
+    /// The warps of this kernel that one multiprocessor holds at once.
     pub resident_warps: u64,
-    /// The share of a multiprocessor's warps that those are.
+    /// `resident_warps` as a fraction of the most warps that a multiprocessor can hold.
     pub occupancy: f64,
 }
 
-/// The warps of a launch that one multiprocessor can hold, and the most that it can of any.
+/// The number of warps of this launch that one multiprocessor can hold, and the most it can hold of any launch.
 pub fn residency(limits: &Limits, threads: u64, shared_bytes: u64, registers: u64) -> (u64, u64) {
     let (most_warps, most_blocks) = match limits.sm {
         80 | 90..120 => (64, 32),
         89 => (48, 24),
         _ => (48, 16),
     };
-    // Each of the four schedulers has 512 registers for each lane, given out in eights. The driver takes 1 KB of shared
-    // memory for each block.
+    // Each of the four schedulers has 512 registers per lane, allocated in multiples of 8. The driver reserves 1 KB of
+    // shared memory for each block.
     let (warps, by_registers) = (threads.div_ceil(32), 4 * (512 / registers.max(1).next_multiple_of(8)));
     let by_shared = (limits.shared_bytes + 1024) / (shared_bytes.next_multiple_of(128) + 1024);
     ((by_registers.min(most_warps) / warps).min(by_shared).min(most_blocks) * warps, most_warps)
 }
 
-/// Asks the ptxas that `PTXAS` names, or else the one on the path. Fails with the reason why there is no answer.
+/// Compiles the kernel with the ptxas that `PTXAS` names, or else the one on the path, and reads its report. The error
+/// is the reason why there is no report.
 pub fn resources(
     module: &Source,
     launch: &LaunchSpec,

@@ -8,7 +8,8 @@ fn emulator() -> Emulator {
     Emulator::new(&CARDS[0], u64::MAX)
 }
 
-/// The profile of `body`, in which `lane` is the thread, `data` a buffer, and `a` to `d` hold what it has loaded.
+/// Profiles the PTX in `body`. It can use `lane` (the thread index), `data` (a global buffer), `cells` (shared memory),
+/// and `a` to `d`, which hold values that cannot be folded.
 fn of_body(body: &str, geometry: Geometry) -> Profile {
     let text = format!(
         ".version 8.4 .target sm_80 .entry k(.param .u64 buffer) {{ .shared .align 128 .b8 cells[16384]; \
@@ -53,7 +54,8 @@ fn wavefronts_conflicts_and_sectors_are_those_of_nsight_compute() {
 
 #[test]
 fn whole_kernels_count_as_under_nsight_compute_and_are_bound_as_on_an_h100() {
-    // For 3072 transforms on an H100: Nsight Compute's instructions, and the limits that `tester --analyze` measured.
+    // The figures are from an H100: Nsight Compute's instruction count for 3072 transforms, and whether `tester
+    // --analyze` found the kernel compute-bound with its data in L2 and in DRAM.
     let rates = Rates::of(&CARDS[0]);
     for (name, instructions, compute_bound) in
         [("ntt1024-tuned", 7_962_112.0, [true, false]), ("ntt1024-classic", 10_687_488.0, [true, true])]
@@ -138,7 +140,7 @@ fn the_loops_that_measure_rates_run_and_check_themselves() {
 
 #[test]
 fn occupancy_is_that_of_nvidias_calculator() {
-    let [h100, _, ada] = CARDS.each_ref().map(|profile| profile.limits);
+    let [h100, _, ada] = CARDS.each_ref().map(|card| card.limits);
     assert_eq!(resources::residency(&h100, 256, 0, 32), (64, 64));
     assert_eq!(resources::residency(&h100, 256, 0, 33), (48, 64));
     assert_eq!(resources::residency(&h100, 32, 0, 32), (32, 64));

@@ -1,26 +1,29 @@
-//! The instruction forms that the emulator supports, each as a few lines for the [harness](super::harness).
+//! The instruction forms that the emulator supports, each as a few lines of PTX for the [harness](super::harness).
 //!
-//! A form's results depend only on its operands, never on the order in which threads run.
+//! A form is an opcode with one choice of modifiers and types, such as `mad.hi.cc.u32`. Its results must depend only on
+//! its operands, never on the order in which threads run. After adding or changing a form, record the digests again
+//! with `gptx selftest --record --backend cuda`.
 
 use super::harness::register_list;
 use crate::ptx::ast::Type;
 use crate::ptx::isa::{Kind, Op, Pure};
 
-pub struct Form {
+pub struct InstructionForm {
     pub name: String,
-    /// The PTX types of `in0`, `in1`, ... and of `out0`, `out1`, ...
+    /// The PTX types of the input registers `in0`, `in1`, ...
     pub inputs: Vec<String>,
+    /// The PTX types of the result registers `out0`, `out1`, ...
     pub outputs: Vec<String>,
     pub body: String,
 }
 
-fn form(name: impl Into<String>, inputs: &str, outputs: &str, body: impl Into<String>) -> Form {
+fn form(name: impl Into<String>, inputs: &str, outputs: &str, body: impl Into<String>) -> InstructionForm {
     let types = |list: &str| list.split_whitespace().map(str::to_owned).collect();
-    Form { name: name.into(), inputs: types(inputs), outputs: types(outputs), body: body.into() }
+    InstructionForm { name: name.into(), inputs: types(inputs), outputs: types(outputs), body: body.into() }
 }
 
 /// A form that is one instruction, with the results first and then the inputs.
-fn simple(name: String, inputs: &str, outputs: &str) -> Form {
+fn simple(name: String, inputs: &str, outputs: &str) -> InstructionForm {
     let names = |stem, list: &str| (0..list.split_whitespace().count()).map(move |index| format!("{stem}{index}"));
     let body = format!("{name} {};", names("out", outputs).chain(names("in", inputs)).collect::<Vec<_>>().join(", "));
     form(name, inputs, outputs, body)
@@ -30,8 +33,8 @@ const INTEGERS: [&str; 8] = ["u8", "s8", "u16", "s16", "u32", "s32", "u64", "s64
 /// Sets `mask` to the 16 lanes of this thread's half of the warp, so that the two halves act separately.
 const HALF_MASK: &str = ".reg .u32 mask; and.b32 mask, thread, 16; shl.b32 mask, 0xFFFF, mask;";
 
-impl Form {
-    /// The oldest target that has it.
+impl InstructionForm {
+    /// The lowest compute capability that has the instruction, as in `sm_80`.
     pub fn target(&self) -> u32 {
         if ["16x2", "relu", "elect", "b128"].iter().any(|part| self.name.contains(part)) { 90 } else { 80 }
     }
@@ -41,8 +44,9 @@ fn ty(name: &str) -> Type {
     Type::named(name).expect("these are PTX's types")
 }
 
-/// The instructions of the table. One that reads the flag gets it from an addition, and again from a subtraction.
-fn pure(pure: Pure) -> Vec<Form> {
+/// The forms of one arithmetic instruction. An instruction that reads the carry flag has two: one after `add.cc`, and
+/// one after `sub.cc`.
+fn pure(pure: Pure) -> Vec<InstructionForm> {
     let signature = pure.signature();
     let types = |kinds: &[Kind]| {
         let name = |kind: &Kind| match kind {
@@ -69,7 +73,7 @@ fn pure(pure: Pure) -> Vec<Form> {
     match pure.op() {
         // Conversions have forms of their own.
         Op::Extend => Vec::new(),
-        // It is an estimate, so what is judged is that it lies within a unit and a half of the last place.
+        // The result is an approximation, so the form only tests that its error is at most 1.5 ulp.
         Op::Reciprocal => vec![form(
             pure.to_string(),
             "b32",
@@ -92,8 +96,8 @@ fn pure(pure: Pure) -> Vec<Form> {
     }
 }
 
-/// Every conversion, between 64-bit registers so that the cutting and the extension show.
-fn conversions() -> impl Iterator<Item = Form> {
+/// Every integer `cvt`. The registers have 64 bits, so that truncation and sign extension show in the result.
+fn conversions() -> impl Iterator<Item = InstructionForm> {
     INTEGERS.into_iter().flat_map(|to| INTEGERS.map(|from| (to, from))).flat_map(|(to, from)| {
         let (target, source) = (ty(to).range(), ty(from).range());
         let can_overflow = !(target.contains(source.start()) && target.contains(source.end()));
@@ -104,7 +108,7 @@ fn conversions() -> impl Iterator<Item = Form> {
     })
 }
 
-fn comparisons() -> impl Iterator<Item = Form> {
+fn comparisons() -> impl Iterator<Item = InstructionForm> {
     let unsigned =
         ["lo", "ls", "hi", "hs"].map(|comparison| simple(format!("setp.{comparison}.u32"), "b32 b32", "pred"));
     let combined = ["and", "or", "xor"].map(|combine| {
@@ -121,13 +125,13 @@ fn comparisons() -> impl Iterator<Item = Form> {
     unsigned.into_iter().chain(combined).chain(sets).chain(selections).chain([combined_set])
 }
 
-fn packings() -> impl Iterator<Item = Form> {
+fn packings() -> impl Iterator<Item = InstructionForm> {
     let narrow = ["u2", "s2", "u4", "s4", "u8", "s8"]
         .map(|to| simple(format!("cvt.pack.sat.{to}.s32.b32"), "b32 b32 b32", "b32"));
     ["u16", "s16"].map(|to| simple(format!("cvt.pack.sat.{to}.s32"), "b32 b32", "b32")).into_iter().chain(narrow)
 }
 
-fn vectors() -> [Form; 3] {
+fn vectors() -> [InstructionForm; 3] {
     [("b32", "b16", 2), ("b64", "b32", 2), ("b64", "b16", 4)].map(|(whole, part, count)| {
         let (up, down) = (register_list("out", 1..=count), register_list("out", (1..=count).rev()));
         let body = format!("mov.{whole} {{{up}}}, in0; mov.{whole} out0, {{{down}}};");
@@ -136,8 +140,9 @@ fn vectors() -> [Form; 3] {
     })
 }
 
-/// Points `cell` at 16 bytes of this thread's own in `space`, or at shared memory by a generic address for "".
-fn own_cell(space: &str) -> String {
+/// PTX that points `cell` at 16 bytes in `space` that only this thread uses, and stores `in0` and `in1` there. If
+/// `space` is empty, `cell` is a generic address of shared memory.
+fn private_cell(space: &str) -> String {
     let find = match space {
         ".global" => "mov.u64 cell, from;",
         ".local" => ".local .align 16 .b8 cells[16]; mov.u64 cell, cells;",
@@ -147,8 +152,8 @@ fn own_cell(space: &str) -> String {
     format!(".reg .u64 cell; {find} {generic}\nst{space}.v2.u64 [cell], {{in0, in1}};\n")
 }
 
-/// Each writes part of a cell in one shape, and reads parts of it back.
-fn memory() -> impl Iterator<Item = Form> {
+/// Loads and stores of every type and vector shape. Each form overwrites part of a cell, and reads the cell back.
+fn memory() -> impl Iterator<Item = InstructionForm> {
     [".global", ".shared", ".local", ""].into_iter().flat_map(|space| {
         let scalars = INTEGERS.map(|name| {
             let last = 16 - ty(name).bytes();
@@ -157,7 +162,7 @@ fn memory() -> impl Iterator<Item = Form> {
                  ld{space}.v2.u64 {{out1, out2}}, [cell];",
                 ty(name).bytes() % 8
             );
-            form(format!("ld{space}.{name} and st"), "b64 b64 b64 b64", "b64 b64 b64", own_cell(space) + &body)
+            form(format!("ld{space}.{name} and st"), "b64 b64 b64 b64", "b64 b64 b64", private_cell(space) + &body)
         });
         let shapes = [("v2.s8", 2), ("v4.u8", 4), ("v2.u16", 2), ("v4.s16", 4), ("v2.s32", 2), ("v4.u32", 4)];
         let vectors = shapes.map(|(shape, count)| {
@@ -167,13 +172,13 @@ fn memory() -> impl Iterator<Item = Form> {
                  ld{space}.v2.u64 {{out0, out1}}, [cell];"
             );
             let types = format!("b64 b64 {}", "b32 ".repeat(count));
-            form(format!("ld{space}.{shape} and st"), &types, &types, own_cell(space) + &body)
+            form(format!("ld{space}.{shape} and st"), &types, &types, private_cell(space) + &body)
         });
         scalars.into_iter().chain(vectors)
     })
 }
 
-fn atomics() -> impl Iterator<Item = Form> {
+fn atomics() -> impl Iterator<Item = InstructionForm> {
     const OPERATIONS: &str = "add.u32 add.s32 add.u64 min.u32 min.s32 min.u64 min.s64 max.u32 max.s32 max.u64 max.s64 \
         inc.u32 dec.u32 and.b32 and.b64 or.b32 or.b64 xor.b32 xor.b64 exch.b32 exch.b64 cas.b32 cas.b64";
     [".global", ".shared"].into_iter().flat_map(|space| {
@@ -189,26 +194,26 @@ fn atomics() -> impl Iterator<Item = Form> {
                  atom{space}.{operation} out0, [cell], operand{swap}; {second} ld{space}.v2.u64 {{out1, out2}}, [cell];"
             );
             let (inputs, outputs) = (format!("b64 b64 b{bits} b{bits}"), format!("b{bits} b64 b64"));
-            form(format!("atom{space}.{operation}"), &inputs, &outputs, own_cell(space) + &body)
+            form(format!("atom{space}.{operation}"), &inputs, &outputs, private_cell(space) + &body)
         })
     })
 }
 
-fn copies() -> [Form; 3] {
+fn copies() -> [InstructionForm; 3] {
     [("ca", 4), ("ca", 8), ("cg", 16)].map(|(cache, bytes)| {
         let copy = format!(
             ".reg .u32 taken; rem.u32 taken, in3, {}; st.shared.v2.u64 [cell], {{in2, in2}}; \
              cp.async.{cache}.shared.global [cell], [from], {bytes}, taken;",
             bytes + 1
         );
-        let body = own_cell(".shared")
+        let body = private_cell(".shared")
             + &copy
             + "cp.async.commit_group; cp.async.wait_group 0; ld.shared.v2.u64 {out0, out1}, [cell];";
         form(format!("cp.async.{cache} of {bytes}"), "b64 b64 b64 b32", "b64 b64", body)
     })
 }
 
-fn collectives() -> impl Iterator<Item = Form> {
+fn collectives() -> impl Iterator<Item = InstructionForm> {
     let shuffles = ["up", "down", "bfly", "idx"].map(|mode| {
         let body = format!("add.u32 in2, in2, row; shfl.sync.{mode}.b32 out0|out1, in2, in0, in1, -1;");
         form(format!("shfl.sync.{mode}.b32"), "b32 b32 b32", "b32 pred", body)
@@ -230,8 +235,8 @@ fn collectives() -> impl Iterator<Item = Form> {
     shuffles.into_iter().chain(votes).chain(barriers).chain(specials)
 }
 
-/// `match`, `redux` and `elect`, in which the two halves of a warp act apart.
-fn agreements() -> impl Iterator<Item = Form> {
+/// `match`, `redux` and `elect`, each on the two halves of a warp separately.
+fn warp_reductions() -> impl Iterator<Item = InstructionForm> {
     let reductions = "add.u32 add.s32 min.u32 min.s32 max.u32 max.s32 and.b32 or.b32 xor.b32".split(' ');
     let reductions = reductions.map(|how| {
         form(format!("redux.sync.{how}"), "b32", "b32", format!("{HALF_MASK} redux.sync.{how} out0, in0, mask;"))
@@ -245,20 +250,20 @@ fn agreements() -> impl Iterator<Item = Form> {
     reductions.chain(matches).chain([elect])
 }
 
-fn others() -> Vec<Form> {
+fn others() -> Vec<InstructionForm> {
     let spaces = [".global", ".shared", ".local"].map(|space| {
         let tests = "isspacep.global out0, cell; isspacep.shared out1, cell; isspacep.local out2, cell; \
          isspacep.const out3, cell;";
-        let body = own_cell(space) + &format!("cvta{space}.u64 cell, cell; {tests}");
+        let body = private_cell(space) + &format!("cvta{space}.u64 cell, cell; {tests}");
         form(format!("isspacep of {space}"), "b64 b64", "pred pred pred pred", body)
     });
     let read_back = "ld.shared.v2.u64 {out0, out1}, [cell];";
-    let halfword = format!("{} atom.shared.cas.b16 out2, [cell + 2], in2, in3; {read_back}", own_cell(".shared"));
+    let halfword = format!("{} atom.shared.cas.b16 out2, [cell + 2], in2, in3; {read_back}", private_cell(".shared"));
     let whole = format!(
         "{} .reg .b128 old, test, new; mov.b128 test, {{in0, in2}}; mov.b128 new, {{in3, in0}}; \
          atom.shared.cas.b128 old, [cell], test, new; atom.shared.exch.b128 new, [cell], old; mov.b128 {{out2, \
          out3}}, new; {read_back}",
-        own_cell(".shared")
+        private_cell(".shared")
     );
     let table = "rem.u32 in0, in0, 3; mov.u32 out0, 1; TABLE: .branchtargets ONE, TWO, END; @in1 brx.idx in0, TABLE; \
         add.u32 out0, out0, 2; ONE: add.u32 out0, out0, 4; TWO: add.u32 out0, out0, 8; END:";
@@ -274,9 +279,9 @@ fn others() -> Vec<Form> {
     forms
 }
 
-pub fn all() -> Vec<Form> {
+pub fn all() -> Vec<InstructionForm> {
     let arithmetic =
         Pure::all().flat_map(pure).chain(conversions()).chain(comparisons()).chain(packings()).chain(vectors());
     let memory = memory().chain(atomics()).chain(copies());
-    arithmetic.chain(memory).chain(collectives()).chain(agreements()).chain(others()).collect()
+    arithmetic.chain(memory).chain(collectives()).chain(warp_reductions()).chain(others()).collect()
 }

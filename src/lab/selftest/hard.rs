@@ -1,10 +1,16 @@
-//! Hard-random operands. Uniform ones reach a long carry, or a result just past p, about once in 2^32 tries.
+//! Generates hard cases: random operands that favour long runs of ones and zeros, and the ends of ranges.
+//!
+//! Uniform random operands are of little use here. They cause a long carry, or a result just above p, only about once
+//! in 2^32 tries.
+//!
+//! The digests in `recorded.txt` depend on the exact sequence of values that [`Hard::within`] returns.
 
 use super::operand::{ANY_WORD, Form, Operand, Range};
 use crate::field::{self, EDGES, Limbs, P};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
+/// A seeded generator of hard values.
 pub struct Hard(Xoshiro256PlusPlus);
 
 impl Hard {
@@ -12,7 +18,7 @@ impl Hard {
         Self(Xoshiro256PlusPlus::seed_from_u64(seed))
     }
 
-    /// 64 bits in long runs of ones and zeros, which like to end where bytes do.
+    /// 64 bits made of long runs of ones and zeros. The runs often end at byte boundaries.
     fn runs(&mut self) -> u64 {
         let flips = self.0.random_range(0..6);
         (0..flips).fold(0, |bits, _| {
@@ -21,7 +27,7 @@ impl Hard {
         })
     }
 
-    /// A number in `range`: at one of its ends, made of runs, next to such a one, or uniform.
+    /// A number in `range`. It is an end of the range, a pattern of runs or a uniform value, often with a small offset.
     pub fn within(&mut self, range: &Range) -> i128 {
         let (low, high) = (*range.start(), *range.end());
         let bits = (high - low).ilog2() + 1;
@@ -42,6 +48,7 @@ impl Hard {
         }
     }
 
+    /// A hard u64. One in three is an edge value of the field.
     fn word(&mut self) -> u64 {
         if self.0.random_ratio(1, 3) {
             EDGES[self.0.random_range(0..EDGES.len())]
@@ -50,7 +57,8 @@ impl Hard {
         }
     }
 
-    /// Hard limbs. Every other time they are moved a little, so that the value that they stand for is a hard word.
+    /// Hard limbs. Half of the time they are adjusted, within their ranges, so that the element they stand for is a
+    /// hard word too.
     fn limbs(&mut self, ranges: &[Range]) -> [i128; 4] {
         let limbs = std::array::from_fn(|place| self.within(&ranges[place]));
         if self.0.random() {
@@ -64,7 +72,7 @@ impl Hard {
             .unwrap_or(limbs)
     }
 
-    /// Hard words, some of them zero, taken from zero or from the modulus.
+    /// A BN254 element: x or -x modulo the modulus, where x is made of four hard words of which some are zero.
     fn bn254(&mut self) -> Vec<i128> {
         let kept: u8 = self.0.random::<u8>() | self.0.random::<u8>();
         let words = [0, 1, 2, 3].map(|place| self.within(&ANY_WORD) * i128::from(kept >> place & 1));
@@ -73,10 +81,10 @@ impl Hard {
         value.iter_u64_digits().chain([0; 4]).take(4).map(i128::from).collect()
     }
 
-    /// The registers of case number `index` of a primitive with these inputs.
+    /// The input registers for case number `index` of a primitive with these inputs.
     pub fn case(&mut self, inputs: &[Operand], index: usize) -> Vec<i128> {
         if inputs.iter().all(|input| input.form == Form::Word) {
-            // First all the tuples of edge values, and later some pairs whose product is hard.
+            // The first cases are all the tuples of edge values. After them, every fourth pair has a hard product.
             let mut words: Vec<_> = match index.checked_sub(EDGES.len().pow(inputs.len() as u32)) {
                 None => {
                     (0..inputs.len()).map(|place| EDGES[index / EDGES.len().pow(place as u32) % EDGES.len()]).collect()
@@ -89,11 +97,11 @@ impl Hard {
             {
                 *y = field::mul(*y, field::pow(*x, P - 2));
             }
-            // Where only canonical words are taken, the others stand for their residues.
-            let admitted = |(word, input): (u64, &Operand)| {
+            // An operand that must be canonical gets the residue of a word that is not.
+            let in_range = |(word, input): (u64, &Operand)| {
                 if input.range.contains(&word.into()) { word } else { field::reduce(word) }
             };
-            return words.into_iter().zip(inputs).map(admitted).map(i128::from).collect();
+            return words.into_iter().zip(inputs).map(in_range).map(i128::from).collect();
         }
         let registers = |input: &Operand| match input.form {
             Form::Limbs | Form::Lifted => self.limbs(&input.ranges()).to_vec(),

@@ -1,4 +1,4 @@
-//! A kernel that runs a piece of PTX on a table of operands, one row for each thread.
+//! The harness: a kernel that runs a few lines of PTX on a table of operands, with one row for each thread.
 
 use crate::device::{Backend, Geometry, Kernel, Launch, LaunchSpec, Modules, RawBuffer, run_and_read, upload_new};
 use crate::emu::Thread;
@@ -12,8 +12,7 @@ pub fn register_list(stem: &str, indices: impl Iterator<Item = usize>) -> String
     Vec::from_iter(indices.map(|index| format!("{stem}{index}"))).join(", ")
 }
 
-/// The body may use the registers `in0`, `in1`, ... and sets `out0`, `out1`, ..., which have the given PTX types.
-/// It may also read `thread`, its index in the block; `row`; and `from`, the address of its operands.
+/// A loaded harness kernel, with the number of columns in its tables of operands and of results.
 pub struct Harness {
     kernel: Kernel,
     inputs: usize,
@@ -21,6 +20,11 @@ pub struct Harness {
 }
 
 impl Harness {
+    /// Builds and loads a harness around the PTX in `body`, for the target `sm`.
+    ///
+    /// The body reads the registers `in0`, `in1`, ... and sets `out0`, `out1`, ..., whose PTX types are `inputs` and
+    /// `outputs`. It may also read `thread` (its index in the block), `row` (its index in the grid) and `from` (the
+    /// address of its operands).
     pub fn new(
         device: &dyn Backend,
         modules: &Modules,
@@ -67,7 +71,7 @@ impl Harness {
         thread.block[0] as usize * THREADS + thread.index
     }
 
-    /// Hands `action` the launch over a table of operands, and the buffer for its results.
+    /// Uploads a table of operands, and calls `action` with the kernel launch and the buffer for its results.
     pub fn with_launch<T>(
         &self,
         device: &dyn Backend,
@@ -82,7 +86,7 @@ impl Harness {
         action(&launch.bind(&self.kernel, &[&operands, &results]), &results)
     }
 
-    /// The table of results.
+    /// Runs the harness on a table of operands, and returns the table of results.
     pub fn run(&self, device: &dyn Backend, table: &[u64]) -> Result<Vec<u64>> {
         self.with_launch(device, table, |launch, results| run_and_read(device, launch, results))
     }

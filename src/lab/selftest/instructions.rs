@@ -1,8 +1,9 @@
-//! Hardware as the judge of the emulator: every instruction form, on edge and hard-random operands.
+//! Tests the emulator against real hardware: every instruction form runs on edge values and hard random operands.
 //!
-//! With a GPU the two are compared directly. Without one, the emulator is held to digests that a GPU gave.
+//! With a GPU, the results are compared directly. Without one, a digest of the emulator's results is compared with the
+//! digest in `recorded.txt`, which was recorded on a GPU.
 
-use super::forms::{self, Form};
+use super::forms::{self, InstructionForm};
 use super::hard::Hard;
 use super::harness::Harness;
 use super::operand::ANY_WORD;
@@ -11,13 +12,14 @@ use crate::error::Result;
 use sha2::{Digest, Sha256};
 use std::collections::HashMap;
 
-/// What `gptx selftest --record --backend cuda` wrote.
+/// The output of `gptx selftest --record --backend cuda`: the card's name, and then a digest for each form.
 const RECORD: &str = include_str!("recorded.txt");
-/// The record's operands. They fill whole blocks, as the forms that use a warp or a block need.
+/// The seed of the operands. The recorded digests depend on it.
 const SEED: u64 = 1;
+/// The cases for each form. They fill whole blocks, which the warp-wide and block-wide instructions need.
 const ROWS: usize = 8192;
 
-/// Edge values for every width, and as shift counts, field positions and lengths.
+/// Edge values for operands of every width, and for shift amounts, bit positions and field lengths.
 #[rustfmt::skip]
 const EDGES: [i64; 20] = [
     0, 1, 2, 8, 15, 16, 31, 32, 33, 63, 64, 255, 256,
@@ -25,7 +27,7 @@ const EDGES: [i64; 20] = [
 ];
 
 /// A table of operands. In its first half, the first two columns go through all the pairs of edge values.
-fn operands(form: &Form) -> Vec<u64> {
+fn operands(form: &InstructionForm) -> Vec<u64> {
     let mut hard = Hard::new(SEED);
     let mut operand = |row: usize, column: usize| match column {
         0 | 1 if row < ROWS / 2 => EDGES[row / EDGES.len().pow(column as u32) % EDGES.len()] as u64,
@@ -36,32 +38,33 @@ fn operands(form: &Form) -> Vec<u64> {
     (0..ROWS * columns).map(|index| operand(index / columns, index % columns)).collect()
 }
 
-fn results(form: &Form, device: &dyn Backend, table: &[u64]) -> Result<Vec<u64>> {
+fn results(form: &InstructionForm, device: &dyn Backend, table: &[u64]) -> Result<Vec<u64>> {
     let [inputs, outputs] =
         [&form.inputs, &form.outputs].map(|types| types.iter().map(String::as_str).collect::<Vec<_>>());
     Harness::new(device, &Modules::default(), form.target(), [&inputs, &outputs], &form.body)?.run(device, table)
 }
 
-fn digest(form: &Form, device: &dyn Backend) -> Result<String> {
+fn digest(form: &InstructionForm, device: &dyn Backend) -> Result<String> {
     let hash = Sha256::digest(bytemuck::cast_slice(&results(form, device, &operands(form))?));
     Ok(hash[..8].iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
-/// The text of a record: a line for each form, with the digest of its results on `gpu`.
+/// The text for `recorded.txt`: the name of `gpu`, and a line for each form with the digest of its results.
 pub fn record(gpu: &dyn Backend) -> Result<String> {
     let lines = forms::all().into_iter().map(|form| Ok(format!("{} {}\n", digest(&form, gpu)?, form.name)));
     Ok(format!("{}\n{}", gpu.name(), lines.collect::<Result<String>>()?))
 }
 
 pub struct Verdict {
-    /// The card that the emulator was compared with.
+    /// The GPU, or the record of a GPU, that the emulator was compared with.
     pub judge: String,
+    /// The number of instruction forms that were compared.
     pub forms: usize,
-    /// Each form that differs, and how.
+    /// A message for each form whose results differ.
     pub differences: Vec<String>,
 }
 
-/// Compares `emulator` with `gpu`, or with the record if there is none.
+/// Compares `emulator` with `gpu`, or else with the recorded digests. Forms that either card lacks are skipped.
 pub fn judge(emulator: &dyn Backend, gpu: Option<&dyn Backend>) -> Result<Verdict> {
     let (card, lines) = RECORD.split_once('\n').unwrap_or_default();
     let recorded: HashMap<_, _> =

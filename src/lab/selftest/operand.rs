@@ -1,6 +1,4 @@
-//! What each primitive promises: the ranges of its operands, and its result in `num-bigint`'s arithmetic.
-//!
-//! These are stated here and not read from the PTX, so that a replacement is held to what the kernels rely on.
+//! The operands and results of primitives: groups of registers that stand for one number.
 
 use crate::field::{P, bn254};
 use num_bigint::BigInt;
@@ -13,14 +11,14 @@ pub const ANY_S32: Range = i32::MIN as i128..=i32::MAX as i128;
 pub const ANY_WORD: Range = 0..=u64::MAX as i128;
 pub const CANONICAL: Range = 0..=P as i128 - 1;
 
-/// How some registers stand for a number.
+/// The way in which a group of registers stands for a number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
     /// One u64.
     Word,
     /// Four s32, of weights 1, 2^24, 2^48 and 2^72.
     Limbs,
-    /// The same, with the second at least 2^8.
+    /// Four limbs, like `Limbs`, of which the second is at least 2^8.
     Lifted,
     /// Two s64, of weights 1 and 2^48.
     Gauss,
@@ -30,10 +28,11 @@ pub enum Form {
     Words,
     /// Three s32, of weights 1, 2^22 and 2^44.
     Thirds,
-    /// Two u32, and twelve s32, as one integer with 32 bits for each.
+    /// Two u32, of weights 1 and 2^32.
     Pair,
+    /// Twelve s32: a column for the MDS matrix. They are compared as one integer with 32 bits for each register.
     Column,
-    /// The eight u32 of `mul_add`.
+    /// The eight u32 in which `mul_add` accumulates. Their weights are 2^32 to the powers 0, 1, 2, 3, 1, 2, 4 and 3.
     Sum,
     /// Four u64, of weights 1, 2^64, 2^128 and 2^192: an element of BN254's scalar field, below its modulus.
     Bn254,
@@ -79,11 +78,12 @@ impl Form {
         self != Self::Bn254 || *value < self.modulus()
     }
 
-    /// Whether it stands for an integer, and not for a residue.
+    /// Whether a result in this form must equal the expected integer, and not only be congruent to it.
     pub fn is_exact(self) -> bool {
         matches!(self, Self::Words | Self::Thirds | Self::Column | Self::Sum)
     }
 
+    /// The integer that these register values stand for. It is not reduced.
     pub fn value(self, registers: &[i128]) -> BigInt {
         if self == Self::Sum {
             let weighted = registers.iter().zip([0, 1, 2, 3, 1, 2, 4, 3]);
@@ -93,7 +93,7 @@ impl Form {
     }
 }
 
-/// A form, and the range of each of its registers.
+/// An input of a primitive: its form, and the range of its registers.
 #[derive(Clone)]
 pub struct Operand {
     pub form: Form,
@@ -101,11 +101,11 @@ pub struct Operand {
 }
 
 impl Operand {
-    /// The range of each register.
+    /// The range of each register. `Lifted` and `Bn254` each narrow the range of one register.
     pub fn ranges(&self) -> Vec<Range> {
-        let low = |place| if self.form == Form::Lifted && place == 1 { 1 << 8 } else { *self.range.start() };
+        let low = |index| if self.form == Form::Lifted && index == 1 { 1 << 8 } else { *self.range.start() };
         let high =
-            |place| if self.form == Form::Bn254 && place == 3 { bn254::MODULUS[3].into() } else { *self.range.end() };
-        (0..self.form.shape().registers).map(|place| low(place)..=high(place)).collect()
+            |index| if self.form == Form::Bn254 && index == 3 { bn254::MODULUS[3].into() } else { *self.range.end() };
+        (0..self.form.shape().registers).map(|index| low(index)..=high(index)).collect()
     }
 }

@@ -12,11 +12,12 @@ use crate::emu::{CARDS, FaultKind, MarkChecker, Options};
 use crate::error::{Error, Result};
 use rayon::prelude::*;
 
-/// The cases in one launch, which bounds the memory for any count.
+/// The most cases in one kernel launch. This bounds the memory use, whatever the count.
 const CHUNK: usize = 1 << 16;
-/// No primitive needs this many operations. One that does is in an endless loop.
+/// A block that executes more operations than this is in an endless loop.
 const STEP_LIMIT: u64 = 2_000_000;
 
+/// A case for which a primitive breaks its contract or one of its marks.
 #[derive(Debug)]
 pub struct Counterexample {
     pub operands: Case,
@@ -33,7 +34,8 @@ impl Contract {
         })
     }
 
-    /// `count` hard cases. Each run of 32, which a warp executes, has one shift amount, and they take turns.
+    /// Generates `count` hard cases. The shift amounts take turns. With 1024 cases or more, the amount changes only
+    /// every 32 cases, so that a warp does not diverge.
     pub fn cases(&self, seed: u64, count: usize) -> impl Iterator<Item = Case> {
         let mut hard = Hard::new(seed);
         let run = if count >= 32 * 32 { 32 } else { 1 };
@@ -66,7 +68,7 @@ impl Contract {
         Harness::new(device, modules, 80, [&inputs, &vec![shape.ty; results * shape.registers]], &body)
     }
 
-    /// Tries `cases` on a device, and returns the first that fails.
+    /// Runs the primitive on `device` for each case, and returns the first case that fails.
     pub fn test(
         &self,
         device: &dyn Backend,
@@ -74,21 +76,21 @@ impl Contract {
         mut cases: impl Iterator<Item = Case>,
     ) -> Result<Option<Counterexample>> {
         let harness = self.harness(device, modules)?;
-        let watcher = Emulator::new(&CARDS[0], u64::MAX).with_options(Options::LITERAL).with_step_limit(STEP_LIMIT);
-        let watched = device.is_emulated().then(|| self.harness(&watcher, modules)).transpose()?;
+        let checker = Emulator::new(&CARDS[0], u64::MAX).with_options(Options::LITERAL).with_step_limit(STEP_LIMIT);
+        let checker_harness = device.is_emulated().then(|| self.harness(&checker, modules)).transpose()?;
         loop {
             let cases: Vec<_> = cases.by_ref().take(CHUNK).collect();
             if cases.is_empty() {
                 return Ok(None);
             }
             let table: Vec<_> = cases.iter().flatten().map(|&register| register as u64).collect();
-            // The watched run goes first, as it is the one that survives an endless loop.
-            let watch = |watched: &Harness| {
-                watched.with_launch(&watcher, &table, |launch, _| {
-                    watcher.grid_of(launch).map(|(grid, global)| grid.run_observed(&global, &mut MarkChecker).err())
+            // The run that checks the marks goes first, because only it has a step limit against endless loops.
+            let check_marks = |harness: &Harness| {
+                harness.with_launch(&checker, &table, |launch, _| {
+                    checker.grid_of(launch).map(|(grid, global)| grid.run_observed(&global, &mut MarkChecker).err())
                 })
             };
-            let fault = watched.as_ref().map(watch).transpose()?.flatten();
+            let fault = checker_harness.as_ref().map(check_marks).transpose()?.flatten();
             let from_fault = fault.as_ref().map(|fault| {
                 let inlined = fault.place.as_ref().and_then(|place| place.inlined.as_ref());
                 let reason = inlined.map_or(String::new(), |(_, origin)| format!("{origin}: ")) + &fault.message;

@@ -37,8 +37,8 @@ fn a_gpu_agrees_on_the_primitives_and_the_instructions() {
 
 #[test]
 fn the_contracts_state_the_ranges_that_the_marks_do() {
-    // Cases at the very ends of the contract's ranges must pass the marks, and one step beyond must not.
-    // No mark can state the range of a number in four registers.
+    // Cases at the ends of the contract's ranges must satisfy the `@range` marks, and a case one step beyond must not.
+    // BN254 is left out, because no mark can state the range of a number that spans four registers.
     for contract in contracts().into_iter().filter(|contract| contract.output != operand::Form::Bn254) {
         let registers = contract.registers();
         let ends = |high: bool| {
@@ -56,7 +56,8 @@ fn the_contracts_state_the_ranges_that_the_marks_do() {
     }
 }
 
-/// Why the self-test rejects `text` with `old` changed to `new`. The counterexample must fail again on its own.
+/// The reason that the self-test gives for rejecting `text` with `old` changed to `new`. Also checks that the
+/// counterexample fails in the same way when it is replayed alone.
 fn rejection(primitive: &str, text: &str, old: &str, new: &str) -> String {
     assert!(text.contains(old));
     let mut modules = Modules::default();
@@ -85,7 +86,7 @@ fn faults_that_random_operands_would_miss_are_caught() {
              setp.lt.u64 small, r, {below}; @small add.u64 r, r, 0xFFFFFFFF00000001;"
         )
     };
-    // Sums in [p, 2^64) left as they are, and zero written as p.
+    // Two faults: sums in [p, 2^64) are left unreduced, or zero is returned as p.
     for below in [u32::MAX.into(), 1] {
         let reason = rejection("normalize", NORMALIZE, "mov.b64 r, {low, high};", &leave_unreduced(below));
         assert!(reason.starts_with("the value is right mod p, but"), "{reason}");

@@ -1,4 +1,4 @@
-//! An observer that counts what a launch executes and moves, as a GPU's profiler would.
+//! Counts the instructions and the memory traffic of a kernel launch on the emulator, as Nsight Compute does on a GPU.
 
 mod banks;
 
@@ -7,19 +7,21 @@ use crate::ptx::ast::Space;
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
-/// Global memory moves in sectors of so many bytes.
+/// The size of a sector, the unit in which global memory moves.
 pub const SECTOR_BYTES: u64 = 32;
 
-/// Totals for one operation.
+/// The counts for one operation of the program, or their sum over several operations.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tally {
-    /// How often a warp came to it.
+    /// How many times a warp issued the operation.
     pub issued: u64,
-    /// The passes through shared memory's banks, and how many of them are due to conflicts.
+    /// Passes through the banks of shared memory.
     pub wavefronts: u64,
+    /// The wavefronts beyond the fewest possible, which are due to bank conflicts.
     pub conflicts: u64,
-    /// For global memory, read and written: the sectors of each request, and the bytes that the lanes asked for.
+    /// The sectors of global memory that are read and written, summed over all requests.
     pub sectors: [u64; 2],
+    /// The bytes of global memory that the lanes asked to read and to write.
     pub bytes: [u64; 2],
 }
 
@@ -35,7 +37,7 @@ impl std::ops::AddAssign for Tally {
     }
 }
 
-/// Sets of sectors, read and written, as a mask for each 64 of them.
+/// The set of sectors read and the set of sectors written. Each entry has two bit masks for 64 adjacent sectors.
 #[derive(Default)]
 struct Sectors(HashMap<u64, [u64; 2]>);
 
@@ -45,9 +47,10 @@ impl Sectors {
     }
 }
 
+/// The counts for a whole launch.
 #[derive(Default)]
 pub struct Counts {
-    /// For each operation.
+    /// One tally for each operation of the program.
     pub tallies: Vec<Tally>,
     /// The sectors that are read, each counted once for each block that reads it.
     pub read_by_blocks: u64,
@@ -55,12 +58,14 @@ pub struct Counts {
     pub distinct: [u64; 3],
 }
 
+/// The observer that counts one block.
 struct Counter<'a> {
     parts: &'a [Option<banks::Part>],
     tallies: Vec<Tally>,
     sectors: Sectors,
+    /// The current operation's accesses to shared memory.
     shared: Vec<Access>,
-    /// The present request's sectors, each with whether it is written.
+    /// The sectors that the current operation requests, each with 0 for a read or 1 for a write.
     requested: Vec<(u64, usize)>,
 }
 
@@ -74,7 +79,7 @@ impl Observer<Words> for Counter<'_> {
         self.requested.clear();
         view.accesses(|access| {
             let Access { at, bytes, touch, .. } = access;
-            // One that is larger than shared memory is about to fault.
+            // An access that is larger than all of shared memory is about to fault, so it is not counted.
             if bytes == 0 || bytes > view.block.grid().shared_bytes().max(16) {
             } else if at.space == Space::Global {
                 let side = match touch {
@@ -110,7 +115,7 @@ impl Observer<Words> for Counter<'_> {
     }
 }
 
-/// Runs a launch on all cores, and counts.
+/// Runs a launch on all CPU cores, and returns its counts.
 pub fn count(grid: &Grid, global: &Global) -> Result<Counts, Box<Fault>> {
     let blank = vec![Tally::default(); grid.program.operations.len()];
     let parts = banks::parts(&grid.program.operations);
@@ -125,7 +130,7 @@ pub fn count(grid: &Grid, global: &Global) -> Result<Counts, Box<Fault>> {
         };
         block.run(global, &mut counter).map(|()| {
             let (counts, sectors) = &mut *all.lock().unwrap_or_else(PoisonError::into_inner);
-            counts.tallies.iter_mut().zip(counter.tallies).for_each(|(total, own)| *total += own);
+            counts.tallies.iter_mut().zip(counter.tallies).for_each(|(total, tally)| *total += tally);
             counts.read_by_blocks += counter.sectors.count(|[read, _]| read);
             for (group, [read, written]) in counter.sectors.0 {
                 let masks = sectors.0.entry(group).or_default();
