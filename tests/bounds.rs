@@ -1,17 +1,19 @@
-//! `gptx bounds`.
+//! Tests of `gptx bounds`, on small kernels and on the built-in ones.
 
 mod common;
 
 use common::*;
 use serde_json::Value;
 
-/// The report on a kernel whose body starts on line 2. It has a word of data in `w`, its low 24 bits in `x`, the thread's
-/// index in `t`, and its place in a second buffer in `to`.
+/// The JSON report on a kernel that has `body` from line 2 on. When `body` starts, `w` holds an unknown word, `x` its
+/// low 24 bits, and `t` the thread's index. `at` and `to` point to the thread's element of the input and of a constant
+/// buffer.
 fn report(body: &str, options: &str) -> Value {
     let text = format!(
         ".version 8.4 .target sm_80 .address_size 64 .entry k(.param .u64 input, .param .u64 other) {{ \
-         .shared .align 8 .u64 s[64]; .reg .b32 t, w, x, y, z; .reg .b64 at, to, a, b; .reg .pred p; mov.u32 t, %tid.x; \
-         ld.param.u64 at, [input]; mad.wide.u32 at, t, 8, at; ld.param.u64 to, [other]; mad.wide.u32 to, t, 8, to; \
+         .shared .align 8 .u64 s[64]; .reg .b32 t, w, x, y, z; .reg .b64 at, to, a, b; .reg .pred p; \
+         mov.u32 t, %tid.x; ld.param.u64 at, [input]; mad.wide.u32 at, t, 8, at; \
+         ld.param.u64 to, [other]; mad.wide.u32 to, t, 8, to; \
          ld.global.u32 w, [at]; and.b32 x, w, 0xFFFFFF;\n{body}\n}}"
     );
     let folder = tempfile::tempdir().unwrap();
@@ -29,6 +31,7 @@ fn proved(body: &str) {
     assert_eq!(report(body, "")["failures"], serde_json::json!([]), "{body}");
 }
 
+/// Checks that the first failure has this kind and is on this line.
 #[track_caller]
 fn rejected(body: &str, kind: &str, line: usize) {
     let failure = &report(body, "")["failures"][0];
@@ -42,8 +45,8 @@ fn every_shipped_kernel_and_shape_of_pass_is_proved() {
     for name in
         ["ntt32", "ntt1024-tuned", "ntt1024-tuned-compact", "ntt1024-classic", "rescue-rp64", "ntt-pass-sm80: 32 x, 32"]
     {
-        let own = kernels.iter().find(|own| own["kernel"] == name).unwrap();
-        assert!(own["proved"] == true && own["obligations"].as_u64() > Some(1000), "{name}");
+        let proof = kernels.iter().find(|proof| proof["kernel"] == name).unwrap();
+        assert!(proof["proved"] == true && proof["obligations"].as_u64() > Some(1000), "{name}");
     }
     // Every built-in kernel is either proved or listed as left out, and never both.
     let left_out = report["left_out"].as_array().unwrap();
@@ -74,7 +77,7 @@ fn a_stage_has_its_ranges_and_its_bits_to_spare() {
 }
 
 #[test]
-fn nothing_passes_by_default() {
+fn arithmetic_on_the_data_needs_a_mark() {
     let claim = "// @range x 0 2^24\n";
     for arithmetic in [
         "add.s32 y, x, 1",
@@ -110,12 +113,12 @@ fn a_carry_chain_needs_no_marks_unless_it_drops_a_carry() {
     rejected("add.cc.u32 y, w, w;\n addc.u32 z, w, 0;", "overflow", 3);
     rejected("add.cc.u32 y, w, w;\n addc.cc.u32 z, w, x;", "overflow", 3);
     rejected("add.cc.u32 y, w, w;\n setp.eq.u32 p, t, 99; @p add.cc.u32 z, t, t;", "unmarked", 2);
-    // After a carry the sum is at most 2^32 - 2, so it can take that carry.
+    // After a carry the sum is at most 2^32 - 2, so adding that carry cannot overflow.
     proved("add.cc.u32 y, w, x;\n addc.u32 y, y, 0;");
 }
 
 #[test]
-fn what_depends_on_the_data_is_never_a_pass() {
+fn control_flow_and_addresses_that_depend_on_the_data_are_never_proved() {
     for (step, kind) in [
         ("setp.lt.u32 p, x, 5; @p bra END; END: ret;", "undecided"),
         ("setp.lt.u32 p, x, 5; @p st.global.u32 [to], x;", "undecided"),
@@ -143,7 +146,8 @@ fn ranges_follow_values_wherever_they_go() {
         ("shfl.sync.bfly.b32 y, x, 1, 31, -1;", 0xFF_FFFF),
         ("setp.lt.u32 p, w, 77; selp.b32 y, x, 0x1000005, p;", 0x100_0005),
         (
-            "mul.lo.u32 z, w, x; // @wraps\n mul.hi.u32 y, w, x; // @wraps\n st.global.v2.u32 [to], {z, y}; ld.global.v2.u32 {z, y}, [to];",
+            "mul.lo.u32 z, w, x; // @wraps\n mul.hi.u32 y, w, x; // @wraps\n \
+             st.global.v2.u32 [to], {z, y}; ld.global.v2.u32 {z, y}, [to];",
             0xFF_FFFE,
         ),
         ("add.cc.u32 z, w, x; addc.u32 y, 0, 0; shfl.sync.up.b32 z, z, 1, 0, -1; shfl.sync.up.b32 y, y, 1, 0, -1;", 1),
@@ -166,7 +170,7 @@ fn small_signed_values_stay_small() {
 }
 
 #[test]
-fn a_value_cancels_itself_and_not_its_twin_in_another_lane() {
+fn a_value_cancels_itself_but_not_the_same_term_of_another_lane() {
     let difference = "add.s32 y, y, 1; // @no-wrap\n sub.s32 y, y, x; // @no-wrap\n // @range y 1 1";
     proved(&format!("mov.b32 y, x; {difference}"));
     for twin in [
@@ -179,7 +183,7 @@ fn a_value_cancels_itself_and_not_its_twin_in_another_lane() {
 }
 
 #[test]
-fn a_canonical_word_stays_so_in_memory_but_halves_of_two_make_none() {
+fn a_stored_word_stays_canonical_but_halves_of_two_words_do_not() {
     let stored = "call (a), normalize, (x, x, x, x); mad.lo.u32 z, t, 8, s; st.shared.u64 [z], a; bar.sync 0;";
     let square = "\n call (a), mont_square, (b);";
     proved(&format!("{stored} xor.b32 z, z, 8; ld.shared.u64 b, [z]; {square}"));
@@ -188,7 +192,7 @@ fn a_canonical_word_stays_so_in_memory_but_halves_of_two_make_none() {
 }
 
 #[test]
-fn a_table_is_as_given_until_more_is_assumed() {
+fn a_const_buffer_is_concrete_unless_an_assumption_covers_it() {
     let body = "ld.global.s32 y, [to]; mul.lo.s32 y, y, x; // @no-wrap\n // @range x 0 2^24";
     for (options, holds) in
         [("", true), ("--assume 2=s32:-2^7:2^7", true), ("--assume 2=S32:0:2^7+1", false), ("--assume 2=any", false)]

@@ -1,4 +1,4 @@
-//! `gptx run --check` on the built-in kernels, whole and with their barriers taken out.
+//! Tests of `gptx run --check` on the built-in kernels, both as they ship and with one barrier removed.
 
 mod common;
 
@@ -9,7 +9,7 @@ use std::fs;
 fn every_built_in_kernel_is_clean() {
     for kernel in json(&mut gptx("kernels"), 0)["kernels"].as_array().unwrap() {
         let name = kernel["name"].as_str().unwrap();
-        // Warps do several transforms each, and those of the compact kernel draw them from the counter.
+        // The counts give each warp several transforms, and make the compact kernel use its work counter.
         let count = match name {
             "ntt1024-tuned-compact" => 4400,
             _ if name.contains("-log") => 5,
@@ -24,7 +24,7 @@ fn every_built_in_kernel_is_clean() {
     }
 }
 
-/// For each instruction that makes threads wait, in order: whether the kernel has a race without it.
+/// Removes each of a kernel's waiting instructions in turn. Returns its opcode, and whether a race is then found.
 fn races_without_each_wait(kernel: &str) -> Vec<(String, bool)> {
     let (folder, text) = (tempfile::tempdir().unwrap(), output(gptx("kernels --dump").arg(kernel), 0));
     let waits =
@@ -48,12 +48,13 @@ fn races_without_each_wait(kernel: &str) -> Vec<(String, bool)> {
 
 #[test]
 fn deleting_any_barrier_that_a_kernel_needs_gives_a_race() {
-    for (kernel, count, spare) in
+    for (kernel, count, redundant) in
         [("ntt1024-classic", 2, None), ("ntt1024-tuned-compact", 9, None), ("ntt1024-tuned", 7, Some(0))]
     {
-        // The first of the tuned kernel's is there for the machine code: in PTX, the block's barrier covers it.
+        // The tuned kernel's first barrier is there only for the sake of the machine code. In PTX terms it is
+        // redundant, because the block-level barrier orders the same accesses.
         let races = races_without_each_wait(kernel);
-        let as_expected = races.iter().enumerate().all(|(index, (_, race))| *race == (Some(index) != spare));
+        let as_expected = races.iter().enumerate().all(|(index, (_, race))| *race == (Some(index) != redundant));
         assert!(races.len() == count && as_expected, "{kernel}: {races:?}");
     }
 }

@@ -1,4 +1,4 @@
-//! `gptx run`, on built-in kernels and on files.
+//! Tests of `gptx run`, on built-in kernels and on users' PTX files.
 
 mod common;
 
@@ -8,7 +8,8 @@ use tempfile::TempDir;
 
 const P: u128 = 0xFFFF_FFFF_0000_0001;
 
-/// A folder with the example kernel, a kernel that counts in a module's variable, and 1000 words.
+/// A folder with the example kernel in scale.ptx, and 1000 words in x.bin, which are also returned. others.ptx has one
+/// kernel that counts threads in a module-level variable, and one that loops forever.
 fn folder() -> (TempDir, Vec<u64>) {
     let folder = tempfile::tempdir().unwrap();
     let words: Vec<_> = (0..1000u64).map(|index| index.wrapping_mul(0x9E37_79B9_7F4A_7C15).wrapping_sub(1)).collect();
@@ -36,7 +37,7 @@ fn check_runs(backend: &str) {
     assert_eq!(fs::read(folder.path().join("n.bin")).unwrap(), [64, 0, 0, 0, 9]);
 
     for kernel in ["ntt32", "ntt1024-classic", "ntt1024-tuned-compact"] {
-        assert!(run(kernel).contains("outputs are the reference's"));
+        assert!(run(kernel).contains("outputs match the reference"));
     }
 }
 

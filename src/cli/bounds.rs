@@ -1,4 +1,4 @@
-//! `gptx bounds`.
+//! `gptx bounds`: the arguments and the reports of the range prover.
 
 use super::run::place_json;
 use super::subject::{self, Subject};
@@ -11,17 +11,18 @@ use crate::lab::catalog::Job;
 use crate::ptx::ast::{Class, Type};
 use serde_json::{Value, json};
 
-/// Prove that nothing in a kernel wraps by accident, whatever its data; KERNEL may be `all`
+/// Prove that no arithmetic in a kernel overflows by accident, for any input; KERNEL may be `all`
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What the buffer of argument N, from 1, may hold: any, canonical, or a type and its bounds such as s32:-2^24:2^24
-    /// [default: any, but a const buffer is as it is given]
+    /// What the buffer of argument N (counted from 1) may hold: any, canonical, or TYPE:LOW:HIGH as in s32:-2^24:2^24
+    /// [default: any, but a const buffer keeps its actual contents]
     #[arg(long, value_name = "N=ELEMENTS", value_parser = assumption)]
     assume: Vec<(usize, Elements)>,
     #[command(flatten)]
     subject: subject::Options,
 }
 
+/// Parses the value of `--assume` into an argument's index, counted from 0, and the elements of its buffer.
 fn assumption(text: &str) -> Result<(usize, Elements), String> {
     let usage = "expected N=any, N=canonical or N=TYPE:LOW:HIGH, as in 2=s32:-2^24:2^24-1";
     let text = text.to_lowercase().replace(' ', "");
@@ -40,17 +41,17 @@ fn assumption(text: &str) -> Result<(usize, Elements), String> {
         }
         _ => return Err(usage.into()),
     };
-    Ok((number.parse::<usize>().ok().and_then(|own| own.checked_sub(1)).ok_or(usage)?, elements))
+    Ok((number.parse::<usize>().ok().and_then(|number| number.checked_sub(1)).ok_or(usage)?, elements))
 }
 
-/// The launches, and what each buffer was taken to hold.
+/// One line for each launch that was proved, and one for what each buffer was assumed to hold.
 fn premises(job: &Job, assumptions: &[Assumption]) -> Vec<String> {
     let sides = |sides: [u32; 3]| format!("{},{},{}", sides[0], sides[1], sides[2]).trim_end_matches(",1").to_owned();
     let launch = |LaunchSpec { entry, geometry, .. }: &LaunchSpec| {
         format!("{entry} with grid {} and block {}", sides(geometry.grid), sides(geometry.block))
     };
     let buffer = |(argument, buffer): (usize, usize)| {
-        let holds = match assumptions.iter().rfind(|own| own.buffer == buffer) {
+        let holds = match assumptions.iter().rfind(|assumption| assumption.buffer == buffer) {
             None => "what it was given, and nothing else".to_owned(),
             Some(Assumption { bytes, elements, .. }) => {
                 let what = match *elements {
@@ -161,7 +162,7 @@ fn verdict(name: &str, report: &Report) -> String {
 }
 
 impl Arguments {
-    /// The text, the JSON, and what was not proved.
+    /// Proves one kernel. Returns the report as text and as JSON, and the kernel's name if it was not proved.
     fn one(&self, backend: &backend::Options) -> Result<(String, Value, Vec<String>)> {
         let emulator = backend.emulator_for_tools();
         let Subject { job, built_in, .. } = self.subject.load(&backend.modules()?, &emulator, |items| items.few)?;
@@ -179,6 +180,7 @@ impl Arguments {
         Ok((sections.join("\n"), json, Vec::from_iter((!report.failures.is_empty()).then_some(job.name))))
     }
 
+    /// Proves everything that ships. Returns the report as text and as JSON, and the names of what was not proved.
     fn all(&self, backend: &backend::Options) -> Result<(String, Value, Vec<String>)> {
         if !self.subject.is_bare() || !self.assume.is_empty() {
             let message = "`all` brings its own launches; the only kernel option that it accepts is --replace";

@@ -1,4 +1,4 @@
-//! `gptx run`.
+//! `gptx run`: runs a kernel once, on a GPU or the emulator, and with `--check` under the sanitizer.
 
 use super::subject::{self, Subject};
 use super::{backend, output};
@@ -12,14 +12,14 @@ use serde_json::{Value, json};
 /// Run a built-in kernel, or a PTX file of your own
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Look for races, undefined values, stray accesses, divergent barriers and deadlock, on the emulator
+    /// Run on the emulator, and look for races, undefined values, bad addresses, divergent barriers and deadlocks
     #[arg(long)]
     check: bool,
     #[command(flatten)]
     subject: subject::Options,
 }
 
-/// A place as JSON: its line in the source, and in the PTX of a primitive and of the linked text.
+/// A statement's position as JSON: its line in the kernel's source, in the inlined primitive and in the linked PTX.
 pub fn place_json(place: &Place) -> Value {
     let inlined =
         place.inlined.as_ref().map(|(name, at)| json!({"function": **name, "file": *at.file, "line": at.line}));
@@ -32,6 +32,7 @@ pub fn place_json(place: &Place) -> Value {
     })
 }
 
+/// Sanitizer findings as a JSON list.
 pub fn findings_json(findings: &[Finding]) -> Value {
     let site = |Site { thread, does, place }: &Site| {
         let mut site = place.as_ref().map_or(json!({}), place_json);
@@ -45,12 +46,12 @@ pub fn findings_json(findings: &[Finding]) -> Value {
     findings.iter().map(finding).collect()
 }
 
-/// What was done, or that a built-in kernel's output is wrong.
+/// The sentence that sums up a run. It is an error if a built-in kernel's output differs from the reference.
 fn outcome(Subject { job, built_in, .. }: &Subject, outputs: &[Vec<u8>]) -> Result<String> {
     let (name, Some((kernel, input))) = (&job.name, built_in) else { return Ok(format!("{} ran", job.name)) };
     Ok(match sanitize::compare_with_reference(&**kernel, input, outputs)? {
-        Some(count) => format!("{name} ran, and its {count} outputs are the reference's"),
-        None => format!("{name} ran; `tester --mode` checks what it leaves"),
+        Some(count) => format!("{name} ran, and its {count} outputs match the reference"),
+        None => format!("{name} ran; this variant has no reference output, but `tester --mode` checks it"),
     })
 }
 
@@ -71,8 +72,8 @@ impl Arguments {
             (sanitize::check_job(&runner)?, runner.outputs().collect::<Result<_>>()?)
         } else {
             let runner = Runner::new(&subject.job, device)?;
-            let whose = if device.is_emulated() { "emulator" } else { "GPU" };
-            note!("time: {:.3} ms of {whose} time, for one cold launch", 1e3 * runner.run()?);
+            let clock = if device.is_emulated() { "emulator" } else { "GPU" };
+            note!("time: {:.3} ms of {clock} time, for one cold launch", 1e3 * runner.run()?);
             (sanitize::Report { findings: Vec::new(), completed: true }, runner.outputs().collect::<Result<_>>()?)
         };
         if report.completed {
@@ -84,7 +85,7 @@ impl Arguments {
             0 => outcome(&subject, &outputs)?,
             1 => "the sanitizer has 1 finding".to_owned(),
             count @ ..MAX_FINDINGS => format!("the sanitizer has {count} findings"),
-            count => format!("the sanitizer has {count} findings, and keeps no more"),
+            count => format!("the sanitizer has {count} findings, which is the most that it keeps"),
         };
         let backend = if device.is_emulated() { "emu" } else { "cuda" };
         let mut json =

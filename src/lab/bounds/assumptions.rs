@@ -5,22 +5,25 @@ use crate::error::{Error, Result};
 use crate::lab::catalog::{Job, Role, Unknown, Values};
 use std::ops::Range;
 
-/// What each element of some memory may be.
+/// The width of a buffer's elements, and the values that each of them may have.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Elements {
-    /// 32 or 64.
+    /// The width of an element: 32 or 64.
     pub bits: u8,
     pub range: Interval,
 }
 
 impl Elements {
+    /// Any bits at all.
     pub const ANY: Self = Self { bits: 32, range: Interval::new(0, u32::MAX as i128) };
+    /// Goldilocks elements below p.
     pub const CANONICAL: Self = Self { bits: 64, range: Interval::new(0, crate::field::P as i128 - 1) };
 }
 
-/// What some bytes of a job's buffer are taken to hold, whatever they were given.
+/// Part of a buffer whose actual contents the proof ignores. The proof covers all contents that `elements` allows.
 #[derive(Clone, Debug)]
 pub struct Assumption {
+    /// The index of the buffer in the job.
     pub buffer: usize,
     /// The range may run past the buffer's end.
     pub bytes: Range<u64>,
@@ -28,6 +31,7 @@ pub struct Assumption {
 }
 
 impl Assumption {
+    /// An assumption about all of a buffer.
     pub fn whole(buffer: usize, elements: Elements) -> Self {
         Self { buffer, bytes: 0..u64::MAX, elements }
     }

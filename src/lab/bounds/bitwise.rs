@@ -1,11 +1,14 @@
-//! Operations on bits, as arithmetic on terms. Operands and results are unsigned.
+//! Bitwise instructions, expressed as arithmetic on terms. Operands and results are unsigned.
+//!
+//! For example, `x & 0xFF00` is `256 * ((x / 256) mod 256)`, and `a | b` is `a + b - (a & b)`. Unlike a bare range,
+//! such a term lets the solver see that the fields of a word add up to the word.
 
 use super::interval::Interval;
 use super::terms::{Term, Terms};
 use crate::ptx::ast::{Class, Type};
 use crate::ptx::isa::Op;
 
-/// The smallest run of low bits that covers a value.
+/// The smallest number of the form 2^k - 1 that is at least `value`.
 pub fn covering(value: i128) -> i128 {
     (1 << (128 - value.leading_zeros())) - 1
 }
@@ -15,19 +18,19 @@ impl Terms {
         self.complement((1 << bits) - 1, a)
     }
 
-    /// The operands need only be congruent to theirs.
+    /// `a & b`. Here the operands need only be congruent to the registers' values modulo 2^`bits`.
     pub fn and(&mut self, a: Term, b: Term, bits: u8) -> Term {
         let [unsigned, signed] = [Class::Unsigned, Class::Signed].map(|class| Type { class, bits });
-        let [x, y] = [a, b].map(|own| self.wrap(own, unsigned));
+        let [x, y] = [a, b].map(|operand| self.wrap(operand, unsigned));
         if let Some((x, y)) = self.known(x).zip(self.known(y)) {
             return self.constant(x & y);
         }
-        for (raw, own, other) in [(a, x, y), (b, y, x)] {
+        for (raw, this, other) in [(a, x, y), (b, y, x)] {
             let spread = self.wrap(raw, signed);
-            if self[own].range.high >> self.zeros(other).min(64) == 0 {
+            if self[this].range.high >> self.zeros(other).min(64) == 0 {
                 return self.constant(0);
             } else if self[spread].range.is_within(Interval::new(-1, 0)) {
-                // All its bits are alike, as those of a mask that is made of a carry are.
+                // The operand is 0 or -1, like a mask made from a carry, so it selects all of `other` or nothing.
                 let is_set = self.complement(0, spread);
                 return self.mul(is_set, other);
             } else if let Some(mask) = self.known(other)
@@ -41,7 +44,7 @@ impl Terms {
         self.opaque(Op::And as u16, &[x, y], Interval::new(0, self[x].range.high.min(self[y].range.high)))
     }
 
-    /// `or` takes the common bits off the sum once, and `xor` twice.
+    /// `a + b - times * (a & b)`, which is `a | b` if `times` is 1 and `a ^ b` if it is 2.
     fn merge(&mut self, [a, b]: [Term; 2], times: i128, bits: u8) -> Term {
         let (sum, common) = (self.add(a, b), self.and(a, b, bits));
         let common = self.scale(common, times);
@@ -57,8 +60,9 @@ impl Terms {
         self.merge([a, b], 2, bits)
     }
 
-    /// The function of three words that has this table of truth, where those after `words` are all ones or all zeros as
-    /// the bits of `row` say.
+    /// `lop3`: the function of three words that has the truth table `table`. The first call passes `row` = 0. Each
+    /// level of recursion splits on the last word, and records in `row` whether that word is taken as all ones or all
+    /// zeros.
     pub fn lookup(&mut self, words: &[Term], table: u32, row: u32) -> Term {
         const ONES: i128 = u32::MAX as i128;
         let Some((&word, rest)) = words.split_last() else { return self.constant(ONES * i128::from(table >> row & 1)) };
@@ -75,7 +79,7 @@ impl Terms {
         }
     }
 
-    /// `prmt`, with four selectors. Bytes that stay side by side are one field.
+    /// `prmt`, with one selector for each byte of the result. Bytes that stay adjacent are moved as one field.
     pub fn permute(&mut self, words: [Term; 2], selectors: [u32; 4]) -> Term {
         let (mut sum, mut place) = (self.constant(0), 0);
         for run in selectors.chunk_by(|&byte, &next| next == byte + 1 && next < 8 && next != 4) {
@@ -90,7 +94,7 @@ impl Terms {
         sum
     }
 
-    /// `base`, with the low bits of `field` in the place of some of its own.
+    /// `bfi`: `base`, with its `length` bits from `start` on replaced by the low bits of `field`.
     pub fn insert(&mut self, field: Term, base: Term, start: u32, length: u32) -> Term {
         let (below, field) = (self.field(base, 0, start), self.field(field, 0, length));
         let above = self.quotient(base, 1 << (start + length));

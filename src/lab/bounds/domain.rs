@@ -1,7 +1,18 @@
-//! The domain of ranges. A thread's registers hold terms in unknowns of its own, so lanes that do the same share the work.
+//! Plugs terms into the emulator, as the [`Domain`] whose words are symbolic.
 //!
-//! What a thread loads or gets by a shuffle is a new unknown with the range of what was sent. The two halves of a 64-bit
-//! value stay the halves of one.
+//! A thread's registers hold terms in that thread's private unknowns, and unknowns are named by the load that made
+//! them. So lanes that run the same code hold the same terms, and an instruction is translated and checked once for a
+//! whole *class* of such lanes.
+//!
+//! A value that arrives by a load or a shuffle becomes a new unknown, with the range of the value that was sent:
+//!
+//! ```text
+//! and.b32 x, w, 0xFF;                    every lane has the same term x, in 0..255
+//! shfl.sync.bfly.b32 y, x, 1, 31, -1;    y is a new unknown in 0..255
+//! sub.s32 d, y, x;                       d is in -255..255; reusing the term x for y would wrongly give 0
+//! ```
+//!
+//! The two halves of a 64-bit value arrive as the halves of one 64-bit unknown, so a canonical element stays canonical.
 
 use super::effect::{Effect, effect};
 use super::interval::Interval;
@@ -17,21 +28,24 @@ use crate::ptx::isa::{MAX_INPUTS, MAX_OUTPUTS, Op, Pure};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 
-/// The most terms of a proof, and words that a block receives. Together they are about 1.5 GB.
+/// The limit on the terms of a proof, and on the words that one block receives. Reaching both takes about 1.5 GB.
 const MAX_TERMS: usize = 1 << 23;
 
+/// The state of a proof, apart from the registers and the memory.
 #[derive(Default)]
 pub struct State {
     pub terms: Terms,
     pub ledger: Ledger,
-    /// The owners that have been handed out, and that of the block's first thread.
+    /// How many [`Word::owner`] numbers have been given out.
     owners: u64,
+    /// The owner number of the current block's thread 0.
     first_owner: u64,
     block: [u32; 3],
     warp: usize,
-    /// Each thread's number of unknowns, and its unknown for each owner's term. A term that was sent as one word stands only
-    /// for its low bits, so it has another than the same term sent as a whole.
+    /// The number of unknowns that each thread of the block has received.
     counts: Vec<u32>,
+    /// Maps (receiving thread, owner, term sent, whether it was sent as a 64-bit whole) to the receiver's unknown. A
+    /// term sent as one word stands only for its low 32 bits, so it gets another unknown than the same term sent whole.
     received: FxHashMap<(usize, u64, Term, bool), Term>,
 }
 
@@ -39,11 +53,11 @@ fn get(rows: &[Row<Word>], slot: Slot, lane: usize) -> Word {
     rows[slot as usize].0[lane]
 }
 
-/// The sets of lanes whose words in these slots are alike.
+/// Partitions `lanes` into classes whose words in these slots are [alike](Word::is_like). Each class is a mask.
 fn classes(rows: &[Row<Word>], slots: &[Slot], mut lanes: u32) -> Vec<u32> {
     let next = || {
         let first = lanes_of(lanes).next()?;
-        let like_first = |slot| those(rows, slot, |word| word.is_like(get(rows, slot, first)));
+        let like_first = |slot| lanes_where(rows, slot, |word| word.is_like(get(rows, slot, first)));
         let class = slots.iter().fold(lanes, |class, &slot| class & like_first(slot));
         lanes &= !class;
         Some(class)
@@ -51,13 +65,14 @@ fn classes(rows: &[Row<Word>], slots: &[Slot], mut lanes: u32) -> Vec<u32> {
     std::iter::from_fn(next).collect()
 }
 
-fn those(rows: &[Row<Word>], slot: Slot, holds: impl Fn(Word) -> bool) -> u32 {
+/// The mask of lanes whose word in `slot` passes the test `holds`.
+fn lanes_where(rows: &[Row<Word>], slot: Slot, holds: impl Fn(Word) -> bool) -> u32 {
     rows[slot as usize].0.iter().enumerate().fold(0, |set, (lane, &word)| set | u32::from(holds(word)) << lane)
 }
 
-/// The lanes in which all these slots are constants.
+/// The mask of those `lanes` in which all these slots are constants.
 fn concrete(rows: &[Row<Word>], slots: &[Slot], lanes: u32) -> u32 {
-    slots.iter().fold(lanes, |set, &slot| set & those(rows, slot, Word::is_constant))
+    slots.iter().fold(lanes, |set, &slot| set & lanes_where(rows, slot, Word::is_constant))
 }
 
 impl State {
@@ -68,18 +83,19 @@ impl State {
         self.received.clear();
     }
 
+    /// Reserves `count` owner numbers, and returns the first.
     fn new_owners(&mut self, count: u64) -> u64 {
         self.owners += count;
         Word::FIRST_OWNER + self.owners - count
     }
 
-    /// The range that a word is known to be congruent to.
+    /// The range to give a copy of this word: the term's range if that has at most 2^32 values, or else all of u32.
     fn range(&self, term: Term) -> Interval {
         Some(self.terms[term].range).filter(|range| range.width() >> 32 == 0).unwrap_or(Interval::of(Type::U32))
     }
 
-    /// An unknown that is tied to no other.
-    fn stranger(&mut self, range: Interval) -> Term {
+    /// A new unknown that is related to no other.
+    fn fresh_unknown(&mut self, range: Interval) -> Term {
         let name = 1 << 63 | self.new_owners(1);
         self.terms.unknown(name, range)
     }
@@ -87,7 +103,7 @@ impl State {
     fn term(&mut self, word: Word) -> Term {
         match word.owner {
             Word::CONSTANT => self.terms.constant(word.value.into()),
-            Word::UNDEFINED => self.stranger(Interval::of(Type::U32)),
+            Word::UNDEFINED => self.fresh_unknown(Interval::of(Type::U32)),
             _ => Term(word.value),
         }
     }
@@ -96,13 +112,15 @@ impl State {
         self.terms.known(term).map_or(Word::of(term, owner), |bits| Ranges::constant(bits as u32))
     }
 
-    /// The terms of a class of lanes, whose first thread the ledger then speaks of.
+    /// The terms that a class of lanes has in these slots. It also makes the class's first thread the one that a
+    /// failure names.
     fn gather(&mut self, rows: &[Row<Word>], slots: &[Slot], class: u32) -> Vec<Term> {
         let lane = class.trailing_zeros() as usize;
         self.ledger.thread = Thread { block: self.block, index: self.warp * LANES + lane };
         slots.iter().map(|&slot| self.term(get(rows, slot, lane))).collect()
     }
 
+    /// Writes terms to these slots in every lane of a class, each owned by that lane's thread.
     fn scatter(&self, rows: &mut [Row<Word>], slots: &[Slot], terms: &[Term], class: u32) {
         let first = self.first_owner + (self.warp * LANES) as u64;
         for (&slot, &term) in slots.iter().zip(terms) {
@@ -114,12 +132,15 @@ impl State {
         }
     }
 
+    /// Executes an arithmetic or logic operation in the `active` lanes.
     fn compute(&mut self, operation: &Operation, pure: Pure, rows: &mut [Row<Word>], active: u32) {
         let Operation { inputs, outputs, guard, .. } = operation;
         let undecided = guard.map_or(0, |guard| active & !concrete(rows, &[guard.slot], active));
         if undecided == 0 && pure.op() == Op::Mov && pure.ty().bits == 32 {
             return lanes_of(active).for_each(|lane| rows[outputs[0] as usize].0[lane] = get(rows, inputs[0], lane));
         }
+        // Lanes with constant operands are computed directly. One that breaks `@no-wrap` is left for the ledger to
+        // report.
         let (need, mut left) = (self.ledger.need(), active);
         for lane in lanes_of(concrete(rows, inputs, active & !undecided)) {
             let mut bits = [0; MAX_INPUTS];
@@ -155,15 +176,16 @@ impl State {
         }
     }
 
+    /// Ends the proof as undecided if one of these slots of an atomic depends on the data.
     fn refuse_data(&mut self, rows: &[Row<Word>], slots: &[Slot], lanes: u32) {
         let data = lanes & !concrete(rows, slots, lanes);
         if data != 0 {
             self.gather(rows, &[], data);
-            self.ledger.undecided("an atomic works on the data, so what it gives depends on the order of the threads");
+            self.ledger.undecided("an atomic operates on the data, so its result depends on the order of the threads");
         }
     }
 
-    /// The sum fits if 32 times each lane's part does.
+    /// Checks the need of `redux.add`. The sum over a warp fits its type if 32 times each lane's value does.
     fn sum_of_lanes(&mut self, rows: &[Row<Word>], slot: Slot, ty: Type, lanes: u32) {
         for class in classes(rows, &[slot], lanes) {
             let words = self.gather(rows, &[slot], class);
@@ -173,24 +195,27 @@ impl State {
         }
     }
 
+    /// The term under which `thread` sees a word that it has loaded or got from another lane.
     fn receive(&mut self, word: Word, thread: usize) -> Term {
         let sent = self.term(word);
         let half = self.terms.half_of(sent);
         let (source, range) = half.map_or((sent, self.range(sent)), |(whole, _)| (whole, self.terms[whole].range));
-        let own = *self.received.entry((thread, word.owner, source, half.is_some())).or_insert_with(|| {
+        let unknown = *self.received.entry((thread, word.owner, source, half.is_some())).or_insert_with(|| {
             self.counts[thread] += 1;
-            let own = self.terms.unknown(u64::from(self.ledger.site()) << 32 | u64::from(self.counts[thread]), range);
-            self.ledger.note(own, Some(source));
-            own
+            let name = u64::from(self.ledger.site()) << 32 | u64::from(self.counts[thread]);
+            let unknown = self.terms.unknown(name, range);
+            self.ledger.note(unknown, Some(source));
+            unknown
         });
-        half.map_or(own, |(_, half)| self.terms.halves(own)[half])
+        half.map_or(unknown, |(_, half)| self.terms.halves(unknown)[half])
     }
 
+    /// Checks a `@range` mark or records a `@stage` mark. `slots` are the words of the mark's operands.
     fn mark(&mut self, mark: &Mark, slots: &[Slot], rows: &mut [Row<Word>], mut lanes: u32) {
         if let MarkKind::Range { low, high } = mark.kind {
             let ty = Type::for_range(low, self.ledger.widths(mark)[0]);
             if ty.bits > 64 {
-                return self.ledger.undecided("a @range is on at most 64 bits");
+                return self.ledger.undecided("a @range can cover at most 64 bits");
             }
             let holds = |&lane: &usize| {
                 let bits =
@@ -202,7 +227,7 @@ impl State {
                 let words = self.gather(rows, slots, class);
                 let value = self.terms.read(&words, ty);
                 self.ledger.require_range(&mut self.terms, mark, value, Interval::new(low, high));
-                // What is known of a whole value would be lost if the register kept words that are older than it.
+                // Write the narrowed value back. The register's old words do not carry what was just proved about it.
                 if ty.bits == 64 && self.terms.is_narrowed(value) {
                     self.terms.settle(value);
                     let halves = self.terms.halves(value);
@@ -221,7 +246,7 @@ impl State {
     }
 }
 
-/// The domain, and the observer that tells it where the machine is.
+/// A handle to the proof's state. It is both the emulator's domain and the observer that tracks the current operation.
 #[derive(Clone, Copy)]
 pub struct Ranges<'a>(pub &'a RefCell<State>);
 
@@ -267,17 +292,18 @@ impl Domain for Ranges<'_> {
         word.is_constant().then_some(word.value)
     }
 
-    /// The machine's own use, on words of memory and of other lanes. So they are tied to nothing.
+    /// The emulator calls this for its internal arithmetic, such as extracting a byte from a word of memory. The inputs
+    /// may belong to other threads, so each is replaced by a new unknown with the same range.
     fn apply(&mut self, pure: Pure, inputs: &[Word]) -> [Word; MAX_OUTPUTS] {
         let state = &mut *self.0.borrow_mut();
         if let Some(bits) = inputs.iter().copied().map(Self::known).collect::<Option<Vec<_>>>() {
             return pure.apply(&bits).map(Self::constant);
         }
-        let stranger = |&word: &Word| {
+        let fresh_unknown = |&word: &Word| {
             let term = state.term(word);
-            state.stranger(state.range(term))
+            state.fresh_unknown(state.range(term))
         };
-        let words = Vec::from_iter(inputs.iter().map(stranger));
+        let words = Vec::from_iter(inputs.iter().map(fresh_unknown));
         let (results, owner) = (state.terms.lower(pure, &words).words, state.new_owners(1));
         results.map(|term| state.word(term, owner))
     }

@@ -3,9 +3,10 @@
 use crate::ptx::ast::Type;
 use std::fmt;
 
-/// No product is larger than this, so a few of them can be added in an `i128`.
+/// Every product is kept below this magnitude, so that a sum of a few products still fits an `i128`.
 pub const HUGE: i128 = 1 << 120;
 
+/// The integers from `low` to `high`, both included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Interval {
     pub low: i128,
@@ -17,14 +18,17 @@ impl Interval {
         Self { low, high }
     }
 
+    /// All the values of an integer type.
     pub fn of(ty: Type) -> Self {
         Self::new(*ty.range().start(), *ty.range().end())
     }
 
+    /// `high - low`, which is zero for a single value.
     pub fn width(self) -> i128 {
         self.high - self.low
     }
 
+    /// The largest absolute value in the range.
     pub fn magnitude(self) -> i128 {
         self.high.max(-self.low)
     }
@@ -33,33 +37,37 @@ impl Interval {
         other.low <= self.low && self.high <= other.high
     }
 
+    /// The smallest range that contains both.
     pub fn hull(self, other: Self) -> Self {
         Self::new(self.low.min(other.low), self.high.max(other.high))
     }
 
+    /// The intersection.
     pub fn meet(self, other: Self) -> Self {
         Self::new(self.low.max(other.low), self.high.min(other.high))
     }
 
-    /// The range of a function that is monotonic in each operand, if it has a value at every corner.
+    /// The range of `function(a, b)` for `a` in `self` and `b` in `other`. The function must be monotonic in each
+    /// operand. The result is `None` if the function gives `None` at one of the four corners.
     pub fn corners(self, other: Self, function: impl Fn(i128, i128) -> Option<i128>) -> Option<Self> {
         let at = |a, b| function(a, b).map(|value| Self::new(value, value));
         let edge = |a| Some(at(a, other.low)?.hull(at(a, other.high)?));
         Some(edge(self.low)?.hull(edge(self.high)?))
     }
 
-    /// `None` if that may be [`HUGE`].
+    /// The range of a product, or `None` if its magnitude can reach [`HUGE`].
     pub fn times(self, other: Self) -> Option<Self> {
         self.corners(other, |a, b| a.checked_mul(b).filter(|product| product.unsigned_abs() < HUGE as u128))
     }
 
-    /// The logarithm of the factor by which it could grow and still fit a signed type of so many bits.
+    /// How many times the range could double and still fit a signed type of `bits` bits. It is 7 for 0..2^24 in 32
+    /// bits.
     pub fn spare_bits(self, bits: u8) -> f64 {
         f64::from(bits - 1) - (self.magnitude().max(1) as f64).log2()
     }
 }
 
-/// The alternate form has powers of two: `-2^28.09..2^29.00`.
+/// Prints `low..high`. With `{:#}`, large ends are powers of two, as in `-2^28.09..2^29.00`.
 impl fmt::Display for Interval {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let end = |end: i128| match end.abs() {

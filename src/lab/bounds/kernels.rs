@@ -1,4 +1,4 @@
-//! Proofs that nothing wraps by accident: of one job, and of all the kernels that ship.
+//! `gptx bounds all`: the proofs of the built-in kernels and of the NTT pass kernel.
 
 use super::assumptions::{Assumption, Elements};
 use super::prover::{OPTIONS, Prover, prove};
@@ -15,6 +15,7 @@ fn emulator() -> Emulator {
     Emulator::new(&CARDS[0], u64::MAX).with_step_limit(STEP_LIMIT).with_options(OPTIONS)
 }
 
+/// Proves a built-in kernel on an input of `items` items.
 fn prove_built_in(modules: &Modules, kernel: &dyn BuiltIn, items: usize) -> Result<Report> {
     let emulator = emulator();
     let input = kernel.input(items, 1);
@@ -23,7 +24,8 @@ fn prove_built_in(modules: &Modules, kernel: &dyn BuiltIn, items: usize) -> Resu
     prove(emulator, &job, &assumptions)
 }
 
-/// Proves one block of each shape of pass, in the build for cards of this compute capability.
+/// Proves the pass kernel's build for compute capability `sm`, with one block for each shape of pass. A shape is a
+/// sequence of radix steps and multiplications that some transform uses.
 fn prove_shapes(modules: &Modules, sm: u32) -> Result<Vec<(String, Report)>> {
     let emulator = emulator();
     let mut prover = Prover::default();
@@ -45,7 +47,8 @@ fn prove_shapes(modules: &Modules, sm: u32) -> Result<Vec<(String, Report)>> {
     each.collect()
 }
 
-/// Proves every built-in kernel that [`skipped`] does not list, and every shape of pass in both builds.
+/// Proves every built-in kernel that [`skipped`] does not list, and every shape of pass in the sm_90 and sm_80 builds.
+/// Returns each proof's name and report.
 pub fn prove_all(modules: &Modules) -> Result<Vec<(String, Report)>> {
     let kernels = catalog::built_ins().into_par_iter().map(|kernel| match kernel.range_proof() {
         RangeProof::WithItems(items) => Ok(vec![(kernel.name(), prove_built_in(modules, &*kernel, items)?)]),
@@ -70,10 +73,10 @@ mod tests {
     use crate::lab::catalog::Runner;
     use crate::ptx::ast::{MarkKind, Type};
 
-    /// Holds each value of a stage to its reported range, and keeps the largest limb.
-    struct Judge<'a>(&'a Report, i128);
+    /// Checks every value at a `@stage` mark against its reported range. The second field is the largest limb seen.
+    struct RangeCheck<'a>(&'a Report, i128);
 
-    impl Observer<Words> for Judge<'_> {
+    impl Observer<Words> for RangeCheck<'_> {
         fn before(&mut self, view: &View<Words>) -> Result<(), Box<Problem>> {
             let Some(mark) = view.mark().filter(|mark| matches!(mark.kind, MarkKind::Stage { .. })) else {
                 return Ok(());
@@ -81,8 +84,9 @@ mod tests {
             for lane in lanes_of(view.active) {
                 let operands = Vec::from_iter(view.marked(mark, lane).skip(1));
                 let last = operands.last().map(|&(bits, _)| bits);
-                let is_it = |name| mark.kind.names(name).is_some_and(|number| number.is_none() || number == last);
-                let stage = self.0.stages.iter().find(|stage| is_it(&stage.name)).unwrap();
+                let is_this_stage =
+                    |name| mark.kind.names(name).is_some_and(|number| number.is_none() || number == last);
+                let stage = self.0.stages.iter().find(|stage| is_this_stage(&stage.name)).unwrap();
                 for (&(range, signed), &(raw, bits)) in stage.parts.iter().zip(&operands) {
                     let value = Type::for_range(-i128::from(signed.is_some()), bits).value(raw);
                     assert!((range.low..=range.high).contains(&value), "{value} in {stage:?}");
@@ -93,21 +97,21 @@ mod tests {
         }
     }
 
-    /// The input has random words, edge words and a run of the largest.
+    /// The input has random words, edge values, and items in which every word is `u64::MAX`.
     #[test]
     fn concrete_runs_stay_inside_the_reported_ranges_and_come_near_them() {
         for name in ["ntt32", "ntt1024-tuned", "ntt1024-tuned-compact", "ntt1024-classic", "ntt-log10", "rescue-rpx"] {
             let (kernel, modules, emulator) = (catalog::find(name).unwrap(), Modules::default(), emulator());
             let report = prove_built_in(&modules, &*kernel, 1).unwrap();
             let job = kernel.job(modules.get(&kernel.module_name()).unwrap(), emulator.limits(), &kernel.input(8, 5));
-            let (runner, mut judge) = (Runner::new(&job, &emulator).unwrap(), Judge(&report, 0));
+            let (runner, mut check) = (Runner::new(&job, &emulator).unwrap(), RangeCheck(&report, 0));
             for launch in runner.grids() {
                 let (grid, global) = launch.unwrap();
-                grid.run_observed(&global, &mut judge).unwrap();
+                grid.run_observed(&global, &mut check).unwrap();
             }
             let limbs = report.stages.iter().filter(|stage| stage.form == "limbs").flat_map(|stage| &stage.parts);
             let reported = limbs.map(|(range, _)| range.high).max().unwrap_or(0);
-            assert!(report.failures.is_empty() && 2 * judge.1 >= reported, "{name}: {} of {reported}", judge.1);
+            assert!(report.failures.is_empty() && 2 * check.1 >= reported, "{name}: {} of {reported}", check.1);
         }
     }
 }

@@ -1,4 +1,8 @@
-//! The obligations: what each instruction and mark asks for, and the report of what was shown.
+//! Checks each obligation as the run reaches it, and collects the results into a [`Report`].
+//!
+//! A *site* is one operation of one program. Sites are numbered from 1 across all the programs of a proof. An
+//! obligation is checked every time a thread reaches its site, but is counted once. The ledger also remembers which
+//! site first made each term, so that a failure can show how its range grew.
 
 use super::interval::Interval;
 use super::lower::Outputs;
@@ -11,34 +15,41 @@ use crate::ptx::ast::{Class, Mark, MarkKind, Operand, Type};
 use crate::ptx::isa::Pure;
 use std::sync::Arc;
 
-/// An unmarked instruction does not end a proof, until there are so many.
+/// Any failure but `unmarked` ends a proof at once. Unmarked instructions are collected up to this number.
 const MAX_FAILURES: usize = 20;
-/// How a range grew is shown by the first so many instructions, and the last so many.
+/// A long trail is cut down to this many of its oldest instructions, and [`TRAIL_NEWEST`] of its newest.
 const TRAIL_OLDEST: usize = 4;
 const TRAIL_NEWEST: usize = 12;
 
+/// The characters that can end a register's name in a statement.
 const SEPARATORS: [char; 9] = [' ', ',', ';', '{', '}', '[', ']', '+', '!'];
 
 #[derive(Default)]
 pub struct Ledger {
     solver: Solver,
-    /// Each program, with the *site* of its first operation. Sites count all the programs' operations, from 1.
+    /// Each program, with the site of its first operation.
     programs: Vec<(Arc<Program>, u32)>,
+    /// The index in `programs` of the one that is running.
     current: usize,
-    /// For each site: its need, and if data has met an obligation there, the bits to spare.
+    /// For each site: its need, and the fewest bits to spare once an obligation has been proved there. That number is
+    /// infinite for a `@range` or an unsigned result.
     sites: Vec<(Need, Option<f64>)>,
-    /// For each term: the site that first made it, or 0, and the term that it was received as.
+    /// For each term: the site that first made it, or 0. For a term from memory or a shuffle, also the term that was
+    /// sent.
     origins: Vec<(u32, Option<Term>)>,
     report: Report,
-    /// The operation and the thread at hand.
+    /// The index of the current operation.
     pub at: usize,
+    /// The thread that a failure would name.
     pub thread: Thread,
+    /// Whether a failure has ended the proof.
     pub has_ended: bool,
 }
 
 impl Ledger {
+    /// Makes `program` the current one, and gives it sites if it is new.
     pub fn enter(&mut self, program: &Arc<Program>) {
-        self.current = self.programs.iter().position(|(own, _)| Arc::ptr_eq(own, program)).unwrap_or_else(|| {
+        self.current = self.programs.iter().position(|(seen, _)| Arc::ptr_eq(seen, program)).unwrap_or_else(|| {
             self.programs.push((program.clone(), self.sites.len() as u32 + 1));
             self.sites.extend(needs(program).into_iter().map(|need| (need, None)));
             self.programs.len() - 1
@@ -57,11 +68,13 @@ impl Ledger {
         self.sites[self.site() as usize - 1].0
     }
 
+    /// The program of a site, and the index of the operation in it.
     fn locate(&self, site: u32) -> Option<(&Program, usize)> {
         let (program, first) = self.programs.iter().rfind(|(_, first)| *first <= site)?;
         Some((program, (site - first) as usize))
     }
 
+    /// The statement at a site, with its registers named as in the source of its primitive.
     fn line(&self, site: u32) -> Option<Line> {
         let (program, at) = self.locate(site)?;
         let place = program.place(at)?.clone();
@@ -72,7 +85,7 @@ impl Ledger {
         Some(Line { text: program.text(&place).split_inclusive(SEPARATORS).map(rename).collect(), place })
     }
 
-    /// Notes that the operation at hand has made a term, unless another did first.
+    /// Records the current site as the origin of a term, unless the term has one already.
     pub fn note(&mut self, Term(term): Term, source: Option<Term>) {
         let site = self.site();
         self.origins.resize(self.origins.len().max(term as usize + 1), (0, None));
@@ -81,20 +94,21 @@ impl Ledger {
         }
     }
 
-    /// Goes back through the widest operand, as far as an input or an instruction that cut the range down.
+    /// Traces a term back through its widest operand, until it reaches an input or an instruction that cut the range
+    /// down.
     fn trail(&self, terms: &Terms, mut term: Term) -> Vec<(Line, Interval)> {
         let mut trail = Vec::new();
         loop {
             let (node, (site, source)) = (terms[term], self.origins.get(term.0 as usize).copied().unwrap_or_default());
             trail.push((site, node.range));
-            let operands = node.operands.into_iter().filter(|&own| terms.known(own).is_none());
+            let operands = node.operands.into_iter().filter(|&operand| terms.known(operand).is_none());
             let earlier = match node.kind {
                 Kind::Leaf => source,
                 Kind::Opaque(_) => None,
                 _ if terms.is_remainder(term) => (site == 0).then_some(node.operands[0]),
-                // The wider factor is a table's.
-                Kind::Product => operands.min_by_key(|&own| terms[own].range.magnitude()),
-                _ => operands.max_by_key(|&own| terms[own].range.magnitude()),
+                // The wider factor usually comes from a table, so follow the narrower one.
+                Kind::Product => operands.min_by_key(|&operand| terms[operand].range.magnitude()),
+                _ => operands.max_by_key(|&operand| terms[operand].range.magnitude()),
             };
             let Some(earlier) = earlier else { break };
             term = earlier;
@@ -106,6 +120,7 @@ impl Ledger {
         trail.into_iter().rev().filter_map(|(site, range)| Some((self.line(site)?, range))).collect()
     }
 
+    /// Records a failure at the current site, unless its source line already has one of this kind.
     fn fail(&mut self, kind: &'static str, message: String, trail: Vec<(Line, Interval)>) {
         let failure = Failure { kind, message, site: self.line(self.site()).map(|line| (line, self.thread)), trail };
         let is_repeat = |earlier: &Failure| earlier.kind == kind && earlier.source_line() == failure.source_line();
@@ -119,6 +134,7 @@ impl Ledger {
         self.fail("undecided", message.to_owned(), Vec::new());
     }
 
+    /// Records a fault of the emulator as a failure.
     pub fn fault(&mut self, fault: Fault) {
         use crate::emu::FaultKind::{Exhausted, StepLimit, Undecided};
         (self.at, self.thread) = (fault.operation, fault.thread);
@@ -126,23 +142,26 @@ impl Ledger {
         self.fail(kind, fault.message, Vec::new());
     }
 
+    /// Records that an obligation was proved at the current site.
     fn count(&mut self, spare_bits: f64) {
         let site = self.site() as usize - 1;
         self.sites[site].1 = Some(self.sites[site].1.map_or(spare_bits, |least| least.min(spare_bits)));
     }
 
-    /// The words of an instruction's results. It counts only where `guard` is 1.
+    /// Translates an instruction into terms, checks its need, and returns its output words. `guard` is the term of a
+    /// predicate that depends on the data. The need then applies only where that term is 1.
     pub fn execute(&mut self, terms: &mut Terms, pure: Pure, words: &[Term], guard: Option<Term>) -> Outputs {
         let lowered = terms.lower(pure, words);
-        lowered.exact.iter().map(|own| own.0).chain([lowered.value]).for_each(|own| self.note(own, None));
+        lowered.exact.iter().map(|&(exact, _)| exact).chain([lowered.value]).for_each(|term| self.note(term, None));
         let Some((exact, ty)) = lowered.exact else { return lowered.words };
-        let (range, is_data) = (terms[exact].range, words.iter().any(|&own| terms.known(own).is_none()));
+        let (range, is_data) = (terms[exact].range, words.iter().any(|&word| terms.known(word).is_none()));
         self.require_fit(terms, (exact, ty), guard, is_data);
-        // A narrower result may need no wrapping.
+        // If the solver has narrowed the result, translate again: the words may no longer need wrapping.
         if terms[exact].range == range { lowered.words } else { terms.lower(pure, words).words }
     }
 
-    /// Holds the exact result of the operation at hand to its need.
+    /// Checks the current operation's need: that `exact`, its result in unbounded integers, fits the type `ty`.
+    /// `is_data` says whether an operand depends on the data.
     pub fn require_fit(&mut self, terms: &mut Terms, (exact, ty): (Term, Type), guard: Option<Term>, is_data: bool) {
         let (range, allowed) = (terms[exact].range, Interval::of(ty));
         let why = match self.need() {
@@ -150,7 +169,7 @@ impl Ledger {
             Need::NoCarry if is_data => "it ends a carry chain and has no @wraps",
             Need::Mark if is_data => {
                 let fits = if range.is_within(allowed) { "fits" } else { "may not fit" };
-                let cause = "it works on the data, and has neither @no-wrap nor @wraps";
+                let cause = "it depends on the data, and has neither @no-wrap nor @wraps";
                 return self.fail("unmarked", format!("{cause}; its result, {range:#}, {fits} .{ty}"), Vec::new());
             }
             _ => return,
@@ -166,11 +185,12 @@ impl Ledger {
         }
     }
 
-    /// The bits of each of a mark's operands.
+    /// The width in bits of each operand of a mark.
     pub fn widths(&self, mark: &Mark) -> Vec<u8> {
         mark.operands.iter().map(|operand| self.program().kernel.marked_bits(operand)).collect()
     }
 
+    /// Checks a `@range` mark: that `value` lies in `wanted`.
     pub fn require_range(&mut self, terms: &mut Terms, mark: &Mark, value: Term, wanted: Interval) {
         let range = terms[value].range;
         if !self.solver.proves(terms, value, wanted) {
@@ -186,24 +206,25 @@ impl Ledger {
         }
     }
 
-    /// `words` are those of the mark's operands after the index.
+    /// Widens a stage's recorded ranges to include one element. `words` are the mark's operands after the element's
+    /// index.
     pub fn record_stage(&mut self, terms: &mut Terms, mark: &Mark, mut words: &[Term]) {
         let MarkKind::Stage { name, form, numbered } = &mark.kind else { return };
         let is_signed = !matches!(form.as_str(), "u64" | "canonical");
         let (widths, ty) = (self.widths(mark), |bits: u8| Type::for_range(-i128::from(is_signed), bits.min(64)));
         let read = |&bits: &u8| {
-            let own = words.split_off(..usize::from(bits).div_ceil(32)).expect("a mark reads all its operands");
-            (terms.read(own, ty(bits)), is_signed.then_some(bits.min(64)))
+            let operand = words.split_off(..usize::from(bits).div_ceil(32)).expect("a mark reads all its operands");
+            (terms.read(operand, ty(bits)), is_signed.then_some(bits.min(64)))
         };
         let mut values = Vec::from_iter(widths[1..].iter().map(read));
         let number = values.pop_if(|_| *numbered).map(|(number, _)| terms[number].range);
         let name = number.map_or(name.clone(), |number| format!("{name}{number}"));
         let stages = &mut self.report.stages;
         let place =
-            stages.iter().rposition(|own| own.name == name && own.form == *form && own.parts.len() == values.len());
+            stages.iter().rposition(|old| old.name == name && old.form == *form && old.parts.len() == values.len());
         let part = |(index, (value, bits)): (usize, (Term, Option<u8>))| {
             let worst = place.map(|place| stages[place].parts[index].0);
-            // It is worth the time only for a range that would be the worst so far.
+            // Tightening a range is slow, so do it only if the range would widen the stage's.
             if is_signed && !worst.is_some_and(|worst| terms[value].range.is_within(worst)) {
                 cancel(terms, value);
                 terms.halves(value);
@@ -217,7 +238,7 @@ impl Ledger {
         }
     }
 
-    /// Starts afresh, too.
+    /// Returns the report, and resets the ledger for the next proof.
     pub fn report(&mut self) -> Report {
         let mut report = std::mem::take(&mut self.report);
         for site in 0..self.sites.len() {

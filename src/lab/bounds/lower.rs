@@ -1,4 +1,9 @@
-//! Each pure instruction, as terms. A word's term need only be congruent to its bits modulo 2^32.
+//! Translates each arithmetic or logic instruction into terms.
+//!
+//! The term of a 32-bit word need only be congruent to the word's bits modulo 2^32. For example, with `x` and `y` in
+//! 0..9, `sub.s32 d, x, y` gives the term `x - y` in -9..9. Wrapping it into 0..2^32-1 would lose that small range. An
+//! instruction that reads the word wraps the term into its operand type, which changes nothing if the term already
+//! fits.
 
 use super::bitwise::covering;
 use super::interval::{HUGE, Interval};
@@ -9,14 +14,16 @@ use crate::ptx::isa::{Kind, MAX_OUTPUTS, Op, Pure};
 /// The output words of one instruction.
 pub type Outputs = [Term; MAX_OUTPUTS];
 
+/// The terms of one instruction's results.
 pub struct Lowered {
     pub words: Outputs,
     /// The result, before it is wrapped and cut into words.
     pub value: Term,
-    /// If the instruction is arithmetic: its result in unbounded integers, and the type that this has to fit.
+    /// For an instruction that can wrap: its result in unbounded integers, and the type that `@no-wrap` says it fits.
     pub exact: Option<(Term, Type)>,
 }
 
+/// One instruction that is being translated, with the words of all its operands.
 struct Lowering<'a> {
     terms: &'a mut Terms,
     pure: Pure,
@@ -24,15 +31,17 @@ struct Lowering<'a> {
 }
 
 impl Terms {
+    /// Translates the instruction `pure`, whose operands have these words.
     pub fn lower(&mut self, pure: Pure, words: &[Term]) -> Lowered {
-        let (mut own, outputs) = (Lowering { terms: self, pure, words }, pure.signature().outputs);
+        let mut rules = Lowering { terms: self, pure, words };
+        let outputs = pure.signature().outputs;
         let bits = bits_of(outputs[0]);
-        // `shl` has no signed form. It is read as signed, since that is what limbs are.
+        // `shl` has no signed form in PTX. It counts as signed here, because limbs are signed.
         let is_signed = matches!(pure.op(), Op::Shl | Op::Dp4aS | Op::Dp2aLoS | Op::Dp2aHiS);
         let class = if is_signed { Class::Signed } else { pure.ty().as_integer().class };
-        let (ty, exact) = (Type { class, bits }, own.arithmetic());
-        let sum = (outputs.len() > 1).then(|| own.with_carry());
-        let value = sum.or(exact).or_else(|| own.other()).unwrap_or_else(|| own.anything(Interval::of(ty)));
+        let (ty, exact) = (Type { class, bits }, rules.arithmetic());
+        let sum = (outputs.len() > 1).then(|| rules.with_carry());
+        let value = sum.or(exact).or_else(|| rules.non_wrapping()).unwrap_or_else(|| rules.opaque(Interval::of(ty)));
         let mut words = [value; MAX_OUTPUTS];
         match bits {
             32 => {}
@@ -49,11 +58,12 @@ impl Terms {
         Lowered { words, value, exact: exact.map(|exact| (exact, ty)) }
     }
 
-    /// Some values of one width, all signed or all unsigned: whichever gives them the narrower range.
+    /// Reads several registers of one width either all as signed or all as unsigned, whichever gives the narrower
+    /// range.
     pub fn read_alike<const N: usize>(&mut self, values: [&[Term]; N], bits: u8) -> [Term; N] {
         let [signed, unsigned] = [signed(bits), unsigned(bits)].map(|ty| values.map(|words| self.read(words, ty)));
         let width =
-            |all: [Term; N]| all.map(|own| self[own].range).into_iter().reduce(Interval::hull).map(Interval::width);
+            |all: [Term; N]| all.map(|term| self[term].range).into_iter().reduce(Interval::hull).map(Interval::width);
         if width(signed) < width(unsigned) { signed } else { unsigned }
     }
 }
@@ -71,14 +81,15 @@ fn unsigned(bits: u8) -> Type {
 }
 
 impl<'a> Lowering<'a> {
-    /// The words of an operand and its width.
+    /// The words of the operand `index`, and its width in bits.
     fn operand(&self, index: usize) -> Option<(&'a [Term], u8)> {
         let kinds = self.pure.signature().inputs;
         let first = kinds.iter().take(index).map(|kind| kind.words()).sum::<usize>();
         kinds.get(index).map(|&kind| (&self.words[first..][..kind.words()], bits_of(kind)))
     }
 
-    /// An operand, which is zero if the instruction has no such one. The flag is 0 or 1 in any class.
+    /// The operand `index` as a signed or unsigned value, or zero if the instruction has no such operand. A predicate
+    /// or the carry flag is always 0 or 1.
     fn read_as(&mut self, index: usize, class: Class) -> Term {
         match self.operand(index) {
             Some((words, bits)) => self.terms.read(words, if bits == 1 { unsigned(1) } else { Type { class, bits } }),
@@ -86,6 +97,7 @@ impl<'a> Lowering<'a> {
         }
     }
 
+    /// The operand `index`, signed or unsigned as the instruction's type says.
     fn typed(&mut self, index: usize) -> Term {
         self.read_as(index, self.pure.ty().class)
     }
@@ -94,7 +106,7 @@ impl<'a> Lowering<'a> {
         self.read_as(index, Class::Unsigned)
     }
 
-    /// Something that is congruent to an operand.
+    /// A term that is congruent to the operand `index`, with no needless wrapping.
     fn raw(&mut self, index: usize) -> Term {
         match self.operand(index) {
             Some((&[word], _)) => word,
@@ -103,13 +115,14 @@ impl<'a> Lowering<'a> {
         }
     }
 
+    /// The value of the operand `index`, if it is a constant.
     fn known(&mut self, index: usize) -> Option<u32> {
         let operand = self.unsigned(index);
         self.terms.known(operand).map(|value| value as u32)
     }
 
-    /// The result, as a function of which only the range is known.
-    fn anything(&mut self, range: Interval) -> Term {
+    /// The instruction's result as an opaque function of its operands, somewhere in `range`.
+    fn opaque(&mut self, range: Interval) -> Term {
         let ty = self.pure.ty();
         let function = (self.pure.op() as u16 + 1) << 8 | (ty.class as u16) << 4 | ty.bits.ilog2() as u16;
         self.terms.opaque(function, self.words, range)
@@ -133,7 +146,7 @@ impl<'a> Lowering<'a> {
         self.terms.mul(a, b)
     }
 
-    /// The high half of the product. That of 64-bit factors is taken in two steps, to stay within 128 bits.
+    /// The high half of the product. For 64-bit factors it is computed in two steps, to stay within 128 bits.
     fn high_product(&mut self) -> Term {
         let bits = self.pure.ty().bits;
         if bits < 64 {
@@ -154,9 +167,9 @@ impl<'a> Lowering<'a> {
         self.terms.quotient(product, divisor)
     }
 
-    /// The smaller and the larger of two.
+    /// The minimum and the maximum of `a` and `b`.
     fn ordered(&mut self, a: Term, b: Term) -> [Term; 2] {
-        let (is_less, [x, y]) = (self.terms.less(a, b), [a, b].map(|own| self.terms[own].range));
+        let (is_less, [x, y]) = (self.terms.less(a, b), [a, b].map(|term| self.terms[term].range));
         let (least, most) = (self.terms.select(is_less, a, b), self.terms.select(is_less, b, a));
         [
             self.terms.narrow(least, Interval::new(x.low.min(y.low), x.high.min(y.high))),
@@ -164,6 +177,7 @@ impl<'a> Lowering<'a> {
         ]
     }
 
+    /// The absolute difference of the first two operands. `abs` has no second operand, which then reads as zero.
     fn distance(&mut self) -> Term {
         let (a, b) = (self.typed(0), self.typed(1));
         let difference = self.terms.sub(a, b);
@@ -172,23 +186,23 @@ impl<'a> Lowering<'a> {
         self.terms.narrow(size, Interval::new(0, HUGE))
     }
 
-    /// Two to the power of the second operand. No count does more than one of 64.
+    /// Two to the power of the shift count, which is the second operand. Counts above 64 act like 64.
     fn power(&mut self) -> Term {
         let count = self.unsigned(1);
         let Interval { low, high } = self.terms[count].range;
         self.terms.opaque(Op::Shl as u16, &[count], Interval::new(1 << low.min(64), 1 << high.min(64)))
     }
 
-    /// The last operand of a dot product, plus so many products of fields of these widths.
+    /// `dp4a` and `dp2a`: the third operand plus `count` products, each of a field of type `first` and a byte.
     fn dot(&mut self, first: Type, count: i128) -> Term {
         let second = Type { bits: 8, ..self.pure.ty() };
         let product = Interval::of(first).times(Interval::of(second)).expect("these are small");
-        let products = self.anything(Interval::new(count * product.low, count * product.high));
+        let products = self.opaque(Interval::new(count * product.low, count * product.high));
         let addend = self.read_as(2, if product.low < 0 { Class::Signed } else { Class::Unsigned });
         self.terms.add(products, addend)
     }
 
-    /// The exact result of an instruction that can wrap.
+    /// The exact result in unbounded integers, or `None` if the instruction is not one that can wrap.
     fn arithmetic(&mut self) -> Option<Term> {
         use Op::*;
         let (first, rest) = match self.pure.op() {
@@ -213,15 +227,16 @@ impl<'a> Lowering<'a> {
             Dp4aS => (self.dot(signed(8), 4), 3),
             Dp2aLoU | Dp2aHiU => (self.dot(unsigned(16), 2), 3),
             Dp2aLoS | Dp2aHiS => (self.dot(signed(16), 2), 3),
-            Absdiff4AddU | Absdiff4AddS | Absdiff2AddU => (self.anything(Interval::new(0, 2 * 0xFFFF)), 2),
-            // These have no one exact result, so only `@wraps` passes them.
-            AddU16x2 | AddS16x2 => (self.anything(Interval::new(-HUGE, HUGE)), 2),
+            Absdiff4AddU | Absdiff4AddS | Absdiff2AddU => (self.opaque(Interval::new(0, 2 * 0xFFFF)), 2),
+            // These have two results in one word. The huge range makes `@no-wrap` fail, so they need `@wraps`.
+            AddU16x2 | AddS16x2 => (self.opaque(Interval::new(-HUGE, HUGE)), 2),
             _ => return None,
         };
         Some(self.add_operands(first, rest, self.pure.ty().class))
     }
 
-    /// The unsigned sum that gives both the result and the flag.
+    /// For an instruction that sets the carry flag: the unsigned sum whose low bits are the result and whose next bit
+    /// is the flag.
     fn with_carry(&mut self) -> Term {
         let bits = self.pure.ty().bits;
         let (first, rest) = match self.pure.op() {
@@ -248,25 +263,25 @@ impl<'a> Lowering<'a> {
             return Some(self.terms.quotient(a, divisor));
         }
         let range = self.terms[a].range.corners(self.terms[power].range, i128::checked_div_euclid)?;
-        Some(self.anything(range))
+        Some(self.opaque(range))
     }
 
-    /// `div` and `rem`, by a positive number.
+    /// `div` and `rem`. The result is `None` unless the divisor is always positive.
     fn divide(&mut self) -> Option<Term> {
         let (a, b) = (self.typed(0), self.typed(1));
         let (x, y) = (self.terms[a].range, self.terms[b].range);
         Some(match (self.pure.op(), self.terms.known(b)) {
             _ if y.low <= 0 => return None,
-            (Op::Div, _) if x.low < 0 => self.anything(x.corners(y, i128::checked_div)?),
-            _ if x.low < 0 => self.anything(Interval::new(1 - y.high, y.high - 1)),
+            (Op::Div, _) if x.low < 0 => self.opaque(x.corners(y, i128::checked_div)?),
+            _ if x.low < 0 => self.opaque(Interval::new(1 - y.high, y.high - 1)),
             (Op::Div, Some(divisor)) => self.terms.quotient(a, divisor),
-            (Op::Div, None) => self.anything(Interval::new(x.low / y.high, x.high / y.low)),
+            (Op::Div, None) => self.opaque(Interval::new(x.low / y.high, x.high / y.low)),
             (_, Some(divisor)) => self.terms.reduce(a, Interval::new(0, divisor - 1)),
-            (_, None) => self.anything(Interval::new(0, x.high.min(y.high - 1))),
+            (_, None) => self.opaque(Interval::new(0, x.high.min(y.high - 1))),
         })
     }
 
-    /// Where both operands are small as signed numbers, so is the result.
+    /// `and`, `or` and `xor`. If both operands are small as signed numbers, the result gets a small signed range too.
     fn logic(&mut self) -> Term {
         let (op, bits) = (self.pure.op(), self.pure.ty().bits);
         let [a, b] = [0, 1].map(|index| if op == Op::And { self.raw(index) } else { self.unsigned(index) });
@@ -278,7 +293,7 @@ impl<'a> Lowering<'a> {
         if self.terms[result].range.high >> (bits - 1) == 0 {
             return result;
         }
-        let [x, y] = [0, 1].map(|index| self.read_as(index, Class::Signed)).map(|own| self.terms[own].range);
+        let [x, y] = [0, 1].map(|index| self.read_as(index, Class::Signed)).map(|term| self.terms[term].range);
         let (most, as_signed) = (covering(x.hull(y).high.max(!x.hull(y).low)), self.terms.wrap(result, signed(bits)));
         if 2 * most + 1 < self.terms[result].range.width() {
             self.terms.narrow(as_signed, Interval::new(!most, most))
@@ -301,23 +316,24 @@ impl<'a> Lowering<'a> {
         if is_negated { self.terms.not(holds, 1) } else { holds }
     }
 
-    /// A field's start and length, if they are known, cut off at the end of the value.
-    fn place(&mut self, first: usize) -> Option<(u32, u32)> {
+    /// The start and the length of a bit field, from the operands `first` and `first + 1`, if both are constants. Each
+    /// is limited to the width of the type.
+    fn bit_field(&mut self, first: usize) -> Option<(u32, u32)> {
         let bits = u32::from(self.pure.ty().bits);
         let [start, length] = [self.known(first)?, self.known(first + 1)?];
-        let [start, length] = [start, length].map(|own| if bits == 64 { own } else { own & 0xFF }.min(bits));
+        let [start, length] = [start, length].map(|count| if bits == 64 { count } else { count & 0xFF }.min(bits));
         Some((start, length))
     }
 
-    /// So many bits of the first operand from `start` on, extended as its type says.
+    /// The `length` bits of the first operand from bit `start` on, sign-extended if the instruction's type is signed.
     fn extract(&mut self, start: u32, length: u32) -> Term {
         let (a, bits) = (self.typed(0), length as u8);
         let above = self.terms.quotient(a, 1 << start);
         if bits == 0 { self.terms.constant(0) } else { self.terms.wrap(above, Type { bits, ..self.pure.ty() }) }
     }
 
-    /// The result of an instruction that cannot wrap, if anything is known of it.
-    fn other(&mut self) -> Option<Term> {
+    /// The result of an instruction that cannot wrap, or `None` if there is no rule for it.
+    fn non_wrapping(&mut self) -> Option<Term> {
         use Op::*;
         let (op, bits) = (self.pure.op(), self.pure.ty().bits);
         Some(match op {
@@ -352,22 +368,22 @@ impl<'a> Lowering<'a> {
             }
             Prmt | PrmtF4e | PrmtB4e | PrmtRc8 | PrmtEcl | PrmtEcr | PrmtRc16 => {
                 let control = self.known(2)?;
-                // Bytes that hold their own numbers show which ones a mode picks.
+                // To find a mode's selectors, apply it to bytes that hold their indices.
                 let selectors = match op {
                     Prmt => [0, 4, 8, 12].map(|shift| control >> shift & 15),
                     _ => self.pure.apply(&[0x0302_0100, 0x0706_0504, control])[0].to_le_bytes().map(u32::from),
                 };
                 self.terms.permute([self.words[0], self.words[1]], selectors)
             }
-            Bfe => self.place(1).map(|(start, length)| self.extract(start, length))?,
+            Bfe => self.bit_field(1).map(|(start, length)| self.extract(start, length))?,
             SzextClamp => self.known(1).map(|length| self.extract(0, length.min(32)))?,
             SzextWrap => self.known(1).map(|length| self.extract(0, length % 32))?,
             Bfi => {
-                let ((start, length), field, base) = (self.place(2)?, self.raw(0), self.unsigned(1));
+                let ((start, length), field, base) = (self.bit_field(2)?, self.raw(0), self.unsigned(1));
                 self.terms.insert(field, base, start, length.min(u32::from(bits) - start))
             }
-            Popc | Clz => self.anything(Interval::new(0, bits.into())),
-            Cnot => self.anything(Interval::new(0, 1)),
+            Popc | Clz => self.opaque(Interval::new(0, bits.into())),
+            Cnot => self.opaque(Interval::new(0, 1)),
             Eq | Ne | Lt | Le | Gt | Ge => self.compare(),
             Selp => {
                 let [yes, no] = self.terms.read_alike([self.operand(0)?.0, self.operand(1)?.0], bits);

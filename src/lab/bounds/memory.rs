@@ -1,4 +1,4 @@
-//! Words that may be unknown, and global memory of them.
+//! The symbolic 32-bit word, and a global memory that holds such words.
 
 use super::terms::Term;
 use crate::emu::{Global, GlobalMemory};
@@ -8,12 +8,16 @@ use std::ops::Range;
 
 const PAGE_WORDS: u64 = 256;
 
-/// Threads that do the same have the same terms, each in its own unknowns. So a word also says whose it is.
+/// A 32-bit word during a proof: a constant, an undefined word, or a term.
+///
+/// Threads that run the same code share their terms, but each reads the unknowns in a term as its private ones. So two
+/// words are the same value only if both the term and the owner are equal.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Word {
-    /// Its bits, or the number of its term.
+    /// The bits of a constant, or else the index of the term.
     pub value: u32,
-    /// One of the constants below, a thread's number in the whole run, or the address of 8 bytes of input.
+    /// [`Self::CONSTANT`], [`Self::UNDEFINED`], or whose unknowns the term refers to. That is a thread's number, unique
+    /// in the whole proof, or the address of 8 bytes of input.
     pub owner: u64,
 }
 
@@ -30,20 +34,23 @@ impl Word {
         self.owner == Self::CONSTANT
     }
 
-    /// Whether two threads' words are the same to each of them.
+    /// Whether two lanes can share a computation on these words: they are the same constant, both undefined, or the
+    /// same term with any owners.
     pub fn is_like(self, other: Self) -> bool {
         (self.value == other.value) & (self.owner.min(Self::FIRST_OWNER) == other.owner.min(Self::FIRST_OWNER))
     }
 }
 
+/// The symbolic contents of global memory, which last from one launch to the next.
 #[derive(Default)]
 pub struct Contents {
-    /// The addresses that start as unknown, with the two words of any 8 bytes there. A later entry hides an earlier one.
+    /// The address ranges that start as unknown, each with the terms of the low and high word of any 8 bytes in it. A
+    /// later entry overrides an earlier one.
     pub unknown: Vec<(Range<u64>, [Term; 2])>,
     written: RefCell<FxHashMap<u64, Box<[Option<Word>; PAGE_WORDS as usize]>>>,
 }
 
-/// What is neither written nor unknown is as the buffers have it.
+/// Global memory during a proof. A word that is neither written nor unknown has its value in the concrete buffers.
 pub struct Memory<'a>(pub &'a Contents, pub &'a Global);
 
 impl Memory<'_> {
@@ -65,8 +72,8 @@ impl GlobalMemory<Word> for Memory<'_> {
     fn read(&self, address: u64, words: &mut [Word]) {
         let written = self.0.written.borrow();
         for (index, word) in (address / 4..).zip(words) {
-            let own = written.get(&(index / PAGE_WORDS)).and_then(|page| page[(index % PAGE_WORDS) as usize]);
-            *word = own.unwrap_or_else(|| self.initial(4 * index));
+            let stored = written.get(&(index / PAGE_WORDS)).and_then(|page| page[(index % PAGE_WORDS) as usize]);
+            *word = stored.unwrap_or_else(|| self.initial(4 * index));
         }
     }
 

@@ -1,18 +1,33 @@
-//! The range prover: the machine, run over words that stand for any data.
+//! The range prover behind `gptx bounds`. It proves that a kernel's `@range` and `@no-wrap` marks hold for all inputs.
 //!
-//! Indices and addresses are concrete, and each word of data is a term with a range. Every `@range` and `@no-wrap` mark
-//! on such a word is an *obligation*, and arithmetic on one needs a mark. It follows one schedule of one launch, so it
-//! can miss what a race would bring.
+//! It runs the kernel on the emulator, with symbolic words in place of the data. Thread indices, loop counters and
+//! addresses stay concrete. A word that depends on the data is a *term*: an integer expression in the unknown inputs,
+//! with a range. For example:
 //!
-//! | module | holds |
+//! ```text
+//! instruction                           term                   range
+//! ld.global.u32 w, [in];                w, an unknown          0..2^32-1
+//! and.b32 x, w, 0xFFFFFF;               w - 2^24 * (w / 2^24)  0..2^24-1
+//! add.s32 y, x, x;    // @no-wrap       x + x                  0..2^25-2        fits .s32: proved
+//! shl.b32 z, y, 7;    // @no-wrap       y * 128                0..2^32-256      does not fit .s32: overflow
+//! ```
+//!
+//! A mark on a value that depends on the data is an *obligation*. Arithmetic on such a value must have a mark, so that
+//! nothing is left unchecked by omission. Interval arithmetic proves most obligations, and the rest go to a solver.
+//!
+//! The proof follows one schedule of the threads, so it assumes that the kernel has no race. docs/bounds.md says
+//! exactly what is proved and what is trusted.
+//!
+//! | module | job |
 //! |---|---|
-//! | [`terms`] | expressions in the data, with their ranges |
-//! | [`lower`], [`logic`] | each instruction as terms |
-//! | [`slice`](mod@slice), [`simplex`] | the solver, for what ranges alone do not show |
-//! | [`memory`] | words, and global memory |
-//! | [`run`] | the domain: terms through registers, and from thread to thread |
-//! | [`needs`] | what each instruction must satisfy |
-//! | [`ledger`] | the obligations, and the report |
+//! | [`kernels`], [`prover`] | run the proofs: of all built-in kernels, and of one job |
+//! | [`assumptions`] | says which buffers are unknown |
+//! | [`domain`], [`memory`] | carry terms through registers, memory and shuffles |
+//! | [`effect`], [`needs`] | classify each instruction, and say what it must satisfy |
+//! | [`ledger`], [`report`] | check the obligations, and hold the result |
+//! | [`solver`], [`simplex`] | prove what interval arithmetic cannot |
+//! | [`lower`], [`bitwise`] | translate each instruction into terms |
+//! | [`terms`], [`interval`] | expressions and their ranges |
 
 mod assumptions;
 mod bitwise;

@@ -1,4 +1,12 @@
-//! What each operation of a program must satisfy, by its mark and its place in a carry chain.
+//! Works out what each operation must satisfy, from its wrap mark and its position in a carry chain.
+//!
+//! ```text
+//! add.cc.u32 lo, a, b;                // Nothing: the next instruction reads the carry
+//! addc.u32 hi, c, d;                  // NoCarry: it ends the chain, so it must not overflow
+//! add.s32 x, y, z;    // @no-wrap     // NoWrap
+//! add.s32 x, y, z;    // @wraps       // Nothing
+//! add.s32 x, y, z;                    // Mark: a failure, if y or z depends on the data
+//! ```
 
 use super::effect::{Effect, effect};
 use crate::emu::Program;
@@ -6,15 +14,17 @@ use crate::emu::flow::successors;
 use crate::ptx::ast::{Instruction, Statement, Type, Wrap};
 use crate::ptx::isa::{Kind, Pure};
 
-/// But for the last, these count only for arithmetic.
+/// What an operation must satisfy. Except for `Unknowable`, it applies only to instructions that can wrap.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Need {
     Nothing,
+    /// It is marked `@no-wrap`, so its exact result must fit its type.
     NoWrap,
-    /// It has no mark, and drops the carry of a chain. So there must be none.
+    /// It has no mark and drops the carry of a chain, so that carry must be zero.
     NoCarry,
+    /// It has no mark, and needs one if an operand depends on the data.
     Mark,
-    /// It is marked `@no-wrap` and can lose bits, but has no exact result to be held to that.
+    /// It is marked `@no-wrap` and can lose bits, but has no exact result that could be checked. `shf` is an example.
     Unknowable,
 }
 
@@ -22,7 +32,7 @@ fn ends_with_flag(kinds: &[Kind]) -> bool {
     kinds.last() == Some(&Kind::Flag)
 }
 
-/// For each operation, whether some path after it reads the flag that it leaves.
+/// For each operation, whether some path from it reads the carry flag before overwriting it.
 fn is_flag_read(program: &Program) -> Vec<bool> {
     let (operations, count) = (&program.operations, program.operations.len());
     let signature = |at: usize| match effect(operations[at].action) {
@@ -46,6 +56,8 @@ fn is_flag_read(program: &Program) -> Vec<bool> {
     is_read
 }
 
+/// Whether an instruction can lose bits although it has no exact result: a narrowing `cvt`, a funnel shift, a signed
+/// division or an atomic.
 fn can_lose_bits(Instruction { opcode, .. }: &Instruction) -> bool {
     let types = Vec::from_iter(opcode.split('.').filter_map(Type::named).map(Type::range));
     let narrows = matches!(&types[..], [to, from] if !to.contains(from.start()) || !to.contains(from.end()));
@@ -53,12 +65,13 @@ fn can_lose_bits(Instruction { opcode, .. }: &Instruction) -> bool {
         || ["shf.", "div.s", "atom.", "red."].iter().any(|start| opcode.starts_with(start))
 }
 
+/// The need of each operation of a program.
 pub fn needs(program: &Program) -> Vec<Need> {
     let need = |(at, is_flag_read)| {
         let Some(Statement::Instruction(instruction)) = program.statement(at) else { return Need::Nothing };
-        // The decoder's own arithmetic is not that of the instruction.
+        // The decoder adds helper arithmetic to some instructions. Only the operation that the opcode names counts.
         let pure = match effect(program.operations[at].action) {
-            Effect::Compute(pure) => Pure::named(&instruction.opcode).filter(|&own| own == pure),
+            Effect::Compute(pure) => Pure::named(&instruction.opcode).filter(|&named| named == pure),
             Effect::Reduce(pure) => Some(pure),
             Effect::None | Effect::Receive | Effect::Arbitrary | Effect::Atomic | Effect::Mark => None,
         };
@@ -66,8 +79,8 @@ pub fn needs(program: &Program) -> Vec<Need> {
             (_, Some(Wrap::Never)) if can_lose_bits(instruction) => Need::Unknowable,
             (None, _) | (_, Some(Wrap::Intended)) => Need::Nothing,
             (_, Some(Wrap::Never)) => Need::NoWrap,
-            (Some(own), _) if ends_with_flag(own.outputs) && is_flag_read => Need::Nothing,
-            (Some(own), _) if ends_with_flag(own.inputs) => Need::NoCarry,
+            (Some(signature), _) if ends_with_flag(signature.outputs) && is_flag_read => Need::Nothing,
+            (Some(signature), _) if ends_with_flag(signature.inputs) => Need::NoCarry,
             _ => Need::Mark,
         }
     };

@@ -11,10 +11,10 @@ use crate::lab::catalog::{Job, Runner};
 use std::cell::RefCell;
 use std::ops::Range;
 
-/// Folding would change the instructions that marks speak of.
+/// How kernels are decoded for a proof. Constant folding is off, because it would change the marked instructions.
 pub const OPTIONS: Options = Options { reuse_slots: true, ..Options::LITERAL };
 
-/// Proves launches one after another, on the same memory.
+/// Proves a sequence of launches. Each launch sees the terms that the earlier ones left in global memory.
 #[derive(Default)]
 pub struct Prover {
     state: RefCell<State>,
@@ -22,20 +22,20 @@ pub struct Prover {
 }
 
 impl Prover {
-    /// Lets the memory at these addresses, which start with an element, hold any such elements and not what it does.
+    /// Makes the memory at `addresses` unknown: it may hold any such elements. The range must start at an element.
     pub fn assume(&mut self, addresses: Range<u64>, Elements { bits, range }: Elements) {
         let terms = &mut self.state.get_mut().terms;
         let unknowns = [1, 2].map(|name| terms.unknown(name, range));
         self.contents.unknown.push((addresses, if bits == 64 { terms.halves(unknowns[0]) } else { unknowns }));
     }
 
-    /// Runs each block of a launch that was decoded with [`OPTIONS`], unless a failure has ended the proof.
+    /// Runs every block of a launch, unless a failure has ended the proof. `grid` must be decoded with [`OPTIONS`].
     pub fn launch(&mut self, grid: &Grid, global: &Global) {
         let (memory, mut ranges) = (Memory(&self.contents, global), Ranges(&self.state));
         self.state.borrow_mut().ledger.enter(&grid.program);
         for index in (0..grid.geometry.blocks()).take_while(|_| !self.state.borrow().ledger.has_ended) {
             self.state.borrow_mut().start_block(grid, index);
-            // A broken mark is in the ledger already.
+            // `FaultKind::Mark` means that the ledger stopped the block, and has recorded the failure already.
             if let Err(fault) = grid.block(index, ranges).run(&memory, &mut ranges)
                 && fault.kind != FaultKind::Mark
             {
@@ -44,7 +44,8 @@ impl Prover {
         }
     }
 
-    /// What the launches since the last report have shown. The memory is then forgotten, and the solver's work is not.
+    /// Returns the result of the launches since the last report, and forgets the memory. The terms and the solver's
+    /// cache are kept, which speeds up the next proof.
     pub fn report(&mut self) -> Report {
         self.contents = Contents::default();
         self.state.get_mut().ledger.report()
@@ -70,7 +71,7 @@ impl Prover {
     }
 }
 
-/// Proves every block of every launch of a job.
+/// Proves every block of every launch of a job, under these assumptions about its buffers.
 pub fn prove(emulator: Emulator, job: &Job, assumptions: &[Assumption]) -> Result<Report> {
     let emulator = emulator.with_options(OPTIONS);
     let runner = Runner::new(job, &emulator)?;

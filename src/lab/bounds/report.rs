@@ -5,36 +5,43 @@ use crate::emu::Thread;
 use crate::ptx::ast::{Origin, Place};
 use std::collections::BTreeMap;
 
-/// A statement.
+/// A statement of the kernel: where it is, and its text with the register names of its source.
 #[derive(Clone, Debug)]
 pub struct Line {
     pub place: Place,
     pub text: String,
 }
 
+/// A reason why a kernel is not proved.
 #[derive(Clone, Debug)]
 pub struct Failure {
     /// `overflow`, `range`, `unmarked`, `undecided`, `fault` or `no-obligation`.
     pub kind: &'static str,
     pub message: String,
+    /// The statement and the thread that failed. Only `no-obligation` has none.
     pub site: Option<(Line, Thread)>,
-    /// The instructions through which the widest operand came, oldest first, each with the range of its result.
+    /// How the range grew: the instructions that produced the widest operand, oldest first, each with its result's
+    /// range.
     pub trail: Vec<(Line, Interval)>,
 }
 
+/// The ranges that were seen at the `@stage` marks of one name.
 #[derive(Clone, Debug)]
 pub struct Stage {
     pub name: String,
+    /// The form that the mark names, such as `limbs` or `canonical`.
     pub form: String,
-    /// For each register of an element: its range over all elements, and the width of its type if that is signed.
+    /// For each register of an element: its range over all elements, and its width in bits if it is read as signed.
     pub parts: Vec<(Interval, Option<u8>)>,
 }
 
+/// The result of a proof. The kernel is proved if there are no failures.
 #[derive(Clone, Debug, Default)]
 pub struct Report {
-    /// In the order in which they were first reached.
+    /// The stages, in the order in which they were first reached.
     pub stages: Vec<Stage>,
-    /// For each function: its obligations, and the fewest bits to spare in a signed result that must not wrap.
+    /// For each primitive, and for the kernel's body: the number of obligations proved in it, and the fewest bits to
+    /// spare in a signed result that must not wrap.
     pub functions: BTreeMap<String, (usize, Option<f64>)>,
     pub failures: Vec<Failure>,
 }
@@ -48,12 +55,14 @@ impl Failure {
 }
 
 impl Stage {
+    /// The fewest bits to spare in any signed part, or `None` if the stage is unsigned.
     pub fn spare_bits(&self) -> Option<f64> {
         self.parts.iter().filter_map(|&(range, bits)| Some(range.spare_bits(bits?))).reduce(f64::min)
     }
 }
 
 impl Report {
+    /// The number of obligations that were proved.
     pub fn obligations(&self) -> usize {
         self.functions.values().map(|(count, _)| count).sum()
     }

@@ -1,23 +1,31 @@
-//! An upper bound on a linear function of bounded integers: the dual simplex method, and cases on the narrow variables.
+//! Finds an upper bound on a linear function of bounded integer variables, under linear constraints. It uses the dual
+//! simplex method, with branch and bound on variables that have few values, such as carries.
 //!
-//! All arithmetic is exact, and each line of the tableau is an identity. A bound is such a line with every variable at
-//! the end of its range, so a poor choice of pivots can only lose a proof.
+//! For example, take the objective `s - 256c + c`, with `s` in 0..510, `c` in 0..1, and the constraint that `s - 256c`
+//! is in 0..255. The bounds of `s` and `c` alone give 510, but that point breaks the constraint. A *pivot* rewrites the
+//! objective in terms of the constrained value `r = s - 256c`. Further pivots lead to the maximum over the reals, at
+//! `s` = 510, `r` = 255 and `c` = 255/256. That is just below 256, and the objective is an integer, so the bound is
+//! 255. If the bound were still too high, the search would split into the cases `c` = 0 and `c` = 1.
+//!
+//! All arithmetic is exact, and every line of the tableau is an identity. A bound is the objective's line with each
+//! variable at one end of its range. So a poor choice of pivots can fail to find a proof, but cannot give a false one.
 
 use num_bigint::{BigInt, Sign};
 use num_integer::Integer;
 
-/// The most pivots and cases for one bound.
+/// The search for one bound gives up after this many pivots and case splits.
 const MAX_STEPS: u32 = 2000;
-/// After so many, pivots follow Bland's rule, which is slow but cannot go round in a circle.
-const HASTY_STEPS: u32 = 300;
-/// Cases are made of variables with at most so many values, such as carries.
+/// After this many steps, pivots follow Bland's rule, which is slow but cannot cycle.
+const GREEDY_STEPS: u32 = 300;
+/// The search splits cases only on variables that have at most this many values.
 const MAX_CASES: u32 = 16;
 
-/// A linear function of the first variables, the *columns*.
+/// A linear function: one coefficient for each *column*. The columns are the non-basic variables of the tableau.
 pub type Form = Vec<BigInt>;
+/// The lowest and the highest value of a variable.
 pub type Bounds = [BigInt; 2];
 
-/// `divisor` times `variable` is the sum of `factors` times the columns.
+/// One row of the tableau: the identity `divisor * variable = sum of factors[i] * column i`. The divisor is positive.
 #[derive(Clone)]
 struct Line {
     variable: usize,
@@ -26,14 +34,14 @@ struct Line {
 }
 
 impl Line {
-    /// Replaces a column by what `by` says of it, in which that column is already the new one.
+    /// Eliminates the variable that has just left `column`. The line `by` expresses it in the new columns.
     fn substitute(&mut self, column: usize, by: &Self) {
-        let own = std::mem::take(&mut self.factors[column]);
-        if own.sign() == Sign::NoSign {
+        let weight = std::mem::take(&mut self.factors[column]);
+        if weight.sign() == Sign::NoSign {
             return;
         }
         for (factor, other) in self.factors.iter_mut().zip(&by.factors) {
-            *factor = &*factor * &by.divisor + &own * other;
+            *factor = &*factor * &by.divisor + &weight * other;
         }
         self.divisor *= &by.divisor;
         let step = |common: BigInt, factor| if common.bits() == 1 { common } else { common.gcd(&(factor % &common)) };
@@ -42,16 +50,20 @@ impl Line {
     }
 }
 
+/// A system of constraints, and an objective to bound.
 #[derive(Clone)]
 pub struct Tableau {
+    /// The bounds of every variable: first the original columns, then one variable for each constraint.
     bounds: Vec<Bounds>,
-    /// Each column's variable, and whether it stands at its upper bound.
+    /// For each column: its variable, and whether that variable is at its upper bound rather than its lower one.
     columns: Vec<(usize, bool)>,
     lines: Vec<Line>,
     objective: Line,
 }
 
 impl Tableau {
+    /// `columns` has the bounds of the variables. Each of `rows` requires a linear function of them to lie within
+    /// bounds.
     pub fn new(columns: Vec<Bounds>, rows: Vec<(Form, Bounds)>, objective: Form) -> Self {
         let (count, line) = (columns.len(), |variable, factors| Line { variable, divisor: 1.into(), factors });
         let (forms, bounds): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
@@ -63,7 +75,7 @@ impl Tableau {
         }
     }
 
-    /// A number that the objective never exceeds, if one can be found that is at most `target`.
+    /// Returns an upper bound on the objective that is at most `target`, or `None` if the search finds no such bound.
     pub fn bound(self, target: &BigInt) -> Option<BigInt> {
         let (mut cases, mut most) = (vec![self], None);
         for step in 0..MAX_STEPS {
@@ -77,7 +89,7 @@ impl Tableau {
                 continue;
             }
             let values = Vec::from_iter(case.lines.iter().map(|line| case.value(line)));
-            match case.violated(&values, step >= HASTY_STEPS) {
+            match case.violated(&values, step >= GREEDY_STEPS) {
                 Some((line, is_high)) => cases.extend(case.pivot(line, is_high)),
                 None => cases.extend(case.split(&values)?),
             }
@@ -85,7 +97,7 @@ impl Tableau {
         None
     }
 
-    /// Its divisor times its value.
+    /// The current value of a line's variable, multiplied by the line's divisor.
     fn value(&self, line: &Line) -> BigInt {
         let each = line.factors.iter().zip(&self.columns).filter(|(factor, _)| factor.sign() != Sign::NoSign);
         each.map(|(factor, &(variable, is_high))| factor * &self.bounds[variable][usize::from(is_high)]).sum()
@@ -95,7 +107,8 @@ impl Tableau {
         &self.bounds[variable][1] - &self.bounds[variable][0]
     }
 
-    /// A line that is outside its bounds, and whether it is above them: the first, or else the furthest for their width.
+    /// Picks a line whose variable is outside its bounds, and says whether it is above them. With `takes_first` that is
+    /// the lowest-numbered variable, as in Bland's rule. Otherwise it is the furthest out, relative to its width.
     fn violated(&self, values: &[BigInt], takes_first: bool) -> Option<(usize, bool)> {
         let violation = |(index, (line, value)): (usize, (&Line, &BigInt))| {
             let [low, high] = self.bounds[line.variable].each_ref().map(|end| end * &line.divisor);
@@ -108,7 +121,8 @@ impl Tableau {
         worst.map(|(_, index, is_high)| (index, is_high))
     }
 
-    /// Makes a column of a line's variable. `None` if no column can bring it within its bounds: this case is empty.
+    /// Exchanges the variable of line `index` with a column, and puts it at the bound that it broke. Returns `None` if
+    /// no column can move it toward that bound, which means that this case has no solution.
     fn pivot(mut self, index: usize, is_above: bool) -> Option<Self> {
         let mut line = self.lines.swap_remove(index);
         let helps = |&column: &usize| {
@@ -131,8 +145,8 @@ impl Tableau {
         Some(self)
     }
 
-    /// Two cases that leave out the fraction at which a narrow variable stands. Of the first columns it takes the last,
-    /// which is the nearest to the objective.
+    /// Branches on a variable with few values whose current value is a fraction: one case lies below that value, and
+    /// one above. It picks the highest-numbered original variable, which is the one computed closest to the objective.
     fn split(self, values: &[BigInt]) -> Option<[Self; 2]> {
         let is_narrow = |variable| variable < self.columns.len() && self.width(variable) < MAX_CASES.into();
         let open = |(line, value): &(&Line, &BigInt)| is_narrow(line.variable) && !value.is_multiple_of(&line.divisor);

@@ -1,7 +1,19 @@
-//! Narrows a range where intervals are too coarse: where terms cancel, or a carry is tied to the word that it left.
+//! Proves ranges that interval arithmetic cannot, because terms cancel or a carry is linked to the sum that produced
+//! it.
 //!
-//! The newest terms that lead to the value become a system of linear constraints, and the rest are only their ranges.
-//! A primitive gives the same system wherever it is inlined, so each is solved once.
+//! For example, with 32-bit `a` and `b`:
+//!
+//! ```text
+//! add.cc.u32 low, a, b;     low = a + b - 2^32 * carry, in 0..2^32-1
+//! addc.u32 r, low, 0;       r = low + carry, which must fit in 32 bits
+//! ```
+//!
+//! Intervals give `r` the range 0..2^32, which is one too many. But `a + b` is at most 2^33 - 2, so `low` is at most
+//! 2^32 - 2 when the carry is 1. The solver sees this, because it keeps the equation of `low` as a linear constraint.
+//!
+//! It takes a *slice*: the newest terms that the value depends on. These become a system of linear constraints for the
+//! [simplex method](super::simplex), and older terms contribute only their ranges. Results are cached by slice. A
+//! primitive gives the same slice wherever it is inlined, so each is solved once.
 
 use super::interval::Interval;
 use super::simplex::{Bounds, Form, Tableau};
@@ -10,26 +22,28 @@ use num_bigint::BigInt;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// The terms of each attempt, and whether it looks behind those that are settled.
+/// The slices to try, in order: the most terms to expand, and whether to expand those that are settled.
 const ATTEMPTS: [(usize, bool); 4] = [(24, false), (96, false), (320, false), (320, true)];
 
+/// One term of a slice. A term that is not expanded appears as a leaf with its range.
 #[derive(PartialEq, Eq, Hash)]
 struct Step {
     range: Interval,
     kind: Kind,
-    /// Places among the steps, which come after it.
+    /// The indices of the operands in the slice. Operands come after the steps that use them.
     operands: [u16; 2],
     is_narrowed: bool,
 }
 
+/// The solver, with its cache: for a slice and a target range, the range that was proved, if any.
 #[derive(Default)]
 pub struct Solver(FxHashMap<(Vec<Step>, Interval), Option<Interval>>);
 
 impl Solver {
-    /// Whether a term lies within `target` for all data. If so, its range now says that.
+    /// Tries to prove that `term` lies within `target` for all data. On success it narrows the term's range.
     pub fn proves(&mut self, terms: &mut Terms, term: Term, target: Interval) -> bool {
-        let attempt = |(size, goes_behind)| {
-            let key = (slice(terms, term, size, goes_behind), target);
+        let attempt = |(size, expands_settled)| {
+            let key = (slice(terms, term, size, expands_settled), target);
             *self.0.entry(key).or_insert_with_key(|(steps, _)| solve(steps, target))
         };
         terms[term].range.is_within(target)
@@ -37,10 +51,11 @@ impl Solver {
     }
 }
 
-/// Narrows a term to what is left once its parts have cancelled.
+/// Narrows a term by expanding it into a linear sum, in which equal parts cancel: `(x + y) - x` gets the range of `y`.
+/// This is cheaper than [`Solver::proves`], because it ignores the constraints.
 pub fn cancel(terms: &mut Terms, term: Term) {
     let mut system = System::new();
-    let sum = system.take(&slice(terms, term, ATTEMPTS[2].0, false));
+    let sum = system.add_slice(&slice(terms, term, ATTEMPTS[2].0, false));
     let end = |is_high: bool| {
         let part = |(&column, factor): (&usize, &BigInt)| {
             factor * &system.columns[column][usize::from(is_high == (*factor > BigInt::ZERO))]
@@ -50,11 +65,12 @@ pub fn cancel(terms: &mut Terms, term: Term) {
     terms.narrow(term, Interval::new(end(false), end(true)));
 }
 
-fn slice(terms: &Terms, root: Term, size: usize, goes_behind: bool) -> Vec<Step> {
+/// The slice of `root`, with `root` first. It expands at most `size` terms, newest first.
+fn slice(terms: &Terms, root: Term, size: usize, expands_settled: bool) -> Vec<Step> {
     let (mut pending, mut taken, mut opened) = (BTreeSet::from([root]), Vec::new(), 0);
     while let Some(term) = pending.pop_last() {
         let Node { kind, operands, is_settled, .. } = terms[term];
-        let is_closed = matches!(kind, Kind::Leaf | Kind::Opaque(_)) || is_settled && !goes_behind && term != root;
+        let is_closed = matches!(kind, Kind::Leaf | Kind::Opaque(_)) || is_settled && !expands_settled && term != root;
         let opens = !is_closed && opened < size && terms.known(term).is_none();
         if opens {
             pending.extend(operands);
@@ -62,22 +78,24 @@ fn slice(terms: &Terms, root: Term, size: usize, goes_behind: bool) -> Vec<Step>
         }
         taken.push((term, opens));
     }
-    // Constants are numbered as they are used, and not by their age, so that alike slices are equal.
-    let (mut order, constants): (Vec<_>, Vec<_>) = taken.into_iter().partition(|own| terms.known(own.0).is_none());
+    // Constants are sorted by value, not by age, so that slices of the same shape compare equal.
+    let (mut order, constants): (Vec<_>, Vec<_>) =
+        taken.into_iter().partition(|&(term, _)| terms.known(term).is_none());
     let constants = BTreeSet::from_iter(constants.into_iter().map(|(term, _)| (terms[term].range.low, term)));
     order.extend(constants.into_iter().map(|(_, term)| (term, false)));
-    let places: FxHashMap<_, _> = order.iter().map(|own| own.0).zip(0..).collect();
+    let places: FxHashMap<_, _> = order.iter().map(|&(term, _)| term).zip(0..).collect();
     let step = |&(term, opens): &(Term, bool)| {
         let Node { range, kind, operands, .. } = terms[term];
-        let (kind, operands) = if opens { (kind, operands.map(|own| places[&own])) } else { (Kind::Leaf, [0; 2]) };
+        let (kind, operands) = if opens { (kind, operands.map(|term| places[&term])) } else { (Kind::Leaf, [0; 2]) };
         Step { range, kind, operands, is_narrowed: opens && terms.is_narrowed(term) }
     };
     order.iter().map(step).collect()
 }
 
-/// A sum of multiples of columns, of which the first is always 1.
+/// A sparse linear function, which maps a column to its coefficient. Column 0 is the constant 1.
 type Sum = BTreeMap<usize, BigInt>;
 
+/// The sum of each part times its multiplier.
 fn combined(parts: &[(&Sum, BigInt)]) -> Sum {
     let mut sum = Sum::new();
     for (part, times) in parts {
@@ -91,6 +109,7 @@ fn bounds(Interval { low, high }: Interval) -> Bounds {
     [low.into(), high.into()]
 }
 
+/// Variables with their bounds (`columns`), and constraints that each bound a linear function of them (`rows`).
 struct System {
     columns: Vec<Bounds>,
     rows: BTreeMap<Sum, Bounds>,
@@ -101,20 +120,23 @@ impl System {
         Self { columns: vec![bounds(Interval::new(1, 1))], rows: BTreeMap::new() }
     }
 
+    /// Adds a variable in `range`.
     fn column(&mut self, range: Interval) -> Sum {
         self.columns.push(bounds(range));
         Sum::from([(self.columns.len() - 1, 1.into())])
     }
 
+    /// Adds the constraint that `sum` lies between `ends`.
     fn require(&mut self, mut sum: Sum, ends: Bounds) {
         let constant = sum.remove(&0).unwrap_or_default();
         let [low, high] = ends.map(|end| end - &constant);
-        let [own_low, own_high] = self.rows.entry(sum).or_insert_with(|| [low.clone(), high.clone()]);
-        (*own_low, *own_high) = (low.max(own_low.clone()), high.min(own_high.clone()));
+        let [row_low, row_high] = self.rows.entry(sum).or_insert_with(|| [low.clone(), high.clone()]);
+        (*row_low, *row_high) = (low.max(row_low.clone()), high.min(row_high.clone()));
     }
 
-    /// A product lies within McCormick's four planes: the factors' distances from any two of their ends have a product
-    /// of known sign.
+    /// Bounds the product of `a` and `b` by its McCormick envelope. If `p` is an end of `a`'s range and `q` an end of
+    /// `b`'s, then `(a - p)(b - q)` has a known sign, and is linear in `a`, `b` and the product. That gives four
+    /// constraints.
     fn enclose(&mut self, product: &Sum, [(a, x), (b, y)]: [(&Sum, Interval); 2]) {
         let (one, area) = (Sum::from([(0, 1.into())]), BigInt::from(x.width()) * y.width());
         for (p, q, is_positive) in
@@ -125,25 +147,25 @@ impl System {
         }
     }
 
-    /// The value of the first step.
-    fn take(&mut self, steps: &[Step]) -> Sum {
+    /// Adds the variables and the constraints of a slice. Returns the value of its first step as a linear function.
+    fn add_slice(&mut self, steps: &[Step]) -> Sum {
         let mut sums = vec![Sum::new(); steps.len()];
         for (place, &Step { range, kind, operands, is_narrowed }) in steps.iter().enumerate().rev() {
-            let [(a, x), (b, y)] = operands.map(usize::from).map(|own| (&sums[own], steps[own].range));
+            let [(a, x), (b, y)] = operands.map(usize::from).map(|index| (&sums[index], steps[index].range));
             let sum = match kind {
                 _ if range.width() == 0 => Sum::from([(0, range.low.into())]),
                 Kind::Sum => combined(&[(a, 1.into()), (b, 1.into())]),
                 Kind::Difference => combined(&[(a, 1.into()), (b, (-1).into())]),
                 Kind::Product if y.width() == 0 => combined(&[(a, y.low.into())]),
                 _ => {
-                    let own = self.column(range);
+                    let variable = self.column(range);
                     if kind == Kind::Product {
-                        self.enclose(&own, [(a, x), (b, y)]);
+                        self.enclose(&variable, [(a, x), (b, y)]);
                     } else if kind == Kind::Quotient {
-                        let remainder = combined(&[(a, 1.into()), (&own, (-y.low).into())]);
+                        let remainder = combined(&[(a, 1.into()), (&variable, (-y.low).into())]);
                         self.require(remainder, bounds(Interval::new(0, y.low - 1)));
                     }
-                    sums[place] = own;
+                    sums[place] = variable;
                     continue;
                 }
             };
@@ -155,14 +177,16 @@ impl System {
         sums.swap_remove(0)
     }
 
+    /// `sign * sum`, with a coefficient for every column.
     fn dense(&self, sum: &Sum, sign: i128) -> Form {
         (0..self.columns.len()).map(|column| sum.get(&column).map_or(BigInt::ZERO, |factor| factor * sign)).collect()
     }
 }
 
+/// Returns a range within `target` that holds for the first step of a slice, if the simplex method finds one.
 fn solve(steps: &[Step], target: Interval) -> Option<Interval> {
     let mut system = System::new();
-    let (objective, known) = (system.take(steps), steps[0].range);
+    let (objective, known) = (system.add_slice(steps), steps[0].range);
     let most = |sign: i128, known: i128, target: i128| {
         if sign * known <= sign * target {
             return Some(known);

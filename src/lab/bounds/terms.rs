@@ -1,41 +1,55 @@
-//! Integer expressions in the unknown data, each with a range that holds whatever that data is.
+//! Terms: integer expressions in the unknown data. Each has a range that holds for all values of that data.
 //!
-//! Equal expressions are one term. So a carry and the word that it leaves, or the two halves of a product, share their
-//! quotient, and [the solver](super::solver) can see that they belong together.
+//! Terms are over unbounded integers, and never wrap. Where an instruction drops bits, the term says so with a
+//! quotient. For example, `add.cc.u32 low, a, b` gives:
+//!
+//! ```text
+//! sum   = a + b                 0..2^33-2
+//! carry = sum / 2^32            0..1
+//! low   = sum - 2^32 * carry    0..2^32-1
+//! ```
+//!
+//! Equal expressions are stored once (hash-consing). So `low` and the carry flag contain the very same quotient, and
+//! [the solver](super::solver) can see that they belong together. The two halves of a product are linked in the same
+//! way.
 
 use super::interval::{HUGE, Interval};
 use crate::ptx::ast::Type;
 use rustc_hash::FxHashMap;
 
-/// An operand is always older, and so smaller, than its user.
+/// The index of a [`Node`] in [`Terms`]. An operand always has a smaller index than the terms that use it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Term(pub u32);
 
+/// How a term is made from its two operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     /// A constant or an unknown.
     Leaf,
     Sum,
     Difference,
-    /// A constant factor is the second.
+    /// If one factor is a constant, it is the second operand.
     Product,
-    /// Rounded down, by a positive constant.
+    /// Division by a positive constant, rounded down.
     Quotient,
-    /// The function of this number, of which only the range is known.
+    /// A function that the prover does not model, identified by a number. Only the range of its result is known.
     Opaque(u16),
 }
 
+/// The definition of one term, and what is known about it.
 #[derive(Clone, Copy)]
 pub struct Node {
     pub range: Interval,
     pub kind: Kind,
     pub operands: [Term; 2],
-    /// It is a multiple of two to this power.
+    /// The number of low bits that are always zero.
     zeros: u8,
-    /// Whether a mark has asked for its range, so that what follows should need to know no more of it.
+    /// Whether a `@range` mark has narrowed it. Later code should need only that range, so the solver does not expand
+    /// the term until its last attempt.
     pub is_settled: bool,
 }
 
+/// All the terms of a proof. Index it with a [`Term`] to get the node.
 #[derive(Default)]
 pub struct Terms {
     nodes: Vec<Node>,
@@ -56,15 +70,17 @@ impl Terms {
         self.nodes.len()
     }
 
+    /// The term's value, if it can have only one.
     pub fn known(&self, term: Term) -> Option<i128> {
         Some(self[term].range).filter(|range| range.width() == 0).map(|range| range.low)
     }
 
+    /// The number of low bits that are always zero in the term's value.
     pub fn zeros(&self, term: Term) -> u32 {
         self[term].zeros.into()
     }
 
-    /// The unknown of this name and range.
+    /// An unknown in `range`. The same name and range give the same term, and a range of one value gives a constant.
     pub fn unknown(&mut self, name: u64, range: Interval) -> Term {
         let (name, zeros) = if range.width() == 0 { (0, range.low.trailing_zeros() as u8) } else { (name, 0) };
         *self.leaves.entry((name, range)).or_insert_with(|| {
@@ -77,7 +93,7 @@ impl Terms {
         self.unknown(0, Interval::new(value, value))
     }
 
-    /// What the operands' ranges alone say of a term.
+    /// The range that plain interval arithmetic gives for an operation on these operands.
     fn derived(&self, kind: Kind, operands: [Term; 2]) -> Option<Interval> {
         let [a, b] = operands.map(|operand| self[operand].range);
         match kind {
@@ -89,12 +105,13 @@ impl Terms {
         }
     }
 
-    /// Whether more is known of its range than follows from its operands'.
+    /// Whether the term's range is tighter than interval arithmetic on its operands would give.
     pub fn is_narrowed(&self, term: Term) -> bool {
         let Node { range, kind, operands, .. } = self[term];
         self.derived(kind, operands).is_some_and(|derived| !derived.is_within(range))
     }
 
+    /// Finds or creates a term. `range` is called only for a new one.
     fn build(&mut self, kind: Kind, operands: [Term; 2], range: impl FnOnce(&Self) -> Interval) -> Term {
         if let Some(&term) = self.built.get(&(kind, operands)) {
             return term;
@@ -118,7 +135,7 @@ impl Terms {
         self.build(kind, operands, |terms| terms.derived(kind, operands).expect("the caller has checked the size"))
     }
 
-    /// Some function of these terms. The same number must mean the same function.
+    /// An unmodelled function of `operands`, with a result in `range`. Equal numbers must mean equal functions.
     pub fn opaque(&mut self, function: u16, operands: &[Term], range: Interval) -> Term {
         let (&last, others) = operands.split_last().expect("a function has an operand");
         let pair = |list, &next| self.build(Kind::Opaque(u16::MAX), [list, next], |_| Interval::new(0, 1));
@@ -126,13 +143,14 @@ impl Terms {
         self.build(Kind::Opaque(function), [list, last], |_| range)
     }
 
-    /// Notes a range that the caller has shown to hold for all data.
+    /// Intersects the term's range with `range`, and returns the term. The caller must know that `range` always holds.
     pub fn narrow(&mut self, term: Term, range: Interval) -> Term {
         let node = &mut self.nodes[term.0 as usize];
         node.range = node.range.meet(range);
         term
     }
 
+    /// Sets [`Node::is_settled`].
     pub fn settle(&mut self, term: Term) {
         self.nodes[term.0 as usize].is_settled = true;
     }
@@ -161,13 +179,14 @@ impl Terms {
         self.add(a, by)
     }
 
-    /// `from` - `a`.
+    /// The term `from - a`.
     pub fn complement(&mut self, from: i128, a: Term) -> Term {
         let from = self.constant(from);
         self.sub(from, a)
     }
 
-    /// A product that may be huge is some huge number that is congruent to it modulo 2^64.
+    /// The term `a * b`. A product that could reach [`HUGE`] becomes an opaque term, which stands for some huge number
+    /// that is congruent to the product modulo 2^64.
     pub fn mul(&mut self, a: Term, b: Term) -> Term {
         let mut operands = [a, b];
         operands.sort_by_key(|&operand| (self.known(operand).is_some(), operand));
@@ -187,6 +206,7 @@ impl Terms {
         self.mul(a, by)
     }
 
+    /// The term `a / divisor`, rounded down. The divisor must be positive.
     pub fn quotient(&mut self, a: Term, divisor: i128) -> Term {
         let Node { kind, operands: [inner, by], .. } = self[a];
         match (kind, self.known(by)) {
@@ -201,7 +221,8 @@ impl Terms {
         }
     }
 
-    /// The number in `range` that is congruent to `a` modulo the size of that range.
+    /// The number in `range` that is congruent to `a` modulo the size of `range`. For 0..255 that is `a - 256 * (a /
+    /// 256)`.
     pub fn reduce(&mut self, a: Term, range: Interval) -> Term {
         if self[a].range.is_within(range) {
             return a;
@@ -214,24 +235,24 @@ impl Terms {
         self.narrow(rest, Interval::new(range.low, range.high.div_euclid(step) * step))
     }
 
-    /// Whether [`Self::reduce`] has taken a multiple off it that depends on the data.
+    /// Whether the term has the form `a - size * quotient`, which [`Self::reduce`] makes.
     pub fn is_remainder(&self, term: Term) -> bool {
         let taken = self[self[term].operands[1]];
         (self[term].kind, taken.kind, self[taken.operands[0]].kind) == (Kind::Difference, Kind::Product, Kind::Quotient)
     }
 
-    /// What its low bits stand for in a type.
+    /// The value that the low bits of `a` have when they are read as the type `ty`.
     pub fn wrap(&mut self, a: Term, ty: Type) -> Term {
         self.reduce(a, Interval::of(ty))
     }
 
-    /// `length` bits from `start` on.
+    /// The unsigned value of the `length` bits of `a` that start at bit `start`.
     pub fn field(&mut self, a: Term, start: u32, length: u32) -> Term {
         let above = self.quotient(a, 1 << start);
         self.reduce(above, Interval::new(0, (1 << length) - 1))
     }
 
-    /// The value of one word or two in a type.
+    /// The value of a register as the type `ty`. A 64-bit register has two words, the low one first.
     pub fn read(&mut self, words: &[Term], ty: Type) -> Term {
         if ty.bits < 64 {
             return self.wrap(words[0], ty);
@@ -241,14 +262,15 @@ impl Terms {
         self.add(low, high)
     }
 
-    /// The two words of a 64-bit value.
+    /// The low and the high word of a 64-bit value.
     pub fn halves(&mut self, whole: Term) -> [Term; 2] {
         let (Interval { low, high }, top) = (self[whole].range, self.quotient(whole, 1 << 32));
-        // The whole may have been narrowed since its top was made.
+        // `whole` may have been narrowed since `top` was first made, so narrow `top` too.
         [self.wrap(whole, Type::U32), self.narrow(top, Interval::new(low >> 32, high >> 32))]
     }
 
-    /// The value of which a word is one of the [halves](Self::halves), and which.
+    /// If `word` is one of the [halves](Self::halves) of a 64-bit value, returns that value, and 0 for low or 1 for
+    /// high.
     pub fn half_of(&mut self, word: Term) -> Option<(Term, usize)> {
         let Node { kind, operands: [whole, _], .. } = self[word];
         let half = [self.is_remainder(word), kind == Kind::Quotient].iter().position(|&is_so| is_so);
@@ -256,14 +278,14 @@ impl Terms {
         (self.halves(whole)[half] == word).then_some((whole, half))
     }
 
-    /// 1 if `a` < `b`, and otherwise 0. Both fit 65 bits.
+    /// A term that is 1 if `a < b`, and otherwise 0. Both operands must fit in 65 bits.
     pub fn less(&mut self, a: Term, b: Term) -> Term {
         let difference = self.sub(a, b);
         let sign = self.quotient(difference, self[difference].range.magnitude() + 1);
         self.complement(0, sign)
     }
 
-    /// `yes` if `condition` is 1, and `no` if it is 0.
+    /// A term that is `yes` if `condition` is 1, and `no` if it is 0.
     pub fn select(&mut self, condition: Term, yes: Term, no: Term) -> Term {
         if let Some(condition) = self.known(condition) {
             return if condition == 1 { yes } else { no };

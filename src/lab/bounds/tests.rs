@@ -1,4 +1,5 @@
-//! Soundness, piece by piece. The emulator's own arithmetic, which hardware has judged, gives the concrete results.
+//! Soundness tests for each part of the prover. The concrete results come from the emulator's arithmetic, which is
+//! itself tested against hardware.
 
 use super::assumptions::Elements;
 use super::interval::{HUGE, Interval};
@@ -15,7 +16,7 @@ use rand::rngs::Xoshiro256PlusPlus as Rng;
 use rand::{RngExt, SeedableRng};
 use std::collections::HashMap;
 
-/// A count, a mask, a selector, or a number near a power of two.
+/// A random operand: a shift count, a mask, a byte selector, any word, or a number near a power of two.
 fn number(rng: &mut Rng) -> i128 {
     let power = 1i128 << rng.random_range(0..=32);
     match rng.random_range(0..6) {
@@ -37,7 +38,8 @@ fn sample(rng: &mut Rng, Interval { low, high }: Interval) -> i128 {
     [low, high, rng.random_range(low..=high), number(rng).clamp(low, high)][rng.random_range(0..4)]
 }
 
-/// Gives every term its value for these unknowns, and holds it to its range. What comes of an opaque one has none.
+/// Evaluates every term for these values of the unknowns, and checks each against its range. A term that depends on an
+/// opaque one has no value.
 fn evaluate(terms: &Terms, unknowns: &HashMap<Term, i128>) -> Vec<Option<i128>> {
     let mut values: Vec<Option<i128>> = Vec::new();
     for term in (0..terms.len() as u32).map(Term) {
@@ -60,6 +62,7 @@ fn evaluate(terms: &Terms, unknowns: &HashMap<Term, i128>) -> Vec<Option<i128>> 
     values
 }
 
+/// Checks that a word's concrete bits agree, modulo 2^32, with its term's range and with its term's value.
 #[track_caller]
 fn check_word(terms: &Terms, values: &[Option<i128>], (word, bits): (Term, u32), what: &dyn Fn() -> String) {
     let range = terms[word].range;
@@ -88,7 +91,7 @@ fn every_instructions_results_lie_in_their_ranges() {
             let what = || format!("{pure} of {bits:#x?} in {ranges:?}");
             let results = lowered.words.into_iter().zip(pure.apply(&bits)).take(words(signature.outputs));
             results.for_each(|result| check_word(&terms, &values, result, &what));
-            // Whatever is said to fit its type does so. The checker of marks takes a flag to be 0 or 1.
+            // The exact result must match the emulator's, which expects the carry flag to be 0 or 1.
             let mut bits = bits.clone();
             if signature.inputs.last() == Some(&crate::ptx::isa::Kind::Flag) {
                 *bits.last_mut().unwrap() &= 1;
@@ -106,17 +109,18 @@ fn every_instructions_results_lie_in_their_ranges() {
 
 #[test]
 fn the_solver_narrows_no_range_past_a_value_that_a_program_reaches() {
-    let names = "add.u32 sub.s32 add.cc.u32 addc.cc.u32 sub.cc.u32 subc.cc.u32 addc.u32 subc.u32 mad.lo.cc.s32 madc.hi.s32 \
-                 mul.wide.u32 sub.s64 and.b32 or.b32 not.b32 shr.s32 shl.b32 shf.r.wrap.b32 prmt.b32 setp.lt.u32 selp.b32 min.s32";
-    let (forms, mut rng) =
-        (Vec::from_iter(names.split(' ').map(|name| Pure::named(name).unwrap())), Rng::seed_from_u64(2));
+    let names = "add.u32 sub.s32 add.cc.u32 addc.cc.u32 sub.cc.u32 subc.cc.u32 addc.u32 subc.u32 mad.lo.cc.s32 \
+                 madc.hi.s32 mul.wide.u32 sub.s64 and.b32 or.b32 not.b32 shr.s32 shl.b32 shf.r.wrap.b32 prmt.b32 \
+                 setp.lt.u32 selp.b32 min.s32";
+    let forms = Vec::from_iter(names.split(' ').map(|name| Pure::named(name).unwrap()));
+    let mut rng = Rng::seed_from_u64(2);
     let (mut solver, mut narrowed) = (Solver::default(), 0);
     for _ in 0..300 {
         let mut terms = Terms::default();
         let ranges = [0; 4].map(|_| range(&mut rng));
         let mut registers = Vec::from_iter((1..).zip(ranges).map(|(name, range)| terms.unknown(name, range)));
         let given = Vec::from_iter((0..40).map(|_| ranges.map(|range| sample(&mut rng, range))));
-        let mut runs = Vec::from_iter(given.iter().map(|own| Vec::from(own.map(|value| value as u32))));
+        let mut runs = Vec::from_iter(given.iter().map(|inputs| Vec::from(inputs.map(|value| value as u32))));
         for _ in 0..7 {
             let pure = forms[rng.random_range(0..forms.len())];
             let [inputs, outputs] = [pure.signature().inputs, pure.signature().outputs].map(words);
@@ -168,15 +172,17 @@ fn a_small_system_has_the_bound_that_trying_every_point_gives() {
     }
 }
 
-/// Instructions that make the parts of a value, and ways for them to travel. `#` is any of three registers.
+/// Snippets that compute values or move them through memory and between lanes, separated by `|`. Each `#` becomes one
+/// of three registers.
 const LINES: &str = "mul.lo.u32 a, c, r; // @wraps\n mul.hi.u32 b, c, r; | add.cc.u32 a, #, #; addc.u32 b, 0, 0; | \
-    mul.wide.s32 x, #, #; // @wraps\n mov.b64 {a, b}, x; | sub.cc.u32 a, #, #; subc.u32 b, #, #; | and.b32 #, #, 0xFFFFFF; | \
-    shr.s32 #, #, 9; | xor.b32 #, #, #; | sub.s32 #, #, #; | setp.lt.u32 p, #, #; @p mov.u32 #, #; | \
-    st.global.v2.u32 [y], {a, b}; ld.global.v2.u32 {a, b}, [y]; | st.global.v2.u32 [y], {#, #}; ld.global.u32 #, [y + 4]; | \
-    st.global.u8 [y + 1], #; ld.global.s16 #, [y]; | shfl.sync.bfly.b32 #, #, 1, 31, -1; | redux.sync.min.s32 #, #, -1;";
+    mul.wide.s32 x, #, #; // @wraps\n mov.b64 {a, b}, x; | sub.cc.u32 a, #, #; subc.u32 b, #, #; | \
+    and.b32 #, #, 0xFFFFFF; | shr.s32 #, #, 9; | xor.b32 #, #, #; | sub.s32 #, #, #; | \
+    setp.lt.u32 p, #, #; @p mov.u32 #, #; | st.global.v2.u32 [y], {a, b}; ld.global.v2.u32 {a, b}, [y]; | \
+    st.global.v2.u32 [y], {#, #}; ld.global.u32 #, [y + 4]; | st.global.u8 [y + 1], #; ld.global.s16 #, [y]; | \
+    shfl.sync.bfly.b32 #, #, 1, 31, -1; | redux.sync.min.s32 #, #, -1;";
 
 #[test]
-fn no_range_that_a_run_leaves_is_proved_whatever_way_the_values_travel() {
+fn a_range_that_a_concrete_run_breaks_is_never_proved() {
     let (lines, mut rng) = (Vec::from_iter(LINES.split('|')), Rng::seed_from_u64(4));
     for _ in 0..400 {
         let mut body =
@@ -196,13 +202,13 @@ fn no_range_that_a_run_leaves_is_proved_whatever_way_the_values_travel() {
         buffer.write(0, &[0; 256].map(|_| number(&mut rng) as u32));
         grid.run(&global).map(|()| buffer.read(0, &mut results)).unwrap();
         let (least, most) =
-            (results.map(|own| own as i32).into_iter().min().unwrap(), results.into_iter().max().unwrap());
+            (results.map(|bits| bits as i32).into_iter().min().unwrap(), results.into_iter().max().unwrap());
         let claims = [(most > 0, format!("0 {most}-1")), (least < -1, format!("{least}+1 2^31-1"))];
-        for (_, claim) in claims.into_iter().filter(|own| own.0) {
+        for (_, claim) in claims.into_iter().filter(|&(is_possible, _)| is_possible) {
             let ((grid, global), mut prover) = (launch(&format!("// @range r {claim}")), Prover::default());
             prover.assume(buffer.address()..buffer.address() + buffer.bytes(), Elements::ANY);
             prover.launch(&grid, &global);
-            assert_eq!(prover.report().failures.first().map(|own| own.kind), Some("range"), "{body}\n{claim}");
+            assert_eq!(prover.report().failures.first().map(|failure| failure.kind), Some("range"), "{body}\n{claim}");
         }
     }
 }

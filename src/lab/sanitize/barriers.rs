@@ -1,7 +1,15 @@
-//! Barriers that not all threads execute alike.
+//! Finds divergent barriers: block-level barriers that the threads do not all execute at the same instruction.
 //!
-//! `bar` and `barrier.aligned` require that all the threads come to the same instruction. A thread that has left the
-//! kernel early need not come, as on a GPU. One that has gone round the barrier to the code behind it is reported.
+//! `bar` and `barrier.aligned` require every thread to execute the same instruction. As on a GPU, a thread that has
+//! already exited is excused. A thread that skips the barrier and runs the code after it is reported:
+//!
+//! ```text
+//! @p ret;      bar.sync 0;                       // fine: the threads with p have exited
+//! @p bra ON;   bar.sync 0;   ON: st.global ...;  // reported: the threads with p skip the barrier and keep working
+//! ```
+//!
+//! The checker notices a skip only through a store, an atomic, a false guard on the barrier, or an exit that directly
+//! follows the barrier. It misses a thread that skips the barrier, only computes, and then exits.
 
 use super::finding::{Findings, Kind, Witness};
 use crate::emu::flow::successors;
@@ -37,9 +45,11 @@ fn effect(action: Action) -> Effect {
     }
 }
 
-/// For each aligned barrier, once it is asked for: which operations can follow it and cannot lead to it.
+/// The control flow around the aligned barriers of a program. All blocks of a launch share it.
 pub struct Flow<'a> {
     program: &'a Program,
+    /// Maps each aligned barrier to a flag for every operation, which is set if the operation can run after the barrier
+    /// and cannot lead back to it. The flags are computed on first use.
     behind: HashMap<usize, OnceLock<Vec<bool>>>,
 }
 
@@ -50,6 +60,7 @@ impl<'a> Flow<'a> {
         Self { program, behind: aligned.map(|at| (at, OnceLock::new())).collect() }
     }
 
+    /// Whether the operation `at` can run after `barrier` and cannot lead back to it.
     fn is_behind(&self, barrier: usize, at: usize) -> bool {
         self.behind[&barrier].get_or_init(|| {
             let operations = &self.program.operations;
@@ -68,43 +79,45 @@ impl<'a> Flow<'a> {
     }
 }
 
-/// The last operation of each sort that a thread has come to.
+/// The indices of the last barrier, the last piece of work and the exit that one thread has reached.
 #[derive(Clone, Copy, Default)]
-struct Trail {
+struct History {
     barrier: usize,
-    /// A write, or a barrier whose guard was false.
-    deed: Option<usize>,
+    /// A write, or a barrier that the thread skipped because its guard was false.
+    work: Option<usize>,
     exit: Option<usize>,
 }
 
+/// The barrier checker of one block.
 pub struct Barriers<'a> {
     flow: &'a Flow<'a>,
-    trails: Vec<Trail>,
-    /// For each barrier's number, one thread of each warp that has come, and its instruction.
+    histories: Vec<History>,
+    /// Maps a barrier's number to a (thread, operation) pair for each warp that has arrived.
     arrivals: HashMap<usize, Vec<(usize, usize)>>,
 }
 
 impl<'a> Barriers<'a> {
     pub fn new(flow: &'a Flow<'a>, block: &Block<Words>) -> Self {
-        Self { flow, trails: vec![Trail::default(); block.warps() * LANES], arrivals: HashMap::new() }
+        Self { flow, histories: vec![History::default(); block.warps() * LANES], arrivals: HashMap::new() }
     }
 
     pub fn before(&mut self, view: &View<Words>) {
-        let trails = &mut self.trails[view.thread(0)..][..LANES];
+        let histories = &mut self.histories[view.thread(0)..][..LANES];
         match effect(view.operation().action) {
             _ if self.flow.behind.is_empty() => {}
             Effect::Barrier(_) => {
-                lanes_of(view.active).for_each(|lane| trails[lane].barrier = view.at);
-                lanes_of(view.lanes & !view.active).for_each(|lane| trails[lane].deed = Some(view.at));
+                lanes_of(view.active).for_each(|lane| histories[lane].barrier = view.at);
+                lanes_of(view.lanes & !view.active).for_each(|lane| histories[lane].work = Some(view.at));
             }
-            Effect::Write => lanes_of(view.active).for_each(|lane| trails[lane].deed = Some(view.at)),
-            Effect::Exit => lanes_of(view.active).for_each(|lane| trails[lane].exit = Some(view.at)),
+            Effect::Write => lanes_of(view.active).for_each(|lane| histories[lane].work = Some(view.at)),
+            Effect::Exit => lanes_of(view.active).for_each(|lane| histories[lane].exit = Some(view.at)),
             Effect::None => {}
         }
     }
 
-    /// Reports the first of some threads, each at a barrier, that is not where the very first is.
-    fn same_place(&self, block: u64, mut threads: impl Iterator<Item = (usize, usize)>, findings: &mut Findings) {
+    /// Takes (thread, operation) pairs of threads that wait together. Reports the first one that is at another
+    /// instruction than the first pair, if either of the two instructions is an aligned barrier.
+    fn check_same_place(&self, block: u64, mut threads: impl Iterator<Item = (usize, usize)>, findings: &mut Findings) {
         let Some(first) = threads.next() else { return };
         let aligned = |at| self.flow.behind.contains_key(&at);
         if let Some(other) = threads.find(|&(_, at)| at != first.1 && (aligned(at) || aligned(first.1))) {
@@ -114,17 +127,17 @@ impl<'a> Barriers<'a> {
         }
     }
 
-    /// Reports the first thread that has gone round the barrier at which `waiter` waits.
-    fn none_went_round(&self, block: u64, (waiter, barrier): (usize, usize), findings: &mut Findings) {
-        let went_round = |(thread, &Trail { deed, exit, .. }): (usize, &Trail)| {
+    /// Reports the first thread that has skipped the barrier at which the thread `waiter` waits.
+    fn check_none_skipped(&self, block: u64, (waiter, barrier): (usize, usize), findings: &mut Findings) {
+        let has_skipped = |(thread, &History { work, exit, .. }): (usize, &History)| {
             let exit = exit.filter(|_| self.flow.behind.contains_key(&barrier))?;
-            let deed = deed.filter(|&deed| deed == barrier || self.flow.is_behind(barrier, deed));
-            Some((thread, deed.or((exit == barrier + 1).then_some(exit))?))
+            let work = work.filter(|&work| work == barrier || self.flow.is_behind(barrier, work));
+            Some((thread, work.or((exit == barrier + 1).then_some(exit))?))
         };
-        if let Some((thread, at)) = self.trails.iter().enumerate().find_map(went_round) {
+        if let Some((thread, at)) = self.histories.iter().enumerate().find_map(has_skipped) {
             let waits = Witness { block, thread: waiter, at: barrier, does: "waits" };
             let skips = Witness { block, thread, at, does: "goes on" };
-            findings.add(Kind::DivergentBarrier, &[waits, skips], || "some threads go round a barrier".into());
+            findings.add(Kind::DivergentBarrier, &[waits, skips], || "some threads skip a barrier".into());
         }
     }
 
@@ -134,15 +147,15 @@ impl<'a> Barriers<'a> {
             match *event {
                 Event::Arrived { barrier, lanes } => {
                     let threads = lanes_of(lanes).map(|lane| view.thread(lane));
-                    let mut threads = threads.map(|thread| (thread, self.trails[thread].barrier)).peekable();
+                    let mut threads = threads.map(|thread| (thread, self.histories[thread].barrier)).peekable();
                     self.arrivals.entry(barrier).or_default().extend(threads.peek());
-                    self.same_place(block, threads, findings);
+                    self.check_same_place(block, threads, findings);
                 }
                 Event::Opened { barrier, for_all, .. } => {
                     let arrivals = self.arrivals.remove(&barrier).unwrap_or_default();
                     if let (Some(&first), true) = (arrivals.first(), for_all) {
-                        self.same_place(block, arrivals.into_iter(), findings);
-                        self.none_went_round(block, first, findings);
+                        self.check_same_place(block, arrivals.into_iter(), findings);
+                        self.check_none_skipped(block, first, findings);
                     }
                 }
                 Event::Synchronised { .. } => {}
@@ -150,11 +163,15 @@ impl<'a> Barriers<'a> {
         }
     }
 
-    /// After a deadlock: reports the warps whose lanes wait at different barriers.
+    /// Called after a deadlock. Reports each warp whose lanes wait at different barrier instructions.
     pub fn stuck(&self, block: &Block<Words>, findings: &mut Findings) {
         for warp in 0..block.warps() {
             let waiting = block.paths(warp).iter().filter(|path| path.state == State::AtBarrier);
-            self.same_place(block.index(), waiting.map(|path| (warp * LANES + path.first_lane(), path.at)), findings);
+            self.check_same_place(
+                block.index(),
+                waiting.map(|path| (warp * LANES + path.first_lane(), path.at)),
+                findings,
+            );
         }
     }
 }

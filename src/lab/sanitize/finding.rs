@@ -1,13 +1,15 @@
-//! What the sanitizer reports. Findings of one kind at the same source lines are one finding, with a count.
+//! Sanitizer findings, and the collection that merges them. Findings of the same kind at the same source lines become
+//! one finding with a count.
 
 use crate::emu::{Fault, FaultKind, Grid, Program, Thread, coordinates};
 use crate::ptx::ast::Place;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
-/// The most findings that are kept.
+/// The sanitizer keeps at most this many distinct findings for a launch.
 pub const MAX_FINDINGS: usize = 100;
 
+/// The kind of a finding. Reports list findings in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Race,
@@ -21,6 +23,7 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// The name used in text and in JSON.
     pub fn name(self) -> &'static str {
         match self {
             Self::Race => "race",
@@ -35,25 +38,29 @@ impl Kind {
     }
 }
 
-/// One thread's part in a finding.
+/// One thread's part in a finding. A race has two sites.
 #[derive(Debug)]
 pub struct Site {
     pub thread: Thread,
+    /// What the thread does there, such as "writes it".
     pub does: &'static str,
+    /// The statement that the thread executes. It is `None` at the implicit exit that ends a kernel.
     pub place: Option<Place>,
 }
 
+/// One problem that the sanitizer has found.
 #[derive(Debug)]
 pub struct Finding {
     pub kind: Kind,
     pub message: String,
-    /// Those of one instance.
+    /// The threads and statements of one occurrence.
     pub sites: Vec<Site>,
+    /// How often it occurred.
     pub count: u64,
 }
 
 impl Finding {
-    /// The fault as a finding, unless it says nothing about the kernel.
+    /// Turns a fault of the kernel into a finding. A fault of the tool, such as running out of memory, is given back.
     pub(super) fn of_fault(fault: Box<Fault>) -> Result<Self, Box<Fault>> {
         let (kind, does) = match fault.kind {
             FaultKind::OutOfBounds => (Kind::OutOfBounds, "does so"),
@@ -80,14 +87,14 @@ impl fmt::Display for Finding {
     }
 }
 
-/// For each operation, the first that has the same source line. Unrolled copies of a line are one line.
+/// Maps each operation to the first operation from the same source line, so that unrolled copies count as one line.
 pub fn source_lines(program: &Program) -> Vec<usize> {
     let mut firsts = HashMap::new();
     let line = |at| program.place(at).map(|place| (&place.origin, place.inlined.as_ref().map(|(_, origin)| origin)));
     (0..program.operations.len()).map(|at| *firsts.entry(line(at)).or_insert(at)).collect()
 }
 
-/// A thread at an operation.
+/// A [`Site`] as a checker gives it: a block's linear index, a thread, and the index `at` of an operation.
 #[derive(Clone, Copy)]
 pub struct Witness {
     pub block: u64,
@@ -96,6 +103,7 @@ pub struct Witness {
     pub does: &'static str,
 }
 
+/// The findings of a block or a launch, keyed by their kind and their two source lines.
 pub struct Findings<'a> {
     grid: &'a Grid,
     lines: &'a [usize],
@@ -107,7 +115,7 @@ impl<'a> Findings<'a> {
         Self { grid, lines, found: BTreeMap::new() }
     }
 
-    /// Notes a finding that has one or two witnesses.
+    /// Records one occurrence of a finding, with one or two witnesses. `message` is called only for a new finding.
     #[cold]
     pub fn add(&mut self, kind: Kind, witnesses: &[Witness], message: impl FnOnce() -> String) {
         let [first, last] = [0, witnesses.len() - 1].map(|index| self.lines[witnesses[index].at]);
@@ -125,7 +133,8 @@ impl<'a> Findings<'a> {
         }
     }
 
-    /// Takes in another block's findings. Of two instances, that of the lower blocks stays.
+    /// Merges in another block's findings. Where both have a finding, the counts are added, and the occurrence in the
+    /// lower-numbered block is kept.
     pub fn absorb(&mut self, other: Self) {
         let block =
             |finding: &Finding| finding.sites.iter().map(|site| site.thread.block).map(|[x, y, z]| [z, y, x]).max();

@@ -1,8 +1,17 @@
-//! Races, and reads of memory that nobody has written, in shared and global memory.
+//! Finds data races, and reads of memory that was never written, in shared and global memory.
 //!
-//! Two accesses race if they overlap, one writes, they are not both strong, and no synchronisation orders them. Lanes
-//! of one warp are not ordered by running together, nor by a shuffle or a vote. An asynchronous copy lasts until it is
-//! waited for. The scope of a strong access and a missing `fence.proxy.async` are not looked at.
+//! Two accesses race if they overlap, at least one writes, they are not both *strong*, and no synchronisation orders
+//! them. Strong accesses are the atomic, volatile, relaxed, acquire and release ones. Running in the same warp does not
+//! order two lanes, and neither does a shuffle or a vote:
+//!
+//! ```text
+//! st.shared.u32 [mine], x;
+//! bar.warp.sync -1;              // without this line, the load races with the neighbouring lane's store
+//! ld.shared.u32 y, [neighbour];
+//! ```
+//!
+//! An asynchronous copy counts as in progress until a thread has waited for it. The checker does not look at the scope
+//! of a strong access, and does not notice a missing `fence.proxy.async`.
 
 use super::finding::{Findings, Kind, Witness};
 use super::happens_before::{Order, Published};
@@ -17,7 +26,7 @@ use crate::ptx::ast::Space;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
-/// The records of a buffer come into being so many pages at a time.
+/// The shadow pages of a global buffer are allocated on first use, in groups of this many.
 const GROUP: u64 = 256;
 
 type Group = OnceLock<Box<[Mutex<Page>]>>;
@@ -59,16 +68,18 @@ fn effect(action: Action) -> Effect {
     }
 }
 
-/// What the blocks of a launch have in common.
+/// The race checker's state that all blocks of a launch share.
 pub struct Launch<'a> {
     grid: &'a Grid,
     global: &'a Global,
+    /// The addresses of the buffers that must be written before they are read.
     blank: &'a [u64],
-    /// For each buffer, in the order of their addresses.
+    /// Each buffer's address and shadow pages, sorted by address.
     groups: Vec<(u64, Vec<Group>)>,
     published: Published,
-    /// Without a fence, strong accesses order nothing.
+    /// Whether the kernel has a fence. If not, strong accesses order nothing and need no tracking.
     has_fences: bool,
+    /// The bytes that the shadow of global memory takes now, and the most that it may take.
     memory_used: AtomicU64,
     memory: u64,
 }
@@ -81,6 +92,7 @@ impl<'a> Launch<'a> {
         Self { grid, global, blank, groups, published: Mutex::default(), has_fences, memory_used: 0.into(), memory }
     }
 
+    /// The shadow page of a global address.
     fn page(&self, address: u64) -> Option<&Mutex<Page>> {
         let buffer = self.groups.partition_point(|(start, _)| *start <= address).checked_sub(1)?;
         let (start, groups) = &self.groups[buffer];
@@ -90,7 +102,8 @@ impl<'a> Launch<'a> {
         Some(&group[(number % GROUP) as usize])
     }
 
-    /// Whether reading `access`'s bytes before anybody has written them is a mistake. Atomics may count on zeros.
+    /// Whether it is a mistake to make this access to bytes that were never written. In global memory, strong reads and
+    /// atomics may rely on an output buffer starting as zeros.
     #[inline(always)]
     fn needs_a_write(&self, Access { at, touch, bytes, .. }: &Access) -> bool {
         let is_blank = || self.global.buffer(at.address).is_some_and(|buffer| self.blank.contains(&buffer.address()));
@@ -102,6 +115,7 @@ impl<'a> Launch<'a> {
         }
     }
 
+    /// Adds a finding for each race in `outcome`, and one more if the access reads `unwritten` memory.
     #[cold]
     fn report(&self, access: &Access, stamp: Stamp, outcome: &mut Outcome, unwritten: bool, findings: &mut Findings) {
         let place = || self.grid.describe(access.at, self.global);
@@ -129,17 +143,18 @@ impl<'a> Launch<'a> {
     }
 }
 
+/// The race checker of one block.
 pub struct Races<'a> {
     launch: &'a Launch<'a>,
     order: Order<'a>,
     shared_bytes: u64,
     shared: Vec<Page>,
     outcome: Outcome,
-    /// The present operation's accesses, if it may synchronise.
+    /// The strong accesses of the current operation.
     strong: Vec<Access>,
 }
 
-/// The page of global memory that the last lane used, with its lock.
+/// The number and the lock of the global page that the previous lane used. The next lane usually needs the same page.
 type Held<'a> = Option<(u64, MutexGuard<'a, Page>)>;
 
 impl<'a> Races<'a> {
@@ -150,7 +165,8 @@ impl<'a> Races<'a> {
         Self { launch, order, shared_bytes, shared, outcome: Outcome::default(), strong: Vec::new() }
     }
 
-    /// Records an access that lies within one page, unless it is to private memory or is about to fault.
+    /// Checks and records an access that lies within one page. It ignores accesses outside shared and global memory,
+    /// and those that are about to fault.
     #[inline(always)]
     fn record(&mut self, access: Access, stamp: Stamp, held: &mut Held<'a>, findings: &mut Findings) {
         let (Access { at, bytes, .. }, launch) = (access, self.launch);
@@ -158,7 +174,7 @@ impl<'a> Races<'a> {
         let page = match at.space {
             Space::Shared if at.address + bytes <= self.shared_bytes => &mut self.shared[number as usize],
             Space::Global => {
-                if held.as_ref().is_none_or(|(own, _)| *own != number) {
+                if held.as_ref().is_none_or(|(held_number, _)| *held_number != number) {
                     *held = None;
                     *held = launch.page(at.address).map(|page| (number, lock(page)));
                 }
@@ -175,7 +191,7 @@ impl<'a> Races<'a> {
         }
     }
 
-    /// Records one end of a copy, which may span pages.
+    /// Checks and records the source or the destination of an asynchronous copy, which may span several pages.
     fn record_copy(&mut self, view: &View<Words>, mut access: Access, held: &mut Held<'a>, findings: &mut Findings) {
         let thread = view.thread(access.lane);
         let end = access.at.address.saturating_add(access.bytes.min(self.shared_bytes));
@@ -193,6 +209,7 @@ impl<'a> Races<'a> {
         }
     }
 
+    /// Checks and records the accesses of the operation that a warp is about to execute.
     pub fn before(&mut self, view: &View<Words>, findings: &mut Findings) -> Result<(), Box<Problem>> {
         let (mut held, block) = (None, view.block.index());
         self.strong.clear();
@@ -223,14 +240,15 @@ impl<'a> Races<'a> {
         Ok(())
     }
 
-    /// The present operation's strong accesses that `wanted` picks, with the lanes that follow one another at a place.
+    /// The locations of the current operation's strong accesses that pass `wanted`, each with a mask of lanes.
+    /// Consecutive lanes that use the same location share one entry.
     fn places(&self, wanted: impl Fn(&&Access) -> bool) -> Vec<(Location, u32)> {
         let runs = self.strong.chunk_by(|one, next| one.at == next.at);
         let lanes = |run: &[Access]| run.iter().filter(&wanted).map(|access| 1 << access.lane).sum();
         runs.map(|run| (run[0].at, lanes(run))).filter(|(_, lanes)| *lanes != 0).collect()
     }
 
-    /// What must be on record before the operation takes effect.
+    /// The releasing side of synchronisation, which must be recorded before the operation takes effect.
     fn synchronise(&mut self, view: &View<Words>) {
         let threads = lanes_of(view.active).map(|lane| view.thread(lane));
         match effect(view.operation().action) {
@@ -253,14 +271,15 @@ impl<'a> Races<'a> {
         }
     }
 
+    /// The acquiring side of synchronisation, and the barrier events that the operation has raised.
     pub fn after(&mut self, view: &View<Words>, events: &[Event]) {
         match effect(view.operation().action) {
             Effect::Strong(Touch::StrongRead | Touch::Atomic) if self.launch.has_fences => {
                 self.places(|_| true).into_iter().for_each(|(at, lanes)| self.order.learn(at, view.warp, lanes))
             }
             Effect::Mbarrier(Mbarrier::Test) => {
-                let over = view.operation().outputs[0];
-                for (at, lanes) in self.places(|access| view.word(over, access.lane) & 1 == 1) {
+                let is_complete = view.operation().outputs[0];
+                for (at, lanes) in self.places(|access| view.word(is_complete, access.lane) & 1 == 1) {
                     let phase = view.block.mbarrier_phase(at.address).unwrap_or_default();
                     self.order.pass_mbarrier(at.address, phase, view.warp, lanes);
                 }

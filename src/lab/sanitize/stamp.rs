@@ -2,19 +2,19 @@
 
 use crate::emu::{LANES, Touch};
 
-// The classes of access, as bits.
+// The classes of access. Each is one bit, so that a set of classes is a mask.
 const READS: u8 = 1;
 const READS_STRONGLY: u8 = 2;
 const WRITES_STRONGLY: u8 = 4;
 pub const WRITES: u8 = 8;
 
-/// One access, packed so that it moves as two words. Zeros stand for none.
+/// One access, packed into two words. All zeros means that there is no access.
 #[derive(Clone, Copy, Default)]
 pub struct Stamp {
-    /// From the top: the block, the operation, and 10 bits for the thread.
+    /// From the top: 32 bits for the block, 22 for the index of the operation, and 10 for the thread.
     who: u64,
-    /// From the top: the time, the agent, and a byte each for the distance and the class. The distance is set once it
-    /// is no longer the latest, and says how far its thread is from the one that followed it.
+    /// From the top: 32 bits for the time, 16 for the agent, 8 for the distance and 8 for the class. The distance is
+    /// zero until [`Self::followed_by`] sets it.
     when: u64,
 }
 
@@ -37,6 +37,7 @@ impl Stamp {
         (self.who >> 32) as u32
     }
 
+    /// The index of the operation that made the access.
     pub fn at(self) -> usize {
         self.who as u32 as usize / 1024
     }
@@ -61,8 +62,8 @@ impl Stamp {
         self.class() & (WRITES | WRITES_STRONGLY) != 0
     }
 
-    /// The classes that it must be ordered with.
-    pub fn rivals(self) -> u8 {
+    /// The classes of access that race with this one unless they are ordered with it.
+    pub fn conflicts(self) -> u8 {
         match self.class() {
             READS => WRITES | WRITES_STRONGLY,
             READS_STRONGLY => WRITES,

@@ -1,11 +1,12 @@
-//! One small broken program for each diagnostic, beside the nearest that is right.
+//! For each kind of finding, a small broken program beside the closest correct one.
 
 use super::finding::Kind::{self, *};
 use super::*;
 use crate::emu::tests::{source, stage};
 use crate::emu::{Allocation, Geometry, Options};
 
-/// In `body`, `a` is the shared address of the thread's own word of `s`, and `b` that of its neighbour in the warp.
+/// Runs `body` in blocks of 64 threads. In it, `a` is the shared address of the thread's word of the array `s`, and `b`
+/// is the address of the neighbouring lane's word. With `blank`, the global buffer counts as unwritten.
 fn run(blocks: u32, body: &str, blank: bool) -> Vec<Finding> {
     let declarations = ".shared .align 16 .b8 s[1024]; .shared .align 8 .b64 gate;";
     let start =
@@ -17,6 +18,7 @@ fn run(blocks: u32, body: &str, blank: bool) -> Vec<Finding> {
     check(&grid, &global, &[Allocation::new(1, 0).address()][..blank.into()], u64::MAX).unwrap().findings
 }
 
+/// Checks that each body has exactly the given kinds of finding.
 #[track_caller]
 fn expect(blocks: u32, cases: &[(&str, &[Kind])]) {
     for (body, kinds) in cases {
@@ -27,7 +29,7 @@ fn expect(blocks: u32, cases: &[(&str, &[Kind])]) {
     }
 }
 
-/// Checks that `body` is clean, and that it has a race without the part in `<` and `>`.
+/// Checks that `body` has no finding, and that it has a race once the part between `<` and `>` is removed.
 #[track_caller]
 fn needs(blocks: u32, body: &str) {
     let ((before, rest), whole) = (body.split_once('<').unwrap(), body.replace(['<', '>'], ""));
@@ -53,16 +55,16 @@ fn barriers_order_what_they_cover_and_no_more() {
     needs(1, "st.shared.u32 [a], tid; bar.warp.sync -1; <bar.sync 0;> xor.b32 b, a, 128; ld.shared.u32 r, [b];");
     needs(1, "st.shared.u32 [a], tid; shfl.sync.idx.b32 r, tid, 0, 31, -1; <bar.sync 1, 64;> ld.shared.u32 r, [b];");
     needs(1, "ld.global.u32 r, [base]; <bar.sync 0;>");
-    // The two halves of a warp synchronise apart.
+    // The two halves of a warp synchronise separately.
     let halves = "and.b32 c, tid, 16; shl.b32 c, 0xFFFF, c; st.shared.u32 [a], tid; bar.warp.sync c;";
     expect(1, &[(&format!("{halves} ld.shared.u32 r, [b];"), &[])]);
     expect(1, &[(&format!("{halves} xor.b32 b, a, 64; ld.shared.u32 r, [b];"), &[Race])]);
-    // One that only arrives learns nothing.
+    // `bar.arrive` orders a warp's earlier stores, but not its later loads.
     let produce =
         "setp.lt.u32 p, tid, 32; st.shared.u32 [a], tid; @p bar.arrive 1, 64; @!p bar.sync 1, 64; xor.b32 b, a, 128;";
     expect(1, &[(&format!("{produce} @!p ld.shared.u32 r, [b];"), &[])]);
     assert_eq!(run(1, &format!("{produce} @p ld.shared.u32 r, [b];"), false)[0].kind, Race);
-    // Of many readers, the one that the writer has not met is found.
+    // There are many readers, and the writer has synchronised only with those of its warp.
     needs(
         1,
         "setp.eq.u32 p, tid, 63; @p st.shared.u32 [s], 1; bar.sync 0; ld.shared.u32 r, [s]; bar.warp.sync -1; \
@@ -141,8 +143,8 @@ fn an_undefined_value_is_reported_where_it_matters() {
             (&format!("{half} shfl.sync.idx.b32 r, u, 8, 31, -1;"), &[Uninitialised]),
             ("setp.ge.u32 p, tid, 16; @p exit; shfl.sync.down.b32 r, tid, 1, 31, 0xFFFF;", &[Uninitialised]),
             ("addc.u32 r, tid, 1;", &[Uninitialised]),
-            (".local .u32 own[2]; st.local.u32 [own], tid; ld.local.u32 r, [own];", &[]),
-            (".local .u32 own[2]; st.local.u32 [own], tid; ld.local.u32 r, [own + 4];", &[Uninitialised]),
+            (".local .u32 pair[2]; st.local.u32 [pair], tid; ld.local.u32 r, [pair];", &[]),
+            (".local .u32 pair[2]; st.local.u32 [pair], tid; ld.local.u32 r, [pair + 4];", &[Uninitialised]),
             ("ld.shared.u32 r, [a];", &[Uninitialised]),
         ],
     );
@@ -154,8 +156,8 @@ fn an_undefined_value_is_reported_where_it_matters() {
 }
 
 #[test]
-fn a_barrier_must_be_met_by_all_that_are_still_at_work() {
-    // compute-sanitizer agrees on an H100, but for the whole warp that goes round, which it lets pass.
+fn every_thread_that_has_not_exited_must_execute_a_barrier() {
+    // compute-sanitizer agrees on an H100, except that it accepts a whole warp skipping the barrier.
     expect(
         1,
         &[
@@ -193,7 +195,7 @@ fn a_fault_is_a_finding_too() {
 }
 
 #[test]
-fn the_records_stay_within_the_memory_that_they_are_given() {
+fn the_shadow_memory_stays_within_its_limit() {
     let (grid, global) =
         stage(&source("", "st.global.u8 [mine + 2048], 1;"), Geometry::linear(1, 512, 0), Options::FAST).unwrap();
     assert_eq!(check(&grid, &global, &[], 10_000).err().unwrap().kind, FaultKind::Exhausted);

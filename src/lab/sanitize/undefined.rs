@@ -1,7 +1,15 @@
-//! Values that come from a register or local memory that has not been written.
+//! Finds uses of undefined values: those read from a register or from local memory that was never written.
 //!
-//! Compilers copy such values about and compute with them harmlessly, so they are followed, and reported only when one
-//! decides a branch or an address or leaves the thread. A word is defined or not as a whole.
+//! Compilers often copy such values and compute with them harmlessly. So the checker follows an undefined value through
+//! arithmetic, and reports it only when it decides a branch or an address, or leaves the thread:
+//!
+//! ```text
+//! add.u32 c, unwritten, 1;   // c is undefined too, which is not reported
+//! selp.u32 r, c, 0, p;       // r is undefined only in the lanes where p is true
+//! st.global.u32 [out], r;    // reported, if there is such a lane
+//! ```
+//!
+//! Definedness is tracked for whole 32-bit words, not for single bits.
 
 use super::finding::{Findings, Kind, Witness};
 use crate::emu::machine::shuffle_source;
@@ -13,13 +21,15 @@ use crate::ptx::isa::{Op, Pure};
 /// Where an undefined value came from.
 #[derive(Clone, Copy)]
 enum Cause {
-    /// The register with this place among the program's.
+    /// An unwritten register, by its index in the kernel. The index after the last register is the carry flag.
     Register(usize),
+    /// Local memory or a call's parameter.
     Local,
+    /// A shuffle from a lane that has exited or is not in the member mask.
     Shuffle,
 }
 
-/// A slot's undefined lanes, why they are, and the operation that first read them.
+/// The lanes in which a slot is undefined, the cause, and the operation that first read the undefined value.
 #[derive(Clone, Copy)]
 struct Taint {
     lanes: u32,
@@ -32,15 +42,17 @@ const CLEAN: Taint = Taint { lanes: 0, cause: Cause::Local, first_read: None };
 #[derive(Clone)]
 struct Warp {
     slots: Vec<Taint>,
-    /// How many slots have an undefined lane.
+    /// The number of slots that are undefined in at least one lane.
     tainted: usize,
-    /// For each byte of local memory, the lanes in which it holds something defined.
+    /// For each byte of local memory, the mask of lanes in which it is defined.
     local: Vec<u32>,
 }
 
+/// The undefined-value checker of one block.
 pub struct Undefined(Vec<Warp>);
 
 impl Warp {
+    /// Gives `slot` the taint `new` in the `active` lanes.
     fn set(&mut self, slot: Slot, active: u32, new: Taint) {
         let old = &mut self.slots[slot as usize];
         let lanes = old.lanes & !active | new.lanes & active;
@@ -48,14 +60,15 @@ impl Warp {
         *old = Taint { lanes, ..if new.lanes & active != 0 { new } else { *old } };
     }
 
-    /// The undefined lanes of some inputs, each of which counts only in the lanes given with it.
+    /// The combined taint of the inputs of operation `at`. Each input comes with the mask of lanes in which it is used.
     fn read(&self, at: usize, inputs: impl IntoIterator<Item = (Slot, u32)>) -> Taint {
         inputs.into_iter().fold(CLEAN, |all, (slot, lanes)| match self.slots[slot as usize] {
-            own if own.lanes & lanes == 0 => all,
-            own => Taint { lanes: all.lanes | own.lanes & lanes, first_read: own.first_read.or(Some(at)), ..own },
+            one if one.lanes & lanes == 0 => all,
+            one => Taint { lanes: all.lanes | one.lanes & lanes, first_read: one.first_read.or(Some(at)), ..one },
         })
     }
 
+    /// Passes the taint of an arithmetic instruction's inputs on to its outputs.
     fn compute(&mut self, view: &View<Words>, pure: Pure) {
         let Operation { inputs, outputs, .. } = view.operation();
         let mut taint = self.read(view.at, inputs.iter().map(|&slot| (slot, view.active)));
@@ -70,7 +83,7 @@ impl Warp {
                     let values = values.iter().enumerate().map(|(index, &slot)| (slot, chosen(index)));
                     taint = self.read(view.at, values.chain([(*choice, u32::MAX)]));
                 }
-                // One operand can decide these.
+                // One defined operand can decide the result: false for `and`, true for `or`.
                 (Op::And, &[a, b]) if pure.ty() == Type::PRED => taint.lanes &= !(known_false(a) | known_false(b)),
                 (Op::Or, &[a, b]) if pure.ty() == Type::PRED => taint.lanes &= !(known_true(a) | known_true(b)),
                 _ => {}
@@ -79,7 +92,8 @@ impl Warp {
         outputs.iter().for_each(|&slot| self.set(slot, view.active, taint));
     }
 
-    /// Follows a load or a store through local memory. Returns the lanes that use that space.
+    /// Passes taint through a load or a store of local memory. A load's taint goes to `results`. Returns the mask of
+    /// lanes whose address is in local memory.
     fn through_local(&mut self, view: &View<Words>, results: &mut [Taint; 4]) -> u32 {
         let (mut lanes, capacity) = (0, view.program.layout.bytes[Space::Local as usize]);
         view.accesses(|access| {
@@ -95,7 +109,7 @@ impl Warp {
                         let defined = bit & !self.slots[stored as usize].lanes;
                         bytes.iter_mut().for_each(|byte| *byte = *byte & !bit | defined);
                     }
-                    // A structure is copied with its padding, so one defined byte will do.
+                    // Compilers copy a structure with its padding, so one defined byte makes the word defined.
                     None if bytes.iter().all(|byte| byte & bit == 0) => {
                         results[word] = Taint { lanes: results[word].lanes | bit, first_read: Some(view.at), ..CLEAN }
                     }
@@ -106,7 +120,8 @@ impl Warp {
         lanes
     }
 
-    /// What a shuffle gives. A lane that joins it from another instruction is taken to bring a defined value.
+    /// The taint of a shuffle's result, where `source` maps a lane to the lane that it reads. A lane that joins the
+    /// shuffle from another instruction is assumed to supply a defined value.
     fn shuffled(&self, view: &View<Words>, source: impl Fn(usize) -> Option<usize>) -> Taint {
         let inputs = &view.operation().inputs;
         let (offered, mut taint) = (self.read(view.at, [(inputs[0], view.active)]), CLEAN);
@@ -122,9 +137,10 @@ impl Warp {
         taint
     }
 
+    /// Reports the undefined inputs of an instruction, and sets the taint of its outputs.
     fn execute(&mut self, view: &View<Words>, findings: &mut Findings) {
         let (Operation { action, inputs, outputs, .. }, mut results) = (view.operation(), [CLEAN; 4]);
-        // The inputs that may hold anything, and the lanes in which they may.
+        // The indices of the inputs that may be undefined without a finding, and the lanes in which they may.
         let (mut harmless, mut lanes) = (0..0, u32::MAX);
         let may_be_local = |space| matches!(space, None | Some(Space::Local));
         // There is no wildcard, so a new instruction must be added here.
@@ -151,6 +167,7 @@ impl Warp {
     }
 }
 
+/// Adds a finding if the current operation uses a value that is undefined in some lane.
 fn report(view: &View<Words>, Taint { lanes, cause, first_read }: Taint, findings: &mut Findings) {
     let (Some(lane), Some(first_read)) = (lanes_of(lanes).next(), first_read) else { return };
     let witness = |at, does| Witness { block: view.block.index(), thread: view.thread(lane), at, does };
@@ -161,7 +178,7 @@ fn report(view: &View<Words>, Taint { lanes, cause, first_read }: Taint, finding
             None => "the carry flag has not been set".to_owned(),
         },
         Cause::Local => "local memory or a call's parameter holds nothing defined".to_owned(),
-        Cause::Shuffle => "a shuffle takes its value from a lane that has no part in it".to_owned(),
+        Cause::Shuffle => "a shuffle reads a lane that does not take part in it".to_owned(),
     };
     findings.add(Kind::Uninitialised, &witnesses[..1 + usize::from(first_read != view.at)], message);
 }
@@ -176,6 +193,7 @@ impl Undefined {
         Self(vec![warp; block.warps()])
     }
 
+    /// Whether all the warp's slots are defined, so that its arithmetic need not be watched.
     pub fn is_clean(&self, warp: usize) -> bool {
         self.0[warp].tainted == 0
     }
