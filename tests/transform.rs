@@ -83,7 +83,7 @@ fn a_long_file_streams_and_a_batch_need_not_divide_among_the_devices() {
 #[test]
 fn lde_takes_a_matrix_in_each_form() {
     let folder = tempfile::tempdir().unwrap();
-    let by_columns = |coset, blowup| Vec::from_iter(words(24).chunks(8).flat_map(|own| evaluated(own, coset, blowup)));
+    let by_columns = |coset, blowup| Vec::from_iter(words(24).chunks(8).flat_map(|x| evaluated(x, coset, blowup)));
     let by_rows = |coset, blowup: usize| {
         let columns = by_columns(coset, blowup);
         Vec::from_iter((0..columns.len()).map(|at| columns[at % 3 * 8 * blowup + at / 3]))

@@ -48,11 +48,11 @@ mod tests {
     use crate::Error;
 
     #[test]
-    fn pieces_stay_in_order_and_a_fault_in_any_stage_ends_the_run() {
+    fn pieces_stay_in_order_and_a_fault_in_any_step_ends_the_run() {
         for faulty in ["none", "read", "work", "write"] {
             let (mut next, mut written) = (0.., Vec::<u64>::new());
-            let check = |stage, piece: &[u64]| {
-                if stage == faulty && piece[0] >= 50 { Err(Error::Resource(faulty.into())) } else { Ok(()) }
+            let check = |step, piece: &[u64]| {
+                if step == faulty && piece[0] >= 50 { Err(Error::Resource(faulty.into())) } else { Ok(()) }
             };
             let read = |piece: &mut [u64]| {
                 piece.fill_with(|| next.next().unwrap());

@@ -22,7 +22,7 @@ fn sum(words: &[u64], order: Order, work: impl Fn(u64, &mut dyn Iterator<Item = 
 
 fn by_coefficients(coefficients: &[u64], order: Order) -> u64 {
     sum(coefficients, order, |first, piece| {
-        mul(pow(POINT, first), piece.zip(powers(POINT)).fold(0, |sum, (own, power)| add(sum, mul(own, power))))
+        mul(pow(POINT, first), piece.zip(powers(POINT)).fold(0, |sum, (word, power)| add(sum, mul(word, power))))
     })
 }
 
@@ -34,13 +34,14 @@ pub fn value_at(values: &[u64], root: u64, point: u64) -> u64 {
 fn by_values(values: &[u64], order: Order, root: u64, z: u64) -> u64 {
     let n = values.len() as u64;
     let fractions = sum(values, order, |first, piece| {
-        let (mut above, mut below, mut power) = (0, 1, pow(root, first));
+        let (mut numerator, mut denominator, mut power) = (0, 1, pow(root, first));
         for value in piece {
             let gap = sub(z, power);
-            (above, below) = (add(mul(above, gap), mul(mul(value, power), below)), mul(below, gap));
+            numerator = add(mul(numerator, gap), mul(mul(value, power), denominator));
+            denominator = mul(denominator, gap);
             power = mul(power, root);
         }
-        mul(above, inverse(below))
+        mul(numerator, inverse(denominator))
     });
     mul(mul(sub(pow(z, n), 1), inverse(n)), fractions)
 }

@@ -52,7 +52,7 @@ impl Radix2 {
         for level in 1..log_n {
             let (factor, known) = (pow(root, 1 << (log_n - 1 - level)), twiddles.len());
             twiddles.extend_from_within(..);
-            twiddles[known..].par_iter_mut().with_min_len(GRAIN).for_each(|own| *own = mul(*own, factor));
+            twiddles[known..].par_iter_mut().with_min_len(GRAIN).for_each(|power| *power = mul(*power, factor));
         }
         Self { twiddles }
     }
@@ -84,7 +84,7 @@ impl Radix2 {
 }
 
 pub struct CpuTransform {
-    job: TransformSpec,
+    spec: TransformSpec,
     /// For an extension, that of its cosets.
     transform: Radix2,
     over_n: u64,
@@ -93,29 +93,29 @@ pub struct CpuTransform {
 }
 
 impl CpuTransform {
-    pub fn table_bytes(job: &TransformSpec) -> u64 {
-        8 << job.log_n.saturating_sub(1)
+    pub fn table_bytes(spec: &TransformSpec) -> u64 {
+        8 << spec.log_n.saturating_sub(1)
     }
 
     /// An extension holds the coefficients, and the values on one coset.
-    pub fn scratch_bytes(job: &TransformSpec) -> u64 {
-        if job.log_blowup() == 0 { 0 } else { job.words(job.columns)[0].saturating_mul(16) }
+    pub fn scratch_bytes(spec: &TransformSpec) -> u64 {
+        if spec.log_blowup() == 0 { 0 } else { spec.words(spec.columns)[0].saturating_mul(16) }
     }
 
     /// Allocates the scratch memory that [`Self::run`] needs.
-    pub fn scratch(job: &TransformSpec) -> Vec<u64> {
-        vec![0; Self::scratch_bytes(job) as usize / 8]
+    pub fn scratch(spec: &TransformSpec) -> Vec<u64> {
+        vec![0; Self::scratch_bytes(spec) as usize / 8]
     }
 
-    pub fn new(job: TransformSpec) -> Self {
-        let [root, shift] = [job.root, job.coset].map(|value| if job.is_inverse() { inverse(value) } else { value });
-        let transform = Radix2::new(job.log_n, pow(root, 1 << job.log_blowup()));
-        Self { job, transform, over_n: inverse(1 << job.log_n), shift }
+    pub fn new(spec: TransformSpec) -> Self {
+        let [root, shift] = [spec.root, spec.coset].map(|value| if spec.is_inverse() { inverse(value) } else { value });
+        let transform = Radix2::new(spec.log_n, pow(root, 1 << spec.log_blowup()));
+        Self { spec, transform, over_n: inverse(1 << spec.log_n), shift }
     }
 
     /// An NTT works on `output` alone. An extension needs twice the words of its input as `scratch`.
     pub fn run(&self, input: &[u64], output: &mut [u64], scratch: &mut [u64]) {
-        match self.job.kind {
+        match self.spec.kind {
             Kind::Ntt { is_inverse, orders } => self.ntt(is_inverse, orders, output),
             Kind::Lde { log_blowup, layout } => self.lde(log_blowup, layout, input, output, scratch),
         }
@@ -123,13 +123,13 @@ impl CpuTransform {
 
     /// The result for any number of columns.
     pub fn applied(&self, input: &[u64]) -> Vec<u64> {
-        let mut output = input.repeat(1 << self.job.log_blowup());
-        self.run(input, &mut output, &mut vec![0; if self.job.log_blowup() == 0 { 0 } else { 2 * input.len() }]);
+        let mut output = input.repeat(1 << self.spec.log_blowup());
+        self.run(input, &mut output, &mut vec![0; if self.spec.log_blowup() == 0 { 0 } else { 2 * input.len() }]);
         output
     }
 
     fn ntt(&self, is_inverse: bool, [from, to]: [Order; 2], data: &mut [u64]) {
-        let n = 1 << self.job.log_n;
+        let n = 1 << self.spec.log_n;
         data.par_chunks_mut(n).with_min_len((GRAIN / n).max(1)).for_each(|x| {
             if from == Order::BitReversed {
                 reverse(x);
@@ -151,7 +151,7 @@ impl CpuTransform {
     }
 
     fn lde(&self, log_blowup: u32, layout: Layout, input: &[u64], output: &mut [u64], scratch: &mut [u64]) {
-        let (log_n, n) = (self.job.log_n, 1 << self.job.log_n);
+        let (log_n, n) = (self.spec.log_n, 1 << self.spec.log_n);
         let (columns, (coefficients, values)) = (input.len() / n, scratch[..2 * input.len()].split_at_mut(input.len()));
         let (row_stride, column_stride) = if layout == Layout::RowMajor { (columns, 1) } else { (1, n) };
         coefficients.par_chunks_mut(n).enumerate().for_each(|(column, x)| {
@@ -161,7 +161,7 @@ impl CpuTransform {
             self.transform.apply(x, 0);
             reverse(x);
         });
-        for (coset, offset) in powers(self.job.root).take(1 << log_blowup).enumerate() {
+        for (coset, offset) in powers(self.spec.root).take(1 << log_blowup).enumerate() {
             values.par_chunks_mut(n).zip(coefficients.par_chunks(n)).for_each(|(x, coefficients)| {
                 x.copy_from_slice(coefficients);
                 scale(x, self.over_n, mul(self.shift, offset));

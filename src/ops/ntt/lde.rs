@@ -71,7 +71,7 @@ impl Lde {
     ///
     /// If the shape or the blowup is out of range, the root has another order, or the coset is zero.
     pub fn memory(&self, device: &Device) -> Result<Memory, Error> {
-        self.job().and_then(|(job, tuning)| Memory::of(&job, device, tuning))
+        self.job().and_then(|(spec, tuning)| Memory::of(&spec, device, tuning))
     }
 
     /// Builds the tables and takes the scratch memory.
@@ -80,7 +80,7 @@ impl Lde {
     ///
     /// As for [`Self::memory`], or if the device fails or has too little memory.
     pub fn plan(&self, device: &Device) -> Result<LdePlan, Error> {
-        self.job().and_then(|(job, tuning)| Engine::checked(job, device, tuning)).map(LdePlan)
+        self.job().and_then(|(spec, tuning)| Engine::checked(spec, device, tuning)).map(LdePlan)
     }
 
     /// Allocates buffers for the input and the result, after checking that they fit on `device` together with a plan.

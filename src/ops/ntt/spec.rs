@@ -63,7 +63,7 @@ impl Root {
     /// Its value, for the order 2^log_order.
     pub(crate) fn of_order(self, log_order: u32) -> Result<u64> {
         let Self::Own(root) = self else {
-            let (name, _) = CONVENTIONS[Self::NAMED.iter().position(|&own| own == self).expect("it has a name")];
+            let (name, _) = CONVENTIONS[Self::NAMED.iter().position(|&named| named == self).expect("it has a name")];
             return Ok(field::root_of(name, log_order).expect("the size has been checked"));
         };
         let fault = match (0..=TWO_ADICITY).find(|log| field::pow(root, 1 << log) == 1) {
@@ -102,18 +102,18 @@ pub struct TransformSpec {
 
 impl TransformSpec {
     pub fn new(log_n: u32, columns: usize, root: Root, coset: u64, kind: Kind) -> Result<Self> {
-        let job = Self { log_n, columns: columns as u64, root: 1, coset: field::reduce(coset), kind };
-        let log_output = log_n.saturating_add(job.log_blowup());
+        let spec = Self { log_n, columns: columns as u64, root: 1, coset: field::reduce(coset), kind };
+        let log_output = log_n.saturating_add(spec.log_blowup());
         let refusal = if log_n > MAX_LOG_N {
             format!("a transform has at most 2^{MAX_LOG_N} points, not 2^{log_n}")
         } else if log_output > TWO_ADICITY {
             format!("the field has roots of unity for at most 2^{TWO_ADICITY} rows, and the result has 2^{log_output}")
-        } else if job.coset == 0 {
+        } else if spec.coset == 0 {
             format!("the coset's shift must not be zero modulo p, and it is {coset}")
-        } else if columns == 0 || job.columns > 1 << (60 - log_output) {
-            format!("a job has from 1 to 2^{} columns of this size, not {columns}", 60 - log_output)
+        } else if columns == 0 || spec.columns > 1 << (60 - log_output) {
+            format!("a batch has from 1 to 2^{} columns of this size, not {columns}", 60 - log_output)
         } else {
-            return Ok(Self { root: root.of_order(log_output)?, ..job });
+            return Ok(Self { root: root.of_order(log_output)?, ..spec });
         };
         Err(Error::Input(refusal))
     }

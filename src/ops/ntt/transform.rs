@@ -79,7 +79,7 @@ impl Ntt {
     ///
     /// If the size or the batch is out of range, the root has another order, or the coset is zero.
     pub fn memory(&self, device: &Device) -> Result<Memory, Error> {
-        self.job().and_then(|(job, tuning)| Memory::of(&job, device, tuning))
+        self.job().and_then(|(spec, tuning)| Memory::of(&spec, device, tuning))
     }
 
     /// Builds the tables and takes the scratch memory.
@@ -88,7 +88,7 @@ impl Ntt {
     ///
     /// As for [`Self::memory`], or if the device fails or has too little memory.
     pub fn plan(&self, device: &Device) -> Result<NttPlan, Error> {
-        self.job().and_then(|(job, tuning)| Engine::checked(job, device, tuning)).map(NttPlan)
+        self.job().and_then(|(spec, tuning)| Engine::checked(spec, device, tuning)).map(NttPlan)
     }
 
     /// Makes a plan on each device, for [`NttPlan::run_shared`]. Nothing is allocated unless every device has room for

@@ -27,17 +27,15 @@ impl Blueprint {
 
     /// An NTT-32 in each thread. In its first two stages, element 8 k1 + j2 is output k1 of column j2.
     fn ntt32(&mut self, suffix: &str, x: &[Limbs]) -> Vec<Limbs> {
-        let ntt4 = each(x, |own, _, index| {
-            Limbs::sum((0..4).map(|j1| own[8 * j1 + index % 8].shift_root8(2 * j1 * (index / 8))))
-        });
+        let ntt4 =
+            each(x, |x, _, index| Limbs::sum((0..4).map(|j1| x[8 * j1 + index % 8].shift_root8(2 * j1 * (index / 8)))));
         let ntt4 = self.stage(&format!("ntt4{suffix}"), Value::Limbs, ntt4);
-        self.shift_and_ntt8(suffix, each(&ntt4, |own, _, index| own[index].shift_root32(index / 8 * (index % 8))))
+        self.shift_and_ntt8(suffix, each(&ntt4, |x, _, index| x[index].shift_root32(index / 8 * (index % 8))))
     }
 
     fn shift_and_ntt8(&mut self, suffix: &str, shifted: Vec<Limbs>) -> Vec<Limbs> {
         let shifted = self.stage(&format!("shift{suffix}"), Value::Limbs, shifted);
-        let ntt8 =
-            each(&shifted, |own, _, k| Limbs::sum((0..8).map(|j2| own[8 * (k % 4) + j2].shift_root8(j2 * (k / 4)))));
+        let ntt8 = each(&shifted, |x, _, k| Limbs::sum((0..8).map(|j2| x[8 * (k % 4) + j2].shift_root8(j2 * (k / 4)))));
         self.stage(&format!("ntt8{suffix}"), Value::Limbs, ntt8)
     }
 
@@ -71,9 +69,9 @@ pub fn classic(input: &[u64]) -> Blueprint {
     let words = blueprint.normalize("normalize", &x);
     let words = blueprint.stage("transpose", Value::Canonical, transposed(&words));
     let roots = classic_roots();
-    let twiddled = each(&words, |own, k1, j2| match j2 {
-        0 => Limbs::split(own[0]),
-        _ => Limbs::product(own[j2], (1..j2).fold(roots[k1], |factor, _| mul_loose(factor, roots[k1]))),
+    let twiddled = each(&words, |x, k1, j2| match j2 {
+        0 => Limbs::split(x[0]),
+        _ => Limbs::product(x[j2], (1..j2).fold(roots[k1], |factor, _| mul_loose(factor, roots[k1]))),
     });
     let x = blueprint.stage("twiddle", Value::Limbs, twiddled);
     let x = blueprint.ntt32("-2", &x);
@@ -88,18 +86,18 @@ pub fn tuned(input: &[u64]) -> Blueprint {
     let mut blueprint = Blueprint::default();
     let x = blueprint.load(transposed(input));
     let x = blueprint.ntt32("", &x);
-    let centred = each(&x, |own, _, k1| if k1 == 0 { Limbs::sum([own[0], CENTRE]) } else { own[k1] });
+    let centred = each(&x, |x, _, k1| if k1 == 0 { Limbs::sum([x[0], CENTRE]) } else { x[k1] });
     let x = blueprint.stage("transpose", Value::Limbs, transposed(&centred));
 
     let table = tuned_twiddles();
-    let products = each(&x, |own, k1, j| own[j].twiddle(table[PER_THREAD * j + k1]));
+    let products = each(&x, |x, k1, j| x[j].twiddle(table[PER_THREAD * j + k1]));
     // Each of the last 16 products is made on top of the one 16 before it.
-    let sums = each(&products, |own, _, j| Gauss::sum((j % 16..=j).step_by(16).map(|term| own[term])));
+    let sums = each(&products, |x, _, j| Gauss::sum((j % 16..=j).step_by(16).map(|term| x[term])));
     blueprint.stage("twiddle", Value::Gauss, sums);
     let ntt4 =
-        each(&products, |own, _, index| Gauss::sum((0..4).map(|j1| own[8 * j1 + index % 8].times_i(j1 * (index / 8)))));
+        each(&products, |x, _, index| Gauss::sum((0..4).map(|j1| x[8 * j1 + index % 8].times_i(j1 * (index / 8)))));
     let ntt4 = blueprint.stage("ntt4-2", Value::Gauss, ntt4);
-    let x = blueprint.shift_and_ntt8("-2", each(&ntt4, |own, _, index| own[index].cut(index / 8 * (index % 8))));
+    let x = blueprint.shift_and_ntt8("-2", each(&ntt4, |x, _, index| x[index].cut(index / 8 * (index % 8))));
     blueprint.output = Some(transposed(&blueprint.normalize("normalize", &x)));
     blueprint
 }

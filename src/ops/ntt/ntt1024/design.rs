@@ -95,7 +95,7 @@ pub struct LoadedDesign {
     multiprocessors: u32,
     kernel: Kernel,
     table: RawBuffer,
-    tickets: RawBuffer,
+    work_counter: RawBuffer,
 }
 
 impl LoadedDesign {
@@ -105,13 +105,13 @@ impl LoadedDesign {
             multiprocessors: device.limits().multiprocessors,
             kernel: device.load(&modules.get(&design.module_name(mode))?, design.family.entry())?,
             table: upload_new(device, bytemuck::cast_slice(&design.family.table()))?,
-            tickets: upload_new(device, &[0; 4])?,
+            work_counter: upload_new(device, &[0; 4])?,
         })
     }
 
     /// One pass over the first `count` transforms of `data`. Only a compute-only kernel writes `excerpts`.
     pub fn launch<'a>(&'a self, data: &'a RawBuffer, count: u32, excerpts: Option<&'a RawBuffer>) -> Launch<'a> {
-        let buffers = [data, &self.table, &self.tickets, excerpts.unwrap_or(data)];
+        let buffers = [data, &self.table, &self.work_counter, excerpts.unwrap_or(data)];
         self.design.launch(count, self.multiprocessors).bind(&self.kernel, &buffers)
     }
 }

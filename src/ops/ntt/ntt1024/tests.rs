@@ -91,13 +91,13 @@ fn small_card() -> Emulator {
     Emulator::new(&Card { limits, ..CARDS[0] }, u64::MAX)
 }
 
-fn full_plan(device: &dyn Backend, design: &'static Design) -> LoadedDesign {
+fn load(device: &dyn Backend, design: &'static Design) -> LoadedDesign {
     LoadedDesign::new(device, &Modules::default(), design, Mode::Full).unwrap()
 }
 
-fn one_pass(device: &dyn Backend, plan: &LoadedDesign, data: &[u64]) -> Vec<u64> {
+fn run_once(device: &dyn Backend, loaded: &LoadedDesign, data: &[u64]) -> Vec<u64> {
     let buffer = upload_new(device, bytemuck::cast_slice(data)).unwrap();
-    run_and_read(device, &plan.launch(&buffer, (data.len() / POINTS) as u32, None), &buffer).unwrap()
+    run_and_read(device, &loaded.launch(&buffer, (data.len() / POINTS) as u32, None), &buffer).unwrap()
 }
 
 /// What every kernel must get right on every device.
@@ -105,13 +105,13 @@ fn check_kernels(device: &dyn Backend) {
     let fits =
         |design: &&Design| design.sm <= device.limits().sm && design.shared_bytes <= device.limits().shared_bytes;
     for design in Design::ALL.iter().filter(fits) {
-        let plan = full_plan(device, design);
+        let loaded = load(device, design);
         // One pass on an impulse at index 1 shows the root and the direction.
         let impulse: Vec<_> = (0..POINTS).map(|index| u64::from(index == 1)).collect();
-        assert_eq!(one_pass(device, &plan, &impulse), powers(0x870C_4F2B_1519_AAD6).take(POINTS).collect::<Vec<_>>());
+        assert_eq!(run_once(device, &loaded, &impulse), powers(0x870C_4F2B_1519_AAD6).take(POINTS).collect::<Vec<_>>());
 
         let hard = hard_vectors(POINTS).concat();
-        let output = one_pass(device, &plan, &hard);
+        let output = run_once(device, &loaded, &hard);
         assert!(output.iter().all(|&value| value < P), "{}", design.name);
         assert!(output == transformed(&hard), "{}", design.name);
 
@@ -119,14 +119,14 @@ fn check_kernels(device: &dyn Backend) {
         let wanted: Vec<_> = (0..POINTS).map(|index| EDGES[index % 13]).collect();
         let scale = pow(POINTS as u64, P - 2);
         let input: Vec<_> = direct(&wanted, pow(root(), P - 2)).into_iter().map(|value| mul(value, scale)).collect();
-        assert_eq!(one_pass(device, &plan, &input), wanted, "{}", design.name);
+        assert_eq!(run_once(device, &loaded, &input), wanted, "{}", design.name);
 
         // Around each change in how transforms are shared out. One plan serves all, so its counter must come back to
         // zero.
         let warps = (device.limits().multiprocessors * design.warps) as usize;
         for count in (1..=9).chain([warps, warps + 1, 4 * warps, 4 * warps + 1, 6 * warps + 5, 4 * warps + 2]) {
             let input = random(count * POINTS);
-            assert!(one_pass(device, &plan, &input) == transformed(&input), "{} on {count}", design.name);
+            assert!(run_once(device, &loaded, &input) == transformed(&input), "{} on {count}", design.name);
         }
     }
 }
@@ -144,12 +144,12 @@ fn every_kernel_gives_the_reference_on_a_gpu() {
 
 #[test]
 fn each_card_gets_the_fastest_design_that_fits() {
-    let chosen = |profile: usize, limit| {
-        Design::choose(Family::Tuned, &Emulator::new(&CARDS[profile], limit)).map(|design| design.name)
+    let chosen = |card: usize, limit| {
+        Design::choose(Family::Tuned, &Emulator::new(&CARDS[card], limit)).map(|design| design.name)
     };
     assert_eq!(chosen(0, u64::MAX).unwrap(), "ntt1024-tuned");
-    for (profile, limit) in [(0, 99 << 10), (1, u64::MAX), (2, u64::MAX)] {
-        assert_eq!(chosen(profile, limit).unwrap(), "ntt1024-tuned-compact");
+    for (card, limit) in [(0, 99 << 10), (1, u64::MAX), (2, u64::MAX)] {
+        assert_eq!(chosen(card, limit).unwrap(), "ntt1024-tuned-compact");
     }
     assert!(chosen(0, 48 << 10).unwrap_err().to_string().contains("needs 86080 bytes of shared memory"));
 }
@@ -158,14 +158,14 @@ fn each_card_gets_the_fastest_design_that_fits() {
 fn plans_are_independent_across_threads() {
     let device = small_card();
     for dropped in 0..2 {
-        let mut plans = vec![full_plan(&device, &Design::ALL[0]), full_plan(&device, &Design::ALL[0])];
-        let (gone, input) = (plans.remove(dropped), random(100 * POINTS));
-        let check = |plan: &LoadedDesign| assert!(one_pass(&device, plan, &input) == transformed(&input));
+        let mut kernels = vec![load(&device, &Design::ALL[0]), load(&device, &Design::ALL[0])];
+        let (gone, input) = (kernels.remove(dropped), random(100 * POINTS));
+        let check = |loaded: &LoadedDesign| assert!(run_once(&device, loaded, &input) == transformed(&input));
         std::thread::scope(|scope| {
             scope.spawn(move || check(&gone));
-            check(&plans[0]);
+            check(&kernels[0]);
         });
-        check(&plans[0]);
+        check(&kernels[0]);
     }
 }
 
@@ -181,9 +181,9 @@ fn offsets_have_64_bits() {
         stream.upload(&data, last, bytemuck::cast_slice(&input)).unwrap();
 
         // One block runs, with a counter that says that the others have done all but the last transform.
-        let tickets = upload_new(&device, &(count - 1 - 2 * 132 * design.warps).to_le_bytes()).unwrap();
+        let work_counter = upload_new(&device, &(count - 1 - 2 * 132 * design.warps).to_le_bytes()).unwrap();
         let table = upload_new(&device, bytemuck::cast_slice(&design.family.table())).unwrap();
-        let launch = design.launch(count, 132).bind(&kernel, &[&data, &table, &tickets, &data]);
+        let launch = design.launch(count, 132).bind(&kernel, &[&data, &table, &work_counter, &data]);
         let (grid, global) = device.grid_of(&launch).unwrap();
         grid.block(0, Words).run(&global, &mut ()).unwrap();
 

@@ -4,12 +4,12 @@
 //! Steps are numbered from 1, through all the passes. A stage lists each item's threads, and each thread's registers.
 
 use super::Schedule;
-use super::bits::{Position, gather, set, spread};
-use super::pass::{Pass, Place, REGISTER_WIRES};
+use super::bits::{Position, set, spread};
+use super::pass::{KernelBuffer, Pass, REGISTER_BITS};
 use super::route::Leg;
 use crate::field::{Blueprint, Limbs, Value, add, mul};
 
-const REGISTERS: usize = 1 << REGISTER_WIRES;
+const REGISTERS: usize = 1 << REGISTER_BITS;
 /// -1, in the form that lifts a transform's outputs.
 const LIFT: Limbs = Limbs([-1, 1 << 29, -32, 0]);
 
@@ -20,9 +20,9 @@ fn butterflies(log_radix: usize, words: &[u64]) -> [Limbs; REGISTERS] {
     let first = if log_radix >= 4 { 4 } else { 1 };
     let second = radix / first;
     std::array::from_fn(|register| {
-        let (k, own) = (register / count, register % count);
+        let (k, which) = (register / count, register % count);
         let input =
-            |j: usize| Limbs::sum([Limbs::split(words[j * count + own])].into_iter().chain((j == 0).then_some(LIFT)));
+            |j: usize| Limbs::sum([Limbs::split(words[j * count + which])].into_iter().chain((j == 0).then_some(LIFT)));
         let column = |j2: usize| {
             let ntt4 = Limbs::sum((0..first).map(|j1| input(second * j1 + j2).shift_root8(2 * j1 * (k % first))));
             ntt4.shift_root32(count * j2 * (k % first)).shift_root8(8 / second * j2 * (k / first))
@@ -33,11 +33,11 @@ fn butterflies(log_radix: usize, words: &[u64]) -> [Limbs; REGISTERS] {
 
 /// Where each item of a pass begins, in the order of their numbers.
 fn items(leg: &Leg, pass: &Pass, columns: u64) -> Vec<Position> {
-    let (tiles, groups) = (1 << pass.outer.len(), (columns >> pass.column_wires) as usize);
+    let (tiles, groups) = (1 << pass.outer.len(), (columns >> pass.column_bits) as usize);
     let start = |item: usize| {
         let (tile, group) =
             if pass.takes_groups_first() { (item / groups, item % groups) } else { (item % tiles, item / tiles) };
-        spread(&pass.outer, tile) | (group as u64) << (leg.transform.first_column() + pass.column_wires)
+        spread(&pass.outer, tile) | (group as u64) << (leg.transform.first_column() + pass.column_bits)
     };
     (0..tiles * groups).map(start).collect()
 }
@@ -67,7 +67,7 @@ impl Schedule {
                         words = blueprint.stage(&format!("load-{number}"), Value::Loose, words);
                     }
                     if step.digit.is_some() {
-                        let limbs = words.chunks(REGISTERS).flat_map(|own| butterflies(step.log_radix(), own));
+                        let limbs = words.chunks(REGISTERS).flat_map(|thread| butterflies(step.log_radix(), thread));
                         let limbs = blueprint.stage(&format!("ntt-{number}"), Value::Limbs, limbs.collect());
                         let canonical = limbs.iter().map(|limbs| add(limbs.normalize(), 1)).collect();
                         words = blueprint.stage(&format!("normalize-{number}"), Value::Canonical, canonical);
@@ -91,12 +91,11 @@ impl Schedule {
     pub fn moved_to(&self, word: u64) -> u64 {
         let Leg { passes, transform, .. } = &self.route.legs[0];
         let (destination, log_n) = (&passes[passes.len() - 1].destination, transform.log_n);
-        debug_assert_eq!(destination.place, Place::Input);
-        let last = set((0..log_n).filter(|&wire| word & destination.stride(wire) != 0));
+        debug_assert_eq!(destination.buffer, KernelBuffer::Input);
+        let last = set((0..log_n).filter(|&bit| word & destination.stride(bit) != 0));
         let steps = passes.iter().flat_map(|pass| &pass.steps).rev();
         let first = steps.fold(last, |position, step| {
-            let own = spread(&step.registers, gather(&step.registers, position));
-            position ^ own | spread(&step.registers, step.output_register(position))
+            position & !set(step.registers.clone()) | spread(&step.registers, step.output_register(position))
         });
         (word >> log_n << log_n) + passes[0].source.offset(first)
     }

@@ -1,9 +1,9 @@
 //! A pass as the kernel reads it: records and factors among the tables, and its parameter. `csrc/ntt/ntt_pass.cuh` has the
 //! same structures, and says what each field means.
 
-use super::bits::{Position, Wire, spread};
+use super::bits::{IndexBit, Position, spread};
 use super::exchange::{Exchange, INPUT_START, SharedMemory, input_place};
-use super::pass::{End, Pass, REGISTER_WIRES, Step};
+use super::pass::{End, Pass, REGISTER_BITS, Step};
 use super::route::{Leg, Route};
 use super::table::Table;
 use crate::device::Limits;
@@ -49,7 +49,7 @@ pub struct Parameters {
     pub whole_groups: u32,
     pub spare_columns: u32,
     pub blank_bytes: u32,
-    pub is_dealt: u32,
+    pub is_static: u32,
     is_wide: u32,
     first_step: u32,
     steps: [u32; MAX_STEPS],
@@ -86,22 +86,22 @@ pub struct Encoded<'a> {
 /// Each pass of a route, and the words of all their tables.
 pub fn encode<'a>(route: &'a Route, limits: &Limits) -> (Vec<Encoded<'a>>, usize) {
     let (mut encoded, mut words, mut first_step) = (Vec::new(), LINE_WORDS, 1);
-    let mut take = |count: usize| {
+    let mut reserve = |count: usize| {
         let start = words;
         words += count.next_multiple_of(LINE_WORDS);
         start
     };
     for leg in &route.legs {
         for (pass, layers) in leg.passes.iter().zip(&leg.twiddles.layers) {
-            let table = |(step, layer): (_, &'a Option<_>)| Some(Table::new(layer.as_ref()?, pass, step, &mut take));
+            let table = |(step, layer): (_, &'a Option<_>)| Some(Table::new(layer.as_ref()?, pass, step, &mut reserve));
             let memory = SharedMemory::new(pass, limits);
             encoded.push(Encoded {
                 pass,
                 leg,
                 first_step,
                 tables: pass.steps.iter().zip(layers).map(table).collect(),
-                thread_records: take(memory.record_bytes as usize / 8 * pass.threads()),
-                tile_records: take(4 << pass.outer.len()),
+                thread_records: reserve(memory.record_bytes as usize / 8 * pass.threads()),
+                tile_records: reserve(4 << pass.outer.len()),
                 memory,
             });
             first_step += pass.steps.len();
@@ -120,20 +120,20 @@ impl Encoded<'_> {
     }
 
     /// Whether the fetch is of 16 bytes at a time, and the wires that number its threads and each one's elements.
-    fn fetch_wires(&self) -> (bool, Vec<Wire>, Vec<Wire>) {
+    fn fetch_bits(&self) -> (bool, Vec<IndexBit>, Vec<IndexBit>) {
         let (Pass { source, tile, steps, .. }, transform) = (self.pass, &self.leg.transform);
         let mut threads = source.in_order(tile.clone());
-        let is_even = |wire: Wire| wire == threads[0] || source.stride(wire).is_multiple_of(2);
+        let is_even = |bit: IndexBit| bit == threads[0] || source.stride(bit).is_multiple_of(2);
         let is_wide = threads[0] == steps[0].threads[0]
             && source.stride(threads[0]) == 1
             && transform.log_n > 0
             && (0..=transform.first_column()).all(is_even);
-        let elements = threads.split_off(tile.len() - REGISTER_WIRES + usize::from(is_wide));
+        let elements = threads.split_off(tile.len() - REGISTER_BITS + usize::from(is_wide));
         (is_wide, threads.split_off(is_wide.into()), elements)
     }
 
     fn thread_records(&self) -> Vec<[u64; 2]> {
-        let (pass, steps, (_, fetch_threads, _)) = (self.pass, &self.pass.steps, self.fetch_wires());
+        let (pass, steps, (_, fetch_threads, _)) = (self.pass, &self.pass.steps, self.fetch_bits());
         let exchanges = steps.windows(2).map(|two| two[0].digit.as_ref().map(|_| Exchange::new(&two[0], &two[1])));
         let exchanges: Vec<_> = exchanges.collect();
         let input = |position| INPUT_START + 8 * input_place(&steps[0], position) as u32;
@@ -142,8 +142,8 @@ impl Encoded<'_> {
         };
         let of_thread = |thread| {
             let ends = [(&pass.source, &fetch_threads), (&pass.destination, &steps[steps.len() - 1].threads)];
-            let ends = ends.map(|(end, wires)| {
-                let position = spread(wires, thread);
+            let ends = ends.map(|(end, bits)| {
+                let position = spread(bits, thread);
                 [8 * end.offset(position), pair(self.column(position), input(position))]
             });
             let of_step = move |(index, step): (usize, &Step)| {
@@ -198,13 +198,13 @@ impl Encoded<'_> {
 
     /// All but what depends on the columns of a launch.
     pub fn parameters(&self) -> Parameters {
-        let (pass, (is_wide, _, fetch_elements)) = (self.pass, self.fetch_wires());
+        let (pass, (is_wide, _, fetch_elements)) = (self.pass, self.fetch_bits());
         let fetched = std::array::from_fn(|element| spread(&fetch_elements, element));
         let outputs = pass.steps[pass.steps.len() - 1].outputs();
         let end = |end: &End, elements: [Position; 32]| EndParameters {
-            buffer: end.place as u64,
+            buffer: end.buffer as u64,
             start: 0,
-            group_stride: 8 * (end.column_stride << pass.column_wires),
+            group_stride: 8 * (end.column_stride << pass.column_bits),
             offsets: elements.map(|position| 8 * end.offset(position)),
             columns: elements.map(|position| self.column(position)),
         };

@@ -1,7 +1,7 @@
 //! A block's shared memory, and where a tile's words lie in it. `csrc/ntt/ntt_pass.cuh` has the same two lengths of row.
 
-use super::bits::{Position, Wire, gather, spread, weigh};
-use super::pass::{Pass, REGISTER_WIRES, Step};
+use super::bits::{IndexBit, Position, gather, spread, weigh};
+use super::pass::{Pass, REGISTER_BITS, Step};
 use crate::device::Limits;
 
 /// Each row of the input starts a sector later in the banks than the last, so a line that is fetched into several rows
@@ -62,7 +62,7 @@ impl SharedMemory {
 /// Where an element waits for the first step, in words.
 pub fn input_place(first: &Step, position: Position) -> usize {
     let thread = gather(&first.threads, position);
-    (thread >> REGISTER_WIRES) * SLAB + gather(&first.registers, position) * INPUT_ROW + thread % 32
+    (thread >> REGISTER_BITS) * SLAB + gather(&first.registers, position) * INPUT_ROW + thread % 32
 }
 
 /// Between two steps. An element's row is its register in the second, and its column is its register in the first.
@@ -70,24 +70,24 @@ pub struct Exchange<'a> {
     from: &'a Step,
     to: &'a Step,
     /// The wires that number threads in both pick the slab. Each also moves it on by a few words.
-    slab_wires: Vec<Wire>,
+    slab_bits: Vec<IndexBit>,
     paddings: Vec<u64>,
 }
 
 impl<'a> Exchange<'a> {
     /// With the paddings that give the fewest bank conflicts.
     pub fn new(from: &'a Step, to: &'a Step) -> Self {
-        let slab_wires: Vec<_> = from.threads.iter().copied().filter(|wire| to.threads.contains(wire)).collect();
+        let slab_bits: Vec<_> = from.threads.iter().copied().filter(|bit| to.threads.contains(bit)).collect();
         let padded = |choice: u64| {
-            let paddings = (0..slab_wires.len()).map(|index| 1 << (choice >> (2 * index) & 3)).collect();
-            Self { from, to, slab_wires: slab_wires.clone(), paddings }
+            let paddings = (0..slab_bits.len()).map(|index| 1 << (choice >> (2 * index) & 3)).collect();
+            Self { from, to, slab_bits: slab_bits.clone(), paddings }
         };
-        let choices = (0..1 << (2 * slab_wires.len())).map(padded);
-        choices.min_by_key(|own| own.wavefronts(from) + own.wavefronts(to)).expect("there is a choice")
+        let choices = (0..1 << (2 * slab_bits.len())).map(padded);
+        choices.min_by_key(|choice| choice.wavefronts(from) + choice.wavefronts(to)).expect("there is a choice")
     }
 
     pub fn place(&self, position: Position) -> usize {
-        let slab = gather(&self.slab_wires, position);
+        let slab = gather(&self.slab_bits, position);
         let padding = weigh(slab as u64, |index| self.paddings[index]) as usize;
         let row = gather(&self.to.registers, position);
         slab * SLAB + padding + row * EXCHANGE_ROW + self.from.output_register(position)

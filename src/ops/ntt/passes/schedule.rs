@@ -2,7 +2,7 @@
 
 use super::encode::{Encoded, Parameters, encode};
 use super::exchange::{SharedMemory, buffer_bytes};
-use super::pass::{Pass, Place};
+use super::pass::{KernelBuffer, Pass};
 use super::route::{Route, Tuning};
 use crate::device::{Backend, Geometry, Kernel, Launch, LaunchSpec, Limits, RawBuffer, Stream, upload_new};
 use crate::error::{Error, Result};
@@ -33,8 +33,8 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(job: &TransformSpec, limits: &Limits, tuning: Tuning) -> Result<Self> {
-        let route = Route::new(job, limits, tuning);
+    pub fn new(spec: &TransformSpec, limits: &Limits, tuning: Tuning) -> Result<Self> {
+        let route = Route::new(spec, limits, tuning);
         let (encoded, table_words) = encode(&route, limits);
         let needed = encoded.iter().map(|pass| pass.memory.bytes).max().unwrap_or(0);
         if needed > limits.shared_bytes {
@@ -89,21 +89,21 @@ impl Schedule {
         let launch = move |first: u64, (pass, &(mut parameters, memory)): (&Pass, &(Parameters, SharedMemory))| {
             let count = chunk.min(columns - first);
             let present = if mode == Mode::ComputeOnly { count.min(kept.saturating_sub(first)) } else { count };
-            let groups = count.div_ceil(1 << pass.column_wires);
+            let groups = count.div_ceil(1 << pass.column_bits);
             let items = groups << pass.outer.len();
             let threads = pass.threads() as u32;
             let resident_blocks = u64::from(self.limits.multiprocessors) * memory.resident_blocks;
             for (parameters, end) in parameters.ends.iter_mut().zip([&pass.source, &pass.destination]) {
                 // Every chunk uses the scratch memory from its start.
-                parameters.start = if end.place == Place::Scratch { 0 } else { 8 * first * end.column_stride };
+                parameters.start = if end.buffer == KernelBuffer::Scratch { 0 } else { 8 * first * end.column_stride };
             }
             parameters.items = items as u32;
             parameters.groups = if pass.takes_groups_first() { groups as u32 } else { 0 };
-            parameters.whole_groups = (present >> pass.column_wires) as u32;
-            parameters.spare_columns = (present % (1 << pass.column_wires)) as u32;
-            parameters.blank_bytes = if present >> pass.column_wires < groups { buffer_bytes(threads) } else { 0 };
+            parameters.whole_groups = (present >> pass.column_bits) as u32;
+            parameters.spare_columns = (present % (1 << pass.column_bits)) as u32;
+            parameters.blank_bytes = if present >> pass.column_bits < groups { buffer_bytes(threads) } else { 0 };
             // A block's first two items are always assigned statically, so a launch this small needs no work counter.
-            parameters.is_dealt = (items <= 2 * resident_blocks).into();
+            parameters.is_static = (items <= 2 * resident_blocks).into();
             let geometry = Geometry::linear(items.min(resident_blocks) as u32, threads, memory.bytes);
             (geometry, if mode == Mode::DataOnly { parameters.data_only() } else { parameters })
         };
@@ -113,7 +113,7 @@ impl Schedule {
 
     /// The columns that a compute-only run does transform.
     pub fn compute_only_columns(&self) -> u64 {
-        1 << self.passes().map(|pass| pass.column_wires).max().unwrap_or(0)
+        1 << self.passes().map(|pass| pass.column_bits).max().unwrap_or(0)
     }
 }
 
@@ -126,10 +126,10 @@ pub struct LoadedSchedule {
 }
 
 impl LoadedSchedule {
-    pub fn new(device: &dyn Backend, kernel: Arc<Kernel>, program: Schedule) -> Result<Self> {
-        let scratch = Some(program.scratch_bytes()).filter(|&bytes| bytes > 0).map(|bytes| device.allocate(bytes));
-        let tables = upload_new(device, bytemuck::cast_slice(&program.tables()))?;
-        Ok(Self { scratch: scratch.transpose()?, program, kernel, tables })
+    pub fn new(device: &dyn Backend, kernel: Arc<Kernel>, schedule: Schedule) -> Result<Self> {
+        let scratch = Some(schedule.scratch_bytes()).filter(|&bytes| bytes > 0).map(|bytes| device.allocate(bytes));
+        let tables = upload_new(device, bytemuck::cast_slice(&schedule.tables()))?;
+        Ok(Self { scratch: scratch.transpose()?, program: schedule, kernel, tables })
     }
 
     /// Readies it after a fault, which may have stopped a launch halfway through its tickets.

@@ -32,13 +32,13 @@ fn specs(log_n: u32) -> impl Iterator<Item = TransformSpec> {
 /// Every shape of pass that the planner makes for a card with these limits, with the smallest transform that has it.
 pub fn shapes(limits: &Limits) -> BTreeMap<String, Example> {
     let mut shapes = BTreeMap::new();
-    for job in (0..=MAX_LOG_N).flat_map(specs) {
-        let Ok(program) = Schedule::new(&job, limits, Tuning::default()) else { continue };
-        let launches = program.launches(job.columns, Mode::Full);
+    for spec in (0..=MAX_LOG_N).flat_map(specs) {
+        let Ok(schedule) = Schedule::new(&spec, limits, Tuning::default()) else { continue };
+        let launches = schedule.launches(spec.columns, Mode::Full);
         for (geometry, mut parameters) in launches.filter(|(_, parameters)| parameters.whole_groups > 0) {
-            (parameters.items, parameters.is_dealt) = (1, 1);
+            (parameters.items, parameters.is_static) = (1, 1);
             let launch = (Geometry { grid: [1; 3], ..geometry }, parameters);
-            shapes.entry(parameters.shape()).or_insert(Example { job, launch });
+            shapes.entry(parameters.shape()).or_insert(Example { job: spec, launch });
         }
     }
     shapes
@@ -61,13 +61,13 @@ mod tests {
                 Kind::Lde { layout, .. } => Kind::Lde { log_blowup: rng.random_range(1..=7), layout },
                 ntt => ntt,
             };
-            let Ok(job) = TransformSpec::new(log_n, columns, Root::Plonky3, rng.random_range(1..3), kind) else {
+            let Ok(spec) = TransformSpec::new(log_n, columns, Root::Plonky3, rng.random_range(1..3), kind) else {
                 continue;
             };
             let caching = [Caching::L2, Caching::Dram][rng.random_range(0..2)];
-            let program = Schedule::new(&job, &CARDS[turn % CARDS.len()].limits, caching.into()).unwrap();
-            for (_, parameters) in program.launches(job.columns, Mode::Full).take(8) {
-                assert!(listed.contains_key(&parameters.shape()), "{job:?} has {}", parameters.shape());
+            let schedule = Schedule::new(&spec, &CARDS[turn % CARDS.len()].limits, caching.into()).unwrap();
+            for (_, parameters) in schedule.launches(spec.columns, Mode::Full).take(8) {
+                assert!(listed.contains_key(&parameters.shape()), "{spec:?} has {}", parameters.shape());
             }
         }
     }

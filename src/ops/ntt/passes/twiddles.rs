@@ -35,19 +35,19 @@ pub struct Layer {
 
 impl Layer {
     /// The wires that its factors depend on.
-    pub fn wires(&self) -> Position {
-        self.pairs.iter().fold(self.shifted, |wires, (k, j)| wires | k | j)
+    pub fn bits(&self) -> Position {
+        self.pairs.iter().fold(self.shifted, |bits, (k, j)| bits | k | j)
     }
 
     fn is_empty(&self) -> bool {
-        self.wires() == 0 && !self.divides
+        self.bits() == 0 && !self.divides
     }
 
     /// Its table's entries, and a charge for the part of them that each tile reads.
     fn cost(&self, pass: &Pass, step: &Step) -> u64 {
-        let wires = self.wires() | set(step.registers.iter().copied());
-        let in_tile = (wires & set(pass.tile.iter().copied())).count_ones() as usize;
-        (1 << wires.count_ones()) + (1 << (18 + in_tile - pass.tile.len()))
+        let bits = self.bits() | set(step.registers.iter().copied());
+        let in_tile = (bits & set(pass.tile.iter().copied())).count_ones() as usize;
+        (1 << bits.count_ones()) + (1 << (18 + in_tile - pass.tile.len()))
     }
 }
 
@@ -74,7 +74,7 @@ impl Twiddles {
 
         // The number of a coset is a digit of the output that is known from the start.
         let cosets = Vec::from_iter(transform.cosets());
-        let cosets = cosets.chunks(4).map(|wires| (0, set(wires.iter().copied())));
+        let cosets = cosets.chunks(4).map(|bits| (0, set(bits.iter().copied())));
         let mut pairs = Vec::new();
         for (earliest, k) in cosets.chain(steps.iter().zip(1..).map(|(step, after)| (after, step.2))) {
             for (latest, (.., j)) in steps.iter().enumerate().skip(earliest) {
@@ -84,7 +84,7 @@ impl Twiddles {
         }
         // Each pair in turn moves to the layer to which it adds the least.
         for (pair, allowed) in pairs.iter().cycle().take(3 * pairs.len()) {
-            layers.iter_mut().for_each(|layer| layer.pairs.retain(|own| own != pair));
+            layers.iter_mut().for_each(|layer| layer.pairs.retain(|other| other != pair));
             let growth = |&index: &usize| {
                 let ((pass, step, _), mut layer) = (steps[index.saturating_sub(1)], layers[index].clone());
                 let before = layer.cost(pass, step);
@@ -100,7 +100,7 @@ impl Twiddles {
         };
         Self {
             layers: passes.iter().map(|pass| pass.steps.iter().enumerate().map(&mut after).collect()).collect(),
-            output_weights: (0..transform.first_column()).map(|wire| 1 << transform.output_bit(wire)).collect(),
+            output_weights: (0..transform.first_column()).map(|bit| 1 << transform.output_bit(bit)).collect(),
             is_inverse: transform.is_inverse,
             root: Powers::new(transform.root),
             coset: Powers::new(transform.coset),
@@ -109,7 +109,7 @@ impl Twiddles {
     }
 
     pub fn factor(&self, layer: &Layer, position: Position) -> u64 {
-        let output = |wires: Position| weigh(position & wires, |wire| self.output_weights[wire]);
+        let output = |bits: Position| weigh(position & bits, |bit| self.output_weights[bit]);
         let exponent = layer.pairs.iter().map(|&(k, j)| output(k) * (position & j)).sum();
         let shift = if self.is_inverse { output(layer.shifted) } else { position & layer.shifted };
         mul(mul(self.root.of(exponent), self.coset.of(shift)), if layer.divides { self.over_n } else { 1 })

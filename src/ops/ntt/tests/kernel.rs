@@ -7,22 +7,22 @@ use crate::lab::sanitize;
 use crate::ptx::Source;
 
 /// The findings of the sanitizer in a job's launches, for a batch of a few tiles that ends in the middle of one.
-fn findings(device: &Emulator, kernel: &Kernel, job: &TransformSpec, limits: &Limits) -> Vec<sanitize::Finding> {
-    let program = new_schedule(job, limits);
-    let columns = if job.log_blowup() == 0 { 1 + (5 << 13 >> job.log_n) } else { job.columns };
-    let [input, output] = job.words(columns).map(input);
-    let contents = [input, output, vec![0; 1 + program.scratch_bytes() as usize / 8], program.tables()];
+fn findings(device: &Emulator, kernel: &Kernel, spec: &TransformSpec, limits: &Limits) -> Vec<sanitize::Finding> {
+    let schedule = new_schedule(spec, limits);
+    let columns = if spec.log_blowup() == 0 { 1 + (5 << 13 >> spec.log_n) } else { spec.columns };
+    let [input, output] = spec.words(columns).map(input);
+    let contents = [input, output, vec![0; 1 + schedule.scratch_bytes() as usize / 8], schedule.tables()];
     let buffers = contents.map(|words| upload_new(device, bytemuck::cast_slice(&words)).unwrap());
     let of_launch = |pass| {
         let (grid, global) = device.grid_of(&pass_launch(pass).bind(kernel, &buffers.each_ref())).unwrap();
         sanitize::check(&grid, &global, &[], u64::MAX).unwrap().findings
     };
-    program.launches(columns, Mode::Full).map(of_launch).find(|own| !own.is_empty()).unwrap_or_default()
+    schedule.launches(columns, Mode::Full).map(of_launch).find(|found| !found.is_empty()).unwrap_or_default()
 }
 
 /// On a card with room for one buffer, and on one with room for two.
 fn cards() -> [Limits; 2] {
-    [2, 0].map(|profile| Limits { multiprocessors: 1, ..CARDS[profile].limits })
+    [2, 0].map(|card| Limits { multiprocessors: 1, ..CARDS[card].limits })
 }
 
 #[test]
@@ -31,9 +31,9 @@ fn the_sanitizer_finds_nothing_in_any_shape_of_pass() {
     let kernel = device.load(&Modules::default().get("ntt-pass-sm90").unwrap(), ENTRY).unwrap();
     let ntts = (0..=15).map(|log_n| ntt_case(log_n, 1 << (20 - log_n), log_n as usize * 5 % 16));
     let cases = Vec::from_iter(ntts.chain(lde_cases([3, 12].into_iter(), &[3, 14], 13)));
-    cases.par_iter().for_each(|(job, _)| {
-        let found = cards().iter().flat_map(|limits| findings(&device, &kernel, job, limits)).next();
-        assert!(found.is_none(), "{job:?}: {}", found.unwrap());
+    cases.par_iter().for_each(|(spec, _)| {
+        let found = cards().iter().flat_map(|limits| findings(&device, &kernel, spec, limits)).next();
+        assert!(found.is_none(), "{spec:?}: {}", found.unwrap());
     });
 }
 
@@ -51,7 +51,7 @@ fn deleting_any_barrier_gives_a_race() {
         let device = Emulator::new(&CARDS[0], u64::MAX).with_step_limit(1 << 24);
         let kernel = device.load(&Source::new("edited.ptx", edited), ENTRY).unwrap();
         let is_race = |finding: &sanitize::Finding| finding.kind.name() == "race";
-        ntts.iter().chain([&constants]).any(|job| findings(&device, &kernel, job, &cards()[0]).iter().any(is_race))
+        ntts.iter().chain([&constants]).any(|spec| findings(&device, &kernel, spec, &cards()[0]).iter().any(is_race))
     };
     let races: Vec<_> = waits.par_iter().map(has_race).collect();
     // After the last wait, nothing is read.
@@ -69,24 +69,24 @@ fn offsets_have_64_bits() {
     for (log_words, (log_n, kind)) in [29, 32].into_iter().flat_map(|log| cases.map(|case| (log, case))) {
         let rows = 1usize << log_n;
         let columns = 1 << 12 | 1 << (log_words - log_n - u32::from(log_n == 7));
-        let job = new_spec(log_n, columns, Root::Winterfell, 1, kind);
-        let program = new_schedule(&job, device.limits());
-        let [words, extended] = job.words(job.columns);
-        let buffers = [8 * words, if log_n == 7 { 8 * extended } else { 8 }, program.scratch_bytes().max(8)];
+        let spec = new_spec(log_n, columns, Root::Winterfell, 1, kind);
+        let schedule = new_schedule(&spec, device.limits());
+        let [words, extended] = spec.words(spec.columns);
+        let buffers = [8 * words, if log_n == 7 { 8 * extended } else { 8 }, schedule.scratch_bytes().max(8)];
         let mut buffers = Vec::from(buffers.map(|bytes| device.allocate(bytes).unwrap()));
-        buffers.push(upload_new(&device, bytemuck::cast_slice(&program.tables())).unwrap());
+        buffers.push(upload_new(&device, bytemuck::cast_slice(&schedule.tables())).unwrap());
 
         let place = |row: usize, rows: usize| match kind {
-            Kind::Lde { .. } => 8 * ((row as u64 + 1) * job.columns - 1),
+            Kind::Lde { .. } => 8 * ((row as u64 + 1) * spec.columns - 1),
             _ => 8 * (words - (rows - row) as u64),
         };
         let (stream, column) = (device.stream().unwrap(), input(rows as u64));
         (0..rows).for_each(|row| stream.upload(&buffers[0], place(row, rows), &column[row].to_le_bytes()).unwrap());
         // Only the last items of the last chunk run, a block each.
-        let passes = program.launches(1, Mode::Full).count();
-        let launches = Vec::from_iter(program.launches(job.columns, Mode::Full));
+        let passes = schedule.launches(1, Mode::Full).count();
+        let launches = Vec::from_iter(schedule.launches(spec.columns, Mode::Full));
         for &(geometry, mut parameters) in &launches[launches.len() - passes..] {
-            parameters.is_dealt = 1;
+            parameters.is_static = 1;
             let geometry = Geometry { grid: [parameters.items, 1, 1], ..geometry };
             let launch = pass_launch((geometry, parameters)).bind(&kernel, &Vec::from_iter(&buffers));
             let (grid, global) = device.grid_of(&launch).unwrap();
@@ -98,25 +98,25 @@ fn offsets_have_64_bits() {
                 grid.block(item.into(), Words).run(&global, &mut ()).unwrap();
             }
         }
-        let expected = oracles::expected(&job, Root::Winterfell, &column);
+        let expected = oracles::expected(&spec, Root::Winterfell, &column);
         let read = |row| {
             let mut word = [0; 8];
             stream.download(&buffers[usize::from(log_n == 7)], place(row, expected.len()), &mut word).unwrap();
             u64::from_le_bytes(word)
         };
-        assert!((0..expected.len()).map(read).eq(expected.iter().copied()), "{job:?}");
+        assert!((0..expected.len()).map(read).eq(expected.iter().copied()), "{spec:?}");
     }
 }
 
 #[test]
-fn each_half_leaves_what_it_says() {
-    for (job, root) in [ntt_case(3, 3000, 0), ntt_case(15, 3, 10), ntt_case(13, 3, 5)] {
-        let input = input(job.words(job.columns)[0]);
-        let program = new_schedule(&job, &EMULATOR.limits);
-        let done = (program.compute_only_columns() << job.log_n) as usize;
-        let expected = [&oracles::expected(&job, root, &input[..done]), &input[done..]].concat();
-        assert!(done < input.len() && EMULATOR.run(&job, Tuning::default(), &input, Mode::ComputeOnly) == expected);
-        let moved = Vec::from_iter((0..input.len() as u64).map(|word| input[program.moved_to(word) as usize]));
-        assert!(EMULATOR.run(&job, Tuning::default(), &input, Mode::DataOnly) == moved, "{job:?}");
+fn compute_only_and_data_only_give_their_documented_results() {
+    for (spec, root) in [ntt_case(3, 3000, 0), ntt_case(15, 3, 10), ntt_case(13, 3, 5)] {
+        let input = input(spec.words(spec.columns)[0]);
+        let schedule = new_schedule(&spec, &EMULATOR.limits);
+        let done = (schedule.compute_only_columns() << spec.log_n) as usize;
+        let expected = [&oracles::expected(&spec, root, &input[..done]), &input[done..]].concat();
+        assert!(done < input.len() && EMULATOR.run(&spec, Tuning::default(), &input, Mode::ComputeOnly) == expected);
+        let moved = Vec::from_iter((0..input.len() as u64).map(|word| input[schedule.moved_to(word) as usize]));
+        assert!(EMULATOR.run(&spec, Tuning::default(), &input, Mode::DataOnly) == moved, "{spec:?}");
     }
 }

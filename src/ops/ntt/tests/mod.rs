@@ -20,23 +20,23 @@ const FORWARD: Kind = Kind::Ntt { is_inverse: false, orders: [Order::Natural; 2]
 
 /// A device, and the card that its plans are made for.
 #[derive(Clone)]
-struct Bench {
+struct Harness {
     device: Arc<dyn Backend>,
     kernel: Arc<Kernel>,
     limits: Limits,
 }
 
 /// With one multiprocessor, even a small job gives a block several items, and has them drawn by ticket.
-static EMULATOR: LazyLock<Bench> = LazyLock::new(|| {
-    Bench::new(Arc::new(Emulator::new(&CARDS[0], u64::MAX)), Limits { multiprocessors: 1, ..CARDS[0].limits })
+static EMULATOR: LazyLock<Harness> = LazyLock::new(|| {
+    Harness::new(Arc::new(Emulator::new(&CARDS[0], u64::MAX)), Limits { multiprocessors: 1, ..CARDS[0].limits })
 });
 
 fn new_spec(log_n: u32, columns: usize, root: Root, coset: u64, kind: Kind) -> TransformSpec {
     TransformSpec::new(log_n, columns, root, coset, kind).unwrap()
 }
 
-fn new_schedule(job: &TransformSpec, limits: &Limits) -> Schedule {
-    Schedule::new(job, limits, Tuning::default()).unwrap()
+fn new_schedule(spec: &TransformSpec, limits: &Limits) -> Schedule {
+    Schedule::new(spec, limits, Tuning::default()).unwrap()
 }
 
 /// Random words and edge values.
@@ -71,7 +71,7 @@ fn lde_cases(sizes: impl Iterator<Item = u32>, widths: &[usize], log_most: u32) 
     cases.zip(0..).map(case).collect()
 }
 
-impl Bench {
+impl Harness {
     /// Loads the build of the kernel that a card with `limits` gets.
     fn new(device: Arc<dyn Backend>, limits: Limits) -> Self {
         let kernel = Arc::new(device.load(&Modules::default().get(module_name(&limits)).unwrap(), ENTRY).unwrap());
@@ -89,25 +89,25 @@ impl Bench {
         Self::new(self.device.clone(), Limits { multiprocessors, dram_bytes_per_second: 0.0, ..CARDS[2].limits })
     }
 
-    fn run(&self, job: &TransformSpec, tuning: Tuning, input: &[u64], mode: Mode) -> Vec<u64> {
-        let (device, is_in_place) = (&*self.device, job.log_blowup() == 0);
-        let mut output = vec![u64::MAX; input.len() << job.log_blowup()];
+    fn run(&self, spec: &TransformSpec, tuning: Tuning, input: &[u64], mode: Mode) -> Vec<u64> {
+        let (device, is_in_place) = (&*self.device, spec.log_blowup() == 0);
+        let mut output = vec![u64::MAX; input.len() << spec.log_blowup()];
         let from = upload_new(device, bytemuck::cast_slice(input)).unwrap();
         let to = (!is_in_place).then(|| upload_new(device, bytemuck::cast_slice(&output)).unwrap());
         let (stream, to) = (device.stream().unwrap(), to.as_ref().unwrap_or(&from));
-        let schedule = Schedule::new(job, &self.limits, tuning).unwrap();
+        let schedule = Schedule::new(spec, &self.limits, tuning).unwrap();
         let loaded = LoadedSchedule::new(device, self.kernel.clone(), schedule).unwrap();
-        loaded.queue(&*stream, [&from, to], input.len() as u64 >> job.log_n, mode).unwrap();
+        loaded.queue(&*stream, [&from, to], input.len() as u64 >> spec.log_n, mode).unwrap();
         stream.download(to, 0, bytemuck::cast_slice_mut(&mut output)).unwrap();
         output
     }
 
     /// Holds this device and the CPU back end to the oracles.
-    fn check_one(&self, (job, root): &(TransformSpec, Root), tuning: Tuning) {
-        let input = input(job.words(job.columns)[0]);
-        let expected = oracles::expected(job, *root, &input);
-        assert!(self.run(job, tuning, &input, Mode::Full) == expected, "{job:?} {tuning:?}");
-        assert!(cpu::CpuTransform::new(*job).applied(&input) == expected, "on the CPU: {job:?}");
+    fn check_one(&self, (spec, root): &(TransformSpec, Root), tuning: Tuning) {
+        let input = input(spec.words(spec.columns)[0]);
+        let expected = oracles::expected(spec, *root, &input);
+        assert!(self.run(spec, tuning, &input, Mode::Full) == expected, "{spec:?} {tuning:?}");
+        assert!(cpu::CpuTransform::new(*spec).applied(&input) == expected, "on the CPU: {spec:?}");
     }
 
     fn check(&self, cases: &[(TransformSpec, Root)], tuning: Tuning) {
@@ -132,41 +132,41 @@ impl Bench {
 
     /// A small L2 makes chunks of a few columns, and the last is short.
     fn check_chunks(&self) {
-        let bench = Self { limits: Limits { l2_bytes: 6 << 20, ..self.limits }, ..self.clone() };
+        let harness = Self { limits: Limits { l2_bytes: 6 << 20, ..self.limits }, ..self.clone() };
         let ntts = (0..8).map(|case| ntt_case(15, 11, case));
         let cases = Vec::from_iter(ntts.chain(lde_cases(14..15, &[6, 11], 15)));
-        for (job, _) in &cases {
-            let schedule = |caching: Caching| Schedule::new(job, &bench.limits, caching.into()).unwrap();
-            let launches = |caching| schedule(caching).launches(job.columns, Mode::Full).count();
-            assert!(launches(Caching::L2) > launches(Caching::Dram), "{job:?}");
+        for (spec, _) in &cases {
+            let schedule = |caching: Caching| Schedule::new(spec, &harness.limits, caching.into()).unwrap();
+            let launches = |caching| schedule(caching).launches(spec.columns, Mode::Full).count();
+            assert!(launches(Caching::L2) > launches(Caching::Dram), "{spec:?}");
         }
-        bench.check(&cases, Caching::L2.into());
+        harness.check(&cases, Caching::L2.into());
     }
 }
 
 #[test]
-fn every_size_order_coset_and_direction_gives_the_oracles() {
+fn every_size_order_coset_and_direction_matches_the_oracles() {
     EMULATOR.check_ntts(18, 22);
 }
 
 #[test]
-fn so_does_every_number_of_passes() {
+fn every_number_of_passes_matches_the_oracles() {
     EMULATOR.check_narrow_passes();
 }
 
 #[test]
-fn extensions_give_the_oracles() {
+fn ldes_match_the_oracles() {
     EMULATOR.check(&lde_cases(0..=10, &[1, 2, 3, 5, 8, 14, 23], 13), Tuning::default());
     EMULATOR.check(&lde_cases(11..=16, &[1, 3, 4], 17), Tuning::default());
     // The blowup exceeds the length.
     for (log_n, log_blowup) in [(0, 7), (1, 3), (1, 7)] {
-        let job = new_spec(log_n, 72, Root::Winterfell, 7, Kind::Lde { log_blowup, layout: Layout::RowMajor });
-        EMULATOR.check_one(&(job, Root::Winterfell), Tuning::default());
+        let spec = new_spec(log_n, 72, Root::Winterfell, 7, Kind::Lde { log_blowup, layout: Layout::RowMajor });
+        EMULATOR.check_one(&(spec, Root::Winterfell), Tuning::default());
     }
 }
 
 #[test]
-fn so_do_chunks_and_the_plans_of_a_smaller_card() {
+fn chunks_and_the_schedules_of_a_smaller_card_match_the_oracles() {
     EMULATOR.check_chunks();
     let compact = EMULATOR.compact();
     compact.check(&ntt_cases(0..=17, &[0, 11, 12]), Tuning::default());
@@ -175,8 +175,8 @@ fn so_do_chunks_and_the_plans_of_a_smaller_card() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn a_gpu_gives_the_oracles() {
-    let gpu = Bench::gpu();
+fn a_gpu_matches_the_oracles() {
+    let gpu = Harness::gpu();
     gpu.check_ntts(21, 24);
     gpu.check_narrow_passes();
     gpu.check_chunks();
@@ -187,8 +187,8 @@ fn a_gpu_gives_the_oracles() {
 
 #[test]
 #[ignore = "needs a GPU with 16 GB, 40 GB on the host, and two minutes"]
-fn a_gpu_gives_the_oracles_at_the_largest_sizes() {
-    let gpu = &Bench::gpu();
+fn a_gpu_matches_the_oracles_at_the_largest_sizes() {
+    let gpu = &Harness::gpu();
     std::thread::scope(|scope| {
         for (log_n, case) in [(25, 12), (26, 7), (27, 10), (28, 0), (28, 11)] {
             scope.spawn(move || gpu.check_one(&ntt_case(log_n, 1, case), Tuning::default()));
@@ -199,14 +199,14 @@ fn a_gpu_gives_the_oracles_at_the_largest_sizes() {
 /// A round trip, or an even number of transforms, would pass with the wrong root or direction.
 #[test]
 fn an_impulse_gives_the_powers_of_each_root() {
-    let own = field::pow(Root::Plonky3.of_order(10).unwrap(), 77);
-    let roots = [0x3B0D_463D_6552_A871, 0x9D8F_2AD7_8BFE_D972, 0x870C_4F2B_1519_AAD6, own];
-    for (root, value) in Root::NAMED.into_iter().chain([Root::Own(own)]).zip(roots) {
-        let job = new_spec(10, 1, root, 1, FORWARD);
+    let custom = field::pow(Root::Plonky3.of_order(10).unwrap(), 77);
+    let roots = [0x3B0D_463D_6552_A871, 0x9D8F_2AD7_8BFE_D972, 0x870C_4F2B_1519_AAD6, custom];
+    for (root, value) in Root::NAMED.into_iter().chain([Root::Own(custom)]).zip(roots) {
+        let spec = new_spec(10, 1, root, 1, FORWARD);
         let impulse = Vec::from_iter((0..1024).map(|j| u64::from(j == 1)));
         let powers = Vec::from_iter(field::powers(value).take(1024));
-        assert!(EMULATOR.run(&job, Tuning::default(), &impulse, Mode::Full) == powers, "{root:?}");
-        assert!(cpu::CpuTransform::new(job).applied(&impulse) == powers, "{root:?}");
+        assert!(EMULATOR.run(&spec, Tuning::default(), &impulse, Mode::Full) == powers, "{root:?}");
+        assert!(cpu::CpuTransform::new(spec).applied(&impulse) == powers, "{root:?}");
     }
 }
 
@@ -215,8 +215,8 @@ fn an_impulse_gives_the_powers_of_each_root() {
 fn any_root_gives_the_definition() {
     for (power, log_n) in (1..32).step_by(2).flat_map(|power| [5, 9].map(|log_n| (power, log_n))) {
         let (root, x) = (field::pow(Root::Tester.of_order(log_n).unwrap(), power), input(1 << log_n));
-        let job = new_spec(log_n, 1, Root::Own(root), 1, FORWARD);
-        assert!(EMULATOR.run(&job, Tuning::default(), &x, Mode::Full) == direct(&x, root), "{job:?}");
+        let spec = new_spec(log_n, 1, Root::Own(root), 1, FORWARD);
+        assert!(EMULATOR.run(&spec, Tuning::default(), &x, Mode::Full) == direct(&x, root), "{spec:?}");
     }
 }
 
@@ -224,20 +224,20 @@ fn any_root_gives_the_definition() {
 fn whole_vectors_of_edge_values_come_out_canonical() {
     let pairs = EDGES.iter().flat_map(|&first| EDGES.map(|second| [first, second]));
     for (log_n, case) in [(0, 0), (1, 0), (1, 9), (4, 8), (5, 0), (10, 0), (10, 9)] {
-        let (job, root) = ntt_case(log_n, 512, case);
+        let (spec, root) = ntt_case(log_n, 512, case);
         let input: Vec<_> = pairs.clone().flat_map(|pair| pair.repeat(1 << log_n.saturating_sub(1))).collect();
-        assert!(EMULATOR.run(&job, Tuning::default(), &input, Mode::Full) == oracles::expected(&job, root, &input));
+        assert!(EMULATOR.run(&spec, Tuning::default(), &input, Mode::Full) == oracles::expected(&spec, root, &input));
     }
 }
 
 #[test]
 fn the_check_at_a_point_tells_a_right_result_from_a_wrong_one() {
     let ntts = ntt_cases([1, 15].into_iter(), &Vec::from_iter(0..16));
-    for (job, root) in ntts.into_iter().chain(lde_cases([0, 12].into_iter(), &[1], 15)) {
-        let input = input(1 << job.log_n);
-        let mut output = oracles::expected(&job, root, &input);
-        assert!(job.holds_at_a_point(&input, &output), "{job:?}");
+    for (spec, root) in ntts.into_iter().chain(lde_cases([0, 12].into_iter(), &[1], 15)) {
+        let input = input(1 << spec.log_n);
+        let mut output = oracles::expected(&spec, root, &input);
+        assert!(spec.holds_at_a_point(&input, &output), "{spec:?}");
         output[1] ^= 1;
-        assert!(!job.holds_at_a_point(&input, &output), "{job:?}");
+        assert!(!spec.holds_at_a_point(&input, &output), "{spec:?}");
     }
 }

@@ -50,14 +50,14 @@ fn transposed(words: &[u64], width: usize) -> Vec<u64> {
 }
 
 /// `root` is the convention that the job was made with.
-pub fn expected(job: &TransformSpec, root: Root, input: &[u64]) -> Vec<u64> {
-    let (oracle, n) = (if root == Root::Plonky3 { by_plonky3 } else { by_winterfell }, 1 << job.log_n);
+pub fn expected(spec: &TransformSpec, root: Root, input: &[u64]) -> Vec<u64> {
+    let (oracle, n) = (if root == Root::Plonky3 { by_plonky3 } else { by_winterfell }, 1 << spec.log_n);
     let extend = |columns: &[u64]| {
-        Vec::from_iter(columns.chunks(n).flat_map(|column| oracle(column, job.coset, false, 1 << job.log_blowup())))
+        Vec::from_iter(columns.chunks(n).flat_map(|column| oracle(column, spec.coset, false, 1 << spec.log_blowup())))
     };
-    match job.kind {
+    match spec.kind {
         Kind::Ntt { is_inverse, orders: [from, to] } => {
-            let transform = |x: &[u64]| reordered(oracle(&reordered(x.to_vec(), from), job.coset, is_inverse, 1), to);
+            let transform = |x: &[u64]| reordered(oracle(&reordered(x.to_vec(), from), spec.coset, is_inverse, 1), to);
             input.chunks(n).flat_map(transform).collect()
         }
         Kind::Lde { layout: Layout::ColumnMajor, .. } => extend(input),

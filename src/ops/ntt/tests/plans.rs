@@ -5,22 +5,25 @@ use crate::Device;
 use crate::error::Result;
 
 /// Winterfell's result for the `job()` of an `Ntt` or an `Lde`.
-fn by_winterfell(job: Result<(TransformSpec, Tuning)>, input: &[u64]) -> Vec<u64> {
-    oracles::expected(&job.unwrap().0, Root::Winterfell, input)
+fn by_winterfell(spec: Result<(TransformSpec, Tuning)>, input: &[u64]) -> Vec<u64> {
+    oracles::expected(&spec.unwrap().0, Root::Winterfell, input)
 }
 
 #[test]
 fn scratch_memory_and_tables_stay_small() {
-    for (profile, log_n) in CARDS.iter().flat_map(|profile| (0..=MAX_LOG_N).map(move |log_n| (profile, log_n))) {
+    for (card, log_n) in CARDS.iter().flat_map(|card| (0..=MAX_LOG_N).map(move |log_n| (card, log_n))) {
         for columns in [1, 3, 1000] {
-            let extension = |layout| Kind::Lde { log_blowup: 7.min(32 - log_n), layout };
-            let kinds =
-                [FORWARD, ntt_case(0, 1, 3).0.kind, extension(Layout::RowMajor), extension(Layout::ColumnMajor)];
-            for job in kinds.map(|kind| new_spec(log_n, columns, Root::Winterfell, 7, kind)) {
-                let program = new_schedule(&job, &profile.limits);
-                let most = (8 * job.words(job.columns)[0]).min(8 << log_n.max(25));
-                assert!(program.scratch_bytes() <= most, "{job:?}");
-                assert!(program.table_bytes() <= (16 << 20) + job.words(1)[1], "{job:?}: {}", program.table_bytes());
+            let lde = |layout| Kind::Lde { log_blowup: 7.min(32 - log_n), layout };
+            let kinds = [FORWARD, ntt_case(0, 1, 3).0.kind, lde(Layout::RowMajor), lde(Layout::ColumnMajor)];
+            for spec in kinds.map(|kind| new_spec(log_n, columns, Root::Winterfell, 7, kind)) {
+                let schedule = new_schedule(&spec, &card.limits);
+                let most = (8 * spec.words(spec.columns)[0]).min(8 << log_n.max(25));
+                assert!(schedule.scratch_bytes() <= most, "{spec:?}");
+                assert!(
+                    schedule.table_bytes() <= (16 << 20) + spec.words(1)[1],
+                    "{spec:?}: {}",
+                    schedule.table_bytes()
+                );
             }
         }
     }
@@ -28,20 +31,20 @@ fn scratch_memory_and_tables_stay_small() {
 
 #[test]
 fn a_card_with_slow_memory_keeps_a_transform_in_l2() {
-    let job = new_spec(20, 256, Root::Winterfell, 1, FORWARD);
-    let scratch = |limits| new_schedule(&job, limits).scratch_bytes() >> 20;
-    assert_eq!(CARDS.each_ref().map(|profile| scratch(&profile.limits)), [256, 256, 8]);
+    let spec = new_spec(20, 256, Root::Winterfell, 1, FORWARD);
+    let scratch = |limits| new_schedule(&spec, limits).scratch_bytes() >> 20;
+    assert_eq!(CARDS.each_ref().map(|card| scratch(&card.limits)), [256, 256, 8]);
 
     // But it does not take a row apart to do so.
     let chunk = |layout| {
-        let job = new_spec(16, 72, Root::Winterfell, 7, Kind::Lde { log_blowup: 3, layout });
-        new_schedule(&job, &CARDS[2].limits).route.chunk
+        let spec = new_spec(16, 72, Root::Winterfell, 7, Kind::Lde { log_blowup: 3, layout });
+        new_schedule(&spec, &CARDS[2].limits).route.chunk
     };
     assert_eq!([Layout::ColumnMajor, Layout::RowMajor].map(chunk), [2, 72]);
 }
 
 #[test]
-fn a_plan_takes_what_it_said_and_nothing_more_on_later_runs() {
+fn a_plan_allocates_what_memory_reports_and_no_more_on_later_runs() {
     let device = Device::emulator();
     let free = || device.kernels().unwrap().free_memory().unwrap();
     let (before, ntt, lde) = (free(), Ntt::new(14).batch(2), Lde::new(9, 3, 4));
