@@ -1,4 +1,4 @@
-//! NTTs and extensions, beside `winter-math` and `p3-dft`. The GPU's benchmarks are left out where there is none.
+//! Benchmarks of NTTs and LDEs, beside `winter-math` and `p3-dft`. The GPU benchmarks are skipped if there is no GPU.
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use goldilocks_ptx::{Device, Layout, Lde, Ntt, Root};
@@ -40,7 +40,7 @@ fn one_core(criterion: &mut Criterion) {
     group.bench_function("p3-dft", |bencher| bencher.iter(|| dft.dft(p3.clone())));
 }
 
-/// Between CUDA events, with the data on the card.
+/// Times each transform between CUDA events, with the data already on the card.
 fn on_a_gpu(criterion: &mut Criterion) {
     let Ok(gpu) = Device::cuda(0) else { return eprintln!("no benchmarks on a GPU: there is none") };
     let mut group = criterion.benchmark_group("cuda");

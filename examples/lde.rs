@@ -1,4 +1,4 @@
-//! Extends a trace that stays on the device, and reads one row of the result.
+//! Computes the LDE of a trace, keeps it on the device, and reads back one row.
 
 use goldilocks_ptx::{Device, Error, Lde};
 
@@ -8,7 +8,7 @@ const BLOWUP: usize = 8;
 
 fn main() -> Result<(), Error> {
     let device = Device::auto();
-    // On the coset 1, every eighth row of the result is a row of the trace.
+    // With the coset shift 1, every eighth row of the result is a row of the trace.
     let lde = Lde::new(LOG_ROWS, COLUMNS, BLOWUP).coset(1);
     println!("the plan takes {:?} of {}", lde.memory(&device)?, device.name());
     let plan = lde.plan(&device)?;

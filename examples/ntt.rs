@@ -1,4 +1,4 @@
-//! Multiplies two polynomials by way of their values, on a GPU if there is one.
+//! Multiplies two polynomials with NTTs, on a GPU if there is one.
 
 use goldilocks_ptx::{Device, Error, Ntt, Order};
 
@@ -8,11 +8,11 @@ const N: usize = 1 << LOG_N;
 
 fn main() -> Result<(), Error> {
     let device = Device::auto();
-    // Values are multiplied one by one, so their order does not matter, and this one needs no scratch memory.
+    // The values are multiplied pointwise, so their order does not matter. Bit-reversed order needs no scratch memory.
     let forward = Ntt::new(LOG_N).batch(2).orders(Order::Natural, Order::BitReversed).plan(&device)?;
     let inverse = Ntt::new(LOG_N).inverse().orders(Order::BitReversed, Order::Natural).plan(&device)?;
 
-    // 1 + x + ... + x^(N/2 - 1), and x - 1.
+    // The two polynomials are 1 + x + ... + x^(N/2 - 1) and x - 1.
     let mut both = vec![0; 2 * N];
     both[..N / 2].fill(1);
     both[N..N + 2].copy_from_slice(&[P as u64 - 1, 1]);

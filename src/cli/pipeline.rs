@@ -1,16 +1,24 @@
-//! Reading, working and writing at the same time, a piece each, so that a file of any length takes little memory.
+//! Streams a file through three threads, which read, transform and write different pieces at the same time. A file of
+//! any length therefore needs memory for only three pieces.
+//!
+//! ```text
+//! read -> work -> write
+//!  ^                |
+//!  +-- used pieces -+
+//! ```
 
 use crate::error::Result;
 use std::io;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
-/// The pieces in hand at once.
+/// The number of pieces in memory at once.
 pub const PIECES: usize = 3;
 
-/// A piece, or why there are no more.
+/// A piece of the file, or the error that ended the stream.
 type Piece = Result<Vec<u64>>;
 
-/// Passes pieces on until either neighbour has gone.
+/// Applies `work` to each piece and sends it on, until `work` returns `None` or either channel closes. Errors are
+/// passed on unchanged.
 fn relay(from: Receiver<Piece>, to: SyncSender<Piece>, mut work: impl FnMut(Vec<u64>) -> Option<Piece>) {
     let _ = from
         .into_iter()
@@ -18,7 +26,7 @@ fn relay(from: Receiver<Piece>, to: SyncSender<Piece>, mut work: impl FnMut(Vec<
         .try_for_each(|piece| to.send(piece));
 }
 
-/// Takes so many words from `read` through `work` to `write`, `piece_words` at a time.
+/// Passes `words` words from `read` through `work` to `write`, in order, in pieces of up to `piece_words`.
 pub fn run(
     (mut words, piece_words): (u64, usize),
     mut read: impl FnMut(&mut [u64]) -> Result<()> + Send,

@@ -1,4 +1,4 @@
-//! `gptx ntt` and `gptx lde`.
+//! `gptx ntt` and `gptx lde`: their arguments, their files and their reports.
 
 use super::elements::{self, Format, Input};
 use super::output::Output;
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use std::io::{self, Read};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// Each device takes about so many words at a time.
+/// Files are processed in pieces of about this many words (32 MiB) per device.
 const PIECE_WORDS: usize = 1 << 22;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -31,7 +31,7 @@ enum Orders {
 struct Common {
     #[command(flatten)]
     input: Input,
-    /// winterfell, plonky3, tester, or a primitive root of unity whose order is the length of a result
+    /// The root of unity: winterfell, plonky3, tester, or a number whose order is the length of an output column
     #[arg(long, value_parser = numbers::root, default_value = "winterfell", allow_negative_numbers = true)]
     root: Root,
     /// Where a GPU keeps the data between two passes
@@ -39,41 +39,41 @@ struct Common {
     caching: Caching,
 }
 
-/// Transform a file of elements
+/// Compute the NTT of a file of field elements
 #[derive(clap::Args)]
 pub struct NttArguments {
     #[command(flatten)]
     common: Common,
-    /// The file is a batch of transforms of 2^K points [default: it is one transform]
+    /// Treat the file as a batch of transforms of 2^K points [default: the whole file is one transform]
     #[arg(long, value_name = "K", value_parser = clap::value_parser!(u32).range(0..=i64::from(MAX_LOG_N)))]
     #[arg(allow_negative_numbers = true)]
     log_n: Option<u32>,
-    /// Undo the transform, 1/n included
+    /// Compute the inverse transform, including the factor 1/n
     #[arg(long)]
     inverse: bool,
-    /// Evaluate at G * w^k
+    /// The coset shift: output k is the value at G * w^k
     #[arg(long, value_name = "G", value_parser = numbers::shift, default_value = "1", allow_negative_numbers = true)]
     coset: u64,
-    /// The orders of the input file and the output file, with --inverse too
+    /// The element order of the input file and of the output file, whether or not --inverse is given
     #[arg(long, value_enum, ignore_case = true, default_value = "nn")]
     order: Orders,
 }
 
-/// Extend each column of a matrix: its values on a subgroup in, its values on a larger coset out
+/// Compute the low-degree extension of each column of a matrix, from its values on a subgroup to a larger coset
 #[derive(clap::Args)]
 pub struct LdeArguments {
     #[command(flatten)]
     common: Common,
-    /// The columns of the matrix [default: the width of a .csv, or else 1]
+    /// The number of columns [default: the width of a .csv file, or else 1]
     #[arg(long, value_name = "C", value_parser = numbers::count(u32::MAX), allow_negative_numbers = true)]
     columns: Option<u32>,
-    /// The rows of the result for each of the input: a power of two from 2 to 128
+    /// The number of output rows per input row: a power of two from 2 to 128
     #[arg(long, value_name = "B", allow_negative_numbers = true)]
     blowup: usize,
-    /// Evaluate at G * w^r
+    /// The coset shift: output row r holds the values at G * w^r
     #[arg(long, value_name = "G", value_parser = numbers::shift, default_value = "7", allow_negative_numbers = true)]
     coset: u64,
-    /// That of both files
+    /// The layout of the matrix, in both the input file and the output file
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     layout: Layout,
 }
@@ -94,7 +94,8 @@ impl<'a> Sink<'a> {
         Ok(Self { options, output, format })
     }
 
-    /// Runs the pipeline. With `--json` the report takes standard output, and the result goes only to a file.
+    /// Streams `words` words from `read` through `work` into the output, with a progress bar. With `--json`, the report
+    /// goes to standard output, so the elements are written only if `-o` names a file.
     fn fill(
         &self,
         (words, piece_words): (u64, usize),
@@ -167,7 +168,7 @@ impl NttArguments {
 }
 
 impl LdeArguments {
-    /// Its columns, and the logarithm of its rows.
+    /// The matrix's number of columns, and log2 of its number of rows.
     fn shape(&self, words: u64, columns: Option<usize>) -> Result<(usize, u32)> {
         let (name, width) = (self.common.input.name(), columns.unwrap_or(1));
         let rows = words / width as u64;

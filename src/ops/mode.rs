@@ -1,13 +1,13 @@
 //! The variants of a kernel that show whether its arithmetic or its memory traffic limits it.
 
-/// `csrc/ntt/kernel.cuh` says exactly what each mode does.
+/// A variant of a kernel. `csrc/ntt/kernel.cuh` says exactly what each one does for NTT-1024.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Mode {
-    /// The transform
+    /// The complete kernel
     Full,
-    /// All its arithmetic, on data that stays in the multiprocessor
+    /// All the arithmetic, on data that stays in the multiprocessor
     ComputeOnly,
-    /// All its loads and stores, with no arithmetic
+    /// All the loads and stores, with no arithmetic
     DataOnly,
 }
 

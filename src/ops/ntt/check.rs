@@ -1,19 +1,20 @@
-//! A check of a whole result in linear time, which shares nothing with any transform.
+//! Checks a whole transform in linear time, by a method that shares no code with the transforms.
 //!
-//! The values `v[k]` of a polynomial at g w^k, for all N powers of w, give it at any other point z:
-//! ((z / g)^N - 1) / N times the sum of `v[k] w^k / (z / g - w^k)`. Its coefficients give it there too. A wrong
-//! value changes the one and not the other, unless z is one of a few in 2^32.
+//! The input and the output describe the same polynomial, so both must give the same value at a point z. From
+//! coefficients, that value is a plain sum. From the values `v[k]` at g w^k, for all N powers of w, it is given by the
+//! barycentric formula: ((z / g)^N - 1) / N times the sum of `v[k] w^k / (z / g - w^k)`. A wrong result goes unnoticed
+//! only if z is a root of the error, and at most about one point in 2^32 is.
 
 use super::cpu::reversed;
 use super::{Kind, Order, TransformSpec, inverse};
 use crate::field::{P, add, mul, pow, powers, sub};
 use rayon::prelude::*;
 
-/// Any number that is not a root of unity times a likely coset.
+/// The point z. Any number will do that is not a root of unity times a likely coset shift.
 const POINT: u64 = 0x9E37_79B9_7F4A_7C15;
 const PIECE: usize = 1 << 14;
 
-/// `work(first index, words)` summed over pieces of the words, which are taken in natural order.
+/// Splits `words` into pieces, in natural order, and sums `work(index of the first word, words)` over the pieces.
 fn sum(words: &[u64], order: Order, work: impl Fn(u64, &mut dyn Iterator<Item = u64>) -> u64 + Sync) -> u64 {
     let word = |index| words[if order == Order::Natural { index } else { reversed(index, words.len().ilog2()) }];
     let piece = |first: usize| work(first as u64, &mut (first..words.len().min(first + PIECE)).map(word));
@@ -26,7 +27,7 @@ fn by_coefficients(coefficients: &[u64], order: Order) -> u64 {
     })
 }
 
-/// The polynomial that has these values at the powers of `root`, at a point that is none of those.
+/// Evaluates at `point` the polynomial that has `values` at the powers of `root`. `point` must not be such a power.
 pub fn value_at(values: &[u64], root: u64, point: u64) -> u64 {
     by_values(values, Order::Natural, root, point)
 }
@@ -47,7 +48,7 @@ fn by_values(values: &[u64], order: Order, root: u64, z: u64) -> u64 {
 }
 
 impl TransformSpec {
-    /// Whether one column's `output` is canonical, and stands for the same polynomial as its `input`.
+    /// Whether one column's `output` is canonical, and describes the same polynomial as its `input`.
     pub fn holds_at_a_point(&self, input: &[u64], output: &[u64]) -> bool {
         let values = |words, order| by_values(words, order, self.root, mul(POINT, inverse(self.coset)));
         let (before, after) = match self.kind {

@@ -1,12 +1,14 @@
-//! The CPU back end: radix 2, by halves, so that the small transforms stay in a core's cache and all cores have work.
+//! The CPU back end: a recursive radix-2 NTT. Each level splits the data into halves, so the small transforms stay in a
+//! core's cache and every core has work.
 
 use super::{Kind, Layout, Order, TransformSpec, inverse};
 use crate::field::{minus, mul, plus, pow, powers, reduce};
 use rayon::prelude::*;
 
-/// No fewer elements than these are worth a task.
+/// The fewest elements that are worth a rayon task.
 const GRAIN: usize = 1 << 12;
 
+/// `index` with its low `log_n` bits in reverse order.
 pub(super) fn reversed(index: usize, log_n: u32) -> usize {
     index.reverse_bits().checked_shr(usize::BITS - log_n).unwrap_or(0)
 }
@@ -21,10 +23,11 @@ pub(super) fn scale(x: &mut [u64], first: u64, ratio: u64) {
     });
 }
 
-/// Reverses the bits of every index.
+/// Applies the bit-reversal permutation, in a cache-friendly order.
 ///
-/// An index is high, middle and low bits, and high and low change places. So the square of elements with one middle
-/// changes places with that of the reversed middle, and such squares are whole lines of the cache.
+/// Split an index into high, middle and low bits, with up to 4 high and 4 low. Reversal swaps the high and the low
+/// bits. So the square of elements that share a middle swaps with the square of the reversed middle, and both squares
+/// consist of whole cache lines.
 fn reverse(x: &mut [u64]) {
     let log_n = x.len().ilog2();
     let side = (log_n / 2).min(4);
@@ -39,9 +42,9 @@ fn reverse(x: &mut [u64]) {
     }
 }
 
-/// One size and root.
+/// The radix-2 NTT for one size and root.
 struct Radix2 {
-    /// Half the powers of the root, in bit-reversed order, which makes each smaller transform's a prefix.
+    /// The first n / 2 powers of the root, in bit-reversed order, so that every smaller transform uses a prefix.
     twiddles: Vec<u64>,
 }
 
@@ -57,8 +60,8 @@ impl Radix2 {
         Self { twiddles }
     }
 
-    /// From canonical values in natural order to bit-reversed order. The whole is block 0, and block b has the halves
-    /// 2b and 2b + 1.
+    /// Transforms canonical values in natural order, and leaves the result in bit-reversed order. `block` says which
+    /// part of the transform `x` is: the whole is block 0, and the halves of block b are 2b and 2b + 1.
     fn apply(&self, x: &mut [u64], block: usize) {
         let butterflies = |low: &mut [u64], high: &mut [u64], block: usize| {
             for (a, b) in low.iter_mut().zip(high) {
@@ -83,12 +86,14 @@ impl Radix2 {
     }
 }
 
+/// An NTT or an LDE on the CPU, with its twiddle factors.
 pub struct CpuTransform {
     spec: TransformSpec,
-    /// For an extension, that of its cosets.
+    /// The NTT of n points. An LDE uses it both to interpolate and to evaluate on each coset.
     transform: Radix2,
+    /// 1 / n.
     over_n: u64,
-    /// The coset's shift, or for an inverse 1 over it.
+    /// The coset shift g, or 1 / g for an inverse NTT.
     shift: u64,
 }
 
@@ -97,7 +102,7 @@ impl CpuTransform {
         8 << spec.log_n.saturating_sub(1)
     }
 
-    /// An extension holds the coefficients, and the values on one coset.
+    /// An LDE needs room for the coefficients and for the values on one coset. An NTT needs no scratch memory.
     pub fn scratch_bytes(spec: &TransformSpec) -> u64 {
         if spec.log_blowup() == 0 { 0 } else { spec.words(spec.columns)[0].saturating_mul(16) }
     }
@@ -113,7 +118,7 @@ impl CpuTransform {
         Self { spec, transform, over_n: inverse(1 << spec.log_n), shift }
     }
 
-    /// An NTT works on `output` alone. An extension needs twice the words of its input as `scratch`.
+    /// An NTT works in place on `output`, and ignores the other two. An LDE needs `scratch` twice as long as `input`.
     pub fn run(&self, input: &[u64], output: &mut [u64], scratch: &mut [u64]) {
         match self.spec.kind {
             Kind::Ntt { is_inverse, orders } => self.ntt(is_inverse, orders, output),
@@ -121,7 +126,7 @@ impl CpuTransform {
         }
     }
 
-    /// The result for any number of columns.
+    /// Returns the transform of `input`, which can have any number of columns.
     pub fn applied(&self, input: &[u64]) -> Vec<u64> {
         let mut output = input.repeat(1 << self.spec.log_blowup());
         self.run(input, &mut output, &mut vec![0; if self.spec.log_blowup() == 0 { 0 } else { 2 * input.len() }]);
@@ -168,7 +173,8 @@ impl CpuTransform {
                 self.transform.apply(x, 0);
                 reverse(x);
             });
-            // A run is one row of each coset: of all the columns, or of one.
+            // Interleave this coset into the output. A run holds one row from each coset: a whole row if the matrix is
+            // row-major, and one element if it is column-major.
             let runs = output.par_chunks_mut(row_stride << log_blowup).with_min_len((GRAIN / row_stride).max(1));
             runs.enumerate().for_each(|(run, rows)| {
                 let row = rows[coset * row_stride..][..row_stride].iter_mut().enumerate();

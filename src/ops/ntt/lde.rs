@@ -1,13 +1,14 @@
-//! Low-degree extensions.
+//! The public API for low-degree extensions (LDEs).
 
 use super::{Caching, Engine, Kind, Layout, Memory, Root, TransformSpec, Tuning, log_blowup};
 use crate::error::{Error, Result};
 use crate::{Buffer, Device};
 
-/// The description of a low-degree extension of a matrix with n = 2^`log_rows` rows.
+/// Describes the low-degree extension (LDE) of a matrix with n = 2^`log_rows` rows.
 ///
-/// Each column holds the values of a polynomial of degree below n at the powers of w^blowup. Row r of the result holds
-/// their values at g w^r.
+/// Let w be a root of unity of order n × blowup, and g a coset shift. Each input column holds the values of a
+/// polynomial of degree below n at the powers of w^blowup. Row r of the result holds the values of those polynomials at
+/// g w^r. Set the options, then call [`plan`](Self::plan) to prepare the LDE on a device.
 ///
 /// ```
 /// use goldilocks_ptx::{Device, Lde};
@@ -32,53 +33,57 @@ pub struct Lde {
 }
 
 impl Lde {
-    /// Row-major, with Winterfell's root and the coset 7.
+    /// The LDE of a row-major matrix of 2^`log_rows` rows and `columns` columns, with Winterfell's root and the coset
+    /// shift 7. The result has `blowup` times as many rows.
     ///
-    /// `log_rows` is at most 28, the blowup is a power of two from 2 to 128, and the result has at most 2^32 rows.
+    /// `log_rows` can be at most 28, `blowup` must be a power of two from 2 to 128, and the result can have at most
+    /// 2^32 rows.
     pub fn new(log_rows: u32, columns: usize, blowup: usize) -> Self {
         let (layout, root, caching) = Default::default();
         Self { log_rows, columns, blowup, layout, root, coset: 7, caching }
     }
 
-    /// That of the input and of the result.
+    /// Sets the layout of both the input and the result. The default is [`Layout::RowMajor`].
     pub fn layout(self, layout: Layout) -> Self {
         Self { layout, ..self }
     }
 
-    /// The root w, whose order is the rows of the result.
+    /// Sets the root of unity w, whose order is the number of rows of the result. The default is [`Root::Winterfell`].
     pub fn root(self, root: Root) -> Self {
         Self { root, ..self }
     }
 
-    /// The shift g of the coset, which must not be zero.
+    /// Sets the coset shift g, which must not be zero modulo p. The default is 7.
     pub fn coset(self, coset: u64) -> Self {
         Self { coset, ..self }
     }
 
-    /// Where the columns stay between two passes.
+    /// Sets where a GPU keeps the data between passes. The default is [`Caching::Auto`].
     pub fn caching(self, caching: Caching) -> Self {
         Self { caching, ..self }
     }
 
+    /// Validates the options.
     pub(crate) fn job(&self) -> Result<(TransformSpec, Tuning)> {
         let kind = Kind::Lde { log_blowup: log_blowup(self.blowup)?, layout: self.layout };
         Ok((TransformSpec::new(self.log_rows, self.columns, self.root, self.coset, kind)?, self.caching.into()))
     }
 
-    /// What a plan would take of `device`. This takes none of it.
+    /// Returns the memory that a plan would need on `device`, without allocating any of it.
     ///
     /// # Errors
     ///
-    /// If the shape or the blowup is out of range, the root has another order, or the coset is zero.
+    /// Fails if the shape or the blowup is out of range, the root has the wrong order, the coset shift is zero, or the
+    /// device has too little shared memory for the kernel.
     pub fn memory(&self, device: &Device) -> Result<Memory, Error> {
         self.job().and_then(|(spec, tuning)| Memory::of(&spec, device, tuning))
     }
 
-    /// Builds the tables and takes the scratch memory.
+    /// Prepares the LDE on `device`: builds the tables and allocates the scratch memory.
     ///
     /// # Errors
     ///
-    /// As for [`Self::memory`], or if the device fails or has too little memory.
+    /// Fails if an option is invalid (see [`Self::memory`]), or if the device faults or has too little memory.
     pub fn plan(&self, device: &Device) -> Result<LdePlan, Error> {
         self.job().and_then(|(spec, tuning)| Engine::checked(spec, device, tuning)).map(LdePlan)
     }
@@ -91,9 +96,10 @@ impl Lde {
     }
 }
 
-/// An [`Lde`] that is ready on a device.
+/// An [`Lde`] that is ready to run on a device, any number of times. [`Lde::plan`] makes one.
 ///
-/// Plans share nothing that they change. One may be used from several threads, and on a GPU their runs take turns.
+/// Different plans share no mutable state. One plan can be used from several threads, and on a GPU its runs then take
+/// turns.
 #[derive(Debug)]
 pub struct LdePlan(Engine);
 
@@ -106,22 +112,28 @@ impl LdePlan {
         Err(Error::Input(format!("the plan extends {from} elements to {to}, and was given {input} and {output}")))
     }
 
-    /// Extends a matrix. Any u64 stands for its residue, and every result is below p.
+    /// Writes the LDE of the matrix `input` to `output`. An input can be any u64 and is taken modulo p. Every output is
+    /// below p.
     ///
-    /// Returns the seconds that the device took, without the transfers.
+    /// Returns the seconds that the device spent on the LDE, not counting the copies to and from it.
     ///
     /// # Errors
     ///
-    /// If a length is not the plan's, or the device fails or has too little memory.
+    /// Fails unless `input` has rows × columns words and `output` has blowup times as many. Also fails if the device
+    /// faults or has too little memory.
     pub fn run(&self, input: &[u64], output: &mut [u64]) -> Result<f64, Error> {
         self.check_lengths(input.len(), output.len()).and_then(|()| self.0.run(input, output))
     }
 
-    /// The same on buffers of the plan's device. It returns when the work is done.
+    /// Writes the LDE of the matrix `input` to `output`, where both buffers are already on the plan's device. An input
+    /// can be any u64, and every output is below p.
+    ///
+    /// Waits for the result, and returns the seconds that the device took.
     ///
     /// # Errors
     ///
-    /// As for [`Self::run`], or if a buffer is another device's.
+    /// Fails unless `input` has rows × columns words and `output` has blowup times as many. Also fails if a buffer
+    /// belongs to another [`Device`], or if the device faults.
     pub fn run_on(&self, input: &Buffer, output: &mut Buffer) -> Result<f64, Error> {
         self.check_lengths(input.len(), output.len()).and_then(|()| self.0.run_on(Some(input), output))
     }

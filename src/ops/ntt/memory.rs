@@ -6,7 +6,8 @@ use crate::Device;
 use crate::device::{require_memory, reserve_host_memory};
 use crate::error::Result;
 
-/// An NTT copies a slice to the device in pieces of at most this many words (256 MiB), or one transform if that is more.
+/// An NTT copies a slice to the device in pieces of at most this many words (256 MiB), or one transform if that is
+/// more.
 const STAGED_WORDS: u64 = 1 << 25;
 
 /// The device memory that an [`NttPlan`](crate::NttPlan) or an [`LdePlan`](crate::LdePlan) needs, in bytes.

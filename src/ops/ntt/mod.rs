@@ -1,4 +1,20 @@
-//! Transforms of any size, order, root and coset, and low-degree extensions.
+//! Number-theoretic transforms (NTTs) and low-degree extensions (LDEs) of any size, order, root and coset.
+//!
+//! ```text
+//! Ntt, Lde -> TransformSpec -> Engine -+-> CpuTransform                     on the CPU
+//!                                      +-> Schedule -> LoadedSchedule       on a GPU or the emulator
+//! ```
+//!
+//! | module | contents |
+//! |---|---|
+//! | [`transform`], [`lde`], [`memory`] | the public types: [`Ntt`], [`Lde`], their plans, and [`Memory`] |
+//! | [`spec`] | the public options, and the validated description of a transform |
+//! | [`engine`] | runs a transform on any back end |
+//! | [`cpu`] | the CPU back end |
+//! | [`passes`] | plans the launches of the pass kernel, which does every NTT and LDE on a GPU |
+//! | [`ntt1024`] | the specialised 1024-point kernels that `tester` runs |
+//! | [`scale`] | the kernel that moves a polynomial to a coset, for commitments |
+//! | [`reference`](mod@reference), [`check`] | simple transforms and a linear-time check, to test results with |
 
 mod check;
 pub mod cpu;

@@ -1,9 +1,10 @@
-//! The transform `X[k] = sum of x[j] * w^(jk)` in plain field arithmetic: natural order, any u64 in, canonical out.
+//! Simple implementations of the NTT `X[k] = sum of x[j] * w^(jk)`, against which the kernels are checked. Inputs and
+//! outputs are in natural order. An input can be any u64, and the outputs are canonical.
 
 use crate::field::{add, mul, pow, powers, reduce, sub};
 use rayon::prelude::*;
 
-/// The definition itself, in quadratic time. The length of `x` is the order of `root`.
+/// Computes the NTT from its definition, in quadratic time. The length of `x` must be the order of `root`.
 pub fn direct(x: &[u64], root: u64) -> Vec<u64> {
     let table: Vec<_> = powers(root).take(x.len()).collect();
     let output = |k: usize| {
@@ -12,8 +13,8 @@ pub fn direct(x: &[u64], root: u64) -> Vec<u64> {
     (0..x.len()).map(output).collect()
 }
 
-/// The transform applied `times` times, at the cost of one at most: twice is n times the input, with its indices
-/// negated.
+/// Applies the NTT `times` times, at the cost of at most one. Two NTTs in a row multiply the input by n and negate its
+/// indices.
 pub fn repeated(x: &[u64], root: u64, times: u32) -> Vec<u64> {
     let (n, pairs) = (x.len(), times / 2);
     let base = if times % 2 == 1 { direct(x, root) } else { x.to_vec() };
@@ -21,7 +22,7 @@ pub fn repeated(x: &[u64], root: u64, times: u32) -> Vec<u64> {
     (0..n).map(|k| mul(scale, base[if pairs % 2 == 1 { (n - k) % n } else { k }])).collect()
 }
 
-/// Transforms each `points` words of `input`, on all cores.
+/// Transforms `input` as consecutive NTTs of `points` words each, on all cores.
 pub fn batch(input: &[u64], points: usize, root: u64) -> Vec<u64> {
     let ntt = Ntt::new(points, root);
     let mut data = input.to_vec();
@@ -29,14 +30,14 @@ pub fn batch(input: &[u64], points: usize, root: u64) -> Vec<u64> {
     data
 }
 
-/// The radix-2 transform of one size.
+/// The textbook radix-2 NTT, for one size and root.
 pub struct Ntt {
-    /// Half the powers of the root.
+    /// The first n / 2 powers of the root.
     twiddles: Vec<u64>,
 }
 
 impl Ntt {
-    /// For `points` points, a power of two from 2 up and the order of `root`.
+    /// `points` must be a power of two, at least 2, and the order of `root`.
     pub fn new(points: usize, root: u64) -> Self {
         Self { twiddles: powers(root).take(points / 2).collect() }
     }

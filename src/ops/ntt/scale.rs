@@ -1,9 +1,10 @@
-//! The launch of `ptx/kernels/coset-scale.ptx`, after which one plain NTT gives a polynomial's values on any coset.
+//! Launches `ptx/kernels/coset-scale.ptx`. It scales a polynomial's coefficients so that a plain NTT of them gives the
+//! polynomial's values on a coset.
 
 use crate::device::{Geometry, LaunchSpec};
 use crate::field::{mul, pow};
 
-/// Coefficient i of each column, times (`shift` * `root`^c)^i for each coset c.
+/// For each column and each coset c, multiplies coefficient i by (`shift` * `root`^c)^i.
 #[derive(Clone, Copy, Debug)]
 pub struct Scale {
     pub log_n: u32,
@@ -17,7 +18,7 @@ impl Scale {
     pub const MODULE: &str = "coset-scale";
     pub const ENTRY: &str = "scale";
 
-    /// Its buffers are the coefficients, whose columns start at word `first_word`, and the result.
+    /// The kernel launch. Buffer 0 holds the coefficients, starting at word `first_word`, and buffer 1 gets the result.
     pub fn launch(&self, first_word: usize) -> LaunchSpec {
         let geometry = Geometry::linear((1u32 << self.log_n).div_ceil(128), 128, 0);
         let montgomery = |value| mul(value, pow(2, 64));
@@ -26,7 +27,7 @@ impl Scale {
         shape.value(montgomery(self.shift)).value(montgomery(self.root))
     }
 
-    /// What it makes of one column, for one coset.
+    /// Does the kernel's work on the CPU, in place, for one column and one coset.
     pub fn apply(&self, coset: usize, column: &mut [u64]) {
         super::cpu::scale(column, 1, mul(self.shift, pow(self.root, coset as u64)));
     }

@@ -1,66 +1,68 @@
-//! What a transform computes.
+//! The public options of a transform, and [`TransformSpec`], the validated description that every back end works from.
 
 use crate::error::{Error, Result};
 use crate::field::{self, CONVENTIONS, P};
 
-/// The longest transform has 2^28 points.
+/// The largest transform has 2^28 points.
 pub const MAX_LOG_N: u32 = 28;
 const MAX_BLOWUP: usize = 128;
-/// The field has no root of unity of a higher order than 2^32.
+/// 2^32 is the largest power of two that divides p - 1, and so the largest power-of-two order of a root of unity.
 const TWO_ADICITY: u32 = 32;
 
-/// Which primitive root of unity a transform uses.
+/// Which primitive root of unity a transform uses. Libraries differ, so choose the one whose results you need to match.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Root {
-    /// Winterfell's, and pil2's.
+    /// The roots of Winterfell and pil2: powers of `0x64FDD1A46201E246`, which has order 2^32.
     #[default]
     Winterfell,
-    /// Plonky3's, and boojum's and sppark's.
+    /// The roots of Plonky3, boojum and sppark: powers of `0x185629DCDA58878C`, which has order 2^32.
     Plonky3,
-    /// That of `tester`.
+    /// The roots of GoldilocksNTT and of the `tester` program: powers of `0x0000005A1597A0CA`, which has order 2^32.
     Tester,
-    /// This one. Its order must be the size of the transform, or for an extension the rows of the result.
+    /// A root that you supply. Its order must be the number of points of an NTT, or the number of rows of an LDE's
+    /// result.
     Own(u64),
 }
 
-/// Where in memory element i of a transform lies.
+/// The order in memory of an NTT's input or output.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Order {
-    /// At i.
+    /// Element i is at index i.
     #[default]
     Natural,
-    /// At i with its bits reversed.
+    /// Element i is at the index whose `log_n` bits are those of i, reversed. With 8 points, element 1 is at index 4.
     BitReversed,
 }
 
-/// How a matrix lies in memory.
+/// The order in memory of a matrix's elements.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Layout {
-    /// Row after row
+    /// The elements of each row are consecutive
     #[default]
     RowMajor,
-    /// Column after column
+    /// The elements of each column are consecutive
     ColumnMajor,
 }
 
-/// Where a batch stays between two passes.
+/// Where a GPU keeps the data between the passes (kernel launches) of a large transform. This affects speed and scratch
+/// memory, but never the result.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 #[non_exhaustive]
 pub enum Caching {
-    /// Whichever is faster on the card
+    /// L2 on a card with slow memory, and otherwise DRAM
     #[default]
     Auto,
-    /// In L2, a few transforms at a time, if one fits
+    /// In the L2 cache, a few transforms at a time, if at least one fits
     L2,
-    /// In the card's memory, in chunks of 256 MiB
+    /// In the card's main memory, in chunks of 256 MiB
     Dram,
 }
 
 impl Root {
     pub(crate) const NAMED: [Self; 3] = [Self::Winterfell, Self::Plonky3, Self::Tester];
 
-    /// Its value, for the order 2^log_order.
+    /// The root of order 2^`log_order`. Fails if the user supplied a root of another order.
     pub(crate) fn of_order(self, log_order: u32) -> Result<u64> {
         let Self::Own(root) = self else {
             let (name, _) = CONVENTIONS[Self::NAMED.iter().position(|&named| named == self).expect("it has a name")];
@@ -75,9 +77,10 @@ impl Root {
     }
 }
 
+/// The operation, with the options that apply only to it.
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
-    /// In place, on consecutive transforms. The orders are those of the input and the output.
+    /// An in-place NTT of each column, with the columns one after another. `orders` are the input's and the output's.
     Ntt {
         is_inverse: bool,
         orders: [Order; 2],
@@ -88,14 +91,16 @@ pub enum Kind {
     },
 }
 
-/// What a plan is to do, checked.
+/// A validated description of a batch of NTTs, or of an LDE. Each NTT of a batch counts as a column.
 #[derive(Clone, Copy, Debug)]
 pub struct TransformSpec {
+    /// log2 of the length of an input column.
     pub log_n: u32,
-    /// For an NTT, the transforms that it is tuned to. It takes any number.
+    /// The number of columns. For an NTT this is only the batch size to tune for, and a run can have any number.
     pub columns: u64,
-    /// Its order is the length of a column of the output.
+    /// The root w, whose order is the length of an output column.
     pub root: u64,
+    /// The coset shift g, which is canonical and not zero.
     pub coset: u64,
     pub kind: Kind,
 }
@@ -130,12 +135,13 @@ impl TransformSpec {
         matches!(self.kind, Kind::Lde { layout: Layout::RowMajor, .. })
     }
 
-    /// The words of so many columns of the input, and of the output.
+    /// The total words in `columns` columns of the input, and in `columns` columns of the output.
     pub fn words(&self, columns: u64) -> [u64; 2] {
         [self.log_n, self.log_n + self.log_blowup()].map(|log| columns << log)
     }
 }
 
+/// Checks an LDE's blowup factor, and returns its log2.
 pub fn log_blowup(blowup: usize) -> Result<u32> {
     if blowup.is_power_of_two() && (2..=MAX_BLOWUP).contains(&blowup) {
         return Ok(blowup.ilog2());
@@ -143,6 +149,7 @@ pub fn log_blowup(blowup: usize) -> Result<u32> {
     Err(Error::Input(format!("the blowup is a power of two from 2 to {MAX_BLOWUP}, not {blowup}")))
 }
 
+/// 1 / x in the field, by Fermat's little theorem.
 pub(super) fn inverse(x: u64) -> u64 {
     field::pow(x, P - 2)
 }

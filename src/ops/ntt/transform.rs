@@ -1,11 +1,14 @@
-//! Batches of transforms.
+//! The public API for batches of NTTs.
 
 use super::{Caching, Engine, Kind, Memory, Order, Root, TransformSpec, Tuning};
 use crate::device::side_by_side;
 use crate::error::{Error, Result};
 use crate::{Buffer, Device};
 
-/// The description of a transform of n = 2^`log_n` points: `X[k] = sum of x[j] (g w^k)^j`.
+/// Describes a number-theoretic transform (NTT) of n = 2^`log_n` points: `X[k] = sum of x[j] (g w^k)^j`.
+///
+/// It evaluates the polynomial with coefficients x at the points g w^k, where w is a root of unity of order n and g is
+/// a coset shift. Set the options, then call [`plan`](Self::plan) to prepare the transform on a device.
 ///
 /// ```
 /// use goldilocks_ptx::{Device, Ntt};
@@ -32,61 +35,67 @@ pub struct Ntt {
 }
 
 impl Ntt {
-    /// Forward, with Winterfell's root, no coset, and natural order in and out. `log_n` is at most 28.
+    /// A forward NTT of 2^`log_n` points, with Winterfell's root, no coset shift (g = 1), and its input and output in
+    /// natural order. `log_n` can be at most 28.
     pub fn new(log_n: u32) -> Self {
         let (root, caching) = Default::default();
         Self { log_n, batch: 1, root, coset: 1, is_inverse: false, orders: [Order::Natural; 2], caching }
     }
 
-    /// The transforms in one run. A plan takes any number, but it is sized for this one, which by default is 1.
+    /// Sets how many transforms a run is expected to have. The default is 1. A plan accepts any number, but its memory
+    /// and launches are sized for this one.
     pub fn batch(self, batch: usize) -> Self {
         Self { batch, ..self }
     }
 
-    /// The root w.
+    /// Sets the root of unity w, of order n. The default is [`Root::Winterfell`].
     pub fn root(self, root: Root) -> Self {
         Self { root, ..self }
     }
 
-    /// The shift g of the coset, which must not be zero.
+    /// Sets the coset shift g, which must not be zero modulo p. The default is 1.
     pub fn coset(self, coset: u64) -> Self {
         Self { coset, ..self }
     }
 
-    /// Undoes the transform with the same root and coset, 1 / n included.
+    /// Makes this the inverse transform, including the factor 1 / n. It undoes the forward transform that has the same
+    /// root and coset.
     pub fn inverse(self) -> Self {
         Self { is_inverse: true, ..self }
     }
 
-    /// The orders of what goes in and of what comes out, for an inverse too.
+    /// Sets the order of the data before and after a run, whether the transform is forward or inverse. Both are
+    /// [`Order::Natural`] by default.
     pub fn orders(self, input: Order, output: Order) -> Self {
         Self { orders: [input, output], ..self }
     }
 
-    /// Where a batch stays between two passes.
+    /// Sets where a GPU keeps the data between passes. The default is [`Caching::Auto`].
     pub fn caching(self, caching: Caching) -> Self {
         Self { caching, ..self }
     }
 
+    /// Validates the options.
     pub(crate) fn job(&self) -> Result<(TransformSpec, Tuning)> {
         let kind = Kind::Ntt { is_inverse: self.is_inverse, orders: self.orders };
         Ok((TransformSpec::new(self.log_n, self.batch, self.root, self.coset, kind)?, self.caching.into()))
     }
 
-    /// What a plan would take of `device`. This takes none of it.
+    /// Returns the memory that a plan would need on `device`, without allocating any of it.
     ///
     /// # Errors
     ///
-    /// If the size or the batch is out of range, the root has another order, or the coset is zero.
+    /// Fails if the size or the batch is out of range, the root has the wrong order, the coset shift is zero, or the
+    /// device has too little shared memory for the kernel.
     pub fn memory(&self, device: &Device) -> Result<Memory, Error> {
         self.job().and_then(|(spec, tuning)| Memory::of(&spec, device, tuning))
     }
 
-    /// Builds the tables and takes the scratch memory.
+    /// Prepares the transform on `device`: builds the tables and allocates the scratch memory.
     ///
     /// # Errors
     ///
-    /// As for [`Self::memory`], or if the device fails or has too little memory.
+    /// Fails if an option is invalid (see [`Self::memory`]), or if the device faults or has too little memory.
     pub fn plan(&self, device: &Device) -> Result<NttPlan, Error> {
         self.job().and_then(|(spec, tuning)| Engine::checked(spec, device, tuning)).map(NttPlan)
     }
@@ -101,9 +110,10 @@ impl Ntt {
     }
 }
 
-/// An [`Ntt`] that is ready on a device.
+/// An [`Ntt`] that is ready to run on a device, any number of times. [`Ntt::plan`] makes one.
 ///
-/// Plans share nothing that they change. One may be used from several threads, and on a GPU their runs take turns.
+/// Different plans share no mutable state. One plan can be used from several threads, and on a GPU its runs then take
+/// turns.
 #[derive(Debug)]
 pub struct NttPlan(Engine);
 
@@ -116,23 +126,28 @@ impl NttPlan {
         Err(Error::Input(format!("{words} elements are not whole transforms of 2^{log_n} = {} points", 1 << log_n)))
     }
 
-    /// Transforms each n words in place. Any u64 stands for its residue, and every result is below p.
+    /// Transforms `data` in place, as consecutive transforms of n words each. An input can be any u64 and is taken
+    /// modulo p. Every output is below p.
     ///
-    /// Returns the seconds that the device took, without the transfers.
+    /// Returns the seconds that the device spent on the transforms, not counting the copies to and from it.
     ///
     /// # Errors
     ///
-    /// If the words are not whole transforms or the device has too little memory, in which case they are as they were,
-    /// or if the device fails.
+    /// Fails, leaving `data` unchanged, if its length is not a multiple of n or the device has too little memory. Also
+    /// fails if the device faults.
     pub fn run(&self, data: &mut [u64]) -> Result<f64, Error> {
         self.check_length(data.len()).and_then(|()| self.0.run(&[], data))
     }
 
-    /// The same on a buffer of the plan's device. It returns when the work is done.
+    /// Transforms a buffer that is already on the plan's device, in place, as consecutive transforms of n words each.
+    /// An input can be any u64, and every output is below p.
+    ///
+    /// Waits for the result, and returns the seconds that the device took.
     ///
     /// # Errors
     ///
-    /// As for [`Self::run`], or if the buffer is another device's.
+    /// Fails if the buffer's length is not a multiple of n, if it belongs to another [`Device`], or if the device
+    /// faults.
     pub fn run_on(&self, data: &mut Buffer) -> Result<f64, Error> {
         self.check_length(data.len()).and_then(|()| self.0.run_on(None, data))
     }

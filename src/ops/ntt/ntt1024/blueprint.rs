@@ -1,6 +1,7 @@
-//! Each kernel's stages, in the very forms that the kernel holds them. Nothing here comes from the emulator.
+//! The blueprints of the NTT-32 and NTT-1024 kernels: the values at each stage, in exactly the form that the kernel
+//! holds them. They are computed without the emulator.
 //!
-//! A stage lists each thread's 32 elements, thread after thread, under the indices that the kernel's marks give them.
+//! A stage lists 32 elements for each thread in turn, numbered as the kernel's `@stage` marks number them.
 
 use super::root;
 use crate::field::{self, Blueprint, Gauss, Limbs, Twiddle, Value};
@@ -8,19 +9,19 @@ use crate::field::{self, Blueprint, Gauss, Limbs, Twiddle, Value};
 /// The elements that one thread holds.
 pub const PER_THREAD: usize = 32;
 
-/// Applies `element(thread's values, thread, index)` for every thread and index.
+/// Computes a stage by calling `element(the thread's 32 values, thread, index)` for every thread and index.
 fn each<T, U>(values: &[T], element: impl Fn(&[T], usize, usize) -> U) -> Vec<U> {
     let indices = (0..values.len()).map(|at| (at / PER_THREAD, at % PER_THREAD));
     indices.map(|(thread, index)| element(&values[thread * PER_THREAD..][..PER_THREAD], thread, index)).collect()
 }
 
-/// Swaps threads and indices.
+/// Transposes a 32 x 32 matrix, which swaps threads with indices.
 pub fn transposed<T: Copy>(values: &[T]) -> Vec<T> {
     each(values, |_, thread, index| values[PER_THREAD * index + thread])
 }
 
 impl Blueprint {
-    /// The load, and the split that follows it.
+    /// Records the stage `load`, and splits its words into limbs.
     fn load(&mut self, words: Vec<u64>) -> Vec<Limbs> {
         self.stage("load", Value::Loose, words).into_iter().map(Limbs::split).collect()
     }
@@ -44,7 +45,7 @@ impl Blueprint {
     }
 }
 
-/// `ptx/kernels/ntt32.ptx`, for one thread's 32 inputs.
+/// The blueprint of `ptx/kernels/ntt32.ptx`, for one thread's 32 inputs.
 pub fn ntt32(input: &[u64]) -> Blueprint {
     let mut blueprint = Blueprint::default();
     let x = blueprint.load(input.to_vec());
@@ -53,7 +54,7 @@ pub fn ntt32(input: &[u64]) -> Blueprint {
     blueprint
 }
 
-/// The very u64 that the primitive of this name gives.
+/// Exactly the u64 that the PTX primitive `mul_loose` returns, which need not be canonical.
 fn mul_loose(x: u64, y: u64) -> u64 {
     let [w0, w1, w2, w3] = bytemuck::cast::<_, [u32; 4]>(u128::from(x) * u128::from(y)).map(i128::from);
     let p = i128::from(field::P);
@@ -61,7 +62,7 @@ fn mul_loose(x: u64, y: u64) -> u64 {
     (if value < 0 { value + p } else { value }) as u64
 }
 
-/// `csrc/ntt/ntt1024_classic.cu`, for one warp's 1024 inputs.
+/// The blueprint of `csrc/ntt/ntt1024_classic.cu`, for one warp's 1024 inputs.
 pub fn classic(input: &[u64]) -> Blueprint {
     let mut blueprint = Blueprint::default();
     let x = blueprint.load(transposed(input));
@@ -79,7 +80,7 @@ pub fn classic(input: &[u64]) -> Blueprint {
     blueprint
 }
 
-/// `csrc/ntt/ntt1024_tuned.cu`, for one warp's 1024 inputs.
+/// The blueprint of `csrc/ntt/ntt1024_tuned.cu`, for one warp's 1024 inputs.
 pub fn tuned(input: &[u64]) -> Blueprint {
     /// Zero, in a form that centres the limbs of a plain sum.
     const CENTRE: Limbs = Limbs([-(1 << 28), 16 - (1 << 28), 16, 0]);
@@ -91,7 +92,7 @@ pub fn tuned(input: &[u64]) -> Blueprint {
 
     let table = tuned_twiddles();
     let products = each(&x, |x, k1, j| x[j].twiddle(table[PER_THREAD * j + k1]));
-    // Each of the last 16 products is made on top of the one 16 before it.
+    // The kernel accumulates product j onto product j - 16, so the last 16 elements of this stage are sums.
     let sums = each(&products, |x, _, j| Gauss::sum((j % 16..=j).step_by(16).map(|term| x[term])));
     blueprint.stage("twiddle", Value::Gauss, sums);
     let ntt4 =

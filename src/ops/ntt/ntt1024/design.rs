@@ -18,7 +18,7 @@ impl Family {
         if self == Self::Classic { "ntt1024_classic" } else { "ntt1024_tuned" }
     }
 
-    /// The table that its kernels take.
+    /// The table of twiddle factors that this family's kernels read.
     pub fn table(self) -> Vec<u64> {
         match self {
             Self::Classic => blueprint::classic_roots(),
@@ -26,16 +26,19 @@ impl Family {
         }
     }
 
-    /// What its compute-only kernel transforms again and again: words that the multiprocessor already holds.
+    /// The input that this family's compute-only kernel transforms over and over. It is already in the multiprocessor:
+    /// the tuned kernel uses its own table, and the classic kernel the first transform of `data`.
     pub fn resident_input(self, data: &[u64]) -> Vec<u64> {
         if self == Self::Tuned { self.table()[..POINTS].to_vec() } else { data[..POINTS].to_vec() }
     }
 }
 
-/// A compute-only launch stores this much of each result: of transform t, the 32 elements from 32 * (t mod 32) on.
+/// The bytes that a compute-only launch stores of each result. For transform t, they are the 32 elements that start at
+/// 32 * (t mod 32).
 pub const EXCERPT_BYTES: u64 = 32 * 8;
 
-/// One build of a kernel. The numbers mirror its source in `csrc/`; the emulator would refuse any that fell short.
+/// One build of an NTT-1024 kernel. The numbers mirror its source in `csrc/`, and the emulator reports a fault if one
+/// is too small.
 #[derive(Debug)]
 pub struct Design {
     pub family: Family,
@@ -75,10 +78,11 @@ impl Design {
         })
     }
 
-    /// One pass over `count` transforms. Its buffers are the data, the table, the work counter and the excerpts.
+    /// The launch that transforms `count` inputs once. Its buffers are the data, the table, the work counter and the
+    /// excerpts.
     pub fn launch(&self, count: u32, multiprocessors: u32) -> LaunchSpec {
-        // A multiprocessor has four schedulers, and the busiest sets the time. More blocks than it takes to keep that
-        // time would only add to the start and the tail.
+        // A multiprocessor has four warp schedulers, and the busiest one determines the time. Launch the fewest blocks
+        // that achieve that time, since more would only lengthen the start and the end of the launch.
         let for_each_scheduler = count.div_ceil(4 * multiprocessors);
         let geometry = Geometry::linear(count.div_ceil(4 * for_each_scheduler), 32 * self.warps, self.shared_bytes);
         LaunchSpec::new(self.family.entry(), geometry).buffers([0]).value(count).buffers(1..4)
@@ -89,7 +93,7 @@ impl Design {
     }
 }
 
-/// A kernel on a device, with its table. Its launches share a counter, so they go on one stream.
+/// An NTT-1024 kernel on a device, with its table. Its launches share one work counter, so they must go on one stream.
 pub struct LoadedDesign {
     design: &'static Design,
     multiprocessors: u32,
@@ -109,7 +113,7 @@ impl LoadedDesign {
         })
     }
 
-    /// One pass over the first `count` transforms of `data`. Only a compute-only kernel writes `excerpts`.
+    /// The launch that transforms the first `count` inputs in `data`. Only a compute-only kernel writes `excerpts`.
     pub fn launch<'a>(&'a self, data: &'a RawBuffer, count: u32, excerpts: Option<&'a RawBuffer>) -> Launch<'a> {
         let buffers = [data, &self.table, &self.work_counter, excerpts.unwrap_or(data)];
         self.design.launch(count, self.multiprocessors).bind(&self.kernel, &buffers)

@@ -1,5 +1,5 @@
-//! num-bigint and winter-math vouch for the reference, the reference for the blueprints, and both for the plans.
-//! `analysis::stages` ties each stage of the PTX to its blueprint.
+//! The reference is checked against num-bigint and winter-math, and then the blueprints and the kernels against the
+//! reference. The tests of `lab::diff` compare each stage of the PTX with its blueprint.
 
 use super::blueprint::{self, transposed};
 use super::*;
@@ -18,8 +18,8 @@ fn random(length: usize) -> Vec<u64> {
     Xoshiro256PlusPlus::seed_from_u64(length as u64).random_iter().take(length).collect()
 }
 
-/// Whole vectors of each edge value, each pair of them in turn, random words, and the two signs of a square wave of
-/// every period, which drive a limb to its extreme.
+/// Inputs that are likely to expose a bug: a constant vector of each edge value, all pairs of edge values, random
+/// words, and square waves of every period and both signs, which drive a limb to its extreme.
 fn hard_vectors(points: usize) -> Vec<Vec<u64>> {
     let constant = EDGES.map(|edge| vec![edge; points]);
     let pairs = (0..points).map(|index| EDGES[if index % 2 == 0 { index / 32 } else { index / 2 } % 16]).collect();
@@ -85,7 +85,7 @@ fn the_blueprints_give_the_reference() {
     }
 }
 
-/// A card so small that a few dozen transforms make every warp go round several times.
+/// A card so small that a few dozen transforms make every warp loop several times.
 fn small_card() -> Emulator {
     let limits = Limits { multiprocessors: 2, ..CARDS[0].limits };
     Emulator::new(&Card { limits, ..CARDS[0] }, u64::MAX)
@@ -106,7 +106,7 @@ fn check_kernels(device: &dyn Backend) {
         |design: &&Design| design.sm <= device.limits().sm && design.shared_bytes <= device.limits().shared_bytes;
     for design in Design::ALL.iter().filter(fits) {
         let loaded = load(device, design);
-        // One pass on an impulse at index 1 shows the root and the direction.
+        // The transform of an impulse at index 1 is the powers of the root, which checks the root and the direction.
         let impulse: Vec<_> = (0..POINTS).map(|index| u64::from(index == 1)).collect();
         assert_eq!(run_once(device, &loaded, &impulse), powers(0x870C_4F2B_1519_AAD6).take(POINTS).collect::<Vec<_>>());
 
@@ -121,8 +121,8 @@ fn check_kernels(device: &dyn Backend) {
         let input: Vec<_> = direct(&wanted, pow(root(), P - 2)).into_iter().map(|value| mul(value, scale)).collect();
         assert_eq!(run_once(device, &loaded, &input), wanted, "{}", design.name);
 
-        // Around each change in how transforms are shared out. One plan serves all, so its counter must come back to
-        // zero.
+        // Counts on both sides of each change in how transforms are assigned to warps. All use one loaded kernel, so
+        // its work counter must return to zero after each launch.
         let warps = (device.limits().multiprocessors * design.warps) as usize;
         for count in (1..=9).chain([warps, warps + 1, 4 * warps, 4 * warps + 1, 6 * warps + 5, 4 * warps + 2]) {
             let input = random(count * POINTS);
@@ -180,7 +180,7 @@ fn offsets_have_64_bits() {
         let (data, last) = (device.allocate(8192 * u64::from(count)).unwrap(), 8192 * u64::from(count - 1));
         stream.upload(&data, last, bytemuck::cast_slice(&input)).unwrap();
 
-        // One block runs, with a counter that says that the others have done all but the last transform.
+        // Run one block, with the work counter set as if the other blocks had done all but the last transform.
         let work_counter = upload_new(&device, &(count - 1 - 2 * 132 * design.warps).to_le_bytes()).unwrap();
         let table = upload_new(&device, bytemuck::cast_slice(&design.family.table())).unwrap();
         let launch = design.launch(count, 132).bind(&kernel, &[&data, &table, &work_counter, &data]);

@@ -1,38 +1,40 @@
-//! One transform's wires, and what each is worth in the input's index and in the output's.
+//! Index bits, sets of them, and the bit of the output's index that each one becomes.
 
 use std::ops::Range;
 
-/// The bits of the input's index come first, then those that number an extension's cosets, then those of the column.
+/// The number of one bit of an element's index. From bit 0 up come the `log_n` bits of the input's index, then the
+/// `log_blowup` bits that select an LDE's coset, then the bits of the column's number.
 pub type IndexBit = usize;
 
-/// A set of wires, or the element in whose index just those are 1.
+/// An element's full index, with all its index bits. It also serves as a mask, for a set of index bits.
 pub type Position = u64;
 
+/// The mask in which exactly these index bits are 1.
 pub fn set(bits: impl IntoIterator<Item = IndexBit>) -> Position {
     bits.into_iter().fold(0, |set, bit| set | 1 << bit)
 }
 
-/// The position in which `wires` have the bits of `value`, from the lowest.
+/// Scatters `value` into a position: bit i of `value` goes to index bit `bits[i]`. So `spread(&[4, 1], 0b01)` is 16.
 pub fn spread(bits: &[IndexBit], value: usize) -> Position {
     bits.iter().enumerate().fold(0, |position, (place, bit)| position | (value as u64 >> place & 1) << bit)
 }
 
-/// The opposite.
+/// The inverse of [`spread`]: bit i of the result is index bit `bits[i]` of `position`.
 pub fn gather(bits: &[IndexBit], position: Position) -> usize {
     bits.iter().enumerate().fold(0, |value, (place, bit)| value | (position as usize >> bit & 1) << place)
 }
 
-/// The sum of the weights of a position's wires.
+/// The sum of `weight(bit)` over the index bits that are 1 in `position`.
 pub fn weigh(position: Position, weight: impl Fn(IndexBit) -> u64) -> u64 {
     let rests = std::iter::successors(Some(position), |rest| Some(rest & rest.wrapping_sub(1)));
     rests.take_while(|&rest| rest != 0).map(|rest| weight(rest.trailing_zeros() as IndexBit)).sum()
 }
 
-/// `X[k] = sum of x[j] (g w^k)^j` for all k below the order of w, or its inverse.
+/// One NTT, split into digits: `X[k] = sum of x[j] (g w^k)^j` for every k below the order of w, or its inverse.
 pub struct Transform {
     pub log_n: usize,
     pub log_blowup: usize,
-    /// For an inverse these are 1 / w and 1 / g.
+    /// The root w, and below it the coset shift g. An inverse transform holds 1 / w and 1 / g.
     pub root: u64,
     pub coset: u64,
     pub is_inverse: bool,
@@ -41,15 +43,18 @@ pub struct Transform {
 }
 
 impl Transform {
+    /// The index bits that select an LDE's coset. An NTT has none.
     pub fn cosets(&self) -> Range<IndexBit> {
         self.log_n..self.first_column()
     }
 
+    /// The lowest index bit of the column's number. It is also log2 of the length of an output column.
     pub fn first_column(&self) -> IndexBit {
         self.log_n + self.log_blowup
     }
 
-    /// The bit of the output's index that a wire becomes.
+    /// The bit of the output's index that `bit` becomes. The coset bits come lowest, and then the digits in the order
+    /// in which they are transformed.
     pub fn output_bit(&self, bit: IndexBit) -> usize {
         match self.digits.iter().flatten().find(|digit| digit.contains(&bit)) {
             Some(digit) => self.first_column() - digit.end + bit - digit.start,

@@ -1,7 +1,8 @@
-//! The pass kernel's stages, in the very forms that it holds them. They follow from the route alone: nothing here knows
-//! the kernel's tables, its shared memory or the emulator.
+//! The pass kernel's blueprint: the values at each of its stages, in exactly the form that the kernel holds them. They
+//! are computed from the route alone, without the kernel's tables, its shared memory or the emulator.
 //!
-//! Steps are numbered from 1, through all the passes. A stage lists each item's threads, and each thread's registers.
+//! Steps are numbered from 1, through all the passes. A stage lists the values by work item, then by thread, then by
+//! register.
 
 use super::Schedule;
 use super::bits::{Position, set, spread};
@@ -10,13 +11,14 @@ use super::route::Leg;
 use crate::field::{Blueprint, Limbs, Value, add, mul};
 
 const REGISTERS: usize = 1 << REGISTER_BITS;
-/// -1, in the form that lifts a transform's outputs.
+/// -1, in limbs chosen so that adding it to input 0 brings every output into the range of `normalize_lifted`.
 const LIFT: Limbs = Limbs([-1, 1 << 29, -32, 0]);
 
-/// One thread's transforms, each output one less than it should be. `csrc/ntt/ntt_step.cuh` says which word is which.
+/// One thread's small NTTs. Each output is x - 1 for the true value x, because `normalize_lifted` adds 1.
+/// `csrc/ntt/ntt_step.cuh` says which register holds which input and output.
 fn butterflies(log_radix: usize, words: &[u64]) -> [Limbs; REGISTERS] {
     let (radix, count) = (1 << log_radix, REGISTERS >> log_radix);
-    // From 16 points up an NTT-4 comes first. What follows has a root that only rotates limbs.
+    // From 16 points up, an NTT-4 comes first. The root of the NTT that follows only rotates limbs.
     let first = if log_radix >= 4 { 4 } else { 1 };
     let second = radix / first;
     std::array::from_fn(|register| {
@@ -31,7 +33,7 @@ fn butterflies(log_radix: usize, words: &[u64]) -> [Limbs; REGISTERS] {
     })
 }
 
-/// Where each item of a pass begins, in the order of their numbers.
+/// The position of the first element of each work item of a pass, in the order of the items' numbers.
 fn items(leg: &Leg, pass: &Pass, columns: u64) -> Vec<Position> {
     let (tiles, groups) = (1 << pass.outer.len(), (columns >> pass.column_bits) as usize);
     let start = |item: usize| {
@@ -43,7 +45,7 @@ fn items(leg: &Leg, pass: &Pass, columns: u64) -> Vec<Position> {
 }
 
 impl Schedule {
-    /// For an input of whole groups of columns that is no more than one chunk.
+    /// The stages and the output for `input`, which must be whole groups of columns, and at most one chunk.
     pub fn blueprint(&self, input: &[u64]) -> Blueprint {
         let legs = &self.route.legs;
         let columns = input.len() as u64 >> legs[0].transform.log_n;
@@ -87,7 +89,7 @@ impl Schedule {
         Blueprint { output: Some(memory), ..blueprint }
     }
 
-    /// The word of an NTT's input that a data-only run leaves at this word of the output.
+    /// A data-only run of an NTT permutes the words. This is the index of the input word that ends up at index `word`.
     pub fn moved_to(&self, word: u64) -> u64 {
         let Leg { passes, transform, .. } = &self.route.legs[0];
         let (destination, log_n) = (&passes[passes.len() - 1].destination, transform.log_n);

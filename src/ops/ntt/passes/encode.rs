@@ -1,5 +1,7 @@
-//! A pass as the kernel reads it: records and factors among the tables, and its parameter. `csrc/ntt/ntt_pass.cuh` has the
-//! same structures, and says what each field means.
+//! Encodes a pass for the kernel: its parameter structure, and its part of the buffer of tables.
+//!
+//! The buffer starts with the work counter. Then each pass has its twiddle tables, a record for each thread of a block,
+//! and a record for each tile. `csrc/ntt/ntt_pass.cuh` has the same structures and flags, and explains each field.
 
 use super::bits::{IndexBit, Position, spread};
 use super::exchange::{Exchange, INPUT_START, SharedMemory, input_place};
@@ -18,12 +20,13 @@ const IS_LAST: u32 = 1 << 5;
 const FETCHES: u32 = 1 << 6;
 const OVERWRITES: u32 = 1 << 7;
 const DRAWS: u32 = 1 << 8;
-/// A scale, three digits, and a move.
+/// The longest pass has a step that only scales, three digits, and a step that only moves words.
 const MAX_STEPS: usize = 5;
 
-/// The tables begin with the kernel's counter, alone in its line of the cache.
+/// The words in a cache line. Every table starts on a new line, and the work counter has the first line to itself.
 const LINE_WORDS: usize = 16;
 
+/// The kernel's `End` structure.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct EndParameters {
@@ -34,6 +37,7 @@ pub struct EndParameters {
     columns: [u32; 32],
 }
 
+/// The kernel's `Pass` structure.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Parameters {
@@ -56,12 +60,13 @@ pub struct Parameters {
 }
 
 impl Parameters {
-    /// The same loads, exchanges and stores, with no arithmetic.
+    /// The parameters of the data-only variant, which keeps the loads, exchanges and stores, but does no arithmetic.
     pub fn data_only(self) -> Self {
         Self { steps: self.steps.map(|flags| flags & !MULTIPLIES | NO_RADIX), ..self }
     }
 
-    /// The arithmetic of its steps, such as `scale, 32 x, 8`: each radix, and whether a multiplication follows.
+    /// Describes the pass's arithmetic, such as `scale, 32 x, 8`. Each step shows its radix, followed by `x` if it then
+    /// multiplies by a table. A step with no NTT shows as `scale` or `move`.
     pub fn shape(&self) -> String {
         let step = |flags: &u32| match (flags & NO_RADIX, flags & MULTIPLIES != 0) {
             (NO_RADIX, multiplies) => if multiplies { "scale" } else { "move" }.to_owned(),
@@ -72,7 +77,7 @@ impl Parameters {
     }
 }
 
-/// A pass, with its places among the tables, in words.
+/// A pass, with the offsets of its tables and records in the buffer of tables, in words.
 pub struct Encoded<'a> {
     pub pass: &'a Pass,
     pub memory: SharedMemory,
@@ -83,7 +88,7 @@ pub struct Encoded<'a> {
     tile_records: usize,
 }
 
-/// Each pass of a route, and the words of all their tables.
+/// Lays out the tables of every pass of `route`. Returns the passes, and the total length of the tables in words.
 pub fn encode<'a>(route: &'a Route, limits: &Limits) -> (Vec<Encoded<'a>>, usize) {
     let (mut encoded, mut words, mut first_step) = (Vec::new(), LINE_WORDS, 1);
     let mut reserve = |count: usize| {
@@ -110,6 +115,7 @@ pub fn encode<'a>(route: &'a Route, limits: &Limits) -> (Vec<Encoded<'a>>, usize
     (encoded, words)
 }
 
+/// Packs two consecutive u32 fields of a record into a word.
 fn pair(low: u32, high: u32) -> u64 {
     u64::from(high) << 32 | u64::from(low)
 }
@@ -119,7 +125,8 @@ impl Encoded<'_> {
         (position >> self.leg.transform.first_column()) as u32
     }
 
-    /// Whether the fetch is of 16 bytes at a time, and the wires that number its threads and each one's elements.
+    /// How a tile is fetched: whether 16 bytes at a time, the index bits that select a thread, and the index bits that
+    /// select each of that thread's copies.
     fn fetch_bits(&self) -> (bool, Vec<IndexBit>, Vec<IndexBit>) {
         let (Pass { source, tile, steps, .. }, transform) = (self.pass, &self.leg.transform);
         let mut threads = source.in_order(tile.clone());
@@ -132,6 +139,7 @@ impl Encoded<'_> {
         (is_wide, threads.split_off(is_wide.into()), elements)
     }
 
+    /// The kernel's `Thread` structure for each thread of a block, in 16-byte parts.
     fn thread_records(&self) -> Vec<[u64; 2]> {
         let (pass, steps, (_, fetch_threads, _)) = (self.pass, &self.pass.steps, self.fetch_bits());
         let exchanges = steps.windows(2).map(|two| two[0].digit.as_ref().map(|_| Exchange::new(&two[0], &two[1])));
@@ -158,6 +166,7 @@ impl Encoded<'_> {
         (0..pass.threads()).flat_map(of_thread).collect()
     }
 
+    /// The kernel's `Tile` structure for one tile.
     fn tile_record(&self, tile: usize) -> [u64; 4] {
         let position = spread(&self.pass.outer, tile);
         let table = |index: usize| self.tables.get(index).and_then(Option::as_ref);
@@ -166,12 +175,12 @@ impl Encoded<'_> {
         [source, destination, pair(row(0), row(1)), pair(row(2), row(3))]
     }
 
-    /// The bytes of the tables that hold its factors.
+    /// The byte ranges of this pass's twiddle tables.
     pub fn factors(&self) -> impl Iterator<Item = Range<u64>> {
         self.tables.iter().flatten().map(|table| 8 * table.start as u64..8 * (table.start + table.words) as u64)
     }
 
-    /// Writes its part of the tables.
+    /// Writes this pass's tables and records into `words`, the buffer of all tables.
     pub fn fill(&self, words: &mut [u64]) {
         self.tables.iter().flatten().for_each(|table| table.fill(&self.leg.twiddles, words));
         let threads = self.thread_records().into_flattened();
@@ -180,6 +189,7 @@ impl Encoded<'_> {
         tiles.par_iter_mut().enumerate().for_each(|(tile, record)| *record = self.tile_record(tile));
     }
 
+    /// The radix and the flags of step `index`, or 0 past the last step.
     fn flags(&self, index: usize) -> u32 {
         let Some(step) = self.pass.steps.get(index) else { return 0 };
         let (first, last) = (usize::from(self.pass.scales), self.pass.steps.len() - 1);
@@ -196,7 +206,7 @@ impl Encoded<'_> {
         flags.into_iter().filter(|(_, is_set)| *is_set).fold(radix, |flags, (flag, _)| flags | flag)
     }
 
-    /// All but what depends on the columns of a launch.
+    /// The kernel's parameters. The fields that depend on a launch's columns are left at zero.
     pub fn parameters(&self) -> Parameters {
         let (pass, (is_wide, _, fetch_elements)) = (self.pass, self.fetch_bits());
         let fetched = std::array::from_fn(|element| spread(&fetch_elements, element));

@@ -1,45 +1,53 @@
-//! A block's shared memory, and where a tile's words lie in it. `csrc/ntt/ntt_pass.cuh` has the same two lengths of row.
+//! The layout of a block's shared memory, and of a tile within it.
+//!
+//! ```text
+//! | 3 work items | input buffer | exchange buffer, if there is room | each thread's records |
+//! ```
+//!
+//! A tile is fetched into the input buffer. Between two steps, the threads *exchange* their words through the exchange
+//! buffer, or through the input buffer if there is only one. `csrc/ntt/ntt_pass.cuh` has the same two row lengths.
 
 use super::bits::{IndexBit, Position, gather, spread, weigh};
 use super::pass::{Pass, REGISTER_BITS, Step};
 use crate::device::Limits;
 
-/// Each row of the input starts a sector later in the banks than the last, so a line that is fetched into several rows
-/// meets few conflicts.
+/// The words in a row of the input buffer. Each row starts one sector further along the banks than the one before, so a
+/// cache line that is fetched into several rows causes few bank conflicts.
 const INPUT_ROW: usize = 36;
-/// An odd length spreads a column over all the banks.
+/// The words in a row of an exchange. An odd length spreads a column over all the banks.
 const EXCHANGE_ROW: usize = 33;
-/// The words that a buffer has for each warp. What an exchange leaves over is for padding.
+/// The words in a *slab*, one warp's part of a buffer. An exchange has shorter rows, and uses the rest for padding.
 const SLAB: usize = 32 * INPUT_ROW;
-/// Half a warp reaches all the banks with a word for each lane.
+/// The banks of shared memory, counted in 8-byte words. Half a warp covers them all.
 const BANKS: usize = 16;
 
-/// The kernel's three items come first.
+/// The byte offset of the input buffer. The descriptions of the block's three work items come before it.
 pub const INPUT_START: u32 = 256;
-/// The threads that a multiprocessor has registers for.
+/// How many of this kernel's threads fit in a multiprocessor's registers.
 const RESIDENT_THREADS: u64 = 256;
 /// The shared memory that the driver keeps for each block.
 const RESERVED_BYTES: u64 = 1024;
 
-/// What holds a tile.
+/// The bytes of a buffer that holds one tile, for a block of `threads` threads.
 pub fn buffer_bytes(threads: u32) -> u32 {
     8 * SLAB as u32 * threads / 32
 }
 
-/// Places in a block's shared memory, in bytes.
+/// Offsets and sizes in a block's shared memory, in bytes.
 #[derive(Clone, Copy)]
 pub struct SharedMemory {
     pub exchange_start: u32,
     pub records_start: u32,
-    /// Those of one thread. An odd number of 16 bytes keeps the threads in different banks.
+    /// The size of one thread's records. It is an odd multiple of 16 bytes, which keeps the threads in different banks.
     pub record_bytes: u32,
     pub bytes: u64,
-    /// The blocks that a multiprocessor holds.
+    /// How many blocks fit on a multiprocessor at once.
     pub resident_blocks: u64,
 }
 
 impl SharedMemory {
-    /// The exchanges have a buffer of their own if that costs no block. The next tile can then be fetched sooner.
+    /// Gives the exchanges a separate buffer, unless fewer blocks would then fit on a multiprocessor. With two buffers,
+    /// the kernel can start to fetch the next tile sooner.
     pub fn new(pass: &Pass, limits: &Limits) -> Self {
         let (threads, record_bytes) = (pass.threads() as u32, 16 * ((2 + pass.steps.len() as u32) | 1));
         let [one, two] = [0, 1].map(|more| {
@@ -59,23 +67,25 @@ impl SharedMemory {
     }
 }
 
-/// Where an element waits for the first step, in words.
+/// The offset in the input buffer, in words, from which the step `first` reads the element at `position`.
 pub fn input_place(first: &Step, position: Position) -> usize {
     let thread = gather(&first.threads, position);
     (thread >> REGISTER_BITS) * SLAB + gather(&first.registers, position) * INPUT_ROW + thread % 32
 }
 
-/// Between two steps. An element's row is its register in the second, and its column is its register in the first.
+/// The layout of a tile between two steps. Within a slab, an element's row is its register in the step `to`, and its
+/// column is its register in the step `from`.
 pub struct Exchange<'a> {
     from: &'a Step,
     to: &'a Step,
-    /// The wires that number threads in both pick the slab. Each also moves it on by a few words.
+    /// The index bits that are thread bits in both steps. They select the slab.
     slab_bits: Vec<IndexBit>,
+    /// For each slab bit, the words of padding that it adds when it is 1.
     paddings: Vec<u64>,
 }
 
 impl<'a> Exchange<'a> {
-    /// With the paddings that give the fewest bank conflicts.
+    /// Tries paddings of 1, 2, 4 and 8 words for each slab bit, and keeps those with the fewest bank conflicts.
     pub fn new(from: &'a Step, to: &'a Step) -> Self {
         let slab_bits: Vec<_> = from.threads.iter().copied().filter(|bit| to.threads.contains(bit)).collect();
         let padded = |choice: u64| {
@@ -86,6 +96,7 @@ impl<'a> Exchange<'a> {
         choices.min_by_key(|choice| choice.wavefronts(from) + choice.wavefronts(to)).expect("there is a choice")
     }
 
+    /// An element's offset in the exchange buffer, in words.
     pub fn place(&self, position: Position) -> usize {
         let slab = gather(&self.slab_bits, position);
         let padding = weigh(slab as u64, |index| self.paddings[index]) as usize;
@@ -93,6 +104,7 @@ impl<'a> Exchange<'a> {
         slab * SLAB + padding + row * EXCHANGE_ROW + self.from.output_register(position)
     }
 
+    /// The most lanes of a half warp that hit one bank in `step`. It is 1 if there are no conflicts.
     fn wavefronts(&self, step: &Step) -> usize {
         let mut banks = [0; BANKS];
         (0..BANKS).for_each(|lane| banks[self.place(spread(&step.threads, lane)) % BANKS] += 1);

@@ -1,20 +1,34 @@
-//! Transforms of any size, order, root and coset, and low-degree extensions, all by one kernel: `csrc/ntt/ntt_pass.cu`.
+//! Plans the launches of the pass kernel, `csrc/ntt/ntt_pass.cu`, which does NTTs and LDEs of any size, order, root and
+//! coset. The kernel only follows tables, and this module computes them.
 //!
-//! Each bit of an element's index is a *wire*. A *step* transforms a few wires, its *digit*, in each thread's
-//! registers, after which they are bits of the output's index. The digits go from the top of the input's index down,
-//! and fill the output's from the bottom up. A *pass* is one launch: it takes *tiles* of 10 to 13 wires through up to
-//! three digits. A layout gives each wire a stride, so every order and layout is the same problem.
+//! The planner reasons about *index bits*, the bits of an element's index. It splits them into *digits* of up to 5
+//! bits. A *step* transforms one digit: a small NTT in each thread's registers, after which those bits belong to the
+//! output's index. A *pass* is one kernel launch, which takes each *tile* of 2^10 to 2^13 elements through up to three
+//! digits. The digits are taken from the top of the input's index down, and fill the output's index from the bottom up.
+//! For 2^14 points:
 //!
-//! | module | decides |
+//! ```text
+//! input index bits    13 12 11 10 9 | 8 7 6 5 | 4 3 2 1 0
+//! transformed by      step 1        | step 2  | step 3
+//! in                  pass 1        | pass 2
+//! output index bits   4  3  2  1  0 | 8 7 6 5 | 13 12 11 10 9
+//! ```
+//!
+//! A memory layout gives each index bit a stride, so every order and layout is the same problem with other strides.
+//! `docs/transforms.md` works through this example in full.
+//!
+//! | module | contents |
 //! |---|---|
-//! | [`route`] | a job's passes, and the layouts between them |
-//! | [`pass`] | which wires are a tile's, a thread's and a register's |
-//! | [`twiddles`] | after which step each factor is applied |
-//! | [`table`] | how those factors lie in memory |
-//! | [`exchange`] | where words lie in shared memory |
+//! | [`bits`] | index bits and sets of them |
+//! | [`route`] | the passes of a transform, and the layouts between them |
+//! | [`pass`] | which index bits select a tile, a thread and a register |
+//! | [`twiddles`] | the step after which each twiddle factor is applied |
+//! | [`table`] | the layout of the twiddle factors in global memory |
+//! | [`exchange`] | the layout of a tile in shared memory |
 //! | [`encode`] | the kernel's tables and parameters |
-//! | [`schedule`] | the launches on a device |
-//! | [`shapes`](mod@shapes) | an example of each sequence of steps |
+//! | [`schedule`] | the kernel launches |
+//! | [`blueprint`] | the values that the kernel must hold at each stage |
+//! | [`shapes`](mod@shapes) | an example of each sequence of steps, for the range prover |
 
 mod bits;
 mod blueprint;

@@ -1,16 +1,19 @@
-//! A pass: which wires make its tiles, and in each step which of those number a thread's registers.
+//! Plans one pass: which index bits lie within a tile and, in each step, which of those select a thread and which
+//! select one of its 32 registers.
 //!
-//! The kernel asks one thing of them, that two steps in a row have no register wire in common. The rest is for speed:
-//! the wires of the smallest strides are in the tile, and number the lanes that load and store.
+//! The kernel has one requirement: two consecutive steps must have no register bit in common. Every other choice is for
+//! speed. The index bits with the smallest strides go into the tile and select the lanes that load and store, so that
+//! global memory accesses coalesce.
 
 use super::bits::{IndexBit, Position, Transform, gather, spread, weigh};
 use crate::field;
 use std::ops::Range;
 
-/// A thread holds 2^5 words, and a warp has 2^5 lanes.
+/// The index bits that select a register. A thread holds 2^5 words, and a warp has 2^5 lanes.
 pub const REGISTER_BITS: usize = 5;
+/// The possible numbers of index bits within a tile.
 pub const TILE_BITS: std::ops::RangeInclusive<usize> = 10..=13;
-/// So many wires make a sector, the 32 bytes in which memory is read and written.
+/// The index bits within a sector, the 32-byte unit in which a GPU reads and writes global memory.
 pub const SECTOR_BITS: usize = 2;
 
 /// The kernel's buffers, in the order of its parameters.
@@ -21,11 +24,12 @@ pub enum KernelBuffer {
     Scratch,
 }
 
-/// Where a pass reads or writes. Strides are in words.
+/// One end of a pass: the buffer and the layout that it reads, or that it writes. Strides are in words.
 #[derive(Clone, Debug)]
 pub struct End {
     pub buffer: KernelBuffer,
-    /// For each wire but the columns'. In an extension's input, those of the cosets are zero.
+    /// The stride of each index bit below the column bits. An LDE's coset bits have stride 0 in its input, since every
+    /// coset reads the same coefficients.
     pub strides: Vec<u64>,
     pub column_stride: u64,
 }
@@ -35,11 +39,12 @@ impl End {
         self.strides.get(bit).copied().unwrap_or_else(|| self.column_stride << (bit - self.strides.len()))
     }
 
+    /// An element's offset in the buffer, in words.
     pub fn offset(&self, position: Position) -> u64 {
         weigh(position, |bit| self.stride(bit))
     }
 
-    /// From the smallest stride up, and then those that have none.
+    /// Sorts index bits by increasing stride, except that those with stride 0 come last.
     pub fn in_order(&self, bits: impl IntoIterator<Item = IndexBit>) -> Vec<IndexBit> {
         let mut bits = Vec::from_iter(bits);
         bits.sort_by_key(|&bit| self.stride(bit).wrapping_sub(1));
@@ -47,14 +52,17 @@ impl End {
     }
 }
 
+/// One step of a pass. Each bit of the tile is either a register bit or a thread bit.
 #[derive(Debug)]
 pub struct Step {
-    /// `None` if it only moves words.
+    /// The index bits that the step transforms, or `None` if it only moves or scales words.
     pub digit: Option<Range<IndexBit>>,
-    /// The digit's wires come last.
+    /// The five index bits that select a register, lowest first. The digit's bits come last.
     pub registers: Vec<IndexBit>,
+    /// The index bits that select a thread of the block, lowest first.
     pub threads: Vec<IndexBit>,
-    /// The kernel's root is a fixed power of 64, and the transform's is this odd power of that one.
+    /// The kernel's small NTT always uses the same root, a power of 64. The root that this step needs is the kernel's
+    /// root raised to this odd power.
     power: usize,
 }
 
@@ -63,13 +71,14 @@ impl Step {
         self.digit.as_ref().map_or(0, Range::len)
     }
 
-    /// The register in which an element comes out. A transform with the root ω^m has at k what that with ω has at mk.
+    /// The register in which the kernel leaves the output at `position`. Output k of an NTT with root ω^m is output mk
+    /// of the NTT with root ω, so another root only permutes the registers.
     pub fn output_register(&self, position: Position) -> usize {
         let (index, passive) = (gather(&self.registers, position), REGISTER_BITS - self.log_radix());
         ((index >> passive) * (self.power << passive) + index % (1 << passive)) % (1 << REGISTER_BITS)
     }
 
-    /// The opposite, for each register.
+    /// The position of the output in each register, relative to the thread. This inverts [`Self::output_register`].
     pub fn outputs(&self) -> [Position; 1 << REGISTER_BITS] {
         let mut positions = std::array::from_fn(|index| spread(&self.registers, index));
         positions.sort_by_key(|&position| self.output_register(position));
@@ -77,21 +86,25 @@ impl Step {
     }
 }
 
+/// The work of one kernel launch.
 #[derive(Debug)]
 pub struct Pass {
     pub source: End,
     pub destination: End,
+    /// The index bits that vary within a tile.
     pub tile: Vec<IndexBit>,
-    /// The wires that number the tiles of a group of columns.
+    /// The index bits that select a tile within a group of columns.
     pub outer: Vec<IndexBit>,
-    /// A group has 2^this columns.
+    /// The number of column bits in the tile. A tile spans a *group* of 2^`column_bits` columns.
     pub column_bits: usize,
     pub steps: Vec<Step>,
-    /// Whether the first step only multiplies the words, and leaves them in their registers for the second.
+    /// Whether the first step only multiplies by coset factors, and keeps the words in their registers for the second
+    /// step.
     pub scales: bool,
 }
 
-/// How many wires of so many columns a tile may have: the last group is transformed whole, whether it is or not.
+/// The most column bits that a tile should have, for a batch of `columns` columns. The last group costs as much as a
+/// full one even if it is partly empty, so this limits the waste: to a third within a sector, and a sixteenth beyond.
 fn usable_column_bits(columns: u64) -> usize {
     let is_worth_it = |bits: &usize| {
         let waste = columns.next_multiple_of(1 << bits) - columns;
@@ -100,7 +113,8 @@ fn usable_column_bits(columns: u64) -> usize {
     (0..=*TILE_BITS.end()).rfind(is_worth_it).unwrap_or(0)
 }
 
-/// The digits' wires, and again and again the next wire of the end whose run of neighbours is the shorter.
+/// Chooses up to `size` index bits for a tile. It starts with the digits' `bits`. Then it repeatedly takes the end
+/// whose contiguous run is shorter, and adds the bit that lengthens that run.
 fn tile(transform: &Transform, mut bits: Vec<IndexBit>, ends: [&End; 2], size: usize, columns: u64) -> Vec<IndexBit> {
     let all = (transform.first_column() + usable_column_bits(columns)).max(*TILE_BITS.start());
     let orders = ends.map(|end| end.in_order((0..all).filter(|&bit| end.stride(bit) != 0)));
@@ -112,14 +126,15 @@ fn tile(transform: &Transform, mut bits: Vec<IndexBit>, ends: [&End; 2], size: u
 }
 
 impl Pass {
-    /// The pass of this number, with tiles of up to `size` wires.
+    /// Plans pass `number` of `transform`, from `ends[0]` to `ends[1]`, with up to `size` index bits in a tile.
     pub fn new(transform: &Transform, number: usize, ends: [End; 2], size: usize, columns: u64) -> Self {
         let [source, destination] = ends;
         let digits = &transform.digits[number];
         let tile = tile(transform, digits.iter().cloned().flatten().collect(), [&destination, &source], size, columns);
         let [by_source, by_destination] = [&source, &destination].map(|end| end.in_order(tile.clone()));
 
-        // From the last step back, since only that one writes to memory from where its wires are.
+        // Choose the register bits from the last step backwards. The last step has priority, because it stores to
+        // global memory straight from its registers.
         let mut steps: Vec<Step> = Vec::new();
         for (index, digit) in digits.iter().enumerate().rev() {
             let order = if index == 0 && digits.len() > 1 { &by_source } else { &by_destination };
@@ -159,18 +174,21 @@ impl Pass {
             steps.insert(0, Step { digit: None, registers, threads, power: 1 });
         }
 
-        // Tiles that run at the same time are neighbours, above all where a tile's own runs are short.
+        // Tiles that run at the same time should be adjacent in memory, above all where the runs within a tile are
+        // short.
         let mut outer: Vec<_> = (0..transform.first_column()).filter(|bit| !tile.contains(bit)).collect();
         outer.sort_by_key(|&bit| source.stride(bit).min(destination.stride(bit)));
         let column_bits = tile.iter().filter(|&&bit| bit >= transform.first_column()).count();
         Self { source, destination, tile, outer, column_bits, steps, scales }
     }
 
+    /// The number of threads in a block.
     pub fn threads(&self) -> usize {
         1 << (self.tile.len() - REGISTER_BITS)
     }
 
-    /// Whether neighbouring groups, and not neighbouring tiles, are neighbours in memory.
+    /// Whether consecutive work items should be consecutive groups of columns, rather than consecutive tiles. That is
+    /// so if the groups lie closer together in the destination, as in a row-major matrix.
     pub fn takes_groups_first(&self) -> bool {
         let columns = self.destination.column_stride << self.column_bits;
         self.outer.iter().all(|&bit| columns < self.destination.stride(bit))

@@ -1,4 +1,5 @@
-//! A job as a list of passes over a chunk of its columns: their digits, and the layouts between them.
+//! Splits a transform into passes. This chooses each pass's digits, the memory layouts between the passes, and how many
+//! columns go through them together.
 
 use super::bits::{IndexBit, Transform};
 use super::pass::{End, KernelBuffer, Pass, REGISTER_BITS, SECTOR_BITS, TILE_BITS};
@@ -8,22 +9,23 @@ use crate::field::pow;
 use crate::ops::ntt::{Caching, Kind, Order, TransformSpec, inverse};
 use std::ops::Range;
 
-/// The most scratch memory, unless one column needs more.
+/// The limit on scratch memory. It is exceeded only if a single column is larger.
 const MAX_SCRATCH_BYTES: u64 = 256 << 20;
-/// The widest digit.
+/// The most index bits in a digit.
 const MAX_DIGIT: usize = REGISTER_BITS;
-/// A block with the largest tile may need so much shared memory.
+/// The shared memory that a block may need for the largest tile, 2^13 elements.
 const LARGEST_BLOCK_BYTES: u64 = 101 << 10;
-/// Two blocks with tiles of so many wires fill a multiprocessor, and one works while the other waits.
+/// The index bits of a normal tile. Two blocks of this size fill a multiprocessor, and one works while the other waits.
 const USUAL_TILE_BITS: usize = 12;
-/// A multiprocessor with fewer bytes a second than this to itself is faster with the data in L2.
+/// A card with less DRAM bandwidth than this per multiprocessor, in bytes per second, is faster with the data in L2.
 const SLOW_MEMORY: f64 = 12e9;
 
-/// Choices that change no result.
+/// Options of the planner that affect speed, but never the result.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tuning {
     pub caching: Caching,
-    /// No pass is wider than this. It takes small transforms through the plans of large ones.
+    /// The most index bits that one pass may transform. Tests lower it, so that small transforms get as many passes as
+    /// large ones.
     pub widest_pass: Option<usize>,
 }
 
@@ -33,24 +35,26 @@ impl From<Caching> for Tuning {
     }
 }
 
-/// One transform, ready to be encoded.
+/// One NTT of a route, with its passes and twiddle factors.
 pub struct Leg {
     pub transform: Transform,
     pub passes: Vec<Pass>,
     pub twiddles: Twiddles,
 }
 
+/// All the passes of an NTT or an LDE.
 pub struct Route {
+    /// An NTT has one leg. An LDE has two: the inverse NTT, then the forward NTT on all the cosets.
     pub legs: Vec<Leg>,
-    /// The columns that go through all the passes together.
+    /// The number of columns that go through all the passes together, before the next columns start.
     pub chunk: u64,
     pub scratch_words: u64,
 }
 
-/// The wires of each pass, in the fewest passes.
+/// The number of index bits that each pass transforms, using the fewest passes.
 ///
-/// A pass of one digit has no exchange and runs at the speed of the memory, so there is one where the others can take
-/// the rest. Otherwise they are as even as they can be.
+/// A pass of one digit needs no exchange through shared memory, and runs at the speed of DRAM. So one pass gets a
+/// single digit if the others can cover the remaining bits. Otherwise the widths are as even as possible.
 fn widths(log_n: usize, widest: usize) -> Vec<usize> {
     let strided = widest.min(USUAL_TILE_BITS - SECTOR_BITS);
     let count = if log_n <= widest { 1 } else { log_n.div_ceil(strided) };
@@ -63,11 +67,12 @@ fn widths(log_n: usize, widest: usize) -> Vec<usize> {
     widths
 }
 
-/// The digits of passes of these widths, from the top wire down.
+/// Splits passes of the given widths into digits, from the top index bit down.
 ///
-/// The registers that a digit does not fill are numbered by the wires that make runs in memory, which shortens those
-/// runs. So the small digit is on the side of the scratch memory, where other wires can make them, or else first: runs
-/// matter more to stores. A middle step has no such wires to take.
+/// A digit of fewer than 5 bits does not fill a thread's 32 registers. The other register bits come from the index bits
+/// that make contiguous runs in memory, which shortens the runs that a warp accesses. So the small digit goes next to
+/// the scratch memory, where other bits can make the runs. Failing that it goes first, since long runs matter more to
+/// stores than to loads. A middle step has no spare bits to take, so it always gets a full digit.
 fn digits(widths: &[usize], starts_into_scratch: bool) -> Vec<Vec<Range<IndexBit>>> {
     let mut top = widths.iter().sum::<usize>();
     let of_pass = |(number, &width): (usize, &usize)| {
@@ -93,7 +98,8 @@ struct Planner {
 }
 
 impl Planner {
-    /// The passes from `input` to `output`. Between them a wire has its stride in `done` or else in `waiting`.
+    /// Plans the passes from `input` to `output`. Between two passes, an index bit has its stride from `done` if it has
+    /// been transformed, and from `waiting` if not.
     fn leg(&self, transform: Transform, [input, output]: [End; 2], done: &End, waiting: &End) -> Leg {
         let (mut source, mut passes) = (input, Vec::new());
         for (number, digits) in transform.digits.iter().enumerate() {
@@ -101,7 +107,7 @@ impl Planner {
             let stride = |bit| if bit < bottom { waiting.strides[bit] } else { done.strides[bit] };
             let between = End { strides: (0..transform.first_column()).map(stride).collect(), ..*done };
             let destination = if bottom == 0 { output.clone() } else { between };
-            // A small job has small tiles, so that it reaches all the multiprocessors.
+            // A small batch gets small tiles, so that there are enough of them for all the multiprocessors.
             let small = (self.chunk.ilog2() as usize + transform.first_column()).saturating_sub(8);
             let size = small.max(top - bottom + SECTOR_BITS).clamp(*TILE_BITS.start(), USUAL_TILE_BITS);
             let size = size.max(top - bottom);
@@ -119,7 +125,8 @@ impl Planner {
         Transform { log_n, log_blowup, root, coset, is_inverse: spec.is_inverse(), digits }
     }
 
-    /// With one order reversed, each pass writes where it read. Otherwise the wires change places in scratch memory.
+    /// Plans an NTT. If exactly one of the two orders is bit-reversed, each pass writes where it read. Otherwise the
+    /// index bits must change places, which takes scratch memory unless there is only one pass.
     fn ntt(&self, spec: &TransformSpec, orders: [Order; 2], widths: &[usize]) -> Leg {
         let (transform, log_n) = (self.transform(spec, widths), self.log_n);
         let end = |buffer, address_bit: &dyn Fn(IndexBit) -> usize| End {
@@ -133,7 +140,8 @@ impl Planner {
         if orders[0] != orders[1] {
             return self.leg(transform, [input.clone(), output.clone()], &output, &input);
         }
-        // The first and the last pass both have these wires, so both find long runs there.
+        // The scratch layout starts with the lowest bits of the input and of the output. The tiles of the first and the
+        // last pass contain those bits, so both passes access long runs of the scratch memory.
         let [by_input, by_output] = [&input, &output].map(|end| end.in_order(0..log_n));
         let run = USUAL_TILE_BITS.saturating_sub(widths[0].max(widths[widths.len() - 1])).clamp(SECTOR_BITS, 3);
         let runs = [&by_input, &by_output].map(|bits| &bits[..log_n.min(run)]);
@@ -148,8 +156,9 @@ impl Planner {
         self.leg(transform, [input, output], &scratch, &scratch)
     }
 
-    /// The inverse leaves each pass's digits where they were, in scratch memory. The extension goes through them the
-    /// other way, and works in place in the output after its first pass.
+    /// Plans an LDE. The inverse NTT writes the coefficients to scratch memory, with each pass's digits left where they
+    /// were. The forward NTT takes the pass widths in reverse order. Its first pass reads the scratch memory, and any
+    /// later ones work in place in the output.
     fn lde(&self, spec: &TransformSpec, widths: &[usize]) -> [Leg; 2] {
         let (log_n, mut widths) = (self.log_n, widths.to_vec());
         let end = |buffer, log_rows: usize, row_bits: Vec<Option<usize>>| {
@@ -162,7 +171,7 @@ impl Planner {
         let kind = Kind::Ntt { is_inverse: true, orders: [Order::Natural, Order::BitReversed] };
         let inverse = TransformSpec { root: pow(spec.root, 1 << spec.log_blowup()), coset: 1, kind, ..*spec };
         let inverse = self.transform(&inverse, &widths);
-        // Where each bit of a coefficient's index lies.
+        // For each bit of a coefficient's index, the bit of the row number in scratch memory that holds it.
         let stored = Vec::from_iter(inverse.digits.iter().flat_map(|pass| pass[pass.len() - 1].start..pass[0].end));
         let natural = |buffer| end(buffer, log_n, (0..log_n).map(Some).collect());
         let written =
@@ -192,9 +201,10 @@ impl Route {
         let wants_l2 = tuning.caching == Caching::L2 || tuning.caching == Caching::Auto && is_slow;
         let uses_scratch =
             !matches!(spec.kind, Kind::Ntt { orders: [from, to], .. } if from != to || widths.len() == 1);
-        // A chunk and its scratch memory are a third of L2. With more, an H100 writes the scratch memory out.
+        // A chunk and its scratch memory together get a third of L2. With more, an H100 writes the scratch memory back
+        // to DRAM.
         let in_l2 = limits.l2_bytes / if uses_scratch { 6 } else { 3 } / 8 / spec.words(1)[1];
-        // Fewer columns of a row-major matrix than fill a sector would have it read and written several times.
+        // In a row-major matrix, a chunk narrower than a sector would read and write each sector several times.
         let fewest = if spec.is_row_major() { spec.columns.min(1 << SECTOR_BITS).next_power_of_two() } else { 1 };
         let max_chunk = match () {
             () if wants_l2 && widths.len() > 1 && in_l2 >= fewest => 1 << in_l2.ilog2(),

@@ -1,4 +1,4 @@
-//! A job's launches, and all that they need on a device.
+//! Turns a route into kernel launches, and loads the tables that they need onto a device.
 
 use super::encode::{Encoded, Parameters, encode};
 use super::exchange::{SharedMemory, buffer_bytes};
@@ -11,9 +11,11 @@ use crate::ops::ntt::TransformSpec;
 use std::ops::Range;
 use std::sync::Arc;
 
+/// The name of the pass kernel's entry point.
 pub const ENTRY: &str = "ntt_pass";
 
-/// The two builds differ only in that sm_90 can start a launch while the last one ends.
+/// The build of the pass kernel for a card. The two builds differ only in that on sm_90 a launch can start while the
+/// previous one is finishing.
 pub fn module_name(limits: &Limits) -> &'static str {
     if limits.sm >= 90 { "ntt-pass-sm90" } else { "ntt-pass-sm80" }
 }
@@ -23,7 +25,8 @@ pub fn pass_launch((geometry, parameters): (Geometry, Parameters)) -> LaunchSpec
     LaunchSpec::new(ENTRY, geometry).buffers(0..4).value(parameters)
 }
 
-/// A job for a kind of card, but on no device yet. It costs little until [`Self::tables`] is called.
+/// The launches of a transform, planned for a card's limits but not yet on a device. Making one is cheap, since the
+/// tables are computed only by [`Self::tables`].
 pub struct Schedule {
     pub(in crate::ops::ntt) route: Route,
     limits: Limits,
@@ -59,30 +62,30 @@ impl Schedule {
         8 * self.route.scratch_words
     }
 
+    /// Computes the buffer of tables: the work counter, the twiddle factors and the records.
     pub fn tables(&self) -> Vec<u64> {
         let mut words = vec![0; self.table_words];
         encode(&self.route, &self.limits).0.iter().for_each(|pass| pass.fill(&mut words));
         words
     }
 
-    /// What its passes read and write, for each word of the result.
+    /// The bytes of data that all the passes read and write, per word of the result.
     pub fn bytes_for_each_result(&self) -> f64 {
         let (last, earlier) = self.route.legs.split_last().expect("a route has a leg");
         let input_share = 0.5f64.powi(last.transform.log_blowup as i32);
-        // An extension's inverse has the rows of the input, and so has what its next pass reads.
+        // An LDE's inverse NTT, and the reads of the pass after it, cover only as many words as the input has.
         let before = earlier.iter().map(|leg| 2.0 * leg.passes.len() as f64).sum::<f64>();
         8.0 * ((before + 1.0) * input_share + 2.0 * last.passes.len() as f64 - 1.0)
     }
 
-    /// The bytes of the tables that depend on the root and the coset. They are canonical words.
+    /// The byte ranges of the twiddle tables, which depend on the root and the coset. They hold canonical words.
     pub fn factors(&self) -> Vec<Range<u64>> {
         encode(&self.route, &self.limits).0.iter().flat_map(Encoded::factors).collect()
     }
 
-    /// The launches for so many columns.
+    /// The launches that transform `columns` columns: every pass for the first chunk, then for the next chunk.
     ///
-    /// In compute-only, all but the first group of columns are left out of every load and store. That group is
-    /// transformed as it should be.
+    /// In compute-only mode, only the first group of columns is loaded and stored, and its result is correct.
     pub fn launches(&self, columns: u64, mode: Mode) -> impl Iterator<Item = (Geometry, Parameters)> {
         let chunk = self.route.chunk;
         let kept = self.compute_only_columns();
@@ -111,13 +114,14 @@ impl Schedule {
         chunks.flat_map(move |first| self.passes().zip(&self.templates).map(move |pass| launch(first, pass)))
     }
 
-    /// The columns that a compute-only run does transform.
+    /// How many columns, from the first, a compute-only run really transforms.
     pub fn compute_only_columns(&self) -> u64 {
         1 << self.passes().map(|pass| pass.column_bits).max().unwrap_or(0)
     }
 }
 
-/// A program on a device. Its launches share a counter and scratch memory, so they go on one stream at a time.
+/// A schedule with its kernel, tables and scratch memory on a device. Its launches share the work counter and the
+/// scratch memory, so they must go on one stream at a time.
 pub struct LoadedSchedule {
     pub program: Schedule,
     kernel: Arc<Kernel>,
@@ -132,26 +136,29 @@ impl LoadedSchedule {
         Ok(Self { scratch: scratch.transpose()?, program: schedule, kernel, tables })
     }
 
-    /// Readies it after a fault, which may have stopped a launch halfway through its tickets.
+    /// Resets the work counter. A launch that faults may stop before the counter has wrapped back to zero.
     pub fn recover(&self, stream: &dyn Stream) -> Result<()> {
         stream.upload(&self.tables, 0, &[0; 4])
     }
 
-    /// The buffers of its launches, for this input and output.
+    /// The kernel's four buffers. If there is no scratch memory, the input stands in for it.
     pub fn buffers<'a>(&'a self, [input, output]: [&'a RawBuffer; 2]) -> [&'a RawBuffer; 4] {
         [input, output, self.scratch.as_ref().unwrap_or(input), &self.tables]
     }
 
+    /// Binds one of the schedule's launches to an input and an output buffer.
     pub fn launch<'a>(&'a self, data: [&'a RawBuffer; 2], pass: (Geometry, Parameters)) -> Launch<'a> {
         pass_launch(pass).bind(&self.kernel, &self.buffers(data))
     }
 
-    /// Queues the work for the first so many columns of an input and an output. An NTT uses only the input.
+    /// Queues the launches for the first `columns` columns, and does not wait. `buffers` are the input and the output,
+    /// but an NTT works in place in the input.
     pub fn queue(&self, stream: &dyn Stream, buffers: [&RawBuffer; 2], columns: u64, mode: Mode) -> Result<()> {
         self.program.launches(columns, mode).try_for_each(|pass| stream.launch(&self.launch(buffers, pass)))
     }
 
-    /// Does that work, and returns its seconds. The first launch is ready before the clock starts.
+    /// Transforms the first `columns` columns, waits, and returns the seconds that the device took. The first launch is
+    /// prepared before the clock starts.
     pub fn run(&self, stream: &dyn Stream, buffers: [&RawBuffer; 2], columns: u64, mode: Mode) -> Result<f64> {
         let Some(first) = self.program.launches(columns, mode).next() else { return Ok(0.0) };
         let first = self.launch(buffers, first);

@@ -1,4 +1,5 @@
-//! Every sequence of steps that a pass can have, which is all that its arithmetic depends on.
+//! Lists every *shape* that a pass can have: its sequence of steps, such as `scale, 32 x, 8`. The kernel's arithmetic
+//! depends on nothing else, so the range prover covers all transforms by proving one example of each shape.
 
 use super::encode::Parameters;
 use crate::device::{Geometry, Limits};
@@ -6,7 +7,7 @@ use crate::ops::Mode;
 use crate::ops::ntt::{Kind, Layout, MAX_LOG_N, Order, Root, Schedule, TransformSpec, Tuning};
 use std::collections::BTreeMap;
 
-/// One block that takes one whole tile through a pass of a job.
+/// A launch of one block, which takes one full tile through one pass of the transform `job`.
 pub struct Example {
     pub job: TransformSpec,
     pub launch: (Geometry, Parameters),

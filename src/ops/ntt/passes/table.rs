@@ -1,4 +1,5 @@
-//! A layer's factors as the kernel loads them: each only once for all the threads and tiles that share it.
+//! Lays out one layer of twiddle factors as the kernel loads it. Threads and tiles that need the same factors share a
+//! row of the table.
 
 use super::bits::{IndexBit, Position, gather, spread};
 use super::pass::{Pass, Step};
@@ -6,24 +7,25 @@ use super::twiddles::{Layer, Twiddles};
 use crate::field::mul;
 use rayon::prelude::*;
 
-/// 2^64, which the kernel's multiplication divides by.
+/// 2^64 mod p. The factors are stored in Montgomery form, because the kernel's multiplication divides by 2^64.
 const MONTGOMERY: u64 = 0xFFFF_FFFF;
-/// A row is a thread's 32 factors. A block has 32 rows side by side, two factors at a time.
+/// A row holds one thread's 32 factors. Rows are interleaved in blocks of 32, two factors at a time, so that a warp's
+/// 16-byte loads coalesce.
 const BLOCK_WORDS: usize = 1024;
 
 pub struct Table<'a> {
     layer: &'a Layer,
-    /// The element in each register.
+    /// The position of the element in each register, relative to the thread.
     registers: [Position; 32],
-    /// The wires that number its rows.
+    /// The index bits that select a row.
     bits: Vec<IndexBit>,
-    /// In words, among all the tables.
+    /// The table's offset in the buffer of all tables, in words.
     pub start: usize,
     pub words: usize,
 }
 
 impl<'a> Table<'a> {
-    /// `take` finds room for so many words.
+    /// `reserve(words)` must set aside room for the table, and return its offset.
     pub fn new(layer: &'a Layer, pass: &Pass, step: &Step, reserve: impl FnOnce(usize) -> usize) -> Self {
         let bits = step.threads.iter().chain(&pass.outer).copied();
         let bits: Vec<_> = bits.filter(|bit| layer.bits() >> bit & 1 == 1).collect();
@@ -31,12 +33,13 @@ impl<'a> Table<'a> {
         Self { layer, registers: step.outputs(), bits, start: reserve(words), words }
     }
 
-    /// In bytes from its start. An element's is the sum of its thread's and its tile's.
+    /// The byte offset in this table of the row for `position`. The kernel adds the offsets of its thread and its tile.
     pub fn row(&self, position: Position) -> u32 {
         let row = gather(&self.bits, position);
         8 * (row / 32 * BLOCK_WORDS + row % 32 * 2) as u32
     }
 
+    /// Writes the table into `words`, the buffer of all tables.
     pub fn fill(&self, twiddles: &Twiddles, words: &mut [u64]) {
         words[self.start..][..self.words].par_chunks_mut(BLOCK_WORDS).enumerate().for_each(|(block, words)| {
             let rows: [_; 32] = std::array::from_fn(|row| spread(&self.bits, 32 * block + row));

@@ -1,15 +1,17 @@
-//! The factors between the steps.
+//! Decides after which step each twiddle factor is applied.
 //!
-//! Each digit k of the output and each later digit j of the input owe a factor w^(kj), which may be applied anywhere
-//! between their steps. Paid all at once, as is usual, they need a table as long as the transform. Spread over the
-//! steps they need small ones: 2^15 entries each for 2^20 points. So every factor is looked up, and none is computed.
+//! For each digit k of the output's index and each digit j of the input's that is transformed later, the element must
+//! be multiplied by w^(kj). Here k and j include their place values. That factor can be applied anywhere between the
+//! two digits' steps. The usual method applies all of a digit's factors at once, which needs a table as long as the
+//! transform. Spread over the steps, they need only small tables: three of 2^15 entries for 2^20 points. So the kernel
+//! looks up every factor, and computes none.
 
 use super::bits::{Position, Transform, set, weigh};
 use super::pass::{Pass, Step};
 use crate::field::{mul, pow, powers};
 use crate::ops::ntt::inverse;
 
-/// The powers of one base, by a table for each byte of the exponent.
+/// Computes powers of one base, with a table for each byte of a 32-bit exponent.
 struct Powers([Vec<u64>; 4]);
 
 impl Powers {
@@ -22,19 +24,19 @@ impl Powers {
     }
 }
 
-/// What the elements are multiplied by at one point of the transform.
+/// The factors that are applied together after one step. They become one table.
 #[derive(Clone, Default)]
 pub struct Layer {
-    /// The wires of a k and of a j.
+    /// The masks of the digits k and j of each factor w^(kj).
     pairs: Vec<(Position, Position)>,
-    /// The wires whose power of the coset's shift it has.
+    /// The index bits whose share of the coset factor is included: g^j going forward, and g^-k for an inverse.
     shifted: Position,
-    /// Whether it has an inverse's 1 / n.
+    /// Whether the 1 / n of an inverse transform is included.
     divides: bool,
 }
 
 impl Layer {
-    /// The wires that its factors depend on.
+    /// The mask of the index bits that the layer's factors depend on.
     pub fn bits(&self) -> Position {
         self.pairs.iter().fold(self.shifted, |bits, (k, j)| bits | k | j)
     }
@@ -43,7 +45,7 @@ impl Layer {
         self.bits() == 0 && !self.divides
     }
 
-    /// Its table's entries, and a charge for the part of them that each tile reads.
+    /// What the planner minimises: the table's entries, plus a penalty for the factors that a tile reads per element.
     fn cost(&self, pass: &Pass, step: &Step) -> u64 {
         let bits = self.bits() | set(step.registers.iter().copied());
         let in_tile = (bits & set(pass.tile.iter().copied())).count_ones() as usize;
@@ -51,9 +53,11 @@ impl Layer {
     }
 }
 
+/// All the factors of one NTT.
 pub struct Twiddles {
-    /// What follows each step of each pass.
+    /// `layers[pass][step]` is the multiplication that follows that step, if there is one.
     pub layers: Vec<Vec<Option<Layer>>>,
+    /// For each index bit, its place value in the output's index.
     output_weights: Vec<u64>,
     is_inverse: bool,
     root: Powers,
@@ -65,14 +69,14 @@ impl Twiddles {
     pub fn new(transform: &Transform, passes: &[Pass]) -> Self {
         let steps = passes.iter().flat_map(|pass| pass.steps.iter().map(move |step| (pass, step)));
         let steps: Vec<_> = steps.filter_map(|(pass, step)| Some((pass, step, set(step.digit.clone()?)))).collect();
-        // The first comes before the first digit, and one follows each.
+        // Layer 0 comes before the first digit, and one more layer follows each digit.
         let mut layers = vec![Layer::default(); steps.len() + 1];
         for (index, (.., digit)) in steps.iter().enumerate().filter(|_| transform.coset != 1) {
             layers[index + usize::from(transform.is_inverse)].shifted = *digit;
         }
         layers[1].divides = transform.is_inverse;
 
-        // The number of a coset is a digit of the output that is known from the start.
+        // An LDE's coset number is a digit of the output's index that is known before any step.
         let cosets = Vec::from_iter(transform.cosets());
         let cosets = cosets.chunks(4).map(|bits| (0, set(bits.iter().copied())));
         let mut pairs = Vec::new();
@@ -82,7 +86,7 @@ impl Twiddles {
                 pairs.push(((k, *j), earliest..=latest));
             }
         }
-        // Each pair in turn moves to the layer to which it adds the least.
+        // Greedy search, in three rounds: move each pair in turn to the layer whose cost it raises least.
         for (pair, allowed) in pairs.iter().cycle().take(3 * pairs.len()) {
             layers.iter_mut().for_each(|layer| layer.pairs.retain(|other| other != pair));
             let growth = |&index: &usize| {
@@ -108,6 +112,7 @@ impl Twiddles {
         }
     }
 
+    /// The factor by which `layer` multiplies the element at `position`.
     pub fn factor(&self, layer: &Layer, position: Position) -> u64 {
         let output = |bits: Position| weigh(position & bits, |bit| self.output_weights[bit]);
         let exponent = layer.pairs.iter().map(|&(k, j)| output(k) * (position & j)).sum();

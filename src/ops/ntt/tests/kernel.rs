@@ -1,4 +1,4 @@
-//! The kernel itself: its barriers, its offsets and its two halves.
+//! Tests of the pass kernel itself: its barriers, its 64-bit offsets, and its compute-only and data-only variants.
 
 use super::*;
 use crate::device::Geometry;
@@ -6,7 +6,7 @@ use crate::emu::Words;
 use crate::lab::sanitize;
 use crate::ptx::Source;
 
-/// The findings of the sanitizer in a job's launches, for a batch of a few tiles that ends in the middle of one.
+/// The sanitizer findings of the first launch that has any. The batch has a few tiles, and the last is partly empty.
 fn findings(device: &Emulator, kernel: &Kernel, spec: &TransformSpec, limits: &Limits) -> Vec<sanitize::Finding> {
     let schedule = new_schedule(spec, limits);
     let columns = if spec.log_blowup() == 0 { 1 + (5 << 13 >> spec.log_n) } else { spec.columns };
@@ -20,7 +20,7 @@ fn findings(device: &Emulator, kernel: &Kernel, spec: &TransformSpec, limits: &L
     schedule.launches(columns, Mode::Full).map(of_launch).find(|found| !found.is_empty()).unwrap_or_default()
 }
 
-/// On a card with room for one buffer, and on one with room for two.
+/// A card whose shared memory has room for one tile buffer, and a card with room for two.
 fn cards() -> [Limits; 2] {
     [2, 0].map(|card| Limits { multiprocessors: 1, ..CARDS[card].limits })
 }
@@ -43,7 +43,8 @@ fn deleting_any_barrier_gives_a_race() {
     let waits = ["bar.sync", "cp.async.wait_all"].map(|start| text.match_indices(start).map(|(at, _)| at));
     let mut waits = Vec::from_iter(waits.into_iter().flatten());
     waits.sort_unstable();
-    // Between them they have every radix, a move and a ragged group. A block has four warps and several items.
+    // Together these have every radix, a step that only moves, and a partly empty group of columns. Each block has four
+    // warps and several items.
     let ntts = [10, 7, 2, 1].map(|log_n| new_spec(log_n, 1 << 20, Root::Tester, 1, FORWARD));
     let constants = new_spec(0, 5000, Root::Tester, 7, Kind::Lde { log_blowup: 3, layout: Layout::ColumnMajor });
     let has_race = |at: &usize| {
@@ -54,7 +55,7 @@ fn deleting_any_barrier_gives_a_race() {
         ntts.iter().chain([&constants]).any(|spec| findings(&device, &kernel, spec, &cards()[0]).iter().any(is_race))
     };
     let races: Vec<_> = waits.par_iter().map(has_race).collect();
-    // After the last wait, nothing is read.
+    // Nothing is read after the last wait, so deleting that one causes no race.
     assert_eq!(races, [[true; 12].as_slice(), &[false]].concat());
 }
 
@@ -82,7 +83,7 @@ fn offsets_have_64_bits() {
         };
         let (stream, column) = (device.stream().unwrap(), input(rows as u64));
         (0..rows).for_each(|row| stream.upload(&buffers[0], place(row, rows), &column[row].to_le_bytes()).unwrap());
-        // Only the last items of the last chunk run, a block each.
+        // Run only the last items of the last chunk, with one block for each.
         let passes = schedule.launches(1, Mode::Full).count();
         let launches = Vec::from_iter(schedule.launches(spec.columns, Mode::Full));
         for &(geometry, mut parameters) in &launches[launches.len() - passes..] {

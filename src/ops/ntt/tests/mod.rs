@@ -1,4 +1,4 @@
-//! Results, on the CPU, the emulator and a GPU.
+//! Checks the results of NTTs and LDEs on the CPU, the emulator and a GPU, against the oracles winter-math and p3-dft.
 
 mod kernel;
 mod oracles;
@@ -18,7 +18,7 @@ use std::sync::{Arc, LazyLock};
 const ORDERS: [Order; 2] = [Order::Natural, Order::BitReversed];
 const FORWARD: Kind = Kind::Ntt { is_inverse: false, orders: [Order::Natural; 2] };
 
-/// A device, and the card that its plans are made for.
+/// A device with the pass kernel loaded, and the limits of the card to plan for, which need not be the device's.
 #[derive(Clone)]
 struct Harness {
     device: Arc<dyn Backend>,
@@ -26,7 +26,7 @@ struct Harness {
     limits: Limits,
 }
 
-/// With one multiprocessor, even a small job gives a block several items, and has them drawn by ticket.
+/// With one multiprocessor, even a small batch gives each block several items, and so uses the work counter.
 static EMULATOR: LazyLock<Harness> = LazyLock::new(|| {
     Harness::new(Arc::new(Emulator::new(&CARDS[0], u64::MAX)), Limits { multiprocessors: 1, ..CARDS[0].limits })
 });
@@ -46,20 +46,22 @@ fn input(words: u64) -> Vec<u64> {
     (0..words).map(word).collect()
 }
 
-/// Each of the 16 cases is a direction, two orders, and a coset or none. The two oracles take turns.
+/// The four bits of `case` select the direction, the two orders, and whether there is a coset. The root alternates
+/// between the two oracles' conventions.
 fn ntt_case(log_n: u32, columns: usize, case: usize) -> (TransformSpec, Root) {
     let kind = Kind::Ntt { is_inverse: case & 1 == 1, orders: [ORDERS[case >> 1 & 1], ORDERS[case >> 2 & 1]] };
     let root = Root::NAMED[(case.count_ones() + log_n) as usize % 2];
     (new_spec(log_n, columns, root, [1, 0xDEAD_BEEF_0BAD_F00D][case >> 3], kind), root)
 }
 
-/// Small transforms come in batches of many tiles, which end in the middle of one.
+/// Each of `cases` at each size. Small transforms come in batches of many tiles, the last of which is partly empty.
 fn ntt_cases(sizes: impl Iterator<Item = u32>, cases: &[usize]) -> Vec<(TransformSpec, Root)> {
     let columns = |log_n: u32, case: usize| if log_n > 14 { 1 } else { 1 + case % 3 + (case << 11 >> log_n) };
     sizes.flat_map(|log_n| cases.iter().map(move |&case| ntt_case(log_n, columns(log_n, case), case))).collect()
 }
 
-/// Results have at most 2^`log_most` rows.
+/// An LDE of each size and width in both layouts, with varying blowup, root and coset. A result has at most
+/// 2^`log_most` rows.
 fn lde_cases(sizes: impl Iterator<Item = u32>, widths: &[usize], log_most: u32) -> Vec<(TransformSpec, Root)> {
     let shapes = sizes.flat_map(|log_n| widths.iter().map(move |&columns| (log_n, columns)));
     let cases = shapes.flat_map(|shape| [Layout::RowMajor, Layout::ColumnMajor].map(|layout| (shape, layout)));
@@ -83,7 +85,7 @@ impl Harness {
         Self::new(device.clone(), *device.limits())
     }
 
-    /// The same device with the sm_80 build, and the plans of a card with 99 KB and slow memory.
+    /// This device with the sm_80 build, planned for a card with 99 KB of shared memory and slow DRAM.
     fn compact(&self) -> Self {
         let multiprocessors = self.limits.multiprocessors;
         Self::new(self.device.clone(), Limits { multiprocessors, dram_bytes_per_second: 0.0, ..CARDS[2].limits })
@@ -102,7 +104,7 @@ impl Harness {
         output
     }
 
-    /// Holds this device and the CPU back end to the oracles.
+    /// Checks both this device and the CPU back end against the oracles.
     fn check_one(&self, (spec, root): &(TransformSpec, Root), tuning: Tuning) {
         let input = input(spec.words(spec.columns)[0]);
         let expected = oracles::expected(spec, *root, &input);
@@ -114,14 +116,15 @@ impl Harness {
         cases.par_iter().with_max_len(1).for_each(|case| self.check_one(case, tuning));
     }
 
-    /// Every case of every size up to one, and at each larger size a few that between them have every choice.
+    /// Checks all 16 cases up to 2^`every_case` points. From there to 2^`largest`, each size gets two cases that differ
+    /// in every option.
     fn check_ntts(&self, every_case: u32, largest: u32) {
         self.check(&ntt_cases(0..=every_case, &Vec::from_iter(0..16)), Tuning::default());
         let few = |log_n: u32| ntt_cases(log_n..log_n + 1, &[log_n as usize * 7 % 16, 15 - log_n as usize * 7 % 16]);
         self.check(&Vec::from_iter((every_case + 1..=largest).flat_map(few)), Tuning::default());
     }
 
-    /// The plans of three and four passes, even and uneven, on small sizes.
+    /// Checks schedules of three and four passes, of equal and unequal widths, at small sizes.
     fn check_narrow_passes(&self) {
         for (widest, sizes) in [(4, 9..=14), (6, 13..=18)] {
             let tuning = Tuning { widest_pass: Some(widest), ..Tuning::default() };
@@ -130,7 +133,7 @@ impl Harness {
         }
     }
 
-    /// A small L2 makes chunks of a few columns, and the last is short.
+    /// Checks batches that a small L2 splits into chunks of a few columns, with a short last chunk.
     fn check_chunks(&self) {
         let harness = Self { limits: Limits { l2_bytes: 6 << 20, ..self.limits }, ..self.clone() };
         let ntts = (0..8).map(|case| ntt_case(15, 11, case));

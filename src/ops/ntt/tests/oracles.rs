@@ -1,4 +1,4 @@
-//! What `winter-math` and `p3-dft` make of a job, each with its own roots.
+//! The expected results of a transform, computed by `winter-math` or `p3-dft`, each with its own roots of unity.
 
 use crate::field::{P, reduce};
 use crate::ops::ntt::{Kind, Layout, Order, Root, TransformSpec};
@@ -10,7 +10,7 @@ use winter_math::fields::f64::BaseElement;
 
 fn by_winterfell(column: &[u64], coset: u64, is_inverse: bool, blowup: usize) -> Vec<u64> {
     let (mut x, coset) = (Vec::from_iter(column.iter().map(|&word| BaseElement::new(word))), BaseElement::new(coset));
-    // It takes no transform of one point, which is a constant.
+    // winter-math rejects a transform of one point. The polynomial is then a constant.
     if x.len() == 1 {
         return vec![reduce(column[0]); blowup];
     }
@@ -49,7 +49,7 @@ fn transposed(words: &[u64], width: usize) -> Vec<u64> {
     (0..width).flat_map(|column| words.iter().copied().skip(column).step_by(width)).collect()
 }
 
-/// `root` is the convention that the job was made with.
+/// The expected output for `input`. `root` must be the convention that `spec` was made with, and selects the oracle.
 pub fn expected(spec: &TransformSpec, root: Root, input: &[u64]) -> Vec<u64> {
     let (oracle, n) = (if root == Root::Plonky3 { by_plonky3 } else { by_winterfell }, 1 << spec.log_n);
     let extend = |columns: &[u64]| {

@@ -1,4 +1,4 @@
-//! What plans take, and how they behave as the library's types.
+//! Tests of the public plans: their memory, their use from several threads, and their errors.
 
 use super::*;
 use crate::Device;
@@ -35,7 +35,7 @@ fn a_card_with_slow_memory_keeps_a_transform_in_l2() {
     let scratch = |limits| new_schedule(&spec, limits).scratch_bytes() >> 20;
     assert_eq!(CARDS.each_ref().map(|card| scratch(&card.limits)), [256, 256, 8]);
 
-    // But it does not take a row apart to do so.
+    // A row-major matrix is not split into chunks narrower than a sector, even if it then does not fit in L2.
     let chunk = |layout| {
         let spec = new_spec(16, 72, Root::Winterfell, 7, Kind::Lde { log_blowup: 3, layout });
         new_schedule(&spec, &CARDS[2].limits).route.chunk
@@ -101,7 +101,7 @@ fn plans_are_independent_and_shared_between_threads_on_a_gpu() {
 
 #[test]
 fn a_plan_is_right_again_after_a_fault() {
-    // Only a block that draws many tickets reaches this limit.
+    // Only a block that takes many items from the work counter reaches this step limit.
     let limits = Limits { multiprocessors: 1, ..CARDS[0].limits };
     let emulator = Emulator::new(&crate::emu::Card { limits, ..CARDS[0] }, u64::MAX).with_step_limit(200_000);
     let (ntt, device) = (Ntt::new(10), Device::running(Box::new(emulator), Modules::default()));
