@@ -66,13 +66,16 @@ fn verdict(Analysis { memory, prediction, measurement, .. }: &Analysis) -> Strin
     )
 }
 
+fn seconds_json(Measurement { modes: [full, compute, data], copy }: &Measurement) -> Value {
+    json!({"full": full, "compute-only": compute, "data-only": data, "copy": copy})
+}
+
 fn batch_json(Analysis { memory, count, repeats, prediction, measurement, .. }: &Analysis) -> Value {
-    let seconds = |Measurement { modes: [full, compute, data], copy }: &Measurement| json!({"full": full, "compute-only": compute, "data-only": data, "copy": copy});
     json!({
         "data": memory,
         "count": count,
         "repeats": repeats,
-        "seconds": measurement.as_ref().map(seconds),
+        "seconds": measurement.as_ref().map(seconds_json),
         "limit": measurement.as_ref().map(|measured| if measured.is_compute_bound() { "compute" } else { "data" }),
         "prediction": prediction_json(prediction, *repeats),
     })

@@ -16,16 +16,18 @@ pub const VERMILION: RGBColor = RGBColor(213, 94, 0);
 pub const GREY: RGBColor = RGBColor(130, 130, 130);
 
 const FONT: (&str, u32) = ("sans-serif", 14);
+/// The height in pixels of a chart, without its legend.
+const CHART_HEIGHT: u32 = 440;
 /// The height in pixels of one line of a legend, and of one bar.
 const ROW_HEIGHT: usize = 24;
 
-/// How a series is drawn. A dot, a ring and a cross all stay visible when they lie on the same point.
+/// How a series is drawn. A dot, a ring and a square all stay visible when they lie on the same point.
 #[derive(Clone, Copy)]
 pub enum Mark {
     Line,
     Dot,
     Ring,
-    Cross,
+    Square,
 }
 
 pub struct Series {
@@ -42,11 +44,13 @@ impl Series {
 
     fn draw(&self, area: &Area, pixels: &[(i32, i32)]) -> Drawn {
         let stroke = self.colour.stroke_width(2);
+        let square = |(x, y)| Rectangle::new([(x - 9, y - 9), (x + 9, y + 9)], stroke);
+        let mut points = pixels.iter().copied();
         match self.mark {
             Mark::Line => area.draw(&PathElement::new(pixels, stroke)),
-            Mark::Dot => pixels.iter().try_for_each(|&at| area.draw(&Circle::new(at, 3, self.colour.filled()))),
-            Mark::Ring => pixels.iter().try_for_each(|&at| area.draw(&Circle::new(at, 8, stroke))),
-            Mark::Cross => pixels.iter().try_for_each(|&at| area.draw(&Cross::new(at, 7, stroke))),
+            Mark::Dot => points.try_for_each(|at| area.draw(&Circle::new(at, 3, self.colour.filled()))),
+            Mark::Ring => points.try_for_each(|at| area.draw(&Circle::new(at, 7, stroke))),
+            Mark::Square => points.try_for_each(|at| area.draw(&square(at))),
         }
     }
 }
@@ -62,6 +66,10 @@ pub struct Chart {
 }
 
 impl Chart {
+    fn visible_series(&self) -> impl Iterator<Item = &Series> {
+        self.series.iter().filter(|series| !series.points.is_empty())
+    }
+
     fn draw(&self, area: &Area) -> Drawn {
         // A logarithmic axis is drawn as a linear axis of base-2 exponents, which gives control over its ticks.
         let place = |&(x, y): &(f64, f64)| (x.log2(), if self.is_log_log { y.log2() } else { y });
@@ -77,23 +85,26 @@ impl Chart {
             exponent @ ..0 => format!("1/{}", 1 << -exponent),
             exponent => format!("{}", 1 << exponent),
         };
+        let decimal = |y: &f64| (*y as f32).to_string();
 
         let mut builder = ChartBuilder::on(area);
         if !self.title.is_empty() {
             builder.caption(self.title, (FONT.0, 18));
         }
-        builder.margin(15).margin_bottom(area.dim_in_pixel().1 - 440).x_label_area_size(45).y_label_area_size(65);
-        let mut chart = builder.build_cartesian_2d(xs.clone(), ys.clone())?;
+        builder.margin(15).margin_bottom(area.dim_in_pixel().1 - CHART_HEIGHT);
+        let mut chart =
+            builder.x_label_area_size(45).y_label_area_size(65).build_cartesian_2d(xs.clone(), ys.clone())?;
         let mut mesh = chart.configure_mesh();
         mesh.x_desc(self.axes[0]).y_desc(self.axes[1]).x_labels(ticks(&xs)).x_label_formatter(&power);
         if self.is_log_log {
             mesh.y_labels(ticks(&ys)).y_label_formatter(&power);
+        } else {
+            mesh.y_label_formatter(&decimal);
         }
         mesh.max_light_lines(0).label_style(FONT).draw()?;
 
         let (left, top) = area.get_base_pixel();
-        let drawn = self.series.iter().filter(|series| !series.points.is_empty());
-        for (series, y) in drawn.zip((460..).step_by(ROW_HEIGHT)) {
+        for (series, y) in self.visible_series().zip((CHART_HEIGHT as i32 + 20..).step_by(ROW_HEIGHT)) {
             let pixels = series.points.iter().map(|point| chart.backend_coord(&place(point)));
             series.draw(area, &Vec::from_iter(pixels.map(|(x, y)| (x - left, y - top))))?;
             let sample: &[_] = if matches!(series.mark, Mark::Line) { &[(80, y), (100, y)] } else { &[(90, y)] };
@@ -123,8 +134,8 @@ fn picture(title: &str, size: (u32, u32), fill: impl FnOnce(&Area) -> Drawn) -> 
 
 /// Charts side by side, in a picture that is `width` pixels wide.
 pub fn charts(title: &str, width: u32, charts: &[Chart]) -> Result<String> {
-    let legend_rows = charts.iter().map(|chart| chart.series.len()).max().unwrap_or(0);
-    picture(title, (width, (490 + ROW_HEIGHT * legend_rows) as u32), |area| {
+    let legend_rows = charts.iter().map(|chart| chart.visible_series().count()).max().unwrap_or(0);
+    picture(title, (width, CHART_HEIGHT + 50 + (ROW_HEIGHT * legend_rows) as u32), |area| {
         charts.iter().zip(area.split_evenly((1, charts.len()))).try_for_each(|(chart, area)| chart.draw(&area))
     })
 }

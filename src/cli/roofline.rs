@@ -36,18 +36,14 @@ fn roofline(profile: &Profile, rates: &Rates, measured: &[Timing]) -> Chart {
     let l2_scale = rates.l2_bytes as f64 / MEBIBYTE / footprint(profile);
     let small = measured.iter().copied().filter(|timing| timing.0 <= l2_scale);
     let large = measured.iter().copied().filter(|timing| timing.0 >= 4.0 * l2_scale);
+    let as_profiled = (1.0, profiled.seconds());
     let scale = 2048.0 / footprint(profile);
     let two_gibibytes = (scale, profile.predict(rates, scale).seconds());
     let series = vec![
         Series::new("roof with the data in L2", GREEN, Mark::Line, roof(l2)),
         Series::new("roof with the data in DRAM", ORANGE, Mark::Line, roof(dram)),
-        Series::new(
-            "predicted: the profiled launch, by L2 bytes",
-            GREEN,
-            Mark::Ring,
-            [in_l2((1.0, profiled.seconds()))],
-        ),
-        Series::new("predicted: a batch of 2 GiB, by DRAM bytes", ORANGE, Mark::Cross, [in_dram(two_gibibytes)]),
+        Series::new("predicted: the profiled launch, by L2 bytes", GREEN, Mark::Ring, [in_l2(as_profiled)]),
+        Series::new("predicted: a batch of 2 GiB, by DRAM bytes", ORANGE, Mark::Square, [in_dram(two_gibibytes)]),
         Series::new("measured: batches that fit in L2", GREEN, Mark::Dot, small.map(in_l2)),
         Series::new("measured: batches of at least 4 times L2", ORANGE, Mark::Dot, large.map(in_dram)),
     ];

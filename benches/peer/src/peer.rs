@@ -24,7 +24,7 @@ pub struct Config {
 }
 
 impl Config {
-    /// The configurations to try. Few streams keep a column in L2 between passes; many fill the card with short columns.
+    /// The configurations to try. Few streams keep a column in L2 between passes; many suit short columns.
     pub fn all(work: Work) -> impl Iterator<Item = Self> {
         let orders: &[_] = match work.log_blowup {
             0 => &[Order::Natural, Order::ReversedIn, Order::ReversedOut],

@@ -47,9 +47,7 @@ impl Options {
         let [device] = devices else { return Err(Error::Input("`gptx bench all` measures one device".into())) };
         let name = self.report.as_deref().unwrap_or(Path::new("gptx-bench"));
         if self.report.is_some() && (name.is_dir() || name.to_string_lossy().ends_with(is_separator)) {
-            return Err(Error::Input(
-                "--report takes a prefix for the files, such as FOLDER/h100, not a folder".into(),
-            ));
+            return Err(Error::Input("--report takes a file prefix, such as FOLDER/h100, not a folder".into()));
         }
         let old = self.compare.as_deref().map(read_report).transpose()?;
         // Refuse a file that cannot be written now, not after a minute of measuring.

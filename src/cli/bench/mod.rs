@@ -70,20 +70,20 @@ impl Arguments {
             Suite::Rescue if devices[0].kernels().is_some() => devices.push(Device::cpu()),
             _ => {}
         }
-        let mut session = suites::Session { is_quick: self.quick, ..Default::default() };
+        let mut run = suites::SuiteRun { is_quick: self.quick, ..Default::default() };
         let hashes = if self.hash.is_empty() { &[Hash::default()] } else { &self.hash[..] };
         // The devices work on a commitment together. Every other suite runs on each device in turn.
         for device in if self.suite == Suite::Commit { &devices[..1] } else { &devices } {
             note!("timing on {}", device.name());
             match self.suite {
                 Suite::All => unreachable!("it has returned above"),
-                Suite::Ntt | Suite::Lde => session.transforms(device, self.suite == Suite::Lde),
-                Suite::Field => session.fields(device, &self.fields),
-                Suite::Rescue => hashes.iter().try_for_each(|&hash| session.row_hashes(device, hash)),
-                Suite::Merkle => hashes.iter().try_for_each(|&hash| session.trees(device, hash)),
-                Suite::Commit => hashes.iter().try_for_each(|&hash| session.commitments(&devices, hash)),
+                Suite::Ntt | Suite::Lde => run.transforms(device, self.suite == Suite::Lde),
+                Suite::Field => run.fields(device, &self.fields),
+                Suite::Rescue => hashes.iter().try_for_each(|&hash| run.row_hashes(device, hash)),
+                Suite::Merkle => hashes.iter().try_for_each(|&hash| run.trees(device, hash)),
+                Suite::Commit => hashes.iter().try_for_each(|&hash| run.commitments(&devices, hash)),
             }?;
         }
-        options.report(&output, &session.sections.join("\n"), &json!({"rows": session.rows}))
+        options.report(&output, &run.sections.join("\n"), &json!({"rows": run.rows}))
     }
 }

@@ -32,7 +32,7 @@ pub struct FieldOptions {
 
 /// Runs suites, and collects their output as text and as JSON.
 #[derive(Default)]
-pub struct Session {
+pub struct SuiteRun {
     pub is_quick: bool,
     /// The random input, which all measurements share.
     pub data: Vec<u64>,
@@ -70,7 +70,7 @@ fn skipped_sizes(sweep: &Sweep) -> String {
     if sweep.is_cut_short { note } else { String::new() }
 }
 
-impl Session {
+impl SuiteRun {
     fn add(&mut self, text: String, table: &Table) {
         self.sections.push(text);
         self.rows.extend(table.objects());
@@ -160,10 +160,8 @@ impl Session {
             ]
         }));
         let text = table.side_by_side(hash_sweeps::approaches(device).len(), 1).text() + &skipped_sizes(&sweep);
-        self.add(
-            format!("{} on {}: the total time of a tree's kernels, in ms\n{text}", hash.name(), device.name()),
-            &table,
-        );
+        let title = format!("{} on {}: the total time of a tree's kernels, in ms", hash.name(), device.name());
+        self.add(format!("{title}\n{text}"), &table);
         Ok(())
     }
 
@@ -185,8 +183,8 @@ impl Session {
         }));
         let title = format!("{} on {}, blowup {BLOWUP}", hash.name(), commit::several(devices.len(), &devices[0]));
         self.add(format!("{title}: from a row-major trace on the host to the root\n{}", table.text()), &table);
-        self.sections
-            .push(format!("The phases of the first case, in ms:\n{}\n", commit::table(&cases[0].devices).trim_end()));
+        let phases = commit::table(&cases[0].devices);
+        self.sections.push(format!("The phases of the first case, in ms:\n{}\n", phases.trim_end()));
         Ok(())
     }
 }

@@ -97,7 +97,7 @@ impl Analyzer<'_> {
     /// The median seconds of `repeats` checked passes over `count` transforms.
     fn time(&mut self, mode: Mode, count: u64, repeats: u32) -> Result<f64> {
         let input = inputs::first(&mut self.data, count as usize * POINTS)?;
-        let batch = Batch::new(self.device, self.modules, Workload { mode, repeats, ..self.workload }, input, 0)?;
+        let batch = Batch::new(self.device, self.modules, Workload { mode, repeats, ..self.workload }, input)?;
         Ok(batch.measure(input)?.median)
     }
 

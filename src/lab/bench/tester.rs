@@ -54,10 +54,11 @@ struct Sample {
 }
 
 impl Sample {
-    fn new(data: &[u64], offset: usize, Workload { family, mode, .. }: Workload) -> Self {
+    fn new(data: &[u64], Workload { family, mode, .. }: Workload) -> Self {
         let resident = (mode == Mode::ComputeOnly).then(|| family.resident_input(data));
         let input = |index| resident.clone().unwrap_or_else(|| data[index * POINTS..][..POINTS].to_vec());
-        Self { mode, inputs: spread(data.len() / POINTS, SAMPLE).map(|index| (index, input(index))).collect(), offset }
+        let inputs = spread(data.len() / POINTS, SAMPLE).map(|index| (index, input(index))).collect();
+        Self { mode, inputs, offset: 0 }
     }
 
     fn expected(&self, index: usize, input: &[u64], passes: u32) -> Vec<u64> {
@@ -118,7 +119,8 @@ impl Workload {
         };
         let parts = shares(count, devices.len()).take_while(|&size| size > 0).map(next_part);
         side_by_side(devices.iter().zip(parts), |(device, (offset, part))| {
-            let batch = Batch::new(&**device, modules, *self, part, offset)?;
+            let mut batch = Batch::new(&**device, modules, *self, part)?;
+            batch.sample.offset = offset;
             let seconds = batch.time_once(part)?;
             if self.mode == Mode::Full {
                 batch.stream.download(&batch.data, 0, bytemuck::cast_slice_mut(part))?;
@@ -129,7 +131,7 @@ impl Workload {
 
     /// Transforms `data` in place with the reference NTT, on all cores. `done` counts the finished transforms.
     pub fn run_on_cpu(&self, data: &mut [u64], done: &AtomicU64) -> Result<Share> {
-        let sample = Sample::new(data, 0, *self);
+        let sample = Sample::new(data, *self);
         let ntt = reference::Ntt::new(POINTS, root());
         let device = format!("{} CPU threads", rayon::current_num_threads());
         let mut seconds = 0.0;
@@ -166,14 +168,8 @@ pub struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    /// Allocates room for `input`. Error messages number its transforms from `offset`.
-    pub fn new(
-        device: &'a dyn Backend,
-        modules: &Modules,
-        work: Workload,
-        input: &[u64],
-        offset: usize,
-    ) -> Result<Self> {
+    /// Loads the kernel, allocates room for `input`, and picks the sample to check.
+    pub fn new(device: &'a dyn Backend, modules: &Modules, work: Workload, input: &[u64]) -> Result<Self> {
         let design = Design::choose(work.family, device)?;
         let count = (input.len() / POINTS) as u64;
         Ok(Self {
@@ -184,7 +180,7 @@ impl<'a> Batch<'a> {
             design: LoadedDesign::new(device, modules, design, work.mode)?,
             data: device.allocate(count * TRANSFORM_BYTES)?,
             excerpts: (work.mode == Mode::ComputeOnly).then(|| device.allocate(count * EXCERPT_BYTES)).transpose()?,
-            sample: Sample::new(input, offset, work),
+            sample: Sample::new(input, work),
         })
     }
 

@@ -132,9 +132,7 @@ impl Survey<'_> {
                 let workload = Workload { family, mode, repeats };
                 let on_cpu = || Ok(workload.run_on_cpu(&mut input.to_vec(), &AtomicU64::new(0))?.seconds);
                 let times = match self.device.loader() {
-                    Some(loader) => {
-                        Batch::new(&*loader.device, loader.modules(), workload, input, 0)?.measure(input)?
-                    }
+                    Some(loader) => Batch::new(&*loader.device, loader.modules(), workload, input)?.measure(input)?,
                     None if options.is_empty() => timing::measure(false, on_cpu)?,
                     None => continue,
                 };
