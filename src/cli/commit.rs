@@ -1,14 +1,16 @@
-//! `gptx commit`.
+//! The command `gptx commit`.
 
 use super::elements::{self, Input, digest_text};
+use super::table::{Cell, Table};
 use super::{backend, numbers, output, progress};
 use crate::error::{Error, Result};
+use crate::ops::commit::DEFAULT_HASH_RATE;
 use crate::{Commit, Commitment, Device, Hash, Layout, Partitions, RowOpening, Usage};
 use indicatif::BinaryBytes;
 use serde_json::{Value, json};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// A number, or `auto`.
+/// An argument that is a number, or `None` for `auto`.
 #[derive(Clone, Copy)]
 struct Choice(Option<usize>);
 
@@ -17,36 +19,36 @@ fn choice(most: u32) -> impl Fn(&str) -> Result<Choice, String> + Clone {
         if text.eq_ignore_ascii_case("auto") {
             return Ok(Choice(None));
         }
-        numbers::count(most)(text).map(|own| Choice(Some(own as usize))).map_err(|expected| expected + ", or auto")
+        numbers::count(most)(text).map(|n| Choice(Some(n as usize))).map_err(|expected| expected + ", or auto")
     }
 }
 
-/// Commit to a trace as Winterfell does: extend it, hash its rows, build their tree, and print the root
+/// Commit to a trace as Winterfell does: compute its LDE, hash each row, build the Merkle tree, and print the root
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
     input: Input,
-    /// The columns of the trace, in elements of the extension; a .csv gives its own
+    /// The number of columns, where an extension field element counts as one [default: from the width of a .csv]
     #[arg(long, value_name = "C", value_parser = numbers::count(255), allow_negative_numbers = true)]
     columns: Option<u32>,
-    /// The rows of the extension for each of the trace: a power of two from 2 to 128
+    /// The rows of the LDE for each row of the trace: a power of two from 2 to 128
     #[arg(long, value_name = "B", allow_negative_numbers = true)]
     blowup: usize,
-    /// The hash
+    /// The hash function
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     hash: Hash,
     /// The degree of the columns' field; an element's coefficients are adjacent in the file
     #[arg(long, value_name = "1|2|3", value_parser = numbers::count(3), default_value = "1")]
     #[arg(allow_negative_numbers = true)]
     extension: u32,
-    /// That of the file
+    /// The order of the elements in the file
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     layout: Layout,
     /// Hash each row in up to N partitions, by Winterfell's rule; auto picks N from the columns and the devices. This
     /// changes the root [default: 1]
     #[arg(long, value_name = "N|auto", value_parser = choice(16), allow_negative_numbers = true)]
     partitions: Option<Choice>,
-    /// With --partitions N: the elements of the base field below which a partition is not split [default: 8]
+    /// With --partitions N: the smallest size of a partition, in elements of the base field [default: 8]
     #[arg(long, value_name = "R", value_parser = numbers::count(255), allow_negative_numbers = true)]
     #[arg(requires = "partitions")]
     hash_rate: Option<u32>,
@@ -57,84 +59,79 @@ pub struct Arguments {
     /// Allocate no more than this on each device, such as 2G. The root is the same
     #[arg(long, value_name = "BYTES", value_parser = numbers::bytes, allow_negative_numbers = true)]
     memory_limit: Option<u64>,
-    /// After the root, print these rows of the extension, one to a line, and the nodes of their batch opening
+    /// After the root, print these rows of the LDE, one on each line, and the nodes of their batch opening
     #[arg(long, value_name = "INDEX,...", value_delimiter = ',', allow_negative_numbers = true)]
     open: Vec<usize>,
 }
 
-/// So many devices like this one, in words.
-pub fn several(count: usize, device: &crate::Device) -> String {
+/// Names `count` devices that are like this one, as in `4 devices (NVIDIA H100)`.
+pub fn several(count: usize, device: &Device) -> String {
     if count == 1 { device.name() } else { format!("{count} devices ({})", device.name()) }
 }
 
-/// Bytes of a device's memory. The CPU has none to count.
+/// Formats a count of device bytes. Zero, which is what the CPU reports, is shown as `-`.
 pub fn counted(bytes: u64) -> String {
     if bytes == 0 { "-".to_owned() } else { BinaryBytes(bytes).to_string() }
 }
 
-/// Each device's time in each phase, and its bytes.
+/// A table with a line for each device: its milliseconds in each phase, and its bytes. There is no final newline.
 pub fn table(usages: &[Usage]) -> String {
-    let mut text = "device  rows from - to ms   upload  interpolate    extend      hash      tree  download  \
-                    permutations    uploaded  downloaded        peak"
-        .to_owned();
-    for (number, usage) in usages.iter().enumerate() {
-        let Usage { upload_seconds: a, interpolate_seconds: b, extend_seconds: c, hash_seconds: d, .. } = *usage;
-        let [from, to, a, b, c, d, e, f] =
-            [usage.started, usage.ended, a, b, c, d, usage.tree_seconds, usage.download_seconds].map(|own| 1e3 * own);
-        let [up, down, peak] = [usage.uploaded_bytes, usage.downloaded_bytes, usage.peak_bytes].map(counted);
-        text += &format!(
-            "\n{number:<6}{from:>9.1} -{to:>8.1}{a:>9.1}{b:>13.1}{c:>10.1}{d:>10.1}{e:>10.1}{f:>10.1}{:>14}{up:>12}{down:>12}\
-             {peak:>12}",
-            usage.permutations
-        );
-    }
-    text
+    let ms = |seconds: f64| format!("{:.1}", 1e3 * seconds);
+    let row = |(number, usage): (usize, &Usage)| {
+        [
+            Cell::text("device", number),
+            Cell::number("rows from - to ms", format!("{} - {}", ms(usage.started), ms(usage.ended))),
+            Cell::number("upload", ms(usage.upload_seconds)),
+            Cell::number("interpolate", ms(usage.interpolate_seconds)),
+            Cell::number("extend", ms(usage.extend_seconds)),
+            Cell::number("hash", ms(usage.hash_seconds)),
+            Cell::number("tree", ms(usage.tree_seconds)),
+            Cell::number("download", ms(usage.download_seconds)),
+            Cell::number("permutations", usage.permutations),
+            Cell::number("uploaded", counted(usage.uploaded_bytes)),
+            Cell::number("downloaded", counted(usage.downloaded_bytes)),
+            Cell::number("peak", counted(usage.peak_bytes)),
+        ]
+    };
+    Table::from_iter(usages.iter().enumerate().map(row)).text().trim_end().to_owned()
 }
 
 impl Arguments {
-    /// The trace, the logarithm of its rows, and its columns.
+    /// Reads the trace. Returns its words, log2 of its number of rows, and its number of columns.
     fn read(&self) -> Result<(Vec<u64>, u32, usize)> {
-        let (name, degree) = (self.input.name(), self.extension as usize);
-        let (elements, width) = self.input.matrix(None)?;
-        let given = self.columns.map(|columns| columns as usize * degree);
-        let of_degree = if degree > 1 { format!(" of {degree} numbers each") } else { String::new() };
-        let cause = match (given.or(width), width) {
-            (None, _) => "does not say how wide it is: give --columns".to_owned(),
-            (Some(given), Some(own)) if given != own => {
-                format!("has {own} numbers in a row, and --columns says {}{of_degree}", given / degree)
-            }
-            (Some(width), _) if !width.is_multiple_of(degree) => {
-                format!("has {width} numbers in a row, which are not whole elements{of_degree}")
-            }
-            (Some(width), _) if !elements.len().is_multiple_of(width) => {
-                format!(
-                    "has {} numbers, which are not whole rows of {} columns{of_degree}",
-                    elements.len(),
-                    width / degree
-                )
-            }
-            (Some(width), _) if !(elements.len() / width).is_power_of_two() => {
-                format!("has {} rows, and the rows must be a power of two", elements.len() / width)
-            }
-            (Some(width), _) => {
-                let log_rows = (elements.len() / width).ilog2();
-                return Ok((elements, log_rows, width / degree));
-            }
+        let degree = self.extension as usize;
+        let (elements, file_width) = self.input.matrix(None)?;
+        let refuse = |cause: String| Err(Error::Input(format!("{} {cause}", self.input.name())));
+        let Some(width) = self.columns.map(|columns| columns as usize * degree).or(file_width) else {
+            return refuse("does not say how wide it is: give --columns".into());
         };
-        Err(Error::Input(format!("{name} {cause}")))
+        let (rows, columns) = (elements.len() / width, width / degree);
+        let each = if degree > 1 { format!(" of {degree} numbers each") } else { String::new() };
+        if let Some(file_width) = file_width.filter(|&file_width| file_width != width) {
+            refuse(format!("has {file_width} numbers in a row, and --columns says {columns}{each}"))
+        } else if !width.is_multiple_of(degree) {
+            refuse(format!("has {width} numbers in a row, which are not whole elements{each}"))
+        } else if !elements.len().is_multiple_of(width) {
+            refuse(format!("has {} numbers, which are not whole rows of {columns} columns{each}", elements.len()))
+        } else if !rows.is_power_of_two() {
+            refuse(format!("has {rows} rows, and the rows must be a power of two"))
+        } else {
+            Ok((elements, rows.ilog2(), columns))
+        }
     }
 
     fn partitions(&self, columns: usize, devices: usize) -> Partitions {
         match (self.partitions, self.partition_size) {
             (None, None) => Partitions::One,
             (Some(Choice(Some(count))), _) => {
-                Partitions::Count { count, hash_rate: self.hash_rate.unwrap_or(8) as usize }
+                Partitions::Count { count, hash_rate: self.hash_rate.map_or(DEFAULT_HASH_RATE, |rate| rate as usize) }
             }
             (_, Some(Choice(Some(size)))) => Partitions::Size(size),
             _ => Partitions::auto(columns, self.extension as usize, devices),
         }
     }
 
+    /// Opens and verifies the rows that `--open` names, if there are any.
     fn opening(&self, commit: &Commit, commitment: &Commitment) -> Result<Option<RowOpening>> {
         let opening = (!self.open.is_empty()).then(|| commitment.open(&self.open)).transpose()?;
         if opening.as_ref().is_some_and(|opening| !commit.verify(&commitment.root(), opening)) {
@@ -151,18 +148,20 @@ impl Arguments {
         self.input.admit(self.layout)?;
         let (output, devices) = (options.open()?, backend.exactly()?);
         let limited = |device: &Device| device.with_memory_limit(self.memory_limit.unwrap_or(u64::MAX));
-        let (devices, (trace, log_rows, columns)) = (Vec::from_iter(devices.iter().map(limited)), self.read()?);
+        let devices = Vec::from_iter(devices.iter().map(limited));
+        let (trace, log_rows, columns) = self.read()?;
         let (partitions, degree) = (self.partitions(columns, devices.len()), self.extension as usize);
         let commit = Commit::new(log_rows, columns, self.blowup).extension(degree).layout(self.layout);
         let commit = commit.hash(self.hash).partitions(partitions);
         let shape = commit.shape()?;
+        // Refuse bad indices before the work, not after it.
         if !self.open.is_empty() {
             crate::ops::merkle::batch_positions(shape.extended_rows(), &self.open)?;
         }
 
         let (size, as_winterfell) = (partitions.size(columns, degree)?, partitions.as_winterfell(columns, degree));
         if partitions != Partitions::One {
-            let verifier = as_winterfell.map_or("no options of Winterfell's split a row so".to_owned(), |[count, rate]| {
+            let verifier = as_winterfell.map_or("no Winterfell options split a row this way".to_owned(), |[count, rate]| {
                 format!("the verifier needs --partitions {count} --hash-rate {rate}, which is with_partitions({count}, {rate})")
             });
             note!("partitions: {} of size {size}; {verifier}", shape.partitions());

@@ -1,12 +1,13 @@
-//! `merkle-gather`: collects the scattered digests of an opening.
+//! The kernel `merkle-gather`, which packs the scattered digests of an opening into one buffer.
 
 use super::{BuiltIn, HostBuffer, Items, RangeProof, Role};
 use crate::device::{LaunchSpec, Limits};
 use crate::error::Result;
 use crate::field::Blueprint;
+use crate::ops::hash::DIGEST_WORDS;
 use crate::ops::merkle;
 
-/// Gathers every digest of its input, last first. The first half of the input stands for a tree's nodes, and the second
+/// Gathers every digest of its input in reverse order. The first half of the input stands for a tree's nodes, and the second
 /// half for its leaves.
 pub struct Gather;
 
@@ -16,7 +17,7 @@ impl BuiltIn for Gather {
     }
 
     fn items(&self) -> Items {
-        Items { words: 4, few: 32, many: 1 << 16 }
+        Items { words: DIGEST_WORDS, few: 32, many: 1 << 16 }
     }
 
     fn check_item_count(&self, digests: usize) -> Result<()> {
@@ -24,7 +25,7 @@ impl BuiltIn for Gather {
     }
 
     fn launches(&self, _: &Limits, input: &[u64]) -> (Vec<HostBuffer>, Vec<LaunchSpec>) {
-        let count = input.len() as u64 / 4;
+        let count = (input.len() / DIGEST_WORDS) as u64;
         let (nodes, leaves) = input.split_at(input.len() / 2);
         let buffers = vec![
             HostBuffer::new(Role::In, leaves),
@@ -36,7 +37,7 @@ impl BuiltIn for Gather {
     }
 
     fn output(&self, input: &[u64]) -> Option<Vec<u64>> {
-        Some(input.rchunks(4).flatten().copied().collect())
+        Some(input.rchunks(DIGEST_WORDS).flatten().copied().collect())
     }
 
     fn blueprint(&self, _: &[u64]) -> Option<Blueprint> {

@@ -1,14 +1,25 @@
-//! `merkle-HASH-APPROACH`: the launches that build a whole Merkle tree.
+//! The kernels `merkle-HASH-APPROACH`, each of which is all the launches that build a Merkle tree. Every hash has them.
 
-use super::{BuiltIn, HostBuffer, Items, RangeProof, Unknown, rescue};
+use super::{BuiltIn, HostBuffer, Items, RangeProof, Role, Unknown, Values};
 use crate::Hash;
 use crate::device::{LaunchSpec, Limits};
 use crate::error::Result;
 use crate::field::Blueprint;
+use crate::ops::hash::{DIGEST_WORDS, HashFunction};
 use crate::ops::merkle::{self, Approach};
 
-/// With blocks this small, even a tree of few leaves has several blocks that each climb several levels.
+/// The group size for small fused trees. With it, even 32 leaves need several blocks that each compute several levels.
 const SMALL_FUSED_GROUP: u32 = 8;
+
+/// The buffers of any launch of a hash's kernels: the input, an output of `output_words`, and the hash's table.
+pub fn hash_buffers(hash: &dyn HashFunction, input: &[u64], output_words: usize) -> Vec<HostBuffer> {
+    vec![HostBuffer::new(Role::In, input), HostBuffer::output(output_words), HostBuffer::new(Role::Const, hash.table())]
+}
+
+/// The part of the table in [`hash_buffers`] that a range proof must treat as unknown.
+pub fn unknown_table(hash: &dyn HashFunction) -> Vec<Unknown> {
+    vec![Unknown { buffer: 2, bytes: 0..hash.kernels().unknown_table_bytes(), values: Values::Any }]
+}
 
 pub struct Tree {
     hash: Hash,
@@ -27,11 +38,11 @@ impl BuiltIn for Tree {
     }
 
     fn module_name(&self) -> String {
-        self.hash.module_name()
+        self.hash.function().kernels().module_name()
     }
 
     fn items(&self) -> Items {
-        Items { words: 4, few: 32, many: 1 << 14 }
+        Items { words: DIGEST_WORDS, few: 32, many: 1 << 14 }
     }
 
     fn check_item_count(&self, leaves: usize) -> Result<()> {
@@ -41,8 +52,9 @@ impl BuiltIn for Tree {
     fn launches(&self, limits: &Limits, leaves: &[u64]) -> (Vec<HostBuffer>, Vec<LaunchSpec>) {
         let is_small = self.approach == Approach::Fused && leaves.len() < 1 << 12;
         let group = is_small.then_some(SMALL_FUSED_GROUP);
-        let levels = merkle::jobs(self.hash, limits, leaves.len() as u64 / 4, self.approach, group);
-        (rescue::buffers(self.hash, leaves, leaves.len()), levels.iter().map(|level| level.spec()).collect())
+        let function = self.hash.function();
+        let launches = function.kernels().tree_launches(leaves.len() / DIGEST_WORDS, limits, self.approach, group);
+        (hash_buffers(function, leaves, leaves.len()), launches)
     }
 
     fn output(&self, leaves: &[u64]) -> Option<Vec<u64>> {
@@ -63,6 +75,6 @@ impl BuiltIn for Tree {
     }
 
     fn unknown_constants(&self, _: &Limits, _: &[u64]) -> Vec<Unknown> {
-        rescue::unknown_table()
+        unknown_table(self.hash.function())
     }
 }

@@ -1,14 +1,16 @@
-//! `rescue-*`: the hashes of rows of 8 elements.
+//! The kernels `rescue-HASH` and their variants, which hash rows of 8 elements.
 
-use super::{BuiltIn, HostBuffer, Items, RangeProof, Role, Unknown, Values};
+use super::merkle::{hash_buffers, unknown_table};
+use super::{BuiltIn, HostBuffer, Items, RangeProof, Unknown};
 use crate::device::{LaunchSpec, Limits};
 use crate::field::Blueprint;
 use crate::ops::Mode;
-use crate::ops::hash::rescue::{self, Entry, Hash, RATE, RescueLaunch, TABLE_BYTES, cpu};
+use crate::ops::hash::rescue::{self, Entry, RATE, Rescue, RescueLaunch};
+use crate::ops::hash::{DIGEST_WORDS, HashFunction, HashKernels, Operation, Rows};
 use rayon::prelude::*;
 
 pub struct RescueRows {
-    hash: Hash,
+    hash: Rescue,
     entry: Entry,
     mode: Mode,
 }
@@ -16,21 +18,9 @@ pub struct RescueRows {
 impl RescueRows {
     pub fn all() -> impl Iterator<Item = Self> {
         let variants = Mode::ALL.map(|mode| (Entry::Thread, mode)).into_iter().chain([(Entry::Spread, Mode::Full)]);
-        Hash::ALL
-            .into_iter()
-            .flat_map(move |hash| variants.clone().map(move |(entry, mode)| Self { hash, entry, mode }))
+        let of_hash = move |hash| variants.clone().map(move |(entry, mode)| Self { hash, entry, mode });
+        Rescue::ALL.into_iter().flat_map(of_hash)
     }
-}
-
-/// The buffers of a Rescue launch: the input, an output of `output_words`, and the hash's table.
-pub fn buffers(hash: Hash, input: &[u64], output_words: usize) -> Vec<HostBuffer> {
-    let table = HostBuffer::new(Role::Const, &rescue::table(hash));
-    vec![HostBuffer::new(Role::In, input), HostBuffer::output(output_words), table]
-}
-
-/// The round constants and the dense MDS matrix. The 12 small entries of the circulant matrix follow, and stay known.
-pub fn unknown_table() -> Vec<Unknown> {
-    vec![Unknown { buffer: 2, bytes: 0..TABLE_BYTES - 12 * 4, values: Values::Any }]
 }
 
 impl BuiltIn for RescueRows {
@@ -49,13 +39,14 @@ impl BuiltIn for RescueRows {
     }
 
     fn launches(&self, limits: &Limits, input: &[u64]) -> (Vec<HostBuffer>, Vec<LaunchSpec>) {
-        let rows = RescueLaunch::rows(self.hash, limits, (input.len() / RATE) as u32, RATE as u32);
-        (buffers(self.hash, input, input.len() / 2), vec![rows.by(self.entry, None).in_mode(self.mode).spec()])
+        let rows = Rows::contiguous(Operation::HashElements, input.len() / RATE, RATE);
+        let launch = RescueLaunch::new(self.hash, rows, limits).with_entry(self.entry, None).in_mode(self.mode);
+        (hash_buffers(&self.hash, input, rows.count * DIGEST_WORDS), vec![launch.spec()])
     }
 
     fn output(&self, input: &[u64]) -> Option<Vec<u64>> {
-        let rows = (0..input.len() / RATE).into_par_iter();
-        Some(rows.flat_map_iter(|row| cpu::digest_in_mode(self.hash, self.mode, input, row)).collect())
+        let digest = |row| <dyn HashFunction>::digest_in_mode(&self.hash, self.mode, input, RATE, row);
+        Some((0..input.len() / RATE).into_par_iter().flat_map_iter(digest).collect())
     }
 
     fn blueprint(&self, input: &[u64]) -> Option<Blueprint> {
@@ -72,7 +63,7 @@ impl BuiltIn for RescueRows {
     }
 
     fn unknown_constants(&self, _: &Limits, _: &[u64]) -> Vec<Unknown> {
-        unknown_table()
+        unknown_table(&self.hash)
     }
 
     fn compute_only(&self) -> Option<Box<dyn BuiltIn>> {

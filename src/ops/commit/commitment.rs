@@ -1,107 +1,95 @@
-//! A commitment that has been made, and its openings.
+//! A finished commitment, which opens rows by computing their cosets of the LDE again.
 
-use super::extend::Extender;
+use super::extend::{Coefficients, Extender, Group};
 use super::plan::MemoryPlan;
 use super::queue::{Queue, Usage};
 use super::shape::{Shape, pieces};
 use crate::device::reserve_host_memory;
 use crate::error::{Error, Result};
-use crate::ops::hash::rescue::RATE;
+use crate::ops::hash::DIGEST_WORDS;
 use crate::ops::merkle::Gather;
 use crate::{BatchOpening, Buffer, Device, Digest, MerkleTree};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 
-pub enum Coefficients {
-    /// Column after column.
-    Device(Buffer),
-    Host(Vec<Vec<u64>>),
-}
-
-pub struct Group {
-    pub columns: Range<usize>,
-    pub coefficients: Coefficients,
-}
-
-/// The result of a [`Commit`](crate::Commit).
+/// A commitment to a trace, made by [`Commit::run`](crate::Commit::run). It has a root, and can open rows of the LDE.
 ///
-/// Until it is dropped it holds the trace's coefficients and the tree, on its devices where they fit and otherwise on the
-/// host. It does not hold the extension.
+/// It does not hold the LDE. Until it is dropped it holds the trace's polynomial coefficients and the Merkle tree, on its
+/// devices if they fit there and otherwise on the host.
 pub struct Commitment {
     pub(super) shape: Shape,
     pub(crate) plan: MemoryPlan,
-    /// Each device, with the groups that it extends for an opening.
+    /// Each device, with the groups of columns that it extends for an opening.
     pub(super) holdings: Vec<(Device, Vec<Group>)>,
     pub(super) tree: MerkleTree,
     pub(super) usages: Vec<Usage>,
     pub(super) seconds: f64,
 }
 
-/// Rows of an extension, and what shows that a commitment has them.
+/// Some rows of a committed LDE, and the Merkle proof for them. [`Commit::verify`](crate::Commit::verify) checks it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RowOpening {
-    /// In the order of the indices. Each element's coefficients are adjacent.
+    /// The rows, in the order of `paths.indices`. The coefficients of an extension field element are adjacent.
     pub rows: Vec<Vec<u64>>,
-    /// The indices, and the rows' leaves.
+    /// The rows' indices, their leaves, and the nodes that connect those leaves to the root.
     pub paths: BatchOpening,
 }
 
-/// Gets a device's queue, and in a buffer of it some columns' values on a coset.
+/// Receives part of the LDE: a buffer with the values of some columns, those columns' numbers, and the coset's number.
+/// The queue and the gather belong to the buffer's device.
 type Visit<'a> = dyn FnMut(&mut Queue, &mut Gather, &Buffer, Range<usize>, usize) -> Result<()> + 'a;
 
 impl Commitment {
-    /// That of its tree.
+    /// The root of the Merkle tree.
     pub fn root(&self) -> Digest {
         self.tree.root()
     }
 
-    /// Its leaves are in the order of the extension's rows.
+    /// The Merkle tree, in which leaf r is the digest of row r of the LDE.
     pub fn tree(&self) -> &MerkleTree {
         &self.tree
     }
 
-    /// From the trace on the host to the root, without the loading of kernels that a device had not yet used.
+    /// The wall-clock time from the trace in host memory to the root. It excludes loading kernels on their first use.
     pub fn seconds(&self) -> f64 {
         self.seconds
     }
 
-    /// For each device that had work, in the order in which they were given.
+    /// What each device did, in the order in which the devices were given. A device that got no work has no entry.
     pub fn usage(&self) -> &[Usage] {
         &self.usages
     }
 
-    /// Extends every column to each of these cosets again. `visit` may gather about so many words of each column.
-    fn on_cosets(&self, cosets: &[usize], gathered: usize, visit: &mut Visit) -> Result<()> {
-        let (shape, rows, progress) = (&self.shape, self.shape.rows(), AtomicU64::new(0));
+    /// Evaluates every column on each of these cosets again, and calls `visit` for each group of columns on each coset.
+    /// `visit` is expected to gather about `gathered_rows` words of each column.
+    fn on_cosets(&self, cosets: &[usize], gathered_rows: usize, visit: &mut Visit) -> Result<()> {
+        let (shape, rows) = (&self.shape, self.shape.rows());
+        let (narrowest, progress) = (shape.hash.function().block_words(), AtomicU64::new(0));
         for (device, groups) in self.holdings.iter().filter(|(_, groups)| !groups.is_empty()) {
-            let needs = |width| Ok::<_, Error>(Extender::bytes(shape, device, width)? + 16 * (width * rows) as u64);
-            let is_roomy = self.plan.group <= RATE || needs(self.plan.group)? <= device.usable_memory()?;
-            let width = if is_roomy { self.plan.group } else { RATE };
+            // If the device no longer has room for a whole group, the group is evaluated in narrower pieces.
+            let bytes = |width| Extender::bytes(shape, device, width).map(|ntts| ntts + 16 * (width * rows) as u64);
+            let group_fits = self.plan.group <= narrowest || bytes(self.plan.group)? <= device.usable_memory()?;
+            let width = if group_fits { self.plan.group } else { narrowest };
             let extender = Extender::new(shape, device, width, false)?;
-            let mut values = device.allocate((width * rows).next_multiple_of(4))?;
-            let mut staged = device.allocate(if self.plan.keeps_coefficients { 0 } else { width * rows })?;
-            let (mut queue, mut gather) =
-                (Queue::new(device, Usage::default(), &progress)?, Gather::new(device, width * gathered)?);
+            let mut values = device.allocate((width * rows).next_multiple_of(DIGEST_WORDS))?;
+            let mut uploaded = device.allocate(if self.plan.keeps_coefficients { 0 } else { width * rows })?;
+            let mut queue = Queue::new(device, Usage::default(), &progress)?;
+            let mut gather = Gather::new(device, width * gathered_rows)?;
             for Group { columns, coefficients } in groups {
                 for piece in pieces(0..columns.len(), width) {
                     let from = match coefficients {
                         Coefficients::Device(buffer) => (buffer, piece.clone()),
-                        Coefficients::Host(own) => {
-                            queue.upload_whole(&own[piece.clone()], &mut staged)?;
-                            (&staged, 0..piece.len())
+                        Coefficients::Host(on_host) => {
+                            queue.upload_whole(&on_host[piece.clone()], &mut uploaded)?;
+                            (&uploaded, 0..piece.len())
                         }
                     };
+                    let columns = columns.start + piece.start..columns.start + piece.end;
                     for &coset in cosets {
                         extender.extend(&mut queue, from.clone(), coset..coset + 1, &mut values)?;
                         queue.finish()?;
-                        visit(
-                            &mut queue,
-                            &mut gather,
-                            &values,
-                            columns.start + piece.start..columns.start + piece.end,
-                            coset,
-                        )?;
+                        visit(&mut queue, &mut gather, &values, columns.clone(), coset)?;
                     }
                 }
             }
@@ -109,42 +97,51 @@ impl Commitment {
         Ok(())
     }
 
-    /// All the rows of one coset.
+    /// Computes one whole coset of the LDE, and downloads it.
     #[cfg(feature = "winterfell")]
-    pub(crate) fn coset(&self, coset: usize) -> Result<Vec<super::Tile>> {
+    pub(crate) fn coset(&self, coset: usize) -> Result<Vec<super::request::Tile>> {
         let (rows, mut tiles) = (self.shape.rows(), Vec::new());
         reserve_host_memory(8 * (rows * self.shape.width) as u64)?;
         self.on_cosets(&[coset], 0, &mut |queue, _, values, columns, coset| {
             let starts = Vec::from_iter((0..columns.len()).map(|column| column * rows));
-            super::Tile::download(queue, values, &starts, rows)
-                .map(|words| tiles.push(super::Tile { coset, columns, words }))
+            let words = queue.download_transposed(values, &starts, rows)?;
+            tiles.push(super::request::Tile { coset, columns, words });
+            Ok(())
         })?;
         Ok(tiles)
     }
 
-    /// Some rows of the extension, and their batch opening as Winterfell's `prove_batch` gives it.
+    /// Opens the rows of the LDE with these indices. The Merkle proof is the one that Winterfell's `prove_batch` gives.
     ///
-    /// The cosets that have any of them are worked out again, so one call for many rows is faster than many calls.
+    /// Every coset that has one of the rows is computed again, so one call for many rows is faster than many calls.
     ///
     /// # Errors
     ///
-    /// If no index is given, one is given twice, there is no such row, or a device fails or has too little memory.
+    /// If no index is given, one is given twice or is out of range, or a device fails or has too little memory.
     pub fn open(&self, indices: &[usize]) -> Result<RowOpening, Error> {
-        let (paths, shape) = (self.tree.open_many(indices)?, &self.shape);
+        let shape = &self.shape;
+        let paths = self.tree.open_many(indices)?;
         reserve_host_memory(8 * (indices.len() * shape.width) as u64)?;
-        let (mut rows, mut places) = (vec![vec![0; shape.width]; indices.len()], BTreeMap::<_, Vec<_>>::new());
+        let mut rows = vec![vec![0; shape.width]; indices.len()];
+        // For each coset, the places in `indices` of the rows that it has.
+        let mut places = BTreeMap::<_, Vec<_>>::new();
         (0..).zip(indices).for_each(|(place, index)| places.entry(index % shape.blowup()).or_default().push(place));
-        let (cosets, most) =
-            (Vec::from_iter(places.keys().copied()), places.values().map(Vec::len).fold(0, usize::max));
-        self.on_cosets(&cosets, most, &mut |_, gather, values, columns, coset| {
-            let cells = places[&coset].iter().flat_map(|&place| columns.clone().map(move |column| (place, column)));
-            let word = |&(place, column): &(usize, usize)| {
-                (column - columns.start) * shape.rows() + (indices[place] >> shape.log_blowup)
-            };
-            let fours = gather.run([values; 2], &Vec::from_iter(cells.clone().map(|cell| word(&cell) / 4)))?;
-            cells.zip(fours).for_each(|(cell, four)| rows[cell.0][cell.1] = four[word(&cell) % 4]);
-            Ok(())
-        })?;
+        let most_rows = places.values().map(Vec::len).fold(0, usize::max);
+        self.on_cosets(
+            &Vec::from_iter(places.keys().copied()),
+            most_rows,
+            &mut |_, gather, values, columns, coset| {
+                let cells_of = |&place: &usize| {
+                    let row_in_coset = indices[place] >> shape.log_blowup;
+                    (0..columns.len()).map(move |column| column * shape.rows() + row_in_coset)
+                };
+                let words = gather.words(values, &Vec::from_iter(places[&coset].iter().flat_map(cells_of)))?;
+                for (&place, cells) in places[&coset].iter().zip(words.chunks(columns.len())) {
+                    rows[place][columns.clone()].copy_from_slice(cells);
+                }
+                Ok(())
+            },
+        )?;
         Ok(RowOpening { rows, paths })
     }
 }

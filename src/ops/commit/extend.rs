@@ -1,102 +1,95 @@
-//! One device's transforms of a group of columns: to coefficients, and from those to the values on some cosets.
+//! The LDE of one group of columns on one device: an inverse NTT to coefficients, and then an NTT for each coset.
 
-use super::queue::{Queue, Ticket};
+use super::queue::{Fence, Queue};
 use super::shape::Shape;
 use crate::device::Stream;
 use crate::error::Result;
 use crate::field::{mul, pow};
-use crate::ops::Mode;
-use crate::ops::ntt::{self, Kind, Order, Scale, Schedule, TransformSpec, Tuning, cpu};
+use crate::ops::ntt::{Engine, Kind, Memory, Order, Scale, TransformSpec, Tuning};
 use crate::{Buffer, Device};
 use rayon::prelude::*;
 use std::ops::Range;
 
-/// Plain transforms of consecutive columns, in place.
-pub enum Transform {
-    Cpu(cpu::CpuTransform),
-    Device(ntt::LoadedSchedule),
+/// The polynomial coefficients of a group's columns.
+pub enum Coefficients {
+    /// One column after another, in device memory.
+    Device(Buffer),
+    Host(Vec<Vec<u64>>),
 }
 
-fn job(shape: &Shape, group: usize, is_inverse: bool) -> TransformSpec {
-    let (root, kind) = (pow(shape.root, shape.blowup() as u64), Kind::Ntt { is_inverse, orders: [Order::Natural; 2] });
-    TransformSpec { log_n: shape.log_rows, columns: group as u64, root, coset: 1, kind }
+/// Adjacent columns that are extended together. A commitment keeps their coefficients, to recompute opened rows.
+pub struct Group {
+    pub columns: Range<usize>,
+    pub coefficients: Coefficients,
 }
 
-impl Transform {
-    fn new(job: TransformSpec, device: &Device) -> Result<Self> {
-        let Some(own) = device.kernels() else { return Ok(Self::Cpu(cpu::CpuTransform::new(job))) };
-        let program = Schedule::new(&job, own.limits(), Tuning::default())?;
-        ntt::LoadedSchedule::new(own, device.pass_kernel()?, program).map(Self::Device)
-    }
-
-    fn bytes(job: TransformSpec, device: &Device) -> Result<u64> {
-        let Some(own) = device.kernels() else { return Ok(cpu::CpuTransform::table_bytes(&job)) };
-        Schedule::new(&job, own.limits(), Tuning::default()).map(|own| own.table_bytes() + own.scratch_bytes())
-    }
-
-    fn apply(&self, stream: Option<&dyn Stream>, data: &mut Buffer, columns: usize, rows: usize) -> Result<()> {
-        match self {
-            Self::Cpu(plan) => plan.run(&[], &mut data.words_mut()[..columns * rows], &mut []),
-            Self::Device(plan) => {
-                plan.queue(stream.expect("a device has a stream"), [data.memory(); 2], columns as u64, Mode::Full)?;
-            }
-        }
-        Ok(())
-    }
+/// A plain NTT over the trace's domain, of `columns` columns in place.
+fn transform(shape: &Shape, columns: usize, is_inverse: bool) -> TransformSpec {
+    let root = pow(shape.root, shape.blowup() as u64);
+    let kind = Kind::Ntt { is_inverse, orders: [Order::Natural; 2] };
+    TransformSpec { log_n: shape.log_rows, columns: columns as u64, root, coset: 1, kind }
 }
 
 pub struct Extender {
     shape: Shape,
-    inverse: Option<Transform>,
-    forward: Transform,
+    /// `None` if the input is coefficients already.
+    inverse: Option<Engine>,
+    forward: Engine,
 }
 
 impl Extender {
-    /// For groups of about so many columns. Without `interpolates` it is given coefficients.
+    /// Prepares the transforms for groups of about `group` columns. Without `interpolates`, the input is coefficients.
     pub fn new(shape: &Shape, device: &Device, group: usize, interpolates: bool) -> Result<Self> {
-        let inverse = interpolates.then(|| Transform::new(job(shape, group, true), device)).transpose()?;
-        Ok(Self { shape: *shape, inverse, forward: Transform::new(job(shape, group, false), device)? })
+        let engine = |is_inverse| Engine::new(transform(shape, group, is_inverse), device, Tuning::default());
+        Ok(Self { shape: *shape, inverse: interpolates.then(|| engine(true)).transpose()?, forward: engine(false)? })
     }
 
-    /// The most that it takes of the device.
+    /// The most device memory that an extender for groups of `group` columns takes.
     pub fn bytes(shape: &Shape, device: &Device, group: usize) -> Result<u64> {
-        [true, false].into_iter().map(|is_inverse| Transform::bytes(job(shape, group, is_inverse), device)).sum()
+        let memory = |is_inverse| Memory::of(&transform(shape, group, is_inverse), device, Tuning::default());
+        Ok([memory(true)?, memory(false)?].iter().map(|memory| memory.tables + memory.scratch).sum())
     }
 
-    /// Makes coefficients of the first columns of `data`, unless they are.
+    /// Loads an extender's kernels now, so that the driver does not compile them during later, timed work.
+    pub fn load_kernels(device: &Device) -> Result<()> {
+        let Some(loader) = device.loader() else { return Ok(()) };
+        device.pass_kernel()?;
+        loader.kernel(Scale::MODULE, Scale::ENTRY).map(drop)
+    }
+
+    /// Turns the first `columns` columns of `data` into coefficients, unless they are coefficients already.
     pub fn interpolate(&self, queue: &mut Queue, data: &mut Buffer, columns: usize) -> Result<()> {
         let Some(inverse) = &self.inverse else { return Ok(()) };
-        let work = |stream: Option<&dyn Stream>| inverse.apply(stream, data, columns, self.shape.rows());
+        let work = |stream: Option<&dyn Stream>| inverse.queue(stream, data, columns as u64);
         queue.push(|usage| &mut usage.interpolate_seconds, 0, work).map(drop)
     }
 
-    /// Evaluates some columns of `coefficients`. Each column of `values` gets its cosets one after another.
+    /// Evaluates some columns of `coefficients` on some cosets. `values` gets the first column on each coset in turn,
+    /// then the second column on each coset, and so on.
     pub fn extend(
         &self,
         queue: &mut Queue,
         (coefficients, columns): (&Buffer, Range<usize>),
         cosets: Range<usize>,
         values: &mut Buffer,
-    ) -> Result<Ticket> {
-        let (Shape { log_rows: log_n, root, .. }, rows) = (self.shape, self.shape.rows());
+    ) -> Result<Fence> {
+        let Shape { log_rows: log_n, root, .. } = self.shape;
+        let (rows, transforms) = (self.shape.rows(), columns.len() * cosets.len());
         let shift = mul(self.shape.shift, pow(root, cosets.start as u64));
         let scale = Scale { log_n, columns: columns.len() as u32, cosets: cosets.len() as u32, shift, root };
-        let kernel = queue.device.loader().map(|own| own.kernel(Scale::MODULE, Scale::ENTRY)).transpose()?;
+        let kernel = queue.device.loader().map(|loader| loader.kernel(Scale::MODULE, Scale::ENTRY)).transpose()?;
         let work = |stream: Option<&dyn Stream>| {
             if let Some((stream, kernel)) = stream.zip(kernel.as_deref()) {
-                stream.launch(
-                    &scale.launch(columns.start * rows).bind(kernel, &[coefficients.memory(), values.memory()]),
-                )?;
+                let buffers = [coefficients.memory(), values.memory()];
+                stream.launch(&scale.launch(columns.start * rows).bind(kernel, &buffers))?;
             } else {
-                let each = values.words_mut().par_chunks_mut(rows).take(columns.len() * cosets.len());
-                each.enumerate().for_each(|(place, words)| {
-                    words.copy_from_slice(
-                        &coefficients.words()[(columns.start + place / cosets.len()) * rows..][..rows],
-                    );
-                    scale.apply(place % cosets.len(), words);
+                values.words_mut().par_chunks_mut(rows).take(transforms).enumerate().for_each(|(number, words)| {
+                    let column = columns.start + number / cosets.len();
+                    words.copy_from_slice(&coefficients.words()[column * rows..][..rows]);
+                    scale.apply(number % cosets.len(), words);
                 });
             }
-            self.forward.apply(stream, values, columns.len() * cosets.len(), rows)
+            self.forward.queue(stream, values, transforms as u64)
         };
         queue.push(|usage| &mut usage.extend_seconds, 0, work)
     }

@@ -1,44 +1,61 @@
-//! Winterfell's commitment to a trace: interpolate, extend, hash each row, and build the tree.
+//! Winterfell's commitment to a trace: interpolate each column, evaluate it on a larger domain (the LDE), hash each row
+//! of the LDE, and build a Merkle tree over the digests.
 //!
-//! The extension is never whole. A *group* of columns is extended to a *sweep* of cosets and absorbed, and each row's
-//! sponge is parked until the next group, which is uploaded meanwhile. What is kept is the coefficients and the tree, and
-//! a row that is opened is worked out again. No choice of groups, sweeps or devices changes the root.
+//! The full LDE is never held in memory. It is computed one *group* of columns on one *sweep* of cosets at a time:
+//!
+//! ```text
+//! for each sweep of cosets:
+//!     for each group of columns:
+//!         upload the group and interpolate it, unless the device still has its coefficients
+//!         evaluate the group on the sweep's cosets
+//!         absorb the values into each row's sponge, and save the state or, after the last group, write the digest
+//! build the tree over the digests
+//! ```
+//!
+//! The next group is uploaded while this one is hashed. Only the coefficients and the tree are kept, and a row that is
+//! opened is computed again. No choice of groups, sweeps or devices changes the root.
+//!
+//! Each module uses only those above it in this table.
 //!
 //! | module | holds |
 //! |---|---|
-//! | [`shape`] | what is committed to, and the rule of partitions |
-//! | [`plan`] | the groups, the sweeps, and what stays on a device, by the memory that there is |
-//! | [`queue`] | one device's hashes and transfers, and the account of them |
-//! | [`extend`] | its transforms |
-//! | [`rows`] | its share of the row hashes |
-//! | [`forest`] | the leaves and the tree, in subtrees |
-//! | [`run`] | all that, on all the devices |
+//! | [`shape`] | the sizes of the trace and the LDE, and how a row is split into partitions |
+//! | [`room`] | how much memory a device has |
+//! | [`queue`], [`transfer`] | one device's kernels and transfers, and the account of their time |
+//! | [`request`] | the input, and what a prover wants copied to the host |
+//! | [`extend`] | the LDE of one group |
+//! | [`forest`] | the Merkle tree, in subtrees |
+//! | [`plan`] | the choice of groups and sweeps, and of what stays on a device |
+//! | [`rows`] | the loop above, on one device |
 //! | [`commitment`] | the result, and its openings |
+//! | [`run`] | the whole commitment, on all the devices |
 
 mod commitment;
 mod extend;
 pub(crate) mod forest;
 pub(crate) mod plan;
 mod queue;
+pub(crate) mod request;
+pub(crate) mod room;
 mod rows;
 mod run;
 mod shape;
 #[cfg(test)]
 pub(crate) mod tests;
+mod transfer;
 
 pub use commitment::{Commitment, RowOpening};
 pub use queue::Usage;
-#[cfg(feature = "winterfell")]
-pub(crate) use rows::Tile;
-pub(crate) use run::Request;
 pub use shape::Partitions;
-pub(crate) use shape::Shape;
+pub(crate) use shape::{DEFAULT_HASH_RATE, Shape};
 
 use crate::error::{Error, Result};
 use crate::{Device, Digest, Hash, Layout};
+use request::Request;
 use std::sync::atomic::AtomicU64;
 
-/// The description of a commitment to a trace with 2^`log_rows` rows, as Winterfell 0.13's `commit_to_rows` makes it.
+/// Describes a commitment to an execution trace: the Merkle tree over the hashed rows of the trace's low-degree
+/// extension (LDE). The root equals that of `commit_to_rows` in Winterfell 0.13.
 ///
 /// ```
 /// use goldilocks_ptx::{Commit, Device};
@@ -63,30 +80,32 @@ pub struct Commit {
 }
 
 impl Commit {
-    /// Row-major, over the base field, with `rp64` and one partition.
+    /// A commitment to 2^`log_rows` rows of 1 to 255 `columns`, whose LDE has `blowup` times as many rows.
     ///
-    /// There are from 1 to 255 columns. The rows and the blowup have the limits of an [`Lde`](crate::Lde).
+    /// By default the trace is row-major and over the base field, the hash is [`Hash::Rp64`], and there is one partition.
+    /// The rows and the blowup have the same limits as in an [`Lde`](crate::Lde).
     pub fn new(log_rows: u32, columns: usize, blowup: usize) -> Self {
         let (hash, partitions, layout) = Default::default();
         Self { log_rows, columns, blowup, extension: 1, hash, partitions, layout }
     }
 
-    /// The degree of the columns' field: 1, 2 or 3. An element's coefficients are adjacent, in either layout.
+    /// Sets the degree of the columns' field: 1 for the base field, or 2 or 3 for an extension field. In either layout,
+    /// the coefficients of one element are adjacent words.
     pub fn extension(self, extension: usize) -> Self {
         Self { extension, ..self }
     }
 
-    /// That of the rows and of the tree.
+    /// Sets the hash for both the rows and the Merkle tree.
     pub fn hash(self, hash: Hash) -> Self {
         Self { hash, ..self }
     }
 
-    /// How a row is split before it is hashed. This changes the root.
+    /// Sets how a row is split before it is hashed. This changes the root.
     pub fn partitions(self, partitions: Partitions) -> Self {
         Self { partitions, ..self }
     }
 
-    /// That of the trace.
+    /// Sets whether the trace is row-major or column-major.
     pub fn layout(self, layout: Layout) -> Self {
         Self { layout, ..self }
     }
@@ -96,45 +115,39 @@ impl Commit {
         Shape::new(self.log_rows, self.blowup, [self.columns, size], self.extension, self.hash)
     }
 
-    /// Commits to `trace`, in which any u64 stands for its residue.
+    /// Commits to `trace`, in which any u64 stands for its residue mod p.
     ///
-    /// It uses all the devices if there is one partition, and otherwise at most one for each partition. It plans within
-    /// the memory that they have free, or that [`Device::with_memory_limit`] allows.
+    /// With one partition, all the devices share the work. With several, at most one device for each partition is used.
+    /// The work is split to fit each device's free memory, or the limit from [`Device::with_memory_limit`].
     ///
     /// # Errors
     ///
-    /// If the description is out of range, the trace has another length, there is no device, no plan fits the memory,
-    /// or a device fails. All that was allocated is then free again.
+    /// If a setting is out of range, the trace has the wrong length, `devices` is empty, a device has too little memory
+    /// for even the smallest split, or a device fails. Everything that was allocated is then freed.
     pub fn run(&self, devices: &[Device], trace: &[u64]) -> Result<Commitment, Error> {
         self.run_counting(devices, trace, &AtomicU64::new(0))
     }
 
-    /// The same, adding the permutations to `progress` as they are done.
+    /// Like [`Self::run`], and adds each finished permutation of the hash to `progress`.
     pub(crate) fn run_counting(&self, devices: &[Device], trace: &[u64], progress: &AtomicU64) -> Result<Commitment> {
         let shape = self.shape()?;
         let (rows, degree) = (shape.rows(), self.extension);
         if trace.len() != rows * shape.width {
-            return Err(Error::Input(format!(
-                "{rows} rows of {} words are {} words, and the trace has {}",
-                shape.width,
-                rows * shape.width,
-                trace.len()
-            )));
+            let expected = format!("{rows} rows of {} words are {} words", shape.width, rows * shape.width);
+            return Err(Error::Input(format!("{expected}, and the trace has {}", trace.len())));
         }
         let source = |column: usize, row: usize, words: &mut [u64]| {
             let (first, stride) = match self.layout {
                 Layout::RowMajor => (column, shape.width),
                 Layout::ColumnMajor => (column / degree * degree * rows + column % degree, degree),
             };
-            words
-                .iter_mut()
-                .zip(trace[first + row * stride..].iter().step_by(stride))
-                .for_each(|(to, from)| *to = *from);
+            let cells = trace[first + row * stride..].iter().step_by(stride);
+            words.iter_mut().zip(cells).for_each(|(to, from)| *to = *from);
         };
         Ok(Request::new(shape, &source, progress).run(devices)?.0)
     }
 
-    /// Whether the extension with this root has these rows at these indices.
+    /// Checks on the CPU that the LDE committed to by `root` has the opening's rows at the opening's indices.
     #[must_use]
     pub fn verify(&self, root: &Digest, opening: &RowOpening) -> bool {
         self.shape().is_ok_and(|shape| {

@@ -1,42 +1,40 @@
-//! How much is worked on at once, and what stays on a device: the fastest choice that the memory allows.
+//! Chooses how much of the LDE is computed at a time and what stays on a device: the fastest way that fits in memory.
 
 use super::extend::Extender;
 use super::forest::Forest;
+use super::room::{Room, require_room};
 use super::shape::{Shape, share};
 use crate::Device;
 use crate::error::{Error, Result};
-use crate::ops::hash::rescue::{self, Digest, RATE};
-use indicatif::BinaryBytes;
+use crate::ops::hash::{DIGEST_BYTES, DIGEST_WORDS};
 
-/// A group has about so many words of the trace. The first one's upload is all that no hashing hides.
+/// A group has at most about this many words of the trace. It is small because the first group's upload adds to the
+/// time. Later uploads overlap with hashing.
 const GROUP_WORDS: usize = 1 << 21;
-/// A launch counts its rows in 32 bits.
+/// A partition of up to this many columns may be one group, however long the trace is. It then needs no saved sponge
+/// state, so it may take less memory than a narrower group would.
+const NARROW_PARTITION: usize = 20;
+/// The most rows in a sweep, since a kernel counts its rows in 32 bits.
 const MAX_SWEPT_ROWS: usize = 1 << 31;
-const DIGEST_BYTES: u64 = size_of::<Digest>() as u64;
 
+/// How a commitment is split up to fit in memory. The root does not depend on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct MemoryPlan {
-    /// The first so many are used.
+    /// How many devices are used, from the start of the list.
     pub devices: usize,
-    /// The columns of a group: a whole partition, or else whole blocks of the sponge.
+    /// The columns in a group: either a whole partition, or a multiple of the hash's block.
     pub group: usize,
-    /// The cosets of a sweep.
+    /// The cosets in a sweep.
     pub sweep: usize,
-    /// Otherwise the coefficients wait on the host, and each sweep uploads them again.
+    /// Whether the coefficients stay on the device. If not, they move to the host, and each sweep uploads them again.
     pub keeps_coefficients: bool,
-    /// Whether the row hashes go straight into the tree, which takes one device. Otherwise they go through the host.
+    /// Whether the rows' digests stay on the device for the tree, which needs there to be only one device. If not, they
+    /// go through the host.
     pub keeps_digests: bool,
 }
 
-/// What a device has, and what it must have left once the commitment is made.
-#[derive(Clone, Copy)]
-pub struct Room {
-    pub free: u64,
-    pub reserve: u64,
-}
-
 /// The devices that get work.
-fn used<'a>(shape: &Shape, devices: &'a [Device]) -> Result<&'a [Device]> {
+fn used_devices<'a>(shape: &Shape, devices: &'a [Device]) -> Result<&'a [Device]> {
     if devices.is_empty() {
         return Err(Error::Input("a commitment needs at least one device".into()));
     }
@@ -44,113 +42,99 @@ fn used<'a>(shape: &Shape, devices: &'a [Device]) -> Result<&'a [Device]> {
     Ok(&devices[..devices.len().min(most)])
 }
 
-/// The widths that a group may have, widest first.
-fn groups(shape: &Shape) -> Vec<usize> {
-    let widest = (GROUP_WORDS / shape.rows()).max(RATE);
-    let blocks = (0..).map(|halvings| (widest.min(shape.part) / RATE) >> halvings).take_while(|&blocks| blocks > 0);
-    // A partition that is one group parks no sponges, so it may need less than a narrower one.
-    let whole = (shape.part <= widest.max(RATE + rescue::WIDTH)).then_some(shape.part);
-    whole.into_iter().chain(blocks.map(|blocks| blocks * RATE).filter(|&group| group < shape.part)).collect()
+/// The numbers of columns that a group may have, largest first.
+fn group_widths(shape: &Shape) -> Vec<usize> {
+    let (block, partition) = (shape.hash.function().block_words(), shape.partition_width);
+    let widest = (GROUP_WORDS / shape.rows()).max(block);
+    let whole = (partition <= widest.max(NARROW_PARTITION)).then_some(partition);
+    let blocks = (0..).map(|halvings| (widest.min(partition) / block) >> halvings).take_while(|&count| count > 0);
+    whole.into_iter().chain(blocks.map(|count| count * block).filter(|&group| group < partition)).collect()
 }
 
-/// The bytes that a plan may count on, for each of these devices. Emulated ones share the host's memory.
-pub fn free_memory(device: &Device, devices: usize) -> Result<u64> {
-    let usable = device.usable_memory()?;
-    Ok(if device.is_gpu() { usable } else { usable.min(crate::device::available_host_memory() / devices as u64) })
-}
-
-/// The bytes of the smallest plan. Any opening needs less.
+/// The least device memory, in bytes, with which the commitment can be made. It is enough for any opening too.
 pub fn floor(shape: &Shape, device: &Device) -> Result<u64> {
     let bytes = |group| {
         let plan = MemoryPlan { devices: 1, group, sweep: 1, keeps_coefficients: false, keeps_digests: false };
         Ok(plan.working_bytes(shape) + Extender::bytes(shape, device, group)?)
     };
-    let least = groups(shape).into_iter().map(bytes).collect::<Result<Vec<_>>>()?.into_iter().min();
+    let least = group_widths(shape).into_iter().map(bytes).collect::<Result<Vec<_>>>()?.into_iter().min();
     Ok(least.unwrap_or(0).max(Forest::of(shape).floor()))
 }
 
-/// Its [`free_memory`], or a refusal if that is less than the smallest plan for `job` needs.
-pub fn require_room(job: &str, needed: u64, device: &Device, devices: usize) -> Result<u64> {
-    let free = free_memory(device, devices)?;
-    if needed <= free {
-        return Ok(free);
-    }
-    Err(Error::Resource(format!(
-        "too little device memory: the smallest plan for {job} needs {} ({needed} bytes), and {} may use {} ({free} bytes)",
-        BinaryBytes(needed),
-        device.name(),
-        BinaryBytes(free),
-    )))
-}
-
 impl MemoryPlan {
-    /// The plan, and each device's room. At least `reserve` bytes stay free afterwards, and enough for any opening.
+    /// Chooses the plan, and returns it with the room of each device that it uses. After the commitment each device has
+    /// at least `reserve` bytes free, and enough for any opening.
     pub fn new(shape: &Shape, devices: &[Device], reserve: u64) -> Result<(Self, Vec<Room>)> {
-        let devices = used(shape, devices)?;
-        let job = format!("2^{} rows of {} words", shape.log_rows, shape.width);
+        let devices = used_devices(shape, devices)?;
+        let work = format!("2^{} rows of {} words", shape.log_rows, shape.width);
         let room = |device| {
             let reserve = floor(shape, device)?.max(reserve);
-            Ok(Room { free: require_room(&job, reserve, device, devices.len())?, reserve })
+            Ok(Room { free: require_room(&work, reserve, device, devices.len())?, reserve })
         };
         let rooms = devices.iter().map(room).collect::<Result<Vec<_>>>()?;
-        let transforms = |group| {
+        let with_ntt_bytes = |group| {
             let bytes = devices.iter().map(|device| Extender::bytes(shape, device, group));
             Ok((group, bytes.collect::<Result<Vec<_>>>()?))
         };
-        let groups = groups(shape).into_iter().map(transforms).collect::<Result<Vec<_>>>()?;
+        let groups = group_widths(shape).into_iter().map(with_ntt_bytes).collect::<Result<Vec<_>>>()?;
 
-        let cosets = |device| match shape.partitions() {
+        let coset_count = |device| match shape.partitions() {
             1 => shape.cosets_of(&share(shape.extended_rows(), device, devices.len())).len(),
             _ => shape.blowup(),
         };
-        let widest = (0..devices.len()).map(cosets).fold(1, usize::max).min(MAX_SWEPT_ROWS / shape.rows());
-        // Hashing hides the transfers of coefficients, but not those of digests.
-        let keeping = [(true, true), (true, false), (false, true), (false, false)];
-        for (keeps_digests, keeps_coefficients) in keeping.into_iter().filter(|own| !own.0 || devices.len() == 1) {
+        let widest = (0..devices.len()).map(coset_count).fold(1, usize::max).min(MAX_SWEPT_ROWS / shape.rows());
+        // Keeping the digests matters most: transfers of coefficients overlap with hashing, but those of digests do not.
+        let choices = [(true, true), (true, false), (false, true), (false, false)];
+        for (keeps_digests, keeps_coefficients) in choices.into_iter().filter(|choice| !choice.0 || devices.len() == 1)
+        {
             for sweep in (0..=widest.next_power_of_two().ilog2()).map(|halvings| widest.div_ceil(1 << halvings)) {
-                for (group, transforms) in &groups {
+                for (group, ntt_bytes) in &groups {
                     let plan = Self { devices: devices.len(), group: *group, sweep, keeps_coefficients, keeps_digests };
-                    if rooms.iter().zip(transforms).all(|(room, &transforms)| plan.fits(shape, transforms, *room)) {
+                    if rooms.iter().zip(ntt_bytes).all(|(room, &ntt_bytes)| plan.fits(shape, ntt_bytes, *room)) {
                         return Ok((plan, rooms));
                     }
                 }
             }
         }
-        unreachable!("the last candidates are those of the floor")
+        unreachable!("the last candidates are the plans that `floor` measures, and every device has that much")
     }
 
-    /// The words of a sweep's values, and of its parked sponges after them.
+    /// The words of the work buffer, which holds a group's values on a sweep's cosets and then any saved sponge states.
     pub fn work_words(&self, shape: &Shape) -> usize {
-        let parked = if self.group < shape.part { shape.hash.parameters().parked_lanes() } else { 0 };
-        (self.group + parked) * self.sweep * shape.rows()
+        let is_split = self.group < shape.partition_width;
+        let saved = if is_split { shape.hash.function().saved_words(shape.partition_width) } else { 0 };
+        (self.group + saved) * self.sweep * shape.rows()
     }
 
+    /// The words of the digest buffer, which holds all the digests if they are kept, and otherwise one sweep's.
     pub fn digest_words(&self, shape: &Shape) -> usize {
-        4 * if self.keeps_digests { shape.partitions() * shape.extended_rows() } else { self.sweep * shape.rows() }
+        let all = shape.partitions() * shape.extended_rows();
+        DIGEST_WORDS * if self.keeps_digests { all } else { self.sweep * shape.rows() }
     }
 
-    /// The most coefficients that one device may be left with: the others take at least one partition each.
+    /// The most bytes of coefficients that one device may keep, given that every other takes at least one partition.
     fn coefficient_bytes(&self, shape: &Shape) -> u64 {
         let partitions = if shape.partitions() == 1 { 1 } else { shape.partitions() + 1 - self.devices };
-        let columns = if self.keeps_coefficients { shape.width.min(partitions * shape.part) } else { 0 };
+        let columns = if self.keeps_coefficients { shape.width.min(partitions * shape.partition_width) } else { 0 };
         8 * (columns * shape.rows()) as u64
     }
 
-    /// All that hashing the rows takes, but for the transforms' own.
+    /// The device memory in use while the rows are hashed, not counting the NTTs' tables and scratch memory.
     fn working_bytes(&self, shape: &Shape) -> u64 {
-        let staged = if self.keeps_coefficients { 0 } else { self.group * shape.rows() };
-        let words = staged + self.work_words(shape) + self.digest_words(shape);
-        8 * words as u64 + self.coefficient_bytes(shape) + rescue::TABLE_BYTES
+        let uploaded = if self.keeps_coefficients { 0 } else { self.group * shape.rows() };
+        let words = uploaded + self.work_words(shape) + self.digest_words(shape);
+        8 * words as u64 + self.coefficient_bytes(shape) + shape.hash.function().table_bytes()
     }
 
-    fn fits(&self, shape: &Shape, transforms: u64, Room { free, reserve }: Room) -> bool {
+    /// Whether the plan fits a device, both while the rows are hashed and afterwards.
+    fn fits(&self, shape: &Shape, ntt_bytes: u64, Room { free, reserve }: Room) -> bool {
         let leaves = DIGEST_BYTES * shape.extended_rows() as u64;
-        let merging = leaves + 8 * self.digest_words(shape) as u64 + rescue::TABLE_BYTES;
+        let merging = leaves + 8 * self.digest_words(shape) as u64 + shape.hash.function().table_bytes();
         let afterwards = if self.keeps_digests { merging.max(2 * leaves + reserve) } else { reserve };
-        (self.working_bytes(shape) + transforms).max(self.coefficient_bytes(shape) + afterwards) <= free
+        (self.working_bytes(shape) + ntt_bytes).max(self.coefficient_bytes(shape) + afterwards) <= free
     }
 
-    /// The most that waits on the host.
+    /// The most host memory that the plan needs, for whatever does not stay on the devices.
     pub fn host_bytes(&self, shape: &Shape) -> u64 {
         let coefficients = if self.keeps_coefficients { 0 } else { 8 * shape.width * shape.rows() };
         let digests = if self.keeps_digests { 0 } else { (shape.partitions() + 2) * shape.extended_rows() };

@@ -1,73 +1,32 @@
-//! A commitment on all its devices: first the row hashes, and when all those are done, the tree.
+//! Runs a commitment on all its devices. They first hash all the rows, and then build the tree.
 
-use super::commitment::{Commitment, Group};
+use super::commitment::Commitment;
+use super::extend::{Extender, Group};
 use super::forest::Forest;
 use super::plan::MemoryPlan;
-use super::queue::{Queue, Source, Usage};
-use super::rows::{Copies, Task, Worker};
-use super::shape::{Shape, share};
+use super::queue::{Queue, Usage};
+use super::request::{Copies, Request};
+use super::rows::{Task, Worker};
+use super::shape::share;
 use crate::device::{Meter, reserve_host_memory, side_by_side};
 use crate::error::Result;
-use crate::ops::hash::rescue::{Digest, Entry};
-use crate::ops::ntt::Scale;
-use crate::{Buffer, Device, Hash, Hasher};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use crate::{Buffer, Device, Digest, Hasher};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-pub struct Request<'a> {
-    pub shape: Shape,
-    pub source: &'a Source<'a>,
-    /// Whether the source gives coefficients, and not values.
-    pub has_coefficients: bool,
-    /// The host gets a copy of the coefficients, and of each coset whose number is a multiple of the step.
-    pub wants_coefficients: bool,
-    pub coset_step: Option<usize>,
-    /// The bytes of each device that later work needs.
-    pub reserve: u64,
-    /// It grows by the permutations that are done.
-    pub progress: &'a AtomicU64,
-}
-
-/// What a device is left with after its rows.
+/// What one device has when all the rows are hashed.
 struct Share {
     usage: Usage,
+    /// The rows' digests, if the plan keeps them on the device.
     digests: Option<Buffer>,
     groups: Vec<Group>,
     copies: Copies,
 }
 
-/// Loads all that a commitment launches, so that no compiler runs while its clock does.
-fn load_kernels(device: &Device, hash: Hash) -> Result<()> {
-    let Some(loader) = device.loader() else { return Ok(()) };
-    device.pass_kernel()?;
-    loader.kernel(Scale::MODULE, Scale::ENTRY)?;
-    [Entry::Thread, Entry::Spread]
-        .iter()
-        .try_for_each(|entry| loader.kernel(&hash.module_name(), entry.name()).map(drop))
-}
-
-impl<'a> Request<'a> {
-    pub fn new(shape: Shape, source: &'a Source<'a>, progress: &'a AtomicU64) -> Self {
-        Self {
-            shape,
-            source,
-            has_coefficients: false,
-            wants_coefficients: false,
-            coset_step: None,
-            reserve: 0,
-            progress,
-        }
-    }
-
-    /// The most that waits on the host, with the copies.
-    fn host_bytes(&self, plan: &MemoryPlan) -> u64 {
-        let copies =
-            usize::from(self.wants_coefficients) + self.coset_step.map_or(0, |step| self.shape.blowup() / step);
-        plan.host_bytes(&self.shape) + 8 * (copies * self.shape.width * self.shape.rows()) as u64
-    }
-
-    /// A task for each partition, or if there is only one, for each device. `digests` has a partition after another.
+impl Request<'_> {
+    /// Makes a task for each partition, or for each device if there is only one partition. The tasks share out
+    /// `digests`, which has room for one partition after another, or is empty if the digests stay on the device.
     fn tasks<'d>(&self, plan: &MemoryPlan, mut digests: &'d mut [Digest]) -> Vec<Task<'d>> {
         let (partitions, rows) = (self.shape.partitions(), self.shape.extended_rows());
         let task = |number| {
@@ -78,7 +37,7 @@ impl<'a> Request<'a> {
         (0..partitions.max(plan.devices)).map(task).collect()
     }
 
-    /// Each device starts with a task of its own, and then takes the next that is left.
+    /// Hashes all the rows. Device i starts with task i, and then takes the next free task whenever it is idle.
     fn hash_rows(
         &self,
         plan: MemoryPlan,
@@ -87,27 +46,31 @@ impl<'a> Request<'a> {
         start: Instant,
     ) -> Result<Vec<Share>> {
         let mut tasks = self.tasks(&plan, digests);
-        let (left, is_hopeless) = (Mutex::new(tasks.split_off(plan.devices).into_iter()), AtomicBool::new(false));
+        let free_tasks = Mutex::new(tasks.split_off(plan.devices).into_iter());
+        let is_cancelled = AtomicBool::new(false);
         let work = |(hasher, first): (&Hasher, Task)| {
-            let usage =
-                Usage { device: hasher.device.name(), started: start.elapsed().as_secs_f64(), ..Usage::default() };
+            let started = start.elapsed().as_secs_f64();
+            let usage = Usage { device: hasher.device.name(), started, ..Usage::default() };
             let queue = Queue::new(&hasher.device, usage, self.progress)?;
-            let mut worker = Worker::new(self, plan, hasher, queue, &is_hopeless)?;
-            let next = || left.lock().unwrap_or_else(PoisonError::into_inner).next();
+            let mut worker = Worker::new(self, plan, hasher, queue, &is_cancelled)?;
+            let next = || free_tasks.lock().unwrap_or_else(PoisonError::into_inner).next();
             [first].into_iter().chain(std::iter::from_fn(next)).try_for_each(|mut task| worker.run(&mut task))?;
             let usage = Usage { ended: start.elapsed().as_secs_f64(), ..worker.queue.usage };
             let digests = plan.keeps_digests.then_some(worker.digests);
             Ok(Share { usage, digests, groups: worker.groups, copies: worker.copies })
         };
-        side_by_side(hashers.iter().zip(tasks), |own| work(own).inspect_err(|_| is_hopeless.store(true, Relaxed)))
+        side_by_side(hashers.iter().zip(tasks), |pair| work(pair).inspect_err(|_| is_cancelled.store(true, Relaxed)))
     }
 
     pub fn run(&self, devices: &[Device]) -> Result<(Commitment, Copies)> {
-        let (start, shape) = (Instant::now(), &self.shape);
+        let shape = &self.shape;
+        let start = Instant::now();
         let (plan, rooms) = MemoryPlan::new(shape, devices, self.reserve)?;
         let planning = start.elapsed();
-        reserve_host_memory(self.host_bytes(&plan))?;
-        side_by_side(&devices[..plan.devices], |device| load_kernels(device, shape.hash))?;
+        reserve_host_memory(plan.host_bytes(shape) + self.copied_bytes())?;
+        let load = |device| Extender::load_kernels(device).and_then(|()| Hasher::load_kernels(device, shape.hash));
+        side_by_side(&devices[..plan.devices], load)?;
+        // The commitment's time includes the planning, but not the loading of kernels.
         let start = Instant::now() - planning;
         let meters = Vec::from_iter(rooms.iter().map(|_| Arc::new(Meter::new(u64::MAX))));
         let hasher = |(device, meter): (&Device, &Arc<Meter>)| Hasher::new(&device.watched(meter.clone()), shape.hash);
@@ -121,13 +84,14 @@ impl<'a> Request<'a> {
             let mut queue = Queue::new(&hashers[0].device, usages.remove(0), self.progress)?;
             Forest::of(shape).subtree(&hashers[0], &mut queue, kept, None).inspect(|_| usages.push(queue.usage))?
         } else {
-            let fill = |row: usize, words: &mut [u64]| {
-                let number = row % shape.blowup() * shape.rows() + (row >> shape.log_blowup);
-                let each = words.as_chunks_mut().0.iter_mut().zip(digests[number..].iter().step_by(rows));
-                each.for_each(|(to, from)| *to = *from);
+            // The host has the digests by partition and then by coset. The tree needs them by row of the LDE.
+            let source = |row: usize, words: &mut [u64]| {
+                let first = row % shape.blowup() * shape.rows() + (row >> shape.log_blowup);
+                let pairs = words.as_chunks_mut().0.iter_mut().zip(digests[first..].iter().step_by(rows));
+                pairs.for_each(|(to, from)| *to = *from);
             };
             let reserves = Vec::from_iter(rooms.iter().map(|room| room.reserve));
-            Forest::of(shape).grow((&hashers, &mut usages), &reserves, &fill, self.progress)?
+            Forest::of(shape).grow((&hashers, &mut usages), &reserves, &source, self.progress)?
         };
 
         for (usage, meter) in usages.iter_mut().zip(meters) {

@@ -1,7 +1,7 @@
-//! What is committed to, checked, and how a row becomes a leaf.
+//! The checked sizes of a commitment, and the rule by which a row of the LDE becomes a leaf.
 
 use crate::error::{Error, Result};
-use crate::ops::hash::rescue::{Digest, Hash, RATE, cpu};
+use crate::ops::hash::{DIGEST_WORDS, Digest, Hash, Operation};
 use crate::ops::ntt::{Kind, Layout, Root, TransformSpec, log_blowup};
 use std::ops::Range;
 
@@ -9,26 +9,29 @@ use std::ops::Range;
 const MAX_COLUMNS: usize = 255;
 const MAX_PARTITIONS: usize = 16;
 const MAX_HASH_RATE: usize = 255;
+/// The `hash_rate` of [`Partitions::Count`] if the user gives none. It does not depend on the hash.
+pub const DEFAULT_HASH_RATE: usize = 8;
 
-/// How a row becomes a leaf. Sizes count elements of the columns' field.
+/// How a commitment splits each row into partitions of columns, which are hashed separately. This changes the root.
 ///
-/// Where the size of a partition is the number of columns, the leaf is `hash_elements` of the row. Otherwise it is
-/// `merge_many` of each partition's `hash_elements`, even if the size is larger and there is only one.
+/// A partition's size counts elements of the columns' field. If the size equals the number of columns, the leaf is
+/// `hash_elements` of the row. Otherwise the leaf is `merge_many` of each partition's `hash_elements`, even when the size
+/// exceeds the number of columns and so there is only one partition.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Partitions {
-    /// The plain row hash.
+    /// The row is not split: its leaf is `hash_elements` of the whole row.
     #[default]
     One,
-    /// Winterfell's `PartitionOptions`. Above one partition, the size is the larger of ceil(columns / `count`) and
-    /// `hash_rate` / the extension's degree.
+    /// The rule of Winterfell's `PartitionOptions`. If `count` is above 1, a partition's size is the larger of
+    /// ceil(columns / `count`) and `hash_rate` / the degree of the columns' field.
     Count {
-        /// From 1 to 16.
+        /// The most partitions in a row, from 1 to 16.
         count: usize,
-        /// From 1 to 255.
+        /// The smallest size of a partition, in elements of the base field, from 1 to 255.
         hash_rate: usize,
     },
-    /// This size, from 1 to 255.
+    /// Partitions of this many columns, from 1 to 255. The last partition may have fewer.
     Size(usize),
 }
 
@@ -40,16 +43,17 @@ fn within(what: &str, value: usize, most: usize) -> Result<usize> {
 }
 
 impl Partitions {
-    /// One partition for each device, by Winterfell's rule at the rate of 8, so that each gets only its own columns.
+    /// Chooses one partition for each device, so that each device is sent only its partition's columns.
     ///
-    /// Where that would leave a device idle it is one partition, which all share by cosets. The result is always a
-    /// [`Self::Count`], and the verifier needs it.
+    /// If Winterfell's rule with a hash rate of 8 would leave a device idle, this chooses a single partition, which the
+    /// devices share by cosets. The result is always a [`Self::Count`], and the verifier must use the same one.
     pub fn auto(columns: usize, extension: usize, devices: usize) -> Self {
-        let with = |count| Self::Count { count, hash_rate: RATE };
-        let fills = with(devices).size(columns, extension).is_ok_and(|size| columns.div_ceil(size) == devices);
-        with(if fills { devices } else { 1 })
+        let of_count = |count| Self::Count { count, hash_rate: DEFAULT_HASH_RATE };
+        let uses_all = of_count(devices).size(columns, extension).is_ok_and(|size| columns.div_ceil(size) == devices);
+        of_count(if uses_all { devices } else { 1 })
     }
 
+    /// The columns in a partition, after checking every limit. `extension` is the degree of the columns' field.
     pub(crate) fn size(self, columns: usize, extension: usize) -> Result<usize> {
         within("the number of columns", columns, MAX_COLUMNS)?;
         within("the degree of the extension", extension, 3)?;
@@ -64,7 +68,7 @@ impl Partitions {
         })
     }
 
-    /// The arguments of Winterfell's `with_partitions` that split a row in the same way, if any do.
+    /// The arguments of Winterfell's `with_partitions` that split a row in the same way, if there are any.
     pub(crate) fn as_winterfell(self, columns: usize, extension: usize) -> Option<[usize; 2]> {
         let size = self.size(columns, extension).ok()?;
         let [count, hash_rate] = match self {
@@ -72,30 +76,31 @@ impl Partitions {
             _ if size == columns => [1, 1],
             _ => [columns.div_ceil(size).max(2), size * extension],
         };
-        let gives_it =
-            |&hash_rate: &usize| Self::Count { count, hash_rate }.size(columns, extension).ok() == Some(size);
-        [hash_rate, 1].into_iter().find(gives_it).map(|hash_rate| [count, hash_rate])
+        let size_with = |hash_rate| Self::Count { count, hash_rate }.size(columns, extension).ok();
+        [hash_rate, 1].into_iter().find(|&rate| size_with(rate) == Some(size)).map(|rate| [count, rate])
     }
 }
 
-/// From here on, a column is one of the base field.
+/// The sizes of a commitment. Here, and in all the code that takes a shape, a column holds elements of the base field: a
+/// column of an extension field of degree d counts as d columns.
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
     pub log_rows: u32,
     pub log_blowup: u32,
+    /// The number of columns.
     pub width: usize,
-    /// The columns of a partition, of which the last may have fewer.
-    pub part: usize,
-    /// Whether a leaf is the hash of the partitions' digests.
+    /// The columns in a partition. The last partition may have fewer.
+    pub partition_width: usize,
+    /// Whether a leaf is `merge_many` of the partitions' digests, and not the digest of the whole row.
     pub is_merged: bool,
     pub hash: Hash,
-    /// Row r of the extension holds the values at shift * root^r. Coset c is the rows r = c modulo the blowup.
+    /// Row r of the LDE holds the polynomials' values at `shift` * `root`^r. Coset c is the rows with r mod blowup = c.
     pub shift: u64,
     pub root: u64,
 }
 
 impl Shape {
-    /// The columns and the size of a partition count elements of the extension.
+    /// `columns` and the partitions' `size` count elements of the columns' field, whose degree is `extension`.
     pub fn new(
         log_rows: u32,
         blowup: usize,
@@ -104,17 +109,13 @@ impl Shape {
         hash: Hash,
     ) -> Result<Self> {
         let (log_blowup, width) = (log_blowup(blowup)?, columns * extension);
-        let TransformSpec { root, coset: shift, .. } = TransformSpec::new(
-            log_rows,
-            width,
-            Root::Winterfell,
-            7,
-            Kind::Lde { log_blowup, layout: Layout::RowMajor },
-        )?;
-        let (part, is_merged) = (size.min(columns) * extension, size != columns);
-        Ok(Self { log_rows, log_blowup, width, part, is_merged, hash, shift, root })
+        let kind = Kind::Lde { log_blowup, layout: Layout::RowMajor };
+        let TransformSpec { root, coset: shift, .. } = TransformSpec::new(log_rows, width, Root::Winterfell, 7, kind)?;
+        let partition_width = size.min(columns) * extension;
+        Ok(Self { log_rows, log_blowup, width, partition_width, is_merged: size != columns, hash, shift, root })
     }
 
+    /// The rows of the trace, and so of each coset.
     pub fn rows(&self) -> usize {
         1 << self.log_rows
     }
@@ -123,46 +124,51 @@ impl Shape {
         1 << self.log_blowup
     }
 
+    /// The rows of the LDE.
     pub fn extended_rows(&self) -> usize {
         self.rows() << self.log_blowup
     }
 
     pub fn partitions(&self) -> usize {
-        self.width.div_ceil(self.part)
+        self.width.div_ceil(self.partition_width)
     }
 
     pub fn columns_of(&self, partition: usize) -> Range<usize> {
-        partition * self.part..self.width.min((partition + 1) * self.part)
+        partition * self.partition_width..self.width.min((partition + 1) * self.partition_width)
     }
 
-    /// The cosets that have any of these rows, which are numbered coset by coset.
+    /// The cosets that contain any of these rows, where the rows are numbered coset by coset.
     pub fn cosets_of(&self, rows: &Range<usize>) -> Range<usize> {
         rows.start >> self.log_rows..rows.end.div_ceil(self.rows())
     }
 
-    /// The words that the last hash of a row takes, if there is one.
+    /// The words in the digests of one row's partitions, if they are merged into a leaf.
     pub fn merged_words(&self) -> Option<usize> {
-        self.is_merged.then(|| 4 * self.partitions())
+        self.is_merged.then(|| DIGEST_WORDS * self.partitions())
     }
 
-    /// Those of the rows and of the tree.
+    /// The permutations of the hash in the whole commitment: those of each row, and one for each node of the tree.
     pub fn permutations(&self) -> u64 {
-        let lengths = (0..self.partitions()).map(|own| self.columns_of(own).len()).chain(self.merged_words());
-        (1 + lengths.map(|length| length.div_ceil(RATE) as u64).sum::<u64>()) * self.extended_rows() as u64 - 1
+        let lengths = (0..self.partitions()).map(|number| self.columns_of(number).len()).chain(self.merged_words());
+        let per_row: u64 = lengths.map(|words| self.hash.function().permutations(words)).sum();
+        (per_row + 1) * self.extended_rows() as u64 - 1
     }
 
+    /// Computes the leaf of one row of the LDE, on the CPU.
     pub fn leaf(&self, row: &[u64]) -> Digest {
-        let digests = Vec::from_iter(row.chunks(self.part).map(|part| cpu::hash_elements(self.hash, part)));
-        if self.is_merged { cpu::hash_elements(self.hash, digests.as_flattened()) } else { digests[0] }
+        let function = self.hash.function();
+        let digests = row.chunks(self.partition_width).map(|part| function.hash_row(Operation::HashElements, part));
+        let digests = Vec::from_iter(digests);
+        if self.is_merged { function.hash_row(Operation::MergeDigests, digests.as_flattened()) } else { digests[0] }
     }
 }
 
-/// A range in pieces of `size`, of which the last may be shorter.
+/// Splits a range into consecutive pieces of `size` items. The last piece may be shorter.
 pub fn pieces(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
     range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
 }
 
-/// The share of `count` things that one of so many takes. Shares differ by one at most.
+/// Splits `0..count` among `takers`, and returns the range of number `taker`. The lengths differ by at most one.
 pub fn share(count: usize, taker: usize, takers: usize) -> Range<usize> {
     count * taker / takers..count * (taker + 1) / takers
 }

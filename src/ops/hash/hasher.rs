@@ -1,15 +1,21 @@
-//! Batches of hashes.
+//! [`Hasher`] runs a hash on a device. It chooses between the hash's CPU code and its kernels.
 
-use crate::Device;
-use crate::device::require_memory;
+use super::{DIGEST_WORDS, Digest, Hash, Operation, PAIR_WORDS, Rows, State};
+use crate::device::{LaunchSpec, Limits, RawBuffer, Stream, require_memory, side_by_side, upload_new};
 use crate::error::{Error, Result};
-use crate::ops::hash::rescue::{Digest, Hash, LoadedRescue, RescueLaunch, State, WIDTH, cpu};
-use std::sync::Arc;
+use crate::ops::Mode;
+use crate::{Buffer, Device};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
 
-/// A batch goes to the device about so many words at a time.
+/// A large batch goes through a device in pieces of about this many words (256 MiB), input and output together.
 const PIECE_WORDS: usize = 1 << 25;
+/// Several devices share a matrix in pieces of about this many words.
+const SHARE_WORDS: usize = 1 << 22;
 
-/// One hash on one device. Any u64 stands for its residue, and every result is below p.
+/// One hash function on one device. It hashes batches of rows, and builds Merkle trees.
+///
+/// A field element may be given as any u64, which stands for its residue mod p. Every element of a result is below p.
 ///
 /// ```
 /// use goldilocks_ptx::{Device, Hash, Hasher, TreeOptions};
@@ -21,89 +27,61 @@ const PIECE_WORDS: usize = 1 << 25;
 /// # Ok::<(), goldilocks_ptx::Error>(())
 /// ```
 ///
-/// Every method fails if the device does, or has too little memory.
+/// Every method returns an error if the device fails or has too little memory.
 #[derive(Clone)]
 pub struct Hasher {
     pub(crate) hash: Hash,
     pub(crate) device: Device,
-    /// `None` for the CPU.
-    pub(crate) plan: Option<Arc<LoadedRescue>>,
-}
-
-/// Sends rows of `length` words through `job`, and fetches their results, which are `results` words each.
-fn batch(
-    plan: &LoadedRescue,
-    (input, length): (&[u64], usize),
-    (output, results): (&mut [u64], usize),
-    job: impl Fn(u32) -> RescueLaunch,
-) -> Result<()> {
-    let (device, rows) = (&*plan.loader.device, (PIECE_WORDS / (length + results)).clamp(1, input.len() / length));
-    let [in_bytes, out_bytes] = [length, results].map(|words| 8 * (rows * words) as u64);
-    require_memory(device, in_bytes + out_bytes)?;
-    let (from, to, stream) = (device.allocate(in_bytes)?, device.allocate(out_bytes)?, device.stream()?);
-    for (input, output) in input.chunks(rows * length).zip(output.chunks_mut(rows * results)) {
-        stream.upload(&from, 0, bytemuck::cast_slice(input))?;
-        plan.run(&*stream, &[job((input.len() / length) as u32)], [&from, &to])?;
-        stream.download(&to, 0, bytemuck::cast_slice_mut(output))?;
-    }
-    Ok(())
+    /// The hash's constants in device memory. `None` on the CPU.
+    table: Option<Arc<RawBuffer>>,
 }
 
 impl Hasher {
-    /// Readies `hash` on `device`. A GPU compiles each kernel when it is first used.
+    /// Prepares `hash` on `device`. A GPU compiles each kernel later, when it is first used.
     pub fn new(device: &Device, hash: Hash) -> Result<Self, Error> {
-        let plan = device.loader().map(|loader| LoadedRescue::new(loader, hash).map(Arc::new)).transpose()?;
-        Ok(Self { hash, device: device.clone(), plan })
+        let upload = |backend| upload_new(backend, bytemuck::cast_slice(hash.function().table())).map(Arc::new);
+        Ok(Self { hash, device: device.clone(), table: device.kernels().map(upload).transpose()? })
     }
 
-    /// Applies the permutation to each state.
+    /// Applies the hash's permutation to each state, in place.
     pub fn permute(&self, states: &mut [State]) -> Result<(), Error> {
-        let Some(plan) = self.plan.as_ref().filter(|_| !states.is_empty()) else {
-            cpu::permute_all(self.hash, states);
+        let missing = || Error::Input(format!("{} has no permutation of twelve elements", self.hash.name()));
+        let permutation = self.hash.function().permutation().ok_or_else(missing)?;
+        if self.table.is_none() {
+            permutation.permute(states);
             return Ok(());
-        };
-        let job = |rows| RescueLaunch::states(self.hash, plan.loader.device.limits(), rows);
-        let mut pieces = states.as_flattened_mut().chunks_mut(PIECE_WORDS / WIDTH / 2 * WIDTH);
-        pieces.try_for_each(|piece| batch(plan, (&Vec::from(&*piece), WIDTH), (piece, WIDTH), job))
+        }
+        states.chunks_mut(PIECE_WORDS / State::default().len() / 2).try_for_each(|piece| {
+            let (count, input) = (piece.len(), piece.concat());
+            self.in_pieces(count, &input, piece.as_flattened_mut(), |n, limits| permutation.permute_launch(n, limits))
+        })
     }
 
-    /// The oracle's `hash_elements` of each row of a row-major matrix.
+    /// Hashes each row of a row-major matrix, as `hash_elements` of winter-crypto or miden-crypto does.
     ///
     /// # Errors
     ///
     /// If the elements are not whole rows, or `columns` is not from 1 to 2^32 - 1.
     pub fn hash_rows(&self, elements: &[u64], columns: usize) -> Result<Vec<Digest>, Error> {
-        let Ok(length @ 1..) = u32::try_from(columns) else {
-            return Err(Error::Input(format!("a row has from 1 to 2^32 - 1 elements, not {columns}")));
-        };
-        if !elements.len().is_multiple_of(columns) {
-            return Err(Error::Input(format!("{} elements are not whole rows of {columns}", elements.len())));
-        }
-        let mut digests = vec![[0; 4]; elements.len() / columns];
-        let Some(plan) = self.plan.as_ref().filter(|_| !elements.is_empty()) else {
-            cpu::hash_rows(self.hash, elements, columns, &mut digests);
-            return Ok(digests);
-        };
-        let limits = plan.loader.device.limits();
-        batch(plan, (elements, columns), (digests.as_flattened_mut(), 4), |rows| {
-            RescueLaunch::rows(self.hash, limits, rows, length)
-        })?;
-        Ok(digests)
+        self.digests(Operation::HashElements, elements, columns)
     }
 
-    /// The oracle's `hash_elements`, of fewer than 2^32 elements. One sponge is sequential, so a GPU does not speed it
-    /// up.
+    /// Hashes one list of fewer than 2^32 elements, as `hash_elements` of winter-crypto or miden-crypto does.
+    ///
+    /// A sponge is sequential, so a GPU does not speed this up.
     pub fn hash_elements(&self, elements: &[u64]) -> Result<Digest, Error> {
-        // With nothing to absorb, there is no permutation.
-        Ok(self.hash_rows(elements, elements.len().max(1))?.pop().unwrap_or_default())
+        if elements.is_empty() {
+            return Ok(self.hash.function().hash_row(Operation::HashElements, &[]));
+        }
+        Ok(self.hash_rows(elements, elements.len())?[0])
     }
 
-    /// The oracle's `merge` of each pair.
+    /// Computes the Merkle parent of each pair of digests, as `merge` of winter-crypto or miden-crypto does.
     pub fn merge(&self, pairs: &[[Digest; 2]]) -> Result<Vec<Digest>, Error> {
-        self.merge_many(pairs.as_flattened(), 2)
+        self.digests(Operation::Compress, pairs.as_flattened().as_flattened(), PAIR_WORDS)
     }
 
-    /// The oracle's `merge_many` of each `group` digests in turn.
+    /// Hashes each run of `group` consecutive digests into one, as `merge_many` of winter-crypto or miden-crypto does.
     ///
     /// # Errors
     ///
@@ -112,6 +90,112 @@ impl Hasher {
         if group == 0 || !digests.len().is_multiple_of(group) {
             return Err(Error::Input(format!("{} digests are not whole groups of {group}", digests.len())));
         }
-        self.hash_rows(digests.as_flattened(), group.saturating_mul(4))
+        self.digests(Operation::MergeDigests, digests.as_flattened(), group.saturating_mul(DIGEST_WORDS))
     }
+
+    /// The digest of each row of a row-major matrix in host memory.
+    fn digests(&self, operation: Operation, matrix: &[u64], columns: usize) -> Result<Vec<Digest>> {
+        if !(1..=u32::MAX as usize).contains(&columns) {
+            return Err(Error::Input(format!("a row has from 1 to 2^32 - 1 elements, not {columns}")));
+        }
+        if !matrix.len().is_multiple_of(columns) {
+            return Err(Error::Input(format!("{} elements are not whole rows of {columns}", matrix.len())));
+        }
+        let function = self.hash.function();
+        let mut digests = vec![Digest::default(); matrix.len() / columns];
+        if self.table.is_none() || matrix.is_empty() {
+            function.hash_rows(operation, matrix, columns, &mut digests);
+        } else {
+            self.in_pieces(digests.len(), matrix, digests.as_flattened_mut(), |count, limits| {
+                function.kernels().rows_launch(&Rows::contiguous(operation, count, columns), limits, Mode::Full)
+            })?;
+        }
+        Ok(digests)
+    }
+
+    /// Sends `rows` rows through the device a piece at a time: uploads them, runs `launch`, and downloads the results.
+    fn in_pieces(
+        &self,
+        rows: usize,
+        input: &[u64],
+        output: &mut [u64],
+        launch: impl Fn(usize, &Limits) -> LaunchSpec,
+    ) -> Result<()> {
+        let backend = self.device.kernels().expect("the CPU runs no kernel");
+        let (in_words, out_words) = (input.len() / rows, output.len() / rows);
+        let piece_rows = (PIECE_WORDS / (in_words + out_words)).clamp(1, rows);
+        let [in_bytes, out_bytes] = [in_words, out_words].map(|words| 8 * (piece_rows * words) as u64);
+        require_memory(backend, in_bytes + out_bytes)?;
+        let (from, to, stream) = (backend.allocate(in_bytes)?, backend.allocate(out_bytes)?, backend.stream()?);
+        for (input, output) in input.chunks(piece_rows * in_words).zip(output.chunks_mut(piece_rows * out_words)) {
+            stream.upload(&from, 0, bytemuck::cast_slice(input))?;
+            self.run(&*stream, &[launch(input.len() / in_words, backend.limits())], [&from, &to])?;
+            stream.download(&to, 0, bytemuck::cast_slice_mut(output))?;
+        }
+        Ok(())
+    }
+
+    /// Runs launches of this hash's kernels in order, waits for them, and returns the sum of their times in seconds.
+    pub(crate) fn run(&self, stream: &dyn Stream, specs: &[LaunchSpec], [from, to]: [&RawBuffer; 2]) -> Result<f64> {
+        let (loader, table) = self.device.loader().zip(self.table.as_deref()).expect("the CPU runs no kernel");
+        let module = self.hash.function().kernels().module_name();
+        let kernels = specs.iter().map(|spec| loader.kernel(&module, &spec.entry)).collect::<Result<Vec<_>>>()?;
+        let launches = specs.iter().zip(&kernels).map(|(spec, kernel)| spec.bind(kernel, &[from, to, table]));
+        stream.time_each(&Vec::from_iter(launches))
+    }
+
+    /// Absorbs a batch of rows from `input`, and puts any digests in `output`.
+    ///
+    /// On a GPU or the emulator the launch is queued on `stream`, and this does not wait for it. The CPU has no stream,
+    /// and does the work at once.
+    pub(crate) fn queue(&self, stream: Option<&dyn Stream>, rows: &Rows, buffers: [&mut Buffer; 2]) -> Result<()> {
+        let (function, [input, output]) = (self.hash.function(), buffers);
+        let Some((loader, table)) = self.device.loader().zip(self.table.as_deref()) else {
+            function.absorb(rows, input.words_mut(), output.words_mut());
+            return Ok(());
+        };
+        let spec = function.kernels().rows_launch(rows, loader.device.limits(), Mode::Full);
+        let kernel = loader.kernel(&function.kernels().module_name(), &spec.entry)?;
+        stream.expect("a device has a stream").launch(&spec.bind(&kernel, &[input.memory(), output.memory(), table]))
+    }
+
+    /// Loads the kernels of `hash` now, so that the driver does not compile them during later, timed work.
+    pub(crate) fn load_kernels(device: &Device, hash: Hash) -> Result<()> {
+        let Some(loader) = device.loader() else { return Ok(()) };
+        let kernels = hash.function().kernels();
+        kernels.entries().iter().try_for_each(|entry| loader.kernel(&kernels.module_name(), entry).map(drop))
+    }
+}
+
+impl std::fmt::Debug for Hasher {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Hasher of {} on {:?}", self.hash.name(), self.device)
+    }
+}
+
+/// [`Hasher::hash_rows`] on several devices, each of which takes the next piece of the matrix whenever it is idle.
+///
+/// The matrix must be whole rows, and at least one. `progress` counts the rows that have been hashed.
+pub fn hash_rows_on(
+    devices: &[Device],
+    hash: Hash,
+    matrix: &[u64],
+    columns: usize,
+    progress: &AtomicU64,
+) -> Result<Vec<Digest>> {
+    let mut digests = vec![Digest::default(); matrix.len() / columns];
+    let piece_rows = (SHARE_WORDS / columns).clamp(1, digests.len().div_ceil(devices.len()));
+    let pieces = matrix.chunks(piece_rows * columns).zip(digests.chunks_mut(piece_rows));
+    let busy_devices = devices.iter().take(pieces.len());
+    let pieces = Mutex::new(pieces);
+    let next_piece = || pieces.lock().unwrap_or_else(PoisonError::into_inner).next();
+    side_by_side(busy_devices, |device| {
+        let hasher = Hasher::new(device, hash)?;
+        while let Some((rows, results)) = next_piece() {
+            results.copy_from_slice(&hasher.hash_rows(rows, columns)?);
+            progress.fetch_add(results.len() as u64, Relaxed);
+        }
+        Ok(())
+    })?;
+    Ok(digests)
 }

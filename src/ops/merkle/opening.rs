@@ -1,33 +1,32 @@
-//! Openings in Winterfell's forms, and their verifiers.
+//! Merkle openings in Winterfell's formats: which digests they contain, and how they are verified.
 //!
-//! A position is a node's number, or the number of leaves plus a leaf's index.
+//! A *position* is a node's number, or for a leaf, the number of leaves plus the leaf's index.
 
 use crate::error::{Error, Result};
-use crate::field::reduce;
-use crate::ops::hash::rescue::{Digest, Hash, cpu};
+use crate::ops::hash::{Digest, Hash, Operation};
 use std::collections::BTreeMap;
 
-/// One leaf, and what shows that a tree has it.
+/// One leaf of a Merkle tree, and the authentication path that proves it is in the tree.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Opening {
-    /// The leaf's place, from 0.
+    /// The leaf's index, from 0.
     pub index: usize,
-    /// The leaf.
+    /// The leaf's digest.
     pub leaf: Digest,
-    /// The siblings, from the leaf's own upwards.
+    /// The sibling at each level, starting with the leaf's sibling and ending with a child of the root.
     pub path: Vec<Digest>,
 }
 
-/// Several leaves, and what shows that a tree has them. No node is given that the verifier can work out.
+/// Several leaves of a Merkle tree, and one proof for them all. It omits every node that the verifier can compute.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BatchOpening {
-    /// The leaves' places, in the order in which they were asked for.
+    /// The leaves' indices, in the order in which they were requested.
     pub indices: Vec<usize>,
-    /// The leaves, in that order.
+    /// The leaves' digests, in the order of `indices`.
     pub leaves: Vec<Digest>,
-    /// The `nodes` of Winterfell's `BatchMerkleProof`.
+    /// The other digests that the verifier needs, arranged as the `nodes` of Winterfell's `BatchMerkleProof`.
     pub nodes: Vec<Vec<Digest>>,
-    /// The levels of the tree: the logarithm of its number of leaves.
+    /// The tree's depth, which is log2 of its number of leaves.
     pub depth: u8,
 }
 
@@ -38,16 +37,17 @@ fn check_index(leaves: usize, index: usize) -> Result<()> {
     Ok(())
 }
 
-/// The positions of a leaf and then of its path.
+/// The position of leaf `index`, followed by the positions of its authentication path.
 pub fn path_positions(leaves: usize, index: usize) -> Result<Vec<usize>> {
     check_index(leaves, index)?;
     Ok([leaves + index].into_iter().chain((0..leaves.ilog2()).map(|level| (leaves + index) >> level ^ 1)).collect())
 }
 
-/// The positions of the `nodes` of a batch opening.
+/// The positions of the digests in [`BatchOpening::nodes`], in Winterfell's arrangement.
 ///
-/// There is a list for each pair of leaves that has one of the indices. A missing leaf goes to its pair's list. Higher
-/// up, a missing node goes to the list whose number is its sibling's place among the known nodes of its level.
+/// There is one list for each pair of sibling leaves of which at least one is opened. If the other is not, it goes into
+/// that pair's list. At each higher level the verifier knows some nodes. If the k-th of them, counted from the left, has
+/// an unknown sibling, that sibling goes into list k.
 pub fn batch_positions(leaves: usize, indices: &[usize]) -> Result<Vec<Vec<usize>>> {
     indices.iter().try_for_each(|&index| check_index(leaves, index))?;
     let mut known: Vec<_> = indices.iter().map(|index| leaves + index).collect();
@@ -73,47 +73,44 @@ pub fn batch_positions(leaves: usize, indices: &[usize]) -> Result<Vec<Vec<usize
     Ok(lists)
 }
 
-/// Whether digests at these positions, which must be all that it takes, lead to `root`.
+/// Whether the digests in `known`, by position, hash up to `root`. They must be exactly the digests that this takes.
 fn lead_to(hash: Hash, mut known: BTreeMap<usize, Digest>, root: &Digest) -> bool {
+    let function = hash.function();
     while let Some((position, right)) = known.pop_last() {
-        match known.remove(&(position ^ 1)) {
-            Some(left) => known.insert(position / 2, cpu::hash_elements(hash, [left, right].as_flattened())),
-            None => return position == 1 && right == root.map(reduce),
+        let Some(left) = known.remove(&(position ^ 1)) else {
+            return position == 1 && right == function.digest_kind().canonical(*root);
         };
+        known.insert(position / 2, function.hash_row(Operation::Compress, [left, right].as_flattened()));
     }
     false
 }
 
-/// The leaves of a tree of this depth, if there can be one.
-fn leaves_of(depth: usize) -> Option<usize> {
-    (1..usize::BITS as usize - 1).contains(&depth).then(|| 1 << depth)
+/// Whether a tree of `leaves` leaves is possible, and has this depth.
+fn has_depth(leaves: usize, depth: usize) -> bool {
+    (1..usize::BITS as usize - 1).contains(&depth) && leaves == 1 << depth
 }
 
 impl Opening {
-    /// Whether the tree of `leaves` leaves with this root has this leaf at this index.
+    /// Checks that the tree with this `root` and this number of `leaves` has the opening's leaf at the opening's index.
     #[must_use]
     pub fn verify(&self, hash: Hash, root: &Digest, leaves: usize) -> bool {
-        let positions = leaves_of(self.path.len())
-            .filter(|&own| own == leaves)
-            .and_then(|_| path_positions(leaves, self.index).ok());
         let digests = [self.leaf].into_iter().chain(self.path.iter().copied());
-        positions.is_some_and(|positions| lead_to(hash, positions.into_iter().zip(digests).collect(), root))
+        let lead_to_root = |positions: Vec<usize>| lead_to(hash, positions.into_iter().zip(digests).collect(), root);
+        has_depth(leaves, self.path.len()) && path_positions(leaves, self.index).is_ok_and(lead_to_root)
     }
 }
 
 impl BatchOpening {
-    /// Whether the tree of `leaves` leaves with this root has these leaves at these indices.
+    /// Checks that the tree with this `root` and this number of `leaves` has the opening's leaves at its indices.
     #[must_use]
     pub fn verify(&self, hash: Hash, root: &Digest, leaves: usize) -> bool {
-        let lists = leaves_of(self.depth.into())
-            .filter(|&own| own == leaves)
-            .and_then(|_| batch_positions(leaves, &self.indices).ok());
-        let fits = |lists: &Vec<Vec<usize>>| {
-            self.leaves.len() == self.indices.len() && lists.iter().map(Vec::len).eq(self.nodes.iter().map(Vec::len))
-        };
-        lists.filter(fits).is_some_and(|lists| {
-            let positions = self.indices.iter().map(|index| leaves + index).chain(lists.concat());
-            lead_to(hash, positions.zip(self.leaves.iter().chain(self.nodes.iter().flatten()).copied()).collect(), root)
-        })
+        if !has_depth(leaves, self.depth.into()) || self.leaves.len() != self.indices.len() {
+            return false;
+        }
+        let Ok(lists) = batch_positions(leaves, &self.indices) else { return false };
+        let positions = self.indices.iter().map(|index| leaves + index).chain(lists.concat());
+        let digests = self.leaves.iter().chain(self.nodes.iter().flatten()).copied();
+        let has_all_nodes = lists.iter().map(Vec::len).eq(self.nodes.iter().map(Vec::len));
+        has_all_nodes && lead_to(hash, positions.zip(digests).collect(), root)
     }
 }

@@ -1,7 +1,7 @@
-//! Winterfell's trees, openings and verifiers judge ours.
+//! Compares our trees and openings with Winterfell's, and has Winterfell's verifiers check our openings.
 
 use super::Approach;
-use crate::ops::hash::rescue::tests::{digest, element, legacy_element, small_emulator, words};
+use crate::ops::hash::tests::{RESCUE_HASHES, digest, element, legacy_element, small_emulator, words};
 use crate::{Device, Digest, Hash, Hasher, MerkleTree, TreeOptions};
 use miden_crypto::hash::{rpo::Rpo256, rpx::Rpx256};
 use winter_crypto::hashers::Rp64_256;
@@ -18,16 +18,19 @@ fn leaves(count: usize) -> Vec<Digest> {
 }
 
 fn theirs<H: Oracle>(digests: &[Digest]) -> Vec<H::Digest> {
-    digests.iter().map(|own| own.map(element).into()).collect()
+    digests.iter().map(|words| words.map(element).into()).collect()
 }
 
 fn legacy_digests(digests: &[Digest]) -> Vec<<Legacy as legacy::Hasher>::Digest> {
-    digests.iter().map(|own| own.map(legacy_element).into()).collect()
+    digests.iter().map(|words| words.map(legacy_element).into()).collect()
 }
 
 fn oracle_nodes(hash: Hash, leaves: &[Digest]) -> Vec<Digest> {
     fn by<H: Oracle>(leaves: &[Digest]) -> Vec<Digest> {
-        winter_crypto::build_merkle_nodes::<H>(&theirs::<H>(leaves)).iter().map(|own| digest(own.as_bytes())).collect()
+        winter_crypto::build_merkle_nodes::<H>(&theirs::<H>(leaves))
+            .iter()
+            .map(|node| digest(node.as_bytes()))
+            .collect()
     }
     match hash {
         Hash::Rp64 => by::<Rp64_256>(leaves),
@@ -35,8 +38,9 @@ fn oracle_nodes(hash: Hash, leaves: &[Digest]) -> Vec<Digest> {
         Hash::Rpx => by::<Rpx256>(leaves),
         Hash::Rp64Legacy => {
             let nodes = legacy::build_merkle_nodes::<Legacy>(&legacy_digests(leaves));
-            nodes.iter().map(|own| digest(own.as_bytes())).collect()
+            nodes.iter().map(|node| digest(node.as_bytes())).collect()
         }
+        other => panic!("{other:?} has no oracle here"),
     }
 }
 
@@ -48,7 +52,7 @@ fn check_nodes(device: &Device, hash: Hash, counts: &[usize], group_sizes: &[u32
     let hasher = Hasher::new(device, hash).unwrap();
     for leaves in counts.iter().map(|&count| leaves(count)) {
         let expected = oracle_nodes(hash, &leaves);
-        for (approach, &size) in Approach::ALL.iter().flat_map(|own| group_sizes.iter().map(move |size| (*own, size))) {
+        for (approach, &size) in Approach::ALL.iter().flat_map(|how| group_sizes.iter().map(move |size| (*how, size))) {
             let tree = hasher.tree(&leaves, TreeOptions::default().approach(approach).group_size(size)).unwrap();
             let is_right = tree.root() == expected[1] && tree.nodes().unwrap() == expected;
             assert!(is_right, "{hash:?}, {approach:?}, {} leaves, groups of {size}", leaves.len());
@@ -60,7 +64,7 @@ const GROUP_SIZES: [u32; 11] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024];
 
 #[test]
 fn every_node_is_the_oracles() {
-    for hash in Hash::ALL {
+    for hash in RESCUE_HASHES {
         check_nodes(&Device::cpu(), hash, &[2, 4, 8, 1024], &[128]);
         check_nodes(&small_emulator(), hash, &[2, 4, 8, 512], &[32]);
     }
@@ -69,7 +73,7 @@ fn every_node_is_the_oracles() {
 #[test]
 fn every_group_size_gives_the_same_nodes() {
     check_nodes(&small_emulator(), Hash::Rpx, &[2, 4, 8, 64], &GROUP_SIZES);
-    // Each thread of the largest group has two rows.
+    // A block has at most 512 threads, so with groups of 1024 each thread hashes two rows.
     check_nodes(&small_emulator(), Hash::Rpx, &[4096], &[1024]);
 }
 
@@ -82,13 +86,14 @@ fn changing_any_one_leaf_changes_the_root() {
                 Vec::from_iter((0..16).map(|leaf| std::array::from_fn(|at| (4 * leaf + at == changed).into())));
             hasher.tree(&leaves, TreeOptions::default().approach(approach).group_size(4)).unwrap().root()
         };
-        // One element of each leaf in turn, and then none.
+        // Set one element of each leaf in turn, and finally none.
         let roots: std::collections::HashSet<_> = (0..=16).map(|leaf| root(4 * leaf + leaf % 4)).collect();
         assert_eq!(roots.len(), 17);
     }
 }
 
-/// Every leaf alone, and every set of up to 8 leaves or a sample of sets of more, in an order that is not sorted.
+/// Opens every leaf alone, and then sets of leaves in descending order: every set if the tree has at most 8 leaves, and
+/// otherwise a sample.
 fn check_openings<H: Oracle>(device: &Device, hash: Hash, count: usize) {
     let leaves = leaves(count);
     let (ours, oracle) =
@@ -136,7 +141,7 @@ fn openings_are_winterfells_and_its_verifier_accepts_them() {
 #[ignore = "needs a GPU"]
 fn nodes_and_openings_from_a_gpu_are_the_oracles() {
     let device = Device::cuda(0).unwrap();
-    for hash in Hash::ALL {
+    for hash in RESCUE_HASHES {
         check_nodes(&device, hash, &[2, 4, 8, 1 << 16], &GROUP_SIZES);
     }
     check_all_openings(&device);
@@ -148,36 +153,36 @@ fn a_changed_opening_is_not_accepted() {
     let (root, single, batch) = (tree.root(), tree.open(5).unwrap(), tree.open_many(&[9, 2, 3]).unwrap());
     assert!(single.verify(hash, &root, 16) && !single.verify(Hash::Rpo, &root, 16) && !single.verify(hash, &root, 32));
     let changes: [fn(&mut crate::Opening); 6] = [
-        |own| own.index = 4,
-        |own| own.index += 16,
-        |own| own.leaf[3] ^= 1,
-        |own| own.path[3][0] ^= 1,
-        |own| own.path.truncate(3),
-        |own| own.path.clear(),
+        |opening| opening.index = 4,
+        |opening| opening.index += 16,
+        |opening| opening.leaf[3] ^= 1,
+        |opening| opening.path[3][0] ^= 1,
+        |opening| opening.path.truncate(3),
+        |opening| opening.path.clear(),
     ];
     for change in changes {
-        let mut own = single.clone();
-        change(&mut own);
-        assert!(!own.verify(hash, &root, 16), "{own:?}");
+        let mut changed = single.clone();
+        change(&mut changed);
+        assert!(!changed.verify(hash, &root, 16), "{changed:?}");
     }
     let changes: [fn(&mut crate::BatchOpening); 7] = [
-        |own| own.indices.swap(0, 1),
-        |own| own.indices[1] = 3,
-        |own| own.leaves[2][1] ^= 1,
-        |own| own.leaves.truncate(2),
-        |own| own.nodes[1][0][0] ^= 1,
-        |own| own.nodes[0].push([0; 4]),
-        |own| own.depth = 255,
+        |opening| opening.indices.swap(0, 1),
+        |opening| opening.indices[1] = 3,
+        |opening| opening.leaves[2][1] ^= 1,
+        |opening| opening.leaves.truncate(2),
+        |opening| opening.nodes[1][0][0] ^= 1,
+        |opening| opening.nodes[0].push([0; 4]),
+        |opening| opening.depth = 255,
     ];
     for change in changes {
-        let mut own = batch.clone();
-        change(&mut own);
-        assert!(batch.verify(hash, &root, 16) && !own.verify(hash, &root, 16), "{own:?}");
+        let mut changed = batch.clone();
+        change(&mut changed);
+        assert!(batch.verify(hash, &root, 16) && !changed.verify(hash, &root, 16), "{changed:?}");
     }
 }
 
 #[test]
-fn a_tree_takes_its_leaves_and_its_nodes() {
+fn a_tree_holds_only_the_memory_of_its_leaves_and_nodes() {
     let device = Device::emulator();
     let free = || device.kernels().unwrap().free_memory().unwrap();
     let (before, tree) = (free(), tree(&device, Hash::Rpx, &leaves(256)));

@@ -1,16 +1,33 @@
-//! Merkle trees that stay where they were built.
+//! [`MerkleTree`], which stays in the memory of the device that built it. Openings download only what they need.
 
-use super::Gather;
+use super::gather::Gather;
+use super::nodes::nodes_on_cpu;
+use super::opening::{BatchOpening, Opening, batch_positions, path_positions};
 use crate::device::{require_memory, reserve_host_memory};
 use crate::error::{Error, Result};
-use crate::field::reduce;
-use crate::ops::hash::rescue::Digest;
-use crate::ops::merkle::{self, Approach, BatchOpening, Opening};
+use crate::ops::hash::{Approach, DIGEST_BYTES, DIGEST_WORDS, Digest, DigestKind};
 use crate::{Buffer, Device, Hasher};
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-/// How a tree is built on a device. The CPU has only one way.
+/// The most leaves in a tree. They take 128 GiB.
+const MAX_LEAVES: u64 = 1 << 32;
+
+pub fn check_group_size(size: u32) -> Result<u32> {
+    if !size.is_power_of_two() || size > 1024 {
+        return Err(Error::Input(format!("a group size is a power of two from 1 to 1024, not {size}")));
+    }
+    Ok(size)
+}
+
+pub fn check_leaf_count(leaves: usize) -> Result<()> {
+    if !leaves.is_power_of_two() || !(2..=MAX_LEAVES).contains(&(leaves as u64)) {
+        return Err(Error::Input(format!("the number of leaves is a power of two from 2 to 2^32, not {leaves}")));
+    }
+    Ok(())
+}
+
+/// How a GPU or the emulator builds a Merkle tree. The options never change the tree, and the CPU ignores them.
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
 pub struct TreeOptions {
@@ -19,32 +36,31 @@ pub struct TreeOptions {
 }
 
 impl TreeOptions {
-    /// Sets the approach.
+    /// Chooses which kernels build the tree. The default is [`Approach::Tuned`].
     pub fn approach(self, approach: Approach) -> Self {
         Self { approach, ..self }
     }
 
-    /// Sets the hashes that a block starts with, or where a hash is spread over lanes its threads: a power of two up to
-    /// 1024. The default is 128.
+    /// Sets the size of a thread block: a power of two up to 1024. The default is 128.
+    ///
+    /// The size counts the hashes in a block's first level. Where 16 threads share each hash, it counts threads.
     pub fn group_size(self, size: u32) -> Self {
         Self { group_size: Some(size), ..self }
     }
 }
 
+#[derive(Debug)]
 enum Storage {
-    Whole {
-        device: Device,
-        leaves: Buffer,
-        nodes: Buffer,
-    },
-    /// Subtrees of one size, each on any device, and the tree whose leaves are their roots.
-    Forest {
-        subtrees: Vec<MerkleTree>,
-        top: Box<MerkleTree>,
-    },
+    /// A tree on one device. The leaves are stored as they were given, and `kind` says whether openings reduce them.
+    Whole { device: Device, leaves: Buffer, nodes: Buffer, kind: DigestKind },
+    /// Subtrees of equal size, each on any device, and the tree whose leaves are their roots.
+    Forest { subtrees: Vec<MerkleTree>, top: Box<MerkleTree> },
 }
 
-/// A tree in Winterfell's layout. It takes the memory of its leaves and of as many nodes, on its device.
+/// A Merkle tree in Winterfell's layout, built by [`Hasher::tree`] or by a [`Commit`](crate::Commit).
+///
+/// Until it is dropped, it takes 64 bytes of its device's memory for each leaf: the leaf and one node.
+#[derive(Debug)]
 pub struct MerkleTree {
     storage: Storage,
     leaves: usize,
@@ -53,50 +69,52 @@ pub struct MerkleTree {
 }
 
 impl Hasher {
-    /// Builds the tree over `leaves`.
+    /// Builds the Merkle tree over `leaves` on the hasher's device.
     ///
     /// # Errors
     ///
-    /// If their number is not a power of two from 2 up, or the group size is impossible.
+    /// If the number of leaves is not a power of two from 2 to 2^32, or the group size in `options` is not allowed.
     pub fn tree(&self, leaves: &[Digest], options: TreeOptions) -> Result<MerkleTree, Error> {
-        merkle::check_leaf_count(leaves.len())?;
-        options.group_size.map(merkle::check_group_size).transpose()?;
+        check_leaf_count(leaves.len())?;
+        options.group_size.map(check_group_size).transpose()?;
         let bytes = 2 * size_of_val(leaves) as u64;
-        self.device.kernels().map(|device| require_memory(device, bytes)).transpose()?;
+        self.device.kernels().map(|backend| require_memory(backend, bytes)).transpose()?;
         reserve_host_memory(if self.device.is_gpu() { 0 } else { bytes })?;
         self.tree_of(self.device.upload(leaves.as_flattened())?, options)
     }
 
-    /// The same from a buffer of its device, with all that checked.
+    /// Builds the tree over leaves that are on the device already. The caller has checked their number and the options.
     pub(crate) fn tree_of(&self, leaves: Buffer, options: TreeOptions) -> Result<MerkleTree> {
-        let (count, start, mut root) = (leaves.len() / 4, Instant::now(), Digest::default());
-        let (nodes, seconds) = if let Some(plan) = &self.plan {
-            let (device, mut nodes) = (&plan.loader.device, self.device.allocate(leaves.len())?);
-            nodes.write(0, &[0; 4])?;
-            let jobs = merkle::jobs(self.hash, device.limits(), count as u64, options.approach, options.group_size);
-            let seconds = plan.run(&*device.stream()?, &jobs, [leaves.memory(), nodes.memory()])?;
+        let (function, count) = (self.hash.function(), leaves.len() / DIGEST_WORDS);
+        let (nodes, seconds) = if let Some(backend) = self.device.kernels() {
+            let mut nodes = self.device.allocate(leaves.len())?;
+            nodes.write(0, &Digest::default())?;
+            let specs = function.kernels().tree_launches(count, backend.limits(), options.approach, options.group_size);
+            let seconds = self.run(&*backend.stream()?, &specs, [leaves.memory(), nodes.memory()])?;
             (nodes, seconds)
         } else {
-            let nodes = merkle::nodes_on_cpu(self.hash, leaves.words().as_chunks().0);
+            let start = Instant::now();
+            let nodes = nodes_on_cpu(self.hash, leaves.words().as_chunks().0);
             (Buffer::on_host(nodes.into_flattened()), start.elapsed().as_secs_f64())
         };
-        nodes.read(4, &mut root)?;
-        let storage = Storage::Whole { device: self.device.clone(), leaves, nodes };
+        let mut root = Digest::default();
+        nodes.read(DIGEST_WORDS, &mut root)?;
+        let storage = Storage::Whole { device: self.device.clone(), leaves, nodes, kind: function.digest_kind() };
         Ok(MerkleTree { storage, leaves: count, root, seconds })
     }
 }
 
 impl MerkleTree {
-    /// One tree of subtrees of one size, and the tree of their roots.
+    /// Joins subtrees of equal size into one tree. `top` is the tree whose leaves are their roots.
     pub(crate) fn joined(subtrees: Vec<Self>, top: Self) -> Self {
         let seconds = subtrees.iter().chain([&top]).map(|tree| tree.seconds).sum();
         let (leaves, root) = (subtrees.len() * subtrees[0].leaves, top.root);
         Self { storage: Storage::Forest { subtrees, top: top.into() }, leaves, root, seconds }
     }
 
-    /// The same tree, with its device's memory given back.
+    /// Moves the tree to host memory, which frees its device memory.
     pub(crate) fn moved_to_host(mut self) -> Result<Self> {
-        if let Storage::Whole { device, leaves, nodes } = &mut self.storage
+        if let Storage::Whole { device, leaves, nodes, .. } = &mut self.storage
             && device.kernels().is_some()
         {
             (*leaves, *nodes) = (Buffer::on_host(leaves.to_vec()?), Buffer::on_host(nodes.to_vec()?));
@@ -105,33 +123,34 @@ impl MerkleTree {
         Ok(self)
     }
 
-    /// The number of its leaves.
+    /// The number of leaves in the tree.
     pub fn leaf_count(&self) -> usize {
         self.leaves
     }
 
-    /// Node 1.
+    /// The tree's root, which is the digest that commits to all the leaves.
     pub fn root(&self) -> Digest {
         self.root
     }
 
-    /// The sum of the times of the kernels that built it, in seconds. For the CPU, the time of the whole.
+    /// The total time of the kernels that built the tree, without transfers. On the CPU it is the time of the hashing.
     pub fn kernel_seconds(&self) -> f64 {
         self.seconds
     }
 
-    /// All the nodes: zeros, the root, and then node i's children at 2i and 2i + 1.
+    /// Downloads the inner nodes, of which there are as many as leaves. Node 0 is zeros, node 1 is the root, and node i
+    /// has the children 2i and 2i + 1.
     pub fn nodes(&self) -> Result<Vec<Digest>, Error> {
-        reserve_host_memory((self.leaves * size_of::<Digest>()) as u64)?;
+        reserve_host_memory(DIGEST_BYTES * self.leaves as u64)?;
         let mut all = vec![Digest::default(); self.leaves];
         match &self.storage {
             Storage::Whole { nodes, .. } => nodes.read(0, all.as_flattened_mut())?,
             Storage::Forest { subtrees, top } => {
                 all[..subtrees.len()].copy_from_slice(&top.nodes()?);
                 for (root, subtree) in (subtrees.len()..).zip(subtrees) {
-                    let own = subtree.nodes()?;
-                    for width in (0..own.len().ilog2()).map(|depth| 1 << depth) {
-                        all[root * width..][..width].copy_from_slice(&own[width..][..width]);
+                    let nodes = subtree.nodes()?;
+                    for width in (0..nodes.len().ilog2()).map(|depth| 1 << depth) {
+                        all[root * width..][..width].copy_from_slice(&nodes[width..][..width]);
                     }
                 }
             }
@@ -139,23 +158,24 @@ impl MerkleTree {
         Ok(all)
     }
 
-    /// The digests at these positions, where the leaves follow the nodes.
+    /// Downloads the digests at these positions, in canonical form.
     fn gather(&self, positions: &[usize]) -> Result<Vec<Digest>> {
         let (subtrees, top) = match &self.storage {
             Storage::Forest { subtrees, top } => (subtrees, top),
-            Storage::Whole { device, leaves, nodes } => {
-                let digests = Gather::new(device, positions.len())?.run([nodes, leaves], positions)?;
-                return Ok(digests.into_iter().map(|digest| digest.map(reduce)).collect());
+            Storage::Whole { device, leaves, nodes, kind } => {
+                let digests = Gather::new(device, positions.len())?.digests([nodes, leaves], positions)?;
+                return Ok(digests.into_iter().map(|digest| kind.canonical(digest)).collect());
             }
         };
-        // For each tree, by the number of its root: which of the digests it has, and at which of its own positions.
+        // The key is the node number of a subtree's root, or 1 for the top tree. The value is the places in `positions` of
+        // the digests that this tree has, and their positions within it.
         let mut shares = BTreeMap::<usize, (Vec<usize>, Vec<usize>)>::new();
         for (place, &position) in positions.iter().enumerate() {
-            let (root, own) = match position.ilog2().checked_sub(subtrees.len().ilog2()) {
+            let (root, local) = match position.ilog2().checked_sub(subtrees.len().ilog2()) {
                 Some(depth) => (position >> depth, (1 << depth) + position % (1 << depth)),
                 None => (1, position),
             };
-            shares.entry(root).or_default().extend([(place, own)]);
+            shares.entry(root).or_default().extend([(place, local)]);
         }
         let mut digests = vec![Digest::default(); positions.len()];
         for (root, (places, positions)) in shares {
@@ -165,23 +185,23 @@ impl MerkleTree {
         Ok(digests)
     }
 
-    /// The opening of one leaf, as Winterfell's `prove` gives it.
+    /// Opens the leaf with this index. The path is the one that Winterfell's `MerkleTree::prove` gives.
     ///
     /// # Errors
     ///
-    /// If there is no such leaf.
+    /// If the index is out of range, or the device fails.
     pub fn open(&self, index: usize) -> Result<Opening, Error> {
-        let mut path = self.gather(&merkle::path_positions(self.leaves, index)?)?;
+        let mut path = self.gather(&path_positions(self.leaves, index)?)?;
         Ok(Opening { index, leaf: path.remove(0), path })
     }
 
-    /// The opening of several leaves, as Winterfell's `prove_batch` gives it.
+    /// Opens the leaves with these indices. The proof is the one that Winterfell's `MerkleTree::prove_batch` gives.
     ///
     /// # Errors
     ///
-    /// If no index is given, one is given twice, or there is no such leaf.
+    /// If no index is given, one is given twice or is out of range, or the device fails.
     pub fn open_many(&self, indices: &[usize]) -> Result<BatchOpening, Error> {
-        let lists = merkle::batch_positions(self.leaves, indices)?;
+        let lists = batch_positions(self.leaves, indices)?;
         let positions: Vec<_> = indices.iter().map(|index| self.leaves + index).chain(lists.concat()).collect();
         let mut digests = self.gather(&positions)?.into_iter();
         let mut take = |count: usize| digests.by_ref().take(count).collect();

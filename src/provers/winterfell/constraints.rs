@@ -1,4 +1,4 @@
-//! The commitment to the composition polynomial's columns.
+//! Implements Winterfell's `ConstraintCommitment`: the commitment to the composition polynomial's columns.
 
 use super::DeviceMerkleTree;
 use super::convert::Felt;
@@ -11,21 +11,21 @@ use winter_prover::math::FieldElement;
 use winter_prover::proof::Queries;
 use winter_prover::{CompositionPoly, CompositionPolyTrace, ConstraintCommitment, StarkDomain};
 
-/// In place of `DefaultConstraintCommitment`.
+/// Replaces Winterfell's `DefaultConstraintCommitment`. It commits to the constraint composition polynomial on devices.
 pub struct DeviceConstraintCommitment<E, H>(Segment, PhantomData<fn() -> (E, H)>);
 
 impl<E: FieldElement<BaseField = Felt>, H: ElementHasher<BaseField = Felt>> DeviceConstraintCommitment<E, H> {
-    /// Splits the composition polynomial into so many columns, and commits to them.
+    /// Splits the composition polynomial into `columns` columns, and commits to their LDE.
     pub fn new(
         evaluations: CompositionPolyTrace<E>,
         columns: usize,
         domain: &StarkDomain<Felt>,
         partitions: PartitionOptions,
     ) -> (Self, CompositionPoly<E>) {
-        // It can be made in no other way, so this one interpolation is Winterfell's.
+        // `CompositionPoly` has no other constructor, so Winterfell does this one interpolation on the CPU.
         let poly = CompositionPoly::new(evaluations, domain, columns);
-        let (segment, _) =
-            Segment::new::<_, H>(Session::current(), (poly.data(), Form::Coefficients), domain, partitions);
+        let matrix = (poly.data(), Form::Coefficients);
+        let (segment, _) = Segment::new::<_, H>(Session::current(), matrix, domain, partitions);
         (Self(segment, PhantomData), poly)
     }
 }
@@ -44,5 +44,11 @@ where
 
     fn query(self, positions: &[usize]) -> Queries {
         self.0.query::<E, H>(positions)
+    }
+}
+
+impl<E, H> std::fmt::Debug for DeviceConstraintCommitment<E, H> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "DeviceConstraintCommitment of {} rows", self.0.rows())
     }
 }

@@ -1,4 +1,5 @@
-//! A back end for the prover of Winterfell 0.13, whose proofs are byte for byte the stock prover's.
+//! A back end that makes the commitments of a Winterfell 0.13 prover on a GPU. The proofs are byte for byte those of the
+//! stock prover.
 //!
 //! | in an `impl Prover`, replace | by |
 //! |---|---|
@@ -6,11 +7,11 @@
 //! | `DefaultTraceLde<E, H, V>` | [`DeviceTraceLde<E, H>`] |
 //! | `DefaultConstraintCommitment<E, H, V>` | [`DeviceConstraintCommitment<E, H>`] |
 //!
-//! Their `new` functions take the same arguments. Then call [`try_prove`] in place of `prove`. The field is
-//! `fields::f64`, and the hash is winter-crypto's `Rp64_256`, or `Rpo256` or `Rpx256` of miden-crypto 0.19. The verifier
-//! does not change.
+//! Each replacement's `new` takes the same arguments as the original's. Then call [`try_prove`] in place of `prove`. The
+//! field must be `fields::f64`, and the hash must be `Rp64_256` of winter-crypto, or `Rpo256` or `Rpx256` of miden-crypto
+//! 0.19. The verifier does not change.
 //!
-//! A plain `prove` works too. It uses [`Device::auto`], and panics on a fault.
+//! Winterfell's own `prove` works too. It uses [`Device::auto`], and panics if the device fails.
 
 mod constraints;
 mod convert;
@@ -29,7 +30,8 @@ use crate::device::reserve_host_memory;
 use crate::error::{Error, Result};
 use crate::ops::commit::Shape;
 use crate::ops::commit::forest::Forest;
-use crate::ops::commit::plan::{floor, require_room};
+use crate::ops::commit::plan::floor;
+use crate::ops::commit::room::require_room;
 use crate::{Device, Hash, TreeOptions};
 use convert::{Felt, identify};
 use session::Session;
@@ -37,7 +39,7 @@ use winter_prover::crypto::ElementHasher;
 use winter_prover::math::fields::{CubeExtension, QuadExtension};
 use winter_prover::{Air, FieldExtension, Proof, Prover, Trace};
 
-/// What a proof commits to: the main segment, any auxiliary one, and the composition polynomial's columns.
+/// The matrices that a proof commits to: the main trace segment, any auxiliary segment, and the composition polynomial.
 fn shapes(air: &impl Air, hash: Hash) -> Result<Vec<Shape>> {
     let (info, options) = (air.trace_info(), air.options());
     let shape = |(columns, field): (usize, FieldExtension)| {
@@ -48,40 +50,41 @@ fn shapes(air: &impl Air, hash: Hash) -> Result<Vec<Shape>> {
         };
         of_field(info.length(), columns, options.blowup_factor(), options.partition_options(), hash)
     };
-    let extended = [info.aux_segment_width(), air.context().num_constraint_composition_columns()];
-    let segments = extended.into_iter().filter(|&columns| columns > 0).map(|own| (own, options.field_extension()));
+    let widths = [info.aux_segment_width(), air.context().num_constraint_composition_columns()];
+    let segments = widths.into_iter().filter(|&width| width > 0).map(|width| (width, options.field_extension()));
     [(info.main_trace_width(), FieldExtension::None)].into_iter().chain(segments).map(shape).collect()
 }
 
-/// The bytes of a device with which each step of a proof can be done, if the others keep nothing there.
+/// Checks that the devices and the host have enough memory for the proof. Returns the bytes that the most demanding step
+/// needs on a device. Every step must leave that much free for the later steps.
 fn check_memory(air: &impl Air, hash: Hash, devices: &[Device]) -> Result<u64> {
     let shapes = shapes(air, hash)?;
-    let layer = Forest { hash, leaves: air.lde_domain_size(), row_words: None, options: TreeOptions::default() };
-    let mut reserve = layer.floor();
+    // No FRI layer's tree has more leaves than the LDE has rows.
+    let mut reserve = Forest::new(hash, air.lde_domain_size(), TreeOptions::default()).floor();
     for device in devices {
-        reserve = shapes.iter().try_fold(reserve, |most, shape| floor(shape, device).map(|own| own.max(most)))?;
+        reserve = shapes.iter().try_fold(reserve, |most, shape| floor(shape, device).map(|bytes| bytes.max(most)))?;
     }
     for device in devices {
         require_room(&format!("a proof of {} rows", air.trace_length()), reserve, device, devices.len())?;
     }
-    // The host gets the coefficients, and the rows on which the constraints are evaluated.
+    // The host gets the trace's coefficients, and the rows of its LDE on which the constraints are evaluated.
     let width = shapes[..shapes.len() - 1].iter().map(|shape| shape.width).sum::<usize>();
     reserve_host_memory(8 * (width * (air.trace_length() + air.ce_domain_size())) as u64).map(|()| reserve)
 }
 
-/// The `prove` of a prover that has this module's types, on these devices.
+/// Runs `prover.prove(trace)` with its commitments on these devices. The prover must use this module's three types.
 ///
-/// Winterfell's hooks cannot return an error, so a fault unwinds to here. Under `panic = "abort"`, one that comes after
-/// the check of the memory ends the process with its message.
+/// Winterfell's hooks cannot return an error, so a device failure unwinds the stack to this function. With
+/// `panic = "abort"` that is impossible, and a failure after the initial memory check prints its message and aborts.
 ///
 /// # Errors
 ///
-/// Before any work: if there is no device, the hash is not covered, or no plan fits the memory. Later: if a device
-/// fails, and then all that was allocated is free again.
+/// Before any work, if `devices` is empty, the hash is not supported, or there is too little memory. Later, if a device
+/// fails. Everything that was allocated is then freed.
 ///
 /// # Panics
 ///
-/// Where the stock prover does, as on a trace that does not satisfy its constraints.
+/// Wherever the stock prover panics, for example on a trace that does not satisfy its constraints.
 pub fn try_prove<P, H>(prover: &P, trace: P::Trace, devices: &[Device]) -> Result<Proof, Error>
 where
     P: Prover<BaseField = Felt, HashFn = H, VC = DeviceMerkleTree<H>>,

@@ -1,10 +1,11 @@
-//! One matrix of a proof, committed to: a segment of the trace, or the columns of the composition polynomial.
+//! The commitment to one matrix of a proof: a segment of the trace, or the columns of the composition polynomial.
 
 use super::DeviceMerkleTree;
 use super::convert::{Felt, digest_of, elements_of, identify, proof_of};
 use super::session::Session;
 use crate::error::Result;
-use crate::ops::commit::{Request, Shape, Tile};
+use crate::ops::commit::Shape;
+use crate::ops::commit::request::{Request, Tile};
 use crate::{Commitment, Hash};
 use rayon::prelude::*;
 use std::sync::OnceLock;
@@ -29,28 +30,29 @@ pub fn shape<E: FieldElement>(
 /// What the columns of a matrix hold.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
-    /// The prover also needs their coefficients, and their rows on the domain of the constraints.
+    /// Values. The prover also needs their coefficients, and their LDE on the constraint evaluation domain.
     Trace,
+    /// Polynomial coefficients. The prover needs only the commitment.
     Coefficients,
 }
 
 pub struct Segment {
     session: Session,
     commitment: Commitment,
-    /// The cosets that the host has.
+    /// Each coset of the LDE, once it has been copied to the host.
     cosets: Vec<OnceLock<Vec<Tile>>>,
 }
 
 impl Segment {
-    /// With a trace's coefficients, a column of the base field at a time.
+    /// Commits to `matrix`. For a trace it also returns the coefficients, with a list for each column of the base field.
     pub fn new<E: FieldElement<BaseField = Felt>, H: ElementHasher<BaseField = Felt>>(
         session: Session,
         (matrix, form): (&ColMatrix<E>, Form),
         domain: &StarkDomain<Felt>,
         partitions: PartitionOptions,
     ) -> (Self, Vec<Vec<u64>>) {
-        let (hash, blowup, degree) =
-            (session.expect(identify::<H>()), domain.trace_to_lde_blowup(), E::EXTENSION_DEGREE);
+        let hash = session.expect(identify::<H>());
+        let (blowup, degree) = (domain.trace_to_lde_blowup(), E::EXTENSION_DEGREE);
         let shape = session.expect(shape::<E>(matrix.num_rows(), matrix.num_cols(), blowup, partitions, hash));
         let source = |column: usize, row: usize, words: &mut [u64]| {
             let elements = &matrix.get_column(column / degree)[row..];
@@ -80,12 +82,14 @@ impl Segment {
         self.commitment.tree().leaf_count()
     }
 
-    /// Copies a row of the extension. One outside the domain of the constraints brings its whole coset to the host.
+    /// Copies row `index` of the LDE. If it is outside the constraint evaluation domain, its whole coset is first computed
+    /// and downloaded.
     #[inline]
     pub fn read(&self, index: usize, row: &mut [Felt]) {
         let (coset, within) = (index & (self.cosets.len() - 1), index >> self.cosets.len().ilog2());
         let tiles = self.cosets[coset].get().unwrap_or_else(|| {
-            // This works through rayon, so another task that waited for the cell could be waiting for itself.
+            // This runs outside `get_or_init` because it uses rayon. While it waits, the thread may pick up another task
+            // that needs the same cell, and would deadlock.
             let tiles = self.session.expect(self.commitment.coset(coset));
             self.cosets[coset].get_or_init(|| tiles)
         });
@@ -105,16 +109,16 @@ impl Segment {
     }
 }
 
-/// Columns of the base field as such. Each is converted where it lies.
+/// Converts columns of words to a matrix over the base field, reusing each column's memory.
 pub fn base_matrix(columns: Vec<Vec<u64>>) -> ColMatrix<Felt> {
     ColMatrix::new(columns.into_par_iter().map(|words| words.into_iter().map(Felt::new).collect()).collect())
 }
 
-/// Adjacent columns of the base field as the coefficients of one.
+/// Converts columns of words to a matrix over `E`. Each run of adjacent columns holds one column's coefficients.
 pub fn extension_matrix<E: FieldElement<BaseField = Felt>>(columns: &[Vec<u64>]) -> ColMatrix<E> {
     let column = |parts: &[Vec<u64>]| {
         let element = |row: usize| {
-            let coefficients = [0, 1, 2].map(|part| parts.get(part).map_or(Felt::ZERO, |own| Felt::new(own[row])));
+            let coefficients = [0, 1, 2].map(|part| parts.get(part).map_or(Felt::ZERO, |words| Felt::new(words[row])));
             E::slice_from_base_elements(&coefficients[..parts.len()])[0]
         };
         (0..parts[0].len()).into_par_iter().map(element).collect()

@@ -1,4 +1,4 @@
-//! The stock prover judges every proof, byte for byte, and the stock verifier accepts it.
+//! Compares every proof with the stock prover's, byte for byte, and checks it with the stock verifier.
 
 #[path = "../../../examples/winterfell/air.rs"]
 mod air;
@@ -53,7 +53,8 @@ fn check<H: ElementHasher<BaseField = Felt> + Sync>(trace: &Cubes, options: Proo
     }
 }
 
-/// With four partitions, the main segment has four, and the auxiliary one from one to three.
+/// Checks each hash and field on each set of devices. When the options ask for four partitions, the main segment gets
+/// four, and the auxiliary segment gets one to three, depending on the field.
 fn check_all(rows: usize, sets: &[Vec<Device>]) {
     let trace = Cubes::new(rows, 26, 5);
     for (field, partitions) in FIELDS.into_iter().flat_map(|field| [(field, 1), (field, 4)]) {
@@ -66,7 +67,7 @@ fn check_all(rows: usize, sets: &[Vec<Device>]) {
 #[test]
 fn proofs_are_the_stock_provers() {
     check_all(8, &[vec![Device::emulator()], vec![Device::cpu(); 3]]);
-    // This one has no auxiliary segment, and its constraints are evaluated on the whole extension.
+    // This trace has no auxiliary segment, and its constraints are evaluated on the whole LDE.
     check::<Rp64_256>(&Cubes::new(64, 3, 0), options(2, FIELDS[1], 1), &[vec![Device::emulator(), Device::emulator()]]);
 }
 
@@ -104,8 +105,8 @@ fn the_least_memory_that_the_check_passes_is_enough() {
 fn a_fault_in_any_step_is_an_error() {
     let (trace, options) = (Cubes::new(8, 1, 1), options(2, FIELDS[0], 1));
     let expected = stock::<Rpx256>(&trace, &options).to_bytes();
-    let work =
-        |devices: &[Device]| ours::<Rpx256>(&trace, &options, devices).map(|own| assert!(own.to_bytes() == expected));
+    let is_expected = |proof: Proof| assert!(proof.to_bytes() == expected);
+    let work = |devices: &[Device]| ours::<Rpx256>(&trace, &options, devices).map(is_expected);
     assert!(fail_in_turn(&[Device::emulator()], 1, work) > 100);
     assert!(matches!(work(&[]), Err(Error::Input(_))));
 }

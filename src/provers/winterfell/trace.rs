@@ -1,4 +1,4 @@
-//! The trace's segments.
+//! Implements Winterfell's `TraceLde`: the commitments to the main and auxiliary segments of the trace.
 
 use super::DeviceMerkleTree;
 use super::convert::Felt;
@@ -12,10 +12,10 @@ use winter_prover::matrix::ColMatrix;
 use winter_prover::proof::Queries;
 use winter_prover::{EvaluationFrame, StarkDomain, TraceInfo, TraceLde, TracePolyTable};
 
-/// In place of `DefaultTraceLde`.
+/// Replaces Winterfell's `DefaultTraceLde`. It extends the trace's segments and commits to them on devices.
 ///
-/// The host holds only the rows on which the constraints are evaluated. Any other frame can be read too, and brings its
-/// coset from the devices.
+/// The host holds only those rows of the LDE on which the constraints are evaluated. Reading any other row works too, but
+/// first computes and downloads that row's whole coset.
 pub struct DeviceTraceLde<E, H> {
     session: Session,
     main: Segment,
@@ -27,7 +27,7 @@ pub struct DeviceTraceLde<E, H> {
 }
 
 impl<E: FieldElement<BaseField = Felt>, H: ElementHasher<BaseField = Felt>> DeviceTraceLde<E, H> {
-    /// Commits to the main segment, and gives its polynomials.
+    /// Commits to the main segment of the trace, and also returns its columns' polynomials.
     pub fn new(
         trace_info: &TraceInfo,
         main_trace: &ColMatrix<Felt>,
@@ -40,6 +40,7 @@ impl<E: FieldElement<BaseField = Felt>, H: ElementHasher<BaseField = Felt>> Devi
         (lde, TracePolyTable::new(base_matrix(coefficients)))
     }
 
+    /// The row of the LDE that is one step of the trace after row `step`.
     fn next(&self, step: usize) -> usize {
         (step + self.blowup) & (self.main.rows() - 1)
     }
@@ -90,5 +91,11 @@ impl<E: FieldElement<BaseField = Felt>, H: ElementHasher<BaseField = Felt>> Trac
 
     fn trace_info(&self) -> &TraceInfo {
         &self.info
+    }
+}
+
+impl<E, H> std::fmt::Debug for DeviceTraceLde<E, H> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "DeviceTraceLde of {} rows", self.main.rows())
     }
 }

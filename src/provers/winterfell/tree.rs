@@ -1,4 +1,4 @@
-//! The trees of FRI's layers.
+//! Implements Winterfell's `VectorCommitment`, which the prover uses for the Merkle tree of each FRI layer.
 
 use super::convert::{Felt, digest_of, identify, proof_of, words_of};
 use super::session::Session;
@@ -9,7 +9,7 @@ use crate::{MerkleTree, TreeOptions};
 use std::marker::PhantomData;
 use winter_prover::crypto::{self, BatchMerkleProof, ElementHasher, VectorCommitment};
 
-/// In place of Winterfell's `MerkleTree`, whose proofs it gives. It is built on the first device.
+/// Replaces Winterfell's `MerkleTree`, and gives the same roots and proofs. It is built on the proof's first device.
 pub struct DeviceMerkleTree<H> {
     session: Session,
     tree: MerkleTree,
@@ -17,7 +17,8 @@ pub struct DeviceMerkleTree<H> {
 }
 
 impl Session {
-    /// Bad input is the caller's to handle. Winterfell would make a panic of a fault, so that ends the proof here.
+    /// Returns an error about bad input to the caller. A device failure ends the proof here, because Winterfell would turn
+    /// it into a panic.
     fn unless_faulty<T>(&self, result: Result<T>) -> Result<T> {
         if let Err(Error::Input(_)) = result { result } else { Ok(self.expect(result)) }
     }
@@ -31,10 +32,10 @@ impl<H: ElementHasher<BaseField = Felt>> VectorCommitment<H> for DeviceMerkleTre
 
     fn with_options(items: Vec<H::Digest>, (): ()) -> Result<Self> {
         check_leaf_count(items.len())?;
-        let (session, options) = (Session::current(), TreeOptions::default());
-        let forest = Forest { hash: identify::<H>()?, leaves: items.len(), row_words: None, options };
-        let fill = |row: usize, words: &mut [u64]| words.copy_from_slice(&words_of(&items[row]));
-        let tree = session.expect(forest.build(&session.devices[..1], session.reserve, &fill));
+        let session = Session::current();
+        let forest = Forest::new(identify::<H>()?, items.len(), TreeOptions::default());
+        let source = |row: usize, words: &mut [u64]| words.copy_from_slice(&words_of(&items[row]));
+        let tree = session.expect(forest.build(&session.devices[..1], session.reserve, &source));
         Ok(Self { session, tree, hash: PhantomData })
     }
 
@@ -76,5 +77,11 @@ impl<H: ElementHasher<BaseField = Felt>> VectorCommitment<H> for DeviceMerkleTre
     ) -> Result<()> {
         crypto::MerkleTree::verify_batch(&commitment, indexes, items, proof)
             .map_err(|error| Error::Check(error.to_string()))
+    }
+}
+
+impl<H> std::fmt::Debug for DeviceMerkleTree<H> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "DeviceMerkleTree of {} leaves", self.tree.leaf_count())
     }
 }

@@ -1,4 +1,4 @@
-//! Several devices.
+//! Commitments that are shared among several devices.
 
 use super::{COVERED, Case, Commit, Device, Hash, Partitions, count};
 use crate::device::open_gpus;
@@ -8,12 +8,12 @@ pub fn emulators(count: usize) -> Vec<Device> {
     Vec::from_iter((0..count).map(|_| Device::emulator()))
 }
 
-/// Four contexts on the first card.
+/// Four CUDA contexts on the first GPU, which stand in for four GPUs.
 pub fn contexts() -> Vec<Device> {
-    open_gpus(&[0; 4], u64::MAX).unwrap().into_iter().map(|own| Device::running(own, Default::default())).collect()
+    open_gpus(&[0; 4], u64::MAX).unwrap().into_iter().map(|gpu| Device::running(gpu, Default::default())).collect()
 }
 
-/// From 1 to 9 partitions, and one partition's cosets, on 1 to 4 devices.
+/// On each number of devices, checks commitments with 1 to 9 partitions, and with one partition that is shared by cosets.
 fn check_batches(devices: &[Device], log_rows: u32) {
     let of_partitions =
         (1..=9).map(|partitions| Commit::new(log_rows, 2 * partitions - 1, 2).partitions(Partitions::Size(2)));
@@ -66,7 +66,7 @@ fn four_devices_work_at_once_and_share_the_permutations() {
     }
 }
 
-/// Every thread of the pool then waits for devices that need the pool.
+/// Every thread of rayon's pool waits for devices that need the pool themselves. This must not deadlock.
 #[test]
 fn commitments_may_run_inside_rayon() {
     let (case, devices) = (Case::new(Commit::new(2, 3, 2)), [Device::emulator(), Device::cpu()]);

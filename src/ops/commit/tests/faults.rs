@@ -1,4 +1,4 @@
-//! Each allocation, transfer, launch and wait fails in turn.
+//! Makes each allocation, transfer, kernel launch and wait fail in turn.
 
 use super::{Case, Commit, Device, Hash, count};
 use crate::device::{Call, Watcher};
@@ -7,7 +7,7 @@ use crate::ops::commit::plan::floor;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-/// The calls that are left before the one that fails.
+/// Fails one call to a device. The number is how many calls are still to succeed before it.
 struct Fuse(AtomicI64);
 
 impl Watcher for Fuse {
@@ -22,8 +22,8 @@ impl Watcher for Fuse {
     }
 }
 
-/// Fails every `step`-th call of the last device in a run of its own, until `work` gets through, and counts its calls.
-/// The calls after a failed one succeed, so an error that was dropped would show.
+/// Runs `work` again and again, failing call 0 of the last device, then call `step`, and so on until `work` succeeds.
+/// Returns the number that it had reached. Calls after the failed one succeed, so an ignored error would be noticed.
 pub fn fail_in_turn(devices: &[Device], step: usize, work: impl Fn(&[Device]) -> Result<()>) -> i64 {
     let free = || Vec::from_iter(devices.iter().map(|device| device.kernels().unwrap().free_memory().unwrap()));
     let before = free();

@@ -1,11 +1,11 @@
-//! Winterfell's `commit_to_rows` judges every root, and its `RowMatrix` every opened row.
+//! Compares every root with Winterfell's `commit_to_rows`, and every opened row with Winterfell's `RowMatrix`.
 
 pub mod devices;
 pub mod faults;
 mod memory;
 mod rule;
 
-use crate::ops::hash::rescue::tests::{digest, element, oracle_hash, words};
+use crate::ops::hash::tests::{digest, element, oracle_hash, words};
 use crate::{Commit, Commitment, Device, Digest, Hash, Layout, Partitions};
 use miden_crypto::hash::{rpo::Rpo256, rpx::Rpx256};
 use winterfell::PartitionOptions;
@@ -16,9 +16,10 @@ use winterfell::math::fields::f64::BaseElement as Felt;
 use winterfell::math::fields::{CubeExtension, QuadExtension};
 use winterfell::matrix::{ColMatrix, RowMatrix};
 
+/// The hashes that Winterfell 0.13 can commit with.
 const COVERED: [Hash; 3] = [Hash::Rp64, Hash::Rpo, Hash::Rpx];
 
-/// A trace, and what Winterfell makes of it.
+/// A trace, with the rows of its LDE and the root as Winterfell computes them.
 struct Case {
     commit: Commit,
     trace: Vec<u64>,
@@ -39,9 +40,8 @@ fn root_by<E: FieldElement<BaseField = Felt>, H: ElementHasher<BaseField = Felt>
 
 impl Case {
     fn new(commit: Commit) -> Self {
-        [Self::of::<Felt>, Self::of::<QuadExtension<Felt>>, Self::of::<CubeExtension<Felt>>][commit.extension - 1](
-            commit,
-        )
+        let by_degree = [Self::of::<Felt>, Self::of::<QuadExtension<Felt>>, Self::of::<CubeExtension<Felt>>];
+        by_degree[commit.extension - 1](commit)
     }
 
     fn of<E: FieldElement<BaseField = Felt>>(commit: Commit) -> Self {
@@ -60,10 +60,10 @@ impl Case {
             Hash::Rp64 => root_by::<E, Rp64_256>(&matrix, options),
             Hash::Rpo => root_by::<E, Rpo256>(&matrix, options),
             Hash::Rpx => root_by::<E, Rpx256>(&matrix, options),
-            // No Winterfell has both this hash and partitions.
-            Hash::Rp64Legacy => {
+            // No version of Winterfell has both `Rp64Legacy` and partitions, so its root is built from single hashes.
+            _ => {
                 let level =
-                    |words: &[u64], width| Vec::from_iter(words.chunks(width).flat_map(|own| oracle_hash(hash, own)));
+                    |words: &[u64], width| Vec::from_iter(words.chunks(width).flat_map(|row| oracle_hash(hash, row)));
                 let size = options.partition_size::<E>(columns);
                 let leaf = |row: &Vec<u64>| match level(row, size * extension) {
                     only if size == columns => only,
@@ -84,7 +84,7 @@ impl Case {
         commitment
     }
 
-    /// It also opens rows, out of order.
+    /// Checks the root, and then opens and verifies some rows in descending order.
     fn check(&self, devices: &[Device]) -> Commitment {
         let commitment = self.check_root(devices);
         let indices = Vec::from_iter(Vec::from_iter(crate::lab::bench::spread(self.rows.len(), 6)).into_iter().rev());
@@ -95,10 +95,10 @@ impl Case {
     }
 }
 
-/// The hashes take turns.
+/// Checks the root for many widths, each degree and each number of partitions, rotating through the hashes.
 fn check_widths(devices: &[Device], log_rows: u32, blowup: usize) {
     for (turn, columns) in [4, 7, 8, 9, 14, 23, 64, 72].into_iter().enumerate() {
-        for (extension, partitions) in (1..=3).flat_map(|extension| (1..=16).map(move |own| (extension, own))) {
+        for (extension, partitions) in (1..=3).flat_map(|extension| (1..=16).map(move |count| (extension, count))) {
             let commit = Commit::new(log_rows, columns, blowup).extension(extension).partitions(count(partitions));
             let case = Case::new(commit.hash(COVERED[(turn + extension + partitions) % 3]));
             for device in devices {
@@ -135,30 +135,29 @@ fn the_extremes_give_winterfells_root_and_rows() {
     }
 }
 
-/// Winterfell takes no single row, and no more than 16 partitions.
+/// Winterfell accepts neither a single row nor more than 16 partitions, so the expected root is built from single hashes.
 #[test]
-fn one_row_in_the_most_partitions_is_its_own_extension() {
+fn the_lde_of_one_row_in_255_partitions_repeats_that_row() {
     let (commit, row) = (Commit::new(0, 255, 4).partitions(Partitions::Size(1)), words(255));
     let digests = Vec::from_iter(row.iter().flat_map(|&word| oracle_hash(Hash::Rp64, &[word])));
     let parent = |child: Digest| oracle_hash(Hash::Rp64, [child; 2].as_flattened());
     for device in [Device::emulator(), Device::cpu()] {
         let commitment = commit.run(&[device], &row).unwrap();
         assert_eq!(commitment.root(), parent(parent(oracle_hash(Hash::Rp64, &digests))));
-        assert!(
-            commitment.open(&[3]).unwrap().rows[0].iter().copied().eq(row.iter().copied().map(crate::field::reduce))
-        );
+        let opened = commitment.open(&[3]).unwrap().rows.remove(0);
+        assert!(opened.into_iter().eq(row.iter().copied().map(crate::field::reduce)));
     }
 }
 
 #[test]
-fn a_column_major_trace_gives_the_same() {
+fn a_column_major_trace_gives_the_same_root() {
     let case = Case::new(Commit::new(3, 5, 2).extension(3));
     let (elements, _) = case.trace.as_chunks::<3>();
     let trace = Vec::from_iter((0..5).flat_map(|column| elements[column..].iter().step_by(5)).flatten().copied());
     assert_eq!(case.commit.layout(Layout::ColumnMajor).run(&[Device::cpu()], &trace).unwrap().root(), case.root);
 }
 
-/// The transfers then come in several pieces, and the hashes in several launches.
+/// The trace is long enough that the transfers and the hashes are each split into several pieces.
 #[test]
 fn a_long_trace_gives_winterfells_root_on_the_cpu() {
     let case = Case::new(Commit::new(15, 9, 2).hash(Hash::Rpx));
@@ -170,13 +169,13 @@ fn any_change_to_an_opening_is_found() {
     let case = Case::new(Commit::new(2, 23, 2).partitions(count(4)));
     let opening = case.check(&[Device::cpu()]).open(&[6, 1]).unwrap();
     let changes: [fn(&mut super::RowOpening); 7] = [
-        |own| own.rows[1][22] ^= 1,
-        |own| own.rows.swap(0, 1),
-        |own| own.rows[0].push(0),
-        |own| own.rows[0].clear(),
-        |own| own.rows.truncate(1),
-        |own| own.paths.indices[0] = 7,
-        |own| own.paths.nodes[0][0][3] ^= 1,
+        |opening| opening.rows[1][22] ^= 1,
+        |opening| opening.rows.swap(0, 1),
+        |opening| opening.rows[0].push(0),
+        |opening| opening.rows[0].clear(),
+        |opening| opening.rows.truncate(1),
+        |opening| opening.paths.indices[0] = 7,
+        |opening| opening.paths.nodes[0][0][3] ^= 1,
     ];
     for (number, change) in changes.iter().enumerate() {
         let mut changed = opening.clone();

@@ -1,4 +1,4 @@
-//! The rule of partitions, against Winterfell's `PartitionOptions`.
+//! Compares the sizes of our partitions with those of Winterfell's `PartitionOptions`.
 
 use super::{CubeExtension, Felt, PartitionOptions, Partitions, QuadExtension};
 
@@ -30,10 +30,10 @@ fn a_fixed_size_is_reported_as_winterfells_options_wherever_any_give_it() {
     for (columns, extension) in shapes().step_by(7) {
         let options = (1..=16).flat_map(|count| (1..=255).map(move |rate| [count, rate]));
         let sizes =
-            std::collections::HashSet::<_>::from_iter(options.map(|own| winterfells_size(own, columns, extension)));
+            std::collections::HashSet::<_>::from_iter(options.map(|pair| winterfells_size(pair, columns, extension)));
         for size in 1..=255 {
             let reported = Partitions::Size(size).as_winterfell(columns, extension);
-            let given = reported.map(|own| winterfells_size(own, columns, extension));
+            let given = reported.map(|pair| winterfells_size(pair, columns, extension));
             assert_eq!(given, sizes.get(&size).copied(), "{columns} columns of degree {extension}");
         }
     }

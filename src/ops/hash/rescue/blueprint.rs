@@ -1,28 +1,26 @@
-//! The kernels' stages: the state after each block is absorbed, and after each round. Nothing here comes from the
-//! emulator. The kernels hold every element canonical, so the stages are the reference's own.
+//! The values that the Rescue kernels must show at their stages: the state after each block is absorbed, and after each
+//! round. The kernels keep every element below p, so these are exactly the states of the reference permutation.
 
-use super::{Entry, Hash, ROUNDS, reference};
+use super::{Entry, ROUNDS, Rescue, reference};
 use crate::field::{Blueprint, Value};
 
-/// The hash of one row by the kernel `entry`.
-pub fn row(hash: Hash, entry: Entry, elements: &[u64]) -> Blueprint {
+/// The blueprint of the kernel `entry` as it hashes one row.
+pub fn row(hash: Rescue, entry: Entry, elements: &[u64]) -> Blueprint {
     let mut stages = vec![Vec::new(); 1 + ROUNDS];
     let digest = hash.parameters().sponge(elements, |state, is_last| {
         stages[0].extend(*state);
-        // A thread that has all of RPO's state works out only those lanes of the last round that will be read.
-        let read = if is_last { 4..8 } else { 0..4 };
-        let is_cut = |round| round == ROUNDS && hash == Hash::Rpo && entry != Entry::Spread;
+        // In RPO's last round, a thread that holds the whole state computes only the four lanes that will be read: the
+        // digest after the last block, and the capacity after any other.
+        let read_lanes = if is_last { 4..8 } else { 0..4 };
+        let is_partial = |round| round == ROUNDS && hash == Rescue::Rpo && entry != Entry::Spread;
         reference::permute(hash, state, |round, state| {
-            stages[round].extend(if is_cut(round) { &state[read.clone()] } else { state })
+            stages[round].extend(if is_partial(round) { &state[read_lanes.clone()] } else { state })
         });
     });
     let mut blueprint = Blueprint { stages: Vec::new(), output: Some(digest.into()) };
     for (round, values) in stages.into_iter().enumerate() {
-        blueprint.stage(
-            &if round == 0 { "absorb".to_owned() } else { format!("round-{round}") },
-            Value::Canonical,
-            values,
-        );
+        let name = if round == 0 { "absorb".to_owned() } else { format!("round-{round}") };
+        blueprint.stage(&name, Value::Canonical, values);
     }
     blueprint
 }

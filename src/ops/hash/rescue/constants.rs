@@ -1,18 +1,20 @@
-//! The matrices and the round constants. Tests hold every hash to its oracle, and so these too.
+//! The MDS matrices and the round constants. The tests against winter-crypto and miden-crypto check them all.
 
-use super::{ROUNDS, State, WIDTH};
+use super::{ROUNDS, WIDTH};
 use crate::field::{mul, powers, residue, sub};
+use crate::ops::hash::State;
 use sha3::digest::{ExtendableOutput, XofReader};
 use std::array::from_fn;
 
-/// The first row of the circulant matrix. Row i is this, turned right by i.
+/// The first row of the circulant MDS matrix. Row i is this row rotated right by i places.
 pub const CIRCULANT: [u32; WIDTH] = [7, 23, 8, 26, 13, 10, 9, 7, 6, 22, 21, 8];
 
 pub fn circulant() -> [State; WIDTH] {
     from_fn(|row| from_fn(|column| CIRCULANT[(WIDTH + column - row) % WIDTH].into()))
 }
 
-/// The Rescue-Prime paper's matrix: row i holds z^(12 + i), modulo the product of z - 7^k for k below 12.
+/// The MDS matrix of the Rescue-Prime paper. Row i holds the coefficients of z^(12 + i), modulo the product of z - 7^k
+/// for k from 0 to 11.
 pub fn dense() -> [State; WIDTH] {
     let times_z = |low: &[u64], power: usize| power.checked_sub(1).map_or(0, |lower| low[lower]);
     let modulus =
@@ -26,7 +28,8 @@ pub fn dense() -> [State; WIDTH] {
     })
 }
 
-/// RPO's and RPX's, two rows for each round: SHAKE256 of the parameters, nine bytes at a time.
+/// The round constants of RPO and RPX, two rows for each round. Each constant is nine bytes of the SHAKE256 output for
+/// the string of RPO's parameters, reduced mod p.
 pub fn rpo() -> [State; 2 * ROUNDS] {
     let mut shake = sha3::Shake256::default();
     sha3::digest::Update::update(&mut shake, format!("RPO({},12,4,128)", crate::field::P).as_bytes());
@@ -40,7 +43,7 @@ pub fn rpo() -> [State; 2 * ROUNDS] {
     })
 }
 
-/// Those of Winterfell's `Rp64_256`, old and new, two rows for each round.
+/// The round constants of `Rp64_256` in both versions of winter-crypto, two rows for each round.
 #[rustfmt::skip]
 pub const RP64: [State; 2 * ROUNDS] = [
     [

@@ -1,14 +1,16 @@
-//! The CPU back end: the elements of one state, or of a group of states, side by side in loops that vectorise.
+//! The Rescue permutation on the CPU, written as loops that the compiler vectorises. A loop runs over the twelve elements
+//! of one state, or over all the elements of a group of eight states.
 //!
-//! `VECTOR` chooses the products. Vector units multiply 32 bits at a time, and take the kernels' Montgomery products,
-//! of which no power needs converting. Scalar code takes plain ones.
+//! The parameter `VECTOR` chooses the multiplication. Vector units multiply only 32 bits at a time, so vector code uses
+//! Montgomery products, as the kernels do. The S-boxes need no conversion to or from Montgomery form, because their
+//! factors of 2^-64 cancel. Scalar code uses plain 128-bit products.
 #![allow(clippy::needless_range_loop, reason = "plain counted loops are what vectorises")]
 
-use super::RATE;
+use super::WIDTH;
 use super::constants::CIRCULANT;
-use super::{Digest, Hash, Parameters, Sbox, State, Step, WIDTH};
+use super::parameters::{Parameters, Rescue, Sbox, Step};
 use crate::field::{P, minus, montgomery, plus, reduce};
-use crate::ops::Mode;
+use crate::ops::hash::{Digest, State};
 use multiversion::multiversion;
 use multiversion::target::target_cfg_f;
 use rayon::prelude::*;
@@ -16,33 +18,34 @@ use std::array::from_fn;
 use std::hint::{black_box, cold_path, select_unpredictable};
 
 const LOW: u64 = 0xFFFF_FFFF;
-/// The states that go side by side: one for each lane of the widest vector.
+/// The states that are permuted together: one for each 64-bit lane of an AVX-512 vector.
 const GROUP: usize = 8;
 
+/// The addition chain of x^7, for [`raise`].
 const SEVENTH_POWER: [(u32, usize); 2] = [(1, 0), (1, 0)];
-/// The exponent is 7 + 16 (2^32 + 3) R(10), where R(k) is k ones in octal. The links start with R(1), R(2), R(4), R(8)
-/// and R(10).
+/// The addition chain of x^(1/7), for [`raise`]. The exponent is 7 + 16 (2^32 + 3) R(10), where R(k) is the octal number
+/// of k ones. The first five links start from the exponents R(1), R(2), R(4), R(8) and R(10).
 const SEVENTH_ROOT: [(u32, usize); 9] = [(3, 0), (6, 1), (12, 2), (6, 1), (31, 4), (1, 4), (2, 0), (1, 0), (1, 0)];
 
-/// Each element of N states. All are below p.
+/// N states, transposed: `x[lane][state]`. Every element is below p.
 type Lanes<const N: usize> = [[u64; N]; WIDTH];
 
-/// [`crate::field::mul_loose`], with a branch for the borrow that one product in 2^32 has. No branch-free form that was
-/// tried is faster than winter-crypto's.
+/// Like [`crate::field::mul_loose`], but with a branch for the borrow, which occurs in one product in 2^32. The branch is
+/// what makes this faster than winter-crypto's product.
 #[inline(always)]
 fn loose_product(x: u64, y: u64) -> u64 {
     let whole = u128::from(x) * u128::from(y);
     let (mut difference, borrowed) = (whole as u64).overflowing_sub((whole >> 96) as u64);
     if borrowed {
         cold_path();
-        // Otherwise the compiler subtracts ahead of the branch, every time.
+        // Without `black_box` the compiler hoists the subtraction above the branch, and every product pays for it.
         difference = black_box(difference) - LOW;
     }
     let (sum, carried) = difference.overflowing_add(((whole >> 64) as u64 & LOW) * LOW);
     select_unpredictable(carried, sum.wrapping_add(LOW), sum)
 }
 
-/// It is below p if y is.
+/// x * y, divided by 2^64 if `VECTOR`. The result is below p if y is.
 #[inline(always)]
 fn product<const VECTOR: bool>(x: u64, y: u64) -> u64 {
     if !VECTOR {
@@ -54,7 +57,7 @@ fn product<const VECTOR: bool>(x: u64, y: u64) -> u64 {
     montgomery(second << 32 | low & LOW, high + (first >> 32) + (second >> 32))
 }
 
-/// It may be p or more.
+/// x * x, divided by 2^64 if `VECTOR`. The result may be p or more.
 #[inline(always)]
 fn square<const VECTOR: bool>(x: u64) -> u64 {
     if !VECTOR {
@@ -64,7 +67,8 @@ fn square<const VECTOR: bool>(x: u64) -> u64 {
     montgomery(low.wrapping_add(middle << 33), high + ((middle + (low >> 33)) >> 31))
 }
 
-/// In two loops, as one over twelve elements ends in a masked store with AVX-512, for which the next load must wait.
+/// Replaces each element by `new(index, element)`. There are two loops because with AVX-512 a single loop over twelve
+/// elements ends in a masked store, which stalls the next load.
 #[inline(always)]
 fn update<const N: usize>(x: &mut Lanes<N>, new: impl Fn(usize, u64) -> u64) {
     let x = x.as_flattened_mut();
@@ -76,7 +80,8 @@ fn update<const N: usize>(x: &mut Lanes<N>, new: impl Fn(usize, u64) -> u64) {
     }
 }
 
-/// Each link squares so many times, and multiplies by what an earlier one started with.
+/// Raises each element to a power by an addition chain. A link `(n, k)` squares n times, and then multiplies by the value
+/// that link k started from.
 #[inline(always)]
 fn raise<const VECTOR: bool, const N: usize>(x: &mut Lanes<N>, chain: &[(u32, usize)]) {
     let mut starts = [*x; 5];
@@ -85,14 +90,14 @@ fn raise<const VECTOR: bool, const N: usize>(x: &mut Lanes<N>, chain: &[(u32, us
             *start = *x;
         }
         for _ in 0..squarings {
-            update(x, |_, own| square::<VECTOR>(own));
+            update(x, |_, value| square::<VECTOR>(value));
         }
         let factors = starts[factor].as_flattened();
-        update(x, |at, own| product::<VECTOR>(own, factors[at]));
+        update(x, |at, value| product::<VECTOR>(value, factors[at]));
     }
 }
 
-/// In the extension by z^3 = z + 1, by Karatsuba's six products.
+/// Multiplies in the cubic extension field, where z^3 = z + 1, with Karatsuba's six products.
 #[inline(always)]
 fn cubic_product<const VECTOR: bool>([a0, a1, a2]: [u64; 3], [b0, b1, b2]: [u64; 3]) -> [u64; 3] {
     let times = product::<VECTOR>;
@@ -111,9 +116,9 @@ fn substitute<const VECTOR: bool, const N: usize>(sbox: Sbox, x: &mut Lanes<N>) 
         Sbox::Cubic => {
             for [x0, x1, x2] in x.as_chunks_mut().0 {
                 for state in 0..N {
-                    let (own, times) = ([x0[state], x1[state], x2[state]], cubic_product::<VECTOR>);
-                    let second = times(own, own);
-                    [x0[state], x1[state], x2[state]] = times(times(second, second), times(second, own));
+                    let (first, times) = ([x0[state], x1[state], x2[state]], cubic_product::<VECTOR>);
+                    let second = times(first, first);
+                    [x0[state], x1[state], x2[state]] = times(times(second, second), times(second, first));
                 }
             }
         }
@@ -121,7 +126,8 @@ fn substitute<const VECTOR: bool, const N: usize>(sbox: Sbox, x: &mut Lanes<N>) 
     }
 }
 
-/// Element i is the sum of `row[k] x[i + k]`, where `x[N + k]` is `sign * x[k]`.
+/// A cyclic (`sign` 1) or negacyclic (`sign` -1) correlation. Element i of the result is the sum of `row[k] * x[i + k]`
+/// over k, where `x[N + k]` means `sign * x[k]`.
 #[inline(always)]
 fn correlate<const N: usize>(row: [i64; N], x: [i64; N], sign: i64) -> [i64; N] {
     let mut sums = [0; N];
@@ -133,18 +139,20 @@ fn correlate<const N: usize>(row: [i64; N], x: [i64; N], sign: i64) -> [i64; N] 
     sums
 }
 
-/// The sums and the differences of the two halves.
+/// The elementwise sums and differences of the two halves of `x`.
 #[inline(always)]
 fn split<const HALF: usize>(x: &[i64]) -> ([i64; HALF], [i64; HALF]) {
     (from_fn(|i| x[i] + x[HALF + i]), from_fn(|i| x[i] - x[HALF + i]))
 }
 
+/// The inverse of [`split`], times 2.
 #[inline(always)]
 fn join<const HALF: usize, const N: usize>(a: [i64; HALF], b: [i64; HALF]) -> [i64; N] {
     from_fn(|i| if i < HALF { a[i] + b[i] } else { a[i - HALF] - b[i - HALF] })
 }
 
-/// The circulant matrix on 32-bit words. Modulo z^6 + 1, z^3 + 1 and z^3 - 1, its entries are powers of two.
+/// Multiplies 32-bit words by the circulant MDS matrix, without reduction. The product splits into three small ones,
+/// modulo z^6 + 1, z^3 + 1 and z^3 - 1, whose coefficients are powers of two up to sign.
 #[inline(always)]
 fn circulant(x: [i64; WIDTH]) -> [i64; WIDTH] {
     let ((row, row6), (x, x6)) = (split::<6>(&from_fn::<_, WIDTH, _>(|k| CIRCULANT[k].into())), split::<6>(&x));
@@ -153,6 +161,7 @@ fn circulant(x: [i64; WIDTH]) -> [i64; WIDTH] {
     join(sums, correlate(from_fn(|k| row6[k] / 2), x6, -1))
 }
 
+/// The linear layer of one step: multiplies by the MDS matrix, and adds the round constants.
 #[inline(always)]
 fn linear<const VECTOR: bool, const N: usize>(parameters: &Parameters, step: &Step, x: &mut Lanes<N>) {
     if !parameters.is_circulant {
@@ -173,7 +182,7 @@ fn linear<const VECTOR: bool, const N: usize>(parameters: &Parameters, step: &St
             let low = circulant(from_fn(|lane| (x[lane][state] & LOW) as i64));
             let high = circulant(from_fn(|lane| (x[lane][state] >> 32) as i64));
             for (lane, constant) in step.constants.into_iter().enumerate() {
-                // Both are below 2^40, and 2^64 = 2^32 - 1. `high << 32` is at most p - 1.
+                // `low` and `high` are below 2^40, 2^64 = 2^32 - 1 mod p, and `high << 32` is at most p - 1.
                 let (low, high) = (low[lane] as u64 + (constant & LOW), high[lane] as u64 + (constant >> 32));
                 x[lane][state] = plus(high << 32, low + (high >> 32) * LOW);
             }
@@ -188,11 +197,11 @@ fn linear<const VECTOR: bool, const N: usize>(parameters: &Parameters, step: &St
 }
 
 #[inline(always)]
-fn permute_by<const VECTOR: bool, const N: usize>(hash: Hash, states: &mut [State; N]) {
+fn permute_by<const VECTOR: bool, const N: usize>(hash: Rescue, states: &mut [State; N]) {
     let parameters = hash.parameters();
     let mut x: Lanes<N> = from_fn(|lane| from_fn(|state| reduce(states[state][lane])));
     for step in &parameters.steps {
-        // A loop, so that the linear layer is inlined once.
+        // The two halves of a step are a loop so that each is inlined only once, whichever comes first.
         for is_linear in [parameters.is_miden, !parameters.is_miden] {
             if is_linear {
                 linear::<VECTOR, N>(parameters, step, &mut x);
@@ -204,15 +213,15 @@ fn permute_by<const VECTOR: bool, const N: usize>(hash: Hash, states: &mut [Stat
     *states = from_fn(|state| from_fn(|lane| x[lane][state]));
 }
 
-/// Twelve elements fill three vectors of AVX2, and AVX-512 gains nothing on them.
+/// Permutes one state. Its twelve elements fill three AVX2 vectors, and AVX-512 would be no faster.
 #[multiversion(targets("x86_64+avx2"))]
-pub fn permute(hash: Hash, state: &mut State) {
+fn permute(hash: Rescue, state: &mut State) {
     permute_by::<{ target_cfg_f!(target_feature = "avx2") }, 1>(hash, std::array::from_mut(state));
 }
 
-// `target_cfg_f` sees the features that are listed, and not those that they imply.
+// `target_cfg_f` sees only the features that are listed, not those that they imply, so AVX2 is listed in both targets.
 #[multiversion(targets("x86_64+avx2+avx512f+avx512vl", "x86_64+avx2"))]
-fn permute_group(hash: Hash, states: &mut [State; GROUP]) {
+fn permute_group(hash: Rescue, states: &mut [State; GROUP]) {
     if target_cfg_f!(target_feature = "avx2") {
         permute_by::<true, GROUP>(hash, states);
     } else {
@@ -220,25 +229,25 @@ fn permute_group(hash: Hash, states: &mut [State; GROUP]) {
     }
 }
 
-/// The items of one task: a group, unless that would leave cores idle.
+/// The states or rows in one rayon task: a whole group, unless that would leave cores idle.
 fn task_size(items: usize) -> usize {
     if items >= GROUP * rayon::current_num_threads() { GROUP } else { 1 }
 }
 
 /// Permutes each state, on all cores.
-pub fn permute_all(hash: Hash, states: &mut [State]) {
+pub fn permute_all(hash: Rescue, states: &mut [State]) {
     states.par_chunks_mut(task_size(states.len())).for_each(|states| match states.as_mut_array() {
         Some(group) => permute_group(hash, group),
         None => states.iter_mut().for_each(|state| permute(hash, state)),
     });
 }
 
-pub fn hash_elements(hash: Hash, elements: &[u64]) -> Digest {
+pub fn hash_elements(hash: Rescue, elements: &[u64]) -> Digest {
     hash.parameters().sponge(elements, |state, _| permute(hash, state))
 }
 
-/// Gives each row of `columns` elements its digest, on all cores.
-pub fn hash_rows(hash: Hash, elements: &[u64], columns: usize, digests: &mut [Digest]) {
+/// Hashes each row of a row-major matrix, on all cores.
+pub fn hash_rows(hash: Rescue, elements: &[u64], columns: usize, digests: &mut [Digest]) {
     let size = task_size(digests.len());
     digests.par_chunks_mut(size).enumerate().for_each(|(task, digests)| {
         let row = |index: usize| &elements[(task * size + index) * columns..][..columns];
@@ -253,23 +262,23 @@ pub fn hash_rows(hash: Hash, elements: &[u64], columns: usize, digests: &mut [Di
 mod tests {
     use super::*;
     use crate::field::{EDGES, mul, pow};
-    use crate::ops::hash::rescue::tests::{oracle_permutation, states};
+    use crate::ops::hash::tests::{RESCUE_HASHES, oracle_permutation, states};
 
-    /// A processor runs only its own forms otherwise.
+    /// The other tests reach only the forms that this processor's features select.
     #[test]
     fn every_form_is_the_oracles() {
-        for hash in Hash::ALL {
+        for (name, hash) in RESCUE_HASHES.into_iter().zip(Rescue::ALL) {
             for start in states(2 * GROUP).as_chunks::<GROUP>().0 {
                 let mut forms = [*start; 3];
                 permute_by::<true, GROUP>(hash, &mut forms[0]);
                 forms[1].as_chunks_mut().0.iter_mut().for_each(|state| permute_by::<true, 1>(hash, state));
                 forms[2].as_chunks_mut().0.iter_mut().for_each(|state| permute_by::<false, 1>(hash, state));
-                assert_eq!(forms, [start.map(|state| oracle_permutation(hash, state)); 3], "{hash:?}");
+                assert_eq!(forms, [start.map(|state| oracle_permutation(name, state)); 3], "{hash:?}");
             }
         }
     }
 
-    /// After one round a state is as good as random, and takes none of the rare carries.
+    /// Whole permutations miss the rare carries, because after one round a state is as good as random.
     #[test]
     fn the_arithmetic_holds_at_the_edges() {
         let over_2_64 = |x| mul(x, pow(2, 128));
@@ -278,15 +287,5 @@ mod tests {
             assert_eq!([square::<false>(x), square::<true>(x)].map(reduce), [mul(x, x), over_2_64(mul(x, x))]);
             assert_eq!(plus(reduce(x), y), crate::field::add(x, y));
         }
-    }
-}
-
-/// The digest that a launch in `mode` stores for row `index` of the rows of 8 in `input`.
-pub fn digest_in_mode(hash: Hash, mode: Mode, input: &[u64], index: usize) -> Digest {
-    match mode {
-        Mode::Full => hash_elements(hash, &input[RATE * index..][..RATE]),
-        Mode::ComputeOnly if index.is_multiple_of(32) => hash_elements(hash, &input[index..][..RATE]),
-        Mode::ComputeOnly => [0; 4],
-        Mode::DataOnly => hash.parameters().sponge(&input[RATE * index..][..RATE], |_, _| {}),
     }
 }

@@ -1,150 +1,113 @@
-//! The Rescue hashes, described four times: the [`mod@reference`], a [`blueprint`] of the kernels, the [`LoadedRescue`] that
-//! launches their PTX, and the [`cpu`] back end. Tests hold them all to winter-crypto and miden-crypto.
+//! The four hashes of the Rescue family, behind the hash interface.
+//!
+//! Each is a sponge over 12 elements, of which 8 are the rate. The permutation is written three times, and tests hold
+//! all three to winter-crypto and miden-crypto.
+//!
+//! | module | holds |
+//! |---|---|
+//! | [`parameters`], [`constants`] | how the four hashes differ, and the sponge |
+//! | [`mod@reference`] | the permutation by its definition |
+//! | [`cpu`], [`strided`] | the vectorised permutation, and batches of rows on the CPU |
+//! | [`launch`] | the launches of the kernels in `csrc/hash/rescue.cu` |
+//! | [`blueprint`] | the values that the kernels must show at each stage |
 
 pub mod blueprint;
 mod constants;
-pub mod cpu;
-mod plan;
+mod cpu;
+mod launch;
+mod parameters;
 pub mod reference;
-pub mod strided;
-#[cfg(test)]
-pub mod tests;
+mod strided;
 
-pub use plan::{Entry, LoadedRescue, RescueLaunch, TABLE_BYTES, table};
+pub use super::{Digest, Hash, State};
+pub use launch::{Entry, RescueLaunch};
+pub use parameters::Rescue;
 
-use std::sync::LazyLock;
+use super::{Approach, DigestKind, HashFunction, HashKernels, Operation, Permutation, Rows};
+use crate::device::{LaunchSpec, Limits};
+use crate::ops::Mode;
 
-pub const WIDTH: usize = 12;
+/// The elements of the state.
+const WIDTH: usize = 12;
+/// The elements that are absorbed before each permutation.
 pub const RATE: usize = 8;
 const ROUNDS: usize = 7;
 
-/// The twelve elements that a permutation works on.
-pub type State = [u64; WIDTH];
-/// Four elements, each below p wherever this crate has made them.
-pub type Digest = [u64; 4];
-
-/// A hash of the Rescue family: width 12, rate 8, seven rounds, and the S-box x^7.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, clap::ValueEnum)]
-#[non_exhaustive]
-pub enum Hash {
-    /// `Rp64_256` of winter-crypto 0.13
-    #[default]
-    Rp64,
-    /// `Rp64_256` of winter-crypto 0.3.1
-    Rp64Legacy,
-    /// `Rpo256` of miden-crypto 0.19
-    Rpo,
-    /// `Rpx256` of miden-crypto 0.19
-    Rpx,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sbox {
-    Forward,
-    Inverse,
-    /// The seventh power of each three elements, in the cubic extension.
-    Cubic,
-    None,
-}
-
-/// A linear layer with its constants, and an S-box.
-pub struct Step {
-    pub sbox: Sbox,
-    pub constants: State,
-    /// The number of the round that it ends, from 1.
-    pub ends: Option<usize>,
-}
-
-/// All in which the hashes differ.
-pub struct Parameters {
-    /// Where the rate lies, which starts with the digest, and the lane that starts as the length.
-    pub rate_start: usize,
-    pub tag_lane: usize,
-    /// Miden's hashes take the length mod 8, overwrite the rate, and put the linear layer before the S-box.
-    pub is_miden: bool,
-    pub is_circulant: bool,
-    /// A step whose S-box is cubic leaves it out.
-    pub matrix: [State; WIDTH],
-    pub steps: Vec<Step>,
-}
-
-impl Parameters {
-    fn of(hash: Hash) -> Self {
-        let (is_miden, is_circulant) = (matches!(hash, Hash::Rpo | Hash::Rpx), hash != Hash::Rp64Legacy);
-        let constants = if is_miden { constants::rpo() } else { constants::RP64 };
-        let round = |round: usize| {
-            let step = |sbox, half: usize, ends: bool| Step {
-                sbox,
-                constants: constants[2 * round + half],
-                ends: ends.then_some(round + 1),
-            };
-            match (hash, round) {
-                (Hash::Rpx, 1 | 3 | 5) => vec![step(Sbox::Cubic, 0, true)],
-                (Hash::Rpx, 6) => vec![step(Sbox::None, 0, true)],
-                _ => vec![step(Sbox::Forward, 0, false), step(Sbox::Inverse, 1, true)],
-            }
-        };
-        let (rate_start, tag_lane, matrix) =
-            if is_circulant { (4, 0, constants::circulant()) } else { (0, 11, constants::dense()) };
-        Self { rate_start, tag_lane, is_miden, is_circulant, matrix, steps: (0..ROUNDS).flat_map(round).collect() }
+// Digests are field elements, and are merged by hashing those elements. So every `Operation` is the same sponge.
+impl HashFunction for Rescue {
+    fn name(&self) -> &'static str {
+        ["rp64", "rp64-legacy", "rpo", "rpx"][*self as usize]
     }
 
-    /// What the tag lane starts as, for so many elements.
-    pub fn tag(&self, length: usize) -> u64 {
-        (if self.is_miden { length % RATE } else { length }) as u64
+    fn digest_kind(&self) -> DigestKind {
+        DigestKind::Elements
     }
 
-    /// The lanes, from the first, that a sponge carries from one block to the next.
-    pub fn parked_lanes(&self) -> usize {
-        if self.is_miden { WIDTH - RATE } else { WIDTH }
+    fn block_words(&self) -> usize {
+        RATE
     }
 
-    /// Takes the elements of a block into the rate. Where there is none, it takes a zero.
-    pub fn absorb(&self, state: &mut State, element: impl Fn(usize) -> Option<u64>) {
-        for (at, own) in state[self.rate_start..][..RATE].iter_mut().enumerate() {
-            *own = crate::field::add(if self.is_miden { 0 } else { *own }, element(at).unwrap_or(0));
-        }
+    fn saved_words(&self, _: usize) -> usize {
+        self.parameters().saved_lanes()
     }
 
-    /// The sponge: `permute` gets the state after each block, and whether that is the last.
-    pub fn sponge(&self, elements: &[u64], mut permute: impl FnMut(&mut State, bool)) -> Digest {
-        self.sponges([elements], |[state], is_last| permute(state, is_last))[0]
+    fn table(&self) -> &[u64] {
+        &self.parameters().table
     }
 
-    /// The sponges of rows of one length, side by side.
-    fn sponges<const N: usize>(
-        &self,
-        rows: [&[u64]; N],
-        mut permute: impl FnMut(&mut [State; N], bool),
-    ) -> [Digest; N] {
-        let (length, mut state) = (rows[0].len(), [0; WIDTH]);
-        state[self.tag_lane] = self.tag(length);
-        let mut states = [state; N];
-        for start in (0..length).step_by(RATE) {
-            for (state, row) in states.iter_mut().zip(rows) {
-                self.absorb(state, |at| row.get(start + at).copied());
-            }
-            permute(&mut states, start + RATE >= length);
-        }
-        states.map(|state| std::array::from_fn(|lane| state[self.rate_start + lane]))
+    fn hash_row(&self, _: Operation, row: &[u64]) -> Digest {
+        cpu::hash_elements(*self, row)
+    }
+
+    fn hash_rows(&self, _: Operation, matrix: &[u64], row_words: usize, digests: &mut [Digest]) {
+        cpu::hash_rows(*self, matrix, row_words, digests);
+    }
+
+    fn absorb(&self, rows: &Rows, input: &mut [u64], output: &mut [u64]) {
+        strided::absorb(*self, rows, input, output);
+    }
+
+    fn kernels(&self) -> &dyn HashKernels {
+        self
+    }
+
+    fn permutation(&self) -> Option<&dyn Permutation> {
+        Some(self)
     }
 }
 
-impl Hash {
-    pub(crate) const ALL: [Self; 4] = [Self::Rp64, Self::Rp64Legacy, Self::Rpo, Self::Rpx];
-
-    /// Its name on the command line.
-    pub fn name(self) -> &'static str {
-        ["rp64", "rp64-legacy", "rpo", "rpx"][self as usize]
+impl HashKernels for Rescue {
+    fn module_name(&self) -> String {
+        format!("rescue-{}", self.name())
     }
 
-    pub(crate) fn parameters(self) -> &'static Parameters {
-        static ALL: LazyLock<[Parameters; 4]> = LazyLock::new(|| Hash::ALL.map(Parameters::of));
-        &ALL[self as usize]
+    fn entries(&self) -> Vec<&'static str> {
+        vec![Entry::Thread.name(), Entry::Spread.name()]
     }
 
-    /// The 32 x 32 -> 64-bit products in one permutation on a GPU.
-    pub(crate) fn wide_products(self) -> f64 {
+    fn rows_launch(&self, rows: &Rows, limits: &Limits, mode: Mode) -> LaunchSpec {
+        RescueLaunch::new(*self, *rows, limits).in_mode(mode).spec()
+    }
+
+    fn tree_launches(&self, leaves: usize, limits: &Limits, approach: Approach, group: Option<u32>) -> Vec<LaunchSpec> {
+        launch::tree(*self, leaves, limits, approach, group)
+    }
+
+    fn reference(&self, _: Operation, row: &[u64]) -> Digest {
+        self.parameters().sponge(row, |state, _| reference::permute(*self, state, |_, _| {}))
+    }
+
+    fn data_only_digest(&self, row: &[u64]) -> Digest {
+        self.parameters().sponge(row, |_, _| {})
+    }
+
+    /// The round constants and the MDS matrix. The 12 small entries of the circulant matrix follow, and stay known.
+    fn unknown_table_bytes(&self) -> u64 {
+        self.table_bytes() - size_of_val(&constants::CIRCULANT) as u64
+    }
+
+    fn wide_products(&self) -> f64 {
+        // The wide products in a field product, in a square, in x^(1/7), and in both S-boxes of a whole state.
         let (product, square) = (4.0, 3.0);
         let root = 63.0 * square + 9.0 * product;
         let round = 12.0 * (2.0 * (square + product) + root);
@@ -155,8 +118,14 @@ impl Hash {
             Self::Rpx => 3.0 * (round + 16.0 * 9.0 * product),
         }
     }
+}
 
-    pub(crate) fn module_name(self) -> String {
-        format!("rescue-{}", self.name())
+impl Permutation for Rescue {
+    fn permute(&self, states: &mut [State]) {
+        cpu::permute_all(*self, states);
+    }
+
+    fn permute_launch(&self, count: usize, limits: &Limits) -> LaunchSpec {
+        RescueLaunch::of_states(*self, count, limits).spec()
     }
 }

@@ -1,13 +1,14 @@
-//! The permutations by their definition, in plain field arithmetic.
+//! The Rescue permutations, written straight from their definitions in plain field arithmetic.
 
-use super::{Digest, Hash, Sbox, State, Step};
+use super::parameters::{Rescue, Sbox, Step};
 use crate::field::{add, mul, pow};
+use crate::ops::hash::State;
 use std::array::from_fn;
 
-/// 1/7 modulo p - 1.
+/// The inverse of 7 modulo p - 1, which is the exponent of the inverse S-box.
 const ONE_SEVENTH: u64 = 10_540_996_611_094_048_183;
 
-/// A product in the extension by z^3 = z + 1.
+/// Multiplies in the cubic extension field, where z^3 = z + 1.
 fn cubic_product(a: [u64; 3], b: [u64; 3]) -> [u64; 3] {
     let term = |power: usize| (0..3).filter_map(|i| Some(mul(a[i], *b.get(power.checked_sub(i)?)?))).fold(0, add);
     let [c0, c1, c2, c3, c4] = from_fn(term);
@@ -26,20 +27,16 @@ fn substitute(sbox: Sbox, mut state: State) -> State {
     }
 }
 
-/// Permutes `state`, and shows it to `watch` after each round, with the round's number.
-pub fn permute(hash: Hash, state: &mut State, mut watch: impl FnMut(usize, &State)) {
+/// Permutes `state`. After each round, `watch` is called with the round's number, from 1, and the state.
+pub fn permute(hash: Rescue, state: &mut State, mut watch: impl FnMut(usize, &State)) {
     let parameters = hash.parameters();
-    for Step { sbox, constants, ends } in &parameters.steps {
+    for Step { sbox, constants, ends_round } in &parameters.steps {
         let linear = |x: State| {
             let row = |i: usize| parameters.matrix[i].iter().zip(x).map(|(&entry, x)| mul(entry, x)).fold(0, add);
             from_fn(|i| add(if *sbox == Sbox::Cubic { x[i] } else { row(i) }, constants[i]))
         };
         *state =
             if parameters.is_miden { substitute(*sbox, linear(*state)) } else { linear(substitute(*sbox, *state)) };
-        ends.inspect(|&round| watch(round, state));
+        ends_round.inspect(|&round| watch(round, state));
     }
-}
-
-pub fn hash_elements(hash: Hash, elements: &[u64]) -> Digest {
-    hash.parameters().sponge(elements, |state, _| permute(hash, state, |_, _| {}))
 }

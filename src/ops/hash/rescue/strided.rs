@@ -1,37 +1,37 @@
-//! A kernel's [`RescueLaunch`] on the CPU: sponges over rows with any strides, which may be parked and resumed.
+//! Absorbs a batch of rows on the CPU, with any strides, saving and resuming the sponge state as the kernels do.
 
-use super::{Hash, RATE, RescueLaunch, State, WIDTH, cpu};
+use super::parameters::Rescue;
+use super::{RATE, WIDTH, cpu};
+use crate::ops::hash::{DIGEST_WORDS, Rows, State};
 use rayon::prelude::*;
 
-/// No fewer rows than these are worth a task.
-const GRAIN: usize = 256;
+/// The fewest rows that are worth a rayon task.
+const TASK_ROWS: usize = 256;
 
-/// It does one level, with all its steps, and stores every digest.
-pub fn run(hash: Hash, job: &RescueLaunch, input: &mut [u64], output: &mut [u64]) {
-    let (parameters, length, parked) = (hash.parameters(), job.length as usize, job.parked as usize);
-    let at =
-        |row: usize, element: usize| job.first_in as usize + row * job.stride as usize + element * job.step as usize;
-    let start = |row| {
+pub fn absorb(hash: Rescue, rows: &Rows, input: &mut [u64], output: &mut [u64]) {
+    let parameters = hash.parameters();
+    let resumed_lanes = if rows.resumes() { parameters.saved_lanes() } else { 0 };
+    let first_state = |row| {
         let mut state: State = [0; WIDTH];
-        state[parameters.tag_lane] = job.tag.into();
-        let resumed = if job.resumes { parameters.parked_lanes() } else { 0 };
-        (0..resumed).for_each(|lane| state[lane] = input[at(row, parked + lane)]);
+        state[parameters.tag_lane] = parameters.tag(rows.total_words);
+        (0..resumed_lanes).for_each(|lane| state[lane] = input[rows.index_of(row, rows.state_at + lane)]);
         state
     };
-    let mut states: Vec<_> = (0..job.rows as usize).into_par_iter().with_min_len(GRAIN).map(start).collect();
-    for first in (0..length).step_by(RATE) {
-        states.par_iter_mut().with_min_len(GRAIN).enumerate().for_each(|(row, state)| {
-            parameters.absorb(state, |lane| (first + lane < length).then(|| input[at(row, first + lane)]));
+    let mut states: Vec<_> = (0..rows.count).into_par_iter().with_min_len(TASK_ROWS).map(first_state).collect();
+    for first in (0..rows.words).step_by(RATE) {
+        states.par_iter_mut().with_min_len(TASK_ROWS).enumerate().for_each(|(row, state)| {
+            parameters.absorb(state, |at| (first + at < rows.words).then(|| input[rows.index_of(row, first + at)]));
         });
         cpu::permute_all(hash, &mut states);
     }
-    if job.parks {
-        for lane in 0..parameters.parked_lanes() {
-            states.iter().enumerate().for_each(|(row, state)| input[at(row, parked + lane)] = state[lane]);
+    if rows.saves() {
+        for lane in 0..parameters.saved_lanes() {
+            (0..).zip(&states).for_each(|(row, state)| input[rows.index_of(row, rows.state_at + lane)] = state[lane]);
         }
     } else {
         for (row, state) in states.iter().enumerate() {
-            output[job.digest_at(row)..][..4].copy_from_slice(&state[parameters.rate_start..][..4]);
+            let digest = &state[parameters.rate_start..][..DIGEST_WORDS];
+            output[rows.digests.index_of(row)..][..DIGEST_WORDS].copy_from_slice(digest);
         }
     }
 }

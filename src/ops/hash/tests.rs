@@ -1,7 +1,8 @@
-//! winter-crypto and miden-crypto judge the reference and every back end. `analysis::stages` ties the PTX's rounds to
-//! the blueprint.
+//! Compares the reference and every back end with the oracles, which are winter-crypto and miden-crypto. The tests of
+//! `lab::diff` compare each round of the kernels with the blueprint.
 
-use super::{Digest, Hash, State, reference};
+use super::rescue::{Rescue, reference};
+use super::{Digest, Hash, HashKernels, Operation, State};
 use crate::device::{Emulator, Limits};
 use crate::emu::{CARDS, Card};
 use crate::field::{EDGES, P, reduce};
@@ -14,6 +15,9 @@ use winter_crypto::{Digest as _, ElementHasher, Hasher as _};
 use winter_crypto_legacy::hashers::Rp64_256 as Legacy;
 use winter_crypto_legacy::{Digest as _, ElementHasher as _, Hasher as _};
 use winter_math::fields::f64::BaseElement;
+
+/// The hashes that these oracles cover, in the order of `Rescue::ALL`.
+pub const RESCUE_HASHES: [Hash; 4] = [Hash::Rp64, Hash::Rp64Legacy, Hash::Rpo, Hash::Rpx];
 
 pub type LegacyElement = <Legacy as winter_crypto_legacy::ElementHasher>::BaseField;
 
@@ -36,7 +40,8 @@ pub fn digest(bytes: [u8; 32]) -> Digest {
     bytemuck::cast(bytes)
 }
 
-/// Evaluates `$body`, which gives a digest, with `$H` as the oracle of a hash and `$element` as its way in.
+/// Evaluates `$body`, which gives a digest, with `$H` as the oracle's type for `$hash`, and `$element` as the function
+/// that converts a word to that oracle's field element.
 macro_rules! by_oracle {
     ($hash:expr, |$H:ident, $element:ident| $body:expr) => {
         match $hash {
@@ -44,6 +49,7 @@ macro_rules! by_oracle {
             Hash::Rp64Legacy => by_oracle!(Legacy, legacy_element, $H, $element, $body),
             Hash::Rpo => by_oracle!(Rpo256, element, $H, $element, $body),
             Hash::Rpx => by_oracle!(Rpx256, element, $H, $element, $body),
+            other => panic!("{other:?} has no oracle here"),
         }
     };
     ($oracle:ty, $convert:ident, $H:ident, $element:ident, $body:expr) => {{
@@ -58,11 +64,11 @@ pub fn oracle_hash(hash: Hash, row: &[u64]) -> Digest {
 }
 
 fn oracle_merge(hash: Hash, pair: [Digest; 2]) -> Digest {
-    by_oracle!(hash, |H, element| H::merge(&pair.map(|own| own.map(element).into())))
+    by_oracle!(hash, |H, element| H::merge(&pair.map(|child| child.map(element).into())))
 }
 
 fn oracle_merge_many<H: ElementHasher<Digest: From<[BaseElement; 4]>>>(group: &[Digest]) -> Digest {
-    digest(H::merge_many(&Vec::from_iter(group.iter().map(|own| own.map(element).into()))).as_bytes())
+    digest(H::merge_many(&Vec::from_iter(group.iter().map(|words| words.map(element).into()))).as_bytes())
 }
 
 pub fn oracle_permutation(hash: Hash, state: State) -> State {
@@ -73,18 +79,19 @@ pub fn oracle_permutation(hash: Hash, state: State) -> State {
         Hash::Rpx => Rpx256::apply_permutation(&mut new),
         Hash::Rp64Legacy => {
             Legacy::apply_permutation(&mut old);
-            return old.map(|own| own.to_string().parse().unwrap());
+            return old.map(|lane| lane.to_string().parse().unwrap());
         }
+        other => panic!("{other:?} has no oracle here"),
     }
-    new.map(|own| own.as_int())
+    new.map(|lane| lane.as_int())
 }
 
-/// Whole states of each edge value, and then mixed ones.
+/// One state filled with each edge value, and then `count` states of mixed words.
 pub fn states(count: usize) -> Vec<State> {
     EDGES.map(|edge| [edge; 12]).into_iter().chain(words(12 * count).as_chunks().0.iter().copied()).collect()
 }
 
-/// A device on which batches of more than 64 rows get a thread for each row, as large batches do on a real one.
+/// An emulated card with one multiprocessor. Batches of only 65 rows get the kernel that large batches get on a real card.
 pub fn small_emulator() -> Device {
     const H100: &Card = &CARDS[0];
     static SMALL: Card = Card { limits: Limits { multiprocessors: 1, ..H100.limits }, ..*H100 };
@@ -92,9 +99,9 @@ pub fn small_emulator() -> Device {
     Device::running(Box::new(emulator), Default::default())
 }
 
-/// Batches of `rows` rows, and of a few, give what the oracles give.
+/// Checks every method of `Hasher` against the oracles, on batches of `rows` rows and of 3 rows.
 fn check(device: &Device, rows: usize) {
-    for (hash, rows) in Hash::ALL.into_iter().flat_map(|hash| [(hash, rows), (hash, 3)]) {
+    for (hash, rows) in RESCUE_HASHES.into_iter().flat_map(|hash| [(hash, rows), (hash, 3)]) {
         let (hasher, start) = (Hasher::new(device, hash).unwrap(), states(rows));
         let mut permuted = start.clone();
         hasher.permute(&mut permuted).unwrap();
@@ -110,12 +117,12 @@ fn check(device: &Device, rows: usize) {
         assert!(pairs.iter().map(|&pair| oracle_merge(hash, pair)).eq(hasher.merge(pairs).unwrap()), "{hash:?}");
         for group in [1, 2, 3] {
             let digests = &digests[..rows * group];
-            let expected = digests.chunks(group).map(|own| match hash {
-                Hash::Rp64 => oracle_merge_many::<Rp64_256>(own),
-                Hash::Rpo => oracle_merge_many::<Rpo256>(own),
-                Hash::Rpx => oracle_merge_many::<Rpx256>(own),
-                // That version has no `merge_many`.
-                Hash::Rp64Legacy => oracle_hash(hash, own.as_flattened()),
+            let expected = digests.chunks(group).map(|run| match hash {
+                Hash::Rp64 => oracle_merge_many::<Rp64_256>(run),
+                Hash::Rpo => oracle_merge_many::<Rpo256>(run),
+                Hash::Rpx => oracle_merge_many::<Rpx256>(run),
+                // winter-crypto 0.3.1 has no `merge_many`.
+                _ => oracle_hash(hash, run.as_flattened()),
             });
             assert!(expected.eq(hasher.merge_many(digests, group).unwrap()), "{hash:?} of {group} digests");
         }
@@ -127,21 +134,21 @@ fn check(device: &Device, rows: usize) {
 
 #[test]
 fn the_reference_is_the_oracles() {
-    for hash in Hash::ALL {
+    for (hash, rescue) in RESCUE_HASHES.into_iter().zip(Rescue::ALL) {
         for state in states(8) {
             let mut ours = state.map(reduce);
-            reference::permute(hash, &mut ours, |_, _| {});
+            reference::permute(rescue, &mut ours, |_, _| {});
             assert_eq!(ours, oracle_permutation(hash, state));
         }
         for row in (0..26).map(words) {
-            assert_eq!(reference::hash_elements(hash, &row), oracle_hash(hash, &row));
+            assert_eq!(rescue.reference(Operation::HashElements, &row), oracle_hash(hash, &row));
         }
     }
 }
 
 #[test]
 fn the_cpu_gives_the_oracles_digests() {
-    // On two threads, 203 rows go in groups with three left over, and 3 go one by one.
+    // On two threads, 203 rows are hashed in groups of eight with three left over, and 3 rows are hashed one by one.
     rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap().install(|| check(&Device::cpu(), 203));
 }
 

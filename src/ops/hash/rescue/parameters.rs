@@ -1,0 +1,131 @@
+//! How the four Rescue hashes differ, and the sponge that they share.
+
+use super::constants::{self, CIRCULANT};
+use super::{RATE, ROUNDS, WIDTH};
+use crate::field::{add, mul, pow};
+use crate::ops::hash::{Digest, State};
+use std::sync::LazyLock;
+
+/// A hash of the Rescue family. The variants of [`Hash`](enum@crate::Hash) with the same names say what each equals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rescue {
+    Rp64,
+    Rp64Legacy,
+    Rpo,
+    Rpx,
+}
+
+impl Rescue {
+    pub const ALL: [Self; 4] = [Self::Rp64, Self::Rp64Legacy, Self::Rpo, Self::Rpx];
+
+    pub(super) fn parameters(self) -> &'static Parameters {
+        static ALL: LazyLock<[Parameters; 4]> = LazyLock::new(|| Rescue::ALL.map(Parameters::of));
+        &ALL[self as usize]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sbox {
+    /// x^7.
+    Forward,
+    /// x^(1/7).
+    Inverse,
+    /// x^7, where each three adjacent lanes are one element x of the cubic extension field.
+    Cubic,
+    None,
+}
+
+/// Part of a round: an S-box, and a linear layer that multiplies by the MDS matrix and adds constants.
+pub struct Step {
+    pub sbox: Sbox,
+    pub constants: State,
+    /// If this is the last step of a round, that round's number, from 1.
+    pub ends_round: Option<usize>,
+}
+
+/// Everything in which the hashes differ. A *lane* is one element of the state.
+pub struct Parameters {
+    /// The first lane of the rate. The digest is the first four lanes of the rate.
+    pub rate_start: usize,
+    /// The lane that starts as [`Self::tag`]. All others start as zero.
+    pub tag_lane: usize,
+    /// Miden's hashes take the length mod 8 as the tag, overwrite the rate in place of adding to it, and put the linear
+    /// layer before the S-box.
+    pub is_miden: bool,
+    pub is_circulant: bool,
+    /// The MDS matrix. A step with the cubic S-box does not apply it.
+    pub matrix: [State; WIDTH],
+    pub steps: Vec<Step>,
+    /// The words of `Table` in `csrc/hash/rescue.cuh`.
+    pub table: Vec<u64>,
+}
+
+impl Parameters {
+    fn of(hash: Rescue) -> Self {
+        let is_miden = matches!(hash, Rescue::Rpo | Rescue::Rpx);
+        let is_circulant = hash != Rescue::Rp64Legacy;
+        let constants = if is_miden { constants::rpo() } else { constants::RP64 };
+        let steps_of_round = |round: usize| {
+            let step = |sbox, half: usize, is_last: bool| Step {
+                sbox,
+                constants: constants[2 * round + half],
+                ends_round: is_last.then_some(round + 1),
+            };
+            match (hash, round) {
+                (Rescue::Rpx, 1 | 3 | 5) => vec![step(Sbox::Cubic, 0, true)],
+                (Rescue::Rpx, 6) => vec![step(Sbox::None, 0, true)],
+                _ => vec![step(Sbox::Forward, 0, false), step(Sbox::Inverse, 1, true)],
+            }
+        };
+        let steps = Vec::from_iter((0..ROUNDS).flat_map(steps_of_round));
+        let (rate_start, tag_lane, matrix) =
+            if is_circulant { (4, 0, constants::circulant()) } else { (0, 11, constants::dense()) };
+
+        // The table has the constants of 14 steps, the matrix in Montgomery form, and the circulant row as 32-bit words.
+        let mut table = Vec::from_iter(steps.iter().flat_map(|step| step.constants));
+        table.resize(2 * ROUNDS * WIDTH, 0);
+        table.extend(matrix.as_flattened().iter().map(|&entry| mul(entry, pow(2, 64))));
+        table.extend(bytemuck::cast::<_, [u64; WIDTH / 2]>(CIRCULANT));
+        Self { rate_start, tag_lane, is_miden, is_circulant, matrix, steps, table }
+    }
+
+    /// The first value of the tag lane, for a row of `length` elements.
+    pub fn tag(&self, length: usize) -> u64 {
+        (if self.is_miden { length % RATE } else { length }) as u64
+    }
+
+    /// How many lanes, from lane 0, must be saved between blocks. Miden's hashes overwrite all but the capacity.
+    pub fn saved_lanes(&self) -> usize {
+        if self.is_miden { WIDTH - RATE } else { WIDTH }
+    }
+
+    /// Absorbs one block into the rate. `element` gives each of its elements, or `None` for padding with zero.
+    pub fn absorb(&self, state: &mut State, element: impl Fn(usize) -> Option<u64>) {
+        for (at, lane) in state[self.rate_start..][..RATE].iter_mut().enumerate() {
+            *lane = add(if self.is_miden { 0 } else { *lane }, element(at).unwrap_or(0));
+        }
+    }
+
+    /// Hashes one row. `permute` is called after each block, with the state and whether the block was the last.
+    pub fn sponge(&self, elements: &[u64], mut permute: impl FnMut(&mut State, bool)) -> Digest {
+        self.sponges([elements], |[state], is_last| permute(state, is_last))[0]
+    }
+
+    /// Hashes N rows of equal length in step, so that `permute` can work on all N states at once.
+    pub fn sponges<const N: usize>(
+        &self,
+        rows: [&[u64]; N],
+        mut permute: impl FnMut(&mut [State; N], bool),
+    ) -> [Digest; N] {
+        let (length, mut state) = (rows[0].len(), [0; WIDTH]);
+        state[self.tag_lane] = self.tag(length);
+        let mut states = [state; N];
+        for start in (0..length).step_by(RATE) {
+            for (state, row) in states.iter_mut().zip(rows) {
+                self.absorb(state, |at| row.get(start + at).copied());
+            }
+            permute(&mut states, start + RATE >= length);
+        }
+        states.map(|state| std::array::from_fn(|lane| state[self.rate_start + lane]))
+    }
+}
