@@ -1,4 +1,4 @@
-//! One proof by Winterfell's concurrent prover and by this crate's back end, with the time of each step.
+//! Makes the same proof with Winterfell's concurrent prover and with this crate's back end, and times each step.
 //!
 //! `cargo bench --features winterfell,winter-prover/concurrent --bench proof [-- LOG_ROWS]`
 
@@ -23,7 +23,7 @@ use winterfell::{AcceptableOptions, BatchingMethod, FieldExtension, Proof, Proof
 const COLUMNS: usize = 72;
 const RUNS: usize = 7;
 
-/// Winterfell's outermost spans, and what the table calls them.
+/// The names of Winterfell's outermost `tracing` spans, each with its name in the printed table.
 const STEPS: [(&str, &str); 7] = [
     ("commit_to_main_trace_segment", "commit to the trace"),
     ("evaluate_constraints", "evaluate the constraints"),
@@ -34,7 +34,7 @@ const STEPS: [(&str, &str); 7] = [
     ("build_proof_object", "open the queries"),
 ];
 
-/// When each step was entered, and the seconds that it took.
+/// A `tracing` subscriber. For each step it records when the step was entered, and its total time in seconds.
 #[derive(Default)]
 struct Steps(Mutex<[(Option<Instant>, f64); STEPS.len()]>);
 
@@ -65,7 +65,7 @@ impl Subscriber for Steps {
     fn event(&self, _: &Event) {}
 }
 
-/// The proof, and the seconds of each step, of the rest, and of the whole.
+/// Makes a proof. The times are in seconds: one for each step, then the time outside those steps, then the total.
 fn timed(trace: &Cubes, prove: impl FnOnce(Cubes) -> Proof) -> (Proof, Vec<f64>) {
     let (steps, trace) = (Arc::new(Steps::default()), trace.clone());
     let start = Instant::now();
@@ -88,17 +88,17 @@ fn main() {
         assert!(proof.to_bytes() == expected.to_bytes(), "the proofs differ");
         seconds
     };
-    let (first, mut runs, whole) = (run(0), Vec::from_iter((0..RUNS).map(run)), theirs.len() - 1);
+    let first = run(0);
+    let mut runs = Vec::from_iter((0..RUNS).map(run));
+    let whole = theirs.len() - 1;
     runs.sort_by(|one, other| one[whole].total_cmp(&other[whole]));
     let acceptable = AcceptableOptions::OptionSet(vec![options]);
     winterfell::verify::<CubesAir, Rp64_256, DefaultRandomCoin<_>, MerkleTree<_>>(expected, trace.ends(), &acceptable)
         .unwrap();
 
     let (threads, median) = (rayon::current_num_threads(), &runs[RUNS / 2]);
-    println!(
-        "2^{log_rows} x {COLUMNS}: Winterfell on {threads} threads, and the median of {RUNS} runs on {}",
-        devices[0].name()
-    );
+    let device = devices[0].name();
+    println!("2^{log_rows} x {COLUMNS}: Winterfell on {threads} threads, and the median of {RUNS} runs on {device}");
     println!("{:<28}{:>14}{:>14}{:>8}", "step", "Winterfell ms", "this crate ms", "share");
     for (step, name) in STEPS.iter().map(|(_, name)| *name).chain(["the rest", "the whole proof"]).enumerate() {
         let share = 100.0 * median[step] / median[whole];
@@ -107,6 +107,6 @@ fn main() {
     let [fastest, slowest, first] = [&runs[0], &runs[RUNS - 1], &first].map(|run| 1e3 * run[whole]);
     println!("{:.1} times as fast, with the same bytes.", theirs[whole] / median[whole]);
     println!(
-        "The runs took from {fastest:.1} to {slowest:.1} ms, after a first that loaded the kernels in {first:.1} ms."
+        "The runs took {fastest:.1} to {slowest:.1} ms. A first run, which loaded the kernels, took {first:.1} ms."
     );
 }

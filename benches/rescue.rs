@@ -1,4 +1,6 @@
-//! The hashes and the trees, beside the oracle crates. `cargo bench --bench rescue -- one-core` needs no GPU.
+//! Times our Rescue hashes and Merkle trees against winter-crypto and miden-crypto, which the results call the oracle.
+//!
+//! `cargo bench --bench rescue -- one-core` runs only the hashes on one CPU core, and needs no GPU.
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use goldilocks_ptx::{Approach, Device, Digest, Hash, Hasher, TreeOptions};
@@ -35,7 +37,7 @@ fn one_core(criterion: &mut Criterion) {
             })
         });
 
-        // As many permutations, each of which waits for the last.
+        // One long sponge has the same number of permutations, but each depends on the one before.
         let long = &start.as_flattened()[..8 * STATES];
         group.bench_function(format!("{}/sponge/ours", hash.name()), |bencher| {
             bencher.iter(|| pool.install(|| hasher.hash_elements(long).unwrap()))

@@ -1,4 +1,4 @@
-//! Commits to the rows of a matrix and opens some of them, on a GPU if there is one.
+//! Hashes the rows of a matrix, builds their Merkle tree, and opens three leaves. It uses a GPU if there is one.
 
 use goldilocks_ptx::{Device, Error, Hash, Hasher, TreeOptions};
 

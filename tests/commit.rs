@@ -1,4 +1,4 @@
-//! `gptx commit` and `gptx bench commit`, against Winterfell's `commit_to_rows`.
+//! Runs `gptx commit` and `gptx bench commit`, and compares the roots with Winterfell's `commit_to_rows`.
 
 mod common;
 
@@ -14,12 +14,12 @@ use winterfell::matrix::{ColMatrix, RowMatrix};
 
 const ROWS: u64 = 4;
 
-/// Its words count from 1.
+/// A `.bin` file of a trace with `width` words in each row. The words are 1, 2, 3 and so on.
 fn trace(width: u64) -> Vec<u8> {
     (1..=ROWS * width).flat_map(u64::to_le_bytes).collect()
 }
 
-/// Winterfell's extension of that trace by 2, and its tree.
+/// Winterfell's LDE of [`trace`] with a blowup of 2, and its tree with the given `PartitionOptions`.
 fn oracle<E: FieldElement<BaseField = Felt>>(
     columns: usize,
     [count, rate]: [usize; 2],
@@ -86,7 +86,7 @@ fn the_report_has_each_devices_work() {
         command.assert().stderr(contains("interpolate")).stderr(contains("uploaded"));
         let report = json(command, 0);
         let each = |key: &str| Vec::from_iter((0..4).map(|device| report["devices"][device][key].as_f64().unwrap()));
-        // A row is 8 permutations in its partitions and 2 for their digests, and the tree is 7.
+        // Each of the 8 rows takes 8 permutations for its partitions and 2 to merge their digests. The tree takes 7.
         assert_eq!(each("permutations").iter().sum::<f64>(), 8.0 * 10.0 + 7.0);
         assert!(each("uploaded_bytes").iter().all(|&bytes| bytes >= 8.0 * 16.0 * ROWS as f64));
         assert!(each("hash_seconds").iter().all(|&seconds| seconds > 0.0));

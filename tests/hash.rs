@@ -1,4 +1,4 @@
-//! `gptx hash`, `gptx merkle` and `gptx bench`, against winter-crypto.
+//! Runs `gptx hash`, `gptx merkle` and their benchmarks, and compares the digests with winter-crypto's.
 
 mod common;
 
@@ -7,6 +7,7 @@ use winter_crypto::hashers::Rp64_256;
 use winter_crypto::{ElementHasher, MerkleTree};
 use winter_math::fields::f64::BaseElement;
 
+/// The numbers from 1 to `count`, as field elements and as the bytes of a `.bin` file.
 fn counting(count: u64) -> (Vec<BaseElement>, Vec<u8>) {
     ((1..=count).map(BaseElement::new).collect(), (1..=count).flat_map(u64::to_le_bytes).collect())
 }

@@ -1,5 +1,7 @@
-//! The statement. Column j of the main segment goes from x to x^3 + j. Column j of the auxiliary segment is the running
-//! product of a random element plus that column, as in a permutation argument.
+//! The computation that is proved: its trace and its constraints (the AIR).
+//!
+//! In column j of the main segment, the value x is followed by x^3 + j. Column j of the auxiliary segment is the
+//! running product of (alpha + column j of the main segment) for a random alpha, as in a permutation argument.
 
 use winterfell::math::fields::f64::BaseElement as Felt;
 use winterfell::math::{ExtensionOf, FieldElement, ToElements};
@@ -9,7 +11,7 @@ use winterfell::{
     TransitionConstraintDegree as Degree,
 };
 
-/// The first and the last value of column 0.
+/// The public inputs: the first and the last value of column 0.
 pub struct Ends([Felt; 2]);
 
 impl ToElements<Felt> for Ends {
@@ -18,6 +20,7 @@ impl ToElements<Felt> for Ends {
     }
 }
 
+/// The execution trace.
 #[derive(Clone)]
 pub struct Cubes {
     info: TraceInfo,
@@ -25,7 +28,7 @@ pub struct Cubes {
 }
 
 impl Cubes {
-    /// There are no more `products` than columns, and may be none.
+    /// `products` is the number of auxiliary columns, from 0 to `columns`.
     pub fn new(rows: usize, columns: usize, products: usize) -> Self {
         let column = |j: u32| {
             std::iter::successors(Some(Felt::from(j + 3)), |x| Some(x.cube() + Felt::from(j))).take(rows).collect()
@@ -38,6 +41,7 @@ impl Cubes {
         Ends([0, self.length() - 1].map(|row| self.main.get(0, row)))
     }
 
+    /// Builds the auxiliary segment.
     pub fn products<E: FieldElement<BaseField = Felt>>(&self, random: &AuxRandElements<E>) -> ColMatrix<E> {
         let alpha = random.rand_elements()[0];
         let step = |product: &mut E, &x: &Felt| Some(std::mem::replace(product, *product * (alpha + x.into())));

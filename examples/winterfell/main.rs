@@ -1,4 +1,4 @@
-//! A whole Winterfell prover, with an auxiliary segment, whose commitments are made on a device.
+//! A complete Winterfell prover with an auxiliary trace segment. It makes its commitments on a GPU if there is one.
 //!
 //! `cargo run --features winterfell --example winterfell [LOG_ROWS]`
 

@@ -1,4 +1,4 @@
-//! The prover. Five lines differ from a stock one, and each has the stock line in a comment above it.
+//! The prover. Five lines differ from a stock Winterfell prover, and a comment above each shows what it replaces.
 
 use super::air::{Cubes, CubesAir, Ends};
 use goldilocks_ptx::winterfell::{DeviceConstraintCommitment, DeviceMerkleTree, DeviceTraceLde};

@@ -161,9 +161,11 @@ impl Arguments {
 
         let (size, as_winterfell) = (partitions.size(columns, degree)?, partitions.as_winterfell(columns, degree));
         if partitions != Partitions::One {
-            let verifier = as_winterfell.map_or("no Winterfell options split a row this way".to_owned(), |[count, rate]| {
-                format!("the verifier needs --partitions {count} --hash-rate {rate}, which is with_partitions({count}, {rate})")
-            });
+            let needs = |[count, rate]: [usize; 2]| {
+                let flags = format!("--partitions {count} --hash-rate {rate}");
+                format!("the verifier needs {flags}, which is with_partitions({count}, {rate})")
+            };
+            let verifier = as_winterfell.map_or("no Winterfell options split a row this way".to_owned(), needs);
             note!("partitions: {} of size {size}; {verifier}", shape.partitions());
         }
         let done = AtomicU64::new(0);

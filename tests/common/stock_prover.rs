@@ -1,4 +1,5 @@
-//! The example's prover with Winterfell's own types: the oracle of the back end's tests, and its benchmark's peer.
+//! The prover of `examples/winterfell`, but with Winterfell's default types. The back end's tests compare their proofs
+//! with this prover's, and `benches/proof.rs` compares the times.
 
 use super::air::{Cubes, CubesAir, Ends};
 use std::marker::PhantomData;

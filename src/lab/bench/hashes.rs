@@ -51,8 +51,8 @@ pub fn time_rows(device: &Device, hash: Hash, mode: Mode, input: &[u64]) -> Resu
     Ok(times)
 }
 
-/// Times the kernels that build the tree over `leaves`, and returns the root too. After each run, some leaves are opened
-/// and verified on the CPU.
+/// Times the kernels that build the tree over `leaves`, and returns the root too. After each run, some leaves are
+/// opened and verified on the CPU.
 pub fn time_tree(device: &Device, hash: Hash, approach: Approach, leaves: &[Digest]) -> Result<(Times, Digest)> {
     let hasher = Hasher::new(device, hash)?;
     let indices = Vec::from_iter(spread(leaves.len(), SAMPLE));

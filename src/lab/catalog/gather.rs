@@ -7,8 +7,8 @@ use crate::field::Blueprint;
 use crate::ops::hash::DIGEST_WORDS;
 use crate::ops::merkle;
 
-/// Gathers every digest of its input in reverse order. The first half of the input stands for a tree's nodes, and the second
-/// half for its leaves.
+/// Gathers every digest of its input in reverse order. The first half of the input stands for a tree's nodes, and the
+/// second half for its leaves.
 pub struct Gather;
 
 impl BuiltIn for Gather {

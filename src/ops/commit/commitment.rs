@@ -15,8 +15,8 @@ use std::sync::atomic::AtomicU64;
 
 /// A commitment to a trace, made by [`Commit::run`](crate::Commit::run). It has a root, and can open rows of the LDE.
 ///
-/// It does not hold the LDE. Until it is dropped it holds the trace's polynomial coefficients and the Merkle tree, on its
-/// devices if they fit there and otherwise on the host.
+/// It does not hold the LDE. Until it is dropped it holds the trace's polynomial coefficients and the Merkle tree, on
+/// its devices if they fit there and otherwise on the host.
 pub struct Commitment {
     pub(super) shape: Shape,
     pub(crate) plan: MemoryPlan,

@@ -101,8 +101,9 @@ impl Forest {
         Ok(tree)
     }
 
-    /// Each device builds consecutive subtrees, and then the first device builds the top tree. Every device has an entry
-    /// in `hashers`, in `usages`, to which its work is added, and in `reserves`, the bytes that must stay free on it.
+    /// Each device builds consecutive subtrees, and then the first device builds the top tree. Every device has an
+    /// entry in `hashers`, in `usages`, to which its work is added, and in `reserves`, the bytes that must stay free on
+    /// it.
     pub(super) fn grow(
         &self,
         (hashers, usages): (&[Hasher], &mut [Usage]),

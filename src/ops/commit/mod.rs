@@ -82,8 +82,8 @@ pub struct Commit {
 impl Commit {
     /// A commitment to 2^`log_rows` rows of 1 to 255 `columns`, whose LDE has `blowup` times as many rows.
     ///
-    /// By default the trace is row-major and over the base field, the hash is [`Hash::Rp64`], and there is one partition.
-    /// The rows and the blowup have the same limits as in an [`Lde`](crate::Lde).
+    /// By default the trace is row-major and over the base field, the hash is [`Hash::Rp64`], and there is one
+    /// partition. The rows and the blowup have the same limits as in an [`Lde`](crate::Lde).
     pub fn new(log_rows: u32, columns: usize, blowup: usize) -> Self {
         let (hash, partitions, layout) = Default::default();
         Self { log_rows, columns, blowup, extension: 1, hash, partitions, layout }

@@ -83,7 +83,8 @@ impl MemoryPlan {
             _ => shape.blowup(),
         };
         let widest = (0..devices.len()).map(coset_count).fold(1, usize::max).min(MAX_SWEPT_ROWS / shape.rows());
-        // Keeping the digests matters most: transfers of coefficients overlap with hashing, but those of digests do not.
+        // Keeping the digests matters most: transfers of coefficients overlap with hashing, but those of digests do
+        // not.
         let choices = [(true, true), (true, false), (false, true), (false, false)];
         for (keeps_digests, keeps_coefficients) in choices.into_iter().filter(|choice| !choice.0 || devices.len() == 1)
         {

@@ -1,7 +1,7 @@
 //! Queues one device's kernels, and accounts for their time and work.
 //!
-//! On a GPU the kernels go on one stream, and run while the host continues. Transfers use another stream and block until
-//! they are done. So before a transfer, the caller must wait for the kernels that use its buffer.
+//! On a GPU the kernels go on one stream, and run while the host continues. Transfers use another stream and block
+//! until they are done. So before a transfer, the caller must wait for the kernels that use its buffer.
 
 use crate::device::{Event, Stream};
 use crate::error::Result;

@@ -26,10 +26,7 @@ pub fn require_room(work: &str, needed: u64, device: &Device, device_count: usiz
     if needed <= free {
         return Ok(free);
     }
-    Err(Error::Resource(format!(
-        "too little device memory: the smallest plan for {work} needs {} ({needed} bytes), and {} may use {} ({free} bytes)",
-        BinaryBytes(needed),
-        device.name(),
-        BinaryBytes(free),
-    )))
+    let [needed, free] = [needed, free].map(|bytes| format!("{} ({bytes} bytes)", BinaryBytes(bytes)));
+    let cause = format!("the smallest plan for {work} needs {needed}, and {} may use {free}", device.name());
+    Err(Error::Resource(format!("too little device memory: {cause}")))
 }

@@ -15,8 +15,8 @@ pub const DEFAULT_HASH_RATE: usize = 8;
 /// How a commitment splits each row into partitions of columns, which are hashed separately. This changes the root.
 ///
 /// A partition's size counts elements of the columns' field. If the size equals the number of columns, the leaf is
-/// `hash_elements` of the row. Otherwise the leaf is `merge_many` of each partition's `hash_elements`, even when the size
-/// exceeds the number of columns and so there is only one partition.
+/// `hash_elements` of the row. Otherwise the leaf is `merge_many` of each partition's `hash_elements`, even when the
+/// size exceeds the number of columns and so there is only one partition.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Partitions {
@@ -81,8 +81,8 @@ impl Partitions {
     }
 }
 
-/// The sizes of a commitment. Here, and in all the code that takes a shape, a column holds elements of the base field: a
-/// column of an extension field of degree d counts as d columns.
+/// The sizes of a commitment. Here, and in all the code that takes a shape, a column holds elements of the base field:
+/// a column of an extension field of degree d counts as d columns.
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
     pub log_rows: u32,

@@ -60,14 +60,15 @@ pub trait HashFunction: Sync {
 
     fn digest_kind(&self) -> DigestKind;
 
-    /// The words that the hash absorbs at a time (a sponge's rate). A row is split into batches only at multiples of it.
+    /// The words that the hash absorbs at a time (a sponge's rate). A row is split into batches only at multiples of
+    /// it.
     fn block_words(&self) -> usize;
 
     /// The words of state that are saved between the batches of a row that has `total_words` words in all.
     fn saved_words(&self, total_words: usize) -> usize;
 
-    /// The permutations, or calls of a compression function, that absorb the first `words` words of a row. Progress bars
-    /// and [`Usage`](crate::Usage) count work in this unit. A node of a tree counts as one.
+    /// The permutations, or calls of a compression function, that absorb the first `words` words of a row. Progress
+    /// bars and [`Usage`](crate::Usage) count work in this unit. A node of a tree counts as one.
     fn permutations(&self, words: usize) -> u64 {
         words.div_ceil(self.block_words()) as u64
     }
@@ -111,7 +112,8 @@ pub trait HashKernels {
     /// The launch that absorbs a batch, by the fastest kernel for its size on a card with these limits.
     ///
     /// With [`Mode::ComputeOnly`], row i starts at word i, so the input stays in the L1 cache, and only every
-    /// [`COMPUTE_ONLY_STEP`]th digest is stored. [`Mode::DataOnly`] keeps the loads and stores and drops the arithmetic.
+    /// [`COMPUTE_ONLY_STEP`]th digest is stored. [`Mode::DataOnly`] keeps the loads and stores and drops the
+    /// arithmetic.
     fn rows_launch(&self, rows: &Rows, limits: &Limits, mode: Mode) -> LaunchSpec;
 
     /// The launches that build a Merkle tree, from an input of `leaves` digests into an output of as many nodes. Node 1
@@ -141,7 +143,8 @@ pub trait Permutation {
 }
 
 impl dyn HashFunction {
-    /// What the output holds for row `row` after a launch in `mode` over a row-major matrix. Zeros if nothing is stored.
+    /// What the output holds for row `row` after a launch in `mode` over a row-major matrix. Zeros if nothing is
+    /// stored.
     pub fn digest_in_mode(&self, mode: Mode, matrix: &[u64], row_words: usize, row: usize) -> Digest {
         let row_at = |start: usize| &matrix[start..][..row_words];
         match mode {

@@ -34,6 +34,7 @@ pub enum Operation {
 /// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Rows {
+    #[cfg_attr(not(test), expect(dead_code, reason = "Rescue treats every operation alike"))]
     pub operation: Operation,
     /// The number of rows. It is below 2^32, as is `total_words`.
     pub count: usize,

@@ -91,7 +91,8 @@ pub fn states(count: usize) -> Vec<State> {
     EDGES.map(|edge| [edge; 12]).into_iter().chain(words(12 * count).as_chunks().0.iter().copied()).collect()
 }
 
-/// An emulated card with one multiprocessor. Batches of only 65 rows get the kernel that large batches get on a real card.
+/// An emulated card with one multiprocessor. Batches of only 65 rows get the kernel that large batches get on a real
+/// card.
 pub fn small_emulator() -> Device {
     const H100: &Card = &CARDS[0];
     static SMALL: Card = Card { limits: Limits { multiprocessors: 1, ..H100.limits }, ..*H100 };

@@ -1,4 +1,5 @@
-//! Downloads scattered digests or words from a device. One kernel launch packs them together, and one copy fetches them.
+//! Downloads scattered digests or words from a device. One kernel launch packs them together, and one copy fetches
+//! them.
 
 use crate::device::{Geometry, LaunchSpec};
 use crate::error::Result;

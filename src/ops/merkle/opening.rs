@@ -46,8 +46,8 @@ pub fn path_positions(leaves: usize, index: usize) -> Result<Vec<usize>> {
 /// The positions of the digests in [`BatchOpening::nodes`], in Winterfell's arrangement.
 ///
 /// There is one list for each pair of sibling leaves of which at least one is opened. If the other is not, it goes into
-/// that pair's list. At each higher level the verifier knows some nodes. If the k-th of them, counted from the left, has
-/// an unknown sibling, that sibling goes into list k.
+/// that pair's list. At each higher level the verifier knows some nodes. If the k-th of them, counted from the left,
+/// has an unknown sibling, that sibling goes into list k.
 pub fn batch_positions(leaves: usize, indices: &[usize]) -> Result<Vec<Vec<usize>>> {
     indices.iter().try_for_each(|&index| check_index(leaves, index))?;
     let mut known: Vec<_> = indices.iter().map(|index| leaves + index).collect();

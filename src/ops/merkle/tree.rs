@@ -167,8 +167,8 @@ impl MerkleTree {
                 return Ok(digests.into_iter().map(|digest| kind.canonical(digest)).collect());
             }
         };
-        // The key is the node number of a subtree's root, or 1 for the top tree. The value is the places in `positions` of
-        // the digests that this tree has, and their positions within it.
+        // The key is the node number of a subtree's root, or 1 for the top tree. The value is the places in `positions`
+        // of the digests that this tree has, and their positions within it.
         let mut shares = BTreeMap::<usize, (Vec<usize>, Vec<usize>)>::new();
         for (place, &position) in positions.iter().enumerate() {
             let (root, local) = match position.ilog2().checked_sub(subtrees.len().ilog2()) {

@@ -1,5 +1,5 @@
-//! A back end that makes the commitments of a Winterfell 0.13 prover on a GPU. The proofs are byte for byte those of the
-//! stock prover.
+//! A back end that makes the commitments of a Winterfell 0.13 prover on a GPU. The proofs are byte for byte those of
+//! the stock prover.
 //!
 //! | in an `impl Prover`, replace | by |
 //! |---|---|
@@ -7,9 +7,9 @@
 //! | `DefaultTraceLde<E, H, V>` | [`DeviceTraceLde<E, H>`] |
 //! | `DefaultConstraintCommitment<E, H, V>` | [`DeviceConstraintCommitment<E, H>`] |
 //!
-//! Each replacement's `new` takes the same arguments as the original's. Then call [`try_prove`] in place of `prove`. The
-//! field must be `fields::f64`, and the hash must be `Rp64_256` of winter-crypto, or `Rpo256` or `Rpx256` of miden-crypto
-//! 0.19. The verifier does not change.
+//! Each replacement's `new` takes the same arguments as the original's. Then call [`try_prove`] in place of `prove`.
+//! The field must be `fields::f64`, and the hash must be `Rp64_256` of winter-crypto, or `Rpo256` or `Rpx256` of
+//! miden-crypto 0.19. The verifier does not change.
 //!
 //! Winterfell's own `prove` works too. It uses [`Device::auto`], and panics if the device fails.
 
@@ -55,8 +55,8 @@ fn shapes(air: &impl Air, hash: Hash) -> Result<Vec<Shape>> {
     [(info.main_trace_width(), FieldExtension::None)].into_iter().chain(segments).map(shape).collect()
 }
 
-/// Checks that the devices and the host have enough memory for the proof. Returns the bytes that the most demanding step
-/// needs on a device. Every step must leave that much free for the later steps.
+/// Checks that the devices and the host have enough memory for the proof. Returns the bytes that the most demanding
+/// step needs on a device. Every step must leave that much free for the later steps.
 fn check_memory(air: &impl Air, hash: Hash, devices: &[Device]) -> Result<u64> {
     let shapes = shapes(air, hash)?;
     // No FRI layer's tree has more leaves than the LDE has rows.

@@ -44,7 +44,8 @@ pub struct Segment {
 }
 
 impl Segment {
-    /// Commits to `matrix`. For a trace it also returns the coefficients, with a list for each column of the base field.
+    /// Commits to `matrix`. For a trace it also returns the coefficients, with a list for each column of the base
+    /// field.
     pub fn new<E: FieldElement<BaseField = Felt>, H: ElementHasher<BaseField = Felt>>(
         session: Session,
         (matrix, form): (&ColMatrix<E>, Form),
@@ -82,14 +83,14 @@ impl Segment {
         self.commitment.tree().leaf_count()
     }
 
-    /// Copies row `index` of the LDE. If it is outside the constraint evaluation domain, its whole coset is first computed
-    /// and downloaded.
+    /// Copies row `index` of the LDE. If it is outside the constraint evaluation domain, its whole coset is first
+    /// computed and downloaded.
     #[inline]
     pub fn read(&self, index: usize, row: &mut [Felt]) {
         let (coset, within) = (index & (self.cosets.len() - 1), index >> self.cosets.len().ilog2());
         let tiles = self.cosets[coset].get().unwrap_or_else(|| {
-            // This runs outside `get_or_init` because it uses rayon. While it waits, the thread may pick up another task
-            // that needs the same cell, and would deadlock.
+            // This runs outside `get_or_init` because it uses rayon. While it waits, the thread may pick up another
+            // task that needs the same cell, and would deadlock.
             let tiles = self.session.expect(self.commitment.coset(coset));
             self.cosets[coset].get_or_init(|| tiles)
         });

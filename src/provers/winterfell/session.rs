@@ -26,8 +26,8 @@ pub struct Session {
 struct Fault(Error);
 
 impl Session {
-    /// Runs `work` in a new session, and returns any error that unwinds out of it. If the thread is already in a session,
-    /// as it may be when rayon steals a task, that session is restored afterwards.
+    /// Runs `work` in a new session, and returns any error that unwinds out of it. If the thread is already in a
+    /// session, as it may be when rayon steals a task, that session is restored afterwards.
     pub fn run<T>(devices: &[Device], reserve: u64, work: impl FnOnce() -> T) -> Result<T> {
         let outer = CURRENT.replace(Some(Self { devices: devices.into(), reserve, is_caught: cfg!(panic = "unwind") }));
         // This is unwind safe, because nothing that `work` has changed is used after an error.

@@ -14,8 +14,8 @@ use winter_prover::{EvaluationFrame, StarkDomain, TraceInfo, TraceLde, TracePoly
 
 /// Replaces Winterfell's `DefaultTraceLde`. It extends the trace's segments and commits to them on devices.
 ///
-/// The host holds only those rows of the LDE on which the constraints are evaluated. Reading any other row works too, but
-/// first computes and downloads that row's whole coset.
+/// The host holds only those rows of the LDE on which the constraints are evaluated. Reading any other row works too,
+/// but first computes and downloads that row's whole coset.
 pub struct DeviceTraceLde<E, H> {
     session: Session,
     main: Segment,

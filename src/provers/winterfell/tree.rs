@@ -17,8 +17,8 @@ pub struct DeviceMerkleTree<H> {
 }
 
 impl Session {
-    /// Returns an error about bad input to the caller. A device failure ends the proof here, because Winterfell would turn
-    /// it into a panic.
+    /// Returns an error about bad input to the caller. A device failure ends the proof here, because Winterfell would
+    /// turn it into a panic.
     fn unless_faulty<T>(&self, result: Result<T>) -> Result<T> {
         if let Err(Error::Input(_)) = result { result } else { Ok(self.expect(result)) }
     }

@@ -13,7 +13,8 @@ pub fn contexts() -> Vec<Device> {
     open_gpus(&[0; 4], u64::MAX).unwrap().into_iter().map(|gpu| Device::running(gpu, Default::default())).collect()
 }
 
-/// On each number of devices, checks commitments with 1 to 9 partitions, and with one partition that is shared by cosets.
+/// On each number of devices, checks commitments with 1 to 9 partitions, and with one partition that is shared by
+/// cosets.
 fn check_batches(devices: &[Device], log_rows: u32) {
     let of_partitions =
         (1..=9).map(|partitions| Commit::new(log_rows, 2 * partitions - 1, 2).partitions(Partitions::Size(2)));

@@ -135,7 +135,8 @@ fn the_extremes_give_winterfells_root_and_rows() {
     }
 }
 
-/// Winterfell accepts neither a single row nor more than 16 partitions, so the expected root is built from single hashes.
+/// Winterfell accepts neither a single row nor more than 16 partitions, so the expected root is built from single
+/// hashes.
 #[test]
 fn the_lde_of_one_row_in_255_partitions_repeats_that_row() {
     let (commit, row) = (Commit::new(0, 255, 4).partitions(Partitions::Size(1)), words(255));

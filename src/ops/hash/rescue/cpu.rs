@@ -1,5 +1,5 @@
-//! The Rescue permutation on the CPU, written as loops that the compiler vectorises. A loop runs over the twelve elements
-//! of one state, or over all the elements of a group of eight states.
+//! The Rescue permutation on the CPU, written as loops that the compiler vectorises. A loop runs over the twelve
+//! elements of one state, or over all the elements of a group of eight states.
 //!
 //! The parameter `VECTOR` chooses the multiplication. Vector units multiply only 32 bits at a time, so vector code uses
 //! Montgomery products, as the kernels do. The S-boxes need no conversion to or from Montgomery form, because their
@@ -23,15 +23,15 @@ const GROUP: usize = 8;
 
 /// The addition chain of x^7, for [`raise`].
 const SEVENTH_POWER: [(u32, usize); 2] = [(1, 0), (1, 0)];
-/// The addition chain of x^(1/7), for [`raise`]. The exponent is 7 + 16 (2^32 + 3) R(10), where R(k) is the octal number
-/// of k ones. The first five links start from the exponents R(1), R(2), R(4), R(8) and R(10).
+/// The addition chain of x^(1/7), for [`raise`]. The exponent is 7 + 16 (2^32 + 3) R(10), where R(k) is the octal
+/// number of k ones. The first five links start from the exponents R(1), R(2), R(4), R(8) and R(10).
 const SEVENTH_ROOT: [(u32, usize); 9] = [(3, 0), (6, 1), (12, 2), (6, 1), (31, 4), (1, 4), (2, 0), (1, 0), (1, 0)];
 
 /// N states, transposed: `x[lane][state]`. Every element is below p.
 type Lanes<const N: usize> = [[u64; N]; WIDTH];
 
-/// Like [`crate::field::mul_loose`], but with a branch for the borrow, which occurs in one product in 2^32. The branch is
-/// what makes this faster than winter-crypto's product.
+/// Like [`crate::field::mul_loose`], but with a branch for the borrow, which occurs in one product in 2^32. The branch
+/// is what makes this faster than winter-crypto's product.
 #[inline(always)]
 fn loose_product(x: u64, y: u64) -> u64 {
     let whole = u128::from(x) * u128::from(y);
@@ -80,8 +80,8 @@ fn update<const N: usize>(x: &mut Lanes<N>, new: impl Fn(usize, u64) -> u64) {
     }
 }
 
-/// Raises each element to a power by an addition chain. A link `(n, k)` squares n times, and then multiplies by the value
-/// that link k started from.
+/// Raises each element to a power by an addition chain. A link `(n, k)` squares n times, and then multiplies by the
+/// value that link k started from.
 #[inline(always)]
 fn raise<const VECTOR: bool, const N: usize>(x: &mut Lanes<N>, chain: &[(u32, usize)]) {
     let mut starts = [*x; 5];

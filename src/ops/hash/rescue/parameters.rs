@@ -81,7 +81,8 @@ impl Parameters {
         let (rate_start, tag_lane, matrix) =
             if is_circulant { (4, 0, constants::circulant()) } else { (0, 11, constants::dense()) };
 
-        // The table has the constants of 14 steps, the matrix in Montgomery form, and the circulant row as 32-bit words.
+        // The table has the constants of 14 steps, the matrix in Montgomery form, and the circulant row as 32-bit
+        // words.
         let mut table = Vec::from_iter(steps.iter().flat_map(|step| step.constants));
         table.resize(2 * ROUNDS * WIDTH, 0);
         table.extend(matrix.as_flattened().iter().map(|&entry| mul(entry, pow(2, 64))));
