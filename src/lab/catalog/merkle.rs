@@ -1,8 +1,9 @@
 //! The kernels `merkle-HASH-APPROACH`, each of which is all the launches that build a Merkle tree. Every hash has them.
 
-use super::{BuiltIn, HostBuffer, Items, RangeProof, Role, Unknown, Values};
+use super::{BuiltIn, HostBuffer, Items, RangeProof, Requirements, Role, Unknown, Values};
 use crate::Hash;
 use crate::device::{LaunchSpec, Limits};
+use crate::emu::CARDS;
 use crate::error::Result;
 use crate::field::Blueprint;
 use crate::ops::hash::{DIGEST_WORDS, HashFunction};
@@ -76,5 +77,10 @@ impl BuiltIn for Tree {
 
     fn unknown_constants(&self, _: &Limits, _: &[u64]) -> Vec<Unknown> {
         unknown_table(self.hash.function())
+    }
+
+    /// Uses the library's default group size, and not [`SMALL_FUSED_GROUP`].
+    fn requirements(&self) -> Requirements {
+        Requirements::of(80, &self.hash.function().kernels().tree_launches(2, &CARDS[0].limits, self.approach, None)[0])
     }
 }
