@@ -42,8 +42,7 @@ pub use device::{buffer::Buffer, public::Device};
 pub use error::Error;
 pub use lab::diff::public as diff;
 pub use ops::commit::{Commit, Commitment, Partitions, RowOpening, Usage};
-pub use ops::hash::Hasher;
-pub use ops::hash::rescue::{Digest, Hash, State};
+pub use ops::hash::{Digest, Hash, Hasher, State};
 pub use ops::merkle::{Approach, BatchOpening, MerkleTree, Opening, TreeOptions};
 pub use ops::ntt::{Caching, Layout, Lde, LdePlan, Memory, Ntt, NttPlan, Order, Root};
 #[cfg(feature = "winterfell")]

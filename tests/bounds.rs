@@ -215,7 +215,8 @@ fn a_kernel_without_a_mask_or_a_carry_is_rejected_at_the_line_that_breaks() {
         ("ntt-log5", "normalize_lifted", "subc.cc.u32 high, high, t;", "sub.cc.u32 high, high, t;", "subc.cc.u32 low"),
         ("rescue-rpx", "thirds", "and.b32 r0, x0, 0x3FFFFF;", "and.b32 r0, x0, 0x7FFFFF;", "@range x4 0 2^22-1"),
     ] {
-        let read = |name| std::fs::read_to_string(format!("ptx/limbs/{name}.ptx")).unwrap();
+        let read_from = |family, name| std::fs::read_to_string(format!("ptx/{family}/{name}.ptx")).ok();
+        let read = |name| ["limbs", "words", "hashes"].into_iter().find_map(|family| read_from(family, name)).unwrap();
         let (text, callee) = (read(primitive).replace(old, new), read("circulant"));
         let line =
             1 + if primitive == "thirds" { &callee } else { &text }.lines().position(|line| line.contains(at)).unwrap();

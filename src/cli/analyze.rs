@@ -1,11 +1,11 @@
 //! The options and the report of `tester --analyze`. [`crate::lab::bench::bottleneck`] does the measuring.
 
-use super::backend::{self, Chosen};
+use super::backend;
 use super::output::Output;
 use super::profile::{RatesOption, prediction_json};
 use super::table::{Cell, Table};
 use super::{numbers, roofline};
-use crate::device::Modules;
+use crate::device::Loader;
 use crate::error::{Error, Result};
 use crate::lab::bench::bottleneck::{Analysis, Analyzer, Measurement};
 use crate::lab::bench::card;
@@ -90,12 +90,11 @@ impl Options {
     pub fn run(
         &self,
         backend: &backend::Options,
-        chosen: &Chosen,
-        modules: &Modules,
+        devices: &[Loader],
         workload: Workload,
         data: Vec<u64>,
     ) -> Result<(String, Value)> {
-        let [device] = &chosen.devices[..] else {
+        let [loader @ Loader { device, .. }] = devices else {
             return Err(Error::Input("--analyze needs exactly one device".into()));
         };
         let picture = self.plot.as_deref().map(Output::to).transpose()?;
@@ -106,7 +105,7 @@ impl Options {
             self.card.rates(backend)?
         };
         let design = Design::choose(workload.family, &**device)?;
-        let mut analyzer = Analyzer { device: &**device, modules, design, workload, rates: &rates, data };
+        let mut analyzer = Analyzer { loader, design, workload, rates: &rates, data };
         let batches @ [_, in_dram] = &analyzer.run()?;
         if let Some(picture) = picture {
             let svg = roofline::draw(design.name, &in_dram.profile, &rates, &analyzer.sweep(in_dram)?)?;

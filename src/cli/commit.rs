@@ -145,7 +145,7 @@ impl Arguments {
         if self.hash_rate.is_some() && matches!(self.partitions, Some(Choice(None))) {
             return Err(Error::Input("--partitions auto picks the hash rate too, so it takes no --hash-rate".into()));
         }
-        self.input.admit(self.layout)?;
+        self.input.check_layout(self.layout)?;
         let (output, devices) = (options.open()?, backend.exactly()?);
         let limited = |device: &Device| device.with_memory_limit(self.memory_limit.unwrap_or(u64::MAX));
         let devices = Vec::from_iter(devices.iter().map(limited));

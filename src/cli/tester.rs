@@ -4,7 +4,7 @@ use super::backend::{self, BackendName, Chosen};
 use super::elements::{self, Format};
 use super::output::{self, Output};
 use super::{analyze, numbers, progress, subject};
-use crate::device::{Modules, reserve_host_memory};
+use crate::device::{Loader, reserve_host_memory};
 use crate::error::{Error, Result};
 use crate::lab::bench::inputs;
 use crate::lab::bench::tester::{Share, TRANSFORM_BYTES, Workload};
@@ -75,24 +75,25 @@ impl Arguments {
         }
         let output = self.output.open()?;
         let modules = self.backend.modules()?;
-        let chosen = self.backend.choose()?;
+        let Chosen { backend, devices } = self.backend.choose()?;
+        let devices = Vec::from_iter(devices.into_iter().map(|device| Loader::new(device.into(), modules.clone())));
         let workload = Workload { family: self.kernel, mode: self.mode, repeats: self.repeats };
-        workload.require_fit(&chosen.devices, self.count as usize)?;
-        if let Some(device) = chosen.devices.first().filter(|_| !modules.replaced().is_empty()) {
+        workload.require_fit(&devices, self.count as usize)?;
+        if let Some(Loader { device, .. }) = devices.first().filter(|_| !modules.replaced().is_empty()) {
             let kernel = Design::choose(workload.family, &**device)?.module_name(workload.mode);
             subject::warn_of_idle_replacements(&modules, &kernel, &modules.get(&kernel)?);
         }
         // The emulator's device memory is host memory too, so the batch is held twice.
-        let emulated = if chosen.backend == BackendName::Emu { workload.device_bytes(self.count.into()) } else { 0 };
+        let emulated = if backend == BackendName::Emu { workload.device_bytes(self.count.into()) } else { 0 };
         reserve_host_memory(u64::from(self.count) * TRANSFORM_BYTES + emulated)?;
         let mut data = self.inputs()?;
         if self.analyze {
-            let (text, json) = self.analysis.run(&self.backend, &chosen, &modules, workload, data)?;
+            let (text, json) = self.analysis.run(&self.backend, &devices, workload, data)?;
             return self.output.report(&output, &text, &json);
         }
 
-        let shares = self.transform(&chosen, &modules, workload, &mut data)?;
-        let report = self.report(chosen.backend, &shares);
+        let shares = self.transform(backend, &devices, workload, &mut data)?;
+        let report = self.report(backend, &shares);
         let wanted = if self.output.json { self.output.path().is_some() } else { self.dump || !output.is_terminal() };
         if wanted && self.mode == Mode::Full {
             let named = self.output.path().map(|path| Format::of(path).unwrap_or(Format::Dec));
@@ -129,8 +130,8 @@ impl Arguments {
     /// Runs the workload on `data` in place. The slow back ends show their progress.
     fn transform(
         &self,
-        Chosen { backend, devices }: &Chosen,
-        modules: &Modules,
+        backend: BackendName,
+        devices: &[Loader],
         workload: Workload,
         data: &mut [u64],
     ) -> Result<Vec<Share>> {
@@ -143,12 +144,12 @@ impl Arguments {
             }
             BackendName::Emu => {
                 // The emulator counts the bytes that its kernels store, which shows how far they have come.
-                let counters = || devices.iter().filter_map(|device| device.counters());
+                let counters = || devices.iter().filter_map(|loader| loader.device.counters());
                 let stored = || counters().map(|counters| counters.stored.load(Relaxed)).sum();
-                let run = || workload.run(devices, modules, data);
+                let run = || workload.run(devices, data);
                 progress::showing("emulating", workload.stored_bytes(count), stored, run)
             }
-            _ => workload.run(devices, modules, data),
+            _ => workload.run(devices, data),
         }
     }
 

@@ -190,7 +190,7 @@ impl LdeArguments {
         let [device] = &devices[..] else { return Err(Error::Input("`gptx lde` works on one device".into())) };
         let (stream, columns) = (input.stream()?, self.columns.map(|columns| columns as usize));
         let (elements, columns) = if stream.is_none() { input.matrix(columns)? } else { (Vec::new(), columns) };
-        input.admit(self.layout)?;
+        input.check_layout(self.layout)?;
         let words = stream.as_ref().map_or(elements.len() as u64, |(_, words)| *words);
         let (columns, log_rows) = self.shape(words, columns)?;
         let lde = Lde::new(log_rows, columns, self.blowup).layout(self.layout).root(*root).coset(self.coset);

@@ -64,8 +64,9 @@ pub type Rp64Digest = <Rp64_256 as Hasher>::Digest;
 
 /// As the commands print them.
 pub fn lines(digests: impl IntoIterator<Item = Rp64Digest>) -> String {
-    let line =
-        |own: Rp64Digest| <[BaseElement; 4]>::from(own).map(|own| format!("{:016X}", own.as_int())).join(" ") + "\n";
+    let line = |digest: Rp64Digest| {
+        <[BaseElement; 4]>::from(digest).map(|word| format!("{:016X}", word.as_int())).join(" ") + "\n"
+    };
     digests.into_iter().map(line).collect()
 }
 

@@ -88,7 +88,7 @@ impl Input {
     }
 
     /// Checks that the input can have this layout: a `.csv` is always row-major.
-    pub fn admit(&self, layout: Layout) -> Result<()> {
+    pub fn check_layout(&self, layout: Layout) -> Result<()> {
         if self.is_csv() && layout == Layout::ColumnMajor {
             return Err(Error::Input("each line of a .csv is a row, so it cannot be column-major".into()));
         }

@@ -179,7 +179,7 @@ impl Program {
 
     /// Translates a register's name in the linked text back to its name in the source of the function that contains
     /// `operation`. The two differ when the linker has inlined that function.
-    pub fn own_name<'a>(&'a self, operation: usize, register: &'a str) -> &'a str {
+    pub fn source_name<'a>(&'a self, operation: usize, register: &'a str) -> &'a str {
         let scope = self.kernel.scopes_at(self.operations[operation].statement).find(|scope| scope.function.is_some());
         let is_register =
             |actual: &Operand| matches!(actual, &Operand::Register(id) if self.kernel.registers[id].name == register);

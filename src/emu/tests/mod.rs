@@ -25,7 +25,7 @@ pub fn source(declarations: &str, body: &str) -> Source {
 }
 
 /// Prepares a launch of the kernel `k`, and its global memory: one buffer, whose word `i` holds `1000 + i`.
-pub fn stage(source: &Source, geometry: Geometry, options: Options) -> Result<(Grid, Global), String> {
+pub fn launch(source: &Source, geometry: Geometry, options: Options) -> Result<(Grid, Global), String> {
     let program =
         parse(source).and_then(|module| Program::decode(&module, "k", options)).map_err(|error| error.to_string())?;
     let buffer = Allocation::new(1, 4 * BUFFER_WORDS as u64);
@@ -45,7 +45,7 @@ fn contents(global: &Global) -> Vec<u32> {
 /// Runs a kernel with and without optimisation, checks that the results agree, and returns the buffer or the error.
 fn run_with(declarations: &str, body: &str, geometry: Geometry) -> Result<Vec<u32>, String> {
     let [fast, literal] = [Options::FAST, Options::LITERAL].map(|options| {
-        let (grid, global) = stage(&source(declarations, body), geometry, options)?;
+        let (grid, global) = launch(&source(declarations, body), geometry, options)?;
         grid.run(&global).map(|()| contents(&global)).map_err(|fault| format!("{:?}: {fault}", fault.kind))
     });
     assert_eq!(fast.as_ref().ok(), literal.as_ref().ok(), "{body}");

@@ -12,7 +12,7 @@ const SUMS: &str = "ld.global.u32 a, [mine]; mov.u32 b, s; mad.lo.u32 b, tid, 4,
     add.u32 r, a, c;";
 
 fn prepare(body: &str, blocks: u32, options: Options) -> (Grid, Global) {
-    stage(&source(".extern .shared .b8 s[];", body), Geometry::linear(blocks, 64, 256), options).unwrap()
+    launch(&source(".extern .shared .b8 s[];", body), Geometry::linear(blocks, 64, 256), options).unwrap()
 }
 
 #[test]

@@ -6,7 +6,7 @@
 
 use super::tester::{Batch, TRANSFORM_BYTES, Workload};
 use super::{inputs, timing};
-use crate::device::{Backend, Emulator, Modules, require_memory, upload_new};
+use crate::device::{Emulator, Loader, require_memory, upload_new};
 use crate::emu::{CARDS, Card};
 use crate::error::Result;
 use crate::lab::catalog::{BuiltIn, Ntt1024};
@@ -49,8 +49,7 @@ pub struct Analysis {
 
 /// Analyses the kernel that `design` describes.
 pub struct Analyzer<'a> {
-    pub device: &'a dyn Backend,
-    pub modules: &'a Modules,
+    pub loader: &'a Loader,
     pub design: &'static Design,
     pub workload: Workload,
     pub rates: &'a Rates,
@@ -62,13 +61,16 @@ impl Analyzer<'_> {
     /// Analyses a batch in L2 and a batch in DRAM. The user's batch size is kept for whichever of the two it suits.
     pub fn run(&mut self) -> Result<[Analysis; 2]> {
         let count = (self.data.len() / POINTS) as u64;
-        let l2_capacity = self.device.limits().l2_bytes / TRANSFORM_BYTES;
+        let l2_capacity = self.loader.device.limits().l2_bytes / TRANSFORM_BYTES;
         // Only half of L2 is safe to fill: a card whose L2 has two partitions may keep a line in both.
         let in_l2 = count.min((l2_capacity / 2).max(1));
-        let affordable = (self.device.free_memory()? / 2 / TRANSFORM_BYTES).min(1 << 18);
+        let affordable = (self.loader.device.free_memory()? / 2 / TRANSFORM_BYTES).min(1 << 18);
         let in_dram = if count >= 8 * l2_capacity { count } else { affordable.max(8 * l2_capacity) };
-        require_memory(self.device, Workload { mode: Mode::ComputeOnly, ..self.workload }.device_bytes(in_dram))?;
-        if self.device.is_emulated() {
+        require_memory(
+            &*self.loader.device,
+            Workload { mode: Mode::ComputeOnly, ..self.workload }.device_bytes(in_dram),
+        )?;
+        if self.loader.device.is_emulated() {
             // The emulator's times are of no use, but each mode is still checked on a few transforms.
             self.time_modes(count.min(64), 1)?;
         }
@@ -76,18 +78,18 @@ impl Analyzer<'_> {
     }
 
     fn analyze(&mut self, memory: &'static str, count: u64) -> Result<Analysis> {
-        let limits = *self.device.limits();
+        let limits = *self.loader.device.limits();
         let input = inputs::first(&mut self.data, count.min(MAX_PROFILED) as usize * POINTS)?;
         let kernel: &dyn BuiltIn = &Ntt1024 { design: self.design, mode: Mode::Full };
-        let job = kernel.job(self.modules.get(self.design.name)?, &limits, input);
+        let job = kernel.job(self.loader.modules().get(self.design.name)?, &limits, input);
         // An emulator with the device's limits makes the same launch as the device would.
         let emulator = Emulator::new(&Card { limits, ..CARDS[0] }, u64::MAX);
-        let profile = profile(emulator, self.modules, &job, 1, input.len() as u64)?;
+        let profile = profile(emulator, self.loader.modules(), &job, 1, input.len() as u64)?;
         let prediction = profile.predict(self.rates, scale(&profile, count));
 
         let repeats = capped_repeats(self.workload.repeats, count);
         let mut measurement = None;
-        if !self.device.is_emulated() {
+        if !self.loader.device.is_emulated() {
             let modes = self.time_modes(count, repeats)?;
             measurement = Some(Measurement { modes, copy: self.time_copy(count, repeats)? });
         }
@@ -97,7 +99,7 @@ impl Analyzer<'_> {
     /// The median seconds of `repeats` checked passes over `count` transforms.
     fn time(&mut self, mode: Mode, count: u64, repeats: u32) -> Result<f64> {
         let input = inputs::first(&mut self.data, count as usize * POINTS)?;
-        let batch = Batch::new(self.device, self.modules, Workload { mode, repeats, ..self.workload }, input)?;
+        let batch = Batch::new(self.loader, Workload { mode, repeats, ..self.workload }, input)?;
         Ok(batch.measure(input)?.median)
     }
 
@@ -108,8 +110,8 @@ impl Analyzer<'_> {
 
     /// Copies one half of a batch onto the other and back, which has the traffic and footprint of a pass in place.
     fn time_copy(&self, count: u64, repeats: u32) -> Result<f64> {
-        let buffer = upload_new(self.device, bytemuck::cast_slice(&self.data[..count as usize * POINTS]))?;
-        let stream = self.device.stream()?;
+        let buffer = upload_new(&*self.loader.device, bytemuck::cast_slice(&self.data[..count as usize * POINTS]))?;
+        let stream = self.loader.device.stream()?;
         let half = buffer.bytes() / 2;
         let copy = |turn: u64| stream.copy((&buffer, turn % 2 * half), (&buffer, (1 - turn % 2) * half), half);
         Ok(timing::measure(false, || stream.time(&|| (0..2 * u64::from(repeats)).try_for_each(copy)))?.median)
@@ -119,7 +121,7 @@ impl Analyzer<'_> {
     ///
     /// Each point has the batch's size as a multiple of the profiled launch's, and the seconds.
     pub fn sweep(&mut self, largest: &Analysis) -> Result<Vec<(f64, f64)>> {
-        let max_count = if self.device.is_emulated() { 0 } else { largest.count };
+        let max_count = if self.loader.device.is_emulated() { 0 } else { largest.count };
         // Powers of two from 1 MiB to 2 GiB, and finer steps around the size of L2.
         let l2_capacity = self.rates.l2_bytes / TRANSFORM_BYTES;
         let around_l2 = [4, 5, 6, 7, 8, 9, 10, 12, 16].map(|eighths| (l2_capacity * eighths / 8).max(1));

@@ -5,7 +5,7 @@
 
 use super::timing::{self, WARM_UP_SECONDS};
 use super::{Results, Times, spread};
-use crate::device::{Backend, Launch, Modules, RawBuffer, Stream, require_memory, side_by_side};
+use crate::device::{Backend, Launch, Loader, RawBuffer, Stream, require_memory, side_by_side};
 use crate::error::{Error, Result};
 use crate::ops::Mode;
 use crate::ops::ntt::ntt1024::blueprint::transposed;
@@ -103,8 +103,8 @@ impl Workload {
     }
 
     /// Fails unless every device has a suitable kernel, and enough memory for its share of `count` transforms.
-    pub fn require_fit(&self, devices: &[Box<dyn Backend>], count: usize) -> Result<()> {
-        for (device, share) in devices.iter().zip(shares(count, devices.len())) {
+    pub fn require_fit(&self, devices: &[Loader], count: usize) -> Result<()> {
+        for (Loader { device, .. }, share) in devices.iter().zip(shares(count, devices.len())) {
             Design::choose(self.family, &**device)?;
             require_memory(&**device, self.device_bytes(share as u64))?;
         }
@@ -112,20 +112,25 @@ impl Workload {
     }
 
     /// Transforms `data` in place, split evenly among the devices. A device that gets no transform is not reported.
-    pub fn run(&self, devices: &[Box<dyn Backend>], modules: &Modules, mut data: &mut [u64]) -> Result<Vec<Share>> {
+    pub fn run(&self, devices: &[Loader], mut data: &mut [u64]) -> Result<Vec<Share>> {
         let count = data.len() / POINTS;
         let next_part = |size: usize| {
             (count - data.len() / POINTS, data.split_off_mut(..size * POINTS).expect("the shares add up"))
         };
         let parts = shares(count, devices.len()).take_while(|&size| size > 0).map(next_part);
-        side_by_side(devices.iter().zip(parts), |(device, (offset, part))| {
-            let mut batch = Batch::new(&**device, modules, *self, part)?;
+        side_by_side(devices.iter().zip(parts), |(loader, (offset, part))| {
+            let mut batch = Batch::new(loader, *self, part)?;
             batch.sample.offset = offset;
             let seconds = batch.time_once(part)?;
             if self.mode == Mode::Full {
                 batch.stream.download(&batch.data, 0, bytemuck::cast_slice_mut(part))?;
             }
-            Ok(Share { device: device.name().into(), kernel: batch.kernel, transforms: part.len() / POINTS, seconds })
+            Ok(Share {
+                device: loader.device.name().into(),
+                kernel: batch.kernel,
+                transforms: part.len() / POINTS,
+                seconds,
+            })
         })
     }
 
@@ -169,7 +174,8 @@ pub struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     /// Loads the kernel, allocates room for `input`, and picks the sample to check.
-    pub fn new(device: &'a dyn Backend, modules: &Modules, work: Workload, input: &[u64]) -> Result<Self> {
+    pub fn new(loader: &'a Loader, work: Workload, input: &[u64]) -> Result<Self> {
+        let device = &*loader.device;
         let design = Design::choose(work.family, device)?;
         let count = (input.len() / POINTS) as u64;
         Ok(Self {
@@ -177,7 +183,7 @@ impl<'a> Batch<'a> {
             stream: device.stream()?,
             kernel: design.module_name(work.mode),
             repeats: work.repeats,
-            design: LoadedDesign::new(device, modules, design, work.mode)?,
+            design: LoadedDesign::new(loader, design, work.mode)?,
             data: device.allocate(count * TRANSFORM_BYTES)?,
             excerpts: (work.mode == Mode::ComputeOnly).then(|| device.allocate(count * EXCERPT_BYTES)).transpose()?,
             sample: Sample::new(input, work),

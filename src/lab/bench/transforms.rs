@@ -81,13 +81,13 @@ pub fn ntt_cases(log_words: u32, is_gpu: bool) -> Result<Vec<Case>> {
         everywhere.into_iter().chain(gpu_only.into_iter().filter(|_| is_gpu))
     };
     let cases = batches.chain([Ntt::new(log_words.min(20))]).flat_map(variants);
-    cases.map(|(kind, ntt, mode)| Ok(Case::new(kind, ntt.job()?, mode))).collect()
+    cases.map(|(kind, ntt, mode)| Ok(Case::new(kind, ntt.spec()?, mode))).collect()
 }
 
 /// A forward NTT of every size from 2^4 points up, each in a batch that fills the input.
 pub fn sweep_cases(log_words: u32) -> Result<Vec<Case>> {
     let batch = |log_n| Ntt::new(log_n).batch(1 << (log_words - log_n));
-    (4..=log_words).map(|log_n| Ok(Case::new("sweep", batch(log_n).job()?, Mode::Full))).collect()
+    (4..=log_words).map(|log_n| Ok(Case::new("sweep", batch(log_n).spec()?, Mode::Full))).collect()
 }
 
 /// LDEs of the given shapes in both layouts. The rows shrink with the input, and a result is twice the input's size.
@@ -97,7 +97,7 @@ pub fn lde_cases(log_words: u32, shapes: &[(u32, usize)]) -> Result<Vec<Case>> {
         for &(log_rows, blowup) in shapes {
             let log_rows = log_rows.saturating_sub(MAX_LOG_N - log_words);
             let lde = Lde::new(log_rows, (2 << (log_words - log_rows)) / blowup, blowup).layout(layout);
-            cases.push(Case::new(kind, lde.job()?, Mode::Full));
+            cases.push(Case::new(kind, lde.spec()?, Mode::Full));
         }
     }
     Ok(cases)
@@ -170,7 +170,7 @@ impl<'a> Rig<'a> {
             Mode::DataOnly => spread(spec.words(spec.columns)[0] as usize, 98).try_fold(true, |all, index| {
                 let mut word = [0];
                 results.read(index, &mut word)?;
-                Ok(all && word == [self.input[schedule.moved_to(index as u64) as usize]])
+                Ok(all && word == [self.input[schedule.data_only_source(index as u64) as usize]])
             }),
         }
     }
@@ -184,7 +184,7 @@ impl<'a> Rig<'a> {
         let run = || loaded.queue(&*stream, [input, &self.result], spec.columns, case.mode);
         stream.copy((&self.result, 0), (&self.source, 0), 8 * spec.words(spec.columns)[0])?;
         let checked_seconds = stream.time(&run)?;
-        if !self.is_right(case, &loaded.program, Results::Device(&*stream, &self.result))? {
+        if !self.is_right(case, &loaded.schedule, Results::Device(&*stream, &self.result))? {
             return Err(case.wrong_result(self.device.name()));
         } else if self.device.is_emulated() {
             return Ok(Times::of(&[checked_seconds]));

@@ -3,7 +3,7 @@
 use super::assumptions::{Assumption, Elements};
 use super::prover::{OPTIONS, Prover, prove};
 use super::report::Report;
-use crate::device::{Backend, Emulator, Limits, Modules, STEP_LIMIT};
+use crate::device::{Backend, Emulator, Limits, Loader, Modules, STEP_LIMIT};
 use crate::emu::CARDS;
 use crate::error::Result;
 use crate::lab::catalog::{self, BuiltIn, RangeProof};
@@ -27,19 +27,19 @@ fn prove_built_in(modules: &Modules, kernel: &dyn BuiltIn, items: usize) -> Resu
 /// Proves the pass kernel's build for compute capability `sm`, with one block for each shape of pass. A shape is a
 /// sequence of radix steps and multiplications that some transform uses.
 fn prove_shapes(modules: &Modules, sm: u32) -> Result<Vec<(String, Report)>> {
-    let emulator = emulator();
+    let emulator = Arc::new(emulator());
     let mut prover = Prover::default();
     let limits = Limits { sm, ..*emulator.limits() };
     let name = ntt::module_name(&limits);
-    let kernel = Arc::new(emulator.load(&modules.get(name)?, ENTRY)?);
+    let kernel = Loader::new(emulator.clone(), modules.clone()).kernel(name, ENTRY)?;
     let each = ntt::shapes(&limits).into_iter().map(|(shape, example)| {
-        let schedule = Schedule::new(&example.job, &limits, Tuning::default())?;
+        let schedule = Schedule::new(&example.spec, &limits, Tuning::default())?;
         let data = (0..3).map(|buffer| Assumption::whole(buffer, Elements::ANY));
         let assumptions = Vec::from_iter(data.chain(catalog::twiddle_factors(&schedule).into_iter().map(Into::into)));
         // These buffers can be huge, but the emulator allocates only the pages that are written.
-        let [input, output] = example.job.words(example.job.columns).map(|words| emulator.allocate(8 * words));
+        let [input, output] = example.spec.words(example.spec.columns).map(|words| emulator.allocate(8 * words));
         let (input, output) = (input?, output?);
-        let loaded = LoadedSchedule::new(&emulator, kernel.clone(), schedule)?;
+        let loaded = LoadedSchedule::new(&*emulator, kernel.clone(), schedule)?;
         let launch = emulator.grid_of(&loaded.launch([&input, &output], example.launch));
         let report = prover.prove([launch], &loaded.buffers([&input, &output]), &assumptions)?;
         Ok((format!("{name}: {shape}"), report))

@@ -80,7 +80,7 @@ impl Ledger {
         let place = program.place(at)?.clone();
         let rename = |piece: &str| {
             let name = piece.trim_end_matches(SEPARATORS);
-            format!("{}{}", program.own_name(at, name), &piece[name.len()..])
+            format!("{}{}", program.source_name(at, name), &piece[name.len()..])
         };
         Some(Line { text: program.text(&place).split_inclusive(SEPARATORS).map(rename).collect(), place })
     }
@@ -195,7 +195,7 @@ impl Ledger {
         let range = terms[value].range;
         if !self.solver.proves(terms, value, wanted) {
             let name = match mark.operands[0] {
-                Operand::Register(id) => self.program().own_name(self.at, &self.program().kernel.registers[id].name),
+                Operand::Register(id) => self.program().source_name(self.at, &self.program().kernel.registers[id].name),
                 _ => "the constant",
             };
             let reading = if wanted.low < 0 { "signed" } else { "unsigned" };

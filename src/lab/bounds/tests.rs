@@ -8,7 +8,7 @@ use super::simplex::Tableau;
 use super::solver::{Solver, cancel};
 use super::terms::{Kind, Term, Terms};
 use crate::emu::Geometry;
-use crate::emu::tests::{source, stage};
+use crate::emu::tests::{launch, source};
 use crate::ptx::ast::Type;
 use crate::ptx::isa::Pure;
 use num_bigint::BigInt;
@@ -194,8 +194,9 @@ fn a_range_that_a_concrete_run_breaks_is_never_proved() {
             body += " // @wraps\n";
         }
         body += ["mov.u32 r, a;", "mov.u32 r, b;"][rng.random_range(0..2)];
-        let launch =
-            |claim: &str| stage(&source("", &format!("{body}\n{claim}")), Geometry::linear(1, 32, 0), OPTIONS).unwrap();
+        let launch = |claim: &str| {
+            launch(&source("", &format!("{body}\n{claim}")), Geometry::linear(1, 32, 0), OPTIONS).unwrap()
+        };
 
         let ((grid, global), mut results) = (launch(""), [0; 32]);
         let buffer = global.buffers().next().unwrap();

@@ -78,7 +78,7 @@ impl Transform {
 
 /// The twiddle factors in the pass kernel's tables. The rest of those tables are addresses, which a proof needs to know.
 pub fn twiddle_factors(schedule: &Schedule) -> Vec<Unknown> {
-    schedule.factors().into_iter().map(|bytes| Unknown { buffer: 3, bytes, values: Values::Canonical }).collect()
+    schedule.twiddle_ranges().into_iter().map(|bytes| Unknown { buffer: 3, bytes, values: Values::Canonical }).collect()
 }
 
 impl BuiltIn for Transform {
@@ -115,11 +115,13 @@ impl BuiltIn for Transform {
             Mode::Full => input.len(),
             Mode::ComputeOnly => input.len().min((schedule.compute_only_columns() as usize) << self.log_n),
             Mode::DataOnly => {
-                return Some((0..input.len() as u64).map(|word| input[schedule.moved_to(word) as usize]).collect());
+                return Some(
+                    (0..input.len() as u64).map(|word| input[schedule.data_only_source(word) as usize]).collect(),
+                );
             }
         };
         let transform = cpu::CpuTransform::new(self.spec(input.len()));
-        Some([&transform.applied(&input[..transformed]), &input[transformed..]].concat())
+        Some([&transform.transformed(&input[..transformed]), &input[transformed..]].concat())
     }
 
     fn blueprint(&self, input: &[u64]) -> Option<Blueprint> {

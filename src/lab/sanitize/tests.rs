@@ -2,7 +2,7 @@
 
 use super::finding::Kind::{self, *};
 use super::*;
-use crate::emu::tests::{source, stage};
+use crate::emu::tests::{launch, source};
 use crate::emu::{Allocation, Geometry, Options};
 
 /// Runs `body` in blocks of 64 threads. In it, `a` is the shared address of the thread's word of the array `s`, and `b`
@@ -12,7 +12,7 @@ fn run(blocks: u32, body: &str, blank: bool) -> Vec<Finding> {
     let start =
         "mov.u32 c, %ctaid.x; mad.wide.u32 mine, c, 256, mine; mov.u32 a, s; mad.lo.u32 a, tid, 4, a; xor.b32 b, a, 4;";
     let (mut grid, global) =
-        stage(&source(declarations, &format!("{start} {body}")), Geometry::linear(blocks, 64, 0), Options::FAST)
+        launch(&source(declarations, &format!("{start} {body}")), Geometry::linear(blocks, 64, 0), Options::FAST)
             .unwrap();
     grid.step_limit = 20_000_000;
     check(&grid, &global, &[Allocation::new(1, 0).address()][..blank.into()], u64::MAX).unwrap().findings
@@ -197,6 +197,6 @@ fn a_fault_is_a_finding_too() {
 #[test]
 fn the_shadow_memory_stays_within_its_limit() {
     let (grid, global) =
-        stage(&source("", "st.global.u8 [mine + 2048], 1;"), Geometry::linear(1, 512, 0), Options::FAST).unwrap();
+        launch(&source("", "st.global.u8 [mine + 2048], 1;"), Geometry::linear(1, 512, 0), Options::FAST).unwrap();
     assert_eq!(check(&grid, &global, &[], 10_000).err().unwrap().kind, FaultKind::Exhausted);
 }

@@ -127,7 +127,7 @@ impl CpuTransform {
     }
 
     /// Returns the transform of `input`, which can have any number of columns.
-    pub fn applied(&self, input: &[u64]) -> Vec<u64> {
+    pub fn transformed(&self, input: &[u64]) -> Vec<u64> {
         let mut output = input.repeat(1 << self.spec.log_blowup());
         self.run(input, &mut output, &mut vec![0; if self.spec.log_blowup() == 0 { 0 } else { 2 * input.len() }]);
         output

@@ -64,7 +64,7 @@ impl Lde {
     }
 
     /// Validates the options.
-    pub(crate) fn job(&self) -> Result<(TransformSpec, Tuning)> {
+    pub(crate) fn spec(&self) -> Result<(TransformSpec, Tuning)> {
         let kind = Kind::Lde { log_blowup: log_blowup(self.blowup)?, layout: self.layout };
         Ok((TransformSpec::new(self.log_rows, self.columns, self.root, self.coset, kind)?, self.caching.into()))
     }
@@ -76,7 +76,7 @@ impl Lde {
     /// Fails if the shape or the blowup is out of range, the root has the wrong order, the coset shift is zero, or the
     /// device has too little shared memory for the kernel.
     pub fn memory(&self, device: &Device) -> Result<Memory, Error> {
-        self.job().and_then(|(spec, tuning)| Memory::of(&spec, device, tuning))
+        self.spec().and_then(|(spec, tuning)| Memory::of(&spec, device, tuning))
     }
 
     /// Prepares the LDE on `device`: builds the tables and allocates the scratch memory.
@@ -85,12 +85,12 @@ impl Lde {
     ///
     /// Fails if an option is invalid (see [`Self::memory`]), or if the device faults or has too little memory.
     pub fn plan(&self, device: &Device) -> Result<LdePlan, Error> {
-        self.job().and_then(|(spec, tuning)| Engine::checked(spec, device, tuning)).map(LdePlan)
+        self.spec().and_then(|(spec, tuning)| Engine::checked(spec, device, tuning)).map(LdePlan)
     }
 
     /// Allocates buffers for the input and the result, after checking that they fit on `device` together with a plan.
     pub(crate) fn allocate_buffers(&self, device: &Device) -> Result<(Buffer, Buffer)> {
-        let [input, output] = self.job()?.0.words(self.columns as u64);
+        let [input, output] = self.spec()?.0.words(self.columns as u64);
         self.memory(device)?.require(device, 8 * (input + output))?;
         Ok((device.allocate(input as usize)?, device.allocate(output as usize)?))
     }

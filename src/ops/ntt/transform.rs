@@ -76,7 +76,7 @@ impl Ntt {
     }
 
     /// Validates the options.
-    pub(crate) fn job(&self) -> Result<(TransformSpec, Tuning)> {
+    pub(crate) fn spec(&self) -> Result<(TransformSpec, Tuning)> {
         let kind = Kind::Ntt { is_inverse: self.is_inverse, orders: self.orders };
         Ok((TransformSpec::new(self.log_n, self.batch, self.root, self.coset, kind)?, self.caching.into()))
     }
@@ -88,7 +88,7 @@ impl Ntt {
     /// Fails if the size or the batch is out of range, the root has the wrong order, the coset shift is zero, or the
     /// device has too little shared memory for the kernel.
     pub fn memory(&self, device: &Device) -> Result<Memory, Error> {
-        self.job().and_then(|(spec, tuning)| Memory::of(&spec, device, tuning))
+        self.spec().and_then(|(spec, tuning)| Memory::of(&spec, device, tuning))
     }
 
     /// Prepares the transform on `device`: builds the tables and allocates the scratch memory.
@@ -97,7 +97,7 @@ impl Ntt {
     ///
     /// Fails if an option is invalid (see [`Self::memory`]), or if the device faults or has too little memory.
     pub fn plan(&self, device: &Device) -> Result<NttPlan, Error> {
-        self.job().and_then(|(spec, tuning)| Engine::checked(spec, device, tuning)).map(NttPlan)
+        self.spec().and_then(|(spec, tuning)| Engine::checked(spec, device, tuning)).map(NttPlan)
     }
 
     /// Makes a plan on each device, for [`NttPlan::run_shared`]. Nothing is allocated unless every device has room for

@@ -132,7 +132,7 @@ impl Survey<'_> {
                 let workload = Workload { family, mode, repeats };
                 let on_cpu = || Ok(workload.run_on_cpu(&mut input.to_vec(), &AtomicU64::new(0))?.seconds);
                 let times = match self.device.loader() {
-                    Some(loader) => Batch::new(&*loader.device, loader.modules(), workload, input)?.measure(input)?,
+                    Some(loader) => Batch::new(loader, workload, input)?.measure(input)?,
                     None if options.is_empty() => timing::measure(false, on_cpu)?,
                     None => continue,
                 };
@@ -163,7 +163,7 @@ impl Survey<'_> {
                 let backend = self.device.kernels().filter(|_| case.mode != Mode::ComputeOnly);
                 let schedule = backend.map(|backend| Schedule::new(&case.spec, backend.limits(), case.tuning));
                 let memory = if case.kind == "in L2" { L2 } else { self.memory_for(case.elements()) };
-                let need = schedule.transpose()?.map(|schedule| (memory, schedule.bytes_for_each_result()));
+                let need = schedule.transpose()?.map(|schedule| (memory, schedule.bytes_per_output_word()));
                 let name = if section == SIZES { case.shape() } else { format!("{}, {}", case.shape(), case.kind) };
                 self.add(name, (case.elements() as f64, "elements"), time(&case)?, need);
             }

@@ -1,9 +1,10 @@
 //! Which NTT-1024 kernel a device gets, and how it is launched.
 
 use super::{POINTS, blueprint};
-use crate::device::{Backend, Geometry, Kernel, Launch, LaunchSpec, Modules, RawBuffer, upload_new};
+use crate::device::{Backend, Geometry, Kernel, Launch, LaunchSpec, Loader, RawBuffer, upload_new};
 use crate::error::{Error, Result};
 use crate::ops::Mode;
+use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Family {
@@ -97,17 +98,18 @@ impl Design {
 pub struct LoadedDesign {
     design: &'static Design,
     multiprocessors: u32,
-    kernel: Kernel,
+    kernel: Arc<Kernel>,
     table: RawBuffer,
     work_counter: RawBuffer,
 }
 
 impl LoadedDesign {
-    pub fn new(device: &dyn Backend, modules: &Modules, design: &'static Design, mode: Mode) -> Result<Self> {
+    pub fn new(loader: &Loader, design: &'static Design, mode: Mode) -> Result<Self> {
+        let device = &*loader.device;
         Ok(Self {
             design,
             multiprocessors: device.limits().multiprocessors,
-            kernel: device.load(&modules.get(&design.module_name(mode))?, design.family.entry())?,
+            kernel: loader.kernel(&design.module_name(mode), design.family.entry())?,
             table: upload_new(device, bytemuck::cast_slice(&design.family.table()))?,
             work_counter: upload_new(device, &[0; 4])?,
         })

@@ -3,7 +3,7 @@
 
 use super::blueprint::{self, transposed};
 use super::*;
-use crate::device::{Backend, Emulator, Limits, Modules, run_and_read, upload_new};
+use crate::device::{Backend, Emulator, Limits, Loader, Modules, run_and_read, upload_new};
 use crate::emu::{CARDS, Card, Words};
 use crate::field::{EDGES, P, mul, pow, powers, tester_root};
 use crate::ops::Mode;
@@ -91,8 +91,12 @@ fn small_card() -> Emulator {
     Emulator::new(&Card { limits, ..CARDS[0] }, u64::MAX)
 }
 
-fn load(device: &dyn Backend, design: &'static Design) -> LoadedDesign {
-    LoadedDesign::new(device, &Modules::default(), design, Mode::Full).unwrap()
+fn loader(device: Box<dyn Backend>) -> Loader {
+    Loader::new(device.into(), Modules::default())
+}
+
+fn load(loader: &Loader, design: &'static Design) -> LoadedDesign {
+    LoadedDesign::new(loader, design, Mode::Full).unwrap()
 }
 
 fn run_once(device: &dyn Backend, loaded: &LoadedDesign, data: &[u64]) -> Vec<u64> {
@@ -101,11 +105,12 @@ fn run_once(device: &dyn Backend, loaded: &LoadedDesign, data: &[u64]) -> Vec<u6
 }
 
 /// What every kernel must get right on every device.
-fn check_kernels(device: &dyn Backend) {
+fn check_kernels(loader: &Loader) {
+    let device = &*loader.device;
     let fits =
         |design: &&Design| design.sm <= device.limits().sm && design.shared_bytes <= device.limits().shared_bytes;
     for design in Design::ALL.iter().filter(fits) {
-        let loaded = load(device, design);
+        let loaded = load(loader, design);
         // The transform of an impulse at index 1 is the powers of the root, which checks the root and the direction.
         let impulse: Vec<_> = (0..POINTS).map(|index| u64::from(index == 1)).collect();
         assert_eq!(run_once(device, &loaded, &impulse), powers(0x870C_4F2B_1519_AAD6).take(POINTS).collect::<Vec<_>>());
@@ -133,13 +138,13 @@ fn check_kernels(device: &dyn Backend) {
 
 #[test]
 fn every_kernel_gives_the_reference_on_the_emulator() {
-    check_kernels(&small_card());
+    check_kernels(&loader(Box::new(small_card())));
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn every_kernel_gives_the_reference_on_a_gpu() {
-    check_kernels(&*crate::device::open_gpu(0, u64::MAX).unwrap());
+    check_kernels(&loader(crate::device::open_gpu(0, u64::MAX).unwrap()));
 }
 
 #[test]
@@ -156,11 +161,11 @@ fn each_card_gets_the_fastest_design_that_fits() {
 
 #[test]
 fn plans_are_independent_across_threads() {
-    let device = small_card();
+    let loader = loader(Box::new(small_card()));
     for dropped in 0..2 {
-        let mut kernels = vec![load(&device, &Design::ALL[0]), load(&device, &Design::ALL[0])];
+        let mut kernels = vec![load(&loader, &Design::ALL[0]), load(&loader, &Design::ALL[0])];
         let (gone, input) = (kernels.remove(dropped), random(100 * POINTS));
-        let check = |loaded: &LoadedDesign| assert!(run_once(&device, loaded, &input) == transformed(&input));
+        let check = |loaded: &LoadedDesign| assert!(run_once(&*loader.device, loaded, &input) == transformed(&input));
         std::thread::scope(|scope| {
             scope.spawn(move || check(&gone));
             check(&kernels[0]);

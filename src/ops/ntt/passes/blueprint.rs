@@ -90,7 +90,7 @@ impl Schedule {
     }
 
     /// A data-only run of an NTT permutes the words. This is the index of the input word that ends up at index `word`.
-    pub fn moved_to(&self, word: u64) -> u64 {
+    pub fn data_only_source(&self, word: u64) -> u64 {
         let Leg { passes, transform, .. } = &self.route.legs[0];
         let (destination, log_n) = (&passes[passes.len() - 1].destination, transform.log_n);
         debug_assert_eq!(destination.buffer, KernelBuffer::Input);

@@ -70,7 +70,7 @@ impl Schedule {
     }
 
     /// The bytes of data that all the passes read and write, per word of the result.
-    pub fn bytes_for_each_result(&self) -> f64 {
+    pub fn bytes_per_output_word(&self) -> f64 {
         let (last, earlier) = self.route.legs.split_last().expect("a route has a leg");
         let input_share = 0.5f64.powi(last.transform.log_blowup as i32);
         // An LDE's inverse NTT, and the reads of the pass after it, cover only as many words as the input has.
@@ -79,7 +79,7 @@ impl Schedule {
     }
 
     /// The byte ranges of the twiddle tables, which depend on the root and the coset. They hold canonical words.
-    pub fn factors(&self) -> Vec<Range<u64>> {
+    pub fn twiddle_ranges(&self) -> Vec<Range<u64>> {
         encode(&self.route, &self.limits).0.iter().flat_map(Encoded::factors).collect()
     }
 
@@ -123,7 +123,7 @@ impl Schedule {
 /// A schedule with its kernel, tables and scratch memory on a device. Its launches share the work counter and the
 /// scratch memory, so they must go on one stream at a time.
 pub struct LoadedSchedule {
-    pub program: Schedule,
+    pub schedule: Schedule,
     kernel: Arc<Kernel>,
     tables: RawBuffer,
     scratch: Option<RawBuffer>,
@@ -133,7 +133,7 @@ impl LoadedSchedule {
     pub fn new(device: &dyn Backend, kernel: Arc<Kernel>, schedule: Schedule) -> Result<Self> {
         let scratch = Some(schedule.scratch_bytes()).filter(|&bytes| bytes > 0).map(|bytes| device.allocate(bytes));
         let tables = upload_new(device, bytemuck::cast_slice(&schedule.tables()))?;
-        Ok(Self { scratch: scratch.transpose()?, program: schedule, kernel, tables })
+        Ok(Self { scratch: scratch.transpose()?, schedule, kernel, tables })
     }
 
     /// Resets the work counter. A launch that faults may stop before the counter has wrapped back to zero.
@@ -154,16 +154,16 @@ impl LoadedSchedule {
     /// Queues the launches for the first `columns` columns, and does not wait. `buffers` are the input and the output,
     /// but an NTT works in place in the input.
     pub fn queue(&self, stream: &dyn Stream, buffers: [&RawBuffer; 2], columns: u64, mode: Mode) -> Result<()> {
-        self.program.launches(columns, mode).try_for_each(|pass| stream.launch(&self.launch(buffers, pass)))
+        self.schedule.launches(columns, mode).try_for_each(|pass| stream.launch(&self.launch(buffers, pass)))
     }
 
     /// Transforms the first `columns` columns, waits, and returns the seconds that the device took. The first launch is
     /// prepared before the clock starts.
     pub fn run(&self, stream: &dyn Stream, buffers: [&RawBuffer; 2], columns: u64, mode: Mode) -> Result<f64> {
-        let Some(first) = self.program.launches(columns, mode).next() else { return Ok(0.0) };
+        let Some(first) = self.schedule.launches(columns, mode).next() else { return Ok(0.0) };
         let first = self.launch(buffers, first);
         let first = stream.prepare(&first, 1)?;
-        let rest = || self.program.launches(columns, mode).skip(1);
+        let rest = || self.schedule.launches(columns, mode).skip(1);
         stream.time(&|| first().and_then(|()| rest().try_for_each(|pass| stream.launch(&self.launch(buffers, pass)))))
     }
 }

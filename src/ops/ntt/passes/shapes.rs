@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 /// A launch of one block, which takes one full tile through one pass of the transform `job`.
 pub struct Example {
-    pub job: TransformSpec,
+    pub spec: TransformSpec,
     pub launch: (Geometry, Parameters),
 }
 
@@ -39,7 +39,7 @@ pub fn shapes(limits: &Limits) -> BTreeMap<String, Example> {
         for (geometry, mut parameters) in launches.filter(|(_, parameters)| parameters.whole_groups > 0) {
             (parameters.items, parameters.is_static) = (1, 1);
             let launch = (Geometry { grid: [1; 3], ..geometry }, parameters);
-            shapes.entry(parameters.shape()).or_insert(Example { job: spec, launch });
+            shapes.entry(parameters.shape()).or_insert(Example { spec, launch });
         }
     }
     shapes

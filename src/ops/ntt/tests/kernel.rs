@@ -117,7 +117,7 @@ fn compute_only_and_data_only_give_their_documented_results() {
         let done = (schedule.compute_only_columns() << spec.log_n) as usize;
         let expected = [&oracles::expected(&spec, root, &input[..done]), &input[done..]].concat();
         assert!(done < input.len() && EMULATOR.run(&spec, Tuning::default(), &input, Mode::ComputeOnly) == expected);
-        let moved = Vec::from_iter((0..input.len() as u64).map(|word| input[schedule.moved_to(word) as usize]));
+        let moved = Vec::from_iter((0..input.len() as u64).map(|word| input[schedule.data_only_source(word) as usize]));
         assert!(EMULATOR.run(&spec, Tuning::default(), &input, Mode::DataOnly) == moved, "{spec:?}");
     }
 }

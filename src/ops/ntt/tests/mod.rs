@@ -109,7 +109,7 @@ impl Harness {
         let input = input(spec.words(spec.columns)[0]);
         let expected = oracles::expected(spec, *root, &input);
         assert!(self.run(spec, tuning, &input, Mode::Full) == expected, "{spec:?} {tuning:?}");
-        assert!(cpu::CpuTransform::new(*spec).applied(&input) == expected, "on the CPU: {spec:?}");
+        assert!(cpu::CpuTransform::new(*spec).transformed(&input) == expected, "on the CPU: {spec:?}");
     }
 
     fn check(&self, cases: &[(TransformSpec, Root)], tuning: Tuning) {
@@ -209,7 +209,7 @@ fn an_impulse_gives_the_powers_of_each_root() {
         let impulse = Vec::from_iter((0..1024).map(|j| u64::from(j == 1)));
         let powers = Vec::from_iter(field::powers(value).take(1024));
         assert!(EMULATOR.run(&spec, Tuning::default(), &impulse, Mode::Full) == powers, "{root:?}");
-        assert!(cpu::CpuTransform::new(spec).applied(&impulse) == powers, "{root:?}");
+        assert!(cpu::CpuTransform::new(spec).transformed(&impulse) == powers, "{root:?}");
     }
 }
 

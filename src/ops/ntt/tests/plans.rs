@@ -54,9 +54,9 @@ fn a_plan_allocates_what_memory_reports_and_no_more_on_later_runs() {
     // More transforms than it was sized for, and fewer.
     for count in [5, 1, 0] {
         let (mut data, mut extended) = (input(count << 14), vec![0; 12 << 9]);
-        let expected = by_winterfell(ntt.job(), &data);
+        let expected = by_winterfell(ntt.spec(), &data);
         plans.0.run(&mut data).and(plans.1.run(&input(3 << 9), &mut extended)).unwrap();
-        assert!(data == expected && extended == by_winterfell(lde.job(), &input(3 << 9)));
+        assert!(data == expected && extended == by_winterfell(lde.spec(), &input(3 << 9)));
         assert_eq!(before - free(), wanted.iter().map(Memory::total).sum::<u64>());
     }
     drop(plans);
@@ -66,7 +66,7 @@ fn a_plan_allocates_what_memory_reports_and_no_more_on_later_runs() {
 fn check_threads(device: &Device) {
     let ntts = [Ntt::new(14).batch(3), Ntt::new(9).batch(96).coset(7).inverse()];
     let x = input(3 << 14);
-    let expected = ntts.map(|ntt| by_winterfell(ntt.job(), &x));
+    let expected = ntts.map(|ntt| by_winterfell(ntt.spec(), &x));
     let is_right = |plan: &NttPlan, which: usize| {
         let mut buffer = device.upload(&x).unwrap();
         plan.run_on(&mut buffer).unwrap();
@@ -109,7 +109,7 @@ fn a_plan_is_right_again_after_a_fault() {
     assert!(plan.run_on(&mut device.zeros(1000 << 10).unwrap()).is_err());
     let mut data = device.upload(&x).unwrap();
     plan.run_on(&mut data).unwrap();
-    assert!(data.to_vec().unwrap() == by_winterfell(ntt.job(), &x));
+    assert!(data.to_vec().unwrap() == by_winterfell(ntt.spec(), &x));
 }
 
 #[test]
