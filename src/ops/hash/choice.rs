@@ -33,7 +33,7 @@ impl Hash {
             Self::Rpo => &Rescue::Rpo,
             Self::Rpx => &Rescue::Rpx,
             #[cfg(test)]
-            Self::Raw => &super::raw::RawHash,
+            Self::Raw => &super::raw_tests::RawHash,
         }
     }
 

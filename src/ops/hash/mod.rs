@@ -15,7 +15,7 @@ mod choice;
 mod hasher;
 mod interface;
 #[cfg(test)]
-mod raw;
+mod raw_tests;
 pub mod rescue;
 mod rows;
 #[cfg(test)]

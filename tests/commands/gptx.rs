@@ -1,8 +1,6 @@
 //! Tests of `gptx selftest`, `gptx kernels`, and `gptx diff` on built-in kernels, run through the command line.
 
-mod common;
-
-use common::*;
+use crate::common::*;
 use std::fs;
 use std::path::Path;
 
@@ -50,7 +48,7 @@ fn a_counterexample_can_be_replayed_on_a_gpu() {
 #[test]
 fn a_replacement_may_be_saved_by_any_editor_and_named_as_in_prose() {
     let folder = tempfile::tempdir().unwrap();
-    let text = format!("\u{feff}{}", include_str!("../ptx/limbs/shift_root32.ptx").replace('\n', "\r\n"));
+    let text = format!("\u{feff}{}", include_str!("../../ptx/limbs/shift_root32.ptx").replace('\n', "\r\n"));
     fs::write(folder.path().join("a.ptx"), &text).unwrap();
     fs::write(folder.path().join("b.ptx"), text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
     for file in ["a.ptx", "b.ptx"] {
@@ -85,7 +83,7 @@ fn diff_names_the_stage_of_an_edit() {
 fn diff_points_at_the_line_of_c_that_marks_the_stage() {
     let folder = edited_normalize("mine.ptx", NO_CORRECTION[0], NO_CORRECTION[1]);
     let report = json(gptx("diff ntt1024-tuned --replace normalize=mine.ptx").current_dir(&folder), 1);
-    let mut source = include_str!("../csrc/ntt/ntt1024_tuned.cu").lines();
+    let mut source = include_str!("../../csrc/ntt/ntt1024_tuned.cu").lines();
     let line = source.position(|line| line.contains("STAGE_WORD(\"normalize\"")).unwrap() + 1;
     let place = report["difference"]["place"].as_str().unwrap();
     assert!(place.starts_with(&format!("csrc/ntt/ntt1024_tuned.cu:{line} ")), "{report}");

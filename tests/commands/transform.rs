@@ -1,8 +1,6 @@
 //! `gptx ntt`, `gptx lde` and their benchmarks, against winter-math.
 
-mod common;
-
-use common::*;
+use crate::common::*;
 use std::fs;
 use winter_math::fft;
 use winter_math::fields::f64::BaseElement;
@@ -143,7 +141,7 @@ fn the_benchmarks_check_and_report_each_row() {
         assert!(rows.len() == count && rows.iter().all(|row| row["elements_per_second"].as_f64().unwrap() > 0.0));
     }
     let folder = tempfile::tempdir().unwrap();
-    let wrong = include_str!("../ptx/limbs/normalize_lifted.ptx").replace(NO_CORRECTION[0], NO_CORRECTION[1]);
+    let wrong = include_str!("../../ptx/limbs/normalize_lifted.ptx").replace(NO_CORRECTION[0], NO_CORRECTION[1]);
     fs::write(folder.path().join("wrong.ptx"), wrong).unwrap();
     let mut command = gptx("bench lde --quick --backend emu --replace normalize_lifted=wrong.ptx");
     refuses(command.current_dir(&folder), 1, "WRONG RESULT");

@@ -1,8 +1,6 @@
 //! Tests of `gptx diff`, `gptx profile` and `gptx compare` for the cases that the walkthroughs in docs/ do not cover.
 
-mod common;
-
-use common::*;
+use crate::common::*;
 use std::fs;
 use tempfile::TempDir;
 
@@ -67,7 +65,7 @@ fn diff_takes_files_of_expected_stages_on_a_gpu() {
 fn diff_holds_a_file_to_a_built_in_kernels_stages() {
     let (folder, _) = folder();
     fs::write(folder.path().join("x.bin"), Vec::from_iter((0..1024u32).map(|n| (n * n / 7) as u8))).unwrap();
-    let text = include_str!("../ptx/kernels/ntt32.ptx");
+    let text = include_str!("../../ptx/kernels/ntt32.ptx");
     let diff = |text: &str, reference: &str, status| {
         fs::write(folder.path().join("mine.ptx"), text).unwrap();
         let arguments = format!("diff mine.ptx --grid 1 --block 4 --arg inout:x.bin:y.bin --arg u32:4 {reference}");

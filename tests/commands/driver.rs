@@ -1,10 +1,8 @@
 //! Old cards, old drivers and faults, played by a mock `libcuda.so.1`.
 #![cfg(gpu)]
 
-mod common;
-
+use crate::common::{refuses, tester};
 use assert_cmd::Command;
-use common::{refuses, tester};
 use predicates::str::contains;
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -27,7 +25,7 @@ fn mocked(arguments: &str, setting: &str, value: impl ToString) -> Command {
 }
 
 fn on_four_elements(arguments: &str) -> Command {
-    let mut command = common::gptx(&format!("{arguments} - --backend cuda"));
+    let mut command = crate::common::gptx(&format!("{arguments} - --backend cuda"));
     command.env("LD_LIBRARY_PATH", &*MOCK).write_stdin("1 2 3 4");
     command
 }
@@ -52,7 +50,9 @@ fn an_old_card_or_driver_is_named_with_what_is_needed() {
 
 #[test]
 fn a_card_is_listed_with_its_limits_or_with_why_it_cannot_be_used() {
-    let list = |sm: &str| common::json(common::gptx("devices").env("LD_LIBRARY_PATH", &*MOCK).env("MOCK_SM", sm), 0);
+    let list = |sm: &str| {
+        crate::common::json(crate::common::gptx("devices").env("LD_LIBRARY_PATH", &*MOCK).env("MOCK_SM", sm), 0)
+    };
     let card = &list("89")["devices"][0];
     assert!(card["name"] == "Mock GPU" && card["sm"] == 89 && card["shared_bytes"] == 101_376, "{card}");
     assert!(list("75")["unusable"][0].as_str().unwrap().contains("Mock GPU is too old"));

@@ -1,8 +1,6 @@
 //! Tests of `gptx run --check` on the built-in kernels, both as they ship and with one barrier removed.
 
-mod common;
-
-use common::*;
+use crate::common::*;
 use std::fs;
 
 #[test]
@@ -63,7 +61,7 @@ fn deleting_any_barrier_that_a_kernel_needs_gives_a_race() {
 fn a_fault_is_status_1_and_writes_no_output() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("x.bin"), [1; 800]).unwrap();
-    fs::write(folder.path().join("scale.ptx"), include_str!("../examples/scale.ptx")).unwrap();
+    fs::write(folder.path().join("scale.ptx"), include_str!("../../examples/scale.ptx")).unwrap();
     let launch =
         "run scale.ptx --check --grid 1 --block 128 --arg in:x.bin --arg out:y.bin:792 --arg u64:7 --arg u32:100";
     let finding = json(gptx(launch).current_dir(&folder), 1)["findings"][0].take();

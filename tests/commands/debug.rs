@@ -1,8 +1,6 @@
 //! Tests of `gptx debug`, which run scripts against a small kernel.
 
-mod common;
-
-use common::*;
+use crate::common::*;
 use std::fs;
 
 const KERNEL: &str = ".version 8.4

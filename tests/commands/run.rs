@@ -1,8 +1,6 @@
 //! Tests of `gptx run`, on built-in kernels and on users' PTX files.
 
-mod common;
-
-use common::*;
+use crate::common::*;
 use std::fs;
 use tempfile::TempDir;
 
@@ -14,7 +12,7 @@ fn folder() -> (TempDir, Vec<u64>) {
     let folder = tempfile::tempdir().unwrap();
     let words: Vec<_> = (0..1000u64).map(|index| index.wrapping_mul(0x9E37_79B9_7F4A_7C15).wrapping_sub(1)).collect();
     fs::write(folder.path().join("x.bin"), bytemuck::cast_slice(&words)).unwrap();
-    fs::write(folder.path().join("scale.ptx"), include_str!("../examples/scale.ptx")).unwrap();
+    fs::write(folder.path().join("scale.ptx"), include_str!("../../examples/scale.ptx")).unwrap();
     let others = ".version 8.4\n.target sm_80\n.address_size 64\n.global .u32 total = 5;\n\
         .visible .entry count(.param .u64 p) { .reg .u64 q; .reg .u32 n; ld.param.u64 q, [p];\n\
         atom.global.add.u32 n, [total], 1; red.global.max.u32 [q], n; ret; }\n\

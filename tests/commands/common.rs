@@ -1,5 +1,4 @@
 //! What the tests of the two commands share.
-#![allow(dead_code, reason = "each test file uses a part")]
 
 use assert_cmd::Command;
 use sha2::{Digest, Sha256};

@@ -1,8 +1,6 @@
 //! Runs `gptx commit` and `gptx bench commit`, and compares the roots with Winterfell's `commit_to_rows`.
 
-mod common;
-
-use common::*;
+use crate::common::*;
 use predicates::str::contains;
 use winterfell::PartitionOptions;
 use winterfell::crypto::MerkleTree;

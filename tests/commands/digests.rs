@@ -1,8 +1,6 @@
 //! Checks by SHA-256 digests that every back end and kernel gives the original tester's output, byte for byte.
 
-mod common;
-
-use common::{DIGESTS, output, sha256, tester};
+use crate::common::{DIGESTS, output, sha256, tester};
 
 fn check(options: &str, digests: &[(&str, &str)]) {
     for (arguments, digest) in digests {

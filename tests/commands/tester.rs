@@ -1,8 +1,6 @@
 //! End-to-end tests of the `tester` command.
 
-mod common;
-
-use common::*;
+use crate::common::*;
 use predicates::prelude::*;
 use predicates::str::contains;
 use std::fs;

@@ -1,8 +1,6 @@
 //! End-to-end tests of `gptx bench field`, `gptx bench all` and `gptx devices`.
 
-mod common;
-
-use common::*;
+use crate::common::*;
 use serde_json::{Value, json};
 use std::fs;
 
@@ -10,7 +8,7 @@ use std::fs;
 fn each_field_operation_and_form_has_a_row() {
     for backend in ["cpu", "emu"] {
         let report =
-            common::json(&mut gptx(&format!("bench field --dimension 3 --iterations 2 --backend {backend}")), 0);
+            crate::common::json(&mut gptx(&format!("bench field --dimension 3 --iterations 2 --backend {backend}")), 0);
         let rows = report["rows"].as_array().unwrap();
         assert_eq!([&rows[0]["form"], &rows[23]["field"], &rows[23]["op"]], ["limb", "bn254", "exp"]);
         let operations = |row: &Value| row["ops_per_second"].as_f64().unwrap() * row["seconds"].as_f64().unwrap();
@@ -23,7 +21,7 @@ fn each_field_operation_and_form_has_a_row() {
 
 #[test]
 fn a_wrong_product_is_not_timed() {
-    let text = include_str!("../ptx/bn254/bn254_mul.ptx").replace("shifted, m, 4", "shifted, m, 5");
+    let text = include_str!("../../ptx/bn254/bn254_mul.ptx").replace("shifted, m, 4", "shifted, m, 5");
     let arguments = "bench field --field bn254 --op mul --quick --replace bn254_mul=mine.ptx -o";
     with("mine.ptx", text, arguments, |command| refuses(command, 1, "WRONG RESULT from field-bn254-mul"));
 }
@@ -82,7 +80,7 @@ fn a_report_is_written_and_then_compared_with() {
 
 #[test]
 fn the_emulated_cards_and_the_cpu_are_listed_with_options_that_work() {
-    let list = common::json(gptx("devices --shared-limit 100K").env("CUDA_VISIBLE_DEVICES", ""), 0);
+    let list = crate::common::json(gptx("devices --shared-limit 100K").env("CUDA_VISIBLE_DEVICES", ""), 0);
     let devices = list["devices"].as_array().unwrap();
     assert_eq!((devices.len(), list["unusable"].as_array().unwrap().len()), (4, 1));
     assert_eq!(

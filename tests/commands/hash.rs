@@ -1,8 +1,6 @@
 //! Runs `gptx hash`, `gptx merkle` and their benchmarks, and compares the digests with winter-crypto's.
 
-mod common;
-
-use common::*;
+use crate::common::*;
 use winter_crypto::hashers::Rp64_256;
 use winter_crypto::{ElementHasher, MerkleTree};
 use winter_math::fields::f64::BaseElement;

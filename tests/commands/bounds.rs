@@ -1,8 +1,6 @@
 //! Tests of `gptx bounds`, on small kernels and on the built-in ones.
 
-mod common;
-
-use common::*;
+use crate::common::*;
 use serde_json::Value;
 
 /// The JSON report on a kernel that has `body` from line 2 on. When `body` starts, `w` holds an unknown word, `x` its

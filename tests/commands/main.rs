@@ -1,0 +1,19 @@
+//! The two commands, run as users run them. The tests are one program, because linking one for each file takes longer than
+//! most of them run.
+
+mod bench;
+mod bounds;
+mod check;
+mod commit;
+mod common;
+mod debug;
+mod digests;
+mod driver;
+mod gptx;
+mod hash;
+mod layers;
+mod run;
+mod tester;
+mod tools;
+mod transform;
+mod walkthroughs;
