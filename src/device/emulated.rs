@@ -48,11 +48,11 @@ impl From<Box<Fault>> for Error {
 
 impl Emulator {
     /// An emulated card, which has no more than `shared_limit` bytes of shared memory for a block.
-    pub fn new(profile: &Card, shared_limit: u64) -> Self {
+    pub fn new(card: &Card, shared_limit: u64) -> Self {
         Self {
-            name: format!("the emulated {}", profile.name),
-            limits: Limits { shared_bytes: profile.limits.shared_bytes.min(shared_limit), ..profile.limits },
-            memory_bytes: profile.memory_bytes,
+            name: format!("the emulated {}", card.name),
+            limits: Limits { shared_bytes: card.limits.shared_bytes.min(shared_limit), ..card.limits },
+            memory_bytes: card.memory_bytes,
             options: Options::FAST,
             step_limit: u64::MAX,
             memory: Mutex::default(),

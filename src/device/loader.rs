@@ -1,8 +1,7 @@
 //! A back end with a cache of the built-in kernels, each of which is loaded when it is first used.
 
 use super::watched::Watched;
-use super::{Backend, Kernel, Watcher};
-use crate::device::Modules;
+use super::{Backend, Kernel, Modules, Watcher};
 use crate::error::Result;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -33,8 +32,8 @@ impl Loader {
     }
 
     pub fn kernel(&self, module: &str, entry: &str) -> Result<Arc<Kernel>> {
-        let (mut kernels, key) =
-            (self.kernels.lock().unwrap_or_else(PoisonError::into_inner), (module.into(), entry.into()));
+        let key = (module.into(), entry.into());
+        let mut kernels = self.kernels.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(kernel) = kernels.get(&key) {
             return Ok(kernel.clone());
         }

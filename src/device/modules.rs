@@ -75,12 +75,9 @@ impl Modules {
             .iter()
             .find(|module| module.name == name)
             .ok_or_else(|| Error::Input(format!("there is no module {name:?}")))?;
-        let unpack = |packed: &[u8]| {
-            Source::new(
-                module.file,
-                std::io::read_to_string(flate2::read::GzDecoder::new(packed)).expect("the build packed text"),
-            )
-        };
-        if self.replaced.is_empty() { Ok(unpack(module.linked)) } else { self.link(&unpack(module.unlinked)) }
+        let packed = if self.replaced.is_empty() { module.linked } else { module.unlinked };
+        let text = std::io::read_to_string(flate2::read::GzDecoder::new(packed)).expect("the build packed text");
+        let source = Source::new(module.file, text);
+        if self.replaced.is_empty() { Ok(source) } else { self.link(&source) }
     }
 }

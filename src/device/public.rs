@@ -1,7 +1,6 @@
 //! The public handle to a GPU, the emulator or the CPU.
 
-use crate::device::Modules;
-use crate::device::{self, Emulator, Loader, Meter, Watcher};
+use crate::device::{self, Emulator, Loader, Meter, Modules, Watcher};
 use crate::emu::CARDS;
 use crate::error::{Error, Result};
 use std::sync::Arc;
@@ -40,10 +39,15 @@ impl Device {
 
     /// The bytes that can be allocated on it.
     pub(crate) fn usable_memory(&self) -> Result<u64> {
-        self.kernels().map_or_else(
-            || Ok(device::available_host_memory().min(self.memory_limit)),
-            |backend| backend.usable_memory(),
-        )
+        let on_host = || Ok(device::available_host_memory().min(self.memory_limit));
+        self.kernels().map_or_else(on_host, |backend| backend.usable_memory())
+    }
+
+    /// Fails unless `bytes` more fit on it. The emulator keeps its memory on the host, so there they must fit both the
+    /// emulated card and the host.
+    pub(crate) fn require_memory(&self, bytes: u64) -> Result<()> {
+        self.kernels().map_or(Ok(()), |backend| device::require_memory(backend, bytes))?;
+        if self.is_gpu() { Ok(()) } else { device::reserve_host_memory(bytes) }
     }
 
     /// Returns a handle to this device that may allocate at most `bytes`, together with its clones.

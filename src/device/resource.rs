@@ -4,6 +4,7 @@ use crate::error::{Error, Result};
 use std::any::Any;
 
 /// A back end's private state behind a buffer, kernel or event.
+#[derive(Debug)]
 pub struct Handle(Box<dyn Any + Send + Sync>);
 
 impl Handle {
@@ -19,6 +20,7 @@ impl Handle {
 }
 
 /// Device memory, freed when dropped.
+#[derive(Debug)]
 pub struct RawBuffer {
     pub(super) address: u64,
     pub(super) bytes: u64,
@@ -39,10 +41,8 @@ impl RawBuffer {
     /// The address of `bytes` bytes at `offset`, if they lie inside the buffer.
     pub(super) fn address_of(&self, offset: u64, bytes: u64) -> Result<u64> {
         if offset.checked_add(bytes).is_none_or(|end| end > self.bytes) {
-            return Err(Error::Resource(format!(
-                "{bytes} bytes at offset {offset} do not fit a buffer of {}",
-                self.bytes
-            )));
+            let size = self.bytes;
+            return Err(Error::Resource(format!("{bytes} bytes at offset {offset} do not fit a buffer of {size}")));
         }
         Ok(self.address + offset)
     }

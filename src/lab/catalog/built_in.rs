@@ -36,7 +36,9 @@ pub trait BuiltIn: Send + Sync + 'static {
     fn output(&self, input: &[u64]) -> Option<Vec<u64>>;
 
     /// The values that the kernel's `@stage` marks must show, for `gptx diff`. `None` if it has no stages.
-    fn blueprint(&self, input: &[u64]) -> Option<Blueprint>;
+    fn blueprint(&self, _input: &[u64]) -> Option<Blueprint> {
+        None
+    }
 
     /// What `gptx bounds all` does with the kernel.
     fn range_proof(&self) -> RangeProof;

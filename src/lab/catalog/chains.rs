@@ -3,7 +3,6 @@
 use super::{BuiltIn, HostBuffer, Items, RangeProof, Role};
 use crate::device::{LaunchSpec, Limits};
 use crate::error::{Error, Result};
-use crate::field::Blueprint;
 use crate::lab::bench::chains::{Chains, Form, Op, reference};
 use rayon::prelude::*;
 
@@ -55,10 +54,6 @@ impl BuiltIn for Chain {
         let chains = self.chains(pairs);
         let indices = (0..chains.results()).into_par_iter();
         Some(indices.flat_map_iter(|index| reference::result(&chains, pairs, index)).collect())
-    }
-
-    fn blueprint(&self, _: &[u64]) -> Option<Blueprint> {
-        None
     }
 
     fn range_proof(&self) -> RangeProof {

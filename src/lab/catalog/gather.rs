@@ -3,7 +3,6 @@
 use super::{BuiltIn, HostBuffer, Items, RangeProof, Role};
 use crate::device::{LaunchSpec, Limits};
 use crate::error::Result;
-use crate::field::Blueprint;
 use crate::ops::hash::DIGEST_WORDS;
 use crate::ops::merkle;
 
@@ -38,10 +37,6 @@ impl BuiltIn for Gather {
 
     fn output(&self, input: &[u64]) -> Option<Vec<u64>> {
         Some(input.rchunks(DIGEST_WORDS).flatten().copied().collect())
-    }
-
-    fn blueprint(&self, _: &[u64]) -> Option<Blueprint> {
-        None
     }
 
     fn range_proof(&self) -> RangeProof {

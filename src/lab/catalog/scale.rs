@@ -3,7 +3,7 @@
 use super::{BuiltIn, HostBuffer, Items, RangeProof, Role};
 use crate::device::{LaunchSpec, Limits};
 use crate::error::{Error, Result};
-use crate::field::{Blueprint, mul, pow, powers, tester_root};
+use crate::field::{mul, pow, powers, tester_root};
 use crate::ops::ntt::Scale;
 
 const COLUMNS: usize = 3;
@@ -13,7 +13,8 @@ pub struct CosetScale;
 
 fn scale_for(input: &[u64]) -> Scale {
     let log_n = (input.len() / COLUMNS).ilog2();
-    Scale { log_n, columns: COLUMNS as u32, cosets: COSETS as u32, shift: 7, root: tester_root(log_n + COSETS.ilog2()) }
+    let root = tester_root(log_n + COSETS.ilog2());
+    Scale { log_n, first_word: 0, columns: COLUMNS as u32, cosets: COSETS as u32, shift: 7, root }
 }
 
 impl BuiltIn for CosetScale {
@@ -32,7 +33,7 @@ impl BuiltIn for CosetScale {
 
     fn launches(&self, _: &Limits, input: &[u64]) -> (Vec<HostBuffer>, Vec<LaunchSpec>) {
         let buffers = vec![HostBuffer::new(Role::In, input), HostBuffer::output(COSETS * input.len())];
-        (buffers, vec![scale_for(input).launch(0)])
+        (buffers, vec![scale_for(input).launch()])
     }
 
     fn output(&self, input: &[u64]) -> Option<Vec<u64>> {
@@ -40,10 +41,6 @@ impl BuiltIn for CosetScale {
         let cosets = input.chunks(1 << log_n).flat_map(|column| (0..COSETS as u64).map(move |coset| (column, coset)));
         let factors = cosets.flat_map(|(column, coset)| column.iter().zip(powers(mul(shift, pow(root, coset)))));
         Some(factors.map(|(&coefficient, factor)| mul(coefficient, factor)).collect())
-    }
-
-    fn blueprint(&self, _: &[u64]) -> Option<Blueprint> {
-        None
     }
 
     fn range_proof(&self) -> RangeProof {

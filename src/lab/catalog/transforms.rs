@@ -111,14 +111,11 @@ impl BuiltIn for Transform {
 
     fn output(&self, input: &[u64]) -> Option<Vec<u64>> {
         let schedule = self.schedule(input.len(), 1);
+        let moved_word = |word| input[schedule.data_only_source(word) as usize];
         let transformed = match self.mode {
             Mode::Full => input.len(),
             Mode::ComputeOnly => input.len().min((schedule.compute_only_columns() as usize) << self.log_n),
-            Mode::DataOnly => {
-                return Some(
-                    (0..input.len() as u64).map(|word| input[schedule.data_only_source(word) as usize]).collect(),
-                );
-            }
+            Mode::DataOnly => return Some((0..input.len() as u64).map(moved_word).collect()),
         };
         let transform = cpu::CpuTransform::new(self.spec(input.len()));
         Some([&transform.transformed(&input[..transformed]), &input[transformed..]].concat())

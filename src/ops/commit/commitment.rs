@@ -127,21 +127,18 @@ impl Commitment {
         let mut places = BTreeMap::<_, Vec<_>>::new();
         (0..).zip(indices).for_each(|(place, index)| places.entry(index % shape.blowup()).or_default().push(place));
         let most_rows = places.values().map(Vec::len).fold(0, usize::max);
-        self.on_cosets(
-            &Vec::from_iter(places.keys().copied()),
-            most_rows,
-            &mut |_, gather, values, columns, coset| {
-                let cells_of = |&place: &usize| {
-                    let row_in_coset = indices[place] >> shape.log_blowup;
-                    (0..columns.len()).map(move |column| column * shape.rows() + row_in_coset)
-                };
-                let words = gather.words(values, &Vec::from_iter(places[&coset].iter().flat_map(cells_of)))?;
-                for (&place, cells) in places[&coset].iter().zip(words.chunks(columns.len())) {
-                    rows[place][columns.clone()].copy_from_slice(cells);
-                }
-                Ok(())
-            },
-        )?;
+        let cosets = Vec::from_iter(places.keys().copied());
+        self.on_cosets(&cosets, most_rows, &mut |_, gather, values, columns, coset| {
+            let cells_of = |&place: &usize| {
+                let row_in_coset = indices[place] >> shape.log_blowup;
+                (0..columns.len()).map(move |column| column * shape.rows() + row_in_coset)
+            };
+            let words = gather.words(values, &Vec::from_iter(places[&coset].iter().flat_map(cells_of)))?;
+            for (&place, cells) in places[&coset].iter().zip(words.chunks(columns.len())) {
+                rows[place][columns.clone()].copy_from_slice(cells);
+            }
+            Ok(())
+        })?;
         Ok(RowOpening { rows, paths })
     }
 }

@@ -7,7 +7,6 @@ use crate::error::Result;
 use crate::field::{mul, pow};
 use crate::ops::ntt::{Engine, Kind, Memory, Order, Scale, TransformSpec, Tuning};
 use crate::{Buffer, Device};
-use rayon::prelude::*;
 use std::ops::Range;
 
 /// The polynomial coefficients of a group's columns.
@@ -74,22 +73,14 @@ impl Extender {
         values: &mut Buffer,
     ) -> Result<Fence> {
         let Shape { log_rows: log_n, root, .. } = self.shape;
-        let (rows, transforms) = (self.shape.rows(), columns.len() * cosets.len());
+        let first_word = columns.start << log_n;
+        let [columns, coset_count] = [columns.len(), cosets.len()].map(|count| count as u32);
         let shift = mul(self.shape.shift, pow(root, cosets.start as u64));
-        let scale = Scale { log_n, columns: columns.len() as u32, cosets: cosets.len() as u32, shift, root };
-        let kernel = queue.device.loader().map(|loader| loader.kernel(Scale::MODULE, Scale::ENTRY)).transpose()?;
+        let scale = Scale { log_n, first_word, columns, cosets: coset_count, shift, root };
+        let loader = queue.device.loader();
         let work = |stream: Option<&dyn Stream>| {
-            if let Some((stream, kernel)) = stream.zip(kernel.as_deref()) {
-                let buffers = [coefficients.memory(), values.memory()];
-                stream.launch(&scale.launch(columns.start * rows).bind(kernel, &buffers))?;
-            } else {
-                values.words_mut().par_chunks_mut(rows).take(transforms).enumerate().for_each(|(number, words)| {
-                    let column = columns.start + number / cosets.len();
-                    words.copy_from_slice(&coefficients.words()[column * rows..][..rows]);
-                    scale.apply(number % cosets.len(), words);
-                });
-            }
-            self.forward.queue(stream, values, transforms as u64)
+            scale.queue(loader.zip(stream), coefficients, values)?;
+            self.forward.queue(stream, values, u64::from(columns * coset_count))
         };
         queue.push(|usage| &mut usage.extend_seconds, 0, work)
     }

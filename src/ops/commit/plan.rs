@@ -33,15 +33,6 @@ pub struct MemoryPlan {
     pub keeps_digests: bool,
 }
 
-/// The devices that get work.
-fn used_devices<'a>(shape: &Shape, devices: &'a [Device]) -> Result<&'a [Device]> {
-    if devices.is_empty() {
-        return Err(Error::Input("a commitment needs at least one device".into()));
-    }
-    let most = if shape.partitions() == 1 { shape.extended_rows() } else { shape.partitions() };
-    Ok(&devices[..devices.len().min(most)])
-}
-
 /// The numbers of columns that a group may have, largest first.
 fn group_widths(shape: &Shape) -> Vec<usize> {
     let (block, partition) = (shape.hash.function().block_words(), shape.partition_width);
@@ -65,7 +56,11 @@ impl MemoryPlan {
     /// Chooses the plan, and returns it with the room of each device that it uses. After the commitment each device has
     /// at least `reserve` bytes free, and enough for any opening.
     pub fn new(shape: &Shape, devices: &[Device], reserve: u64) -> Result<(Self, Vec<Room>)> {
-        let devices = used_devices(shape, devices)?;
+        if devices.is_empty() {
+            return Err(Error::Input("a commitment needs at least one device".into()));
+        }
+        let most_devices = if shape.partitions() == 1 { shape.extended_rows() } else { shape.partitions() };
+        let devices = &devices[..devices.len().min(most_devices)];
         let work = format!("2^{} rows of {} words", shape.log_rows, shape.width);
         let room = |device| {
             let reserve = floor(shape, device)?.max(reserve);

@@ -2,6 +2,7 @@
 
 use super::shape::Shape;
 use super::transfer::ColumnSource;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 
@@ -45,7 +46,7 @@ pub struct Tile {
 /// What a request asked to have copied to the host.
 #[derive(Default)]
 pub struct Copies {
-    /// Each column's number and its coefficients.
-    pub coefficients: Vec<(usize, Vec<u64>)>,
+    /// Each column's coefficients, by its number.
+    pub coefficients: BTreeMap<usize, Vec<u64>>,
     pub tiles: Vec<Tile>,
 }

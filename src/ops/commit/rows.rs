@@ -5,7 +5,7 @@
 
 use super::extend::{Coefficients, Extender, Group};
 use super::plan::MemoryPlan;
-use super::queue::Queue;
+use super::queue::{Queue, Usage};
 use super::request::{Copies, Request, Tile};
 use super::shape::pieces;
 use crate::error::Result;
@@ -28,7 +28,7 @@ pub struct Worker<'a> {
     plan: MemoryPlan,
     hasher: &'a Hasher,
     /// Set when another device has failed.
-    is_cancelled: &'a AtomicBool,
+    cancelled: &'a AtomicBool,
     extender: Extender,
     /// A group's values on a sweep's cosets, and then the saved sponge states.
     work: Buffer,
@@ -42,18 +42,13 @@ pub struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(
-        request: &'a Request,
-        plan: MemoryPlan,
-        hasher: &'a Hasher,
-        queue: Queue<'a>,
-        is_cancelled: &'a AtomicBool,
-    ) -> Result<Self> {
+    pub fn new(request: &'a Request, plan: MemoryPlan, hasher: &'a Hasher, cancelled: &'a AtomicBool) -> Result<Self> {
         let (shape, device) = (&request.shape, &hasher.device);
+        let queue = Queue::new(device, Usage::default(), request.progress)?;
         let extender = Extender::new(shape, device, plan.group, !request.has_coefficients)?;
         let (work, digests) = (device.allocate(plan.work_words(shape))?, device.allocate(plan.digest_words(shape))?);
         let (groups, copies) = Default::default();
-        Ok(Self { request, plan, hasher, is_cancelled, extender, work, queue, digests, groups, copies })
+        Ok(Self { request, plan, hasher, cancelled, extender, work, queue, digests, groups, copies })
     }
 
     /// Hashes a task's rows. The task that has a partition's first row also stores that partition's coefficients.
@@ -63,7 +58,7 @@ impl<'a> Worker<'a> {
         let mut buffers: Vec<Buffer> = Vec::new();
         for (sweep_number, sweep) in pieces(shape.cosets_of(&task.rows), self.plan.sweep).enumerate() {
             for (group_number, columns) in groups.iter().enumerate() {
-                if self.is_cancelled.load(Relaxed) {
+                if self.cancelled.load(Relaxed) {
                     return Ok(());
                 }
                 // If coefficients are not kept, all groups use one buffer. The previous group has been extended by now.

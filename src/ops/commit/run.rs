@@ -50,12 +50,11 @@ impl Request<'_> {
         let is_cancelled = AtomicBool::new(false);
         let work = |(hasher, first): (&Hasher, Task)| {
             let started = start.elapsed().as_secs_f64();
-            let usage = Usage { device: hasher.device.name(), started, ..Usage::default() };
-            let queue = Queue::new(&hasher.device, usage, self.progress)?;
-            let mut worker = Worker::new(self, plan, hasher, queue, &is_cancelled)?;
+            let mut worker = Worker::new(self, plan, hasher, &is_cancelled)?;
             let next = || free_tasks.lock().unwrap_or_else(PoisonError::into_inner).next();
             [first].into_iter().chain(std::iter::from_fn(next)).try_for_each(|mut task| worker.run(&mut task))?;
-            let usage = Usage { ended: start.elapsed().as_secs_f64(), ..worker.queue.usage };
+            let ended = start.elapsed().as_secs_f64();
+            let usage = Usage { device: hasher.device.name(), started, ended, ..worker.queue.usage };
             let digests = plan.keeps_digests.then_some(worker.digests);
             Ok(Share { usage, digests, groups: worker.groups, copies: worker.copies })
         };
@@ -104,7 +103,6 @@ impl Request<'_> {
             copies.tiles.extend(share.copies.tiles);
             holdings.push((hasher.device, share.groups));
         }
-        copies.coefficients.sort_by_key(|(column, _)| *column);
         let seconds = start.elapsed().as_secs_f64();
         Ok((Commitment { shape: *shape, plan, holdings, tree, usages, seconds }, copies))
     }

@@ -100,18 +100,12 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// `columns` and the partitions' `size` count elements of the columns' field, whose degree is `extension`.
-    pub fn new(
-        log_rows: u32,
-        blowup: usize,
-        [columns, size]: [usize; 2],
-        extension: usize,
-        hash: Hash,
-    ) -> Result<Self> {
-        let (log_blowup, width) = (log_blowup(blowup)?, columns * extension);
+    /// `columns` and the partitions' `size` count elements of the columns' field, which has this `degree`.
+    pub fn new(log_rows: u32, blowup: usize, [columns, size]: [usize; 2], degree: usize, hash: Hash) -> Result<Self> {
+        let (log_blowup, width) = (log_blowup(blowup)?, columns * degree);
         let kind = Kind::Lde { log_blowup, layout: Layout::RowMajor };
         let TransformSpec { root, coset: shift, .. } = TransformSpec::new(log_rows, width, Root::Winterfell, 7, kind)?;
-        let partition_width = size.min(columns) * extension;
+        let partition_width = size.min(columns) * degree;
         Ok(Self { log_rows, log_blowup, width, partition_width, is_merged: size != columns, hash, shift, root })
     }
 

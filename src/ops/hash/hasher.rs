@@ -28,7 +28,7 @@ const SHARE_WORDS: usize = 1 << 22;
 /// ```
 ///
 /// Every method returns an error if the device fails or has too little memory.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Hasher {
     pub(crate) hash: Hash,
     pub(crate) device: Device,
@@ -164,12 +164,6 @@ impl Hasher {
         let Some(loader) = device.loader() else { return Ok(()) };
         let kernels = hash.function().kernels();
         kernels.entries().iter().try_for_each(|entry| loader.kernel(&kernels.module_name(), entry).map(drop))
-    }
-}
-
-impl std::fmt::Debug for Hasher {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Hasher of {} on {:?}", self.hash.name(), self.device)
     }
 }
 

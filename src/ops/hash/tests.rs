@@ -94,10 +94,8 @@ pub fn states(count: usize) -> Vec<State> {
 /// An emulated card with one multiprocessor. Batches of only 65 rows get the kernel that large batches get on a real
 /// card.
 pub fn small_emulator() -> Device {
-    const H100: &Card = &CARDS[0];
-    static SMALL: Card = Card { limits: Limits { multiprocessors: 1, ..H100.limits }, ..*H100 };
-    let emulator = Emulator::new(&SMALL, u64::MAX);
-    Device::running(Box::new(emulator), Default::default())
+    let card = Card { limits: Limits { multiprocessors: 1, ..CARDS[0].limits }, ..CARDS[0] };
+    Device::running(Box::new(Emulator::new(&card, u64::MAX)), Default::default())
 }
 
 /// Checks every method of `Hasher` against the oracles, on batches of `rows` rows and of 3 rows.

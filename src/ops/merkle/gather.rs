@@ -41,10 +41,8 @@ impl<'a> Gather<'a> {
         let first_leaf = nodes.len() / DIGEST_WORDS;
         let Some(loader) = self.device.loader() else {
             let [nodes, leaves] = [nodes, leaves].map(|buffer| buffer.words().as_chunks().0);
-            return Ok(positions
-                .iter()
-                .map(|&at| *nodes.get(at).unwrap_or_else(|| &leaves[at - first_leaf]))
-                .collect());
+            let digest = |&position: &usize| *nodes.get(position).unwrap_or_else(|| &leaves[position - first_leaf]);
+            return Ok(positions.iter().map(digest).collect());
         };
         let (kernel, stream) = (loader.kernel("merkle-gather", "gather")?, loader.device.stream()?);
         let mut digests = vec![Digest::default(); positions.len()];

@@ -30,26 +30,15 @@ pub struct BatchOpening {
     pub depth: u8,
 }
 
-fn check_index(leaves: usize, index: usize) -> Result<()> {
-    if index >= leaves {
-        return Err(Error::Input(format!("there is no leaf {index}: the tree has {leaves}, numbered from 0")));
-    }
-    Ok(())
-}
-
-/// The position of leaf `index`, followed by the positions of its authentication path.
-pub fn path_positions(leaves: usize, index: usize) -> Result<Vec<usize>> {
-    check_index(leaves, index)?;
-    Ok([leaves + index].into_iter().chain((0..leaves.ilog2()).map(|level| (leaves + index) >> level ^ 1)).collect())
-}
-
 /// The positions of the digests in [`BatchOpening::nodes`], in Winterfell's arrangement.
 ///
 /// There is one list for each pair of sibling leaves of which at least one is opened. If the other is not, it goes into
 /// that pair's list. At each higher level the verifier knows some nodes. If the k-th of them, counted from the left,
 /// has an unknown sibling, that sibling goes into list k.
 pub fn batch_positions(leaves: usize, indices: &[usize]) -> Result<Vec<Vec<usize>>> {
-    indices.iter().try_for_each(|&index| check_index(leaves, index))?;
+    if let Some(index) = indices.iter().find(|&&index| index >= leaves) {
+        return Err(Error::Input(format!("there is no leaf {index}: the tree has {leaves}, numbered from 0")));
+    }
     let mut known: Vec<_> = indices.iter().map(|index| leaves + index).collect();
     known.sort_unstable();
     if let Some([twice, _]) = known.array_windows().find(|[one, next]| one == next) {
@@ -85,18 +74,13 @@ fn lead_to(hash: Hash, mut known: BTreeMap<usize, Digest>, root: &Digest) -> boo
     false
 }
 
-/// Whether a tree of `leaves` leaves is possible, and has this depth.
-fn has_depth(leaves: usize, depth: usize) -> bool {
-    (1..usize::BITS as usize - 1).contains(&depth) && leaves == 1 << depth
-}
-
 impl Opening {
     /// Checks that the tree with this `root` and this number of `leaves` has the opening's leaf at the opening's index.
     #[must_use]
     pub fn verify(&self, hash: Hash, root: &Digest, leaves: usize) -> bool {
-        let digests = [self.leaf].into_iter().chain(self.path.iter().copied());
-        let lead_to_root = |positions: Vec<usize>| lead_to(hash, positions.into_iter().zip(digests).collect(), root);
-        has_depth(leaves, self.path.len()) && path_positions(leaves, self.index).is_ok_and(lead_to_root)
+        // A batch of one leaf has one list of nodes, which is that leaf's path.
+        let (nodes, depth) = (vec![self.path.clone()], self.path.len().try_into().unwrap_or(u8::MAX));
+        BatchOpening { indices: vec![self.index], leaves: vec![self.leaf], nodes, depth }.verify(hash, root, leaves)
     }
 }
 
@@ -104,7 +88,8 @@ impl BatchOpening {
     /// Checks that the tree with this `root` and this number of `leaves` has the opening's leaves at its indices.
     #[must_use]
     pub fn verify(&self, hash: Hash, root: &Digest, leaves: usize) -> bool {
-        if !has_depth(leaves, self.depth.into()) || self.leaves.len() != self.indices.len() {
+        let has_depth = (1..usize::BITS - 1).contains(&self.depth.into()) && leaves == 1 << self.depth;
+        if !has_depth || self.leaves.len() != self.indices.len() {
             return false;
         }
         let Ok(lists) = batch_positions(leaves, &self.indices) else { return false };

@@ -27,10 +27,8 @@ fn legacy_digests(digests: &[Digest]) -> Vec<<Legacy as legacy::Hasher>::Digest>
 
 fn oracle_nodes(hash: Hash, leaves: &[Digest]) -> Vec<Digest> {
     fn by<H: Oracle>(leaves: &[Digest]) -> Vec<Digest> {
-        winter_crypto::build_merkle_nodes::<H>(&theirs::<H>(leaves))
-            .iter()
-            .map(|node| digest(node.as_bytes()))
-            .collect()
+        let nodes = winter_crypto::build_merkle_nodes::<H>(&theirs::<H>(leaves));
+        nodes.iter().map(|node| digest(node.as_bytes())).collect()
     }
     match hash {
         Hash::Rp64 => by::<Rp64_256>(leaves),
@@ -96,8 +94,8 @@ fn changing_any_one_leaf_changes_the_root() {
 /// otherwise a sample.
 fn check_openings<H: Oracle>(device: &Device, hash: Hash, count: usize) {
     let leaves = leaves(count);
-    let (ours, oracle) =
-        (tree(device, hash, &leaves), winter_crypto::MerkleTree::<H>::new(theirs::<H>(&leaves)).unwrap());
+    let ours = tree(device, hash, &leaves);
+    let oracle = winter_crypto::MerkleTree::<H>::new(theirs::<H>(&leaves)).unwrap();
     for index in 0..count {
         let opening = ours.open(index).unwrap();
         let (leaf, path) = (theirs::<H>(&[opening.leaf])[0], theirs::<H>(&opening.path));
@@ -125,8 +123,8 @@ fn check_all_openings(device: &Device) {
     check_openings::<Rpx256>(device, Hash::Rpx, 8);
     let old = tree(device, Hash::Rp64Legacy, &leaves(8));
     for opening in (0..8).map(|index| old.open(index).unwrap()) {
-        let (root, path) =
-            (legacy_digests(&[old.root()])[0], legacy_digests(&[&[opening.leaf], &opening.path[..]].concat()));
+        let root = legacy_digests(&[old.root()])[0];
+        let path = legacy_digests(&[&[opening.leaf], &opening.path[..]].concat());
         legacy::MerkleTree::<Legacy>::verify(root, opening.index, &path).unwrap();
     }
 }

@@ -2,8 +2,8 @@
 
 use super::gather::Gather;
 use super::nodes::nodes_on_cpu;
-use super::opening::{BatchOpening, Opening, batch_positions, path_positions};
-use crate::device::{require_memory, reserve_host_memory};
+use super::opening::{BatchOpening, Opening, batch_positions};
+use crate::device::reserve_host_memory;
 use crate::error::{Error, Result};
 use crate::ops::hash::{Approach, DIGEST_BYTES, DIGEST_WORDS, Digest, DigestKind};
 use crate::{Buffer, Device, Hasher};
@@ -77,9 +77,7 @@ impl Hasher {
     pub fn tree(&self, leaves: &[Digest], options: TreeOptions) -> Result<MerkleTree, Error> {
         check_leaf_count(leaves.len())?;
         options.group_size.map(check_group_size).transpose()?;
-        let bytes = 2 * size_of_val(leaves) as u64;
-        self.device.kernels().map(|backend| require_memory(backend, bytes)).transpose()?;
-        reserve_host_memory(if self.device.is_gpu() { 0 } else { bytes })?;
+        self.device.require_memory(2 * size_of_val(leaves) as u64)?;
         self.tree_of(self.device.upload(leaves.as_flattened())?, options)
     }
 
@@ -191,8 +189,8 @@ impl MerkleTree {
     ///
     /// If the index is out of range, or the device fails.
     pub fn open(&self, index: usize) -> Result<Opening, Error> {
-        let mut path = self.gather(&path_positions(self.leaves, index)?)?;
-        Ok(Opening { index, leaf: path.remove(0), path })
+        let BatchOpening { leaves, nodes, .. } = self.open_many(&[index])?;
+        Ok(Opening { index, leaf: leaves[0], path: nodes.concat() })
     }
 
     /// Opens the leaves with these indices. The proof is the one that Winterfell's `MerkleTree::prove_batch` gives.

@@ -42,55 +42,23 @@ fn reverse(x: &mut [u64]) {
     }
 }
 
-/// The radix-2 NTT for one size and root.
-struct Radix2 {
-    /// The first n / 2 powers of the root, in bit-reversed order, so that every smaller transform uses a prefix.
-    twiddles: Vec<u64>,
-}
-
-impl Radix2 {
-    fn new(log_n: u32, root: u64) -> Self {
-        let mut twiddles = Vec::with_capacity(1 << log_n.saturating_sub(1));
-        twiddles.push(1);
-        for level in 1..log_n {
-            let (factor, known) = (pow(root, 1 << (log_n - 1 - level)), twiddles.len());
-            twiddles.extend_from_within(..);
-            twiddles[known..].par_iter_mut().with_min_len(GRAIN).for_each(|power| *power = mul(*power, factor));
-        }
-        Self { twiddles }
+/// The first n / 2 powers of `root`, in bit-reversed order, so that every smaller transform uses a prefix.
+fn twiddles(log_n: u32, root: u64) -> Vec<u64> {
+    let mut twiddles = Vec::with_capacity(1 << log_n.saturating_sub(1));
+    twiddles.push(1);
+    for level in 1..log_n {
+        let (factor, known) = (pow(root, 1 << (log_n - 1 - level)), twiddles.len());
+        twiddles.extend_from_within(..);
+        twiddles[known..].par_iter_mut().with_min_len(GRAIN).for_each(|power| *power = mul(*power, factor));
     }
-
-    /// Transforms canonical values in natural order, and leaves the result in bit-reversed order. `block` says which
-    /// part of the transform `x` is: the whole is block 0, and the halves of block b are 2b and 2b + 1.
-    fn apply(&self, x: &mut [u64], block: usize) {
-        let butterflies = |low: &mut [u64], high: &mut [u64], block: usize| {
-            for (a, b) in low.iter_mut().zip(high) {
-                let turned = mul(*b, self.twiddles[block]);
-                (*a, *b) = (plus(*a, turned), minus(*a, turned));
-            }
-        };
-        let n = x.len();
-        if n > GRAIN {
-            let (low, high) = x.split_at_mut(n / 2);
-            let pieces = low.par_chunks_mut(GRAIN).zip(high.par_chunks_mut(GRAIN));
-            pieces.for_each(|(low, high)| butterflies(low, high, block));
-            rayon::join(|| self.apply(low, 2 * block), || self.apply(high, 2 * block + 1));
-            return;
-        }
-        for depth in 0..n.ilog2() {
-            for (part, x) in x.chunks_exact_mut(n >> depth).enumerate() {
-                let (low, high) = x.split_at_mut(x.len() / 2);
-                butterflies(low, high, (block << depth) + part);
-            }
-        }
-    }
+    twiddles
 }
 
 /// An NTT or an LDE on the CPU, with its twiddle factors.
 pub struct CpuTransform {
     spec: TransformSpec,
-    /// The NTT of n points. An LDE uses it both to interpolate and to evaluate on each coset.
-    transform: Radix2,
+    /// The twiddle factors of the NTT of n points. An LDE uses it both to interpolate and to evaluate on each coset.
+    twiddles: Vec<u64>,
     /// 1 / n.
     over_n: u64,
     /// The coset shift g, or 1 / g for an inverse NTT.
@@ -114,8 +82,8 @@ impl CpuTransform {
 
     pub fn new(spec: TransformSpec) -> Self {
         let [root, shift] = [spec.root, spec.coset].map(|value| if spec.is_inverse() { inverse(value) } else { value });
-        let transform = Radix2::new(spec.log_n, pow(root, 1 << spec.log_blowup()));
-        Self { spec, transform, over_n: inverse(1 << spec.log_n), shift }
+        let twiddles = twiddles(spec.log_n, pow(root, 1 << spec.log_blowup()));
+        Self { spec, twiddles, over_n: inverse(1 << spec.log_n), shift }
     }
 
     /// An NTT works in place on `output`, and ignores the other two. An LDE needs `scratch` twice as long as `input`.
@@ -133,6 +101,31 @@ impl CpuTransform {
         output
     }
 
+    /// Transforms canonical values in natural order, and leaves the result in bit-reversed order. `block` says which
+    /// part of the transform `x` is: the whole is block 0, and the halves of block b are 2b and 2b + 1.
+    fn radix2(&self, x: &mut [u64], block: usize) {
+        let butterflies = |low: &mut [u64], high: &mut [u64], block: usize| {
+            for (a, b) in low.iter_mut().zip(high) {
+                let turned = mul(*b, self.twiddles[block]);
+                (*a, *b) = (plus(*a, turned), minus(*a, turned));
+            }
+        };
+        let n = x.len();
+        if n > GRAIN {
+            let (low, high) = x.split_at_mut(n / 2);
+            let pieces = low.par_chunks_mut(GRAIN).zip(high.par_chunks_mut(GRAIN));
+            pieces.for_each(|(low, high)| butterflies(low, high, block));
+            rayon::join(|| self.radix2(low, 2 * block), || self.radix2(high, 2 * block + 1));
+            return;
+        }
+        for depth in 0..n.ilog2() {
+            for (part, x) in x.chunks_exact_mut(n >> depth).enumerate() {
+                let (low, high) = x.split_at_mut(x.len() / 2);
+                butterflies(low, high, (block << depth) + part);
+            }
+        }
+    }
+
     fn ntt(&self, is_inverse: bool, [from, to]: [Order; 2], data: &mut [u64]) {
         let n = 1 << self.spec.log_n;
         data.par_chunks_mut(n).with_min_len((GRAIN / n).max(1)).for_each(|x| {
@@ -144,7 +137,7 @@ impl CpuTransform {
             } else {
                 scale(x, 1, self.shift);
             }
-            self.transform.apply(x, 0);
+            self.radix2(x, 0);
             if is_inverse {
                 reverse(x);
                 scale(x, self.over_n, self.shift);
@@ -163,14 +156,14 @@ impl CpuTransform {
             // An inverse transform is the forward one with the input's indices negated.
             let source = |row: usize| input[(n - row) % n * row_stride + column * column_stride];
             x.par_iter_mut().with_min_len(GRAIN).enumerate().for_each(|(row, value)| *value = reduce(source(row)));
-            self.transform.apply(x, 0);
+            self.radix2(x, 0);
             reverse(x);
         });
         for (coset, offset) in powers(self.spec.root).take(1 << log_blowup).enumerate() {
             values.par_chunks_mut(n).zip(coefficients.par_chunks(n)).for_each(|(x, coefficients)| {
                 x.copy_from_slice(coefficients);
                 scale(x, self.over_n, mul(self.shift, offset));
-                self.transform.apply(x, 0);
+                self.radix2(x, 0);
                 reverse(x);
             });
             // Interleave this coset into the output. A run holds one row from each coset: a whole row if the matrix is

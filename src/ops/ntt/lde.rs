@@ -91,7 +91,8 @@ impl Lde {
     /// Allocates buffers for the input and the result, after checking that they fit on `device` together with a plan.
     pub(crate) fn allocate_buffers(&self, device: &Device) -> Result<(Buffer, Buffer)> {
         let [input, output] = self.spec()?.0.words(self.columns as u64);
-        self.memory(device)?.require(device, 8 * (input + output))?;
+        let Memory { tables, scratch, .. } = self.memory(device)?;
+        device.require_memory(tables + scratch + 8 * (input + output))?;
         Ok((device.allocate(input as usize)?, device.allocate(output as usize)?))
     }
 }

@@ -1,9 +1,8 @@
-//! How much memory a plan needs, and the check that it fits on a device.
+//! How much memory a plan needs.
 
 use super::cpu::CpuTransform;
 use super::{Kind, Schedule, TransformSpec, Tuning};
 use crate::Device;
-use crate::device::{require_memory, reserve_host_memory};
 use crate::error::Result;
 
 /// An NTT copies a slice to the device in pieces of at most this many words (256 MiB), or one transform if that is
@@ -38,14 +37,6 @@ impl Memory {
         let schedule = Schedule::new(spec, backend.limits(), tuning)?;
         let staging = 8 * staged_words(spec).iter().sum::<u64>();
         Ok(Self { tables: schedule.table_bytes(), scratch: schedule.scratch_bytes(), staging })
-    }
-
-    /// Fails unless the tables, the scratch memory and `data_bytes` more all fit on `device`. The emulator keeps its
-    /// memory on the host, so there they must fit both the emulated card and the host.
-    pub(super) fn require(&self, device: &Device, data_bytes: u64) -> Result<()> {
-        let bytes = self.tables + self.scratch + data_bytes;
-        device.kernels().map_or(Ok(()), |backend| require_memory(backend, bytes))?;
-        if device.is_gpu() { Ok(()) } else { reserve_host_memory(bytes) }
     }
 }
 

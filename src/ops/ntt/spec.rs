@@ -81,14 +81,9 @@ impl Root {
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
     /// An in-place NTT of each column, with the columns one after another. `orders` are the input's and the output's.
-    Ntt {
-        is_inverse: bool,
-        orders: [Order; 2],
-    },
-    Lde {
-        log_blowup: u32,
-        layout: Layout,
-    },
+    Ntt { is_inverse: bool, orders: [Order; 2] },
+    /// An LDE of each column. The input and the output have the same layout.
+    Lde { log_blowup: u32, layout: Layout },
 }
 
 /// A validated description of a batch of NTTs, or of an LDE. Each NTT of a batch counts as a column.

@@ -104,7 +104,7 @@ impl Ntt {
     /// its plan, staging buffer included.
     pub(crate) fn plan_on_each(&self, devices: &[Device]) -> Result<Vec<NttPlan>> {
         for device in devices {
-            self.memory(device).and_then(|memory| memory.require(device, memory.staging))?;
+            device.require_memory(self.memory(device)?.total())?;
         }
         devices.iter().map(|device| self.plan(device)).collect()
     }

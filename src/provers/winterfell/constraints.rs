@@ -12,6 +12,7 @@ use winter_prover::proof::Queries;
 use winter_prover::{CompositionPoly, CompositionPolyTrace, ConstraintCommitment, StarkDomain};
 
 /// Replaces Winterfell's `DefaultConstraintCommitment`. It commits to the constraint composition polynomial on devices.
+#[derive(Debug)]
 pub struct DeviceConstraintCommitment<E, H>(Segment, PhantomData<fn() -> (E, H)>);
 
 impl<E: FieldElement<BaseField = Felt>, H: ElementHasher<BaseField = Felt>> DeviceConstraintCommitment<E, H> {
@@ -44,11 +45,5 @@ where
 
     fn query(self, positions: &[usize]) -> Queries {
         self.0.query::<E, H>(positions)
-    }
-}
-
-impl<E, H> std::fmt::Debug for DeviceConstraintCommitment<E, H> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "DeviceConstraintCommitment of {} rows", self.0.rows())
     }
 }

@@ -42,13 +42,14 @@ use winter_prover::{Air, FieldExtension, Proof, Prover, Trace};
 /// The matrices that a proof commits to: the main trace segment, any auxiliary segment, and the composition polynomial.
 fn shapes(air: &impl Air, hash: Hash) -> Result<Vec<Shape>> {
     let (info, options) = (air.trace_info(), air.options());
+    let partitions = options.partition_options();
     let shape = |(columns, field): (usize, FieldExtension)| {
-        let of_field = match field {
-            FieldExtension::None => segment::shape::<Felt>,
-            FieldExtension::Quadratic => segment::shape::<QuadExtension<Felt>>,
-            FieldExtension::Cubic => segment::shape::<CubeExtension<Felt>>,
+        let size = match field {
+            FieldExtension::None => partitions.partition_size::<Felt>(columns),
+            FieldExtension::Quadratic => partitions.partition_size::<QuadExtension<Felt>>(columns),
+            FieldExtension::Cubic => partitions.partition_size::<CubeExtension<Felt>>(columns),
         };
-        of_field(info.length(), columns, options.blowup_factor(), options.partition_options(), hash)
+        Shape::new(info.length().ilog2(), options.blowup_factor(), [columns, size], field.degree() as usize, hash)
     };
     let widths = [info.aux_segment_width(), air.context().num_constraint_composition_columns()];
     let segments = widths.into_iter().filter(|&width| width > 0).map(|width| (width, options.field_extension()));

@@ -3,10 +3,9 @@
 use super::DeviceMerkleTree;
 use super::convert::{Felt, digest_of, elements_of, identify, proof_of};
 use super::session::Session;
-use crate::error::Result;
+use crate::Commitment;
 use crate::ops::commit::Shape;
 use crate::ops::commit::request::{Request, Tile};
-use crate::{Commitment, Hash};
 use rayon::prelude::*;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
@@ -16,16 +15,6 @@ use winter_prover::crypto::ElementHasher;
 use winter_prover::math::FieldElement;
 use winter_prover::matrix::ColMatrix;
 use winter_prover::proof::Queries;
-
-pub fn shape<E: FieldElement>(
-    rows: usize,
-    columns: usize,
-    blowup: usize,
-    partitions: PartitionOptions,
-    hash: Hash,
-) -> Result<Shape> {
-    Shape::new(rows.ilog2(), blowup, [columns, partitions.partition_size::<E>(columns)], E::EXTENSION_DEGREE, hash)
-}
 
 /// What the columns of a matrix hold.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,7 +26,7 @@ pub enum Form {
 }
 
 pub struct Segment {
-    session: Session,
+    pub session: Session,
     commitment: Commitment,
     /// Each coset of the LDE, once it has been copied to the host.
     cosets: Vec<OnceLock<Vec<Tile>>>,
@@ -54,7 +43,8 @@ impl Segment {
     ) -> (Self, Vec<Vec<u64>>) {
         let hash = session.expect(identify::<H>());
         let (blowup, degree) = (domain.trace_to_lde_blowup(), E::EXTENSION_DEGREE);
-        let shape = session.expect(shape::<E>(matrix.num_rows(), matrix.num_cols(), blowup, partitions, hash));
+        let widths = [matrix.num_cols(), partitions.partition_size::<E>(matrix.num_cols())];
+        let shape = session.expect(Shape::new(matrix.num_rows().ilog2(), blowup, widths, degree, hash));
         let source = |column: usize, row: usize, words: &mut [u64]| {
             let elements = &matrix.get_column(column / degree)[row..];
             words.iter_mut().zip(elements).for_each(|(to, from)| *to = from.base_element(column % degree).as_int());
@@ -72,7 +62,7 @@ impl Segment {
         copies.tiles.into_iter().for_each(|tile| cosets[tile.coset].push(tile));
         let cosets =
             cosets.into_iter().map(|tiles| if tiles.is_empty() { OnceLock::new() } else { tiles.into() }).collect();
-        (Self { session, commitment, cosets }, copies.coefficients.into_iter().map(|(_, words)| words).collect())
+        (Self { session, commitment, cosets }, copies.coefficients.into_values().collect())
     }
 
     pub fn root<H: ElementHasher>(&self) -> H::Digest {
@@ -107,6 +97,12 @@ impl Segment {
         let opening = self.session.expect(self.commitment.open(positions));
         let rows = opening.rows.iter().map(|row| elements_of(row)).collect();
         Queries::new::<H, E, DeviceMerkleTree<H>>(proof_of(opening.paths), rows)
+    }
+}
+
+impl std::fmt::Debug for Segment {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Segment of {} rows", self.rows())
     }
 }
 

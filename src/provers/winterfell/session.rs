@@ -13,7 +13,7 @@ thread_local! {
     static CURRENT: RefCell<Option<Session>> = const { RefCell::new(None) };
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Session {
     pub devices: Arc<[Device]>,
     /// The bytes that each step leaves free on each device, for the steps to come.

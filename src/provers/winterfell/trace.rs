@@ -16,8 +16,8 @@ use winter_prover::{EvaluationFrame, StarkDomain, TraceInfo, TraceLde, TracePoly
 ///
 /// The host holds only those rows of the LDE on which the constraints are evaluated. Reading any other row works too,
 /// but first computes and downloads that row's whole coset.
+#[derive(Debug)]
 pub struct DeviceTraceLde<E, H> {
-    session: Session,
     main: Segment,
     aux: Option<Segment>,
     blowup: usize,
@@ -34,9 +34,10 @@ impl<E: FieldElement<BaseField = Felt>, H: ElementHasher<BaseField = Felt>> Devi
         domain: &StarkDomain<Felt>,
         partitions: PartitionOptions,
     ) -> (Self, TracePolyTable<E>) {
-        let (session, blowup, info) = (Session::current(), domain.trace_to_lde_blowup(), trace_info.clone());
-        let (main, coefficients) = Segment::new::<_, H>(session.clone(), (main_trace, Form::Trace), domain, partitions);
-        let lde = Self { session, main, aux: None, blowup, info, partitions, types: PhantomData };
+        let (blowup, info) = (domain.trace_to_lde_blowup(), trace_info.clone());
+        let (main, coefficients) =
+            Segment::new::<_, H>(Session::current(), (main_trace, Form::Trace), domain, partitions);
+        let lde = Self { main, aux: None, blowup, info, partitions, types: PhantomData };
         (lde, TracePolyTable::new(base_matrix(coefficients)))
     }
 
@@ -58,7 +59,7 @@ impl<E: FieldElement<BaseField = Felt>, H: ElementHasher<BaseField = Felt>> Trac
         assert!(self.aux.is_none() && self.info.is_multi_segment(), "the trace takes no further auxiliary segment");
         assert_eq!(aux_trace.num_rows() * self.blowup, self.main.rows(), "the segments have different lengths");
         let (aux, coefficients) =
-            Segment::new::<_, H>(self.session.clone(), (aux_trace, Form::Trace), domain, self.partitions);
+            Segment::new::<_, H>(self.main.session.clone(), (aux_trace, Form::Trace), domain, self.partitions);
         (extension_matrix(&coefficients), self.aux.insert(aux).root::<H>())
     }
 
@@ -91,11 +92,5 @@ impl<E: FieldElement<BaseField = Felt>, H: ElementHasher<BaseField = Felt>> Trac
 
     fn trace_info(&self) -> &TraceInfo {
         &self.info
-    }
-}
-
-impl<E, H> std::fmt::Debug for DeviceTraceLde<E, H> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "DeviceTraceLde of {} rows", self.main.rows())
     }
 }

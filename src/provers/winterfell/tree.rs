@@ -10,6 +10,7 @@ use std::marker::PhantomData;
 use winter_prover::crypto::{self, BatchMerkleProof, ElementHasher, VectorCommitment};
 
 /// Replaces Winterfell's `MerkleTree`, and gives the same roots and proofs. It is built on the proof's first device.
+#[derive(Debug)]
 pub struct DeviceMerkleTree<H> {
     session: Session,
     tree: MerkleTree,
@@ -77,11 +78,5 @@ impl<H: ElementHasher<BaseField = Felt>> VectorCommitment<H> for DeviceMerkleTre
     ) -> Result<()> {
         crypto::MerkleTree::verify_batch(&commitment, indexes, items, proof)
             .map_err(|error| Error::Check(error.to_string()))
-    }
-}
-
-impl<H> std::fmt::Debug for DeviceMerkleTree<H> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "DeviceMerkleTree of {} leaves", self.tree.leaf_count())
     }
 }

@@ -4,7 +4,7 @@ use super::{COVERED, Case, Commit, Device, Hash, Partitions, count};
 use crate::device::open_gpus;
 use rayon::prelude::*;
 
-pub fn emulators(count: usize) -> Vec<Device> {
+fn emulators(count: usize) -> Vec<Device> {
     Vec::from_iter((0..count).map(|_| Device::emulator()))
 }
 

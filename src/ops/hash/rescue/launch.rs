@@ -1,10 +1,14 @@
-//! Chooses the Rescue kernel for a batch or for a level of a tree, and describes its launch.
+//! Chooses the Rescue kernel for a batch or for a level of a tree, and describes its launch. This is Rescue's
+//! implementation of [`HashKernels`] and [`Permutation`].
 
-use super::parameters::Rescue;
-use super::{RATE, WIDTH};
+use super::constants::CIRCULANT;
+use super::{RATE, Rescue, WIDTH, cpu, reference};
 use crate::device::{Geometry, LaunchSpec, Limits, Parameter};
 use crate::ops::Mode;
-use crate::ops::hash::{Approach, COMPUTE_ONLY_STEP, Operation, PAIR_WORDS, Placement, Rows};
+use crate::ops::hash::{
+    Approach, COMPUTE_ONLY_STEP, Digest, HashFunction, HashKernels, Operation, PAIR_WORDS, Permutation, Placement,
+    Rows, State,
+};
 
 /// The most threads in a block. With more, each thread would have too few registers.
 const MOST_THREADS: u32 = 512;
@@ -69,12 +73,6 @@ impl RescueLaunch {
         if is_small { launch.with_entry(Entry::Spread, None) } else { launch }
     }
 
-    /// The launch that permutes `count` whole states.
-    pub fn of_states(hash: Rescue, count: usize, limits: &Limits) -> Self {
-        let rows = Rows { row_stride: WIDTH, ..Rows::contiguous(Operation::HashElements, count, RATE) };
-        Self { tag: 0, is_permutation: true, ..Self::new(hash, rows, limits) }
-    }
-
     /// Chooses the kernel. `group` is the rows in a block, or for [`Entry::Spread`] its threads. The default is 128.
     pub fn with_entry(self, entry: Entry, group: Option<u32>) -> Self {
         let group = group.unwrap_or(THREADS);
@@ -115,25 +113,77 @@ impl RescueLaunch {
     }
 }
 
-/// The launches that build a Merkle tree, from the leaves' parents (level 1) up to the root.
-pub fn tree(hash: Rescue, leaves: usize, limits: &Limits, approach: Approach, group: Option<u32>) -> Vec<LaunchSpec> {
-    let (mut specs, mut level) = (Vec::new(), 1);
-    while let parents @ 1.. = leaves >> level {
-        // A level of n nodes starts at node n, and its children start at node 2n or are the leaves.
-        let mut rows = Rows::contiguous(Operation::Compress, parents, PAIR_WORDS);
-        rows.first_word = if level == 1 { 0 } else { parents * PAIR_WORDS };
-        rows.digests = Placement::in_order(parents);
-        let fastest = RescueLaunch::new(hash, rows, limits);
-        let entry = match approach {
-            Approach::Levels | Approach::Fused => Entry::Thread,
-            Approach::Scratchpad => Entry::Scratchpad,
-            Approach::Tuned => fastest.entry,
-        };
-        let launch = fastest.with_entry(entry, group);
-        // A fused block goes on until it has only one node left.
-        let levels = if approach == Approach::Fused { launch.block_rows.min(parents as u32).ilog2() + 1 } else { 1 };
-        specs.push(RescueLaunch { level, levels, ..launch }.spec());
-        level += levels;
+impl HashKernels for Rescue {
+    fn module_name(&self) -> String {
+        format!("rescue-{}", self.name())
     }
-    specs
+
+    fn entries(&self) -> Vec<&'static str> {
+        vec![Entry::Thread.name(), Entry::Spread.name()]
+    }
+
+    fn rows_launch(&self, rows: &Rows, limits: &Limits, mode: Mode) -> LaunchSpec {
+        RescueLaunch::new(*self, *rows, limits).in_mode(mode).spec()
+    }
+
+    /// The launches go from the leaves' parents (level 1) up to the root.
+    fn tree_launches(&self, leaves: usize, limits: &Limits, approach: Approach, group: Option<u32>) -> Vec<LaunchSpec> {
+        let (mut specs, mut level) = (Vec::new(), 1);
+        while let parents @ 1.. = leaves >> level {
+            // A level of n nodes starts at node n, and its children start at node 2n or are the leaves.
+            let mut rows = Rows::contiguous(Operation::Compress, parents, PAIR_WORDS);
+            rows.first_word = if level == 1 { 0 } else { parents * PAIR_WORDS };
+            rows.digests = Placement::in_order(parents);
+            let fastest = RescueLaunch::new(*self, rows, limits);
+            let entry = match approach {
+                Approach::Levels | Approach::Fused => Entry::Thread,
+                Approach::Scratchpad => Entry::Scratchpad,
+                Approach::Tuned => fastest.entry,
+            };
+            let launch = fastest.with_entry(entry, group);
+            // A fused block goes on until it has only one node left.
+            let levels =
+                if approach == Approach::Fused { launch.block_rows.min(parents as u32).ilog2() + 1 } else { 1 };
+            specs.push(RescueLaunch { level, levels, ..launch }.spec());
+            level += levels;
+        }
+        specs
+    }
+
+    fn reference(&self, _: Operation, row: &[u64]) -> Digest {
+        self.parameters().sponge(row, |state, _| reference::permute(*self, state, |_, _| {}))
+    }
+
+    fn data_only_digest(&self, row: &[u64]) -> Digest {
+        self.parameters().sponge(row, |_, _| {})
+    }
+
+    /// The round constants and the MDS matrix. The 12 small entries of the circulant matrix follow, and stay known.
+    fn unknown_table_bytes(&self) -> u64 {
+        self.table_bytes() - size_of_val(&CIRCULANT) as u64
+    }
+
+    fn wide_products(&self) -> f64 {
+        // The wide products in a field product, in a square, in x^(1/7), and in both S-boxes of a whole state.
+        let (product, square) = (4.0, 3.0);
+        let root = 63.0 * square + 9.0 * product;
+        let round = 12.0 * (2.0 * (square + product) + root);
+        match self {
+            Self::Rp64 => 7.0 * round,
+            Self::Rp64Legacy => 7.0 * round + 14.0 * 144.0 * product,
+            Self::Rpo => 7.0 * round - 8.0 * root,
+            Self::Rpx => 3.0 * (round + 16.0 * 9.0 * product),
+        }
+    }
+}
+
+impl Permutation for Rescue {
+    fn permute(&self, states: &mut [State]) {
+        cpu::permute_all(*self, states);
+    }
+
+    fn permute_launch(&self, count: usize, limits: &Limits) -> LaunchSpec {
+        let rows = Rows { row_stride: WIDTH, ..Rows::contiguous(Operation::HashElements, count, RATE) };
+        RescueLaunch { tag: 0, is_permutation: true, ..RescueLaunch::new(*self, rows, limits) }.spec()
+    }
 }

@@ -66,15 +66,12 @@ impl Parameters {
         let is_circulant = hash != Rescue::Rp64Legacy;
         let constants = if is_miden { constants::rpo() } else { constants::RP64 };
         let steps_of_round = |round: usize| {
-            let step = |sbox, half: usize, is_last: bool| Step {
-                sbox,
-                constants: constants[2 * round + half],
-                ends_round: is_last.then_some(round + 1),
-            };
+            let (rows, last) = (&constants[2 * round..], Some(round + 1));
+            let step = |sbox, half: usize, ends_round| Step { sbox, constants: rows[half], ends_round };
             match (hash, round) {
-                (Rescue::Rpx, 1 | 3 | 5) => vec![step(Sbox::Cubic, 0, true)],
-                (Rescue::Rpx, 6) => vec![step(Sbox::None, 0, true)],
-                _ => vec![step(Sbox::Forward, 0, false), step(Sbox::Inverse, 1, true)],
+                (Rescue::Rpx, 1 | 3 | 5) => vec![step(Sbox::Cubic, 0, last)],
+                (Rescue::Rpx, 6) => vec![step(Sbox::None, 0, last)],
+                _ => vec![step(Sbox::Forward, 0, None), step(Sbox::Inverse, 1, last)],
             }
         };
         let steps = Vec::from_iter((0..ROUNDS).flat_map(steps_of_round));

@@ -1,7 +1,6 @@
 //! Absorbs a batch of rows on the CPU, with any strides, saving and resuming the sponge state as the kernels do.
 
-use super::parameters::Rescue;
-use super::{RATE, WIDTH, cpu};
+use super::{RATE, Rescue, WIDTH, cpu};
 use crate::ops::hash::{DIGEST_WORDS, Rows, State};
 use rayon::prelude::*;
 

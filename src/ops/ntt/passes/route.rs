@@ -176,12 +176,8 @@ impl Planner {
         let natural = |buffer| end(buffer, log_n, (0..log_n).map(Some).collect());
         let written =
             end(KernelBuffer::Scratch, log_n, (0..log_n).map(|bit| Some(stored[inverse.output_bit(bit)])).collect());
-        let first = self.leg(
-            inverse,
-            [natural(KernelBuffer::Input), written.clone()],
-            &written,
-            &natural(KernelBuffer::Scratch),
-        );
+        let [input, waiting] = [KernelBuffer::Input, KernelBuffer::Scratch].map(natural);
+        let first = self.leg(inverse, [input, written.clone()], &written, &waiting);
 
         widths.reverse();
         let forward = self.transform(spec, &widths);

@@ -7,7 +7,7 @@ use crate::ops::Mode;
 use crate::ops::ntt::{Kind, Layout, MAX_LOG_N, Order, Root, Schedule, TransformSpec, Tuning};
 use std::collections::BTreeMap;
 
-/// A launch of one block, which takes one full tile through one pass of the transform `job`.
+/// A launch of one block, which takes one full tile through one pass of the transform `spec`.
 pub struct Example {
     pub spec: TransformSpec,
     pub launch: (Geometry, Parameters),

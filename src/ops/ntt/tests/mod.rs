@@ -10,8 +10,6 @@ use crate::emu::CARDS;
 use crate::field::{self, EDGES};
 use crate::ops::Mode;
 use crate::ops::ntt::reference::direct;
-use rand::rngs::Xoshiro256PlusPlus;
-use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 use std::sync::{Arc, LazyLock};
 
@@ -41,9 +39,7 @@ fn new_schedule(spec: &TransformSpec, limits: &Limits) -> Schedule {
 
 /// Random words and edge values.
 fn input(words: u64) -> Vec<u64> {
-    let mut rng = Xoshiro256PlusPlus::seed_from_u64(words);
-    let word = |_| if rng.random_ratio(1, 4) { EDGES[rng.random_range(0..EDGES.len())] } else { rng.random() };
-    (0..words).map(word).collect()
+    crate::ops::hash::tests::words(words as usize)
 }
 
 /// The four bits of `case` select the direction, the two orders, and whether there is a coset. The root alternates

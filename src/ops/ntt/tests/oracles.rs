@@ -34,15 +34,9 @@ fn by_plonky3(column: &[u64], coset: u64, is_inverse: bool, blowup: usize) -> Ve
     result.iter().map(Goldilocks::as_canonical_u64).collect()
 }
 
-fn reordered(mut words: Vec<u64>, order: Order) -> Vec<u64> {
-    let n = words.len();
-    for index in (0..n).filter(|_| order == Order::BitReversed) {
-        let other = fft::permute_index(n, index);
-        if index < other {
-            words.swap(index, other);
-        }
-    }
-    words
+fn reordered(words: &[u64], order: Order) -> Vec<u64> {
+    let source = |index| if order == Order::Natural { index } else { fft::permute_index(words.len(), index) };
+    (0..words.len()).map(|index| words[source(index)]).collect()
 }
 
 fn transposed(words: &[u64], width: usize) -> Vec<u64> {
@@ -57,7 +51,7 @@ pub fn expected(spec: &TransformSpec, root: Root, input: &[u64]) -> Vec<u64> {
     };
     match spec.kind {
         Kind::Ntt { is_inverse, orders: [from, to] } => {
-            let transform = |x: &[u64]| reordered(oracle(&reordered(x.to_vec(), from), spec.coset, is_inverse, 1), to);
+            let transform = |x: &[u64]| reordered(&oracle(&reordered(x, from), spec.coset, is_inverse, 1), to);
             input.chunks(n).flat_map(transform).collect()
         }
         Kind::Lde { layout: Layout::ColumnMajor, .. } => extend(input),

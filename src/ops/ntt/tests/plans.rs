@@ -4,7 +4,7 @@ use super::*;
 use crate::Device;
 use crate::error::Result;
 
-/// Winterfell's result for the `job()` of an `Ntt` or an `Lde`.
+/// Winterfell's result for the `spec()` of an `Ntt` or an `Lde`.
 fn by_winterfell(spec: Result<(TransformSpec, Tuning)>, input: &[u64]) -> Vec<u64> {
     oracles::expected(&spec.unwrap().0, Root::Winterfell, input)
 }
@@ -19,11 +19,8 @@ fn scratch_memory_and_tables_stay_small() {
                 let schedule = new_schedule(&spec, &card.limits);
                 let most = (8 * spec.words(spec.columns)[0]).min(8 << log_n.max(25));
                 assert!(schedule.scratch_bytes() <= most, "{spec:?}");
-                assert!(
-                    schedule.table_bytes() <= (16 << 20) + spec.words(1)[1],
-                    "{spec:?}: {}",
-                    schedule.table_bytes()
-                );
+                let tables = schedule.table_bytes();
+                assert!(tables <= (16 << 20) + spec.words(1)[1], "{spec:?}: {tables}");
             }
         }
     }
