@@ -1,10 +1,9 @@
 //! The options and the report of `tester --analyze`. [`crate::lab::bench::bottleneck`] does the measuring.
 
-use super::backend;
 use super::output::Output;
 use super::profile::{RatesOption, prediction_json};
 use super::table::{Cell, Table};
-use super::{numbers, roofline};
+use super::{backend, numbers, roofline};
 use crate::device::Loader;
 use crate::error::{Error, Result};
 use crate::lab::bench::bottleneck::{Analysis, Analyzer, Measurement};
@@ -44,14 +43,13 @@ fn rows(Analysis { memory, count, repeats, prediction, measurement, .. }: &Analy
     let Some(Measurement { modes, copy }) = measurement else {
         return predicted.map(|(what, seconds)| cells(what, seconds)).collect();
     };
-    let row = |what, seconds: f64, predicted: Option<f64>| {
-        let time = predicted.map_or(String::new(), |predicted| format!("{:.3}", 1e3 * predicted));
-        let error =
-            predicted.map_or(String::new(), |predicted| format!("{:+.0}%", 100.0 * (predicted / seconds - 1.0)));
-        [cells(what, seconds), vec![Cell::number("predicted ms", time), Cell::number("error", error)]].concat()
+    let row = |what, seconds: f64, [predicted, error]: [String; 2]| {
+        [cells(what, seconds), vec![Cell::number("predicted ms", predicted), Cell::number("error", error)]].concat()
     };
-    let modes = predicted.zip(modes).map(|((what, predicted), &seconds)| row(what, seconds, Some(predicted)));
-    modes.chain([row("copy", *copy, None)]).collect()
+    let modes = predicted.zip(modes).map(|((what, predicted), &seconds)| {
+        row(what, seconds, [format!("{:.3}", 1e3 * predicted), format!("{:+.0}%", 100.0 * (predicted / seconds - 1.0))])
+    });
+    modes.chain([row("copy", *copy, Default::default())]).collect()
 }
 
 /// Sentences that name the measured and the predicted bottleneck.
@@ -99,11 +97,8 @@ impl Options {
         };
         let picture = self.plot.as_deref().map(Output::to).transpose()?;
         let is_gpu = !device.is_emulated();
-        let rates = if is_gpu && self.card.rates.is_none() {
-            card::measure(&**device, 1.0)?
-        } else {
-            self.card.rates(backend)?
-        };
+        let measures_rates = is_gpu && self.card.rates.is_none();
+        let rates = if measures_rates { card::measure(&**device, 1.0)? } else { self.card.rates(backend)? };
         let design = Design::choose(workload.family, &**device)?;
         let mut analyzer = Analyzer { loader, design, workload, rates: &rates, data };
         let batches @ [_, in_dram] = &analyzer.run()?;

@@ -1,8 +1,7 @@
 //! The options that choose where kernels run, and which primitives they use.
 
-use super::numbers;
-use crate::device::Modules;
-use crate::device::{self, Backend, Emulator};
+use super::{elements, numbers};
+use crate::device::{self, Backend, Emulator, Modules};
 use crate::emu::{CARDS, Card};
 use crate::error::{Error, Result};
 use crate::ptx::{MAX_TEXT_BYTES, Source};
@@ -47,7 +46,7 @@ pub struct Options {
     device_ids: Vec<u32>,
     /// The card that the emulator models, and whose limits it enforces
     #[arg(long, global = true, value_name = "CARD", ignore_case = true, default_value = "h100")]
-    #[arg(value_parser = profile_parser())]
+    #[arg(value_parser = card_parser())]
     pub emu_profile: &'static Card,
     /// Choose kernels as a card with this much shared memory for a block would, such as 99K
     #[arg(long, global = true, value_name = "BYTES", value_parser = numbers::bytes)]
@@ -58,35 +57,23 @@ pub struct Options {
     step_limit: Option<u64>,
     /// Link your own version of a primitive; may be repeated
     #[arg(long, global = true, value_name = "PRIMITIVE=FILE.ptx")]
-    replace: Vec<String>,
+    pub replace: Vec<String>,
 }
 
-fn profile_parser() -> impl TypedValueParser<Value = &'static Card> {
-    let find = |key: String| {
-        CARDS.iter().find(|profile| profile.key.eq_ignore_ascii_case(&key)).expect("clap allows only these keys")
-    };
-    PossibleValuesParser::new(CARDS.iter().map(|profile| profile.key)).map(find)
+fn card_parser() -> impl TypedValueParser<Value = &'static Card> {
+    let find = |key: String| CARDS.iter().find(|card| card.key.eq_ignore_ascii_case(&key)).expect("clap checks it");
+    PossibleValuesParser::new(CARDS.iter().map(|card| card.key)).map(find)
 }
 
 /// The back end in use, which is never `auto`, and its devices. `cpu` has none.
-pub struct Chosen {
-    pub backend: BackendName,
-    pub devices: Vec<Box<dyn Backend>>,
-}
+type Chosen = (BackendName, Vec<Box<dyn Backend>>);
 
 /// Reads PTX, a script or JSON from a file, or from standard input for `-`.
 pub fn read_text(path: &Path) -> Result<Source> {
     let mut bytes = Vec::new();
-    let text = encoding_rs_io::DecodeReaderBytes::new(super::elements::open(path)?);
-    text.take(MAX_TEXT_BYTES as u64 + 1)
-        .read_to_end(&mut bytes)
-        .map_err(|error| super::elements::unreadable(path, &error))?;
-    if bytes.len() > MAX_TEXT_BYTES {
-        return Err(Error::Input(format!(
-            "{}: text is limited to {} MiB",
-            super::elements::name(path),
-            MAX_TEXT_BYTES >> 20
-        )));
+    let mut text = encoding_rs_io::DecodeReaderBytes::new(elements::open(path)?).take(MAX_TEXT_BYTES as u64 + 1);
+    if text.read_to_end(&mut bytes).map_err(|error| elements::unreadable(path, &error))? > MAX_TEXT_BYTES {
+        return Err(Error::Input(format!("{}: text is limited to {} MiB", elements::name(path), MAX_TEXT_BYTES >> 20)));
     }
     Ok(Source::of_file(&path.display().to_string(), &String::from_utf8_lossy(&bytes)))
 }
@@ -102,11 +89,6 @@ impl Options {
             modules.replace(primitive, read_text(Path::new(file))?)?;
         }
         Ok(modules)
-    }
-
-    /// The `--replace` options as they were given.
-    pub fn replacements(&self) -> &[String] {
-        &self.replace
     }
 
     pub fn shared_limit(&self) -> u64 {
@@ -129,7 +111,7 @@ impl Options {
         } else if self.ids()?.len() > 1 {
             return Err(Error::Input(format!("{command} uses one device")));
         }
-        Ok(self.choose()?.devices.pop().filter(|device| !device.is_emulated()))
+        Ok(self.choose(BackendName::Emu)?.1.pop().filter(|device| !device.is_emulated()))
     }
 
     /// Refuses any back end but the emulator, and says that it is in use.
@@ -142,13 +124,10 @@ impl Options {
     }
 
     fn ids(&self) -> Result<Vec<u32>> {
-        match self.device_ids.len() {
-            0 => Ok((0..self.devices.unwrap_or(1)).collect()),
-            count if count > MAX_DEVICES as usize => {
-                Err(Error::Input(format!("--device-ids names at most {MAX_DEVICES} devices")))
-            }
-            _ => Ok(self.device_ids.clone()),
+        if self.device_ids.len() > MAX_DEVICES as usize {
+            return Err(Error::Input(format!("--device-ids names at most {MAX_DEVICES} devices")));
         }
+        Ok(if self.device_ids.is_empty() { (0..self.devices.unwrap_or(1)).collect() } else { self.device_ids.clone() })
     }
 
     fn gpus(&self) -> Result<Vec<Box<dyn Backend>>> {
@@ -159,18 +138,12 @@ impl Options {
         device::open_gpus(&ids, self.shared_limit())
     }
 
-    /// Opens the devices, and says on standard error which back end is in use and why.
-    pub fn choose(&self) -> Result<Chosen> {
-        self.choose_or(BackendName::Emu)
-    }
-
     /// Opens the devices for a command that works on data, which falls back to the CPU. There is at least one.
     pub fn for_data(&self) -> Result<Vec<crate::Device>> {
         // The CPU back end runs no PTX, so with `--replace` the fallback is the emulator.
-        let (modules, without_gpu) =
-            (self.modules()?, if self.replace.is_empty() { BackendName::Cpu } else { BackendName::Emu });
-        let devices = self.choose_or(without_gpu)?.devices.into_iter();
-        let devices: Vec<_> = devices.map(|device| crate::Device::running(device, modules.clone())).collect();
+        let without_gpu = if self.replace.is_empty() { BackendName::Cpu } else { BackendName::Emu };
+        let (modules, (_, devices)) = (self.modules()?, self.choose(without_gpu)?);
+        let devices = Vec::from_iter(devices.into_iter().map(|device| crate::Device::running(device, modules.clone())));
         Ok(if devices.is_empty() { vec![crate::Device::cpu()] } else { devices })
     }
 
@@ -187,32 +160,28 @@ impl Options {
         }
     }
 
-    fn choose_or(&self, without_gpu: BackendName) -> Result<Chosen> {
-        let emulators =
-            || Ok::<_, Error>(self.ids()?.iter().map(|_| Box::new(self.emulator()) as Box<dyn Backend>).collect());
-        let asked = "as asked".to_owned();
-        let (backend, devices, why) = match self.backend {
-            BackendName::Cpu if !self.replace.is_empty() => {
-                return Err(Error::Input(
-                    "--replace changes the kernels' PTX, which the cpu back end does not run".into(),
-                ));
-            }
-            BackendName::Cpu => (BackendName::Cpu, Vec::new(), asked),
-            BackendName::Emu => (BackendName::Emu, emulators()?, asked),
-            BackendName::Cuda => (BackendName::Cuda, self.gpus()?, asked),
+    /// Opens the devices, and says on standard error which back end is in use and why. `auto` falls back to
+    /// `without_gpu`.
+    pub fn choose(&self, without_gpu: BackendName) -> Result<Chosen> {
+        if self.backend == BackendName::Cpu && !self.replace.is_empty() {
+            return Err(Error::Input("--replace changes the kernels' PTX, which the cpu back end does not run".into()));
+        }
+        let (backend, mut devices, why) = match self.backend {
             BackendName::Auto => match self.gpus() {
                 Ok(gpus) => (BackendName::Cuda, gpus, "because there is a usable GPU".to_owned()),
-                Err(Error::Resource(reason)) => {
-                    let devices = if without_gpu == BackendName::Emu { emulators()? } else { Vec::new() };
-                    (without_gpu, devices, format!("because there is no usable GPU: {reason}"))
-                }
+                Err(Error::Resource(why)) => (without_gpu, vec![], format!("because there is no usable GPU: {why}")),
                 Err(error) => return Err(error),
             },
+            asked @ BackendName::Cuda => (asked, self.gpus()?, "as asked".to_owned()),
+            asked @ (BackendName::Emu | BackendName::Cpu) => (asked, vec![], "as asked".to_owned()),
         };
+        if backend == BackendName::Emu {
+            devices.resize_with(self.ids()?.len(), || Box::new(self.emulator()));
+        }
         note!("back end: {}, {why}", backend.name());
         if backend == BackendName::Cpu && self.ids()? != [0] {
             note!("the CPU is one device, with all its cores; --backend emu has any number");
         }
-        Ok(Chosen { backend, devices })
+        Ok((backend, devices))
     }
 }

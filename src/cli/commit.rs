@@ -5,10 +5,9 @@ use super::table::{Cell, Table};
 use super::{backend, numbers, output, progress};
 use crate::error::{Error, Result};
 use crate::ops::commit::DEFAULT_HASH_RATE;
-use crate::{Commit, Commitment, Device, Hash, Layout, Partitions, RowOpening, Usage};
+use crate::{Commit, Device, Hash, Layout, Partitions, RowOpening, Usage};
 use indicatif::BinaryBytes;
 use serde_json::{Value, json};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// An argument that is a number, or `None` for `auto`.
 #[derive(Clone, Copy)]
@@ -101,7 +100,7 @@ impl Arguments {
     fn read(&self) -> Result<(Vec<u64>, u32, usize)> {
         let degree = self.extension as usize;
         let (elements, file_width) = self.input.matrix(None)?;
-        let refuse = |cause: String| Err(Error::Input(format!("{} {cause}", self.input.name())));
+        let refuse = |cause: String| Err(self.input.refusal(cause));
         let Some(width) = self.columns.map(|columns| columns as usize * degree).or(file_width) else {
             return refuse("does not say how wide it is: give --columns".into());
         };
@@ -121,23 +120,13 @@ impl Arguments {
     }
 
     fn partitions(&self, columns: usize, devices: usize) -> Partitions {
+        let hash_rate = self.hash_rate.map_or(DEFAULT_HASH_RATE, |rate| rate as usize);
         match (self.partitions, self.partition_size) {
             (None, None) => Partitions::One,
-            (Some(Choice(Some(count))), _) => {
-                Partitions::Count { count, hash_rate: self.hash_rate.map_or(DEFAULT_HASH_RATE, |rate| rate as usize) }
-            }
+            (Some(Choice(Some(count))), _) => Partitions::Count { count, hash_rate },
             (_, Some(Choice(Some(size)))) => Partitions::Size(size),
             _ => Partitions::auto(columns, self.extension as usize, devices),
         }
-    }
-
-    /// Opens and verifies the rows that `--open` names, if there are any.
-    fn opening(&self, commit: &Commit, commitment: &Commitment) -> Result<Option<RowOpening>> {
-        let opening = (!self.open.is_empty()).then(|| commitment.open(&self.open)).transpose()?;
-        if opening.as_ref().is_some_and(|opening| !commit.verify(&commitment.root(), opening)) {
-            return Err(Error::Check("WRONG RESULT: the opened rows do not lead to the root".into()));
-        }
-        Ok(opening)
     }
 
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
@@ -168,9 +157,8 @@ impl Arguments {
             let verifier = as_winterfell.map_or("no Winterfell options split a row this way".to_owned(), needs);
             note!("partitions: {} of size {size}; {verifier}", shape.partitions());
         }
-        let done = AtomicU64::new(0);
-        let work = || commit.run_counting(&devices, &trace, &done);
-        let commitment = progress::showing("committing", shape.permutations(), || done.load(Relaxed), work)?;
+        let work = |done: &_| commit.run_counting(&devices, &trace, done);
+        let commitment = progress::counting("committing", shape.permutations(), work)?;
         note!(
             "time: {:.3} ms from the trace to the root, for 2^{log_rows} rows of {columns} with blowup {} on {}\n{}",
             1e3 * commitment.seconds(),
@@ -179,15 +167,18 @@ impl Arguments {
             table(commitment.usage())
         );
 
-        let (root, opening) = (commitment.root(), self.opening(&commit, &commitment)?);
+        let root = commitment.root();
+        let opening = (!self.open.is_empty()).then(|| commitment.open(&self.open)).transpose()?;
+        if opening.as_ref().is_some_and(|opening| !commit.verify(&root, opening)) {
+            return Err(Error::Check("WRONG RESULT: the opened rows do not lead to the root".into()));
+        }
         let words = |row: &Vec<u64>| Vec::from_iter(row.iter().map(|word| format!("{word:016X}"))).join(" ");
         if !options.json {
             return output.write(|to| {
                 elements::write(to, &root, elements::Format::Hex)?;
-                opening.iter().try_for_each(|RowOpening { rows, paths }| {
-                    rows.iter().try_for_each(|row| writeln!(to, "{}", words(row)))?;
-                    elements::write(to, paths.nodes.concat().as_flattened(), elements::Format::Hex)
-                })
+                let Some(RowOpening { rows, paths }) = &opening else { return Ok(()) };
+                rows.iter().try_for_each(|row| writeln!(to, "{}", words(row)))?;
+                elements::write(to, paths.nodes.concat().as_flattened(), elements::Format::Hex)
             });
         }
         let opening = opening.map(|RowOpening { rows, paths }| {

@@ -88,13 +88,10 @@ impl Report {
 
     /// Adds the measured times of one mode to the JSON, and returns their table row.
     fn add_race(&mut self, mode: &str, race: Race) -> Vec<Cell> {
-        let Race { seconds, ratio, interval: [low, high], launches_in_a_run } = race;
-        self.json["measured"][mode] = json!({
-            "seconds": seconds, "ratio": ratio, "interval": [low, high], "verdict": race.verdict(),
-            "launches_in_a_run": launches_in_a_run,
-        });
+        self.json["measured"][mode] = json!(race);
+        let Race { seconds, ratio, interval: [low, high], verdict, .. } = race;
         let mut cells = row(&format!("measured {mode} time, us"), seconds.map(|seconds| 1e6 * seconds), 2, ratio);
-        cells.push(Cell::text("verdict (95% interval)", format!("{} ({low:.3} to {high:.3})", race.verdict())));
+        cells.push(Cell::text("verdict (95% interval)", format!("{verdict} ({low:.3} to {high:.3})")));
         cells
     }
 }

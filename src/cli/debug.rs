@@ -6,7 +6,7 @@ use super::subject;
 use crate::emu::Options;
 use crate::error::{Error, Result};
 use crate::lab::catalog::Runner;
-use crate::lab::debug::{Reply, Session};
+use crate::lab::debug::Session;
 use rustyline::error::ReadlineError;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
@@ -44,8 +44,8 @@ fn interact(session: &mut Session) -> Result<()> {
             Err(error) => return Err(terminal_error(&error)),
         }
         match session.execute(&last) {
-            Ok(Reply::Text(reply)) => text = reply,
-            Ok(Reply::Quit) => return Ok(()),
+            Ok(Some(reply)) => text = reply,
+            Ok(None) => return Ok(()),
             Err(reason) => note!("error: {reason}"),
         }
     }
@@ -59,11 +59,11 @@ fn run_script(session: &mut Session, path: &Path, options: &output::Options, out
     for (number, line) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
         text += &format!("{PROMPT}{line}\n");
         match session.execute(line) {
-            Ok(Reply::Text(reply)) => {
+            Ok(Some(reply)) => {
                 text += &reply;
                 replies.push(serde_json::json!({"command": line, "reply": reply}));
             }
-            Ok(Reply::Quit) => break,
+            Ok(None) => break,
             Err(reason) => {
                 outcome = Err(Error::Input(format!("{}:{number}: {reason}", script.name)));
                 break;

@@ -6,7 +6,7 @@ use super::run::place_json;
 use super::subject::{self, Subject};
 use super::table::{Cell, Table};
 use super::{numbers, output};
-use crate::device::{Backend, available_host_memory};
+use crate::device::available_host_memory;
 use crate::error::{Error, Result};
 use crate::field::{Blueprint, Value};
 use crate::lab::catalog;
@@ -121,8 +121,7 @@ impl Arguments {
             _ => backend.one_gpu("`gptx diff`")?,
         };
         let emulator = backend.emulator_for_tools();
-        let subject =
-            self.subject.load(&modules, gpu.as_deref().unwrap_or(&emulator as &dyn Backend), |items| items.few)?;
+        let subject = self.subject.load(&modules, gpu.as_deref().unwrap_or(&emulator), |items| items.few)?;
         let probe = gpu.as_deref().map_or(Probe::Registers(emulator), Probe::Stores);
         let report = diff::compare(probe, &subject.job, &self.blueprint(&subject)?, self.exact)?;
         let (text, json) = describe(&subject.job.name, &report);

@@ -1,6 +1,6 @@
 //! The commands `gptx hash` and `gptx merkle`.
 
-use super::elements::{self, Input, digest_text};
+use super::elements::{self, Format, Input, digest_text};
 use super::{backend, numbers, output, progress};
 use crate::error::{Error, Result};
 use crate::ops::commit::forest::Forest;
@@ -8,7 +8,6 @@ use crate::ops::hash::{DIGEST_WORDS, hash_rows_on};
 use crate::ops::merkle::{batch_positions, check_group_size, check_leaf_count};
 use crate::{Approach, BatchOpening, Digest, Hash, Hasher, MerkleTree, TreeOptions};
 use serde_json::{Value, json};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Hash a file of elements, or each row of it
 #[derive(clap::Args)]
@@ -48,32 +47,21 @@ pub fn batch_json(opening: &BatchOpening) -> Value {
     json!({"indices": opening.indices, "leaves": digest_text(&opening.leaves), "nodes": nodes, "depth": opening.depth})
 }
 
-/// Writes one digest on each line, or with `--json` the report.
-fn write(
-    options: &output::Options,
-    output: &output::Output,
-    digests: &[Digest],
-    report: impl FnOnce() -> Value,
-) -> Result<()> {
-    if options.json {
-        return options.report(output, "", &report());
-    }
-    output.write(|to| elements::write(to, digests.as_flattened(), elements::Format::Hex))
-}
-
 impl HashArguments {
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
         let (output, devices) = (options.open()?, backend.for_data()?);
         let (elements, columns) = self.input.matrix(self.columns.map(|columns| columns as usize))?;
         let digests = if let Some(columns) = columns {
-            let done = AtomicU64::new(0);
-            let work = || hash_rows_on(&devices, self.hash, &elements, columns, &done);
-            progress::showing("hashing", (elements.len() / columns) as u64, || done.load(Relaxed), work)?
+            let work = |done: &_| hash_rows_on(&devices, self.hash, &elements, columns, done);
+            progress::counting("hashing", (elements.len() / columns) as u64, work)?
         } else {
             vec![Hasher::new(&devices[0], self.hash)?.hash_elements(&elements)?]
         };
-        let report = || json!({"hash": self.hash.name(), "columns": columns, "digests": digest_text(&digests)});
-        write(options, &output, &digests, report)
+        if options.json {
+            let report = json!({"hash": self.hash.name(), "columns": columns, "digests": digest_text(&digests)});
+            return options.report(&output, "", &report);
+        }
+        output.write(|to| elements::write(to, digests.as_flattened(), Format::Hex))
     }
 }
 
@@ -108,7 +96,7 @@ impl MerkleArguments {
         let (elements, _) = self.input.matrix(None)?;
         let (leaves, []) = elements.as_chunks::<DIGEST_WORDS>() else {
             let cause = format!("it has {} elements, and a leaf is {DIGEST_WORDS}", elements.len());
-            return Err(Error::Input(format!("{} ends with a partial digest: {cause}", self.input.name())));
+            return Err(self.input.refusal(format!("ends with a partial digest: {cause}")));
         };
         // Refuse bad indices before the work, not after it.
         check_leaf_count(leaves.len())?;
@@ -121,16 +109,19 @@ impl MerkleArguments {
         let (seconds, device) = (tree.kernel_seconds(), devices[0].name());
         note!("time: {:.3} ms for {} leaves on {device}, without transfers", 1e3 * seconds, leaves.len());
         let (opened, opening) = self.opening(&tree, &device)?;
-        write(options, &output, &[&[tree.root()], &opened[..]].concat(), || {
-            json!({
-                "hash": self.hash.name(),
-                "approach": self.approach.name(),
-                "device": device,
-                "leaves": leaves.len(),
-                "seconds": seconds,
-                "root": digest_text(&[tree.root()])[0],
-                "opening": opening,
-            })
-        })
+        if !options.json {
+            let digests = [&[tree.root()], &opened[..]].concat();
+            return output.write(|to| elements::write(to, digests.as_flattened(), Format::Hex));
+        }
+        let report = json!({
+            "hash": self.hash.name(),
+            "approach": self.approach.name(),
+            "device": device,
+            "leaves": leaves.len(),
+            "seconds": seconds,
+            "root": digest_text(&[tree.root()])[0],
+            "opening": opening,
+        });
+        options.report(&output, "", &report)
     }
 }

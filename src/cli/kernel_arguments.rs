@@ -9,24 +9,15 @@ use crate::lab::catalog::{Argument, HostBuffer, Role};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-/// The initial contents of a buffer.
-#[derive(Clone, Debug)]
-pub enum Contents {
-    File(PathBuf),
-    /// This number of zero bytes.
-    Zeros(u64),
-}
-
 /// One parsed `--arg`. Its files have not been opened yet.
 #[derive(Clone, Debug)]
 pub enum KernelArgument {
     /// A parameter that is passed by value: its bytes, and the text that the user typed.
     Value(Vec<u8>, String),
-    Buffer {
-        role: Role,
-        contents: Contents,
-        saved_to: Option<PathBuf>,
-    },
+    /// A buffer that is read from a file, and is saved to `saved_to` if there is one.
+    File { role: Role, path: PathBuf, saved_to: Option<PathBuf> },
+    /// An output buffer that starts as `bytes` zeros.
+    Zeros { bytes: u64, saved_to: PathBuf },
 }
 
 impl KernelArgument {
@@ -40,49 +31,41 @@ impl KernelArgument {
                 let value = numbers::integer(text).ok().filter(|value| (-1 << (bits - 1)..1 << bits).contains(value));
                 Ok(value.ok_or(format!("expected an integer of {bits} bits"))?.to_le_bytes()[..bits / 8].to_vec())
             };
-            return Ok(Self::Value(
-                rest.split(',').map(number).collect::<Result<Vec<_>, String>>()?.concat(),
-                text.into(),
-            ));
+            let fields = rest.split(',').map(number).collect::<Result<Vec<_>, String>>()?;
+            return Ok(Self::Value(fields.concat(), text.into()));
         }
-        let (role, contents, saved_to) = match (kind.as_str(), rest.rsplit_once(':')) {
-            ("in", _) => (Role::In, Contents::File(rest.into()), None),
-            ("const", _) => (Role::Const, Contents::File(rest.into()), None),
-            ("out", Some((file, bytes))) => (Role::Out, Contents::Zeros(numbers::bytes(bytes)?), Some(file.into())),
-            ("inout", Some((from, to))) => (Role::InOut, Contents::File(from.into()), Some(to.into())),
-            _ => return Err("expected in:FILE, const:FILE, out:FILE:BYTES, inout:FILE:OUTFILE, u32:N or u64:N".into()),
-        };
-        Ok(Self::Buffer { role, contents, saved_to })
+        let file = |role, path: &str, saved_to| Ok(Self::File { role, path: path.into(), saved_to });
+        match (kind.as_str(), rest.rsplit_once(':')) {
+            ("in", _) => file(Role::In, rest, None),
+            ("const", _) => file(Role::Const, rest, None),
+            ("inout", Some((from, to))) => file(Role::InOut, from, Some(to.into())),
+            ("out", Some((to, bytes))) => Ok(Self::Zeros { bytes: numbers::bytes(bytes)?, saved_to: to.into() }),
+            _ => Err("expected in:FILE, const:FILE, out:FILE:BYTES, inout:FILE:OUTFILE, u32:N or u64:N".into()),
+        }
     }
 
     /// The size of the parameter in bytes, and its description for messages.
     pub fn describe(&self) -> (u64, String) {
-        match self {
-            Self::Value(bytes, text) => (bytes.len() as u64, text.clone()),
-            Self::Buffer { .. } => (8, "a buffer".to_owned()),
-        }
+        if let Self::Value(bytes, text) = self { (bytes.len() as u64, text.clone()) } else { (8, "a buffer".into()) }
     }
 
     /// The file that the buffer is saved to, if it is an output.
     pub fn output(&self) -> Option<Result<Output>> {
-        if let Self::Buffer { saved_to: Some(path), .. } = self { Some(Output::to(path)) } else { None }
+        let (Self::File { saved_to: Some(path), .. } | Self::Zeros { saved_to: path, .. }) = self else { return None };
+        Some(Output::to(path))
     }
 
     /// Builds the argument, and reads its file if it has one. Fails if a buffer does not fit the host or `device`.
     pub fn load(&self, device: &dyn Backend) -> Result<Argument> {
         // The host holds the initial contents, the downloaded result and, on the emulator, the device's copy.
-        let check_memory = |bytes: u64| {
-            require_memory(device, bytes)
-                .and_then(|()| reserve_host_memory(bytes * (2 + u64::from(device.is_emulated()))))
-        };
+        let copies = 2 + u64::from(device.is_emulated());
+        let check_memory = |bytes| require_memory(device, bytes).and_then(|()| reserve_host_memory(bytes * copies));
         let (role, bytes) = match self {
             Self::Value(bytes, _) => return Ok(Argument::Value(bytes.to_vec())),
-            Self::Buffer { role, contents: Contents::Zeros(bytes), .. } => {
-                (role, check_memory(*bytes).map(|()| vec![0; *bytes as usize])?)
-            }
-            Self::Buffer { role, contents: Contents::File(path), .. } => (role, read(path, check_memory)?),
+            Self::File { role, path, .. } => (*role, read(path, check_memory)?),
+            Self::Zeros { bytes, .. } => (Role::Out, check_memory(*bytes).map(|()| vec![0; *bytes as usize])?),
         };
-        Ok(Argument::Buffer(HostBuffer { role: *role, bytes }))
+        Ok(Argument::Buffer(HostBuffer { role, bytes }))
     }
 }
 

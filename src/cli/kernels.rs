@@ -7,20 +7,9 @@ use crate::lab::catalog::{self, BuiltIn, Requirements};
 use serde_json::json;
 use std::path::Path;
 
-/// What a KERNEL on the command line is.
-pub enum Named<'a> {
-    BuiltIn(Box<dyn BuiltIn>),
-    File(&'a Path),
-}
-
-impl<'a> Named<'a> {
-    pub fn parse(text: &'a str) -> Result<Self> {
-        if text == "-" || text.contains(['.', '/']) {
-            Ok(Self::File(Path::new(text)))
-        } else {
-            catalog::find(text).map(Self::BuiltIn)
-        }
-    }
+/// Whether a KERNEL on the command line names a file, and not a built-in kernel.
+pub fn is_file(kernel: &str) -> bool {
+    kernel == "-" || kernel.contains(['.', '/'])
 }
 
 /// List the built-in kernels, or print one's linked PTX
@@ -35,9 +24,10 @@ impl Arguments {
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
         let (output, modules) = (options.open()?, backend.modules()?);
         if let Some(name) = &self.dump {
-            let module = match Named::parse(name)? {
-                Named::BuiltIn(kernel) => modules.get(&kernel.module_name())?,
-                Named::File(path) => modules.link(&backend::read_text(path)?)?,
+            let module = if is_file(name) {
+                modules.link(&backend::read_text(Path::new(name))?)?
+            } else {
+                modules.get(&catalog::find(name)?.module_name())?
             };
             return output.write(|to| to.write_all(module.text.as_bytes()));
         }

@@ -29,15 +29,6 @@ pub enum Output {
     File(PathBuf),
 }
 
-/// Converts an error from writing to `what`. An [`Error`] that was wrapped in the I/O error is returned unchanged.
-fn failure(what: impl Display, error: io::Error) -> Error {
-    match error.downcast() {
-        Ok(cause) => cause,
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Error::ClosedPipe,
-        Err(error) => Error::Resource(format!("cannot write {what}: {error}")),
-    }
-}
-
 /// Creates a hidden temporary file in the folder of `path`, with the permissions that `path` has or would get.
 fn temporary(path: &Path) -> io::Result<NamedTempFile> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -92,17 +83,21 @@ impl Output {
     /// [`io::Error::other`].
     pub fn write(&self, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let to = |sink: &mut dyn Write| contents(sink).and_then(|()| sink.flush());
-        match self {
-            Self::Standard => to(&mut io::stdout().lock()).map_err(|error| failure("to standard output", error)),
-            Self::Special(path) => {
-                File::create(path).and_then(|mut file| to(&mut file)).map_err(|error| failure(path.display(), error))
+        let written = match self {
+            Self::Standard => to(&mut io::stdout().lock()),
+            Self::Special(path) => File::create(path).and_then(|mut file| to(&mut file)),
+            Self::File(path) => temporary(path).and_then(|mut temporary| {
+                to(temporary.as_file_mut())?;
+                Ok(temporary.persist(path).map(drop)?)
+            }),
+        };
+        written.map_err(|error| match (error.downcast(), self) {
+            (Ok(cause), _) => cause,
+            (Err(error), _) if error.kind() == io::ErrorKind::BrokenPipe => Error::ClosedPipe,
+            (Err(error), Self::Standard) => Error::Resource(format!("cannot write to standard output: {error}")),
+            (Err(error), Self::Special(path) | Self::File(path)) => {
+                Error::Resource(format!("cannot write {}: {error}", path.display()))
             }
-            Self::File(path) => {
-                let written = temporary(path).and_then(|mut temporary| {
-                    to(temporary.as_file_mut()).and_then(|()| Ok(temporary.persist(path).map(drop)?))
-                });
-                written.map_err(|error| failure(path.display(), error))
-            }
-        }
+        })
     }
 }

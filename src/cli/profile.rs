@@ -59,12 +59,10 @@ pub fn prediction_json(prediction: &Prediction, launches: u32) -> Value {
 }
 
 /// Instructions per element, with one row for each class or primitive.
-fn shares_table<'a>(heading: &str, shares: impl IntoIterator<Item = &'a Share>) -> Table {
-    let count = |heading, key, count: f64| Cell::number(heading, format!("{count:.2}")).json(key, count);
-    let row = |Share { name, ptx, machine }: &Share| {
-        [Cell::text(heading, name).json("name", name), count("PTX", "ptx", *ptx), count("machine", "machine", *machine)]
-    };
-    shares.into_iter().map(row).collect()
+fn shares_table<'a>(heading: &str, shares: impl IntoIterator<Item = &'a Share>) -> String {
+    let count = |heading, count: f64| Cell::number(heading, format!("{count:.2}"));
+    let cells = |row: &Share| [Cell::text(heading, &row.name), count("PTX", row.ptx), count("machine", row.machine)];
+    Table::from_iter(shares.into_iter().map(cells)).text()
 }
 
 /// A table of two text columns.
@@ -83,8 +81,8 @@ pub fn counts_json(profile: &Profile, resources: &Result<Resources, String>) -> 
     json!({
         "elements": elements,
         "instructions_per_element": {"ptx": all.ptx, "machine": all.machine},
-        "by_class": shares_table("", by_class).json(),
-        "by_primitive": shares_table("", by_primitive).json(),
+        "by_class": by_class,
+        "by_primitive": by_primitive,
         "shared": {"wavefronts": total.wavefronts, "bank_conflicts": total.conflicts, "lines": lines},
         "global": {"sectors": sides(total.sectors), "bytes": sides(total.bytes), "footprint_bytes": footprint_bytes},
         "live_registers": profile.live_registers,
@@ -96,8 +94,8 @@ fn instructions_text(profile: &Profile) -> String {
     format!(
         "Instructions per element, after folding constants. The machine code (SASS) counts are estimates.\n\
          {}\n{}The hottest code is about {:.0} KB.\n",
-        shares_table("class", profile.by_class.iter().chain([&profile.all])).text(),
-        shares_table("primitive", &profile.by_primitive).text(),
+        shares_table("class", profile.by_class.iter().chain([&profile.all])),
+        shares_table("primitive", &profile.by_primitive),
         profile.hot_code_bytes / 1024.0
     )
 }

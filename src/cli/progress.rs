@@ -3,6 +3,7 @@
 
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use std::io::IsTerminal;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
@@ -41,6 +42,12 @@ pub fn showing<T>(label: &str, total: u64, done: impl Fn() -> u64 + Send, work: 
         let _running = running;
         work()
     })
+}
+
+/// Runs `work`, which adds to the counter that it is given, and shows that counter as a fraction of `total`.
+pub fn counting<T>(label: &str, total: u64, work: impl FnOnce(&AtomicU64) -> T) -> T {
+    let done = AtomicU64::new(0);
+    showing(label, total, || done.load(Relaxed), || work(&done))
 }
 
 #[cfg(test)]

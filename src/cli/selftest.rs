@@ -7,7 +7,7 @@ use crate::device::{Backend, Modules};
 use crate::error::{Error, Result};
 use crate::lab::selftest::{self, Contract, Counterexample, instructions};
 use serde_json::{Value, json};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 /// The name that selects the test of the emulator's instructions, in place of a primitive.
 const INSTRUCTIONS: &str = "instructions";
@@ -39,79 +39,52 @@ struct Outcome {
     test: &'static str,
     /// What the text report says: the extent of a test that passed, or the details of a failure.
     summary: Result<String, String>,
-    /// The fields that only the JSON report has.
-    details: Vec<Cell>,
+    /// An object with the fields that only the JSON report has.
+    details: Value,
 }
 
 impl Outcome {
-    fn row(&self, device: &dyn Backend) -> Vec<Cell> {
+    fn row(&self, device: &dyn Backend) -> [Cell; 2] {
         let result = match &self.summary {
             Ok(extent) => format!("ok, {extent}"),
             Err(failure) => format!("FAILED: {}", failure.replace('\n', "\n  ")),
         };
-        let test = Cell::text("test", self.test).json("test", self.test);
-        [&[Cell::hidden("device", device.name()), test, Cell::text("result", result)], &self.details[..]].concat()
+        let test = Cell::text("test", self.test).json("device", device.name()).json("test", self.test);
+        [test, Cell::text("result", result).json_fields(&self.details)]
     }
 }
 
-/// The command line that replays one case.
-fn replay(device: &dyn Backend, options: &backend::Options, primitive: &str, operands: &str) -> String {
-    let backend = if device.is_emulated() { BackendName::Emu } else { BackendName::Cuda };
-    let mut words = vec!["gptx", "selftest", primitive, "--backend", backend.name()];
-    words.extend(options.replacements().iter().flat_map(|replacement| ["--replace", replacement]));
-    format!("{} --operands {operands}", shlex::try_join(words).expect("an argument holds no NUL"))
-}
-
 fn test_instructions(device: &dyn Backend, options: &backend::Options) -> Result<Outcome> {
-    let gpu = (!device.is_emulated()).then_some(device);
-    let instructions::Verdict { judge, forms, differences } = instructions::judge(&options.emulator(), gpu)?;
-    let summary = match differences[..] {
-        [] => Ok(format!("the emulator agrees with {judge} on {forms} forms")),
-        _ => Err(format!("the emulator differs from {judge}\n{}", differences.join("\n"))),
+    let verdict = instructions::judge(&options.emulator(), (!device.is_emulated()).then_some(device))?;
+    let summary = match &verdict.differences[..] {
+        [] => Ok(format!("the emulator agrees with {} on {} forms", verdict.judge, verdict.forms)),
+        differences => Err(format!("the emulator differs from {}\n{}", verdict.judge, differences.join("\n"))),
     };
-    let details =
-        [Cell::hidden("judge", judge), Cell::hidden("forms", forms), Cell::hidden("differences", differences)];
-    Ok(Outcome { test: INSTRUCTIONS, summary, details: details.into() })
+    Ok(Outcome { test: INSTRUCTIONS, summary, details: json!(verdict) })
 }
 
 impl Arguments {
-    fn test_primitive(
-        &self,
-        contract: &Contract,
-        device: &dyn Backend,
-        modules: &Modules,
-        options: &backend::Options,
-    ) -> Result<Outcome> {
+    /// Tests one primitive. `replay` is the options that select the same back end and primitives again.
+    fn test(&self, contract: &Contract, device: &dyn Backend, modules: &Modules, replay: &str) -> Result<Outcome> {
         let (count, found) = if let Some(case) = &self.operands {
             contract.check_operands(case)?;
             (1, contract.test(device, modules, [case.clone()].into_iter())?)
         } else {
-            let drawn = AtomicU64::new(0);
-            let cases = contract.cases(self.seed, self.count as usize).inspect(|_| _ = drawn.fetch_add(1, Relaxed));
-            let test = || contract.test(device, modules, cases);
-            (self.count, progress::showing(contract.name, self.count.into(), || drawn.load(Relaxed), test)?)
+            let found = progress::counting(contract.name, self.count.into(), |drawn| {
+                let cases = contract.cases(self.seed, self.count as usize);
+                contract.test(device, modules, cases.inspect(|_| _ = drawn.fetch_add(1, Relaxed)))
+            });
+            (self.count, found?)
         };
         let mut summary = Ok(format!("{count} {}", if count == 1 { "case" } else { "cases" }));
         let mut counterexample = Value::Null;
         if let Some(Counterexample { operands, reason }) = found {
             let operands = operands.iter().map(i128::to_string).collect::<Vec<_>>().join(",");
-            let replay = replay(device, options, contract.name, &operands);
+            let replay = format!("gptx selftest {} {replay} --operands {operands}", contract.name);
             summary = Err(format!("{reason}\noperands  {operands}\nreplay    {replay}"));
             counterexample = json!({"operands": operands, "reason": reason, "replay": replay});
         }
-        let details = vec![Cell::hidden("cases", count), Cell::hidden("counterexample", counterexample)];
-        Ok(Outcome { test: contract.name, summary, details })
-    }
-
-    /// The primitives to test, and whether to test the instructions.
-    fn selection(&self, modules: &Modules) -> Result<(Vec<Contract>, bool)> {
-        match &self.primitive {
-            None => Ok((selftest::contracts(), true)),
-            Some(typed) if typed.eq_ignore_ascii_case(INSTRUCTIONS) && self.operands.is_none() => {
-                Ok((Vec::new(), true))
-            }
-            Some(typed) => Ok((vec![Contract::find(modules, typed)?], false)),
-        }
+        Ok(Outcome { test: contract.name, summary, details: json!({"cases": count, "counterexample": counterexample}) })
     }
 
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
@@ -122,27 +95,33 @@ impl Arguments {
             return Err(Error::Input("--record needs --backend cuda: the digests must come from a real GPU".into()));
         }
         let (output, modules) = (options.open()?, backend.modules()?);
-        let (contracts, with_instructions) = self.selection(&modules)?;
-        let chosen = backend.choose()?;
+        let (contracts, with_instructions) = match &self.primitive {
+            None => (selftest::contracts(), true),
+            Some(typed) if typed.eq_ignore_ascii_case(INSTRUCTIONS) && self.operands.is_none() => (Vec::new(), true),
+            Some(typed) => (vec![Contract::find(&modules, typed)?], false),
+        };
+        let (chosen, devices) = backend.choose(BackendName::Emu)?;
         if self.record {
-            let record = instructions::record(&*chosen.devices[0])?;
+            let record = instructions::record(&*devices[0])?;
             return output.write(|to| to.write_all(record.as_bytes()));
         }
 
+        let replacements = backend.replace.iter().flat_map(|replacement| ["--replace", replacement]);
+        let replay = shlex::try_join(["--backend", chosen.name()].into_iter().chain(replacements));
+        let replay = replay.expect("an argument holds no NUL");
         let (mut text, mut rows, mut failed) = (String::new(), Vec::new(), Vec::new());
-        for device in chosen.devices.iter().map(|device| &**device) {
-            let primitives = contracts.iter().map(|contract| self.test_primitive(contract, device, &modules, backend));
+        for device in devices.iter().map(|device| &**device) {
+            let primitives = contracts.iter().map(|contract| self.test(contract, device, &modules, &replay));
             let mut outcomes = primitives.collect::<Result<Vec<_>>>()?;
             if with_instructions {
                 outcomes.push(test_instructions(device, backend)?);
             }
-            let device_rows = outcomes.iter().map(|outcome| outcome.row(device));
-            text += &format!("On {}:\n{}", device.name(), Table::from_iter(device_rows.clone()).text());
-            rows.extend(device_rows);
+            let table = Table::from_iter(outcomes.iter().map(|outcome| outcome.row(device)));
+            text += &format!("On {}:\n{}", device.name(), table.text());
+            rows.extend(table.objects());
             failed.extend(outcomes.iter().filter(|outcome| outcome.summary.is_err()).map(|outcome| outcome.test));
         }
-        let json = json!({"backend": chosen.backend.name(), "seed": self.seed, "rows": Table::from_iter(rows).json()});
-        options.report(&output, &text, &json)?;
+        options.report(&output, &text, &json!({"backend": chosen.name(), "seed": self.seed, "rows": rows}))?;
         match failed[..] {
             [] => Ok(()),
             _ => Err(Error::Check(format!("the self-test failed for {}", failed.join(", ")))),

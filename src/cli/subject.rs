@@ -2,15 +2,14 @@
 
 use super::backend::read_text;
 use super::kernel_arguments::KernelArgument;
-use super::kernels::Named;
-use super::numbers;
 use super::output::Output;
+use super::{kernels, numbers};
 use crate::device::{Backend, Geometry, Modules};
 use crate::error::{Error, Result};
 pub use crate::lab::catalog::Subject;
-use crate::lab::catalog::{Items, Signature};
+use crate::lab::catalog::{self, Items, Signature};
 use crate::ptx::Source;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -46,8 +45,8 @@ pub struct Options {
 
 /// Parses `X[,Y[,Z]]`. Missing dimensions are 1.
 fn dimensions(text: &str) -> Result<[u32; 3], String> {
-    let mut dimensions =
-        text.split([',', 'x', 'X']).map(|size| numbers::count(u32::MAX)(size.trim())).collect::<Result<Vec<_>, _>>()?;
+    let sizes = text.split([',', 'x', 'X']).map(|size| numbers::count(u32::MAX)(size.trim()));
+    let mut dimensions = sizes.collect::<Result<Vec<_>, _>>()?;
     dimensions.resize(dimensions.len().max(3), 1);
     dimensions.try_into().map_err(|_| "expected at most three dimensions".to_owned())
 }
@@ -62,10 +61,8 @@ pub fn warn_of_idle_replacements(modules: &Modules, name: &str, linked: &Source)
 impl Options {
     /// Whether any option for launching a user's file was given.
     fn has_launch(&self) -> bool {
-        self.entry.is_some()
-            || self.grid.or(self.block).is_some()
-            || self.shared.is_some()
-            || !self.arguments.is_empty()
+        let has_geometry = self.grid.is_some() || self.block.is_some() || self.shared.is_some();
+        has_geometry || self.entry.is_some() || !self.arguments.is_empty()
     }
 
     /// Whether KERNEL was given without any of its options.
@@ -76,29 +73,28 @@ impl Options {
     /// Loads the kernel, ignoring `--ptx`. `count_of` picks a built-in kernel's number of items if there is no
     /// `--count`.
     pub fn original(&self, modules: &Modules, device: &dyn Backend, count_of: fn(Items) -> usize) -> Result<Subject> {
-        match Named::parse(&self.kernel)? {
-            Named::BuiltIn(_) if self.has_launch() => Err(Error::Input(
-                "a built-in kernel brings its own launch; to change it, run a copy from `gptx kernels --dump`".into(),
-            )),
-            Named::BuiltIn(kernel) => {
-                let count = self.count.map_or(count_of(kernel.items()), |count| count as usize);
-                Subject::of_built_in(kernel, modules, device, count, self.seed.unwrap_or(1))
+        let refuse = |message: &str| Err(Error::Input(message.into()));
+        if !kernels::is_file(&self.kernel) {
+            let kernel = catalog::find(&self.kernel)?;
+            if self.has_launch() {
+                return refuse(
+                    "a built-in kernel brings its own launch; to change it, run a copy from `gptx kernels --dump`",
+                );
             }
-            Named::File(_) if self.count.is_some() || self.seed.is_some() => {
-                Err(Error::Input("--count and --seed make a built-in kernel's input; a file's comes from --arg".into()))
-            }
-            Named::File(path) => {
-                let source = read_text(path)?;
-                let signature = Signature::of(modules, &source, self.entry.as_deref())?;
-                signature.check_arguments(&self.arguments.iter().map(KernelArgument::describe).collect::<Vec<_>>())?;
-                let (Some(grid), Some(block)) = (self.grid, self.block) else {
-                    return Err(Error::Input("a file of your own needs --grid and --block".into()));
-                };
-                let arguments = self.arguments.iter().map(|typed| typed.load(device)).collect::<Result<_>>()?;
-                let job = signature.job(Geometry { grid, block, shared_bytes: self.shared.unwrap_or(0) }, arguments);
-                Ok(Subject { job, built_in: None, source: Some(source) })
-            }
+            let count = self.count.map_or(count_of(kernel.items()), |count| count as usize);
+            return Subject::of_built_in(kernel, modules, device, count, self.seed.unwrap_or(1));
+        } else if self.count.is_some() || self.seed.is_some() {
+            return refuse("--count and --seed make a built-in kernel's input; a file's comes from --arg");
         }
+        let source = read_text(Path::new(&self.kernel))?;
+        let signature = Signature::of(modules, &source, self.entry.as_deref())?;
+        signature.check_arguments(&self.arguments.iter().map(KernelArgument::describe).collect::<Vec<_>>())?;
+        let (Some(grid), Some(block)) = (self.grid, self.block) else {
+            return refuse("a file of your own needs --grid and --block");
+        };
+        let arguments = self.arguments.iter().map(|typed| typed.load(device)).collect::<Result<_>>()?;
+        let job = signature.job(Geometry { grid, block, shared_bytes: self.shared.unwrap_or(0) }, arguments);
+        Ok(Subject { job, built_in: None, source: Some(source) })
     }
 
     /// Loads the kernel like [`Self::original`], and then replaces its PTX with the `--ptx` file if there is one.

@@ -1,6 +1,6 @@
 //! The `tester` command: its arguments, input and report. [`crate::lab::bench::tester`] runs the transforms.
 
-use super::backend::{self, BackendName, Chosen};
+use super::backend::{self, BackendName};
 use super::elements::{self, Format};
 use super::output::{self, Output};
 use super::{analyze, numbers, progress, subject};
@@ -12,7 +12,7 @@ use crate::ops::Mode;
 use crate::ops::ntt::ntt1024::{Design, Family, POINTS};
 use serde_json::json;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 /// The largest COUNT, which is 128 GiB of data.
 const MAX_COUNT: u32 = 1 << 24;
@@ -62,6 +62,24 @@ pub struct Arguments {
     backend: backend::Options,
 }
 
+/// Runs the workload on `data` in place. The slow back ends show their progress.
+fn transform(backend: BackendName, devices: &[Loader], workload: Workload, data: &mut [u64]) -> Result<Vec<Share>> {
+    let count = (data.len() / POINTS) as u64;
+    match backend {
+        BackendName::Cpu => {
+            let total = count * u64::from(workload.repeats);
+            Ok(vec![progress::counting("transforming", total, |done| workload.run_on_cpu(data, done))?])
+        }
+        BackendName::Emu => {
+            // The emulator counts the bytes that its kernels store, which shows how far they have come.
+            let counters = || devices.iter().filter_map(|loader| loader.device.counters());
+            let stored = || counters().map(|counters| counters.stored.load(Relaxed)).sum();
+            progress::showing("emulating", workload.stored_bytes(count), stored, || workload.run(devices, data))
+        }
+        _ => workload.run(devices, data),
+    }
+}
+
 impl Arguments {
     pub fn run(&self) -> Result<()> {
         if self.mode != Mode::Full && (self.dump || self.output.path().is_some()) {
@@ -75,7 +93,7 @@ impl Arguments {
         }
         let output = self.output.open()?;
         let modules = self.backend.modules()?;
-        let Chosen { backend, devices } = self.backend.choose()?;
+        let (backend, devices) = self.backend.choose(BackendName::Emu)?;
         let devices = Vec::from_iter(devices.into_iter().map(|device| Loader::new(device.into(), modules.clone())));
         let workload = Workload { family: self.kernel, mode: self.mode, repeats: self.repeats };
         workload.require_fit(&devices, self.count as usize)?;
@@ -92,7 +110,7 @@ impl Arguments {
             return self.output.report(&output, &text, &json);
         }
 
-        let shares = self.transform(backend, &devices, workload, &mut data)?;
+        let shares = transform(backend, &devices, workload, &mut data)?;
         let report = self.report(backend, &shares);
         let wanted = if self.output.json { self.output.path().is_some() } else { self.dump || !output.is_terminal() };
         if wanted && self.mode == Mode::Full {
@@ -125,32 +143,6 @@ impl Arguments {
         };
         let name = elements::name(path);
         Err(Error::Input(format!("{name} {problem}, and a COUNT of {} takes exactly {wanted}", self.count)))
-    }
-
-    /// Runs the workload on `data` in place. The slow back ends show their progress.
-    fn transform(
-        &self,
-        backend: BackendName,
-        devices: &[Loader],
-        workload: Workload,
-        data: &mut [u64],
-    ) -> Result<Vec<Share>> {
-        let count = u64::from(self.count);
-        match backend {
-            BackendName::Cpu => {
-                let done = AtomicU64::new(0);
-                let run = || Ok(vec![workload.run_on_cpu(data, &done)?]);
-                progress::showing("transforming", count * u64::from(self.repeats), || done.load(Relaxed), run)
-            }
-            BackendName::Emu => {
-                // The emulator counts the bytes that its kernels store, which shows how far they have come.
-                let counters = || devices.iter().filter_map(|loader| loader.device.counters());
-                let stored = || counters().map(|counters| counters.stored.load(Relaxed)).sum();
-                let run = || workload.run(devices, data);
-                progress::showing("emulating", workload.stored_bytes(count), stored, run)
-            }
-            _ => workload.run(devices, data),
-        }
     }
 
     /// Writes the report to standard error, and returns it for `--json`.

@@ -1,15 +1,15 @@
 //! `gptx ntt` and `gptx lde`: their arguments, their files and their reports.
 
 use super::elements::{self, Format, Input};
-use super::output::Output;
-use super::{backend, numbers, output, pipeline, progress};
+use super::output::{self, Output};
+use super::{backend, numbers, pipeline, progress};
 use crate::device::reserve_host_memory;
 use crate::error::{Error, Result};
 use crate::ops::ntt::{MAX_LOG_N, log_blowup};
 use crate::{Caching, Device, Layout, Lde, Ntt, NttPlan, Order, Root};
 use serde_json::{Value, json};
-use std::io::{self, Read};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::io::Read;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Files are processed in pieces of about this many words (32 MiB) per device.
 const PIECE_WORDS: usize = 1 << 22;
@@ -102,14 +102,15 @@ impl<'a> Sink<'a> {
         read: impl FnMut(&mut [u64]) -> Result<()> + Send,
         work: impl FnMut(&mut [u64]) -> Result<()> + Send,
     ) -> Result<()> {
-        let (done, is_wanted) = (AtomicU64::new(0), !self.options.json || self.options.path().is_some());
-        let all = |to: &mut dyn io::Write| {
-            pipeline::run((words, piece_words), read, work, |piece| {
-                done.fetch_add(piece.len() as u64, Relaxed);
-                if is_wanted { elements::write(to, piece, self.format) } else { Ok(()) }
+        let is_wanted = !self.options.json || self.options.path().is_some();
+        progress::counting("transforming", words, |done| {
+            self.output.write(|to| {
+                pipeline::run((words, piece_words), read, work, |piece| {
+                    done.fetch_add(piece.len() as u64, Relaxed);
+                    if is_wanted { elements::write(to, piece, self.format) } else { Ok(()) }
+                })
             })
-        };
-        progress::showing("transforming", words, || done.load(Relaxed), || self.output.write(all))
+        })
     }
 
     fn report(&self, device: &Device, what: &str, seconds: f64, mut json: Value) -> Result<()> {
@@ -117,11 +118,6 @@ impl<'a> Sink<'a> {
         (json["device"], json["seconds"]) = (device.name().into(), seconds.into());
         if self.options.json { self.options.report(&Output::Standard, "", &json) } else { Ok(()) }
     }
-}
-
-/// Fills `piece` with the next words that `reader` has from the input file.
-fn read_piece(input: &Input, reader: &mut impl Read, piece: &mut [u64]) -> Result<()> {
-    reader.read_exact(bytemuck::cast_slice_mut(piece)).map_err(|error| input.unreadable(&error))
 }
 
 impl NttArguments {
@@ -132,7 +128,7 @@ impl NttArguments {
             None if words.is_power_of_two() => return Ok(words.ilog2()),
             None => "which is not a power of two; for a batch of transforms, give --log-n".to_owned(),
         };
-        Err(Error::Input(format!("{} has {words} elements, {cause}", self.common.input.name())))
+        Err(self.common.input.refusal(format!("has {words} elements, {cause}")))
     }
 
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
@@ -159,7 +155,7 @@ impl NttArguments {
         let plans = ntt.plan_on_each(&devices)?;
         let (piece_words, mut seconds) = (devices.len() * batch * points, 0.0);
         reserve_host_memory(8 * words.min((pipeline::PIECES * piece_words) as u64))?;
-        let read = |piece: &mut _| read_piece(input, &mut reader, piece);
+        let read = |piece: &mut _| input.read_piece(&mut reader, piece);
         let transform = |piece: &mut [u64]| NttPlan::run_shared(&plans, piece).map(|time| seconds += time);
         sink.fill((words, piece_words), read, transform)?;
         let json = json!({"log_n": log_n, "count": count, "devices": devices.len()});
@@ -170,7 +166,7 @@ impl NttArguments {
 impl LdeArguments {
     /// The matrix's number of columns, and log2 of its number of rows.
     fn shape(&self, words: u64, columns: Option<usize>) -> Result<(usize, u32)> {
-        let (name, width) = (self.common.input.name(), columns.unwrap_or(1));
+        let width = columns.unwrap_or(1);
         let rows = words / width as u64;
         let cause = if !words.is_multiple_of(width as u64) {
             format!("has {words} elements, which are not whole rows of {width}")
@@ -180,7 +176,7 @@ impl LdeArguments {
         } else {
             return Ok((width, rows.ilog2()));
         };
-        Err(Error::Input(format!("{name} {cause}")))
+        Err(self.common.input.refusal(cause))
     }
 
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
@@ -202,7 +198,7 @@ impl LdeArguments {
             let mut piece = vec![0; PIECE_WORDS];
             for offset in (0..from.len()).step_by(PIECE_WORDS) {
                 piece.truncate(from.len() - offset);
-                read_piece(input, &mut reader, &mut piece)?;
+                input.read_piece(&mut reader, &mut piece)?;
                 from.write(offset, &piece)?;
             }
         }

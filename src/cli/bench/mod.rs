@@ -46,23 +46,15 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    /// Refuses an option that the chosen suite would ignore.
-    fn check_options(&self) -> Result<()> {
-        let misplaced = if !self.hash.is_empty() && !matches!(self.suite, Suite::Rescue | Suite::Merkle | Suite::Commit)
-        {
-            "--hash goes with rescue, merkle and commit"
-        } else if self.fields != Default::default() && self.suite != Suite::Field {
-            "--field, --op, --dimension and --iterations go with field"
-        } else if self.all != Default::default() && self.suite != Suite::All {
-            "--report and --compare go with all"
-        } else {
-            return Ok(());
-        };
-        Err(Error::Input(misplaced.into()))
-    }
-
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
-        self.check_options()?;
+        // Refuse an option that the chosen suite would ignore.
+        if !self.hash.is_empty() && !matches!(self.suite, Suite::Rescue | Suite::Merkle | Suite::Commit) {
+            return Err(Error::Input("--hash goes with rescue, merkle and commit".into()));
+        } else if self.fields != Default::default() && self.suite != Suite::Field {
+            return Err(Error::Input("--field, --op, --dimension and --iterations go with field".into()));
+        } else if self.all != Default::default() && self.suite != Suite::All {
+            return Err(Error::Input("--report and --compare go with all".into()));
+        }
         let output = options.open()?;
         let mut devices = backend.exactly()?;
         match self.suite {

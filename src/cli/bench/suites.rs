@@ -5,11 +5,11 @@ use crate::cli::{commit, numbers, progress};
 use crate::error::Result;
 use crate::lab::bench::chains::{Chains, Field, MAX_DIMENSION, MAX_STEPS, Op};
 use crate::lab::bench::commits::{self, BLOWUP, TimedCommit};
-use crate::lab::bench::hash_sweeps::{self, PATIENCE_SECONDS, Sweep};
+use crate::lab::bench::hashes::{self, PATIENCE_SECONDS, Sweep};
 use crate::lab::bench::{Times, fields, inputs, transforms};
 use crate::{Device, Hash};
 use serde_json::{Value, json};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 #[derive(clap::Args, Default, PartialEq)]
 #[group(skip)]
@@ -44,9 +44,9 @@ pub struct SuiteRun {
 
 /// Times each case while showing progress, and collects the results.
 fn each_with_progress<C, T, R: FromIterator<T>>(cases: &[C], mut time: impl FnMut(&C) -> Result<T>) -> Result<R> {
-    let done = AtomicU64::new(0);
-    let time_all = || cases.iter().map(|case| time(case).inspect(|_| _ = done.fetch_add(1, Relaxed))).collect();
-    progress::showing("timing", cases.len() as u64, || done.load(Relaxed), time_all)
+    progress::counting("timing", cases.len() as u64, |done| {
+        cases.iter().map(|case| time(case).inspect(|_| _ = done.fetch_add(1, Relaxed))).collect()
+    })
 }
 
 fn milliseconds(heading: impl ToString, seconds: f64, decimals: usize) -> Cell {
@@ -132,7 +132,7 @@ impl SuiteRun {
 
     /// `gptx bench rescue`.
     pub fn row_hashes(&mut self, device: &Device, hash: Hash) -> Result<()> {
-        let sweep = hash_sweeps::rows(device, hash, self.is_quick, &mut self.data)?;
+        let sweep = hashes::sweep_rows(device, hash, self.is_quick, &mut self.data)?;
         let table = Table::from_iter(sweep.rows.iter().map(|&(side, mode, Times { runs, total, .. })| {
             let average = total / runs as f64;
             let rate = (side * side) as f64 / average;
@@ -151,7 +151,7 @@ impl SuiteRun {
 
     /// `gptx bench merkle`, with the approaches side by side.
     pub fn trees(&mut self, device: &Device, hash: Hash) -> Result<()> {
-        let sweep = hash_sweeps::trees(device, hash, self.is_quick, &mut self.data)?;
+        let sweep = hashes::sweep_trees(device, hash, self.is_quick, &mut self.data)?;
         let table = Table::from_iter(sweep.rows.iter().map(|&(leaves, approach, times)| {
             let names = json!({"hash": hash.name(), "device": device.name(), "approach": approach, "leaves": leaves});
             [
@@ -159,7 +159,7 @@ impl SuiteRun {
                 milliseconds(approach, times.median, 3).json("seconds", times.median),
             ]
         }));
-        let text = table.side_by_side(hash_sweeps::approaches(device).len(), 1).text() + &skipped_sizes(&sweep);
+        let text = table.side_by_side(hashes::approaches(device).len(), 1).text() + &skipped_sizes(&sweep);
         let title = format!("{} on {}: the total time of a tree's kernels, in ms", hash.name(), device.name());
         self.add(format!("{title}\n{text}"), &table);
         Ok(())
@@ -183,8 +183,7 @@ impl SuiteRun {
         }));
         let title = format!("{} on {}, blowup {BLOWUP}", hash.name(), commit::several(devices.len(), &devices[0]));
         self.add(format!("{title}: from a row-major trace on the host to the root\n{}", table.text()), &table);
-        let phases = commit::table(&cases[0].devices);
-        self.sections.push(format!("The phases of the first case, in ms:\n{}\n", phases.trim_end()));
+        self.sections.push(format!("The phases of the first case, in ms:\n{}\n", commit::table(&cases[0].devices)));
         Ok(())
     }
 }

@@ -79,8 +79,9 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn name(&self) -> String {
-        name(&self.path)
+    /// The error for an input that cannot be used. `cause` ends a sentence that starts with the input's name.
+    pub fn refusal(&self, cause: String) -> Error {
+        Error::Input(format!("{} {cause}", name(&self.path)))
     }
 
     fn is_csv(&self) -> bool {
@@ -95,8 +96,9 @@ impl Input {
         Ok(())
     }
 
-    pub fn unreadable(&self, error: &io::Error) -> Error {
-        unreadable(&self.path, error)
+    /// Fills `piece` with the next words from `reader`, which reads this input.
+    pub fn read_piece(&self, reader: &mut impl Read, piece: &mut [u64]) -> Result<()> {
+        reader.read_exact(bytemuck::cast_slice_mut(piece)).map_err(|error| unreadable(&self.path, &error))
     }
 
     fn format(&self) -> Format {
@@ -129,20 +131,18 @@ impl Input {
         let most = (available_host_memory() / 16) as usize;
         let mut rows = Rows::default();
         let elements = read_from(open(path)?, path, format, most, self.is_csv().then_some(&mut rows))?;
-        let refuse = |reason: String| Err(Error::Input(format!("{} {reason}", self.name())));
-        match (columns.or(rows.width()), rows.width(), elements.len()) {
-            (.., count) if count == most => {
-                Err(Error::Resource(format!("too little host memory for all of {}", self.name())))
-            }
-            (.., 0) => refuse("holds no elements".to_owned()),
-            (Some(columns), Some(width), _) if columns != width => {
-                refuse(format!("has {width} columns, and --columns says {columns}"))
-            }
-            (Some(columns), _, count) if count % columns != 0 => {
-                refuse(format!("has {count} elements, which are not whole rows of {columns}"))
-            }
-            (columns, ..) => Ok((elements, columns)),
+        let (count, columns) = (elements.len(), columns.or(rows.width()));
+        if count == most {
+            return Err(Error::Resource(format!("too little host memory for all of {}", name(path))));
         }
+        Err(self.refusal(match (columns, rows.width()) {
+            _ if count == 0 => "holds no elements".to_owned(),
+            (Some(given), Some(width)) if given != width => format!("has {width} columns, and --columns says {given}"),
+            (Some(width), _) if count % width != 0 => {
+                format!("has {count} elements, which are not whole rows of {width}")
+            }
+            _ => return Ok((elements, columns)),
+        }))
     }
 }
 

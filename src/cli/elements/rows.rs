@@ -92,21 +92,16 @@ impl Rows {
                 "this row has both {outer} and {inner} between its numbers; use one separator, and none inside a number"
             ));
         }
-        match self.heading {
-            Some(Heading { first_cell, .. }) if first_cell > shape.first_cell => {
-                return Err(
-                    "the first column has no name in the header; if it only numbers the rows, leave it out".into()
-                );
+        if let Some(Heading { first_cell, names, line: at }) = self.heading {
+            if first_cell > shape.first_cell {
+                let advice = "if it only numbers the rows, leave it out";
+                return Err(format!("the first column has no name in the header; {advice}"));
             }
             // A single word, or a row that is not directly above the data, may be a title, so it is not checked.
-            Some(Heading { names: names @ 2.., line: at, .. }) if at + 1 == line && names != shape.numbers => {
-                return Err(format!(
-                    "this row has {} numbers, and the header names {names} columns; \
-                     if line {at} is a title, start it with #",
-                    shape.numbers
-                ));
+            if names >= 2 && at + 1 == line && names != shape.numbers {
+                let conflict = format!("this row has {} numbers, and the header names {names} columns", shape.numbers);
+                return Err(format!("{conflict}; if line {at} is a title, start it with #"));
             }
-            _ => {}
         }
         match *self.first.get_or_insert((shape, line)) {
             (first, _) if first == shape => Ok(()),

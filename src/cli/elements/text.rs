@@ -87,10 +87,8 @@ fn starts_as_number(token: &[u8]) -> bool {
 
 /// Whether the token, after any quotes, starts with something other than an ASCII digit, a sign or a decimal point.
 fn starts_with_letter(token: &[u8]) -> bool {
-    token
-        .iter()
-        .find(|byte| !b"\"'".contains(byte))
-        .is_some_and(|byte| !byte.is_ascii_digit() && !b"+-.".contains(byte))
+    let first = token.iter().find(|byte| !b"\"'".contains(byte));
+    first.is_some_and(|byte| !byte.is_ascii_digit() && !b"+-.".contains(byte))
 }
 
 /// Whether a token may be part of a title or a header: it is neither a number in any format nor a placeholder for a

@@ -60,17 +60,14 @@ pub struct Analyzer<'a> {
 impl Analyzer<'_> {
     /// Analyses a batch in L2 and a batch in DRAM. The user's batch size is kept for whichever of the two it suits.
     pub fn run(&mut self) -> Result<[Analysis; 2]> {
-        let count = (self.data.len() / POINTS) as u64;
-        let l2_capacity = self.loader.device.limits().l2_bytes / TRANSFORM_BYTES;
+        let (device, count) = (&*self.loader.device, (self.data.len() / POINTS) as u64);
+        let l2_capacity = device.limits().l2_bytes / TRANSFORM_BYTES;
         // Only half of L2 is safe to fill: a card whose L2 has two partitions may keep a line in both.
         let in_l2 = count.min((l2_capacity / 2).max(1));
-        let affordable = (self.loader.device.free_memory()? / 2 / TRANSFORM_BYTES).min(1 << 18);
+        let affordable = (device.free_memory()? / 2 / TRANSFORM_BYTES).min(1 << 18);
         let in_dram = if count >= 8 * l2_capacity { count } else { affordable.max(8 * l2_capacity) };
-        require_memory(
-            &*self.loader.device,
-            Workload { mode: Mode::ComputeOnly, ..self.workload }.device_bytes(in_dram),
-        )?;
-        if self.loader.device.is_emulated() {
+        require_memory(device, Workload { mode: Mode::ComputeOnly, ..self.workload }.device_bytes(in_dram))?;
+        if device.is_emulated() {
             // The emulator's times are of no use, but each mode is still checked on a few transforms.
             self.time_modes(count.min(64), 1)?;
         }
@@ -88,11 +85,8 @@ impl Analyzer<'_> {
         let prediction = profile.predict(self.rates, scale(&profile, count));
 
         let repeats = capped_repeats(self.workload.repeats, count);
-        let mut measurement = None;
-        if !self.loader.device.is_emulated() {
-            let modes = self.time_modes(count, repeats)?;
-            measurement = Some(Measurement { modes, copy: self.time_copy(count, repeats)? });
-        }
+        let is_gpu = !self.loader.device.is_emulated();
+        let measurement = is_gpu.then(|| self.measure(count, repeats)).transpose()?;
         Ok(Analysis { memory, count, repeats, profile, prediction, measurement })
     }
 
@@ -108,13 +102,16 @@ impl Analyzer<'_> {
         Ok([time(Mode::Full)?, time(Mode::ComputeOnly)?, time(Mode::DataOnly)?])
     }
 
-    /// Copies one half of a batch onto the other and back, which has the traffic and footprint of a pass in place.
-    fn time_copy(&self, count: u64, repeats: u32) -> Result<f64> {
+    /// Times every mode, and then a copy with the same traffic and footprint as a pass in place.
+    fn measure(&mut self, count: u64, repeats: u32) -> Result<Measurement> {
+        let modes = self.time_modes(count, repeats)?;
+        // One half of the batch is copied onto the other half, and back.
         let buffer = upload_new(&*self.loader.device, bytemuck::cast_slice(&self.data[..count as usize * POINTS]))?;
         let stream = self.loader.device.stream()?;
         let half = buffer.bytes() / 2;
         let copy = |turn: u64| stream.copy((&buffer, turn % 2 * half), (&buffer, (1 - turn % 2) * half), half);
-        Ok(timing::measure(false, || stream.time(&|| (0..2 * u64::from(repeats)).try_for_each(copy)))?.median)
+        let copies = timing::measure(false, || stream.time(&|| (0..2 * u64::from(repeats)).try_for_each(copy)))?;
+        Ok(Measurement { modes, copy: copies.median })
     }
 
     /// Times one launch of the full kernel at many batch sizes, up to that of `largest`. The emulator times none.

@@ -3,10 +3,10 @@
 //! Arithmetic is timed with generated PTX loops that repeat one *step* of a few instructions. Bandwidth is timed with
 //! a kernel that adds 1 to every word of a buffer in place.
 
-use super::{Times, timing};
+use super::{Times, require_right, timing};
 use crate::device::{Backend, Emulator, Geometry, LaunchSpec};
 use crate::emu::CARDS;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::lab::catalog::{HostBuffer, Job, Role, Runner};
 use crate::lab::profile::Rates;
 use crate::ptx::Source;
@@ -30,7 +30,7 @@ fn job(kernel: String, buffer: HostBuffer, launch: LaunchSpec) -> Job {
 }
 
 /// Times runs of `launches` launches in a row. Returns the time per launch, the total of launches, and the output.
-fn time(device: &dyn Backend, job: &Job, launches: u32) -> Result<(Times, u64, Vec<u8>)> {
+fn time(device: &dyn Backend, job: &Job, launches: u32) -> Result<(Times, u64, Vec<u64>)> {
     let (runner, stream) = (Runner::new(job, device)?, device.stream()?);
     let launch = runner.launches().remove(0);
     let work = stream.prepare(&launch, launches)?;
@@ -39,11 +39,11 @@ fn time(device: &dyn Backend, job: &Job, launches: u32) -> Result<(Times, u64, V
         total_launches += u64::from(launches);
         Ok(stream.time(&work)? / f64::from(launches))
     })?;
-    Ok((times, total_launches, runner.outputs().next().transpose()?.unwrap_or_default()))
+    Ok((times, total_launches, runner.first_output()?))
 }
 
-fn wrong_result(device: &dyn Backend) -> Error {
-    Error::Check(format!("WRONG RESULT from a loop that measures the rates of {}", device.name()))
+fn check(is_right: bool, device: &dyn Backend) -> Result<()> {
+    require_right(is_right, format!("a loop that measures the rates of {}", device.name()))
 }
 
 // `logic` and `multiply` read only two registers. With three, bank conflicts in the register file would set the pace.
@@ -88,14 +88,13 @@ fn shared(step: usize) -> String {
 /// Times a loop whose body has `steps` steps. Returns the number of steps that each thread executes, and the times.
 fn time_loop(device: &dyn Backend, step: Step, steps: usize, threads: u32, length: usize) -> Result<(f64, Times)> {
     let turns = length.div_ceil(2 * steps);
-    let registers =
-        || ["a", "b", "c"].into_iter().flat_map(|name| (0..CHAINS).map(move |index| format!("{name}{index}")));
-    let start: String = registers()
-        .zip(1u32..)
-        .map(|(name, n)| format!("mad.lo.u32 {name}, odd, {}, {n};\n", n.wrapping_mul(0x9E37_79B9)))
-        .collect();
+    let (mut start, mut sum) = (String::new(), String::new());
+    let registers = ["a", "b", "c"].into_iter().flat_map(|set| (0..CHAINS).map(move |index| format!("{set}{index}")));
+    for (name, n) in registers.zip(1u32..) {
+        start += &format!("mad.lo.u32 {name}, odd, {}, {n};\n", n.wrapping_mul(0x9E37_79B9));
+        sum += &format!("add.u32 odd, odd, {name};\n");
+    }
     let body: String = (0..steps).map(step).collect();
-    let sum: String = registers().map(|name| format!("add.u32 odd, odd, {name};\n")).collect();
     let text = format!(
         ".visible .entry k(.param .u64 out, .param .u32 count) {{\n\
          .reg .u32 a<{CHAINS}>, b<{CHAINS}>, c<{CHAINS}>, thread, odd, cell, turns; .reg .u64 to; .reg .pred more;\n\
@@ -116,32 +115,28 @@ fn time_loop(device: &dyn Backend, step: Step, steps: usize, threads: u32, lengt
     let emulator = Emulator::new(&CARDS[0], u64::MAX);
     let runner = Runner::new(&job, &emulator)?;
     runner.run()?;
-    if runner.outputs().next().transpose()?.is_none_or(|expected| expected[..128] != output[..128]) {
-        return Err(wrong_result(device));
-    }
+    check(runner.first_output()?[..16] == output[..16], device)?;
     Ok(((turns * steps) as f64, times))
 }
 
 /// Times a launch in which each thread adds 1 to the eight words in 64 bytes of a buffer.
 fn time_pass(device: &dyn Backend, blocks: u32, threads: u32, launches: u32) -> Result<Times> {
-    let each = |line: &dyn Fn(u32) -> String| (0..4).map(line).collect::<String>();
-    let place = |piece: u32| format!("[at + {}]", 16 * threads * piece);
+    let (mut loads, mut stores) = (String::new(), String::new());
+    for n in 0..4 {
+        let (pair, place) = (format!("{{x{n}, y{n}}}"), format!("[at + {}]", 16 * threads * n));
+        loads += &format!("ld.global.cg.v2.u64 {pair}, {place};\n");
+        stores += &format!("add.u64 x{n}, x{n}, 1; add.u64 y{n}, y{n}, 1; st.global.v2.u64 {place}, {pair};\n");
+    }
     let text = format!(
         ".visible .entry k(.param .u64 data) {{\n.reg .u32 index; .reg .u64 at, x<4>, y<4>; ld.param.u64 at, [data];\n\
          mov.u32 index, %ctaid.x; mad.wide.u32 at, index, {}, at; mov.u32 index, %tid.x; mad.wide.u32 at, index, 16, \
-         at;\n{}{}}}\n",
-        64 * threads,
-        each(&|n| format!("ld.global.cg.v2.u64 {{x{n}, y{n}}}, {};\n", place(n))),
-        each(&|n| format!(
-            "add.u64 x{n}, x{n}, 1; add.u64 y{n}, y{n}, 1; st.global.v2.u64 {}, {{x{n}, y{n}}};\n",
-            place(n)
-        )),
+         at;\n{loads}{stores}}}\n",
+        64 * threads
     );
     let data = HostBuffer { role: Role::InOut, bytes: vec![0; 64 * blocks as usize * threads as usize] };
     let launch = LaunchSpec::new("k", Geometry::linear(blocks, threads, 0)).buffers([0]);
     let (times, total_launches, output) = time(device, &job(text, data, launch), launches)?;
-    let is_right = output.as_chunks().0.iter().all(|word| *word == total_launches.to_le_bytes());
-    if is_right { Ok(times) } else { Err(wrong_result(device)) }
+    check(output.iter().all(|&word| word == total_launches), device).map(|()| times)
 }
 
 /// The blocks of the bandwidth kernel that cover `l2_multiple` times the size of L2, and the bytes that they cover.

@@ -1,7 +1,7 @@
 //! Times commitments to traces of several shapes, with and without a memory limit, and checks every one.
 
-use super::{Times, inputs, spread, timing};
-use crate::error::{Error, Result};
+use super::{Times, inputs, require_right, spread, timing};
+use crate::error::Result;
 use crate::field::{mul, pow};
 use crate::ops::ntt::value_at;
 use crate::{Commit, Commitment, Device, Hash, Partitions, Usage};
@@ -76,10 +76,9 @@ pub fn measure(devices: &[Device], hash: Hash, is_quick: bool, data: &mut Vec<u6
         let mut runs = Vec::new();
         let times = timing::measure(devices[0].kernels().is_some_and(|backend| backend.is_emulated()), || {
             let commitment = commit.run(&devices, trace)?;
-            let limit_changed_root = memory_limit.is_some() && unlimited_root != Some(commitment.root());
-            if limit_changed_root || !is_right(&commit, &commitment, trace)? {
-                return Err(Error::Check(format!("WRONG RESULT from a commitment on {}", devices[0].name())));
-            }
+            let has_same_root = memory_limit.is_none() || unlimited_root == Some(commitment.root());
+            let source = format!("a commitment on {}", devices[0].name());
+            require_right(has_same_root && is_right(&commit, &commitment, trace)?, source)?;
             unlimited_root = Some(commitment.root());
             runs.push((commitment.seconds(), commitment.usage().to_vec()));
             Ok(commitment.seconds())

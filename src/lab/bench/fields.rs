@@ -1,7 +1,7 @@
 //! Times the [`Chains`] of one field operation, after checking a sample of the results against `num-bigint`.
 
 use super::chains::{Chains, Field, Form, LoadedChains, Op, cpu, reference};
-use super::{Results, Times, spread, timing};
+use super::{Results, Times, require_right, spread, timing};
 use crate::Device;
 use crate::device::{reserve_host_memory, run_and_read};
 use crate::error::{Error, Result};
@@ -39,10 +39,8 @@ fn check(chains: &Chains, pairs: &[u64], device: &str, results: Results) -> Resu
     for (index, expected) in sample.map(|index| (index, reference::result(chains, pairs, index))).collect::<Vec<_>>() {
         let mut words = vec![0; expected.len()];
         results.read(index * words.len(), &mut words)?;
-        if words != expected {
-            let (kernel, op) = (chains.form.module_name(), chains.op.name());
-            return Err(Error::Check(format!("WRONG RESULT from {kernel}-{op} on {device}, in thread {index}")));
-        }
+        let (kernel, op) = (chains.form.module_name(), chains.op.name());
+        require_right(words == expected, format!("{kernel}-{op} on {device}, in thread {index}"))?;
     }
     Ok(())
 }

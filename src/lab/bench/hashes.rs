@@ -1,9 +1,11 @@
 //! Times row hashes and Merkle trees, and checks a sample of their results.
+//!
+//! A [`Sweep`] times them at growing sizes, until the next size would take too long.
 
-use crate::device::{require_memory, upload_new};
+use super::timing::measure;
+use super::{Results, Times, inputs, require_right, spread};
+use crate::device::{require_memory, reserve_host_memory, upload_new};
 use crate::error::{Error, Result};
-use crate::lab::bench::timing::measure;
-use crate::lab::bench::{Times, spread};
 use crate::ops::Mode;
 use crate::ops::hash::{COMPUTE_ONLY_STEP, DIGEST_BYTES, Operation, Rows};
 use crate::{Approach, Device, Digest, Hash, Hasher, TreeOptions};
@@ -15,8 +17,7 @@ pub const ROW_WORDS: usize = 8;
 const SAMPLE: usize = 16;
 
 fn check(is_right: bool, hash: Hash, device: &Device) -> Result<()> {
-    let wrong = || Error::Check(format!("WRONG RESULT from {} on {}", hash.name(), device.name()));
-    is_right.then_some(()).ok_or_else(wrong)
+    require_right(is_right, format!("{} on {}", hash.name(), device.name()))
 }
 
 /// Times the hashes of the rows of [`ROW_WORDS`] elements in `input`. The time excludes transfers.
@@ -45,7 +46,7 @@ pub fn time_rows(device: &Device, hash: Hash, mode: Mode, input: &[u64]) -> Resu
     let stored_step = if mode == Mode::ComputeOnly { COMPUTE_ONLY_STEP } else { 1 };
     for row in spread(rows, SAMPLE).map(|row| row / stored_step * stored_step) {
         let mut digest = Digest::default();
-        stream.download(&to, DIGEST_BYTES * row as u64, bytemuck::cast_slice_mut(&mut digest))?;
+        Results::Device(&*stream, &to).read(row * digest.len(), &mut digest)?;
         check(digest == hash.function().digest_in_mode(mode, input, ROW_WORDS, row), hash, device)?;
     }
     Ok(times)
@@ -65,4 +66,70 @@ pub fn time_tree(device: &Device, hash: Hash, approach: Approach, leaves: &[Dige
         check(has_leaves && opening.verify(hash, &root, leaves.len()), hash, device).map(|()| tree.kernel_seconds())
     })?;
     Ok((times, root))
+}
+
+/// A size is skipped if the previous size suggests that one run of it would take longer than this.
+pub const PATIENCE_SECONDS: f64 = 10.0;
+
+#[derive(Default)]
+pub struct Sweep {
+    /// The size, the name of the mode or approach, and its times.
+    pub rows: Vec<(usize, &'static str, Times)>,
+    /// Whether the largest sizes were skipped.
+    pub is_cut_short: bool,
+}
+
+impl Sweep {
+    /// Checks whether the next size, with `growth` times the work of the previous one, must be skipped.
+    fn gives_up(&mut self, growth: f64) -> bool {
+        let previous_size = self.rows.chunk_by(|one, next| one.0 == next.0).next_back().unwrap_or_default();
+        self.is_cut_short = growth * previous_size.iter().map(|row| row.2.median).sum::<f64>() > PATIENCE_SECONDS;
+        self.is_cut_short
+    }
+}
+
+/// Hashes grids of N x N rows. A size is the side N. At the largest, a GPU also runs compute-only and data-only.
+pub fn sweep_rows(device: &Device, hash: Hash, is_quick: bool, data: &mut Vec<u64>) -> Result<Sweep> {
+    let sides: &[usize] = match (is_quick, device.is_gpu()) {
+        (false, _) => &[128, 256, 512, 1024, 2048, 4096],
+        (true, true) => &[128, 256, 512],
+        (true, false) => &[32, 64, 128],
+    };
+    let mut sweep = Sweep::default();
+    for &side in sides {
+        if sweep.gives_up(4.0) {
+            break;
+        }
+        let input = inputs::first(data, ROW_WORDS * side * side)?;
+        for &mode in if device.is_gpu() && sides.ends_with(&[side]) { &Mode::ALL[..] } else { &[Mode::Full] } {
+            sweep.rows.push((side, mode.name(), time_rows(device, hash, mode, input)?));
+        }
+    }
+    Ok(sweep)
+}
+
+/// The approaches to a tree that differ on `device`. The CPU has only one way to build a tree.
+pub fn approaches(device: &Device) -> &'static [Approach] {
+    if device.kernels().is_some() { &Approach::ALL } else { &[Approach::Tuned] }
+}
+
+/// Builds trees with each of the [`approaches`], which must agree on the root. A size is the number of leaves.
+pub fn sweep_trees(device: &Device, hash: Hash, is_quick: bool, data: &mut Vec<u64>) -> Result<Sweep> {
+    let mut sweep = Sweep::default();
+    for log_leaves in if is_quick { 8..=10 } else { 10..=24 } {
+        if sweep.gives_up(2.0) {
+            break;
+        }
+        reserve_host_memory(64 << log_leaves)?;
+        let leaves = inputs::first(data, 4 << log_leaves)?.as_chunks().0;
+        let mut first_root = None;
+        for &approach in approaches(device) {
+            let (times, root) = time_tree(device, hash, approach, leaves)?;
+            if *first_root.get_or_insert(root) != root {
+                return Err(Error::Check(format!("WRONG RESULT: the approaches differ on 2^{log_leaves} leaves")));
+            }
+            sweep.rows.push((leaves.len(), if device.kernels().is_some() { approach.name() } else { "cpu" }, times));
+        }
+    }
+    Ok(sweep)
 }

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | [`tester`], [`bottleneck`] | `tester`, `tester --analyze` |
 //! | [`transforms`] | `gptx bench ntt` and `lde` |
-//! | [`hashes`], [`hash_sweeps`] | `gptx bench rescue` and `merkle` |
+//! | [`hashes`] | `gptx bench rescue` and `merkle` |
 //! | [`commits`] | `gptx bench commit` |
 //! | [`fields`], [`chains`] | `gptx bench field` |
 //! | [`card`] | `gptx rates` |
@@ -15,7 +15,6 @@ pub mod card;
 pub mod chains;
 pub mod commits;
 pub mod fields;
-pub mod hash_sweeps;
 pub mod hashes;
 pub mod inputs;
 pub mod report;
@@ -24,5 +23,5 @@ pub mod tester;
 pub mod timing;
 pub mod transforms;
 
-pub use sample::{Results, spread};
+pub use sample::{Results, require_right, spread};
 pub use timing::Times;

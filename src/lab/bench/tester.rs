@@ -79,11 +79,9 @@ impl Sample {
             results.read(index * expected.len(), &mut actual)?;
             if let Some(at) = (0..actual.len()).find(|&at| actual[at] != expected[at]) {
                 let passes = if passes == 1 { "1 pass".to_owned() } else { format!("{passes} passes") };
-                let (transform, actual, expected) = (self.offset + index, actual[at], expected[at]);
-                return Err(Error::Check(format!(
-                    "WRONG RESULT from {source} after {passes}: transform {transform}, \
-                     word {at} is {actual:016X}, and the reference gives {expected:016X}"
-                )));
+                let place = format!("transform {}, word {at}", self.offset + index);
+                let values = format!("is {:016X}, and the reference gives {:016X}", actual[at], expected[at]);
+                return Err(Error::Check(format!("WRONG RESULT from {source} after {passes}: {place} {values}")));
             }
         }
         Ok(())
@@ -125,12 +123,8 @@ impl Workload {
             if self.mode == Mode::Full {
                 batch.stream.download(&batch.data, 0, bytemuck::cast_slice_mut(part))?;
             }
-            Ok(Share {
-                device: loader.device.name().into(),
-                kernel: batch.kernel,
-                transforms: part.len() / POINTS,
-                seconds,
-            })
+            let transforms = part.len() / POINTS;
+            Ok(Share { device: loader.device.name().into(), kernel: batch.kernel, transforms, seconds })
         })
     }
 

@@ -1,8 +1,8 @@
 //! The NTTs and LDEs that are benchmarked, and a rig that checks and times them on any device.
 
-use super::{Results, Times, spread, timing};
+use super::{Results, Times, require_right, spread, timing};
 use crate::device::{Backend, Kernel, RawBuffer, require_memory, reserve_host_memory, upload_new};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::ops::Mode;
 use crate::ops::ntt::cpu::CpuTransform;
 use crate::ops::ntt::{LoadedSchedule, MAX_LOG_N, Schedule, TransformSpec, Tuning};
@@ -45,8 +45,9 @@ impl Case {
         self.spec.words(self.spec.columns)[1]
     }
 
-    fn wrong_result(&self, device: &str) -> Error {
-        Error::Check(format!("WRONG RESULT from {device} for {} x 2^{} points", self.spec.columns, self.spec.log_n))
+    /// Fails with an error that blames `device`, unless `is_right`.
+    fn require(&self, is_right: bool, device: &str) -> Result<()> {
+        require_right(is_right, format!("{device} for {} x 2^{} points", self.spec.columns, self.spec.log_n))
     }
 }
 
@@ -140,11 +141,7 @@ fn time_on_cpu(case @ Case { spec, .. }: &Case, input: &[u64]) -> Result<Times> 
         output[..input.len()].copy_from_slice(input);
         Ok(timing::host_seconds(|| transform.run(input, &mut output, &mut scratch)))
     })?;
-    if is_right(spec, spec.columns, input, Results::Host(&output))? {
-        Ok(times)
-    } else {
-        Err(case.wrong_result("the CPU"))
-    }
+    case.require(is_right(spec, spec.columns, input, Results::Host(&output))?, "the CPU").map(|()| times)
 }
 
 /// A GPU or an emulator with the input in `source`, and room for twice as much output in `result`.
@@ -184,9 +181,9 @@ impl<'a> Rig<'a> {
         let run = || loaded.queue(&*stream, [input, &self.result], spec.columns, case.mode);
         stream.copy((&self.result, 0), (&self.source, 0), 8 * spec.words(spec.columns)[0])?;
         let checked_seconds = stream.time(&run)?;
-        if !self.is_right(case, &loaded.schedule, Results::Device(&*stream, &self.result))? {
-            return Err(case.wrong_result(self.device.name()));
-        } else if self.device.is_emulated() {
+        let results = Results::Device(&*stream, &self.result);
+        case.require(self.is_right(case, &loaded.schedule, results)?, self.device.name())?;
+        if self.device.is_emulated() {
             return Ok(Times::of(&[checked_seconds]));
         }
         // Each timed run is queued behind others, which hides the host's delay in launching it.

@@ -18,7 +18,9 @@ const FLOOR: f64 = 0.003;
 /// A run repeats the launch often enough to take about this long.
 const RUN_SECONDS: f64 = 2e-3;
 
-/// The outcome of timing the original and the changed version against each other.
+/// The outcome of timing the original and the changed version against each other. The field names are keys of the
+/// JSON of `gptx compare`.
+#[derive(serde::Serialize)]
 pub struct Race {
     /// The median seconds of one launch, before and after the change.
     pub seconds: [f64; 2],
@@ -26,6 +28,8 @@ pub struct Race {
     pub ratio: f64,
     /// The 95% confidence interval of `ratio`, widened to at least [`FLOOR`] on each side.
     pub interval: [f64; 2],
+    /// "faster", "slower" or "within the noise".
+    pub verdict: &'static str,
     pub launches_in_a_run: u32,
 }
 
@@ -37,15 +41,13 @@ impl Race {
         let seconds = [0, 1].map(|version| median(&rounds.map(|round| round[version])));
         let ratio = median(&ratios);
         let [low, high] = INTERVAL.map(|rank| ratios[rank]);
-        Self { seconds, ratio, interval: [low.min(ratio - FLOOR), high.max(ratio + FLOOR)], launches_in_a_run }
-    }
-
-    pub fn verdict(&self) -> &'static str {
-        match self.interval {
+        let interval = [low.min(ratio - FLOOR), high.max(ratio + FLOOR)];
+        let verdict = match interval {
             [_, high] if high < 1.0 => "faster",
             [low, _] if low > 1.0 => "slower",
             _ => "within the noise",
-        }
+        };
+        Self { seconds, ratio, interval, verdict, launches_in_a_run }
     }
 }
 
@@ -83,13 +85,9 @@ impl<'a> Pair<'a> {
         });
         for (index, (before, after)) in before?.iter().zip(after?).enumerate() {
             if let Some(byte) = before.iter().zip(after).position(|(before, after)| *before != after) {
-                return Err(Error::Check(format!(
-                    "WRONG RESULT from the changed {} on {}: output {} differs from the original's in word {}",
-                    self.name,
-                    self.device.name(),
-                    index + 1,
-                    byte / 8
-                )));
+                let source = format!("the changed {} on {}", self.name, self.device.name());
+                let difference = format!("output {} differs from the original's in word {}", index + 1, byte / 8);
+                return Err(Error::Check(format!("WRONG RESULT from {source}: {difference}")));
             }
         }
         Ok(())
@@ -123,7 +121,7 @@ mod tests {
     fn a_difference_counts_only_beyond_the_noise() {
         let verdict = |ratio: f64, noise: f64| {
             let jitter = |round: usize| noise * ((round * 7 % ROUNDS) as f64 / 12.0 - 1.0);
-            Race::of(std::array::from_fn(|round| [2.0, 2.0 * (ratio + jitter(round))]), 1).verdict()
+            Race::of(std::array::from_fn(|round| [2.0, 2.0 * (ratio + jitter(round))]), 1).verdict
         };
         assert_eq!([verdict(0.98, 0.01), verdict(1.02, 0.01)], ["faster", "slower"]);
         assert_eq!([verdict(0.98, 0.1), verdict(1.001, 0.0)], ["within the noise"; 2]);

@@ -18,12 +18,6 @@ struct Command {
     help: &'static str,
 }
 
-/// What the caller should do after a command: show this text, or quit.
-pub enum Reply {
-    Text(String),
-    Quit,
-}
-
 impl Command {
     fn parse(help: &'static str) -> Self {
         let heading = help.lines().next().unwrap_or_default();
@@ -72,11 +66,11 @@ impl Session<'_> {
         })
     }
 
-    /// Executes one command line. `#` starts a comment.
-    pub fn execute(&mut self, line: &str) -> Outcome<Reply> {
+    /// Executes one command line, in which `#` starts a comment. Returns the text to show, or `None` for `quit`.
+    pub fn execute(&mut self, line: &str) -> Outcome<Option<String>> {
         let line = line.split('#').next().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
         if line.is_empty() {
-            return Ok(Reply::Text(String::new()));
+            return Ok(Some(String::new()));
         }
         self.history.push(line.clone());
         let (typed, rest) = line.split_at(line.find([' ', '/']).unwrap_or(line.len()));
@@ -89,7 +83,7 @@ impl Session<'_> {
         let Command { names, has_arguments, .. } = Command::named(typed)?;
         let reply = match names[0] {
             "history" => (1..).zip(&self.history).map(|(number, line)| format!("{number:>4}  {line}\n")).collect(),
-            "quit" => return Ok(Reply::Quit),
+            "quit" => return Ok(None),
             // gdb gives `continue 3` and `frame 1` a meaning that they do not have here, so do not ignore an argument.
             name if !has_arguments && !text.is_empty() => {
                 return Err(format!("`{name}` takes no argument, and a line holds one command"));
@@ -103,10 +97,8 @@ impl Session<'_> {
             "finish" => self.resume(1, |session| Ok(session.end_of_function()))?,
             "until" => self.resume(1, |session| session.places.find(text).map(Goal::Operations))?,
             "continue" => self.resume(1, |_| Ok(Goal::Never))?,
-            name @ ("run" | "restart") => {
-                self.restart();
-                if name == "run" { self.resume(1, |_| Ok(Goal::Never))? } else { self.location() }
-            }
+            "run" => self.restart().resume(1, |_| Ok(Goal::Never))?,
+            "restart" => self.restart().location(),
             name @ ("break" | "tbreak") => self.add_breakpoint(text, name == "tbreak")?,
             "watch" => self.add_watchpoint(text, format.bytes.unwrap_or(8))?,
             "delete" => self.stops.delete(text)?,
@@ -127,6 +119,6 @@ impl Session<'_> {
             "help" => format!("{}\n", Command::named(text)?.help),
             name => unreachable!("`{name}` is in the help, but has no code"),
         };
-        Ok(Reply::Text(reply))
+        Ok(Some(reply))
     }
 }

@@ -168,8 +168,7 @@ impl Condition {
             ("=", Ordering::is_eq),
         ];
         let comparison = |text: &str| {
-            let found =
-                TESTS.iter().find_map(|&(sign, test)| text.split_once(sign).map(|(left, right)| (left, test, right)));
+            let found = TESTS.iter().find_map(|&(sign, test)| text.split_once(sign).map(|(a, b)| (a, test, b)));
             let negated = text.trim().strip_prefix('!').map(|truth| (truth, Ordering::is_eq as Test, "0"));
             let (left, test, right) = found.or(negated).unwrap_or((text, Ordering::is_ne, "0"));
             Ok((Expression::parse(left, grid, statement)?, test, Expression::parse(right, grid, statement)?))

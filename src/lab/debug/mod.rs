@@ -14,8 +14,6 @@ mod resume;
 mod show;
 mod stops;
 
-pub use commands::Reply;
-
 use crate::emu::{Block, Global, Grid, LANES, Words};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -129,10 +127,11 @@ impl<'a> Session<'a> {
         Ok(self.location())
     }
 
-    fn restart(&mut self) {
+    fn restart(&mut self) -> &mut Self {
         self.progress = Progress::default();
         self.global = self.pristine.clone();
         self.move_focus(self.chosen);
         self.stops.forget_values();
+        self
     }
 }

@@ -12,8 +12,6 @@ pub struct Watch {
     block: Option<u64>,
     pub at: Location,
     pub bytes: u64,
-    /// The value at the last check.
-    value: Option<u64>,
 }
 
 enum Trigger {
@@ -27,6 +25,8 @@ struct Stop {
     trigger: Trigger,
     once: bool,
     hits: u64,
+    /// For a watchpoint, the value at the last check.
+    value: Option<u64>,
 }
 
 /// The breakpoints and watchpoints, which share one series of numbers.
@@ -41,7 +41,7 @@ impl Stops {
         self.last_number += 1;
         let kind = if matches!(trigger, Trigger::Watch(_)) { "Watchpoint" } else { "Breakpoint" };
         let reply = format!("{kind} {}: {description}\n", self.last_number);
-        self.all.insert(self.last_number, Stop { description, trigger, once, hits: 0 });
+        self.all.insert(self.last_number, Stop { description, trigger, once, hits: 0, value: None });
         reply
     }
 
@@ -67,11 +67,7 @@ impl Stops {
 
     /// Forgets the watched values, so that a restart does not count as a change.
     pub fn forget_values(&mut self) {
-        for stop in self.all.values_mut() {
-            if let Trigger::Watch(watch) = &mut stop.trigger {
-                watch.value = None;
-            }
-        }
+        self.all.values_mut().for_each(|stop| stop.value = None);
     }
 
     /// Checks whether a breakpoint stops any of `lanes` at the operation `at`, and counts the hit. Returns the start of
@@ -96,13 +92,13 @@ impl Stops {
     pub fn changes(&mut self, block: &Block<Words>, global: &Global) -> Option<String> {
         let mut text = String::new();
         for (number, stop) in &mut self.all {
-            let Trigger::Watch(watch) = &mut stop.trigger else { continue };
+            let Trigger::Watch(watch) = &stop.trigger else { continue };
             if watch.block.is_some_and(|owner| owner != block.index()) {
                 continue;
             }
             let Ok(bytes) = block.bytes(watch.at, watch.bytes, (0, 0), global) else { continue };
             let new = super::show::little_endian(&bytes);
-            if let Some(old) = watch.value.replace(new).filter(|&old| old != new) {
+            if let Some(old) = stop.value.replace(new).filter(|&old| old != new) {
                 stop.hits += 1;
                 text += &format!("Watchpoint {number}: {}\n", stop.description);
                 text += &format!("  old {old} ({old:#x})\n  new {new} ({new:#x})\n");
@@ -143,6 +139,6 @@ impl Session<'_> {
         self.block().bytes(at, bytes, (0, 0), &self.global)?;
         let block = (at.space == Space::Shared).then_some(self.focus.block);
         let description = format!("{bytes} bytes of {}", self.grid.describe(at, &self.global));
-        Ok(self.stops.add(description, Trigger::Watch(Watch { block, at, bytes, value: None }), false))
+        Ok(self.stops.add(description, Trigger::Watch(Watch { block, at, bytes }), false))
     }
 }

@@ -84,13 +84,12 @@ pub struct Report {
 impl Report {
     /// Fails if a stage differs or a mark is broken. `name` is what the message calls the kernel.
     pub fn verdict(&self, name: &str) -> Result<()> {
-        match (&self.difference, &self.broken_mark) {
-            (Some(Difference { stage, .. }), _) => {
-                Err(Error::Check(format!("{name} differs from its blueprint in stage `{stage}`")))
-            }
-            (None, Some(_)) => Err(Error::Check(format!("{name} breaks one of its marks"))),
-            (None, None) => Ok(()),
-        }
+        let failure = match (&self.difference, &self.broken_mark) {
+            (Some(Difference { stage, .. }), _) => format!("{name} differs from its blueprint in stage `{stage}`"),
+            (None, Some(_)) => format!("{name} breaks one of its marks"),
+            (None, None) => return Ok(()),
+        };
+        Err(Error::Check(failure))
     }
 }
 
@@ -101,19 +100,6 @@ fn agrees(actual: Value, expected: Value, exact: bool) -> bool {
         Value::Canonical(word) if word >= P => false,
         _ => actual.residue() == expected.residue(),
     }
-}
-
-fn first_mismatch(
-    actual: &[Value],
-    expected: &[Value],
-    exact: bool,
-    site: impl Fn(usize) -> Option<Site>,
-) -> Option<Mismatch> {
-    if actual.len() != expected.len() {
-        return Some(Mismatch::Count { actual: actual.len(), expected: expected.len() });
-    }
-    let position = actual.iter().zip(expected).position(|(&actual, &expected)| !agrees(actual, expected, exact))?;
-    Some(Mismatch::Value { position, actual: actual[position], expected: expected[position], site: site(position) })
 }
 
 /// Runs the job and compares its stages with the blueprint's: modulo p, or limb for limb if `exact` is set.
@@ -131,12 +117,16 @@ pub fn compare(probe: Probe, job: &Job, blueprint: &Blueprint, exact: bool) -> R
     let canonical = |words: &[u64]| words.iter().copied().map(Value::Canonical).collect::<Vec<_>>();
     let stored = blueprint.output.as_deref().map(|words| Stage { name: STORE.to_owned(), values: canonical(words) });
     for (index, Stage { name, values }) in blueprint.stages.iter().chain(&stored).enumerate() {
-        let mismatch = if index < blueprint.stages.len() {
-            let seen = recording.take_in_order(index);
-            let actual: Vec<_> = seen.iter().map(|seen| seen.value).collect();
-            first_mismatch(&actual, values, exact, |position| Some(recording.site(&seen[position])))
+        let seen = (index < blueprint.stages.len()).then(|| recording.take_in_order(index));
+        let marked = seen.as_ref().map(|seen| Vec::from_iter(seen.iter().map(|seen| seen.value)));
+        let actual = marked.unwrap_or_else(|| canonical(&output));
+        let mismatch = if actual.len() != values.len() {
+            Some(Mismatch::Count { actual: actual.len(), expected: values.len() })
         } else {
-            first_mismatch(&canonical(&output), values, exact, |position| recording.writer(position))
+            (0..values.len()).find(|&at| !agrees(actual[at], values[at], exact)).map(|position| {
+                let site = seen.map_or_else(|| recording.writer(position), |all| Some(recording.site(&all[position])));
+                Mismatch::Value { position, actual: actual[position], expected: values[position], site }
+            })
         };
         if let Some(mismatch) = mismatch {
             return Ok(Report { difference: Some(Difference { stage: name.clone(), mismatch }), ..report });

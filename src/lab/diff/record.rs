@@ -4,7 +4,7 @@
 
 use crate::device::Geometry;
 use crate::emu::{Thread, coordinates};
-use crate::field::{Blueprint, Value};
+use crate::field::{Blueprint, Stage, Value};
 use crate::ptx::ast::{Mark, MarkKind, Place};
 use std::collections::HashMap;
 
@@ -68,10 +68,8 @@ impl<'a> Recording<'a> {
     /// The index of the blueprint stage that `mark` belongs to. For a numbered mark, `is_number` selects the stage's
     /// number.
     pub fn stage_of(&self, mark: &Mark, is_number: impl Fn(u64) -> bool) -> Option<usize> {
-        self.blueprint
-            .stages
-            .iter()
-            .position(|stage| mark.kind.names(&stage.name).is_some_and(|number| number.is_none_or(&is_number)))
+        let is_named = |stage: &Stage| mark.kind.names(&stage.name).is_some_and(|number| number.is_none_or(&is_number));
+        self.blueprint.stages.iter().position(is_named)
     }
 
     fn remember(&mut self, place: &Place) -> usize {
@@ -128,11 +126,8 @@ impl<'a> Recording<'a> {
     }
 
     pub fn site(&self, seen: &Seen) -> Site {
-        Site {
-            thread: self.thread(seen.thread_id),
-            element: Some(seen.element),
-            place: self.places[&seen.place].clone(),
-        }
+        let Seen { thread_id, element, place, .. } = *seen;
+        Site { thread: self.thread(thread_id), element: Some(element), place: self.places[&place].clone() }
     }
 
     /// The last write to the output word with this index, if it was recorded.

@@ -92,9 +92,9 @@ fn stage_by_data_flow(kernel: &Function, start: usize, order: &[String]) -> Opti
                 if instruction.name() == "st" {
                     reached.extend(hit.then_some(if opcode.contains("shared") { "transpose" } else { STORE }));
                 } else {
-                    registers(&operands[..1])
-                        .into_iter()
-                        .for_each(|id| _ = if hit { affected.insert(id) } else { affected.remove(&id) });
+                    for id in registers(&operands[..1]) {
+                        _ = if hit { affected.insert(id) } else { affected.remove(&id) };
+                    }
                 }
             }
             Statement::Mark(mark) if let MarkKind::Stage { name, .. } = &mark.kind => {

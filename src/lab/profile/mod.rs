@@ -25,10 +25,11 @@ use crate::ptx::ast::Place;
 use count::{Tally, count};
 use machine_code::Cost;
 use std::collections::HashMap;
+use std::iter::zip;
 
 /// The instructions per element that one class of instructions, or one primitive, accounts for. An instruction that a
-/// warp issues counts 32 times, once for each lane.
-#[derive(Clone, Debug, Default)]
+/// warp issues counts 32 times, once for each lane. The field names are keys of the JSON of `gptx profile`.
+#[derive(Clone, Debug, Default, serde::Serialize)]
 pub struct Share {
     pub name: String,
     /// PTX instructions, after constants and copies are folded.
@@ -82,8 +83,7 @@ fn owners<'a>(program: &'a Program, modules: &Modules) -> Vec<Option<&'a str>> {
 }
 
 fn hot_code_bytes(costs: &[Cost], tallies: &[Tally]) -> f64 {
-    let mut operations: Vec<_> =
-        tallies.iter().zip(costs).map(|(tally, cost)| (tally.issued, cost.instructions())).collect();
+    let mut operations = Vec::from_iter(zip(tallies, costs).map(|(tally, cost)| (tally.issued, cost.instructions())));
     operations.sort_by_key(|&(issued, _)| std::cmp::Reverse(issued));
     let work = |&(issued, instructions): &(u64, f64)| issued as f64 * instructions;
     let mut left = 0.95 * operations.iter().map(work).sum::<f64>();
@@ -125,8 +125,7 @@ pub fn profile(emulator: Emulator, modules: &Modules, job: &Job, launch: usize, 
         }
     }
     let ranked = |shares: HashMap<&str, Share>| {
-        let mut shares: Vec<_> =
-            shares.into_iter().map(|(name, share)| Share { name: name.to_owned(), ..share }).collect();
+        let mut shares = Vec::from_iter(shares.into_iter().map(|(name, share)| Share { name: name.into(), ..share }));
         shares.sort_by(|one, other| other.ptx.total_cmp(&one.ptx).then_with(|| one.name.cmp(&other.name)));
         shares
     };

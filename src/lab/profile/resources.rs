@@ -33,13 +33,8 @@ pub fn residency(limits: &Limits, threads: u64, shared_bytes: u64, registers: u6
 }
 
 /// Compiles the kernel with the ptxas that `PTXAS` names, or else the one on the path, and reads its report. The error
-/// is the reason why there is no report.
-pub fn resources(
-    module: &Source,
-    launch: &LaunchSpec,
-    limits: &Limits,
-    shared_bytes: u64,
-) -> Result<Resources, String> {
+/// is the reason why there is no report. `shared` is the bytes of shared memory in a block, static and dynamic.
+pub fn resources(module: &Source, launch: &LaunchSpec, limits: &Limits, shared: u64) -> Result<Resources, String> {
     let ptxas = || -> std::io::Result<_> {
         let folder = tempfile::tempdir()?;
         let (input, output) = (folder.path().join("kernel.ptx"), folder.path().join("kernel.cubin"));
@@ -59,7 +54,7 @@ pub fn resources(
     else {
         return Err(format!("ptxas says: {}", log.lines().next().unwrap_or("nothing")));
     };
-    let (resident_warps, most) = residency(limits, launch.geometry.threads(), shared_bytes, registers);
+    let (resident_warps, most) = residency(limits, launch.geometry.threads(), shared, registers);
     let occupancy = resident_warps as f64 / most as f64;
     Ok(Resources { registers, spill_store_bytes, spill_load_bytes, resident_warps, occupancy })
 }

@@ -167,11 +167,8 @@ impl<'a> Barriers<'a> {
     pub fn stuck(&self, block: &Block<Words>, findings: &mut Findings) {
         for warp in 0..block.warps() {
             let waiting = block.paths(warp).iter().filter(|path| path.state == State::AtBarrier);
-            self.check_same_place(
-                block.index(),
-                waiting.map(|path| (warp * LANES + path.first_lane(), path.at)),
-                findings,
-            );
+            let threads = waiting.map(|path| (warp * LANES + path.first_lane(), path.at));
+            self.check_same_place(block.index(), threads, findings);
         }
     }
 }

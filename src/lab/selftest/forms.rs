@@ -101,10 +101,8 @@ fn conversions() -> impl Iterator<Item = InstructionForm> {
     INTEGERS.into_iter().flat_map(|to| INTEGERS.map(|from| (to, from))).flat_map(|(to, from)| {
         let (target, source) = (ty(to).range(), ty(from).range());
         let can_overflow = !(target.contains(source.start()) && target.contains(source.end()));
-        ["", ".sat"]
-            .into_iter()
-            .take(1 + usize::from(can_overflow))
-            .map(move |sat| simple(format!("cvt{sat}.{to}.{from}"), "b64", "b64"))
+        let modifiers: &[&str] = if can_overflow { &["", ".sat"] } else { &[""] };
+        modifiers.iter().map(move |sat| simple(format!("cvt{sat}.{to}.{from}"), "b64", "b64"))
     })
 }
 
@@ -250,7 +248,7 @@ fn warp_reductions() -> impl Iterator<Item = InstructionForm> {
     reductions.chain(matches).chain([elect])
 }
 
-fn others() -> Vec<InstructionForm> {
+fn others() -> impl Iterator<Item = InstructionForm> {
     let spaces = [".global", ".shared", ".local"].map(|space| {
         let tests = "isspacep.global out0, cell; isspacep.shared out1, cell; isspacep.local out2, cell; \
          isspacep.const out3, cell;";
@@ -269,14 +267,12 @@ fn others() -> Vec<InstructionForm> {
         add.u32 out0, out0, 2; ONE: add.u32 out0, out0, 4; TWO: add.u32 out0, out0, 8; END:";
     let vector = ".reg .v2 .u32 v, w; mov.v2.u32 v, {in0, in1}; mov.v2.u32 w, {v.y, v.x}; sub.u32 w.r, w.x, v.x; \
      mov.b64 out0, w;";
-    let mut forms = Vec::from(spaces);
-    forms.extend([
+    spaces.into_iter().chain([
         form("atom.shared.cas.b16", "b64 b64 b16 b16", "b64 b64 b16", halfword),
         form("atom.shared.cas.b128 and exch", "b64 b64 b64 b64", "b64 b64 b64 b64", whole),
         form("brx.idx", "b32 pred", "b32", table),
         form("vector registers", "b32 b32", "b64", vector),
-    ]);
-    forms
+    ])
 }
 
 pub fn all() -> Vec<InstructionForm> {

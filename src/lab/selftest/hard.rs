@@ -66,10 +66,9 @@ impl Hard {
         }
         let gap = field::sub(self.word(), Limbs(limbs.map(|limb| limb as i32)).normalize());
         let moves = [Limbs::split(gap), Limbs::split(P - gap).shift_root8(4)];
-        let mut moved = moves.into_iter().map(|by| std::array::from_fn(|place| limbs[place] + i128::from(by.0[place])));
-        moved
-            .find(|moved: &[i128; 4]| moved.iter().zip(ranges).all(|(limb, range)| range.contains(limb)))
-            .unwrap_or(limbs)
+        let fits = |moved: &[i128; 4]| moved.iter().zip(ranges).all(|(limb, range)| range.contains(limb));
+        let moved = moves.map(|by| std::array::from_fn(|place| limbs[place] + i128::from(by.0[place])));
+        moved.into_iter().find(fits).unwrap_or(limbs)
     }
 
     /// A BN254 element: x or -x modulo the modulus, where x is made of four hard words of which some are zero.
@@ -85,14 +84,11 @@ impl Hard {
     pub fn case(&mut self, inputs: &[Operand], index: usize) -> Vec<i128> {
         if inputs.iter().all(|input| input.form == Form::Word) {
             // The first cases are all the tuples of edge values. After them, every fourth pair has a hard product.
-            let mut words: Vec<_> = match index.checked_sub(EDGES.len().pow(inputs.len() as u32)) {
-                None => {
-                    (0..inputs.len()).map(|place| EDGES[index / EDGES.len().pow(place as u32) % EDGES.len()]).collect()
-                }
-                Some(_) => inputs.iter().map(|_| self.word()).collect(),
-            };
+            let is_edge = index < EDGES.len().pow(inputs.len() as u32);
+            let word = |place| if is_edge { EDGES[index / EDGES.len().pow(place) % EDGES.len()] } else { self.word() };
+            let mut words = Vec::from_iter((0..inputs.len() as u32).map(word));
             if let [x, y] = &mut words[..]
-                && index >= EDGES.len().pow(2)
+                && !is_edge
                 && index.is_multiple_of(4)
             {
                 *y = field::mul(*y, field::pow(*x, P - 2));

@@ -1,7 +1,7 @@
 //! The harness: a kernel that runs a few lines of PTX on a table of operands, with one row for each thread.
 
-use crate::device::{Backend, Geometry, Kernel, Launch, LaunchSpec, Modules, RawBuffer, run_and_read, upload_new};
-use crate::emu::Thread;
+use crate::device::{Backend, Emulator, Geometry, Kernel, LaunchSpec, Modules, RawBuffer, run_and_read, upload_new};
+use crate::emu::{Fault, MarkChecker, Thread};
 use crate::error::Result;
 use crate::ptx::Source;
 
@@ -22,16 +22,11 @@ pub struct Harness {
 impl Harness {
     /// Builds and loads a harness around the PTX in `body`, for the target `sm`.
     ///
-    /// The body reads the registers `in0`, `in1`, ... and sets `out0`, `out1`, ..., whose PTX types are `inputs` and
-    /// `outputs`. It may also read `thread` (its index in the block), `row` (its index in the grid) and `from` (the
+    /// The body reads the registers `in0`, `in1`, ... and sets `out0`, `out1`, ..., whose PTX types are the two lists
+    /// in `types`. It may also read `thread` (its index in the block), `row` (its index in the grid) and `from` (the
     /// address of its operands).
-    pub fn new(
-        device: &dyn Backend,
-        modules: &Modules,
-        sm: u32,
-        [inputs, outputs]: [&[&str]; 2],
-        body: &str,
-    ) -> Result<Self> {
+    pub fn new(device: &dyn Backend, modules: &Modules, sm: u32, types: [Vec<&str>; 2], body: &str) -> Result<Self> {
+        let [inputs, outputs] = types;
         // Every operand has 64 bits in the tables. Loads and stores convert, and a predicate goes through a register.
         let (mut prologue, mut stores) = (String::new(), String::new());
         for (index, &ty) in inputs.iter().enumerate() {
@@ -71,23 +66,25 @@ impl Harness {
         thread.block[0] as usize * THREADS + thread.index
     }
 
-    /// Uploads a table of operands, and calls `action` with the kernel launch and the buffer for its results.
-    pub fn with_launch<T>(
-        &self,
-        device: &dyn Backend,
-        table: &[u64],
-        action: impl FnOnce(&Launch, &RawBuffer) -> Result<T>,
-    ) -> Result<T> {
+    /// Uploads a table of operands. Returns the kernel launch, and its buffers for the operands and the results.
+    fn prepare(&self, device: &dyn Backend, table: &[u64]) -> Result<(LaunchSpec, [RawBuffer; 2])> {
         let rows = table.len() / self.inputs;
         let operands = upload_new(device, bytemuck::cast_slice(table))?;
         let results = upload_new(device, &vec![0xA5; 8 * rows * self.outputs])?;
         let geometry = Geometry::linear(rows.div_ceil(THREADS) as u32, THREADS as u32, 0);
-        let launch = LaunchSpec::new("harness", geometry).buffers([0, 1]).value(rows as u32);
-        action(&launch.bind(&self.kernel, &[&operands, &results]), &results)
+        Ok((LaunchSpec::new("harness", geometry).buffers([0, 1]).value(rows as u32), [operands, results]))
     }
 
     /// Runs the harness on a table of operands, and returns the table of results.
     pub fn run(&self, device: &dyn Backend, table: &[u64]) -> Result<Vec<u64>> {
-        self.with_launch(device, table, |launch, results| run_and_read(device, launch, results))
+        let (launch, [operands, results]) = self.prepare(device, table)?;
+        run_and_read(device, &launch.bind(&self.kernel, &[&operands, &results]), &results)
+    }
+
+    /// Runs the harness on a table of operands while checking its marks, and returns the first fault.
+    pub fn check_marks(&self, emulator: &Emulator, table: &[u64]) -> Result<Option<Box<Fault>>> {
+        let (launch, [operands, results]) = self.prepare(emulator, table)?;
+        let (grid, global) = emulator.grid_of(&launch.bind(&self.kernel, &[&operands, &results]))?;
+        Ok(grid.run_observed(&global, &mut MarkChecker).err())
     }
 }

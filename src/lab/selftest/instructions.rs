@@ -39,9 +39,8 @@ fn operands(form: &InstructionForm) -> Vec<u64> {
 }
 
 fn results(form: &InstructionForm, device: &dyn Backend, table: &[u64]) -> Result<Vec<u64>> {
-    let [inputs, outputs] =
-        [&form.inputs, &form.outputs].map(|types| types.iter().map(String::as_str).collect::<Vec<_>>());
-    Harness::new(device, &Modules::default(), form.target(), [&inputs, &outputs], &form.body)?.run(device, table)
+    let types = [&form.inputs, &form.outputs].map(|types| Vec::from_iter(types.iter().map(String::as_str)));
+    Harness::new(device, &Modules::default(), form.target(), types, &form.body)?.run(device, table)
 }
 
 fn digest(form: &InstructionForm, device: &dyn Backend) -> Result<String> {
@@ -55,6 +54,8 @@ pub fn record(gpu: &dyn Backend) -> Result<String> {
     Ok(format!("{}\n{}", gpu.name(), lines.collect::<Result<String>>()?))
 }
 
+/// The result of [`judge`]. The field names are keys of the JSON of `gptx selftest`.
+#[derive(serde::Serialize)]
 pub struct Verdict {
     /// The GPU, or the record of a GPU, that the emulator was compared with.
     pub judge: String,
@@ -81,9 +82,8 @@ pub fn judge(emulator: &dyn Backend, gpu: Option<&dyn Backend>) -> Result<Verdic
         };
         let table = operands(form);
         let (ours, theirs) = (results(form, emulator, &table)?, results(form, gpu, &table)?);
-        let rows =
-            table.chunks(form.inputs.len()).zip(ours.chunks(form.outputs.len()).zip(theirs.chunks(form.outputs.len())));
-        let mut wrong = rows.filter(|(_, (ours, theirs))| ours != theirs);
+        let pairs = ours.chunks(form.outputs.len()).zip(theirs.chunks(form.outputs.len()));
+        let mut wrong = table.chunks(form.inputs.len()).zip(pairs).filter(|(_, (ours, theirs))| ours != theirs);
         if let Some((operands, (ours, theirs))) = wrong.next() {
             let more = wrong.count();
             differences.push(format!(

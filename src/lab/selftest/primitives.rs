@@ -8,7 +8,7 @@ use super::contract::{Case, Contract};
 use super::hard::Hard;
 use super::harness::{Harness, register_list};
 use crate::device::{Backend, Emulator, Modules};
-use crate::emu::{CARDS, FaultKind, MarkChecker, Options};
+use crate::emu::{CARDS, FaultKind, Options};
 use crate::error::{Error, Result};
 use rayon::prelude::*;
 
@@ -65,7 +65,7 @@ impl Contract {
             }
         }
         body += &call(results - 1, register_list("in", 0..inputs.len()));
-        Harness::new(device, modules, 80, [&inputs, &vec![shape.ty; results * shape.registers]], &body)
+        Harness::new(device, modules, 80, [inputs, vec![shape.ty; results * shape.registers]], &body)
     }
 
     /// Runs the primitive on `device` for each case, and returns the first case that fails.
@@ -85,12 +85,7 @@ impl Contract {
             }
             let table: Vec<_> = cases.iter().flatten().map(|&register| register as u64).collect();
             // The run that checks the marks goes first, because only it has a step limit against endless loops.
-            let check_marks = |harness: &Harness| {
-                harness.with_launch(&checker, &table, |launch, _| {
-                    checker.grid_of(launch).map(|(grid, global)| grid.run_observed(&global, &mut MarkChecker).err())
-                })
-            };
-            let fault = checker_harness.as_ref().map(check_marks).transpose()?.flatten();
+            let fault = checker_harness.as_ref().map_or(Ok(None), |harness| harness.check_marks(&checker, &table))?;
             let from_fault = fault.as_ref().map(|fault| {
                 let inlined = fault.place.as_ref().and_then(|place| place.inlined.as_ref());
                 let reason = inlined.map_or(String::new(), |(_, origin)| format!("{origin}: ")) + &fault.message;

@@ -65,10 +65,8 @@ fn rejection(primitive: &str, text: &str, old: &str, new: &str) -> String {
     let contract = Contract::find(&modules, primitive).unwrap();
     let found = contract.test(&emulator(), &modules, contract.cases(1, 5000)).unwrap().expect("the fault is found");
     contract.check_operands(&found.operands).unwrap();
-    assert_eq!(
-        contract.test(&emulator(), &modules, [found.operands].into_iter()).unwrap().unwrap().reason,
-        found.reason
-    );
+    let replayed = contract.test(&emulator(), &modules, [found.operands].into_iter()).unwrap().unwrap();
+    assert_eq!(replayed.reason, found.reason);
     found.reason
 }
 

@@ -32,14 +32,11 @@ fn is_faster(one: &Figure, other: &Figure) -> bool {
 
 impl Changes {
     pub fn between(old: &Report, new: &Report) -> Self {
-        let mut compared = 0;
-        let mut moved = Vec::new();
+        let (mut compared, mut moved) = (0, Vec::new());
         for now @ Figure { section, name, unit, rate, .. } in &new.rows {
-            let Some(before) = old.rows.iter().find(|row| row.section == *section && row.name == *name) else {
-                continue;
-            };
-            compared += 1;
-            if is_faster(before, now) || is_faster(now, before) {
+            let before = old.rows.iter().find(|row| row.section == *section && row.name == *name);
+            compared += usize::from(before.is_some());
+            if let Some(before) = before.filter(|before| is_faster(before, now) || is_faster(now, before)) {
                 moved.push(Change { name: name.clone(), unit: unit.clone(), old_rate: before.rate, rate: *rate });
             }
         }

@@ -34,12 +34,10 @@ pub fn peers() -> Vec<Peer> {
 
 /// Fails if a peer names a figure that is not among those of a full-size run, which would drop it from the report.
 pub fn require_matches(figures: &[Figure]) -> Result<()> {
-    match peers().iter().find(|peer| !figures.iter().any(|figure| figure.name == peer.figure)) {
-        Some(Peer { figure, name, .. }) => Err(Error::Check(format!(
-            "the report has no figure {figure:?} to compare with {name}: correct src/lab/bench/report/peers.json"
-        ))),
-        None => Ok(()),
-    }
+    let is_unmatched = |peer: &Peer| !figures.iter().any(|figure| figure.name == peer.figure);
+    let Some(Peer { figure, name, .. }) = peers().into_iter().find(is_unmatched) else { return Ok(()) };
+    let advice = "correct src/lab/bench/report/peers.json";
+    Err(Error::Check(format!("the report has no figure {figure:?} to compare with {name}: {advice}")))
 }
 
 #[test]

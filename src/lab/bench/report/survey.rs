@@ -7,9 +7,9 @@
 use super::{Figure, peers};
 use crate::error::Result;
 use crate::lab::bench::chains::{Chains, Field, Form, Op};
-use crate::lab::bench::hashes::{ROW_WORDS, time_rows, time_tree};
+use crate::lab::bench::hashes::{ROW_WORDS, approaches, time_rows, time_tree};
 use crate::lab::bench::tester::{Batch, TRANSFORM_BYTES, Workload};
-use crate::lab::bench::{Times, card, commits, fields, hash_sweeps, inputs, timing, transforms};
+use crate::lab::bench::{Times, card, commits, fields, inputs, timing, transforms};
 use crate::ops::Mode;
 use crate::ops::ntt::ntt1024::{Family, POINTS};
 use crate::ops::ntt::{MAX_LOG_N, Schedule};
@@ -186,7 +186,7 @@ impl Survey<'_> {
         let need = Some((PRODUCTS, Hash::Rp64.wide_products()));
         for log_leaves in tree_sizes {
             let leaves = inputs::first(data, 4 << log_leaves)?.as_chunks().0;
-            for &approach in hash_sweeps::approaches(self.device) {
+            for &approach in approaches(self.device) {
                 let (times, _) = time_tree(self.device, Hash::Rp64, approach, leaves)?;
                 let name = format!("rp64 tree of 2^{log_leaves} leaves, {}", approach.name());
                 self.add(name, ((leaves.len() - 1) as f64, "hashes"), times, need);

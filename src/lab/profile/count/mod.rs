@@ -59,6 +59,7 @@ pub struct Counts {
 }
 
 /// The observer that counts one block.
+#[derive(Default)]
 struct Counter<'a> {
     parts: &'a [Option<banks::Part>],
     tallies: Vec<Tally>,
@@ -121,13 +122,7 @@ pub fn count(grid: &Grid, global: &Global) -> Result<Counts, Box<Fault>> {
     let parts = banks::parts(&grid.program.operations);
     let all = Mutex::new((Counts { tallies: blank.clone(), ..Counts::default() }, Sectors::default()));
     grid.each_block(|mut block| {
-        let mut counter = Counter {
-            parts: &parts,
-            tallies: blank.clone(),
-            sectors: Sectors::default(),
-            shared: Vec::new(),
-            requested: Vec::new(),
-        };
+        let mut counter = Counter { parts: &parts, tallies: blank.clone(), ..Counter::default() };
         block.run(global, &mut counter).map(|()| {
             let (counts, sectors) = &mut *all.lock().unwrap_or_else(PoisonError::into_inner);
             counts.tallies.iter_mut().zip(counter.tallies).for_each(|(total, tally)| *total += tally);
