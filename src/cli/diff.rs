@@ -86,7 +86,8 @@ impl Arguments {
 
     /// The blueprint that the arguments ask for.
     fn blueprint(&self, Subject { job, built_in, .. }: &Subject) -> Result<Blueprint> {
-        let needs_marks = built_in.is_none() || self.reference.is_some() || !self.expect.is_empty();
+        // Two built-in kernels use the same stage names for different values, so only their outputs are compared.
+        let needs_marks = built_in.is_none() || !self.expect.is_empty();
         let marked = if needs_marks { MarkedStages::of(job)? } else { MarkedStages::default() };
         let mut blueprint = match (&self.reference, built_in) {
             (Some(name), _) if name.eq_ignore_ascii_case("ntt") => {
