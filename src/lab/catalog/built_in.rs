@@ -28,8 +28,8 @@ pub trait BuiltIn: Send + Sync + 'static {
         Ok(())
     }
 
-    /// The buffers and the launches that process `input` on a card with these limits. The launches must come from the
-    /// function that the library itself launches the kernel with.
+    /// The buffers and the launches that process `input` on a card with these limits. If the library launches the
+    /// kernel too, both must get their launches from the same function.
     fn launches(&self, limits: &Limits, input: &[u64]) -> (Vec<HostBuffer>, Vec<LaunchSpec>);
 
     /// What the first output buffer must hold afterwards, computed on the CPU. `gptx run` compares the two.
