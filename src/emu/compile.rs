@@ -39,7 +39,7 @@ impl Program {
             slots::reuse(&mut code, &blocks);
         }
         let (computes, runs) = pack(&code.operations);
-        let Code { operations, slots, presets, registers, unwritten } = code;
+        let Code { operations, slots, presets, registers, unwritten, .. } = code;
         let presets = presets.into_iter().collect();
         let source = module.source.clone();
         Ok(Self { kernel, source, target, layout, operations, slots, presets, registers, unwritten, computes, runs })

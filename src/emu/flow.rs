@@ -1,7 +1,8 @@
 //! Control-flow analysis of a program's operations: basic blocks, successors and the liveness of slots.
 
 use super::program::{Flow, Operation, Slot};
-use std::collections::HashSet;
+use super::slot_set::{SlotSet, Unions};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 /// Splits the operations into basic blocks: ranges that are entered only at the start and left only at the end.
@@ -32,54 +33,93 @@ pub fn successors(operations: &[Operation], at: usize) -> impl Iterator<Item = u
     successors.into_iter().flatten()
 }
 
+/// Removes each operation whose entry in `keep` is false, and renumbers the branch targets.
+pub fn remove_operations(operations: &mut Vec<Operation>, keep: &[bool]) {
+    let new_index: Vec<_> =
+        keep.iter().scan(0, |kept, &keep| Some(std::mem::replace(kept, *kept + usize::from(keep)))).collect();
+    operations.iter_mut().for_each(|operation| operation.action.retarget(&new_index));
+    let mut keep = keep.iter();
+    operations.retain(|_| keep.next() == Some(&true));
+}
+
 /// A basic block, with the slots that are live at its start and at its end. A slot is live if its current value may
 /// still be read.
 pub struct LiveBlock {
     pub range: Range<usize>,
-    pub live_in: HashSet<Slot>,
-    pub live_out: HashSet<Slot>,
+    pub live_in: SlotSet,
+    pub live_out: SlotSet,
+}
+
+/// Orders the nodes of a graph so that each comes after its successors, except along the edges that close loops.
+fn postorder(successors: &[Vec<usize>]) -> Vec<usize> {
+    let (mut order, mut seen) = (Vec::new(), vec![false; successors.len()]);
+    // Each entry has a node, and whether its successors have been visited.
+    let mut stack: Vec<_> = (0..successors.len()).rev().map(|node| (node, false)).collect();
+    while let Some((node, finished)) = stack.pop() {
+        if finished {
+            order.push(node);
+        } else if !std::mem::replace(&mut seen[node], true) {
+            stack.push((node, true));
+            stack.extend(successors[node].iter().map(|&next| (next, false)));
+        }
+    }
+    order
+}
+
+/// Returns a function that turns the slots that are live after an operation into those that are live before it. It
+/// leaves out the slots that none of `operations` writes.
+fn step_back(operations: &[Operation]) -> impl Fn(&mut SlotSet, &Operation) {
+    let mut written = SlotSet::default();
+    operations.iter().flat_map(|operation| &operation.outputs).for_each(|&slot| _ = written.set(slot, true));
+    move |live, operation| {
+        let overwritten = operation.outputs.iter().filter(|&&slot| operation.reads().all(|read| read != slot));
+        overwritten.for_each(|&slot| _ = live.set(slot, false));
+        operation.reads().filter(|&slot| written.contains(slot)).for_each(|slot| _ = live.set(slot, true));
+    }
 }
 
 /// Computes the live slots of each basic block. Slots that no operation writes, such as presets, are left out.
 pub fn liveness(operations: &[Operation]) -> Vec<LiveBlock> {
     let ranges = basic_blocks(operations);
     let block_at = |start: usize| ranges.partition_point(|range| range.start < start);
-    let changes: HashSet<Slot> = operations.iter().flat_map(|operation| &operation.outputs).copied().collect();
-    let mut predecessors = vec![Vec::new(); ranges.len()];
-    let (mut written, mut pending) = (Vec::new(), Vec::new());
-    for (block, range) in ranges.iter().enumerate() {
-        successors(operations, range.end - 1).for_each(|next| predecessors[block_at(next)].push(block));
-        let mut written_here = HashSet::<Slot>::new();
-        for operation in &operations[range.clone()] {
-            let from_earlier = operation.reads().filter(|slot| changes.contains(slot) && !written_here.contains(slot));
-            pending.extend(from_earlier.map(|slot| (block, slot)));
-            written_here.extend(&operation.outputs);
-        }
-        written.push(written_here);
+    let later: Vec<Vec<_>> =
+        ranges.iter().map(|range| successors(operations, range.end - 1).map(block_at).collect()).collect();
+    let order = postorder(&later);
+    // The predecessors of each block, as positions in `order`.
+    let mut earlier = vec![Vec::new(); ranges.len()];
+    for (position, &block) in order.iter().enumerate() {
+        later[block].iter().for_each(|&next| earlier[next].push(position));
     }
 
-    let empty = |range| LiveBlock { range, live_in: HashSet::new(), live_out: HashSet::new() };
+    let empty = |range| LiveBlock { range, live_in: SlotSet::default(), live_out: SlotSet::default() };
     let mut blocks: Vec<_> = ranges.into_iter().map(empty).collect();
-    while let Some((block, slot)) = pending.pop() {
-        if blocks[block].live_in.insert(slot) {
-            for &earlier in &predecessors[block] {
-                if blocks[earlier].live_out.insert(slot) && !written[earlier].contains(&slot) {
-                    pending.push((earlier, slot));
-                }
-            }
+    let (step_back, mut unions) = (step_back(operations), Unions::default());
+    // Sweep over the blocks in order, and again over those whose successors have changed, until none is left.
+    let (mut pending, mut cursor) = (BTreeSet::from_iter(0..order.len()), 0);
+    while let Some(&position) = pending.range(cursor..).next().or(pending.first()) {
+        pending.remove(&position);
+        cursor = position;
+        let index = order[position];
+        let mut live =
+            later[index].iter().fold(SlotSet::default(), |live, &next| live.union(&blocks[next].live_in, &mut unions));
+        let block = &mut blocks[index];
+        block.live_out = live.clone();
+        operations[block.range.clone()].iter().rev().for_each(|operation| step_back(&mut live, operation));
+        // A block's set only ever grows, so its size shows whether it has changed.
+        if live.len() > block.live_in.len() {
+            pending.extend(&earlier[index]);
         }
+        block.live_in = live;
     }
     blocks
 }
 
 /// The largest number of slots that are live at the same time, not counting presets.
 pub fn most_live(operations: &[Operation]) -> usize {
-    let changes: HashSet<_> = operations.iter().flat_map(|operation| &operation.outputs).collect();
-    let mut most = 0;
+    let (step_back, mut most) = (step_back(operations), 0);
     for LiveBlock { range, live_out: mut live, .. } in liveness(operations) {
         for operation in operations[range].iter().rev() {
-            operation.outputs.iter().for_each(|slot| _ = live.remove(slot));
-            live.extend(operation.reads().filter(|slot| changes.contains(slot)));
+            step_back(&mut live, operation);
             most = most.max(live.len());
         }
     }

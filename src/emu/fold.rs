@@ -7,11 +7,12 @@
 //! Only [`Action::Compute`] is ever evaluated, rewritten or removed. Every other action is kept in place, and nothing
 //! is assumed about its outputs.
 
-use super::flow::{basic_blocks, liveness};
+use super::flow::{basic_blocks, liveness, remove_operations};
 use super::program::{Action, Code, Operation, Preset, Slot};
+use super::slot_set::SlotSet;
 use crate::ptx::ast::Type;
 use crate::ptx::isa::{Op, Pure};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 /// Simplifies `code` in place.
 pub fn fold(code: &mut Code) {
@@ -113,7 +114,7 @@ impl Folder {
 
 /// Fuses `mad.lo.cc` and a following `madc.hi` of the same factors into one `mad.wide`. Returns `None` if the two
 /// operations are not such a pair, or if a later operation reads the carry flag.
-fn fused(low: &Operation, high: &Operation, live_after: &HashSet<Slot>) -> Option<Operation> {
+fn fused(low: &Operation, high: &Operation, live_after: &SlotSet) -> Option<Operation> {
     let (Action::Compute(first), Action::Compute(second), None, None) =
         (low.action, high.action, low.guard, high.guard)
     else {
@@ -127,7 +128,7 @@ fn fused(low: &Operation, high: &Operation, live_after: &HashSet<Slot>) -> Optio
     let is_pair =
         (first.op(), second.op(), a, b) == (Op::MadLoCc, Op::MadcHi, a_again, b_again) && high.inputs[3] == flag;
     let pure = Pure::of(Op::MadWide, second.ty())
-        .filter(|_| is_pair && ![a, b, c_high].contains(&r_low) && !live_after.contains(&flag))?;
+        .filter(|_| is_pair && ![a, b, c_high].contains(&r_low) && !live_after.contains(flag))?;
     let inputs = vec![a, b, c_low, c_high];
     Some(Operation { action: Action::Compute(pure), inputs, outputs: vec![r_low, r_high], ..*high })
 }
@@ -147,15 +148,13 @@ fn without_dead(mut operations: Vec<Operation>) -> Vec<Operation> {
                 (operations[index], keep[index - 1]) = (wide, false);
             }
             let operation = &operations[index];
-            let needed = operation.outputs.iter().filter(|slot| live.remove(slot)).count() > 0;
+            let needed = operation.outputs.iter().filter(|&&slot| live.set(slot, false)).count() > 0;
             keep[index] = needed || !matches!(operation.action, Action::Compute(_));
             if keep[index] {
-                live.extend(operation.reads());
+                operation.reads().for_each(|slot| _ = live.set(slot, true));
             }
         }
     }
-    let new_index: Vec<_> =
-        keep.iter().scan(0, |kept, &keep| Some(std::mem::replace(kept, *kept + usize::from(keep)))).collect();
-    operations.iter_mut().for_each(|operation| operation.action.retarget(&new_index));
-    operations.into_iter().zip(keep).filter_map(|(operation, keep)| keep.then_some(operation)).collect()
+    remove_operations(&mut operations, &keep);
+    operations
 }

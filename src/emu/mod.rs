@@ -27,6 +27,7 @@ mod lanes;
 pub mod machine;
 mod marks;
 pub mod program;
+mod slot_set;
 mod slots;
 #[cfg(test)]
 pub mod tests;

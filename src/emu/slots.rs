@@ -5,6 +5,7 @@
 
 use super::flow::LiveBlock;
 use super::program::{Code, Operation, Slot};
+use super::slot_set::SlotSet;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
@@ -16,8 +17,7 @@ pub fn unwritten(code: &Code, entry: &LiveBlock) -> Vec<(Slot, usize)> {
     code.operations.iter().flat_map(Operation::reads).for_each(|slot| suspect[slot as usize] = true);
     let outputs = code.operations.iter().flat_map(|operation| &operation.outputs);
     outputs.for_each(|slot| suspect[*slot as usize] = false);
-    entry.live_in.iter().for_each(|&slot| suspect[slot as usize] = true);
-    let slots = (0..=code.registers[code.registers.len() - 1]).filter(|&slot| suspect[slot as usize]);
+    let slots = (0..=code.unset_flag).filter(|&slot| suspect[slot as usize] || entry.live_in.contains(slot));
     slots.map(|slot| (slot, code.registers.partition_point(|&first| first <= slot).saturating_sub(1))).collect()
 }
 
@@ -34,10 +34,10 @@ pub fn reuse(code: &mut Code, blocks: &[LiveBlock]) {
         operation.reads().chain(operation.outputs.iter().copied()).for_each(|slot| cover(slot, at));
         operation.outputs.iter().for_each(|&slot| written[slot as usize] = true);
     }
-    for block in blocks {
-        block.live_in.iter().for_each(|&slot| cover(slot, block.range.start));
-        block.live_out.iter().for_each(|&slot| cover(slot, block.range.end - 1));
-    }
+    let borders =
+        blocks.iter().flat_map(|block| [(&block.live_in, block.range.start), (&block.live_out, block.range.end - 1)]);
+    SlotSet::first_holders(borders.clone(), &mut cover);
+    SlotSet::first_holders(borders.rev(), &mut cover);
 
     // A slot that is never written, such as a preset, is live for the whole program.
     let span_of =

@@ -219,6 +219,7 @@ impl Decoder<'_> {
         self.copy(&[number], &[link]);
         self.jump(entry, None);
         self.place_label(site);
+        self.lose_flag();
         self.carry([&function.results, results, &function.results], |decoder| decoder.change_frame(callee, false))
     }
 }

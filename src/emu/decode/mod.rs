@@ -8,6 +8,7 @@
 
 mod arithmetic;
 mod calls;
+mod carry;
 mod comparisons;
 mod decoder;
 mod gather;
@@ -22,6 +23,7 @@ use crate::ptx::Diagnostic;
 use crate::ptx::ast::{Function, Instruction, Mark, Module, Operand, Space, Statement, Type};
 use crate::ptx::isa::{Op, Pure};
 use decoder::{Decoder, Linkage, Stack};
+use std::collections::HashSet;
 use syntax::{Decoded, Suffixes, unsupported};
 
 /// The most 32-bit words of registers that a kernel may use.
@@ -54,13 +56,15 @@ pub fn decode(module: &Module, kernel: &Function, keep_marks: bool) -> Result<(F
         }
         _ => None,
     });
+    let flag = code.new_slot();
+    code.unset_flag = code.new_slot();
     let mut decoder = Decoder {
         module,
         kernel,
         routines: &gathered.routines,
         layout: &layout,
         homes,
-        flag: code.new_slot(),
+        flag,
         code,
         labels: vec![0; kernel.labels.len()],
         tables: tables.collect(),
@@ -71,9 +75,10 @@ pub fn decode(module: &Module, kernel: &Function, keep_marks: bool) -> Result<(F
         guard: None,
     };
     decoder.routines(keep_marks)?;
-    let Decoder { mut code, labels, flag, .. } = decoder;
+    let Decoder { mut code, labels, .. } = decoder;
     code.registers.push(flag);
     code.operations.iter_mut().for_each(|operation| operation.action.retarget(&labels));
+    carry::keep_visible_losses(&mut code, flag);
     Ok((gathered.joined, code, layout))
 }
 
@@ -92,13 +97,21 @@ impl Decoder<'_> {
         if last > 0 {
             self.jump(self.linkages[last].entry, None);
         }
+        let bodies = self.kernel.scopes.iter().filter(|scope| scope.function.is_some());
+        let borders: HashSet<_> = bodies.flat_map(|body| [body.statements.start, body.statements.end]).collect();
         // Every `ret` of a function jumps to its exit label, and from there to a switch that selects the call site to
         // return to. The switches are emitted last, once all call sites are known.
         let mut switches = Vec::new();
         for (index, routine) in self.routines.iter().enumerate() {
             self.routine = index;
             self.place_label(self.linkages[index].entry);
-            routine.statements.clone().try_for_each(|statement| self.statement(statement, keep_marks))?;
+            for statement in routine.statements.clone() {
+                (self.statement, self.guard) = (statement, None);
+                if borders.contains(&statement) {
+                    self.lose_flag();
+                }
+                self.statement(statement, keep_marks)?;
+            }
             (self.statement, self.guard) = (self.kernel.body.len(), None);
             self.place_label(self.linkages[index].exit);
             switches.push(self.new_label());
@@ -131,7 +144,6 @@ impl Decoder<'_> {
 
     /// Decodes the label, mark or instruction at `index` in the kernel's body.
     fn statement(&mut self, index: usize, keep_marks: bool) -> Result<(), Diagnostic> {
-        (self.statement, self.guard) = (index, None);
         match &self.kernel.body[index] {
             Statement::Label(label) => self.place_label(*label),
             Statement::Mark(mark) if keep_marks => self.mark(mark),

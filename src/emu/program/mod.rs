@@ -117,6 +117,8 @@ pub struct Code {
     pub presets: std::collections::HashMap<Preset, Slot>,
     /// The first slot of each register, followed by the slot of the carry flag. Slot reuse does not update this list.
     pub registers: Vec<Slot>,
+    /// The slot after that of the carry flag. It is never written, and is the value of the flag across a call.
+    pub unset_flag: Slot,
     /// The slots that may be read before they are written, each with its register's index in `registers`.
     pub unwritten: Vec<(Slot, usize)>,
 }

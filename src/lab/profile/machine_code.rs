@@ -150,7 +150,8 @@ impl Fuser<'_> {
             values.extend(operation.outputs.iter().copied().zip(results));
             all.push(sources);
         }
-        (all, block.live_out.iter().filter_map(|slot| Some(values.get(slot)?.ok()?.0)).collect())
+        let live = values.iter().filter(|&(&slot, _)| block.live_out.contains(slot));
+        (all, live.filter_map(|(_, value)| Some(value.ok()?.0)).collect())
     }
 
     /// Fuses as many of `sources` as possible into the operation `at`. They are the operations whose results only `at`
