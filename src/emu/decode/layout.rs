@@ -72,6 +72,7 @@ pub fn lay_out(module: &Module, gathered: &Gathered) -> Result<(Layout, HashMap<
             };
             let bits = match value {
                 Operand::Immediate(bits) => Some(*bits),
+                Operand::Float(float) => Some(float.bits(variable.ty.bits)),
                 Operand::Name(name) => code_address(&gathered.routines, name),
                 Operand::Variable(id, displacement) => address(id, false, *displacement),
                 Operand::Address(base, displacement) if let Operand::Variable(id, 0) = &**base => {

@@ -73,6 +73,7 @@ impl Decoder<'_> {
         match operand {
             Operand::Register(id) => self.sized_register(*id, bits),
             Operand::Immediate(value) if bits <= 64 => Ok(self.immediate(*value, bits)),
+            Operand::Float(float) if bits <= 64 => Ok(self.immediate(float.bits(bits), bits)),
             Operand::Not(id) if bits == 1 => Ok(self.temporary(Op::Not, Type::PRED, self.sized_register(*id, 1)?)),
             Operand::Special(name) if matches!((&**name, bits), ("%clock", 32) | ("%clock64" | "%globaltimer", 64)) => {
                 let time = self.fresh(usize::from(bits / 32));

@@ -5,14 +5,16 @@
 //! label by its index.
 
 mod marks;
+mod names;
 mod types;
 
 pub use super::diagnostic::{Origin, Place};
 pub use marks::{Mark, MarkKind, Wrap};
-pub use types::{Class, Space, Type};
+pub use names::{Names, numbered};
+pub use types::{Class, Float, Space, Type};
 
 use super::{Result, Source};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -27,6 +29,8 @@ pub type VariableId = usize;
 #[derive(Clone, Debug)]
 pub struct Module {
     pub source: Source,
+    /// The major and minor numbers of `.version`, if the file has one.
+    pub version: Option<(u32, u32)>,
     /// The NN of `.target sm_NN`. A file of primitives does not need a target.
     pub target: Option<u32>,
     /// Every variable and `.param`, including those declared inside functions.
@@ -35,6 +39,9 @@ pub struct Module {
     /// The index in `functions` for each name. If a function has both a prototype and a definition, this is the
     /// definition.
     pub by_name: HashMap<String, usize>,
+    /// The registers, variables, parameters and labels that are declared inside any function. Each may hide a name that
+    /// is declared outside.
+    pub local_names: Names,
 }
 
 impl Module {
@@ -46,6 +53,14 @@ impl Module {
     /// The `.func`s that have a body.
     pub fn device_functions(&self) -> impl Iterator<Item = &Function> {
         self.functions.iter().filter(|function| function.defined && !function.is_entry)
+    }
+
+    /// The numbers N from 1 on for which no name in the module contains `$N_`. A new name that contains `$N_` cannot
+    /// clash with any of the module's.
+    pub fn unused_serials(&self) -> impl Iterator<Item = usize> + use<> {
+        let after_dollars = self.source.text.split('$').skip(1);
+        let used: HashSet<usize> = after_dollars.filter_map(|rest| rest.split_once('_')?.0.parse().ok()).collect();
+        (1..).filter(move |serial| !used.contains(serial))
     }
 
     /// The names of the module's `.entry` functions.
@@ -85,9 +100,18 @@ pub struct Variable {
 pub struct Register {
     pub name: String,
     pub ty: Type,
+    pub in_vector: bool,
 }
 
 impl Register {
+    /// The text by which an instruction names the register: `v.x` for `v_x`, if that is a part of a vector.
+    pub fn spelling(&self) -> String {
+        match self.name.rsplit_once('_') {
+            Some((vector, part)) if self.in_vector => format!("{vector}.{part}"),
+            _ => self.name.clone(),
+        }
+    }
+
     /// The register's name as its author wrote it, without the `$` suffix that the linker adds.
     pub fn source_name(&self) -> &str {
         self.name.rsplit_once('$').map_or(&self.name, |(name, _)| name)
@@ -244,8 +268,9 @@ pub enum Operand {
     Register(RegisterId),
     /// A negated predicate: `!p`.
     Not(RegisterId),
-    /// The bits of a constant.
+    /// The bits of an integer constant.
     Immediate(i64),
+    Float(Float),
     /// A special register, such as `%tid.x`.
     Special(String),
     /// A variable's address, plus a byte offset.

@@ -47,6 +47,18 @@ impl Type {
         Self { class: if low < 0 { Class::Signed } else { Class::Unsigned }, bits }
     }
 
+    pub fn is_integer(self) -> bool {
+        matches!(self.class, Class::Signed | Class::Unsigned)
+    }
+
+    /// Whether PTX lets a value of this type stand where `other` is expected, if the widths fit. A `.b` type agrees with
+    /// every type, and the signed and unsigned types agree with each other.
+    pub fn agrees_with(self, other: Self) -> bool {
+        self.class == other.class
+            || [self.class, other.class].contains(&Class::Bits)
+            || (self.is_integer() && other.is_integer())
+    }
+
     /// This type if it is signed, and otherwise the unsigned type of the same width.
     pub fn as_integer(self) -> Self {
         if self.class == Class::Signed { self } else { Self { class: Class::Unsigned, ..self } }
@@ -83,6 +95,40 @@ impl fmt::Display for Type {
             Class::Float => 'f',
         };
         write!(f, "{letter}{}", self.bits)
+    }
+}
+
+/// A floating-point constant, as its bits. It is not interchangeable with the integer that has the same bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Float {
+    /// `0f3F800000`
+    Single(u32),
+    /// `0d3FF0000000000000`
+    Double(u64),
+}
+
+impl Float {
+    pub fn ty(self) -> Type {
+        Type { class: Class::Float, bits: if matches!(self, Self::Single(_)) { 32 } else { 64 } }
+    }
+
+    /// The constant's bits in a place that is `width` bits wide. As ptxas does, this rounds a double to fit 32 bits, but
+    /// does not convert a single to fill 64.
+    pub fn bits(self, width: u8) -> i64 {
+        match self {
+            Self::Single(bits) => bits.into(),
+            Self::Double(bits) if width < 64 => (f64::from_bits(bits) as f32).to_bits().into(),
+            Self::Double(bits) => bits as i64,
+        }
+    }
+}
+
+impl fmt::Display for Float {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Single(bits) => write!(f, "0f{bits:08X}"),
+            Self::Double(bits) => write!(f, "0d{bits:016X}"),
+        }
     }
 }
 

@@ -3,8 +3,8 @@
 //! A register of the callee becomes one of the caller's registers, a constant known at link time, or a new register
 //! with a unique name, such as `t$5_3`.
 
-use super::{Callee, declaration};
-use crate::ptx::ast::{Instruction, Mark, MarkKind, Operand, Place, Register, RegisterId, Type, Wrap};
+use super::Callee;
+use crate::ptx::ast::{Class, Instruction, Mark, MarkKind, Operand, Place, Register, RegisterId, Type, Wrap};
 use crate::ptx::isa::{Kind, Op, Pure};
 use crate::ptx::{Diagnostic, Result};
 use std::collections::BTreeSet;
@@ -13,6 +13,8 @@ use std::collections::BTreeSet;
 #[derive(Clone)]
 pub struct Binding {
     pub name: String,
+    /// The type with which the linked text declares `name`.
+    pub ty: Type,
     /// The register's current value, if it is known at link time.
     pub known: Option<i64>,
     /// Whether the expansion declares this register. If not, the register is the caller's.
@@ -21,8 +23,8 @@ pub struct Binding {
 
 impl Binding {
     /// A binding to the caller's register `name`.
-    pub fn of_caller(name: String) -> Self {
-        Self { name, known: None, is_local: false }
+    pub fn of_caller(name: String, ty: Type) -> Self {
+        Self { name, ty, known: None, is_local: false }
     }
 }
 
@@ -39,6 +41,8 @@ pub struct Frame<'a> {
     /// The registers that `body` names. The others need no declaration.
     pub used: BTreeSet<RegisterId>,
     pub body: String,
+    /// The results that have registers of their own, each with the caller's register that receives it after the body.
+    pub copied_out: Vec<(RegisterId, String)>,
 }
 
 /// The registers that an instruction writes.
@@ -56,13 +60,35 @@ pub fn written(instruction: &Instruction) -> Vec<RegisterId> {
     registers
 }
 
+/// Whether an instruction has a floating-point or a packed type, such as `.f32`, `.bf16`, `.e4m3x2` or `.u16x2`. An
+/// operand of such a type can be neither an integer constant nor an integer register.
+pub fn has_special_type(instruction: &Instruction) -> bool {
+    instruction.opcode.split('.').skip(1).any(|suffix| {
+        matches!(suffix, "f16" | "f32" | "f64" | "bf16" | "tf32") || suffix.ends_with("x2") || suffix.ends_with("x4")
+    })
+}
+
+/// An instruction that copies the bits of `from`, a register or an integer, to the register `to` of type `ty`.
+fn move_bits(ty: Type, to: &str, from: &str) -> String {
+    match ty {
+        Type { bits: 8, .. } => format!("cvt.u8.u8 {to}, {from};"),
+        Type { class: Class::Float, bits } => format!("mov.b{bits} {to}, {from};"),
+        _ => format!("mov.{ty} {to}, {from};"),
+    }
+}
+
 impl<'a> Frame<'a> {
     /// A frame in which every register is local to the expansion, and has no known value.
     pub fn blank(callee: Callee<'a>, serial: usize, depth: usize, folding: bool) -> Self {
-        let local = |name| Binding { name, known: None, is_local: true };
-        let registers = callee.function.registers.iter().enumerate();
-        let bindings = registers.map(|(id, register)| local(format!("{}${serial}_{id}", register.name))).collect();
-        Self { callee, bindings, serial, depth, folding, used: BTreeSet::new(), body: String::new() }
+        let local = |(id, register): (usize, &Register)| Binding {
+            name: format!("{}${serial}_{id}", register.name),
+            ty: register.ty,
+            known: None,
+            is_local: true,
+        };
+        let bindings = callee.function.registers.iter().enumerate().map(local).collect();
+        let (used, body, copied_out) = Default::default();
+        Self { callee, bindings, serial, depth, folding, used, body, copied_out }
     }
 
     /// The list for the `@inline` note: `NAME=OPERAND` for each result and parameter that was replaced by a caller's
@@ -112,10 +138,15 @@ impl<'a> Frame<'a> {
             Operand::Register(id) => self.name(*id),
             Operand::Not(id) => format!("!{}", self.name(*id)),
             Operand::Immediate(value) => value.to_string(),
+            Operand::Float(float) => float.to_string(),
             Operand::Special(name) | Operand::Name(name) => name.clone(),
             Operand::Variable(id, 0) => self.callee.module.variables[*id].name.clone(),
             Operand::Variable(id, offset) => format!("{}+{offset}", self.callee.module.variables[*id].name),
-            Operand::Label(id) => format!("{}${}_{id}", self.callee.function.labels[*id], self.serial),
+            Operand::Label(id) => {
+                // Labels are numbered after the registers, because a label and a register may have the same name.
+                let function = self.callee.function;
+                format!("{}${}_{}", function.labels[*id], self.serial, function.registers.len() + id)
+            }
             Operand::Address(base, offset) => format!("[{}+{offset}]", self.text(base)),
             Operand::Sink => "_".to_owned(),
         }
@@ -126,16 +157,32 @@ impl<'a> Frame<'a> {
         self.body += &format!("\t{text} @at {}\n", place.origin);
     }
 
-    fn emit_move(&mut self, id: RegisterId, value: &str) {
-        let (ty, name) = (self.ty(id), self.name(id));
-        self.body += &format!("\tmov.{ty} {name}, {value};\n");
+    /// Appends a move of `value`, a register or an integer, into the register `id`.
+    pub fn copy_in(&mut self, id: RegisterId, value: &str) {
+        let line = move_bits(self.ty(id), &self.name(id), value);
+        self.body += &format!("\t{line}\n");
+    }
+
+    /// Appends the moves of [`Self::copied_out`].
+    pub fn copy_out(&mut self) {
+        for (id, to) in std::mem::take(&mut self.copied_out) {
+            let line = move_bits(self.ty(id), &to, &self.text(&Operand::Register(id)));
+            self.body += &format!("\t{line}\n");
+        }
+    }
+
+    /// Records that the register `id` now holds the constant `value`.
+    pub fn learn(&mut self, id: RegisterId, value: i64) {
+        let ty = self.ty(id);
+        self.bindings[id].known =
+            Some(if ty == Type::PRED { (value != 0).into() } else { ty.value(value as u64) as i64 });
     }
 
     /// Forgets the known value of a register that is about to be written. A guarded write may not happen, so in that
     /// case the old value is first moved into the register.
     pub fn forget(&mut self, id: RegisterId, guarded: bool) {
         if let Some(value) = self.bindings[id].known.take().filter(|_| guarded && self.bindings[id].is_local) {
-            self.emit_move(id, &value.to_string());
+            self.copy_in(id, &value.to_string());
         }
     }
 
@@ -145,12 +192,13 @@ impl<'a> Frame<'a> {
         let signature = pure.signature();
         let (&Operand::Register(id), inputs) = instruction.operands.split_first()? else { return None };
         let uses_flag = signature.inputs.contains(&Kind::Flag) || signature.outputs.contains(&Kind::Flag);
-        if uses_flag || signature.inputs.len() != inputs.len() {
+        if uses_flag || has_special_type(instruction) || signature.inputs.len() != inputs.len() {
             return None;
         }
         let mut words = Vec::new();
         for (kind, input) in signature.inputs.iter().zip(inputs) {
-            let value = self.constant(input)?;
+            let value =
+                self.constant(input).map(|value| if *kind == Kind::Predicate { (value != 0).into() } else { value })?;
             words.extend(&[value as u32, (value >> 32) as u32][..kind.words()]);
         }
         // Keep an instruction that violates its `@no-wrap` mark, so that the tools can report it.
@@ -162,11 +210,52 @@ impl<'a> Frame<'a> {
         Some((id, self.ty(id).value(u64::from(high) << 32 | u64::from(low)) as i64))
     }
 
+    /// Whether `instruction` would still be valid, and mean the same, with the known value of its operand number `index`
+    /// in place of the register.
+    fn takes_constant(&self, instruction: &Instruction, index: usize) -> bool {
+        let operand = &instruction.operands[index];
+        let is_float = |leaf: &Operand| {
+            self.callee.function.register(leaf).is_some_and(|register| register.ty.class == Class::Float)
+        };
+        match (instruction.name(), operand) {
+            (_, Operand::Address(..)) => false,
+            // The position and the length of a bit field can be constants only up to 255.
+            ("bfe" | "bfi", _) if index + 2 >= instruction.operands.len() => {
+                self.constant(operand).is_some_and(|value| (0..256).contains(&value))
+            }
+            // The video instructions, such as `vabsdiff4`, and the matrix instructions take only registers.
+            (name, _)
+                if (name.starts_with('v') && name != "vote") || name.ends_with("mma") || name.ends_with("matrix") =>
+            {
+                false
+            }
+            _ => !has_special_type(instruction) && instruction.find_leaf(is_float).is_none(),
+        }
+    }
+
+    /// The text of the source operand number `index` of `instruction`. Where the instruction cannot take a constant, this
+    /// first moves the known value into its register.
+    fn source(&mut self, instruction: &Instruction, index: usize) -> String {
+        let (operand, mut known) = (&instruction.operands[index], Vec::new());
+        operand.leaves(&mut |leaf| {
+            if let &Operand::Register(id) | &Operand::Not(id) = leaf {
+                known.extend(self.bindings[id].known.map(|value| (id, value)));
+            }
+        });
+        if known.is_empty() || self.takes_constant(instruction, index) {
+            return self.text(operand);
+        }
+        known.iter().for_each(|&(id, _)| self.forget(id, true));
+        let text = self.text(operand);
+        known.into_iter().for_each(|(id, value)| self.learn(id, value));
+        text
+    }
+
     /// Appends an instruction, or only records its result if it can be evaluated at link time.
     pub fn instruction(&mut self, instruction: &Instruction, guard: Option<String>) {
         if let Some((id, value)) = self.evaluate(instruction).filter(|_| guard.is_none()) {
             if !self.bindings[id].is_local {
-                let line = format!("mov.{} {}, {value}; //", self.ty(id), self.bindings[id].name);
+                let line = move_bits(self.ty(id), &self.bindings[id].name, &value.to_string()) + " //";
                 self.emit(&line, &instruction.place);
             }
             self.bindings[id].known = Some(value);
@@ -174,8 +263,10 @@ impl<'a> Frame<'a> {
         }
         let outputs = written(instruction);
         let skip = usize::from(!outputs.is_empty());
-        let mut operands: Vec<_> = instruction.operands[skip..].iter().map(|operand| self.text(operand)).collect();
-        outputs.iter().for_each(|&id| self.forget(id, guard.is_some()));
+        let mut operands: Vec<_> =
+            (skip..instruction.operands.len()).map(|index| self.source(instruction, index)).collect();
+        // `wgmma` adds to its destination, so it needs the old value just as a guarded write does.
+        outputs.iter().for_each(|&id| self.forget(id, guard.is_some() || instruction.name() == "wgmma"));
         operands.splice(..0, instruction.operands[..skip].iter().map(|operand| self.text(operand)));
         let guard = guard.map_or(String::new(), |guard| format!("@{guard} "));
         let wrap = match instruction.wrap {
@@ -189,7 +280,7 @@ impl<'a> Frame<'a> {
     /// Appends a mark. A range mark on a known value is checked now instead, and is not written out.
     pub fn mark(&mut self, mark: &Mark) -> Result<()> {
         if let (&MarkKind::Range { low, high }, [operand]) = (&mark.kind, mark.operands.as_slice())
-            && let Some(Register { name, ty }) = self.callee.function.register(operand)
+            && let Some(Register { name, ty, .. }) = self.callee.function.register(operand)
             && let Some(raw) = self.constant(operand)
         {
             let value = Type::for_range(low, ty.bits).value(raw as u64);
@@ -208,52 +299,4 @@ impl<'a> Frame<'a> {
         self.emit(&text, &mark.place);
         Ok(())
     }
-}
-
-/// Binds the results and parameters of `frame` to the operands of `call`, after checking that they match.
-///
-/// Each entry of `arguments` has the operand, its value if that is known, and its text.
-pub fn bind<'a>(
-    caller: &mut Frame,
-    call: &Instruction,
-    results: &[Operand],
-    arguments: &[(&Operand, Option<i64>, String)],
-    mut frame: Frame<'a>,
-) -> Result<Frame<'a>> {
-    let function = frame.callee.function;
-    let id_of =
-        |formal: &Operand| if let Operand::Register(id) = formal { *id } else { unreachable!("it takes registers") };
-    let fits = |formal: &Operand, actual: &Operand, is_result: bool| match actual {
-        Operand::Register(id) => caller.ty(*id).bits == frame.ty(id_of(formal)).bits,
-        Operand::Sink => is_result,
-        Operand::Immediate(_) | Operand::Special(_) | Operand::Variable(..) => !is_result,
-        _ => false,
-    };
-    if (results.len(), arguments.len()) != (function.results.len(), function.parameters.len())
-        || !function.results.iter().zip(results).all(|(formal, actual)| fits(formal, actual, true))
-        || !function.parameters.iter().zip(arguments).all(|(formal, actual)| fits(formal, actual.0, false))
-    {
-        return Err(caller.error(&call.place, format!("this call does not fit\n  {}", declaration(function))));
-    }
-
-    let mut result_names = Vec::new();
-    for (formal, actual) in function.results.iter().zip(results).filter(|(_, actual)| **actual != Operand::Sink) {
-        result_names.push(caller.text(actual));
-        frame.bindings[id_of(formal)] = Binding::of_caller(caller.text(actual));
-    }
-    let changed: BTreeSet<_> = function.instructions().flat_map(written).collect();
-    for (formal, (actual, known, text)) in function.parameters.iter().zip(arguments) {
-        let id = id_of(formal);
-        let is_overwritten = changed.contains(&id) || result_names.contains(text);
-        match known {
-            Some(value) if frame.folding => frame.bindings[id].known = Some(frame.ty(id).value(*value as u64) as i64),
-            None if matches!(actual, Operand::Register(_)) && !is_overwritten => {
-                frame.bindings[id] = Binding::of_caller(text.clone());
-            }
-            // Copy the argument. Either the body would overwrite the caller's register, or the argument is not a
-            // register, and not every instruction would accept it.
-            _ => frame.emit_move(id, text),
-        }
-    }
-    Ok(frame)
 }

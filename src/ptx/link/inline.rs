@@ -4,7 +4,8 @@
 //! only on constant arguments, the body is folded: it is executed at link time, which unrolls its loops, and only the
 //! instructions that use run-time values are written out. Otherwise the body is written out with its branches.
 
-use super::frame::{Binding, Frame, bind, written};
+use super::bind::bind;
+use super::frame::{Binding, Frame, written};
 use super::select::inlined_functions;
 use super::{Callee, Library};
 use crate::ptx::ast::{Function, Instruction, Module, Operand, Statement};
@@ -34,15 +35,16 @@ pub struct Inliner<'a> {
     module: &'a Module,
     /// The names of the `.func`s of `module` that are inlined.
     inlined: HashSet<&'a str>,
-    /// The number of expansions so far.
-    serial: usize,
+    /// The numbers for the coming expansions.
+    serials: Box<dyn Iterator<Item = usize>>,
     /// The number of statements visited so far.
     steps: usize,
 }
 
 impl<'a> Inliner<'a> {
     pub fn new(library: &'a Library, module: &'a Module) -> Self {
-        Self { library, module, inlined: inlined_functions(module), serial: 0, steps: 0 }
+        let serials = Box::new(module.unused_serials());
+        Self { library, module, inlined: inlined_functions(library, module), serials, steps: 0 }
     }
 
     /// Copies the module's text, with an expansion in place of each call that is inlined.
@@ -56,7 +58,9 @@ impl<'a> Inliner<'a> {
             copied = span.end;
             text[span.clone()].matches('\n').count()
         };
+        let mut declared = HashSet::new();
         for function in &module.functions {
+            declared.insert(&*function.name);
             if !function.is_entry && self.resolve(module, &function.name).is_some() {
                 // Every call of this function is inlined, so drop it. Blank lines keep the line numbers.
                 let lines = skip(&mut linked, &function.span);
@@ -75,6 +79,10 @@ impl<'a> Inliner<'a> {
                     }
                 } else if !module.by_name.contains_key(name) {
                     return Err(self.unknown(module, call, name));
+                } else if !declared.contains(name) {
+                    let message =
+                        format!("`{name}` is called before it is declared; put a prototype above this function");
+                    return Err(module.source.error(call.place.span.start, message));
                 }
             }
         }
@@ -113,7 +121,8 @@ impl<'a> Inliner<'a> {
             });
         }
         let mut frame = Frame::blank(Callee { module: self.module, function: &local }, 0, 0, false);
-        frame.bindings = local.registers.iter().map(|register| Binding::of_caller(register.name.clone())).collect();
+        frame.bindings =
+            local.registers.iter().map(|register| Binding::of_caller(register.spelling(), register.ty)).collect();
         let guard = call.guard.as_ref().map(|guard| frame.text(guard));
         self.expand(&mut frame, &call, callee, guard)
     }
@@ -134,8 +143,18 @@ impl<'a> Inliner<'a> {
             let message = "@no-wrap and @wraps belong on the callee's instructions, not on a call";
             return Err(caller.error(&call.place, message.into()));
         }
-        self.serial += 1;
-        let serial = self.serial;
+        let is_hidden =
+            |leaf: &Operand| matches!(leaf, Operand::Special(name) if self.module.local_names.contains(name));
+        if let Some(Operand::Special(name)) =
+            callee.function.instructions().find_map(|reader| reader.find_leaf(is_hidden))
+        {
+            let message = format!(
+                "`{}` reads `{name}`, which this module declares too; rename that declaration",
+                callee.function.name
+            );
+            return Err(caller.error(&call.place, message));
+        }
+        let serial = self.serials.next().expect("there are more numbers than names");
         let (results, _, arguments) = call.as_call().expect("only calls are expanded");
         let arguments: Vec<_> =
             arguments.iter().map(|argument| (argument, caller.constant(argument), caller.text(argument))).collect();
@@ -148,21 +167,19 @@ impl<'a> Inliner<'a> {
             frame = bind(caller, call, results, &arguments, Frame::blank(callee, serial, caller.depth + 1, false))?;
             aliases = frame.aliases();
             self.walk(&mut frame)?;
+            frame.body += &format!("$return${serial}_:\n");
         }
+        frame.copy_out();
 
         let mut text = opening(callee.function) + &aliases + "\n";
         for &id in frame.used.iter().filter(|&&id| frame.bindings[id].is_local) {
             text += &format!("\t.reg .{} {};\n", frame.ty(id), frame.bindings[id].name);
         }
-        if let Some(guard) = &guard {
-            let unless = guard.strip_prefix('!').map_or_else(|| format!("!{guard}"), str::to_owned);
-            text += &format!("\t@{unless} bra $return${serial};\n");
-        }
-        text += &frame.body;
-        if guard.is_some() || !frame.folding {
-            text += &format!("$return${serial}:\n");
-        }
-        Ok(text + "\t}")
+        text = text + &frame.body + "\t}";
+        // The guard stays outside the body, so a thread that does not make the call keeps its carry flag.
+        let Some(guard) = guard else { return Ok(text) };
+        let unless = guard.strip_prefix('!').map_or_else(|| format!("!{guard}"), str::to_owned);
+        Ok(format!("@{unless} bra $skip${serial}_; {text} $skip${serial}_:"))
     }
 
     /// Writes the callee's body into `frame`. Returns false if the frame is folding and the body cannot be folded,
@@ -209,7 +226,7 @@ impl<'a> Inliner<'a> {
                 ("ret", _) if frame.folding => break,
                 (_, operands) if frame.folding && operands.iter().any(is_label) => return Ok(false),
                 ("ret", _) => {
-                    let operands = vec![Operand::Name(format!("$return${}", frame.serial))];
+                    let operands = vec![Operand::Name(format!("$return${}_", frame.serial))];
                     frame.instruction(&Instruction { opcode: "bra".into(), operands, ..instruction.clone() }, guard);
                 }
                 _ if let Some((_, name, _)) = instruction.as_call() => {

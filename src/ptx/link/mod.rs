@@ -12,7 +12,11 @@
 //!
 //! Only the calls change, and the definitions of inlined functions are dropped. The rest of the module is copied byte
 //! for byte, so the linker does not need to understand its instructions.
+//!
+//! Inlining never changes what a name refers to. The callee's registers and labels get new names, which the module does
+//! not use. The module's variables keep their names, so a function is not inlined where one that it names may be hidden.
 
+mod bind;
 mod frame;
 mod inline;
 mod select;
@@ -52,7 +56,7 @@ fn register_widths(function: &Function) -> Option<[Vec<u8>; 2]> {
 fn declaration(function: &Function) -> String {
     let list = |operands: &[Operand]| {
         let registers = operands.iter().filter_map(|operand| function.register(operand));
-        registers.map(|Register { name, ty }| format!(".reg .{ty} {name}")).collect::<Vec<_>>().join(", ")
+        registers.map(|Register { name, ty, .. }| format!(".reg .{ty} {name}")).collect::<Vec<_>>().join(", ")
     };
     format!(".func ({}) {} ({})", list(&function.results), function.name, list(&function.parameters))
 }

@@ -3,8 +3,10 @@
 //! The trace is a buffer of records, each of [`Record::WORDS`] 64-bit words. The first record is a header: its word 0
 //! counts the records that threads have tried to write, including those that did not fit. Threads interleave, but each
 //! thread's records are in the order in which it wrote them.
+//!
+//! In the PTX of this file, `#` stands for a prefix that none of the module's names has, so the added registers hide none.
 
-use crate::ptx::ast::{Function, Mark, MarkKind, Module, Operand, Register, Statement, Type};
+use crate::ptx::ast::{Function, Mark, MarkKind, Module, Operand, Statement, Type};
 use crate::ptx::{Result, Source};
 
 /// What one thread saw at one mark.
@@ -29,14 +31,15 @@ impl<'a> Record<'a> {
     }
 }
 
-/// A PTX instruction that zero-extends a mark's operand into `$word`. Returns `None` for a predicate or a 128-bit
+/// A PTX instruction that zero-extends a mark's operand into `#word`. Returns `None` for a predicate or a 128-bit
 /// register.
 fn widened(function: &Function, operand: &Operand) -> Option<String> {
     if let Operand::Immediate(value) = operand {
-        return Some(format!("mov.b64 $word, {value};"));
+        return Some(format!("mov.b64 #word, {value};"));
     }
-    let Register { name, ty } = function.register(operand)?;
-    (8..=64).contains(&ty.bits).then(|| format!("cvt.u64.u{} $word, {name};", ty.bits))
+    let register = function.register(operand)?;
+    let (name, ty) = (register.spelling(), register.ty);
+    (8..=64).contains(&ty.bits).then(|| format!("cvt.u64.u{} #word, {name};", ty.bits))
 }
 
 /// A mark, and the function that it is in.
@@ -52,22 +55,22 @@ pub struct Trace {
 
 impl Trace {
     /// One line of PTX that writes a record for the mark `number`, or does nothing if `number` is -1. It changes none
-    /// of the kernel's registers, nor the carry flag. Each of `operands` is an instruction that sets `$word`.
+    /// of the kernel's registers, nor the carry flag. Each of `operands` is an instruction that sets `#word`.
     fn record(self, number: &str, operands: &[String]) -> String {
         let Self { address, capacity } = self;
         let bytes = 8 * Record::WORDS;
-        let store = |(index, word)| format!("{word} st.global.u64 [$at + {}], $word; ", 16 + 8 * index);
+        let store = |(index, word)| format!("{word} st.global.u64 [#at + {}], #word; ", 16 + 8 * index);
         format!(
-            "{{ .reg .b64 $at, $word; .reg .b32 $number, $a, $b, $c; .reg .pred $skip; \
-             mov.u32 $number, {number}; setp.eq.u32 $skip, $number, -1; @$skip bra $done; \
-             mov.b64 $word, {address:#x}; atom.global.add.u64 $at, [$word], 1; setp.ge.u64 $skip, $at, {capacity}; \
-             @$skip bra $done; mad.lo.u64 $at, $at, {bytes}, $word; add.u64 $at, $at, {bytes}; \
-             mov.u32 $a, %tid.z; mov.u32 $b, %ntid.y; mov.u32 $c, %tid.y; mad.lo.u32 $a, $a, $b, $c; \
-             mov.u32 $b, %ntid.x; mov.u32 $c, %tid.x; mad.lo.u32 $a, $a, $b, $c; st.global.v2.u32 [$at], {{$number, \
-             $a}}; \
-             mov.u32 $a, %ctaid.z; mov.u32 $b, %nctaid.y; mov.u32 $c, %ctaid.y; mad.lo.u32 $a, $a, $b, $c; \
-             mov.u32 $b, %nctaid.x; mov.u32 $c, %ctaid.x; cvt.u64.u32 $word, $c; mad.wide.u32 $word, $a, $b, $word; \
-             st.global.u64 [$at + 8], $word; {}$done: }} ",
+            "{{ .reg .b64 #at, #word; .reg .b32 #number, #a, #b, #c; .reg .pred #skip; \
+             mov.u32 #number, {number}; setp.eq.u32 #skip, #number, -1; @#skip bra #done; \
+             mov.b64 #word, {address:#x}; atom.global.add.u64 #at, [#word], 1; setp.ge.u64 #skip, #at, {capacity}; \
+             @#skip bra #done; mad.lo.u64 #at, #at, {bytes}, #word; add.u64 #at, #at, {bytes}; \
+             mov.u32 #a, %tid.z; mov.u32 #b, %ntid.y; mov.u32 #c, %tid.y; mad.lo.u32 #a, #a, #b, #c; \
+             mov.u32 #b, %ntid.x; mov.u32 #c, %tid.x; mad.lo.u32 #a, #a, #b, #c; st.global.v2.u32 [#at], {{#number, \
+             #a}}; \
+             mov.u32 #a, %ctaid.z; mov.u32 #b, %nctaid.y; mov.u32 #c, %ctaid.y; mad.lo.u32 #a, #a, #b, #c; \
+             mov.u32 #b, %nctaid.x; mov.u32 #c, %ctaid.x; cvt.u64.u32 #word, #c; mad.wide.u32 #word, #a, #b, #word; \
+             st.global.u64 [#at + 8], #word; {}#done: }} ",
             operands.iter().enumerate().map(store).collect::<String>()
         )
     }
@@ -75,7 +78,7 @@ impl Trace {
     /// The PTX that replaces a mark, or `None` if its operands cannot be recorded.
     ///
     /// A range mark does not write a record at once. The first mark that fails, and the value, are kept in the
-    /// registers `$broken` and `$held` until the thread leaves the function. A kernel has thousands of range marks, and
+    /// registers `#broken` and `#held` until the thread leaves the function. A kernel has thousands of range marks, and
     /// ptxas would take a minute if each had a branch.
     fn replacement(self, function: &Function, mark: &Mark, number: usize) -> Option<String> {
         let operands = mark.operands.iter().map(|operand| widened(function, operand)).collect::<Option<Vec<_>>>()?;
@@ -88,11 +91,11 @@ impl Trace {
         let [low, high] = [low, high].map(|bound| bound.clamp(*ty.range().start(), *ty.range().end()));
         let (width, mask) = (bits.max(32), u64::MAX >> (64 - bits));
         Some(format!(
-            "{{ .reg .b64 $word; .reg .b{width} $above; .reg .pred $first; {word} cvt.u{width}.u64 $above, $word; \
-             sub.s{width} $above, $above, {:#x}; and.b{width} $above, $above, {mask:#x}; setp.eq.u32 $first, $broken, \
+            "{{ .reg .b64 #word; .reg .b{width} #above; .reg .pred #first; {word} cvt.u{width}.u64 #above, #word; \
+             sub.s{width} #above, #above, {:#x}; and.b{width} #above, #above, {mask:#x}; setp.eq.u32 #first, #broken, \
              -1; \
-             setp.gt.and.u{width} $first, $above, {:#x}, $first; \
-             selp.b32 $broken, {number}, $broken, $first; selp.b64 $held, $word, $held, $first; }} ",
+             setp.gt.and.u{width} #first, #above, {:#x}, #first; \
+             selp.b32 #broken, {number}, #broken, #first; selp.b64 #held, #word, #held, #first; }} ",
             low as u64 & mask,
             high - low
         ))
@@ -106,13 +109,14 @@ impl Trace {
         let source = &module.source;
         let mut marks = Vec::new();
         let (mut text, mut copied) = (String::new(), 0);
+        let prefix = format!("${}_", module.unused_serials().next().unwrap_or_default());
         let mut insert = |offset: usize, line: &str| {
-            text.extend([&source.text[copied..offset], line]);
+            text.extend([&source.text[copied..offset], &line.replace('#', &prefix)]);
             copied = offset;
         };
-        let on_exit = self.record("$broken", &["mov.b64 $word, $held;".to_owned()]);
+        let on_exit = self.record("#broken", &["mov.b64 #word, #held;".to_owned()]);
         for function in module.functions.iter().filter(|function| function.defined) {
-            insert(function.body_start, " .reg .b32 $broken; .reg .b64 $held; mov.b32 $broken, -1; mov.b64 $held, 0; ");
+            insert(function.body_start, " .reg .b32 #broken; .reg .b64 #held; mov.b32 #broken, -1; mov.b64 #held, 0; ");
             for statement in &function.body {
                 match statement {
                     Statement::Mark(mark) if wanted(mark) => {

@@ -69,8 +69,7 @@ impl<'a> Parser<'a> {
         let declared = match shape.space {
             None if self.eat("<") => {
                 let count = self.count()?;
-                self.check_plain(name)?;
-                self.scope().families.insert(name.text, (count, shape.ty, shape.lanes));
+                self.declare_family(name, count, shape.ty, shape.lanes)?;
                 return self.expect(">").map(|()| Operand::Sink);
             }
             None => self.new_register(self.scopes.len() - 1, name.text, shape.ty, shape.lanes),
@@ -95,7 +94,7 @@ impl<'a> Parser<'a> {
         }
         let mut initial = Vec::new();
         if self.eat("=") {
-            self.initial_values(&mut initial, &parts, 0)?;
+            self.initial_values(&mut initial, shape.ty, &parts, 0)?;
             let given = initial.len() as u64 * shape.ty.bytes();
             if bytes != 0 && given > bytes {
                 return self
@@ -117,7 +116,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Parses a value, or a list of values in braces, and appends it to `values`. A short row is padded with zeros.
-    fn initial_values(&mut self, values: &mut Vec<Operand>, parts: &[u64], depth: usize) -> Result<()> {
+    fn initial_values(&mut self, values: &mut Vec<Operand>, ty: Type, parts: &[u64], depth: usize) -> Result<()> {
         let first = self.within_depth(depth)?;
         if self.eat("generic") {
             self.expect("(")?;
@@ -126,7 +125,7 @@ impl<'a> Parser<'a> {
             values.push(Operand::Address(Box::new(variable), self.displacement(depth)?));
         } else if self.eat("{") {
             let start = values.len();
-            self.list("}", |parser| parser.initial_values(values, parts, depth + 1))?;
+            self.list("}", |parser| parser.initial_values(values, ty, parts, depth + 1))?;
             let row = parts.get(depth).filter(|_| depth > 0).copied().unwrap_or(0);
             let missing = row.saturating_sub((values.len() - start) as u64);
             self.zeros = self.zeros.saturating_add(missing);
@@ -135,14 +134,19 @@ impl<'a> Parser<'a> {
             }
             values.resize(values.len() + missing as usize, Operand::Immediate(0));
         } else {
-            values.push(self.operand(depth)?);
+            let value = self.operand(depth)?;
+            if !ty.agrees_with(if let Operand::Float(float) = value { float.ty() } else { Type::U64 }) {
+                return self
+                    .fail(first, format!("this is not a value of type .{ty}; a float is written as `0f3F800000`"));
+            }
+            values.push(value);
         }
         Ok(())
     }
 
     fn count(&mut self) -> Result<u64> {
         let token = self.take(Class::Number, "a number")?;
-        self.number(token).map(|bits| bits as u64)
+        self.integer(token)
     }
 
     fn parameters(&mut self) -> Result<Vec<Operand>> {

@@ -4,6 +4,7 @@
 //! Every input gives either a syntax tree or a [`Diagnostic`](super::Diagnostic), in time and memory proportional to
 //! its length.
 
+mod constant;
 mod declaration;
 mod lex;
 mod marks;
@@ -13,7 +14,7 @@ mod statement;
 
 pub use marks::bound;
 
-use super::ast::{Function, Module, Variable};
+use super::ast::{Function, Module, Names, Variable};
 use super::{Result, Source};
 use lex::{Class, Token};
 use std::collections::HashMap;
@@ -39,6 +40,7 @@ pub fn parse(source: &Source) -> Result<Module> {
         variables: Vec::new(),
         function: Function::default(),
         by_name: HashMap::new(),
+        local_names: Names::default(),
         zeros: 0,
     };
     parser.module()
@@ -59,6 +61,7 @@ struct Parser<'a> {
     /// The function that is being parsed.
     function: Function,
     by_name: HashMap<String, usize>,
+    local_names: Names,
     /// How many zeros have been added to pad short rows of initial values.
     zeros: u64,
 }
@@ -141,13 +144,13 @@ impl<'a> Parser<'a> {
     }
 
     fn module(&mut self) -> Result<Module> {
-        let (mut target, mut functions) = (None, Vec::<Function>::new());
+        let (mut version, mut target, mut functions) = (None, None, Vec::<Function>::new());
         while self.peek().class != Class::End {
             let start = self.peek();
             while [".visible", ".extern", ".weak", ".common"].iter().any(|linkage| self.eat(linkage)) {}
             let directive = self.take(Class::Directive, "a directive such as `.entry` or `.func`")?;
             match directive.text {
-                ".version" => drop(self.take(Class::Number, "a version")?),
+                ".version" => version = Some(self.version()?),
                 ".target" => target = Some(self.target()?),
                 ".address_size" if self.eat("64") => {}
                 ".address_size" => return self.fail(directive, "only `.address_size 64` is supported"),
@@ -167,7 +170,14 @@ impl<'a> Parser<'a> {
             }
         }
         let (variables, by_name) = (std::mem::take(&mut self.variables), std::mem::take(&mut self.by_name));
-        Ok(Module { source: self.source.clone(), target, variables, functions, by_name })
+        let local_names = std::mem::take(&mut self.local_names);
+        Ok(Module { source: self.source.clone(), version, target, variables, functions, by_name, local_names })
+    }
+
+    fn version(&mut self) -> Result<(u32, u32)> {
+        let token = self.take(Class::Number, "a version such as `8.4`")?;
+        let numbers = token.text.split_once('.').and_then(|(major, minor)| major.parse().ok().zip(minor.parse().ok()));
+        numbers.ok_or_else(|| self.source.error(token.offset, "expected a version such as `8.4`"))
     }
 
     fn target(&mut self) -> Result<u32> {

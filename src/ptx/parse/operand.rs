@@ -1,4 +1,4 @@
-//! Parses operands and constant expressions.
+//! Parses operands.
 
 use super::lex::{Class, Token};
 use super::{MAX_DEPTH, Parser, Result};
@@ -15,9 +15,6 @@ pub fn integer(text: &str) -> Option<u64> {
     };
     u64::from_str_radix(digits, radix).ok()
 }
-
-/// The binary operators, from the lowest precedence to the highest, as in C.
-const PRECEDENCE: [&[&str]; 6] = [&["|"], &["^"], &["&"], &["<<", ">>"], &["+", "-"], &["*", "/"]];
 
 impl<'a> Parser<'a> {
     pub(super) fn operand(&mut self, depth: usize) -> Result<Operand> {
@@ -44,7 +41,7 @@ impl<'a> Parser<'a> {
             };
         }
         if token.class != Class::Word || token.text == "WARP_SZ" {
-            return self.expression(0, depth).map(Operand::Immediate);
+            return self.constant(depth);
         }
         match self.name() {
             Operand::Variable(variable, _) => Ok(Operand::Variable(variable, self.displacement(depth)?)),
@@ -82,58 +79,5 @@ impl<'a> Parser<'a> {
             None if is_special => Operand::Special(text.to_owned()),
             None => Operand::Name(text.to_owned()),
         }
-    }
-
-    /// Parses the `+ 8` of `[base + 8]`. Returns zero if there is no displacement.
-    pub(super) fn displacement(&mut self, depth: usize) -> Result<i64> {
-        if matches!(self.peek().text, "+" | "-") { self.expression(0, depth) } else { Ok(0) }
-    }
-
-    fn expression(&mut self, level: usize, depth: usize) -> Result<i64> {
-        let Some(operators) = PRECEDENCE.get(level) else { return self.term(depth) };
-        let mut left = self.expression(level + 1, depth)?;
-        while operators.contains(&self.peek().text) {
-            let operator = self.advance();
-            let right = self.expression(level + 1, depth)?;
-            let count = u32::try_from(right).unwrap_or(u32::MAX);
-            left = match operator.text {
-                "|" => left | right,
-                "^" => left ^ right,
-                "&" => left & right,
-                "<<" => left.unbounded_shl(count),
-                ">>" => left.unbounded_shr(count),
-                "+" => left.wrapping_add(right),
-                "-" => left.wrapping_sub(right),
-                "*" => left.wrapping_mul(right),
-                _ if right == 0 => return self.fail(operator, "this constant divides by zero"),
-                _ => left.wrapping_div(right),
-            };
-        }
-        Ok(left)
-    }
-
-    fn term(&mut self, depth: usize) -> Result<i64> {
-        let token = self.within_depth(depth)?;
-        if token.class != Class::Number && !["-", "+", "~", "(", "WARP_SZ"].contains(&token.text) {
-            return self.unexpected("an operand");
-        }
-        match self.advance().text {
-            "-" => self.term(depth + 1).map(i64::wrapping_neg),
-            "+" => self.term(depth + 1),
-            "~" => self.term(depth + 1).map(|value| !value),
-            "(" => self.expression(0, depth + 1).and_then(|value| self.expect(")").map(|()| value)),
-            "WARP_SZ" => Ok(32),
-            _ => self.number(token),
-        }
-    }
-
-    /// The bits of a numeric token: an integer, or a float in its hexadecimal `0f` or `0d` form.
-    pub(super) fn number(&self, token: Token) -> Result<i64> {
-        let bits = match token.text.as_bytes() {
-            [b'0', b'f' | b'F' | b'd' | b'D', ..] => u64::from_str_radix(&token.text[2..], 16).ok(),
-            _ => integer(token.text),
-        };
-        let message = || format!("`{:.40}` is not an integer of at most 64 bits", token.text);
-        bits.map(|bits| bits as i64).ok_or_else(|| self.source.error(token.offset, message()))
     }
 }

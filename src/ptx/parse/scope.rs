@@ -2,16 +2,17 @@
 
 use super::lex::Token;
 use super::{Parser, Result};
-use crate::ptx::ast::{self, Operand, Register, Statement, Type};
+use crate::ptx::ast::{self, Operand, Register, Statement, Type, numbered};
 use std::collections::HashMap;
 
 /// A scope that is still open.
 #[derive(Default)]
 pub struct Scope<'a> {
     names: HashMap<&'a str, Operand>,
-    /// Families of registers, such as `%r<100>`: the count, the type and the vector length for each prefix. A member's
-    /// register is created when it is first used, so a large count costs nothing.
-    pub families: HashMap<&'a str, (u64, Type, u64)>,
+    /// The families of registers, by their prefixes.
+    families: HashMap<&'a str, Family>,
+    /// For each prefix, the lowest number that ends one of `names`. A larger family with that prefix would repeat it.
+    lowest_numbers: HashMap<&'a str, u64>,
     labels: HashMap<&'a str, usize>,
     /// The indices of the instructions that use an undeclared name, which may be a label that is defined later.
     pub forward: Vec<usize>,
@@ -19,15 +20,20 @@ pub struct Scope<'a> {
     pub node: ast::Scope,
 }
 
-impl Scope<'_> {
-    /// If `name` belongs to one of this scope's families: its type and its vector length.
-    fn family_of(&self, name: &str) -> Option<(Type, u64)> {
-        let stem = name.trim_end_matches(|c: char| c.is_ascii_digit()).len();
-        (stem.max(name.len().saturating_sub(10))..name.len()).find_map(|cut| {
-            let (prefix, digits) = name.split_at(cut);
-            let &(count, ty, lanes) = self.families.get(prefix)?;
-            ((digits == "0" || !digits.starts_with('0')) && digits.parse::<u64>().ok()? < count).then_some((ty, lanes))
-        })
+/// A family of registers, such as `%r<100>`. A member is created when it is first used, so a large count costs nothing.
+struct Family {
+    count: u64,
+    ty: Type,
+    lanes: u64,
+    members: HashMap<u64, Operand>,
+}
+
+impl<'a> Scope<'a> {
+    /// If `name` belongs to one of this scope's families: the family, and the name's number.
+    fn family_of(&mut self, name: &'a str) -> Option<(&mut Family, u64)> {
+        let (prefix, number) = numbered(name)?;
+        let family = self.families.get_mut(prefix)?;
+        (number < family.count).then_some((family, number))
     }
 }
 
@@ -37,14 +43,44 @@ impl<'a> Parser<'a> {
     }
 
     /// Refuses a declared name that contains a dot. The lexer allows dots in a word, for mnemonics and for `%tid.x`.
-    pub(super) fn check_plain(&self, name: Token) -> Result<()> {
+    fn check_plain(&self, name: Token) -> Result<()> {
         if name.text.contains('.') { self.fail(name, format!("`{:.40}` cannot be a name", name.text)) } else { Ok(()) }
     }
 
-    pub(super) fn declare(&mut self, name: Token<'a>, meaning: Operand) -> Result<()> {
+    /// Checks that the current scope has no register, variable or label called `name` yet, and notes the name.
+    fn claim(&mut self, name: Token<'a>) -> Result<()> {
         self.check_plain(name)?;
-        match self.scope().names.insert(name.text, meaning) {
-            Some(_) => self.fail(name, format!("`{}` is declared twice in one scope", name.text)),
+        let scope = self.scope();
+        if scope.names.contains_key(name.text)
+            || scope.labels.contains_key(name.text)
+            || scope.family_of(name.text).is_some()
+        {
+            return self.fail(name, format!("`{}` is declared twice in one scope", name.text));
+        }
+        if let Some((prefix, number)) = numbered(name.text) {
+            let lowest = scope.lowest_numbers.entry(prefix).or_insert(number);
+            *lowest = number.min(*lowest);
+        }
+        if self.scopes.len() > 1 {
+            self.local_names.add(name.text);
+        }
+        Ok(())
+    }
+
+    pub(super) fn declare(&mut self, name: Token<'a>, meaning: Operand) -> Result<()> {
+        self.claim(name)?;
+        self.scope().names.insert(name.text, meaning);
+        Ok(())
+    }
+
+    /// Declares the registers `prefix<count>`.
+    pub(super) fn declare_family(&mut self, prefix: Token<'a>, count: u64, ty: Type, lanes: u64) -> Result<()> {
+        self.check_plain(prefix)?;
+        self.local_names.add_family(prefix.text, count);
+        let (scope, family) = (self.scope(), Family { count, ty, lanes, members: HashMap::new() });
+        let repeated = scope.lowest_numbers.get(prefix.text).copied().filter(|&lowest| lowest < count);
+        match repeated.or(scope.families.insert(prefix.text, family).map(|_| 0)) {
+            Some(number) => self.fail(prefix, format!("`{}{number}` is declared twice in one scope", prefix.text)),
             None => Ok(()),
         }
     }
@@ -52,27 +88,31 @@ impl<'a> Parser<'a> {
     /// Creates a register in the scope at `depth`. If `lanes` is more than 1, creates a vector of registers called
     /// `name_x`, `name_y` and so on.
     pub(super) fn new_register(&mut self, depth: usize, name: &str, ty: Type, lanes: u64) -> Operand {
-        if lanes > 1 {
-            let part = |letter| self.new_register(depth, &format!("{name}_{letter}"), ty, 1);
-            return Operand::Vector("xyzw".chars().take(lanes as usize).map(part).collect());
+        let mut scalar = |name| {
+            self.scopes[depth].node.registers.push(self.function.registers.len());
+            self.function.registers.push(Register { name, ty, in_vector: lanes > 1 });
+            Operand::Register(self.function.registers.len() - 1)
+        };
+        if lanes == 1 {
+            return scalar(name.to_owned());
         }
-        self.scopes[depth].node.registers.push(self.function.registers.len());
-        self.function.registers.push(Register { name: name.to_owned(), ty });
-        Operand::Register(self.function.registers.len() - 1)
+        Operand::Vector("xyzw".chars().take(lanes as usize).map(|letter| scalar(format!("{name}_{letter}"))).collect())
     }
 
     pub(super) fn define_label(&mut self, name: Token<'a>) -> Result<()> {
-        self.check_plain(name)?;
         let label = self.function.labels.len();
-        if self.scope().labels.insert(name.text, label).is_some() {
+        if self.scope().labels.contains_key(name.text) {
             return self.fail(name, format!("the label `{}` is defined twice", name.text));
         }
+        self.claim(name)?;
+        self.scope().labels.insert(name.text, label);
         self.function.labels.push(name.text.to_owned());
         self.function.body.push(Statement::Label(label));
         Ok(())
     }
 
-    /// The register or variable that `name` means in the current scope.
+    /// The register or variable that `name` means in the current scope. A label hides the registers and variables of
+    /// the enclosing scopes from its definition on.
     pub(super) fn lookup(&mut self, name: &'a str) -> Option<Operand> {
         if let Some((vector, part)) = name.split_once('.') {
             let index = ["x", "y", "z", "w", "r", "g", "b", "a"].iter().position(|&letter| letter == part)? % 4;
@@ -80,12 +120,17 @@ impl<'a> Parser<'a> {
             return parts.into_iter().nth(index);
         }
         for depth in (0..self.scopes.len()).rev() {
-            if let Some(meaning) = self.scopes[depth].names.get(name) {
-                return Some(meaning.clone());
+            let scope = &mut self.scopes[depth];
+            if scope.names.contains_key(name) || scope.labels.contains_key(name) {
+                return scope.names.get(name).cloned();
             }
-            if let Some((ty, lanes)) = self.scopes[depth].family_of(name) {
+            if let Some((family, number)) = scope.family_of(name) {
+                if let Some(member) = family.members.get(&number) {
+                    return Some(member.clone());
+                }
+                let Family { ty, lanes, .. } = *family;
                 let register = self.new_register(depth, name, ty, lanes);
-                self.scopes[depth].names.insert(name, register.clone());
+                self.scopes[depth].family_of(name)?.0.members.insert(number, register.clone());
                 return Some(register);
             }
         }
