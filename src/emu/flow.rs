@@ -1,6 +1,6 @@
 //! Control-flow analysis of a program's operations: basic blocks, successors and the liveness of slots.
 
-use super::program::{Flow, Operation, Slot};
+use super::program::{Flow, Operation};
 use super::slot_set::{SlotSet, Unions};
 use std::collections::BTreeSet;
 use std::ops::Range;

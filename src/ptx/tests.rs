@@ -188,3 +188,22 @@ fn damaged_text_is_refused_or_links_to_text_that_parses() {
     }
     assert!((100..4900).contains(&accepted), "{accepted}");
 }
+
+#[test]
+fn a_part_of_a_vector_is_passed_by_its_own_name() {
+    assert_eq!(linked(".reg .v2 .u32 v; .reg .u32 v_x; call (v.y), scale, (v.x, 0);"), ["mov.u32 v.y v.x"]);
+}
+
+#[test]
+fn a_call_that_stays_needs_an_earlier_declaration() {
+    let source = Source::new("k.ptx", ".entry k() { call later; } .func later() {}");
+    assert!(Library::default().link(&source).unwrap_err().to_string().contains("called before it is declared"));
+}
+
+#[test]
+fn a_trace_hides_none_of_the_kernels_registers() {
+    let module = parse(&kernel(".reg .u32 $a, $held, $1_a;\n// @stage sum u64 0 $a\n")).unwrap();
+    let (traced, _) = Trace { address: 0, capacity: 1 }.instrument(&module, |_| true).unwrap();
+    let kernel = &parse(&traced).unwrap().functions[0];
+    assert_eq!(kernel.registers.iter().filter(|register| register.name == "$a").count(), 1);
+}

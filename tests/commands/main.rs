@@ -12,6 +12,7 @@ mod driver;
 mod gptx;
 mod hash;
 mod layers;
+mod linker;
 mod run;
 mod tester;
 mod tools;

@@ -149,11 +149,14 @@ impl Decoder<'_> {
         }
         let mut value = self.low_input(from, from_type.bits)?;
         let saturates = suffixes.has("sat");
+        let (possible, allowed) = (from_type.range(), to_type.range());
+        if saturates && allowed.contains(possible.start()) && allowed.contains(possible.end()) {
+            return Err(format!("every .{from_type} fits .{to_type}, so PTX does not allow `.sat` here"));
+        }
         if saturates || to_type.bits > from_type.bits {
             value = self.temporary(Op::Extend, from_type, value);
         }
         if saturates {
-            let (possible, allowed) = (from_type.range(), to_type.range());
             let (low, high) = (allowed.start().max(possible.start()), allowed.end().min(possible.end()));
             for (op, bound) in [(Op::Max, low), (Op::Min, high)] {
                 value.extend(self.immediate(*bound as i64, 64));

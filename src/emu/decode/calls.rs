@@ -91,6 +91,9 @@ impl Decoder<'_> {
         let functions = &self.routines[..self.routines.len() - 1];
         self.guarded_as_a_whole(|decoder, end| {
             let Operand::Name(name) = callee else {
+                if !matches!(instruction.operands.last(), Some(last @ (Operand::Label(_) | Operand::Variable(..))) if last != callee) {
+                    return Err("an indirect call must end with a prototype or a list of targets".to_owned());
+                }
                 let address = decoder.low_input(callee, 32)?[0];
                 for (index, function) in functions.iter().enumerate() {
                     if function.addressed && decoder.fits(function, results, arguments) {
@@ -106,6 +109,9 @@ impl Decoder<'_> {
             };
             match functions.iter().position(|function| function.name == name) {
                 Some(index) if decoder.fits(&functions[index], results, arguments) => {
+                    if arguments.iter().any(|argument| matches!(argument, Operand::Special(_))) {
+                        return Err("an argument cannot be a special register; `mov` it to a register first".to_owned());
+                    }
                     decoder.enter(index, results, arguments)
                 }
                 Some(_) => Err(format!("its results and arguments do not fit those of `{name:.80}`")),
@@ -128,11 +134,18 @@ impl Decoder<'_> {
         }
     }
 
-    /// Whether a call's results and arguments match those of `function` in number and size.
+    /// Whether a call's results and arguments match those of `function` in number, size and kind of type.
     fn fits(&self, function: &Routine, results: &[Operand], arguments: &[Operand]) -> bool {
         let agree = |formals: &[Operand], actuals: &[Operand]| {
-            let agrees =
-                |(formal, actual)| self.passed_bits(actual).is_none_or(|bits| self.passed_bits(formal) == Some(bits));
+            let agrees = |(formal, actual): (&Operand, &Operand)| {
+                let is_scalar = |operand: &Operand| !matches!(operand, Operand::Variable(..) | Operand::Vector(_));
+                let types = [formal, actual].map(|operand| self.type_of(operand));
+                self.passed_bits(actual).is_none_or(|bits| self.passed_bits(formal) == Some(bits))
+                    && (!is_scalar(formal)
+                        || !is_scalar(actual)
+                        || types[0] == Type::PRED
+                        || types[0].agrees_with(types[1]))
+            };
             formals.len() == actuals.len() && formals.iter().zip(actuals).all(agrees)
         };
         agree(&function.results, results) && agree(&function.parameters, arguments)

@@ -1,6 +1,6 @@
 //! The decoder's state, and the methods with which every instruction family emits operations and labels.
 
-use super::{gather::Routine, syntax::Decoded};
+use super::{gather::Routine, legal::Rules, syntax::Decoded};
 use crate::emu::program::{Action, Code, Guard, Layout, Operation, Slot};
 use crate::ptx::ast::{Function, LabelId, Module, Operand, Type, VariableId};
 use crate::ptx::isa::{Op, Pure};
@@ -46,6 +46,8 @@ pub struct Decoder<'a> {
     pub labels: Vec<usize>,
     /// The operands of each `.branchtargets` list, by the list's label.
     pub tables: HashMap<LabelId, &'a [Operand]>,
+    /// The rules for each mnemonic that has been seen.
+    pub rules: HashMap<&'a str, Rules>,
     /// One entry for each of `routines`.
     pub linkages: Vec<Linkage>,
     pub stack: Option<Stack>,
@@ -58,14 +60,6 @@ pub struct Decoder<'a> {
 }
 
 impl Decoder<'_> {
-    /// Fails unless the module's `.target` is at least `sm`.
-    pub fn require_target(&self, sm: u32) -> Decoded {
-        if self.module.target.is_none_or(|target| target < sm) {
-            return Err(format!("it needs `.target sm_{sm}` or later"));
-        }
-        Ok(())
-    }
-
     pub fn check_size(&self) -> Decoded {
         if self.code.operations.len() > MAX_OPERATIONS {
             return Err(format!("a kernel is limited to {MAX_OPERATIONS} operations on words"));

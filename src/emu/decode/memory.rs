@@ -123,7 +123,6 @@ impl Decoder<'_> {
             return unsupported();
         }
         let bulk = suffixes.has("bulk");
-        self.require_target(if bulk { 90 } else { 80 })?;
         if let Some(step) = suffixes.any_of(&["commit_group", "wait_group", "wait_all"]) {
             let actions: &[Action] = match (step, operands) {
                 _ if bulk => return unsupported(),
@@ -148,6 +147,9 @@ impl Decoder<'_> {
                 (Action::CopyBulk { to, from, mbarrier }, [slots, self.input(size, 32)?].concat())
             }
             (&Operand::Immediate(bytes @ (4 | 8 | 16)), [] | [_]) if !bulk => {
+                if matches!(rest, &[Operand::Immediate(read)] if !(0..=bytes).contains(&read)) {
+                    return Err(format!("it can read from 0 to {bytes} bytes"));
+                }
                 suffixes.cache_hints();
                 (Action::CopyAsync { to, from, bytes: bytes as u8 }, self.input(rest.first().unwrap_or(size), 32)?)
             }
@@ -158,12 +160,12 @@ impl Decoder<'_> {
     }
 
     pub fn mbarrier(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+        let is_remote = suffixes.0.contains(&"shared::cluster");
         let (space, _, true) = (suffixes.space(), suffixes.ordering(), suffixes.has("b64")) else {
             return unsupported();
         };
         let step = suffixes.any_of(&["init", "inval", "arrive", "test_wait", "try_wait"]);
         let (expects, parity) = (suffixes.has("expect_tx"), suffixes.has("parity"));
-        self.require_target(if expects || step == Some("try_wait") { 90 } else { 80 })?;
         let (zero, one, sink) = (&Operand::Immediate(0), &Operand::Immediate(1), &Operand::Sink);
         let (kind, result, address, values) = match (step, operands) {
             (Some("init"), [address, count]) => (Mbarrier::Init, sink, address, vec![count]),
@@ -171,13 +173,22 @@ impl Decoder<'_> {
             (Some("arrive"), [state, address, bytes]) if expects => {
                 (Mbarrier::Arrive, state, address, vec![one, bytes])
             }
-            (Some("arrive"), [state, address, count]) => (Mbarrier::Arrive, state, address, vec![count, zero]),
+            (Some("arrive"), [state, address, count]) => {
+                self.require(90, (7, 8))?;
+                (Mbarrier::Arrive, state, address, vec![count, zero])
+            }
             (Some("arrive"), [state, address]) if !expects => (Mbarrier::Arrive, state, address, vec![one, zero]),
             (None, [address, bytes]) if expects => (Mbarrier::Arrive, sink, address, vec![zero, bytes]),
             (Some("test_wait" | "try_wait"), [over, address, phase]) => (Mbarrier::Test, over, address, vec![phase]),
-            (Some("try_wait"), [over, address, phase, _time_limit]) => (Mbarrier::Test, over, address, vec![phase]),
+            (Some("try_wait"), [over, address, phase, time_limit]) => {
+                self.input(time_limit, 32)?;
+                (Mbarrier::Test, over, address, vec![phase])
+            }
             _ => return unsupported(),
         };
+        if is_remote && result != sink {
+            return Err("with `.shared::cluster`, its result must be `_`".to_owned());
+        }
         let (value_bits, result_bits) = match kind {
             Mbarrier::Init | Mbarrier::Invalidate => (32, 1),
             Mbarrier::Arrive => (32, 64),

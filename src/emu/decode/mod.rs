@@ -5,6 +5,7 @@
 //! `arithmetic`, `comparisons`, `memory`, `sync` or `calls`.
 //!
 //! An instruction is refused, with its line, unless its name and every one of its suffixes are understood.
+//! `legal` then refuses the forms that ptxas does not accept.
 
 mod arithmetic;
 mod calls;
@@ -12,7 +13,9 @@ mod carry;
 mod comparisons;
 mod decoder;
 mod gather;
+mod grammar;
 mod layout;
+mod legal;
 mod memory;
 mod operands;
 mod sync;
@@ -68,6 +71,7 @@ pub fn decode(module: &Module, kernel: &Function, keep_marks: bool) -> Result<(F
         code,
         labels: vec![0; kernel.labels.len()],
         tables: tables.collect(),
+        rules: Default::default(),
         linkages: Vec::new(),
         stack,
         routine: 0,
@@ -148,11 +152,13 @@ impl Decoder<'_> {
             Statement::Label(label) => self.place_label(*label),
             Statement::Mark(mark) if keep_marks => self.mark(mark),
             Statement::Mark(_) => {}
-            Statement::Instruction(instruction) => {
-                self.instruction(instruction).and_then(|()| self.check_size()).map_err(|reason| {
+            Statement::Instruction(instruction) => self
+                .instruction(instruction)
+                .and_then(|()| self.check_legal(instruction))
+                .and_then(|()| self.check_size())
+                .map_err(|reason| {
                     self.module.source.error_at(&instruction.place, format!("`{:.80}`: {reason}", instruction.opcode))
-                })?
-            }
+                })?,
         }
         Ok(())
     }

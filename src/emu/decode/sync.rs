@@ -21,14 +21,10 @@ impl Decoder<'_> {
                 outputs = self.output(mask, 32)?;
                 Action::ActiveMask
             }
-            ("nanosleep", [_]) if suffixes.has("u32") => Action::Nothing,
+            ("nanosleep", [time]) if suffixes.has("u32") => self.input(time, 32).map(|_| Action::Nothing)?,
             // Kernel launches never overlap in the emulator, so there is nothing to wait for.
-            ("griddepcontrol", []) if suffixes.any_of(&["wait", "launch_dependents"]).is_some() => {
-                self.require_target(90)?;
-                Action::Nothing
-            }
+            ("griddepcontrol", []) if suffixes.any_of(&["wait", "launch_dependents"]).is_some() => Action::Nothing,
             ("fence", []) if suffixes.has("proxy") && suffixes.has("async") => {
-                self.require_target(90)?;
                 suffixes.any_of(&["global", "shared::cta", "shared::cluster"]);
                 Action::Nothing
             }
@@ -103,13 +99,12 @@ impl Decoder<'_> {
     pub fn match_redux_or_elect(&mut self, name: &str, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let (true, [result, sources @ ..]) = (suffixes.has("sync"), operands) else { return unsupported() };
         let (collective, bits) = match (name, sources) {
-            ("elect", [_]) => (self.require_target(90).map(|()| Some(Collective::Elect))?, 32),
+            ("elect", [_]) => (Some(Collective::Elect), 32),
             ("match", [_, _]) => {
                 let mode = suffixes.choice(&[("any", Collective::MatchAny), ("all", Collective::MatchAll)]);
                 (mode, suffixes.choice(&[("b32", 32), ("b64", 64)]).ok_or("it needs `.b32` or `.b64`")?)
             }
             ("redux", [_, _]) => {
-                self.require_target(80)?;
                 let (op, ty) = (suffixes.choice(&COMBINING), suffixes.ty()?);
                 (op.filter(|_| ty.bits == 32).and_then(|op| Pure::of(op, ty)).map(Collective::Reduce), 32)
             }

@@ -50,7 +50,7 @@ fn a_kernel_that_cannot_end_is_stopped() {
         ("setp.lt.u32 p, tid, 32; @p bar.sync 0; @!p bar.sync 1;", "Deadlock"),
         ("setp.lt.u32 p, tid, 9; @p bar.sync 0; @!p bar.warp.sync -1;", "Deadlock"),
         ("bar.sync 0, 96;", "Deadlock"),
-        ("bar.sync 16;", "the number must be below 16"),
+        ("mov.u32 a, 16; bar.sync a;", "the number must be below 16"),
         ("bar.warp.sync 1;", "lane 1 is not in its own member mask"),
         ("mbarrier.try_wait.parity.shared.b64 p, [s], 0;", "no `mbarrier.init`"),
         ("AGAIN: bra AGAIN;", "StepLimit"),

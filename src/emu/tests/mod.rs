@@ -3,11 +3,14 @@
 
 mod calls;
 mod faults;
+mod legal;
+mod linking;
+mod liveness;
 mod machine;
 mod tools;
 
 use super::*;
-use crate::ptx::{Source, parse};
+use crate::ptx::{Source, ast::Space, parse};
 use std::sync::Arc;
 
 const BUFFER_WORDS: usize = 1024;
@@ -24,16 +27,31 @@ pub fn source(declarations: &str, body: &str) -> Source {
     Source::new("k.ptx", text)
 }
 
-/// Prepares a launch of the kernel `k`, and its global memory: one buffer, whose word `i` holds `1000 + i`.
+/// Prepares a launch of the kernel `k`, and its global memory: the module's variables, and one buffer, whose word `i`
+/// holds `1000 + i`.
 pub fn launch(source: &Source, geometry: Geometry, options: Options) -> Result<(Grid, Global), String> {
     let program =
         parse(source).and_then(|module| Program::decode(&module, "k", options)).map_err(|error| error.to_string())?;
     let buffer = Allocation::new(1, 4 * BUFFER_WORDS as u64);
     buffer.write(0, &Vec::from_iter(1000..1000 + BUFFER_WORDS as u32));
     let arguments = [buffer.address().to_le_bytes().to_vec(), 7u32.to_le_bytes().to_vec()];
-    let mut grid = Grid::new(Arc::new(program), &CARDS[0].limits, geometry, &arguments, 0)?;
+    let variables = Allocation::new(2, program.layout.bytes[Space::Global as usize]);
+    for (offset, bytes) in program.layout.initial_values(Space::Global, variables.address()) {
+        variables.write_bytes(offset, &bytes);
+    }
+    let mut grid = Grid::new(Arc::new(program), &CARDS[0].limits, geometry, &arguments, variables.address())?;
     grid.step_limit = 1_000_000;
-    Ok((grid, Global::new(vec![Arc::new(buffer)])))
+    Ok((grid, Global::new(vec![Arc::new(buffer), Arc::new(variables)])))
+}
+
+/// Assembles `source` with the ptxas on the `PATH`. The error is what ptxas printed.
+fn ptxas(source: &Source) -> Result<(), String> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("k.ptx"), &*source.text).unwrap();
+    let mut command = std::process::Command::new("ptxas");
+    let output =
+        command.args(["-O0", "-arch=sm_90", "k.ptx"]).current_dir(&folder).output().expect("ptxas is on the PATH");
+    if output.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&output.stderr).into()) }
 }
 
 fn contents(global: &Global) -> Vec<u32> {

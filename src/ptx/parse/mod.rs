@@ -23,6 +23,9 @@ use std::collections::HashMap;
 pub const MAX_TEXT_BYTES: usize = 64 << 20;
 /// The deepest nesting of scopes, and of brackets within an operand.
 const MAX_DEPTH: usize = 64;
+/// The NN of each `.target sm_NN`, with the first `.version` that has it.
+const FIRST_VERSIONS: [(u32, (u32, u32)); 6] =
+    [(70, (6, 0)), (75, (6, 3)), (80, (7, 0)), (86, (7, 1)), (87, (7, 4)), (89, (7, 8))];
 
 /// Parses a whole module, or a file of `.func`s with no header.
 pub fn parse(source: &Source) -> Result<Module> {
@@ -151,7 +154,7 @@ impl<'a> Parser<'a> {
             let directive = self.take(Class::Directive, "a directive such as `.entry` or `.func`")?;
             match directive.text {
                 ".version" => version = Some(self.version()?),
-                ".target" => target = Some(self.target()?),
+                ".target" => target = Some(self.target(version)?),
                 ".address_size" if self.eat("64") => {}
                 ".address_size" => return self.fail(directive, "only `.address_size 64` is supported"),
                 ".file" => drop(self.rest_of_line()),
@@ -180,12 +183,18 @@ impl<'a> Parser<'a> {
         numbers.ok_or_else(|| self.source.error(token.offset, "expected a version such as `8.4`"))
     }
 
-    fn target(&mut self) -> Result<u32> {
+    fn target(&mut self, version: Option<(u32, u32)>) -> Result<u32> {
         let token = self.take(Class::Word, "a target such as `sm_80`")?;
         while self.eat(",") {
             self.take(Class::Word, "a target option")?;
         }
         let number = token.text.strip_prefix("sm_").and_then(|name| name.trim_end_matches(['a', 'f']).parse().ok());
-        number.ok_or_else(|| self.source.error(token.offset, "expected a target such as `sm_80`"))
+        let number = number.ok_or_else(|| self.source.error(token.offset, "expected a target such as `sm_80`"))?;
+        match FIRST_VERSIONS.iter().rfind(|&&(target, _)| target <= number) {
+            Some(&(_, first @ (major, minor))) if version.is_some_and(|version| version < first) => {
+                self.fail(token, format!("`{}` needs `.version {major}.{minor}` or later", token.text))
+            }
+            _ => Ok(number),
+        }
     }
 }

@@ -150,6 +150,14 @@ impl<'a> Parser<'a> {
         self.function.scopes.push(closed.node);
         for index in closed.forward {
             let Statement::Instruction(instruction) = &mut self.function.body[index] else { continue };
+            // A label does not hide a function from an earlier call, or from an earlier `mov` of its address.
+            let is_function =
+                |operand: &Operand| matches!(operand, Operand::Name(name) if self.by_name.contains_key(name));
+            if instruction.as_call().is_some()
+                || (instruction.name() == "mov" && instruction.operands.iter().any(is_function))
+            {
+                continue;
+            }
             let mut pending = false;
             for operand in &mut instruction.operands {
                 if let Operand::Name(name) = operand {

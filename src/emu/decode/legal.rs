@@ -1,0 +1,244 @@
+//! Refuses the instructions that the decoder can make sense of, but that ptxas refuses. Without this, a kernel could
+//! pass on the emulator and then fail to load on a GPU. The rules are those of ptxas 12.4, and most are in `grammar`.
+
+use super::decoder::Decoder;
+use super::grammar::{FEATURES, FORMS, Form, GROUPS, Takes};
+use super::syntax::Decoded;
+use crate::ptx::ast::{Class, Instruction, Operand, Space, Type};
+
+/// The modifiers in a group such as `global|SHARED`.
+fn members(group: &'static str) -> impl Iterator<Item = &'static str> {
+    let expanded = |name| GROUPS.iter().find(|group| group.0 == name).map_or(name, |group| group.1).split('|');
+    group.trim_start_matches('?').split('|').flat_map(expanded)
+}
+
+/// Everything that keeps `modifiers` from fitting a form's `groups`.
+fn faults(groups: &'static str, mut modifiers: Vec<&str>) -> Vec<String> {
+    if groups == "*" {
+        return Vec::new();
+    }
+    let mut missing = Vec::new();
+    for group in groups.split_whitespace() {
+        match modifiers.iter().position(|&modifier| members(group).any(|member| member == modifier)) {
+            Some(index) => _ = modifiers.remove(index),
+            None if group.starts_with('?') => {}
+            None => missing.push(format!("it needs `.{}`", Vec::from_iter(members(group)).join("` or `."))),
+        }
+    }
+    modifiers.iter().map(|extra| format!("PTX does not allow `.{extra}` here")).chain(missing).collect()
+}
+
+/// What the operands of the instruction with this mnemonic may be, or why PTX has no such instruction.
+fn operand_kinds(opcode: &str) -> Decoded<&'static [Takes]> {
+    let name = opcode.split('.').next().unwrap_or_default();
+    // Directly after the name of a barrier instruction, `.cta` is optional and changes nothing.
+    let after_cta = opcode[name.len()..].strip_prefix(".cta").filter(|_| matches!(name, "bar" | "barrier"));
+    let opcode = after_cta.map_or(opcode.to_owned(), |rest| format!("{name}{rest}"));
+    let family: Vec<&Form> = FORMS.iter().filter(|form| form.0.split('.').next() == Some(name)).collect();
+    let fits = family.iter().filter_map(|&&(start, groups, kinds)| {
+        let rest = opcode.strip_prefix(start).filter(|rest| rest.is_empty() || rest.starts_with('.'))?;
+        Some((start.len(), faults(groups, rest.split('.').skip(1).collect()), kinds))
+    });
+    match fits.min_by_key(|(length, faults, _)| (std::cmp::Reverse(*length), faults.len())) {
+        Some((_, faults, kinds)) if faults.is_empty() => Ok(kinds),
+        Some((_, faults, _)) => Err(faults.join(", and ")),
+        None if family.is_empty() => Ok(&[Takes::Last]),
+        None => Err(format!("its modifiers are out of order; it must start as `{}` does", family[0].0)),
+    }
+}
+
+/// The rules that depend only on an instruction's mnemonic, kept so that each mnemonic is looked up once.
+#[derive(Clone, Copy)]
+pub struct Rules {
+    kinds: &'static [Takes],
+    first_type: Type,
+    last_type: Type,
+    names_space: bool,
+}
+
+impl<'a> Decoder<'a> {
+    /// Fails unless the module's `.target` is at least `sm`, and its `.version` at least `version`.
+    pub fn require(&self, sm: u32, version: (u32, u32)) -> Decoded {
+        if self.module.target.is_none_or(|target| target < sm) {
+            return Err(format!("it needs `.target sm_{sm}` or later"));
+        }
+        if self.module.version.is_some_and(|actual| actual < version) {
+            return Err(format!("it needs `.version {}.{}` or later", version.0, version.1));
+        }
+        Ok(())
+    }
+
+    fn rules(&self, instruction: &Instruction) -> Decoded<Rules> {
+        let modifiers = || instruction.opcode.split('.').skip(1);
+        let has = |group| members(group).any(|member| modifiers().any(|modifier| modifier == member));
+        let kinds = operand_kinds(&instruction.opcode)?;
+        for &(name, group, sm, version) in FEATURES.iter().rev() {
+            if (name.is_empty() || name == instruction.name()) && (group.is_empty() || has(group)) {
+                self.require(sm, version)?;
+            }
+        }
+        if instruction.name() == "mbarrier" && has("relaxed") && has("arrive|test_wait|try_wait") {
+            self.require(90, (8, 6))?;
+        }
+        if has("bulk") && has("shared::cta") {
+            self.require(90, (8, 6))?;
+        }
+        // A pair of 16-bit integers, like a float, cannot be an integer register or constant.
+        let untyped = if has("u16x2|s16x2") { Type { class: Class::Float, bits: 0 } } else { Type::U32 };
+        let types: Vec<_> = modifiers().filter_map(Type::named).collect();
+        let [first_type, last_type] = [types.first(), types.last()].map(|ty| ty.copied().unwrap_or(untyped));
+        if has("pack") && !matches!(types[..], [.., Type::S32] | [.., Type::S32, Type::B32]) {
+            return Err("its types must be in the order of `cvt.pack.sat.u8.s32.b32`".to_owned());
+        }
+        Ok(Rules { kinds, first_type, last_type, names_space: has("global|SHARED|local|const|PARAM") })
+    }
+
+    /// Checks an instruction that has been decoded.
+    pub fn check_legal(&mut self, instruction: &'a Instruction) -> Decoded {
+        let rules = match self.rules.get(&*instruction.opcode) {
+            Some(&rules) => rules,
+            None => self.rules(instruction)?,
+        };
+        self.rules.insert(&instruction.opcode, rules);
+        for (index, operand) in instruction.operands.iter().enumerate() {
+            let Some(&kind) = rules.kinds.get(index).or(rules.kinds.last()) else { break };
+            // The thread count of `bar.red` is optional, and the predicate is always last.
+            let is_vote = instruction.name().starts_with("bar") && index > 1 && index + 1 == instruction.operands.len();
+            self.check_operand(instruction, rules, if is_vote { Takes::Integer } else { kind }, operand)
+                .map_err(|reason| format!("operand {} {reason}", index + 1))?;
+        }
+        Ok(())
+    }
+
+    fn check_operand(&self, instruction: &Instruction, rules: Rules, kind: Takes, operand: &Operand) -> Decoded {
+        let (name, opcode) = (instruction.name(), &instruction.opcode);
+        let wanted = match kind {
+            Takes::Unchecked => return Ok(()),
+            Takes::Address => return self.check_address(instruction, rules, operand),
+            Takes::First => rules.first_type,
+            Takes::Last => rules.last_type,
+            Takes::Integer | Takes::Within(..) | Takes::Register | Takes::Constant => Type::U32,
+        };
+        let is_any = name == "redux" || opcode.contains(".any");
+        let reason = match (operand, kind) {
+            (Operand::Register(_), Takes::Register) => return self.check_type(operand, wanted),
+            (_, Takes::Register) => "must be a register",
+            (Operand::Immediate(_), Takes::Constant) => return Ok(()),
+            (_, Takes::Constant) => "must be an integer constant",
+            (Operand::Name(_), _)
+                if !matches!(kind, Takes::Last) || matches!(name, "cvt" | "cvta" | "brx" | "nanosleep") =>
+            {
+                "cannot be a function; `mov` its address to a register first"
+            }
+            (&Operand::Immediate(value), Takes::Within(low, high, step))
+                if value < low || value > high || value % step != 0 =>
+            {
+                return Err(match (high, step) {
+                    _ if low == high => format!("must be {low}"),
+                    (i64::MAX, 1) => format!("must be at least {low}"),
+                    (i64::MAX, _) => format!("must be a multiple of {step}, and at least {low}"),
+                    (_, 1) => format!("must be from {low} to {high}"),
+                    _ => format!("must be a multiple of {step} from {low} to {high}"),
+                });
+            }
+            (Operand::Sink, _) if matches!(name, "setp" | "atom" | "lop3" | "match") && !is_any => return Ok(()),
+            (Operand::Sink, _) if opcode.starts_with("mbarrier.arrive") => return self.require(80, (7, 1)),
+            (Operand::Sink, _) => "cannot be `_`; name a register",
+            (Operand::Pair(pair), _) => match pair[..] {
+                [Operand::Sink, Operand::Sink] | [_, Operand::Pair(_)] => "must be one or two registers",
+                [_, Operand::Register(_)] if is_any => "cannot include a predicate",
+                [Operand::Sink, _] if name == "shfl" => "cannot start with `_`; name a register",
+                [_, Operand::Sink] if name == "elect" => "must include a predicate, as in `lane|elected`",
+                _ => return self.check_type(&pair[0], wanted),
+            },
+            _ if name == "elect" && std::ptr::eq(operand, &instruction.operands[0]) => {
+                "must include a predicate, as in `lane|elected`"
+            }
+            (Operand::Vector(parts), _) => return self.check_vector(parts, wanted),
+            (Operand::Special(special), _) if name == "mov" && wanted.bits == 16 && !special.contains('.') => {
+                "is 32 bits"
+            }
+            (Operand::Special(_), _) if name != "mov" && (name != "cvt" || opcode.contains(".pack")) => {
+                "cannot be a special register; `mov` it to a register first"
+            }
+            (&Operand::Variable(id, _), _) if name == "cvta" && !opcode.contains(".to.") => {
+                let space = self.module.variables[id].space.name();
+                let fits = opcode.contains(space) || (space == "param" && opcode.contains("local"));
+                return if fits { Ok(()) } else { Err(format!("is in {space} memory")) };
+            }
+            (Operand::Variable(_, 0), _) if name != "mov" => {
+                "cannot be a variable; `mov` its address to a register first"
+            }
+            _ => return self.check_type(operand, wanted),
+        };
+        Err(reason.to_owned())
+    }
+
+    /// The type of a register or a constant. Addresses, special registers and other constants count as integers.
+    pub fn type_of(&self, operand: &Operand) -> Type {
+        match *operand {
+            Operand::Register(id) | Operand::Not(id) => self.kernel.registers[id].ty,
+            Operand::Float(float) => float.ty(),
+            Operand::Sink => Type::B32,
+            _ => Type::U64,
+        }
+    }
+
+    fn check_type(&self, operand: &Operand, wanted: Type) -> Decoded {
+        let actual = self.type_of(operand);
+        let fits = match (actual.class, wanted.class, operand) {
+            (Class::Predicate, ..) => true,
+            (Class::Float, Class::Float, Operand::Float(_)) => wanted.bits > 0,
+            (Class::Float, Class::Float, _) | (Class::Float, Class::Bits, Operand::Float(_)) => {
+                actual.bits == wanted.bits
+            }
+            (_, Class::Predicate, _) => actual.class != Class::Float,
+            _ => actual.agrees_with(wanted),
+        };
+        let what = if actual.class == Class::Float { "a float" } else { "an integer" };
+        if fits {
+            Ok(())
+        } else {
+            Err(format!("is {what} of a type that it does not take; `mov` it to a `.b` register first"))
+        }
+    }
+
+    /// ptxas gives a vector one type. That is a `.b` type, which fits any instruction, if the elements' types differ.
+    fn check_vector(&self, parts: &[Operand], wanted: Type) -> Decoded {
+        let types: Vec<_> =
+            parts.iter().filter(|part| **part != Operand::Sink).map(|part| self.type_of(part)).collect();
+        let mut widths = parts.iter().filter_map(|part| Some(self.kernel.register(part)?.ty.bits));
+        let width = widths.next();
+        if types.is_empty()
+            || widths.any(|bits| Some(bits) != width)
+            || types.iter().any(|a| types.iter().any(|&b| !a.agrees_with(b)))
+        {
+            return Err(
+                "must have at least one element that is not `_`, and its elements must have one type".to_owned()
+            );
+        }
+        if types.iter().all(|ty| ty.class == Class::Float) {
+            self.check_type(&parts[0], Type { bits: types[0].bits, ..wanted })
+        } else {
+            Ok(())
+        }
+    }
+
+    fn check_address(&self, instruction: &Instruction, rules: Rules, operand: &Operand) -> Decoded {
+        let Operand::Address(base, _) = operand else { return Ok(()) };
+        let reason = match **base {
+            Operand::Register(_) if instruction.name() == "st" && instruction.opcode.contains(".param") => {
+                "must name a `.param` variable"
+            }
+            Operand::Register(_) => return self.check_type(base, Type::U64),
+            Operand::Immediate(_) if instruction.opcode.contains(".local") => return Ok(()),
+            Operand::Variable(id, _) => match self.module.variables[id].space {
+                Space::Param if !rules.names_space => "is a `.param` variable, so the instruction needs `.param`",
+                Space::Const if !rules.names_space => "is a `.const` variable, so the instruction needs `.const`",
+                _ => return Ok(()),
+            },
+            _ => "must be based on a register or a variable",
+        };
+        Err(reason.to_owned())
+    }
+}

@@ -1,0 +1,94 @@
+//! Tests that the emulator refuses what ptxas refuses, and accepts the nearest form that ptxas accepts.
+
+use super::*;
+use crate::ptx::Library;
+
+/// Each row has a refused body, a part of its error, and a corrected body. A body may start with its own header.
+const NEAR_MISSES: &[(&str, &str, &str)] = &[
+    ("cp.async.cg.shared.global [s], [x], 8;", "operand 3 must be 16", "cp.async.ca.shared.global [s], [x], 8;"),
+    ("cp.async.shared.global [s], [x], 4;", "it needs `.ca`", "cp.async.ca.shared.global.L2::64B [s], [x], 4;"),
+    ("cp.async.ca.shared.global [s], [x], 4, 5;", "from 0 to 4", "cp.async.ca.shared.global [s], [x], 4, 3;"),
+    ("ld.global.wb.u32 a, [x];", "does not allow `.wb`", "ld.global.cv.u32 a, [x];"),
+    ("ld.shared.nc.u32 a, [s];", "does not allow `.nc`", "ld.global.nc.L1::evict_last.u32 a, [x];"),
+    ("ld.acquire.global.u32 a, [x];", "`.acquire`", "ld.acquire.gpu.global.u32 a, [x];"),
+    ("ld.release.gpu.u32 a, [x];", "`.release`", "st.release.gpu.u32 [x], a;"),
+    ("ld.volatile.local.u32 a, [x];", "does not allow", "ld.volatile.shared.u32 a, [s];"),
+    ("ld.global.f16 h, [x];", "`.f16`", "ld.global.b16 h, [x];"),
+    ("ld.global.u32 _, [x];", "cannot be `_`", "ld.global.v2.u32 {a, _}, [x];"),
+    ("ld.shared.u32 a, [16];", "based on a register or a variable", "ld.local.u32 a, [16];"),
+    ("ld.u32 a, [o];", "needs `.param`", "ld.param.u32 a, [o];"),
+    ("st.const.u32 [x], a;", "`.const`", "st.local.u32 [x], a;"),
+    ("st.v2.b32 [x], {a, f};", "one type", "st.v2.b32 [x], {w, f};"),
+    ("atom.add.s64 x, [x], 1;", "`.s64`", "atom.add.u64 _, [x], 1;"),
+    ("atom.local.add.u32 a, [x], 1;", "`.local`", "atom.shared.add.u32 a, [s], 1;"),
+    ("red.acquire.gpu.add.u32 [x], 1;", "`.acquire`", "red.release.gpu.add.u32 [x], 1;"),
+    ("prefetch.global [x];", "it needs `.L1` or `.L2`", "prefetch.global.L2 [x];"),
+    ("mov.f32 f, 1;", "is an integer", "mov.b32 f, 1;"),
+    ("mov.u32 a, 0f3F800000;", "is a float", "mov.b32 a, 0f3F800000;"),
+    ("add.u32 a, a, f;", "is a float", "and.b32 a, a, f;"),
+    ("add.u32 a, a, %tid.x;", "special register", "cvt.u64.u32 x, %tid.x;"),
+    ("add.u32 a, a, s;", "cannot be a variable", "mov.u32 a, s;"),
+    ("add.u16x2 w, w, 1;", "is an integer", "add.u16x2 w, w, w;"),
+    ("mul.u32.wide x, a, a;", "out of order", "mul.wide.u32 x, a, a;"),
+    ("lop3.b32 a, a, a, a, w;", "integer constant", "lop3.b32 a, a, a, a, 0x96;"),
+    ("bfe.u32 a, a, 256, 1;", "from 0 to 255", "bfe.u32 a, a, 255, 1;"),
+    ("vabsdiff4.u32.u32.u32 a, a, 1, a;", "must be a register", "vabsdiff4.u32.u32.u32 a, a, w, a;"),
+    ("cvt.sat.u64.u32 x, a;", "does not allow `.sat`", "cvt.sat.u64.s32 x, a;"),
+    ("cvta.global.u64 x, s;", "is in shared memory", "cvta.shared.u64 x, s;"),
+    ("setp.lo.b32 p, a, a;", "does not allow", "setp.lo.u32 p, a, a;"),
+    ("bar.sync 16;", "from 0 to 15", "bar.sync 15;"),
+    ("bar.sync 0, 48;", "a multiple of 32", "bar.cta.sync 0, 64;"),
+    ("bar.sync.aligned 0;", "`.aligned`", "barrier.sync.aligned 0;"),
+    ("bar.red.popc a, 0, p;", "it needs `.u32`", "bar.red.popc.u32 a, 0, 1;"),
+    ("fence.sc;", "it needs `.cta`", "fence.sc.gpu;"),
+    ("membar.gpu;", "`.gpu`", "membar.gl;"),
+    ("elect.sync a, -1;", "must include a predicate", "elect.sync _|p, -1;"),
+    ("match.any.sync.b32 a|p, a, -1;", "cannot include a predicate", "match.all.sync.b32 a|p, a, -1;"),
+    ("mbarrier.arrive.release.b64 _, [x];", "`.release`", "mbarrier.arrive.release.cta.b64 _, [x];"),
+    ("mbarrier.test_wait.parity.b64 p, [x], 2;", "from 0 to 1", "mbarrier.test_wait.parity.b64 p, [x], 1;"),
+    (".reg .u32 r<4>, r3;", "declared twice", ".reg .u32 r<4>, r4;"),
+    (".reg .u32 r3, r<4>;", "declared twice", ".reg .u32 r4, r<4>;"),
+    (".reg .u32 r1<4>; mov.u32 r12, 0;", "not declared", ".reg .u32 r<4>; mov.u32 r02, 0;"),
+    ("a: ret;", "declared twice", "{ a: @p bra a; }"),
+    ("8.4 sm_80: min.relu.s32 a, a, a;", "sm_90", "8.4 sm_90: min.relu.s32 a, a, a;"),
+    ("8.4 sm_80: mbarrier.arrive.b64 x, [x], 2;", "sm_90", "8.4 sm_80: mbarrier.arrive.b64 x, [x];"),
+    ("8.4 sm_80: fence.cluster;", "sm_90", "8.4 sm_80: fence.gpu;"),
+    ("8.4 sm_75: redux.sync.add.u32 a, a, -1;", "sm_80", "8.4 sm_80: redux.sync.add.u32 a, a, -1;"),
+    ("7.5 sm_80: szext.wrap.u32 a, a, 3;", ".version 7.6", "7.6 sm_80: szext.wrap.u32 a, a, 3;"),
+    ("7.0 sm_90: ret;", ".version 7.8", "7.8 sm_90: ret;"),
+];
+
+fn module(body: &str) -> Source {
+    let header = body.split_once(": ").and_then(|(header, body)| {
+        Some((header.split_once(' ').filter(|(_, target)| target.starts_with("sm_"))?, body))
+    });
+    let ((version, target), body) = header.unwrap_or((("8.4", "sm_90"), body));
+    let text = format!(
+        ".version {version}\n.target {target}\n.address_size 64\n.shared .align 16 .b8 s[16];\n.entry k(.param .u64 o) {{\n\
+         .reg .u32 a; .reg .b32 w; .reg .f32 f; .reg .b16 h; .reg .u64 x; .reg .pred p;\n{body}\n}}"
+    );
+    Source::new("k.ptx", text)
+}
+
+fn load(body: &str) -> Result<(), String> {
+    let module = Library::default().link(&module(body)).and_then(|linked| parse(&linked));
+    module.and_then(|module| Program::decode(&module, "k", Options::FAST)).map(drop).map_err(|error| error.to_string())
+}
+
+#[test]
+fn near_misses_are_refused_and_their_corrections_are_not() {
+    for (wrong, wanted, right) in NEAR_MISSES {
+        let message = load(wrong).expect_err(wrong);
+        assert!(message.lines().next().unwrap().contains(wanted), "{wrong}: {message}");
+        assert_eq!(load(right), Ok(()));
+    }
+}
+
+#[test]
+#[ignore = "needs ptxas 12.4 on the PATH"]
+fn ptxas_agrees_about_the_near_misses() {
+    for (wrong, _, right) in NEAR_MISSES {
+        assert!(ptxas(&module(wrong)).is_err(), "{wrong}");
+        assert_eq!(ptxas(&module(right)), Ok(()), "{right}");
+    }
+}
