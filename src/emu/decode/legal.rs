@@ -87,7 +87,7 @@ impl<'a> Decoder<'a> {
         let untyped = if has("u16x2|s16x2") { Type { class: Class::Float, bits: 0 } } else { Type::U32 };
         let types: Vec<_> = modifiers().filter_map(Type::named).collect();
         let [first_type, last_type] = [types.first(), types.last()].map(|ty| ty.copied().unwrap_or(untyped));
-        if has("pack") && !matches!(types[..], [.., Type::S32] | [.., Type::S32, Type::B32]) {
+        if has("pack") && !matches!(types[..], [Type { bits: 16, .. }, Type::S32] | [.., Type::S32, Type::B32]) {
             return Err("its types must be in the order of `cvt.pack.sat.u8.s32.b32`".to_owned());
         }
         Ok(Rules { kinds, first_type, last_type, names_space: has("global|SHARED|local|const|PARAM") })
@@ -235,6 +235,9 @@ impl<'a> Decoder<'a> {
             Operand::Variable(id, _) => match self.module.variables[id].space {
                 Space::Param if !rules.names_space => "is a `.param` variable, so the instruction needs `.param`",
                 Space::Const if !rules.names_space => "is a `.const` variable, so the instruction needs `.const`",
+                Space::Local if matches!(instruction.name(), "atom" | "red") => {
+                    "is in local memory, which has no atomics"
+                }
                 _ => return Ok(()),
             },
             _ => "must be based on a register or a variable",
