@@ -136,7 +136,8 @@ fn control_flow_and_addresses_that_depend_on_the_data_are_never_proved() {
 fn ranges_follow_values_wherever_they_go() {
     for (way, bound) in [
         (
-            "mad.lo.u32 z, t, 8, s; st.shared.u32 [z], x; bar.sync 0; xor.b32 z, z, 256; ld.shared.u32 y, [z];",
+            "mov.u32 z, s; mad.lo.u32 z, t, 8, z; st.shared.u32 [z], x; bar.sync 0; \
+             xor.b32 z, z, 256; ld.shared.u32 y, [z];",
             0xFF_FFFF,
         ),
         ("st.global.u32 [to], x; ld.global.u32 y, [to];", 0xFF_FFFF),
@@ -182,7 +183,8 @@ fn a_value_cancels_itself_but_not_the_same_term_of_another_lane() {
 
 #[test]
 fn a_stored_word_stays_canonical_but_halves_of_two_words_do_not() {
-    let stored = "call (a), normalize, (x, x, x, x); mad.lo.u32 z, t, 8, s; st.shared.u64 [z], a; bar.sync 0;";
+    let stored =
+        "call (a), normalize, (x, x, x, x); mov.u32 z, s; mad.lo.u32 z, t, 8, z; st.shared.u64 [z], a; bar.sync 0;";
     let square = "\n call (a), mont_square, (b);";
     proved(&format!("{stored} xor.b32 z, z, 8; ld.shared.u64 b, [z]; {square}"));
     let mixed_halves = "ld.shared.u32 y, [z]; ld.shared.u32 z, [s + 4]; mov.b64 b, {y, z};";
