@@ -71,12 +71,11 @@ impl<D: Domain> View<'_, D> {
     pub fn mark(&self) -> Option<&Mark> {
         if let Statement::Mark(mark) = self.program.statement(self.at)? { Some(mark) } else { None }
     }
-}
 
-impl<D: Domain<Word = u32>> View<'_, D> {
+    /// The bits of a slot in one lane. If the domain does not know them, they are all ones, which is no valid address.
     #[inline(always)]
     pub fn word(&self, slot: Slot, lane: usize) -> u32 {
-        self.rows[slot as usize].0[lane]
+        D::known(self.rows[slot as usize].0[lane]).unwrap_or(u32::MAX)
     }
 
     /// Resolves one lane's address, whose base is in the operation's inputs `first` and `first + 1`.
@@ -125,7 +124,9 @@ impl<D: Domain<Word = u32>> View<'_, D> {
             }
         }
     }
+}
 
+impl<D: Domain<Word = u32>> View<'_, D> {
     /// The value and the width in bits of each operand of `mark`, in one lane.
     pub fn marked(&self, mark: &Mark, lane: usize) -> impl Iterator<Item = (u64, u8)> {
         let mut words = self.inputs(lane).map(u64::from);
