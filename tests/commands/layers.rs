@@ -8,8 +8,8 @@ use std::path::Path;
 const LAYERS: &[&[&str]] = &[
     &["cli"],
     &["provers", "lab::fuzz", "lab::compare"],
-    &["lab::bench"],
-    &["lab::diff", "lab::debug", "lab::sanitize", "lab::bounds", "lab::profile", "lab::selftest"],
+    &["lab::bench", "lab::bounds"],
+    &["lab::diff", "lab::debug", "lab::sanitize", "lab::profile", "lab::selftest"],
     &["lab::catalog"],
     &["lab::bench::chains"],
     &["ops::commit"],

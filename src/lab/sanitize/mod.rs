@@ -16,11 +16,11 @@
 
 mod barriers;
 mod finding;
-mod happens_before;
+pub(super) mod happens_before;
 mod races;
 mod reference;
-mod shadow;
-mod stamp;
+pub(super) mod shadow;
+pub(super) mod stamp;
 #[cfg(test)]
 mod tests;
 mod undefined;
