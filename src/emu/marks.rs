@@ -1,7 +1,7 @@
 //! An observer that checks a kernel's `@range` and `@no-wrap` marks while it runs.
 //!
-//! It sees only the values of this run, so it can refute a mark but cannot prove one. `@no-wrap` is checked on
-//! additions, subtractions, `neg`, `abs`, `mul`, `mad` and `shl`. On any other instruction it is assumed to hold.
+//! It sees only the values of this run, so it can refute a mark but cannot prove one. It does not check `@no-wrap` on
+//! `redux`.
 
 use super::fault::{FaultKind, Stepped};
 use super::lanes::lanes_of;

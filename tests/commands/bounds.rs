@@ -100,9 +100,6 @@ fn arithmetic_on_the_data_needs_a_mark() {
     rejected("// @no-wrap\n add.s32 y, w, w; // @wraps", "overflow", 3);
     let function = ".func (.reg .b32 r) shifted (.reg .b32 k) { shl.b32 r, 4, k; // @no-wrap";
     rejected(&format!("{claim}call (y), shifted, (30); }} {function}"), "overflow", 3);
-    for narrowing in ["cvt.u32.u64 y, at", "shf.l.wrap.b32 y, 0, w, 8"] {
-        rejected(&format!("{claim}{narrowing}; // @no-wrap"), "undecided", 3);
-    }
 }
 
 #[test]

@@ -10,7 +10,7 @@ use super::terms::{Kind, Term, Terms};
 use crate::emu::Geometry;
 use crate::emu::tests::{launch, source};
 use crate::ptx::ast::Type;
-use crate::ptx::isa::Pure;
+use crate::ptx::isa::{Op, Pure};
 use num_bigint::BigInt;
 use rand::rngs::Xoshiro256PlusPlus as Rng;
 use rand::{RngExt, SeedableRng};
@@ -96,6 +96,8 @@ fn every_instructions_results_lie_in_their_ranges() {
             if signature.inputs.last() == Some(&crate::ptx::isa::Kind::Flag) {
                 *bits.last_mut().unwrap() &= 1;
             }
+            let is_paired = matches!(pure.op(), Op::AddU16x2 | Op::AddS16x2);
+            assert_eq!(pure.has_exact_result(), lowered.exact.is_some() && !is_paired, "{pure}");
             if let Some(((exact, ty), (value, real_ty))) = lowered.exact.zip(pure.exact(bits.iter().copied())) {
                 let is_huge = terms[exact].range.magnitude() >= HUGE / 2;
                 let agrees = values[exact.0 as usize].is_none_or(|evaluated| evaluated == value);

@@ -182,7 +182,6 @@ impl<'a> Parser<'a> {
         if !self.eat(";") {
             self.expect("{")?;
             (self.function.defined, self.function.body_start) = (true, self.previous().end());
-            self.skip_marks();
             self.body()?;
         }
         self.close_scope();

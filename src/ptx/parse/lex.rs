@@ -1,6 +1,6 @@
-//! The lexer, which splits text into tokens. It drops comments, except `//` comments that start with `@`, which may be
-//! marks.
+//! The lexer, which splits text into tokens. It drops comments, except those that contain `@`, which may hold marks.
 
+use super::comment::AT_SIGNS;
 use crate::ptx::{Result, Source};
 use logos::Logos;
 
@@ -41,7 +41,7 @@ impl Token<'_> {
     }
 }
 
-/// Returns two lists: the tokens, which end with [`Class::End`], and the comments that start with `@`.
+/// Returns two lists: the tokens, which end with [`Class::End`], and the comments that contain `@`.
 pub fn lex(source: &Source) -> Result<(Vec<Token<'_>>, Vec<Token<'_>>)> {
     let text = &*source.text;
     let (mut tokens, mut marks) = (Vec::new(), Vec::new());
@@ -62,7 +62,7 @@ pub fn lex(source: &Source) -> Result<(Vec<Token<'_>>, Vec<Token<'_>>)> {
         let token = Token { class, text: &text[span.clone()], offset: span.start, line };
         if class != Class::Comment {
             tokens.push(token);
-        } else if token.text.strip_prefix("//").is_some_and(|comment| comment.trim_start().starts_with('@')) {
+        } else if token.text.contains(AT_SIGNS) {
             marks.push(token);
         }
     }

@@ -4,6 +4,7 @@
 //! Every input gives either a syntax tree or a [`Diagnostic`](super::Diagnostic), in time and memory proportional to
 //! its length.
 
+mod comment;
 mod constant;
 mod declaration;
 mod lex;
@@ -55,7 +56,7 @@ struct Parser<'a> {
     tokens: Vec<Token<'a>>,
     /// The index of the next token.
     next: usize,
-    /// The comments that start with `@` and have not been read yet.
+    /// The comments that contain `@` and have not been read yet.
     marks: std::iter::Peekable<std::vec::IntoIter<Token<'a>>>,
     lines: marks::Lines,
     /// The module's scope, followed by the open scopes of the current function.
@@ -172,6 +173,7 @@ impl<'a> Parser<'a> {
                 _ => self.declarations(directive)?,
             }
         }
+        self.refuse_marks_before(usize::MAX)?;
         let (variables, by_name) = (std::mem::take(&mut self.variables), std::mem::take(&mut self.by_name));
         let local_names = std::mem::take(&mut self.local_names);
         Ok(Module { source: self.source.clone(), version, target, variables, functions, by_name, local_names })

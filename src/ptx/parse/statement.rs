@@ -8,11 +8,12 @@ impl Parser<'_> {
     /// Parses statements, up to and including the brace that closes the function.
     pub(super) fn body(&mut self) -> Result<()> {
         let outermost = self.scopes.len();
+        self.begin_body()?;
         loop {
             self.read_marks()?;
             let token = self.peek();
             match (token.class, token.text) {
-                (_, "}") if self.scopes.len() == outermost => return self.expect("}"),
+                (_, "}") if self.scopes.len() == outermost => return self.end_body(),
                 _ if self.eat("}") => self.close_scope(),
                 (_, "{") if self.scopes.len() > MAX_DEPTH => {
                     return self.fail(token, format!("scopes nest at most {MAX_DEPTH} deep"));
@@ -51,9 +52,8 @@ impl Parser<'_> {
             self.scope().forward.push(statement);
         }
         let place = self.place(first, self.previous().end());
-        let wrap = self.lines.next_wrap.take();
-        self.function.body.push(Statement::Instruction(Instruction { guard, opcode, operands, wrap, place }));
-        Ok(())
+        self.function.body.push(Statement::Instruction(Instruction { guard, opcode, operands, wrap: None, place }));
+        self.end_instruction()
     }
 
     fn guard(&mut self) -> Result<Operand> {
