@@ -14,22 +14,24 @@ use serde_json::{Value, json};
 /// Prove that no arithmetic in a kernel overflows by accident, for any input; KERNEL may be `all`
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What the buffer of argument N (counted from 1) may hold: any, canonical, or TYPE:LOW:HIGH as in s32:-2^24:2^24
-    /// [default: any, but a const buffer keeps its actual contents]
+    /// What the buffer of argument N (counted from 1) may hold: any, canonical, TYPE:LOW:HIGH as in s32:-2^24:2^24,
+    /// or counter for an atomic work counter [default: any, but a const buffer keeps its actual contents]
     #[arg(long, value_name = "N=ELEMENTS", value_parser = assumption)]
-    assume: Vec<(usize, Elements)>,
+    assume: Vec<(usize, Option<Elements>)>,
     #[command(flatten)]
     subject: subject::Options,
 }
 
-/// Parses the value of `--assume` into an argument's index, counted from 0, and the elements of its buffer.
-fn assumption(text: &str) -> Result<(usize, Elements), String> {
-    let usage = "expected N=any, N=canonical or N=TYPE:LOW:HIGH, as in 2=s32:-2^24:2^24-1";
+/// Parses the value of `--assume` into an argument's index, counted from 0, and the elements of its buffer. A
+/// work counter has none.
+fn assumption(text: &str) -> Result<(usize, Option<Elements>), String> {
+    let usage = "expected N=any, N=canonical, N=counter or N=TYPE:LOW:HIGH, as in 2=s32:-2^24:2^24-1";
     let text = text.to_lowercase().replace(' ', "");
     let (number, what) = text.split_once('=').ok_or(usage)?;
     let elements = match Vec::from_iter(what.split(':'))[..] {
-        ["any"] => Elements::ANY,
-        ["canonical"] => Elements::CANONICAL,
+        ["any"] => Some(Elements::ANY),
+        ["canonical"] => Some(Elements::CANONICAL),
+        ["counter"] => None,
         [ty, low, high] => {
             let is_integer = |ty: &Type| matches!((ty.class, ty.bits), (Class::Signed | Class::Unsigned, 32 | 64));
             let ty = Type::named(ty).filter(is_integer).ok_or("the type is u32, s32, u64 or s64")?;
@@ -37,7 +39,7 @@ fn assumption(text: &str) -> Result<(usize, Elements), String> {
             if low > high || !Interval::new(low, high).is_within(Interval::of(ty)) {
                 return Err(format!("{low} to {high} is no range of .{ty}"));
             }
-            Elements { bits: ty.bits, range: Interval::new(low, high) }
+            Some(Elements { bits: ty.bits, range: Interval::new(low, high) })
         }
         _ => return Err(usage.into()),
     };
@@ -45,13 +47,14 @@ fn assumption(text: &str) -> Result<(usize, Elements), String> {
 }
 
 /// One line for each launch that was proved, and one for what each buffer was assumed to hold.
-fn premises(job: &Job, assumptions: &[Assumption]) -> Vec<String> {
+fn premises(job: &Job, assumptions: &[Assumption], counters: &[usize]) -> Vec<String> {
     let sides = |sides: [u32; 3]| format!("{},{},{}", sides[0], sides[1], sides[2]).trim_end_matches(",1").to_owned();
     let launch = |LaunchSpec { entry, geometry, .. }: &LaunchSpec| {
         format!("{entry} with grid {} and block {}", sides(geometry.grid), sides(geometry.block))
     };
     let buffer = |(argument, buffer): (usize, usize)| {
         let holds = match assumptions.iter().rfind(|assumption| assumption.buffer == buffer) {
+            None if counters.contains(&buffer) => "a work counter, whose order is trusted not to matter".to_owned(),
             None => "what it was given, and nothing else".to_owned(),
             Some(Assumption { bytes, elements, .. }) => {
                 let what = match *elements {
@@ -166,10 +169,14 @@ impl Arguments {
     fn one(&self, backend: &backend::Options) -> Result<(String, Value, Vec<String>)> {
         let emulator = backend.emulator_for_tools();
         let Subject { job, built_in, .. } = self.subject.load(&backend.modules()?, &emulator, |items| items.few)?;
+        // The only atomics in a built-in kernel are its work counters.
+        let trusted = 0..if built_in.is_some() { job.buffers.len() } else { 0 };
         let constants = built_in.map(|(kernel, input)| kernel.unknown_constants(emulator.limits(), &input));
         let assumptions = Assumption::for_job(&job, constants.unwrap_or_default(), &self.assume)?;
-        let report = prove(emulator, &job, &assumptions)?;
-        let premises = premises(&job, &assumptions);
+        let counters = self.assume.iter().filter(|(_, elements)| elements.is_none());
+        let counters = Vec::from_iter(counters.filter_map(|&(argument, _)| job.launches[0].buffer_of(argument)));
+        let report = prove(emulator, &job, &assumptions, trusted.chain(counters.iter().copied()))?;
+        let premises = premises(&job, &assumptions, &counters);
 
         let mut json = report_json(&self.subject.kernel, &report);
         json["premises"] = json!(premises);

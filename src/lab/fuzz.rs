@@ -1,6 +1,7 @@
 //! The fuzzer's entry point. It runs arbitrary text through as many of the tools as accept it. Errors are expected, but
 //! no input may cause a panic or a hang.
 
+use super::bounds::{Assumption, prove};
 use super::profile::profile;
 use super::sanitize;
 use crate::device::{Emulator, Geometry, Modules};
@@ -10,8 +11,8 @@ use crate::lab::catalog::{Argument, HostBuffer, Role, Runner, Signature};
 use crate::ptx::Source;
 use std::sync::LazyLock;
 
-/// Parses, links and decodes a module, and runs its only kernel under the sanitizer and the profiler, with made-up
-/// arguments and a limit of 3000 steps.
+/// Parses, links and decodes a module, and runs its only kernel under the range prover, the sanitizer and the profiler,
+/// with made-up arguments and a limit of 3000 steps.
 pub fn try_ptx(text: &str) -> Result<()> {
     static MODULES: LazyLock<Modules> = LazyLock::new(Modules::default);
     let signature = Signature::of(&MODULES, &Source::of_file("fuzz.ptx", text), None)?;
@@ -21,7 +22,9 @@ pub fn try_ptx(text: &str) -> Result<()> {
     };
     let arguments = signature.parameter_bytes().take(64).map(argument).collect();
     let job = signature.job(Geometry::linear(1, 40, 256), arguments);
-    let emulator = Emulator::new(&CARDS[0], u64::MAX).with_step_limit(3000);
+    let new_emulator = || Emulator::new(&CARDS[0], u64::MAX).with_step_limit(3000);
+    prove(new_emulator(), &job, &Assumption::for_job(&job, Vec::new(), &[])?, [])?;
+    let emulator = new_emulator();
     let runner = Runner::new(&job, &emulator)?;
     let (grid, global) = runner.run_until(1)?;
     sanitize::check(&grid, &global, &[], 1 << 30)?;

@@ -13,6 +13,7 @@ mod gptx;
 mod hash;
 mod layers;
 mod linker;
+mod marks;
 mod run;
 mod tester;
 mod tools;

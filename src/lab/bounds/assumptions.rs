@@ -41,14 +41,19 @@ impl Assumption {
     /// 1. Every buffer that is not `const` may hold anything.
     /// 2. `constants` are the unknown parts of `const` buffers.
     /// 3. `by_argument` has the user's `--assume` options, each with the index of an argument of the first launch.
-    pub fn for_job(job: &Job, constants: Vec<Unknown>, by_argument: &[(usize, Elements)]) -> Result<Vec<Self>> {
+    ///    One without elements names a work counter, which keeps its actual contents.
+    pub fn for_job(job: &Job, constants: Vec<Unknown>, by_argument: &[(usize, Option<Elements>)]) -> Result<Vec<Self>> {
         let data = (0..job.buffers.len()).filter(|&index| job.buffers[index].role != Role::Const);
         let mut all = Vec::from_iter(data.map(|index| Self::whole(index, Elements::ANY)));
         all.extend(constants.into_iter().map(Self::from));
         for &(argument, elements) in by_argument {
             let (name, number, count) = (&job.name, argument + 1, job.launches[0].parameters.len());
             let message = format!("--assume: argument {number} is not a buffer; {name} has {count} arguments");
-            all.push(Self::whole(job.launches[0].buffer_of(argument).ok_or(Error::Input(message))?, elements));
+            let buffer = job.launches[0].buffer_of(argument).ok_or(Error::Input(message))?;
+            match elements {
+                Some(elements) => all.push(Self::whole(buffer, elements)),
+                None => all.retain(|assumption| assumption.buffer != buffer),
+            }
         }
         Ok(all)
     }

@@ -14,15 +14,18 @@
 //!
 //! The two halves of a 64-bit value arrive as the halves of one 64-bit unknown, so a canonical element stays canonical.
 
+use super::carries::{Carries, Carry};
 use super::effect::{Effect, effect};
-use super::interval::Interval;
+use super::interval::{HUGE, Interval};
 use super::ledger::Ledger;
+use super::lower::Outputs;
 use super::memory::Word;
-use super::needs::Need;
+use super::needs::{Need, ends_with_flag};
+use super::schedule::Schedule;
 use super::terms::{Term, Terms};
 use crate::emu::domain::Row;
-use crate::emu::program::{Compute, Operation, Slot};
-use crate::emu::{Domain, FaultKind, Grid, LANES, Observer, Problem, Thread, View, coordinates, lanes_of};
+use crate::emu::program::{Action, Compute, Operation, Slot};
+use crate::emu::{Domain, Event, FaultKind, Grid, LANES, Observer, Problem, Thread, View, coordinates, lanes_of};
 use crate::ptx::ast::{Mark, MarkKind, Statement, Type};
 use crate::ptx::isa::{MAX_INPUTS, MAX_OUTPUTS, Op, Pure};
 use rustc_hash::FxHashMap;
@@ -42,6 +45,8 @@ pub struct State {
     first_owner: u64,
     block: [u32; 3],
     warp: usize,
+    /// The unread carries of each warp of the block.
+    carries: Vec<Carries>,
     /// The number of unknowns that each thread of the block has received.
     counts: Vec<u32>,
     /// Maps (receiving thread, owner, term sent, whether it was sent as a 64-bit whole) to the receiver's unknown. A
@@ -80,6 +85,8 @@ impl State {
         let threads = grid.geometry.threads();
         (self.first_owner, self.block) = (self.new_owners(threads), coordinates(index, grid.geometry.grid));
         self.counts = vec![0; threads as usize];
+        self.carries = vec![Carries::default(); (threads as usize).div_ceil(LANES)];
+        self.ledger.thread.block = self.block;
         self.received.clear();
     }
 
@@ -132,6 +139,32 @@ impl State {
         }
     }
 
+    /// Records what an operation does to the unread carries of `lanes`, wherever `guard` is 1.
+    fn use_flag(&mut self, operation: &Operation, pure: Pure, rows: &[Row<Word>], lanes: u32, guard: Option<Term>) {
+        let carries = &mut self.carries[self.warp];
+        if carries.0.is_empty() {
+            return;
+        }
+        let signature = pure.signature();
+        if let Some(&flag) = operation.inputs.last().filter(|_| ends_with_flag(signature.inputs)) {
+            carries.read(&mut self.terms, lanes & lanes_where(rows, flag, |word| word.owner != Word::UNDEFINED), guard);
+        }
+        if ends_with_flag(signature.outputs) {
+            carries.lose(&mut self.terms, &mut self.ledger, self.warp, lanes, guard);
+        }
+    }
+
+    /// Executes an instruction for a class of lanes whose inputs are `words`, and remembers a carry that they must read.
+    fn execute(&mut self, pure: Pure, words: &[Term], lanes: u32, guard: Option<Term>) -> Outputs {
+        let lowered = self.ledger.execute(&mut self.terms, pure, words, guard);
+        if let Some(exact) = lowered.exact.filter(|_| self.ledger.need() == Need::CarryRead)
+            && words.iter().any(|&word| self.terms.known(word).is_none())
+        {
+            self.carries[self.warp].0.push(Carry { lanes, at: self.ledger.at, exact, guard });
+        }
+        lowered.words
+    }
+
     /// Executes an arithmetic or logic operation in the `active` lanes.
     fn compute(&mut self, operation: &Operation, pure: Pure, rows: &mut [Row<Word>], active: u32) {
         let Operation { inputs, outputs, guard, .. } = operation;
@@ -139,6 +172,7 @@ impl State {
         if undecided == 0 && pure.op() == Op::Mov && pure.ty().bits == 32 {
             return lanes_of(active).for_each(|lane| rows[outputs[0] as usize].0[lane] = get(rows, inputs[0], lane));
         }
+        self.use_flag(operation, pure, rows, active & !undecided, None);
         // Lanes with constant operands are computed directly. One that breaks `@no-wrap` is left for the ledger to
         // report.
         let (need, mut left) = (self.ledger.need(), active);
@@ -155,7 +189,7 @@ impl State {
         }
         for class in classes(rows, inputs, left & !undecided) {
             let words = self.gather(rows, inputs, class);
-            let results = self.ledger.execute(&mut self.terms, pure, &words, None);
+            let results = self.execute(pure, &words, class, None);
             self.scatter(rows, outputs, &results, class);
         }
         // Under a guard that depends on the data, each output is a choice between the result and its old value.
@@ -166,7 +200,9 @@ impl State {
             let (terms, (words, olds)) = (&mut self.terms, words.split_at(inputs.len()));
             let bit = terms.field(olds[outputs.len()], 0, 1);
             let holds = if guard.negated { terms.not(bit, 1) } else { bit };
-            let results = self.ledger.execute(terms, pure, words, Some(holds));
+            self.use_flag(operation, pure, rows, class, Some(holds));
+            let results = self.execute(pure, words, class, Some(holds));
+            let terms = &mut self.terms;
             let choose = |(&new, &old)| {
                 let [new, old] = terms.read_alike([&[new], &[old]], 32);
                 terms.select(holds, new, old)
@@ -181,7 +217,10 @@ impl State {
         let data = lanes & !concrete(rows, slots, lanes);
         if data != 0 {
             self.gather(rows, &[], data);
-            self.ledger.undecided("an atomic operates on the data, so its result depends on the order of the threads");
+            self.ledger.undecided(
+                "an atomic operates on the data, so its result depends on the order of the threads; if it is a work \
+                 counter in argument N, add --assume N=counter",
+            );
         }
     }
 
@@ -217,6 +256,7 @@ impl State {
             if ty.bits > 64 {
                 return self.ledger.undecided("a @range can cover at most 64 bits");
             }
+            let wanted = Interval::new(low.clamp(-HUGE, HUGE), high.clamp(-HUGE, HUGE));
             let holds = |&lane: &usize| {
                 let bits =
                     slots.iter().rev().fold(0, |bits, &slot| bits << 32 | u64::from(get(rows, slot, lane).value));
@@ -226,7 +266,7 @@ impl State {
             for class in classes(rows, slots, lanes) {
                 let words = self.gather(rows, slots, class);
                 let value = self.terms.read(&words, ty);
-                self.ledger.require_range(&mut self.terms, mark, value, Interval::new(low, high));
+                self.ledger.require_range(&mut self.terms, mark, value, wanted);
                 // Write the narrowed value back. The register's old words do not carry what was just proved about it.
                 if ty.bits == 64 && self.terms.is_narrowed(value) {
                     self.terms.settle(value);
@@ -246,13 +286,14 @@ impl State {
     }
 }
 
-/// A handle to the proof's state. It is both the emulator's domain and the observer that tracks the current operation.
+/// A handle to the proof's state. It is the emulator's domain.
 #[derive(Clone, Copy)]
 pub struct Ranges<'a>(pub &'a RefCell<State>);
 
-impl Observer<Self> for Ranges<'_> {
-    fn before(&mut self, view: &View<Self>) -> Result<(), Box<Problem>> {
-        let (state, operation) = (&mut *self.0.borrow_mut(), view.operation());
+/// The observer of a proof. It tracks the current operation, and makes the checks that are not about its result.
+impl<'a> Observer<Ranges<'a>> for Schedule<'_> {
+    fn before(&mut self, view: &View<Ranges<'a>>) -> Result<(), Box<Problem>> {
+        let (state, operation) = (&mut *view.block.domain.0.borrow_mut(), view.operation());
         (state.warp, state.ledger.at) = (view.warp, view.at);
         if state.ledger.has_ended {
             return FaultKind::Mark.at(0, String::new());
@@ -261,9 +302,8 @@ impl Observer<Self> for Ranges<'_> {
             return FaultKind::Exhausted.at(view.lanes.trailing_zeros() as usize, message);
         }
         match effect(operation.action) {
-            _ if state.ledger.need() == Need::Unknowable && view.active != 0 => {
-                state.gather(view.rows, &[], view.active);
-                state.ledger.undecided("@no-wrap has no meaning on this instruction; put a @range on its operand");
+            _ if operation.action == Action::Exit => {
+                state.carries[view.warp].lose(&mut state.terms, &mut state.ledger, view.warp, view.active, None);
             }
             Effect::Atomic => state.refuse_data(view.rows, &operation.inputs[2..], view.active),
             Effect::Reduce(pure) if pure.op() == Op::Add => {
@@ -272,7 +312,12 @@ impl Observer<Self> for Ranges<'_> {
             Effect::None | Effect::Compute(_) | Effect::Reduce(_) | Effect::Receive => {}
             Effect::Arbitrary | Effect::Mark => {}
         }
+        self.check(view, &mut state.ledger);
         Ok(())
+    }
+
+    fn after(&mut self, view: &View<Ranges<'a>>, events: &[Event]) {
+        self.synchronise(view, events);
     }
 }
 

@@ -1,4 +1,6 @@
 //! `gptx bounds all`: the proofs of the built-in kernels and of the NTT pass kernel.
+//!
+//! The only atomics in these kernels are work counters, so the proofs trust one in any buffer. docs/bounds.md says why.
 
 use super::assumptions::{Assumption, Elements};
 use super::prover::{OPTIONS, Prover, prove};
@@ -21,7 +23,7 @@ fn prove_built_in(modules: &Modules, kernel: &dyn BuiltIn, items: usize) -> Resu
     let input = kernel.input(items, 1);
     let job = kernel.job(modules.get(&kernel.module_name())?, emulator.limits(), &input);
     let assumptions = Assumption::for_job(&job, kernel.unknown_constants(emulator.limits(), &input), &[])?;
-    prove(emulator, &job, &assumptions)
+    prove(emulator, &job, &assumptions, 0..job.buffers.len())
 }
 
 /// Proves the pass kernel's build for compute capability `sm`, with one block for each shape of pass. A shape is a
@@ -41,7 +43,8 @@ fn prove_shapes(modules: &Modules, sm: u32) -> Result<Vec<(String, Report)>> {
         let (input, output) = (input?, output?);
         let loaded = LoadedSchedule::new(&*emulator, kernel.clone(), schedule)?;
         let launch = emulator.grid_of(&loaded.launch([&input, &output], example.launch));
-        let report = prover.prove([launch], &loaded.buffers([&input, &output]), &assumptions)?;
+        let buffers = loaded.buffers([&input, &output]);
+        let report = prover.prove([launch], &buffers, &assumptions, 0..buffers.len())?;
         Ok((format!("{name}: {shape}"), report))
     });
     each.collect()

@@ -4,15 +4,17 @@
 //! obligation is checked every time a thread reaches its site, but is counted once. The ledger also remembers which
 //! site first made each term, so that a failure can show how its range grew.
 
+use super::carries::Carry;
 use super::interval::Interval;
-use super::lower::Outputs;
+use super::lower::Lowered;
 use super::needs::{Need, needs};
 use super::report::{Failure, Line, Report, Stage};
 use super::solver::{Solver, cancel};
 use super::terms::{Kind, Term, Terms};
-use crate::emu::{Fault, Program, Thread};
+use crate::emu::{Fault, LANES, Program, Thread};
 use crate::ptx::ast::{Class, Mark, MarkKind, Operand, Type};
 use crate::ptx::isa::Pure;
+use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 /// Any failure but `unmarked` ends a proof at once. Unmarked instructions are collected up to this number.
@@ -38,6 +40,8 @@ pub struct Ledger {
     /// sent.
     origins: Vec<(u32, Option<Term>)>,
     report: Report,
+    /// The index in the report of the stage with each name, form and number of parts.
+    stages: FxHashMap<(String, String, usize), usize>,
     /// The index of the current operation.
     pub at: usize,
     /// The thread that a failure would name.
@@ -83,6 +87,11 @@ impl Ledger {
             format!("{}{}", program.source_name(at, name), &piece[name.len()..])
         };
         Some(Line { text: program.text(&place).split_inclusive(SEPARATORS).map(rename).collect(), place })
+    }
+
+    /// Names a thread at a site, for a message.
+    pub fn name(&self, (site, thread): (u32, Thread)) -> String {
+        self.line(site).map_or_else(|| thread.to_string(), |line| format!("{thread} at {}", line.place))
     }
 
     /// Records the current site as the origin of a term, unless the term has one already.
@@ -148,16 +157,16 @@ impl Ledger {
         self.sites[site].1 = Some(self.sites[site].1.map_or(spare_bits, |least| least.min(spare_bits)));
     }
 
-    /// Translates an instruction into terms, checks its need, and returns its output words. `guard` is the term of a
-    /// predicate that depends on the data. The need then applies only where that term is 1.
-    pub fn execute(&mut self, terms: &mut Terms, pure: Pure, words: &[Term], guard: Option<Term>) -> Outputs {
+    /// Translates an instruction into terms, checks its need, and returns the terms. `guard` is the term of a predicate
+    /// that depends on the data. The need then applies only where that term is 1.
+    pub fn execute(&mut self, terms: &mut Terms, pure: Pure, words: &[Term], guard: Option<Term>) -> Lowered {
         let lowered = terms.lower(pure, words);
         lowered.exact.iter().map(|&(exact, _)| exact).chain([lowered.value]).for_each(|term| self.note(term, None));
-        let Some((exact, ty)) = lowered.exact else { return lowered.words };
+        let Some((exact, ty)) = lowered.exact else { return lowered };
         let (range, is_data) = (terms[exact].range, words.iter().any(|&word| terms.known(word).is_none()));
         self.require_fit(terms, (exact, ty), guard, is_data);
         // If the solver has narrowed the result, translate again: the words may no longer need wrapping.
-        if terms[exact].range == range { lowered.words } else { terms.lower(pure, words).words }
+        if terms[exact].range == range { lowered } else { terms.lower(pure, words) }
     }
 
     /// Checks the current operation's need: that `exact`, its result in unbounded integers, fits the type `ty`.
@@ -174,6 +183,27 @@ impl Ledger {
             }
             _ => return,
         };
+        self.prove_fit(terms, (exact, ty), guard, is_data, why);
+    }
+
+    /// Checks that a carry which some lanes of `warp` never read is zero. A failure names the instruction that set it.
+    pub fn require_no_carry(&mut self, terms: &mut Terms, warp: usize, Carry { lanes, at, exact, guard }: Carry) {
+        let now = (self.at, self.thread);
+        (self.at, self.thread.index) = (at, warp * LANES + lanes.trailing_zeros() as usize);
+        self.prove_fit(terms, exact, guard, true, "it has no @wraps, and this thread may never read its carry");
+        (self.at, self.thread) = now;
+    }
+
+    /// Proves that `exact` fits `ty` wherever `guard` is 1, or records a failure that starts with the reason `why`.
+    fn prove_fit(
+        &mut self,
+        terms: &mut Terms,
+        (exact, ty): (Term, Type),
+        guard: Option<Term>,
+        is_data: bool,
+        why: &str,
+    ) {
+        let (range, allowed) = (terms[exact].range, Interval::of(ty));
         let zero = terms.constant(0);
         let counted = guard.map_or(exact, |guard| terms.select(guard, exact, zero));
         if !self.solver.proves(terms, counted, allowed) {
@@ -220,8 +250,8 @@ impl Ledger {
         let number = values.pop_if(|_| *numbered).map(|(number, _)| terms[number].range);
         let name = number.map_or(name.clone(), |number| format!("{name}{number}"));
         let stages = &mut self.report.stages;
-        let place =
-            stages.iter().rposition(|old| old.name == name && old.form == *form && old.parts.len() == values.len());
+        let index = *self.stages.entry((name.clone(), form.clone(), values.len())).or_insert(stages.len());
+        let place = (index < stages.len()).then_some(index);
         let part = |(index, (value, bits)): (usize, (Term, Option<u8>))| {
             let worst = place.map(|place| stages[place].parts[index].0);
             // Tightening a range is slow, so do it only if the range would widen the stage's.
@@ -254,6 +284,7 @@ impl Ledger {
             let message = "there is nothing to prove: no @range or @no-wrap mark is on a value computed from the data";
             report.failures.push(Failure { kind: "no-obligation", message: message.into(), site: None, trail: vec![] });
         }
+        self.stages.clear();
         self.has_ended = false;
         report
     }

@@ -228,7 +228,7 @@ impl<'a> Lowering<'a> {
             Dp2aLoU | Dp2aHiU => (self.dot(unsigned(16), 2), 3),
             Dp2aLoS | Dp2aHiS => (self.dot(signed(16), 2), 3),
             Absdiff4AddU | Absdiff4AddS | Absdiff2AddU => (self.opaque(Interval::new(0, 2 * 0xFFFF)), 2),
-            // These have two results in one word. The huge range makes `@no-wrap` fail, so they need `@wraps`.
+            // These have two results in one word. They cannot have `@no-wrap`, so they need `@wraps`.
             AddU16x2 | AddS16x2 => (self.opaque(Interval::new(-HUGE, HUGE)), 2),
             _ => return None,
         };

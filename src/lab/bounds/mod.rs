@@ -15,7 +15,7 @@
 //! A mark on a value that depends on the data is an *obligation*. Arithmetic on such a value must have a mark, so that
 //! nothing is left unchecked by omission. Interval arithmetic proves most obligations, and the rest go to a solver.
 //!
-//! The proof follows one schedule of the threads, so it assumes that the kernel has no race. docs/bounds.md says
+//! The proof follows one schedule of the threads, and is undecided if a value depends on that choice. docs/bounds.md says
 //! exactly what is proved and what is trusted.
 //!
 //! | module | job |
@@ -24,6 +24,7 @@
 //! | [`assumptions`] | says which buffers are unknown |
 //! | [`domain`], [`memory`] | carry terms through registers, memory and shuffles |
 //! | [`effect`], [`needs`] | classify each instruction, and say what it must satisfy |
+//! | [`carries`], [`schedule`] | find the carries that a thread never reads, and the values that depend on the schedule |
 //! | [`ledger`], [`report`] | check the obligations, and hold the result |
 //! | [`solver`], [`simplex`] | prove what interval arithmetic cannot |
 //! | [`lower`], [`bitwise`] | translate each instruction into terms |
@@ -31,6 +32,7 @@
 
 mod assumptions;
 mod bitwise;
+mod carries;
 mod domain;
 mod effect;
 mod interval;
@@ -41,6 +43,7 @@ mod memory;
 mod needs;
 mod prover;
 mod report;
+mod schedule;
 mod simplex;
 mod solver;
 mod terms;

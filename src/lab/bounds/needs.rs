@@ -1,7 +1,7 @@
 //! Works out what each operation must satisfy, from its wrap mark and its position in a carry chain.
 //!
 //! ```text
-//! add.cc.u32 lo, a, b;                // Nothing: the next instruction reads the carry
+//! add.cc.u32 lo, a, b;                // CarryRead: each thread must read the carry, unless it is zero
 //! addc.u32 hi, c, d;                  // NoCarry: it ends the chain, so it must not overflow
 //! add.s32 x, y, z;    // @no-wrap     // NoWrap
 //! add.s32 x, y, z;    // @wraps       // Nothing
@@ -11,10 +11,10 @@
 use super::effect::{Effect, effect};
 use crate::emu::Program;
 use crate::emu::flow::successors;
-use crate::ptx::ast::{Instruction, Statement, Type, Wrap};
+use crate::ptx::ast::{Statement, Wrap};
 use crate::ptx::isa::{Kind, Pure};
 
-/// What an operation must satisfy. Except for `Unknowable`, it applies only to instructions that can wrap.
+/// What an operation must satisfy. It applies only to instructions that can wrap.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Need {
     Nothing,
@@ -24,11 +24,12 @@ pub enum Need {
     NoCarry,
     /// It has no mark, and needs one if an operand depends on the data.
     Mark,
-    /// It is marked `@no-wrap` and can lose bits, but has no exact result that could be checked. `shf` is an example.
-    Unknowable,
+    /// It has no mark, and some path reads its carry. In a thread that takes another path, the carry must be zero.
+    CarryRead,
 }
 
-fn ends_with_flag(kinds: &[Kind]) -> bool {
+/// Whether these inputs or outputs include the carry flag.
+pub fn ends_with_flag(kinds: &[Kind]) -> bool {
     kinds.last() == Some(&Kind::Flag)
 }
 
@@ -56,15 +57,6 @@ fn is_flag_read(program: &Program) -> Vec<bool> {
     is_read
 }
 
-/// Whether an instruction can lose bits although it has no exact result: a narrowing `cvt`, a funnel shift, a signed
-/// division or an atomic.
-fn can_lose_bits(Instruction { opcode, .. }: &Instruction) -> bool {
-    let types = Vec::from_iter(opcode.split('.').filter_map(Type::named).map(Type::range));
-    let narrows = matches!(&types[..], [to, from] if !to.contains(from.start()) || !to.contains(from.end()));
-    opcode.starts_with("cvt.") && narrows
-        || ["shf.", "div.s", "atom.", "red."].iter().any(|start| opcode.starts_with(start))
-}
-
 /// The need of each operation of a program.
 pub fn needs(program: &Program) -> Vec<Need> {
     let need = |(at, is_flag_read)| {
@@ -76,10 +68,9 @@ pub fn needs(program: &Program) -> Vec<Need> {
             Effect::None | Effect::Receive | Effect::Arbitrary | Effect::Atomic | Effect::Mark => None,
         };
         match (pure.map(Pure::signature), instruction.wrap) {
-            (_, Some(Wrap::Never)) if can_lose_bits(instruction) => Need::Unknowable,
             (None, _) | (_, Some(Wrap::Intended)) => Need::Nothing,
             (_, Some(Wrap::Never)) => Need::NoWrap,
-            (Some(signature), _) if ends_with_flag(signature.outputs) && is_flag_read => Need::Nothing,
+            (Some(signature), _) if ends_with_flag(signature.outputs) && is_flag_read => Need::CarryRead,
             (Some(signature), _) if ends_with_flag(signature.inputs) => Need::NoCarry,
             _ => Need::Mark,
         }

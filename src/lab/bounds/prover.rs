@@ -4,10 +4,12 @@ use super::assumptions::{Assumption, Elements};
 use super::domain::{Ranges, State};
 use super::memory::{Contents, Memory};
 use super::report::Report;
+use super::schedule::{History, Schedule};
 use crate::device::{Emulator, RawBuffer};
 use crate::emu::{FaultKind, Global, Grid, Options};
 use crate::error::Result;
 use crate::lab::catalog::{Job, Runner};
+use crate::lab::sanitize::happens_before::Published;
 use std::cell::RefCell;
 use std::ops::Range;
 
@@ -19,6 +21,7 @@ pub const OPTIONS: Options = Options { reuse_slots: true, ..Options::LITERAL };
 pub struct Prover {
     state: RefCell<State>,
     contents: Contents,
+    history: History,
 }
 
 impl Prover {
@@ -31,12 +34,14 @@ impl Prover {
 
     /// Runs every block of a launch, unless a failure has ended the proof. `grid` must be decoded with [`OPTIONS`].
     pub fn launch(&mut self, grid: &Grid, global: &Global) {
-        let (memory, mut ranges) = (Memory(&self.contents, global), Ranges(&self.state));
+        let (memory, published) = (Memory(&self.contents, global), Published::default());
+        let mut schedule = Schedule::new(grid, global, &mut self.history, &published);
         self.state.borrow_mut().ledger.enter(&grid.program);
         for index in (0..grid.geometry.blocks()).take_while(|_| !self.state.borrow().ledger.has_ended) {
             self.state.borrow_mut().start_block(grid, index);
+            schedule.start_block(index);
             // `FaultKind::Mark` means that the ledger stopped the block, and has recorded the failure already.
-            if let Err(fault) = grid.block(index, ranges).run(&memory, &mut ranges)
+            if let Err(fault) = grid.block(index, Ranges(&self.state)).run(&memory, &mut schedule)
                 && fault.kind != FaultKind::Mark
             {
                 self.state.borrow_mut().ledger.fault(*fault);
@@ -47,17 +52,21 @@ impl Prover {
     /// Returns the result of the launches since the last report, and forgets the memory. The terms and the solver's
     /// cache are kept, which speeds up the next proof.
     pub fn report(&mut self) -> Report {
-        self.contents = Contents::default();
+        (self.contents, self.history) = Default::default();
         self.state.get_mut().ledger.report()
     }
 
-    /// Proves `launches` in order. `buffers` are the buffers that the assumptions refer to by index.
+    /// Proves `launches` in order. `buffers` are the buffers that the assumptions refer to by index. `counters`
+    /// has the indices of those whose atomic increments are trusted to be work counters.
     pub fn prove(
         &mut self,
         launches: impl IntoIterator<Item = Result<(Grid, Global)>>,
         buffers: &[&RawBuffer],
         assumptions: &[Assumption],
+        counters: impl IntoIterator<Item = usize>,
     ) -> Result<Report> {
+        let addresses = |index: usize| buffers[index].address()..buffers[index].address() + buffers[index].bytes();
+        self.history.work_counters.extend(counters.into_iter().map(addresses));
         for Assumption { buffer, bytes, elements } in assumptions {
             let start = buffers[*buffer].address();
             let end = bytes.end.min(buffers[*buffer].bytes().next_multiple_of(4));
@@ -71,9 +80,15 @@ impl Prover {
     }
 }
 
-/// Proves every block of every launch of a job, under these assumptions about its buffers.
-pub fn prove(emulator: Emulator, job: &Job, assumptions: &[Assumption]) -> Result<Report> {
+/// Proves every block of every launch of a job, under these assumptions about its buffers. `counters` has the indices
+/// of the buffers that may hold work counters.
+pub fn prove(
+    emulator: Emulator,
+    job: &Job,
+    assumptions: &[Assumption],
+    counters: impl IntoIterator<Item = usize>,
+) -> Result<Report> {
     let emulator = emulator.with_options(OPTIONS);
     let runner = Runner::new(job, &emulator)?;
-    Prover::default().prove(runner.grids(), &Vec::from_iter(&runner.buffers), assumptions)
+    Prover::default().prove(runner.grids(), &Vec::from_iter(&runner.buffers), assumptions, counters)
 }

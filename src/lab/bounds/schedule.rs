@@ -1,0 +1,274 @@
+//! Finds the values that depend on the order in which threads run. The proof follows only one order, so it must stop as
+//! undecided at such a value.
+//!
+//! The data decides no branch and no address in a proof, so every input makes the same accesses. They are recorded in the
+//! sanitizer's shadow memory, under stricter rules. A volatile or relaxed access counts as plain, because what it reads
+//! depends on the schedule even where the race is legal. Fences order nothing, because the flag that they guard is itself
+//! read in a race.
+//!
+//! | two accesses that no barrier orders | outcome |
+//! |---|---|
+//! | a read and a write, in either order | undecided |
+//! | two writes | undecided when the memory is read, unless both wrote the same constant |
+//! | two atomics | undecided, unless they commute and their results are unused, or they claim work from a work counter |
+
+use super::domain::Ranges;
+use super::ledger::Ledger;
+use crate::emu::flow::successors;
+use crate::emu::program::{Action, Atomic, Mbarrier, Preset, Slot};
+use crate::emu::{Access, Domain, Event, Global, Grid, Location, Program, Thread, Touch, View, coordinates, lanes_of};
+use crate::lab::sanitize::happens_before::{Order, Published};
+use crate::lab::sanitize::shadow::{Outcome, PAGE_BYTES, Page};
+use crate::lab::sanitize::stamp::Stamp;
+use crate::ptx::ast::Space;
+use crate::ptx::isa::Op;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::ops::Range;
+
+/// Two writes to one byte that nothing orders.
+#[derive(Clone, Copy)]
+struct Contest {
+    /// The site and the thread of each write.
+    writes: [(u32, Thread); 2],
+    /// Whether the writes may have stored different values.
+    differs: bool,
+    /// The byte's [epoch](History::epochs) at the time. A write in a later epoch ends the contest.
+    epoch: u64,
+}
+
+/// What lasts from one launch of a proof to the next.
+#[derive(Default)]
+pub struct History {
+    /// The addresses at which atomic increments are trusted to do no more than hand out work.
+    pub work_counters: Vec<Range<u64>>,
+    /// The contested bytes of global memory, and those of the current block's shared memory, by address.
+    contests: [FxHashMap<u64, Contest>; 2],
+    /// The number of launches, and the number of barriers of a whole block. Each launch orders all accesses to global
+    /// memory, and each such barrier all accesses to shared memory.
+    epochs: [u64; 2],
+}
+
+/// The accesses of one launch.
+pub struct Schedule<'a> {
+    grid: &'a Grid,
+    global: &'a Global,
+    history: &'a mut History,
+    published: &'a Published,
+    order: Order<'a>,
+    /// The shadow pages of global memory, and those of the current block's shared memory, by number.
+    pages: [FxHashMap<u64, Page>; 2],
+    /// For each operation that has written memory: its words, if they have always been the same constants.
+    constants: FxHashMap<usize, Option<Vec<u32>>>,
+    /// For each atomic operation that has run: whether its result is used.
+    is_used: FxHashMap<usize, bool>,
+    /// The first commutative atomic on each aligned 8 bytes. Only others of its kind commute with it.
+    reductions: FxHashMap<Location, Atomic>,
+    /// The slots of `%smid` and `%warpid`.
+    placement: Vec<Slot>,
+}
+
+/// Whether some path from the operation `at` reads one of its outputs.
+fn is_result_used(Program { operations, .. }: &Program, at: usize) -> bool {
+    operations[at].outputs.iter().any(|slot| {
+        let (mut pending, mut seen) = (Vec::from_iter(successors(operations, at)), FxHashSet::default());
+        while let Some(next) = pending.pop() {
+            let operation = &operations[next];
+            if operation.inputs.contains(slot) {
+                return true;
+            } else if (operation.guard.is_some() || !operation.outputs.contains(slot)) && seen.insert(next) {
+                pending.extend(successors(operations, next));
+            }
+        }
+        false
+    })
+}
+
+impl<'a> Schedule<'a> {
+    pub fn new(grid: &'a Grid, global: &'a Global, history: &'a mut History, published: &'a Published) -> Self {
+        history.epochs[0] += 1;
+        let presets = grid.program.presets.iter();
+        let placement = presets.filter(|(preset, _)| matches!(preset, Preset::Multiprocessor | Preset::Warp));
+        Self {
+            grid,
+            global,
+            history,
+            published,
+            order: Order::new(0, 0, published),
+            pages: Default::default(),
+            constants: Default::default(),
+            is_used: Default::default(),
+            reductions: Default::default(),
+            placement: placement.map(|&(_, slot)| slot).collect(),
+        }
+    }
+
+    pub fn start_block(&mut self, index: u64) {
+        self.order = Order::new(index, self.grid.geometry.threads() as usize, self.published);
+        self.pages[1].clear();
+        self.history.contests[1].clear();
+    }
+
+    /// Whether this atomic may run in any order with others like it.
+    fn commutes(&mut self, atomic: Atomic, at: usize, location: Location) -> bool {
+        let counts = match atomic {
+            Atomic::Apply(pure) => pure.op() == Op::Add,
+            Atomic::Increment | Atomic::Decrement => true,
+            Atomic::Exchange | Atomic::CompareAndSwap => return false,
+        };
+        let is_counter = self.history.work_counters.iter().any(|counter| counter.contains(&location.address));
+        let is_used = *self.is_used.entry(at).or_insert_with(|| is_result_used(&self.grid.program, at));
+        let word = Location { address: location.address & !7, ..location };
+        (counts && is_counter || !is_used && matches!(atomic, Atomic::Apply(_)))
+            && *self.reductions.entry(word).or_insert(atomic) == atomic
+    }
+
+    /// Notes which words a lane is about to write.
+    fn note_value(&mut self, view: &View<Ranges>, lane: usize) {
+        let words = || view.inputs(lane).skip(2).map(Ranges::known);
+        let is_store = matches!(view.operation().action, Action::Store { .. });
+        let constant = self.constants.entry(view.at).or_insert_with(|| if is_store { words().collect() } else { None });
+        constant.take_if(|constant| !constant.iter().copied().map(Some).eq(words()));
+    }
+
+    /// Whether two operations have only ever stored one and the same constant.
+    fn agree(&self, one: usize, other: usize) -> bool {
+        let stored = |at: usize| match self.grid.program.operations[at].action {
+            Action::Store { bytes, .. } => Some((bytes, self.constants.get(&at)?.as_ref()?)),
+            _ => None,
+        };
+        stored(one).is_some() && stored(one) == stored(other)
+    }
+
+    /// Records an access that lies within one page, and ends the proof if it makes a value depend on the schedule.
+    fn record(&mut self, Access { at, bytes, touch, .. }: Access, stamp: Stamp, ledger: &mut Ledger) {
+        let (space, mut outcome) = (usize::from(at.space == Space::Shared), Outcome::default());
+        let page = self.pages[space].entry(at.address / PAGE_BYTES).or_default();
+        page.touch(at.address % PAGE_BYTES, bytes, stamp, &self.order.outlook(stamp.thread()), &mut outcome);
+        if outcome.races.is_empty() && self.history.contests[space].is_empty() {
+            return;
+        }
+        let (grid, first_site) = (self.grid, ledger.site() - stamp.at() as u32);
+        let witness = |stamp: Stamp| {
+            let thread = Thread { block: coordinates(stamp.block().into(), grid.geometry.grid), index: stamp.thread() };
+            (first_site + stamp.at() as u32, thread)
+        };
+        let is_atomic = |stamp: Stamp| matches!(grid.program.operations[stamp.at()].action, Action::Atomic { .. });
+        let reads = |stamp: Stamp| !stamp.writes() || is_atomic(stamp);
+        let addresses = (0..bytes).map(|byte| at.address + byte);
+        let contested =
+            addresses.clone().find_map(|byte| self.history.contests[space].get(&byte).filter(|c| c.differs));
+        let cause = if let Some(&rival) = outcome.races.iter().find(|&&rival| reads(rival) || reads(stamp)) {
+            let (does, other) = (if rival.writes() { "written" } else { "read" }, ledger.name(witness(rival)));
+            let advice = match is_atomic(rival) && is_atomic(stamp) {
+                true => "if it is a work counter, pass it as argument N and add --assume N=counter",
+                false => "order the two with a barrier, or put them in separate launches",
+            };
+            format!("is also {does} by {other}, and either may come first; {advice}")
+        } else if let Some(Contest { writes, .. }) = contested.filter(|_| reads(stamp)) {
+            let [one, other] = writes.map(|write| ledger.name(write));
+            format!("was written by {one} and by {other}, and either may have come last; let only one thread write it")
+        } else {
+            if matches!(touch, Touch::Write) {
+                let epoch = self.history.epochs[space];
+                for byte in addresses {
+                    let old = self.history.contests[space].remove(&byte).filter(|old| old.epoch == epoch);
+                    let raced = outcome.races.iter().map(|&rival| (witness(rival), false));
+                    let rivals = raced.chain(old.map(|old| (old.writes[0], old.differs))).map(|(rival, differed)| {
+                        let differs = differed || !self.agree((rival.0 - first_site) as usize, stamp.at());
+                        Contest { writes: [rival, witness(stamp)], differs, epoch }
+                    });
+                    let worst = rivals.max_by_key(|contest| contest.differs);
+                    self.history.contests[space].extend(worst.map(|contest| (byte, contest)));
+                }
+            }
+            return;
+        };
+        ledger.thread = witness(stamp).1;
+        ledger.undecided(&format!("a value depends on the schedule: {} {cause}", grid.describe(at, self.global)));
+    }
+
+    /// Checks and records the operation that a warp is about to execute.
+    pub fn check(&mut self, view: &View<Ranges>, ledger: &mut Ledger) {
+        let operation = view.operation();
+        let reads_placement = operation.inputs.iter().any(|slot| self.placement.contains(slot));
+        if view.active != 0 && (reads_placement || operation.action == Action::ActiveMask) {
+            ledger.thread = view.block.thread(view.warp, view.active.trailing_zeros() as usize);
+            ledger
+                .undecided("`activemask`, %smid and %warpid depend on the schedule; use a fixed mask, %ctaid or %tid");
+        }
+        let threads = lanes_of(view.active).map(|lane| view.thread(lane));
+        match operation.action {
+            Action::CommitCopies => threads.for_each(|thread| self.order.commit_copies(thread)),
+            Action::WaitCopies(newest) => threads.for_each(|thread| self.order.wait_for_copies(thread, newest)),
+            Action::Mbarrier(_, kind) => view.accesses(|Access { at, lane, .. }| {
+                if kind == Mbarrier::Init {
+                    self.order.init_mbarrier(at.address);
+                } else if kind == Mbarrier::Arrive && view.word(operation.inputs[2], lane) > 0 {
+                    let phase = view.block.mbarrier_phase(at.address).unwrap_or_default();
+                    self.order.arrive_at_mbarrier(at.address, phase, view.warp, 1 << lane);
+                }
+            }),
+            _ => view.accesses(|access| self.access(view, access, ledger)),
+        }
+    }
+
+    fn access(&mut self, view: &View<Ranges>, mut access: Access, ledger: &mut Ledger) {
+        let (Access { at, lane, .. }, action) = (access, view.operation().action);
+        // An operation whose address is unknown is about to stop the proof for that reason.
+        let is_known = view.inputs(lane).take(2).all(|word| word.is_constant());
+        if !matches!(at.space, Space::Global | Space::Shared) || !is_known || ledger.has_ended {
+            return;
+        }
+        let thread = view.thread(lane);
+        let when = match action {
+            Action::CopyAsync { .. } => self.order.of_copy(thread),
+            Action::CopyBulk { mbarrier, .. } => {
+                let mbarrier = view.location(mbarrier, 4, lane).address;
+                let Some(phase) = view.block.mbarrier_phase(mbarrier) else { return };
+                self.order.of_bulk_copy(mbarrier, phase)
+            }
+            _ => self.order.of_thread(thread),
+        };
+        access.touch = match (action, access.touch) {
+            (Action::Atomic { atomic, .. }, _) if self.commutes(atomic, view.at, at) => Touch::Atomic,
+            (_, Touch::Read | Touch::StrongRead | Touch::CopyFrom) => Touch::Read,
+            (_, Touch::Write | Touch::StrongWrite | Touch::CopyTo | Touch::Atomic) => Touch::Write,
+        };
+        if access.touch == Touch::Write {
+            self.note_value(view, lane);
+        }
+        let stamp = Stamp::new(view.block.index(), thread, view.at, access.touch, when);
+        // A copy that is larger than shared memory is about to fault.
+        let end = at.address.saturating_add(access.bytes.min(self.grid.shared_bytes().max(32)));
+        while access.at.address < end {
+            access.bytes = (end - access.at.address).min(PAGE_BYTES - access.at.address % PAGE_BYTES);
+            self.record(access, stamp, ledger);
+            access.at.address += access.bytes;
+        }
+    }
+
+    /// Records the synchronisation that an operation has completed.
+    pub fn synchronise(&mut self, view: &View<Ranges>, events: &[Event]) {
+        if let Action::Mbarrier(_, Mbarrier::Test) = view.operation().action {
+            let mut passed = Vec::new();
+            view.accesses(|access| {
+                passed.extend((view.word(view.operation().outputs[0], access.lane) & 1 == 1).then_some(access))
+            });
+            for run in passed.chunk_by(|one, next| one.at == next.at) {
+                let (address, lanes) = (run[0].at.address, run.iter().map(|access| 1 << access.lane).sum());
+                let phase = view.block.mbarrier_phase(address).unwrap_or_default();
+                self.order.pass_mbarrier(address, phase, view.warp, lanes);
+            }
+        }
+        for event in events {
+            match *event {
+                Event::Synchronised { lanes } => self.order.synchronise(view.warp, lanes),
+                Event::Arrived { barrier, lanes } => self.order.arrive(barrier, view.warp, lanes),
+                Event::Opened { barrier, warps, for_all } => {
+                    self.order.open(barrier, warps);
+                    self.history.epochs[1] += u64::from(for_all);
+                }
+            }
+        }
+    }
+}
