@@ -3,9 +3,10 @@
 use super::subject::{self, Subject};
 use super::{backend, output};
 use crate::device::Backend;
+use crate::emu::Options;
 use crate::error::{Error, Result};
 use crate::lab::catalog::Runner;
-use crate::lab::sanitize::{self, Finding, MAX_FINDINGS, Site};
+use crate::lab::sanitize::{self, Finding, MAX_FINDINGS, Report, Site};
 use crate::ptx::ast::Place;
 use serde_json::{Value, json};
 
@@ -15,6 +16,9 @@ pub struct Arguments {
     /// Run on the emulator, and look for races, undefined values, bad addresses, divergent barriers and deadlocks
     #[arg(long)]
     check: bool,
+    /// With --check, make a warning status 1 too
+    #[arg(long, requires = "check")]
+    strict: bool,
     #[command(flatten)]
     subject: subject::Options,
 }
@@ -55,6 +59,26 @@ fn outcome(Subject { job, built_in, .. }: &Subject, outputs: &[Vec<u8>]) -> Resu
     })
 }
 
+/// A number of findings or warnings in words, such as "2 findings".
+fn counted(found: &[Finding], noun: &str) -> String {
+    match found.len() {
+        0 => format!("no {noun}s"),
+        1 => format!("1 {noun}"),
+        count @ ..MAX_FINDINGS => format!("{count} {noun}s"),
+        count => format!("{count} {noun}s, which is the most that it keeps"),
+    }
+}
+
+/// What the sanitizer has to say, as a clause.
+fn summary(Report { findings, warnings, completed }: &Report) -> String {
+    if findings.is_empty() && warnings.is_empty() {
+        return "the sanitizer found nothing".to_owned();
+    }
+    let warnings = if warnings.is_empty() { String::new() } else { format!(" and {}", counted(warnings, "warning")) };
+    let stop = if *completed { "" } else { "; the kernel did not run to its end" };
+    format!("the sanitizer has {}{warnings}{stop}", counted(findings, "finding"))
+}
+
 impl Arguments {
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
         let (output, files, modules) = (options.open()?, self.subject.outputs()?, backend.modules()?);
@@ -63,40 +87,41 @@ impl Arguments {
         } else {
             backend.one_gpu("`gptx run`")?
         };
-        let emulator = backend.emulator_for_tools();
+        let emulator =
+            backend.emulator_for_tools().with_options(if self.check { Options::CHECKED } else { Options::FAST });
         let device: &dyn Backend = gpu.as_deref().unwrap_or(&emulator);
         let subject = self.subject.load(&modules, device, |items| items.few)?;
 
         let (report, outputs): (_, Vec<_>) = if self.check {
             let runner = Runner::new(&subject.job, &emulator)?;
-            (sanitize::check_job(&runner)?, runner.outputs().collect::<Result<_>>()?)
+            let report = sanitize::check_job(&runner)?;
+            let outputs = runner.outputs().take_while(|_| report.completed).collect::<Result<_>>()?;
+            (report, outputs)
         } else {
             let runner = Runner::new(&subject.job, device)?;
             let clock = if device.is_emulated() { "emulator" } else { "GPU" };
             note!("time: {:.3} ms of {clock} time, for one cold launch", 1e3 * runner.run()?);
-            (sanitize::Report { findings: Vec::new(), completed: true }, runner.outputs().collect::<Result<_>>()?)
+            let report = Report { findings: Vec::new(), warnings: Vec::new(), completed: true };
+            (report, runner.outputs().collect::<Result<_>>()?)
         };
-        if report.completed {
-            files.iter().zip(&outputs).try_for_each(|(file, bytes)| file.write(|to| to.write_all(bytes)))?;
-        }
-        let findings = &report.findings;
-        let outcome = match findings.len() {
-            0 if self.check => outcome(&subject, &outputs)? + "; the sanitizer found nothing",
-            0 => outcome(&subject, &outputs)?,
-            1 => "the sanitizer has 1 finding".to_owned(),
-            count @ ..MAX_FINDINGS => format!("the sanitizer has {count} findings"),
-            count => format!("the sanitizer has {count} findings, which is the most that it keeps"),
+        files.iter().zip(&outputs).try_for_each(|(file, bytes)| file.write(|to| to.write_all(bytes)))?;
+        let Report { findings, warnings, .. } = &report;
+        let outcome = match (self.check, findings.is_empty()) {
+            (false, _) => outcome(&subject, &outputs)?,
+            (true, true) => format!("{}; {}", outcome(&subject, &outputs)?, summary(&report)),
+            (true, false) => summary(&report),
         };
         let backend = if device.is_emulated() { "emu" } else { "cuda" };
         let mut json =
             json!({"backend": backend, "device": device.name(), "kernel": self.subject.kernel, "outcome": outcome});
         if self.check {
-            json["findings"] = findings_json(findings);
+            (json["findings"], json["warnings"]) = (findings_json(findings), findings_json(warnings));
         }
-        if findings.is_empty() {
-            return options.report(&output, &format!("On {}: {outcome}\n", device.name()), &json);
+        let listed: String = findings.iter().chain(warnings).map(|finding| format!("{finding}\n")).collect();
+        if findings.is_empty() && (warnings.is_empty() || !self.strict) {
+            return options.report(&output, &format!("{listed}On {}: {outcome}\n", device.name()), &json);
         }
-        options.report(&output, &findings.iter().map(|finding| format!("{finding}\n")).collect::<String>(), &json)?;
+        options.report(&output, &listed, &json)?;
         Err(Error::Check(outcome))
     }
 }

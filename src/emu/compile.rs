@@ -7,7 +7,7 @@ use super::program::{Action, Code, Compute, Operation, Program, Slot};
 use super::{decode, flow, fold, slots};
 use crate::ptx::{Diagnostic, ast::Module};
 
-/// Which optimisations to apply. None changes a kernel's result, but each hides something that a tool may want to see.
+/// How to compile a kernel. No option changes a correct kernel's result, but each decides what a tool can see.
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     /// Propagates constants and copies, and removes arithmetic whose result is then unused.
@@ -16,33 +16,41 @@ pub struct Options {
     pub reuse_slots: bool,
     /// Keeps marks such as `@stage` as operations, so that an observer sees them. A mark keeps its registers live.
     pub marks: bool,
+    /// Makes a function's registers and local variables undefined each time it starts, and the carry flag at each call
+    /// and return. Otherwise they keep whatever they last held.
+    pub undefine: bool,
+    /// Lays out the variables so that a checker can tell when an access leaves one: global variables lie far apart, and
+    /// the others have a [tag](super::program::TAG_SHIFT) in their addresses.
+    pub bound_variables: bool,
 }
 
 impl Options {
     /// Every optimisation, for a run that no tool watches.
-    pub const FAST: Self = Self { fold: true, reuse_slots: true, marks: false };
+    pub const FAST: Self =
+        Self { fold: true, reuse_slots: true, marks: false, undefine: false, bound_variables: false };
+    /// Every optimisation, and what the sanitizer needs.
+    pub const CHECKED: Self = Self { undefine: true, bound_variables: true, ..Self::FAST };
     /// No optimisation: every instruction and mark is executed, and every register keeps its value.
-    pub const LITERAL: Self = Self { fold: false, reuse_slots: false, marks: true };
+    pub const LITERAL: Self = Self { fold: false, reuse_slots: false, marks: true, ..Self::FAST };
 }
 
 impl Program {
     /// Compiles the kernel named `entry` in a linked module. An error points at the text that is not supported.
     pub fn decode(module: &Module, entry: &str, options: Options) -> Result<Self, Diagnostic> {
         let (kernel, target) = module.entry(entry)?;
-        let (kernel, mut code, layout) = decode::decode(module, kernel, options.marks)?;
+        let (kernel, mut code, layout) = decode::decode(module, kernel, options)?;
         if options.fold {
             fold::fold(&mut code);
         }
-        let blocks = flow::liveness(&code.operations);
-        code.unwritten = slots::unwritten(&code, &blocks[0]);
         if options.reuse_slots {
+            let blocks = flow::liveness(&code.operations);
             slots::reuse(&mut code, &blocks);
         }
         let (computes, runs) = pack(&code.operations);
-        let Code { operations, slots, presets, registers, unwritten, .. } = code;
+        let Code { operations, slots, presets, registers } = code;
         let presets = presets.into_iter().collect();
         let source = module.source.clone();
-        Ok(Self { kernel, source, target, layout, operations, slots, presets, registers, unwritten, computes, runs })
+        Ok(Self { kernel, source, target, layout, operations, slots, presets, registers, computes, runs })
     }
 }
 

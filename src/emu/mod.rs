@@ -43,4 +43,5 @@ pub use lanes::{LANES, lanes_of};
 pub use machine::{Access, Block, Event, Observer, State, Touch, View};
 pub use marks::MarkChecker;
 pub use program::{Location, Program};
+pub use slot_set::{SlotSet, Unions};
 pub use words::Words;

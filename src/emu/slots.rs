@@ -1,25 +1,13 @@
-//! Analyses of slots: which may be read before they are written, and which can share storage.
+//! Lets values whose lifetimes do not overlap share a slot.
 //!
 //! Slots are shared by linear-scan register allocation. This is correct however a warp diverges, because liveness holds
 //! for each thread separately and an operation writes only the lanes that execute it.
 
 use super::flow::LiveBlock;
-use super::program::{Code, Operation, Slot};
+use super::program::{Code, Slot};
 use super::slot_set::SlotSet;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-
-/// Finds the register slots that may be read before they are written. Each is paired with its register's index in
-/// [`Code::registers`]. `entry` is the kernel's first basic block.
-pub fn unwritten(code: &Code, entry: &LiveBlock) -> Vec<(Slot, usize)> {
-    // A slot is suspect if it is read but never written, or if it is live when the kernel starts.
-    let mut suspect = vec![false; code.slots];
-    code.operations.iter().flat_map(Operation::reads).for_each(|slot| suspect[slot as usize] = true);
-    let outputs = code.operations.iter().flat_map(|operation| &operation.outputs);
-    outputs.for_each(|slot| suspect[*slot as usize] = false);
-    let slots = (0..=code.unset_flag).filter(|&slot| suspect[slot as usize] || entry.live_in.contains(slot));
-    slots.map(|slot| (slot, code.registers.partition_point(|&first| first <= slot).saturating_sub(1))).collect()
-}
 
 /// Renumbers the slots so that values whose lifetimes do not overlap share a slot.
 pub fn reuse(code: &mut Code, blocks: &[LiveBlock]) {
@@ -66,6 +54,5 @@ pub fn reuse(code: &mut Code, blocks: &[LiveBlock]) {
         }
     }
     code.presets = code.presets.iter().filter_map(|(&preset, &old)| Some((preset, renamed[old as usize]?))).collect();
-    code.unwritten.iter_mut().for_each(|(slot, _)| *slot = renamed[*slot as usize].expect("it is read"));
     code.slots = count as usize;
 }

@@ -5,7 +5,7 @@ use super::bounds::{Assumption, prove};
 use super::profile::profile;
 use super::sanitize;
 use crate::device::{Emulator, Geometry, Modules};
-use crate::emu::CARDS;
+use crate::emu::{CARDS, Options};
 use crate::error::Result;
 use crate::lab::catalog::{Argument, HostBuffer, Role, Runner, Signature};
 use crate::ptx::Source;
@@ -24,12 +24,10 @@ pub fn try_ptx(text: &str) -> Result<()> {
     let job = signature.job(Geometry::linear(1, 40, 256), arguments);
     let new_emulator = || Emulator::new(&CARDS[0], u64::MAX).with_step_limit(3000);
     prove(new_emulator(), &job, &Assumption::for_job(&job, Vec::new(), &[])?, [])?;
-    let emulator = new_emulator();
-    let runner = Runner::new(&job, &emulator)?;
-    let (grid, global) = runner.run_until(1)?;
-    sanitize::check(&grid, &global, &[], 1 << 30)?;
-    drop(runner);
-    profile(emulator, &MODULES, &job, 1, 1).map(drop)
+    let checker = new_emulator().with_options(Options::CHECKED);
+    let runner = Runner::new(&job, &checker)?;
+    sanitize::check(runner.grids(), &runner.roles().collect(), 1 << 30)?;
+    profile(new_emulator(), &MODULES, &job, 1, 1).map(drop)
 }
 
 #[cfg(test)]

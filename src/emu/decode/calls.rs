@@ -10,7 +10,7 @@
 use super::decoder::{Decoder, Linkage, Stack};
 use super::gather::{Routine, code_address};
 use super::syntax::{Decoded, Suffixes, exactly};
-use crate::emu::program::{Action, Address, Guard, Slot};
+use crate::emu::program::{Action, Address, Guard, Ordering, Slot};
 use crate::ptx::ast::{Instruction, LabelId, Operand, Space, Statement, Type};
 use crate::ptx::isa::Op;
 
@@ -153,12 +153,13 @@ impl Decoder<'_> {
 
     /// Emits stores of `words` to consecutive words of memory if `stores`, and loads of them otherwise.
     fn spill(&mut self, stores: bool, mut address: Address, base: &[Slot], words: &[Slot]) -> Decoded {
+        let ordering = Ordering::WEAK;
         for &word in words {
             self.check_size()?;
             if stores {
-                self.emit(Action::Store { address, bytes: 4, strong: false }, [base, &[word]].concat(), Vec::new());
+                self.emit(Action::Store { address, bytes: 4, ordering }, [base, &[word]].concat(), Vec::new());
             } else {
-                self.emit(Action::Load { address, bytes: 4, strong: false }, base.to_vec(), vec![word]);
+                self.emit(Action::Load { address, bytes: 4, ordering }, base.to_vec(), vec![word]);
             }
             address.offset += 4;
         }
@@ -210,7 +211,7 @@ impl Decoder<'_> {
         let registers = self.routines[self.routine].registers.start..self.routines[callee].registers.end;
         let links = self.linkages[self.routine..=callee].iter().map(|linkage| linkage.link);
         let saved: Vec<_> = registers.flat_map(|id| self.register(id)).chain(links).collect();
-        let address = Address { space: Some(Space::Local), offset: first_saved as i64 };
+        let address = Address { space: Some(Space::Local), offset: first_saved as i64, is_tagged: false };
         let (base, step) = ([frame, self.constant(0)], vec![frame, self.constant(frame_bytes as u32)]);
         if enters {
             self.spill(true, address, &base, &saved).map(|()| self.compute(Op::Add, Type::U32, step, vec![frame]))
@@ -232,7 +233,7 @@ impl Decoder<'_> {
         self.copy(&[number], &[link]);
         self.jump(entry, None);
         self.place_label(site);
-        self.lose_flag();
+        self.undefine_flag();
         self.carry([&function.results, results, &function.results], |decoder| decoder.change_frame(callee, false))
     }
 }

@@ -1,6 +1,7 @@
 //! The decoder's state, and the methods with which every instruction family emits operations and labels.
 
 use super::{gather::Routine, legal::Rules, syntax::Decoded};
+use crate::emu::Options;
 use crate::emu::program::{Action, Code, Guard, Layout, Operation, Slot};
 use crate::ptx::ast::{Function, LabelId, Module, Operand, Type, VariableId};
 use crate::ptx::isa::{Op, Pure};
@@ -34,6 +35,7 @@ pub struct Decoder<'a> {
     pub module: &'a Module,
     /// The kernel, joined with the bodies of all the functions that it calls.
     pub kernel: &'a Function,
+    pub options: Options,
     pub routines: &'a [Routine<'a>],
     pub layout: &'a Layout,
     /// The index of each variable in the layout's `homes`.

@@ -3,7 +3,8 @@
 //! The `.param` variables of calls are placed in local memory, as they are on a GPU once their address is taken.
 
 use super::gather::{Gathered, code_address};
-use crate::emu::program::{Home, Initial, Layout, window};
+use crate::emu::Options;
+use crate::emu::program::{Home, Initial, Layout, TAG_SHIFT, window};
 use crate::ptx::Diagnostic;
 use crate::ptx::ast::{Module, Operand, Space, VariableId};
 use std::collections::{HashMap, HashSet};
@@ -19,8 +20,26 @@ pub fn limit(space: Space) -> u64 {
     }
 }
 
+/// Gives the variables outside global memory their tags. A variable that is alone in its state space needs none, and
+/// neither do the later ones if the tags run out. The arrays in dynamic shared memory count as one variable.
+fn assign_tags(homes: &mut [Home]) {
+    const MAX_TAG: u32 = (u32::MAX >> TAG_SHIFT) - 1;
+    for space in [Space::Shared, Space::Local, Space::Const, Space::Param] {
+        let mut homes: Vec<_> = homes.iter_mut().filter(|home| home.space == space).collect();
+        let variables = homes.chunk_by_mut(|one, next| one.bytes == 0 && next.bytes == 0).collect::<Vec<_>>();
+        if variables.len() > 1 || space == Space::Local {
+            let tagged = variables.into_iter().zip(1..=MAX_TAG);
+            tagged.for_each(|(aliases, tag)| aliases.iter_mut().for_each(|home| home.tag = tag));
+        }
+    }
+}
+
 /// Returns the layout, and the index of each variable in the layout's `homes`.
-pub fn lay_out(module: &Module, gathered: &Gathered) -> Result<(Layout, HashMap<VariableId, usize>), Diagnostic> {
+pub fn lay_out(
+    module: &Module,
+    gathered: &Gathered,
+    options: Options,
+) -> Result<(Layout, HashMap<VariableId, usize>), Diagnostic> {
     let kernel = &gathered.joined;
     let id_of = |parameter: &Operand| if let Operand::Variable(id, _) = parameter { Some(*id) } else { None };
     let Some(parameters) = kernel.parameters.iter().map(id_of).collect::<Option<Vec<_>>>() else {
@@ -32,6 +51,12 @@ pub fn lay_out(module: &Module, gathered: &Gathered) -> Result<(Layout, HashMap<
         gathered.variables.iter().partition(|&&id| module.variables[id].bytes == 0);
     let dynamic_align = dynamic.iter().map(|&id: &usize| module.variables[id].align).fold(16, u64::max);
 
+    // The gap between global variables, if they are to lie far apart. All the gaps together take about 256 MiB of
+    // addresses, and no host memory.
+    let globals = sized.iter().filter(|&&id| module.variables[id].space == Space::Global).count() as u64;
+    let gap = if options.bound_variables { ((1 << 28) / globals.max(16)).max(256) } else { 0 };
+    let mut gaps = 0;
+
     let (mut layout, mut homes) = (Layout { local_align: 4, ..Layout::default() }, HashMap::new());
     for id in sized.into_iter().chain(dynamic) {
         let variable = &module.variables[id];
@@ -42,16 +67,23 @@ pub fn lay_out(module: &Module, gathered: &Gathered) -> Result<(Layout, HashMap<
             Space::Param if !of_kernel.contains(&id) => {
                 (Space::Local, variable.bytes.next_multiple_of(4), variable.align.max(4))
             }
+            Space::Local => (Space::Local, variable.bytes, variable.align.max(if options.undefine { 4 } else { 1 })),
             space => (space, variable.bytes, variable.align),
         };
-        let offset = layout.bytes[space as usize].next_multiple_of(align);
-        if offset + bytes > limit(space) {
+        let end = layout.bytes[space as usize];
+        let gap = if space == Space::Global && end > 0 { gap } else { 0 };
+        let offset = (end + gap).next_multiple_of(align);
+        gaps += gap;
+        if offset + bytes > limit(space) + if space == Space::Global { gaps } else { 0 } {
             return refuse(format!("{} variables are limited to {} bytes in all", space.name(), limit(space)));
         }
         layout.bytes[space as usize] = offset + bytes;
         layout.local_align = layout.local_align.max(if space == Space::Local { align } else { 1 });
         homes.insert(id, layout.homes.len());
-        layout.homes.push(Home { name: variable.name.clone(), space, offset, bytes });
+        layout.homes.push(Home { name: variable.name.clone(), space, offset, bytes, tag: 0 });
+    }
+    if options.bound_variables {
+        assign_tags(&mut layout.homes);
     }
     layout.parameters = parameters.iter().map(|id| layout.homes[homes[id]].clone()).collect();
 
@@ -65,7 +97,7 @@ pub fn lay_out(module: &Module, gathered: &Gathered) -> Result<(Layout, HashMap<
         let mut initial = Initial { space, offset, bytes: Vec::new(), pointers: Vec::new() };
         for value in &variable.initial {
             let mut address = |id, generic: bool, displacement: i64| {
-                let Home { space, offset, .. } = *home(id);
+                let (space, offset) = (home(id).space, home(id).pointer());
                 initial.pointers.extend((space == Space::Global).then_some(initial.bytes.len()));
                 let address = (offset + if generic { window(space) } else { 0 }) as i64;
                 (space != Space::Global || variable.ty.bits == 64).then(|| address.wrapping_add(displacement))

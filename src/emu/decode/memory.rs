@@ -3,7 +3,7 @@
 
 use super::decoder::Decoder;
 use super::syntax::{COMBINING, Decoded, Suffixes, exactly, unsupported};
-use crate::emu::program::{Action, Atomic, Mbarrier};
+use crate::emu::program::{Action, Atomic, Mbarrier, Semantics};
 use crate::ptx::ast::{Class, Operand, Space, Type};
 use crate::ptx::isa::{Op, Pure};
 
@@ -11,7 +11,6 @@ impl Suffixes<'_> {
     /// Removes the cache hints, which do not affect any result.
     fn cache_hints(&mut self) {
         self.any_of(&["ca", "cg", "cs", "lu", "cv", "wb", "wt"]);
-        self.has("nc");
         self.find(|suffix| (suffix.starts_with("L1::evict_") || suffix == "L1::no_allocate").then_some(()));
         self.any_of(&["L2::64B", "L2::128B", "L2::256B"]);
     }
@@ -31,13 +30,6 @@ impl Suffixes<'_> {
 }
 
 impl Decoder<'_> {
-    /// Consumes the memory order, emits the fence that a release needs, and returns whether the access is strong.
-    fn ordered(&mut self, suffixes: &mut Suffixes) -> bool {
-        let (strong, fence) = suffixes.ordering();
-        fence.into_iter().for_each(|fence| self.emit(fence, Vec::new(), Vec::new()));
-        strong
-    }
-
     pub fn prefetch(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         suffixes.any_of(&["L1", "L2", "L2::evict_last", "L2::evict_normal"]);
         let [address] = exactly(operands)?;
@@ -54,13 +46,15 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    pub fn load(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
+    /// Decodes `ldu` if `is_uniform`, and otherwise `ld`.
+    pub fn load(&mut self, is_uniform: bool, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let [data, address] = exactly(operands)?;
         let (address, inputs) = self.address(address, suffixes.space())?;
-        let strong = self.ordered(suffixes);
+        let default = if suffixes.has("nc") || is_uniform { Semantics::NonCoherent } else { Semantics::Weak };
+        let ordering = suffixes.ordering(default);
         let (ty, elements, bytes) = suffixes.shape(data)?;
         suffixes.cache_hints();
-        let action = Action::Load { address, bytes, strong };
+        let action = Action::Load { address, bytes, ordering };
         if ty.bits >= 32 && elements.iter().all(|element| self.width(element, ty.bits) == ty.bits) {
             let outputs = elements.iter().map(|element| self.output(element, ty.bits)).collect::<Decoded<Vec<_>>>()?;
             self.emit(action, inputs, outputs.concat());
@@ -78,18 +72,18 @@ impl Decoder<'_> {
     pub fn store(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let [address, data] = exactly(operands)?;
         let (address, mut inputs) = self.address(address, suffixes.space())?;
-        let strong = self.ordered(suffixes);
+        let ordering = suffixes.ordering(Semantics::Weak);
         let (ty, elements, bytes) = suffixes.shape(data)?;
         suffixes.cache_hints();
         let elements = elements.iter().map(|element| self.low_input(element, ty.bits)).collect::<Decoded<Vec<_>>>()?;
         inputs.extend(self.pack(&elements.concat(), ty.bits));
-        self.emit(Action::Store { address, bytes, strong }, inputs, Vec::new());
+        self.emit(Action::Store { address, bytes, ordering }, inputs, Vec::new());
         Ok(())
     }
 
     /// Decodes `atom` if `returns` is true, and otherwise `red`, which does not return the old value.
     pub fn atomic(&mut self, returns: bool, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
-        let (space, _, ty) = (suffixes.space(), self.ordered(suffixes), suffixes.ty()?);
+        let (space, ordering, ty) = (suffixes.space(), suffixes.ordering(Semantics::Relaxed), suffixes.ty()?);
         let atomic = match suffixes.choice(&COMBINING) {
             Some(op) => Pure::of(op, ty).map(Atomic::Apply),
             None if ty.class == Class::Bits && returns => {
@@ -113,7 +107,7 @@ impl Decoder<'_> {
         let outputs = self.output(if returns { &operands[0] } else { &Operand::Sink }, ty.bits)?;
         let (address, mut inputs) = self.address(&operands[usize::from(returns)], space)?;
         inputs.extend(self.inputs(&operands[1 + usize::from(returns)..], ty.bits)?);
-        self.emit(Action::Atomic { address, atomic, bytes: ty.bytes() as u8 }, inputs, outputs);
+        self.emit(Action::Atomic { address, atomic, bytes: ty.bytes() as u8, ordering }, inputs, outputs);
         Ok(())
     }
 
@@ -161,28 +155,26 @@ impl Decoder<'_> {
 
     pub fn mbarrier(&mut self, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let is_remote = suffixes.0.contains(&"shared::cluster");
-        let (space, _, true) = (suffixes.space(), suffixes.ordering(), suffixes.has("b64")) else {
-            return unsupported();
-        };
+        let (space, true) = (suffixes.space(), suffixes.has("b64")) else { return unsupported() };
+        let relaxed = suffixes.ordering(Semantics::AcquireRelease).semantics == Semantics::Relaxed;
+        let (arrive, test) = (Mbarrier::Arrive { relaxed }, Mbarrier::Test { relaxed });
         let step = suffixes.any_of(&["init", "inval", "arrive", "test_wait", "try_wait"]);
         let (expects, parity) = (suffixes.has("expect_tx"), suffixes.has("parity"));
         let (zero, one, sink) = (&Operand::Immediate(0), &Operand::Immediate(1), &Operand::Sink);
         let (kind, result, address, values) = match (step, operands) {
             (Some("init"), [address, count]) => (Mbarrier::Init, sink, address, vec![count]),
             (Some("inval"), [address]) => (Mbarrier::Invalidate, sink, address, vec![zero]),
-            (Some("arrive"), [state, address, bytes]) if expects => {
-                (Mbarrier::Arrive, state, address, vec![one, bytes])
-            }
+            (Some("arrive"), [state, address, bytes]) if expects => (arrive, state, address, vec![one, bytes]),
             (Some("arrive"), [state, address, count]) => {
                 self.require(90, (7, 8))?;
-                (Mbarrier::Arrive, state, address, vec![count, zero])
+                (arrive, state, address, vec![count, zero])
             }
-            (Some("arrive"), [state, address]) if !expects => (Mbarrier::Arrive, state, address, vec![one, zero]),
-            (None, [address, bytes]) if expects => (Mbarrier::Arrive, sink, address, vec![zero, bytes]),
-            (Some("test_wait" | "try_wait"), [over, address, phase]) => (Mbarrier::Test, over, address, vec![phase]),
+            (Some("arrive"), [state, address]) if !expects => (arrive, state, address, vec![one, zero]),
+            (None, [address, bytes]) if expects => (arrive, sink, address, vec![zero, bytes]),
+            (Some("test_wait" | "try_wait"), [over, address, phase]) => (test, over, address, vec![phase]),
             (Some("try_wait"), [over, address, phase, time_limit]) => {
                 self.input(time_limit, 32)?;
-                (Mbarrier::Test, over, address, vec![phase])
+                (test, over, address, vec![phase])
             }
             _ => return unsupported(),
         };
@@ -191,8 +183,8 @@ impl Decoder<'_> {
         }
         let (value_bits, result_bits) = match kind {
             Mbarrier::Init | Mbarrier::Invalidate => (32, 1),
-            Mbarrier::Arrive => (32, 64),
-            Mbarrier::Test => (if parity { 32 } else { 64 }, 1),
+            Mbarrier::Arrive { .. } => (32, 64),
+            Mbarrier::Test { .. } => (if parity { 32 } else { 64 }, 1),
         };
         let (address, mut inputs) = self.address(address, space)?;
         for value in values {

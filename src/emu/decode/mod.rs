@@ -9,7 +9,6 @@
 
 mod arithmetic;
 mod calls;
-mod carry;
 mod comparisons;
 mod decoder;
 mod gather;
@@ -20,24 +19,26 @@ mod memory;
 mod operands;
 mod sync;
 mod syntax;
+mod undefine;
 
+use super::Options;
 use super::program::{Action, Code, Guard, Layout, Slot};
 use crate::ptx::Diagnostic;
 use crate::ptx::ast::{Function, Instruction, Mark, Module, Operand, Space, Statement, Type};
 use crate::ptx::isa::{Op, Pure};
 use decoder::{Decoder, Linkage, Stack};
-use std::collections::HashSet;
 use syntax::{Decoded, Suffixes, unsupported};
+use undefine::Starts;
 
 /// The most 32-bit words of registers that a kernel may use.
 const MAX_SLOTS: usize = 1 << 20;
 
 /// Decodes `kernel`. Returns its syntax tree joined with the functions that it calls, the operations, and the layout of
 /// the variables.
-pub fn decode(module: &Module, kernel: &Function, keep_marks: bool) -> Result<(Function, Code, Layout), Diagnostic> {
+pub fn decode(module: &Module, kernel: &Function, options: Options) -> Result<(Function, Code, Layout), Diagnostic> {
     let gathered = gather::gather(module, kernel)?;
     let kernel = &gathered.joined;
-    let (mut layout, homes) = layout::lay_out(module, &gathered)?;
+    let (mut layout, homes) = layout::lay_out(module, &gathered, options)?;
     let mut code = Code::default();
     for register in &kernel.registers {
         code.registers.push(code.slots as Slot);
@@ -53,6 +54,7 @@ pub fn decode(module: &Module, kernel: &Function, keep_marks: bool) -> Result<(F
         let frame_bytes = first_saved + 4 * (code.slots + gathered.routines.len()) as u64;
         Stack { frame: code.new_slot(), first_saved, frame_bytes: frame_bytes.next_multiple_of(layout.local_align) }
     });
+    layout.frame_bytes = stack.map(|stack| stack.frame_bytes);
     let tables = kernel.body.array_windows().filter_map(|pair| match pair {
         [Statement::Label(label), Statement::Instruction(table)] if table.opcode == ".branchtargets" => {
             Some((*label, table.operands.as_slice()))
@@ -60,10 +62,10 @@ pub fn decode(module: &Module, kernel: &Function, keep_marks: bool) -> Result<(F
         _ => None,
     });
     let flag = code.new_slot();
-    code.unset_flag = code.new_slot();
     let mut decoder = Decoder {
         module,
         kernel,
+        options,
         routines: &gathered.routines,
         layout: &layout,
         homes,
@@ -78,17 +80,19 @@ pub fn decode(module: &Module, kernel: &Function, keep_marks: bool) -> Result<(F
         statement: kernel.body.len(),
         guard: None,
     };
-    decoder.routines(keep_marks)?;
+    decoder.routines()?;
     let Decoder { mut code, labels, .. } = decoder;
     code.registers.push(flag);
     code.operations.iter_mut().for_each(|operation| operation.action.retarget(&labels));
-    carry::keep_visible_losses(&mut code, flag);
+    if options.undefine {
+        undefine::remove_unread(&mut code.operations);
+    }
     Ok((gathered.joined, code, layout))
 }
 
 impl Decoder<'_> {
     /// Decodes every function, with the kernel last, and emits the code that returns from each function to its callers.
-    fn routines(&mut self, keep_marks: bool) -> Result<(), Diagnostic> {
+    fn routines(&mut self) -> Result<(), Diagnostic> {
         for _ in self.routines {
             let (entry, exit, link) = (self.new_label(), self.new_label(), self.code.new_slot());
             self.linkages.push(Linkage { entry, exit, link, sites: Vec::new() });
@@ -101,20 +105,21 @@ impl Decoder<'_> {
         if last > 0 {
             self.jump(self.linkages[last].entry, None);
         }
-        let bodies = self.kernel.scopes.iter().filter(|scope| scope.function.is_some());
-        let borders: HashSet<_> = bodies.flat_map(|body| [body.statements.start, body.statements.end]).collect();
+        let starts = if self.options.undefine { Starts::of(self) } else { Starts::default() };
         // Every `ret` of a function jumps to its exit label, and from there to a switch that selects the call site to
         // return to. The switches are emitted last, once all call sites are known.
         let mut switches = Vec::new();
         for (index, routine) in self.routines.iter().enumerate() {
             self.routine = index;
             self.place_label(self.linkages[index].entry);
+            if self.options.undefine {
+                self.undefine_at_entry(&starts);
+            }
             for statement in routine.statements.clone() {
-                (self.statement, self.guard) = (statement, None);
-                if borders.contains(&statement) {
-                    self.lose_flag();
-                }
-                self.statement(statement, keep_marks)?;
+                (self.statement, self.guard) = (self.kernel.body.len(), None);
+                self.undefine_at_border(&starts, statement);
+                self.statement = statement;
+                self.statement(statement)?;
             }
             (self.statement, self.guard) = (self.kernel.body.len(), None);
             self.place_label(self.linkages[index].exit);
@@ -147,10 +152,10 @@ impl Decoder<'_> {
     }
 
     /// Decodes the label, mark or instruction at `index` in the kernel's body.
-    fn statement(&mut self, index: usize, keep_marks: bool) -> Result<(), Diagnostic> {
+    fn statement(&mut self, index: usize) -> Result<(), Diagnostic> {
         match &self.kernel.body[index] {
             Statement::Label(label) => self.place_label(*label),
-            Statement::Mark(mark) if keep_marks => self.mark(mark),
+            Statement::Mark(mark) if self.options.marks => self.mark(mark),
             Statement::Mark(_) => {}
             Statement::Instruction(instruction) => self
                 .instruction(instruction)
@@ -197,7 +202,7 @@ impl Decoder<'_> {
             "slct" => self.slct(suffixes, operands)?,
             "isspacep" => self.isspacep(suffixes, operands)?,
             "cvta" => self.cvta(suffixes, operands)?,
-            "ld" | "ldu" => self.load(suffixes, operands)?,
+            "ld" | "ldu" => self.load(name == "ldu", suffixes, operands)?,
             "st" => self.store(suffixes, operands)?,
             "atom" | "red" => self.atomic(name == "atom", suffixes, operands)?,
             "cp" => self.copy_async(suffixes, operands)?,

@@ -90,8 +90,8 @@ impl Decoder<'_> {
                 None => Err(format!("`{name:.40}` is not declared, nor a special register that the emulator has")),
             },
             Operand::Variable(id, offset) if matches!(bits, 32 | 64) => {
-                let Home { space, offset: start, .. } = self.layout.homes[self.homes[id]];
-                let mut slots = self.immediate((start as i64).wrapping_add(*offset), bits);
+                let home @ &Home { space, .. } = &self.layout.homes[self.homes[id]];
+                let mut slots = self.immediate((home.pointer() as i64).wrapping_add(*offset), bits);
                 if space == Space::Global {
                     let high = slots.get_mut(1).ok_or("the address of a global variable needs 64 bits")?;
                     let base = self.code.preset(Preset::GlobalsHigh);
@@ -145,7 +145,7 @@ impl Decoder<'_> {
         let Operand::Address(base, offset) = operand else {
             return Err("an address must be written `[base + offset]`".to_owned());
         };
-        let mut address = Address { space, offset: *offset };
+        let mut address = Address { space, offset: *offset, is_tagged: self.options.bound_variables };
         if let Operand::Variable(id, _) = **base {
             let (variable, home) = (&self.module.variables[id], self.layout.homes[self.homes[&id]].space);
             if space.is_some_and(|space| space != variable.space && space != home) {

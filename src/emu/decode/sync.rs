@@ -3,7 +3,7 @@
 
 use super::decoder::Decoder;
 use super::syntax::{COMBINING, Decoded, Suffixes, exactly, unsupported};
-use crate::emu::program::{Action, Collective, Shuffle, Vote};
+use crate::emu::program::{Action, Collective, Fence, Semantics, Shuffle, Vote};
 use crate::ptx::ast::Operand;
 use crate::ptx::isa::Pure;
 
@@ -22,17 +22,16 @@ impl Decoder<'_> {
                 Action::ActiveMask
             }
             ("nanosleep", [time]) if suffixes.has("u32") => self.input(time, 32).map(|_| Action::Nothing)?,
-            // Kernel launches never overlap in the emulator, so there is nothing to wait for.
-            ("griddepcontrol", []) if suffixes.any_of(&["wait", "launch_dependents"]).is_some() => Action::Nothing,
+            ("griddepcontrol", []) if suffixes.has("wait") => Action::Fence(Fence::PreviousLaunch),
+            ("griddepcontrol", []) if suffixes.has("launch_dependents") => Action::Nothing,
             ("fence", []) if suffixes.has("proxy") && suffixes.has("async") => {
-                suffixes.any_of(&["global", "shared::cta", "shared::cluster"]);
-                Action::Nothing
+                let space = suffixes.any_of(&["global", "shared::cta", "shared::cluster"]);
+                let covers = |name| space.is_none_or(|space| space.starts_with(name));
+                Action::Fence(Fence::Proxy { shared: covers("shared"), global: covers("global") })
             }
             ("membar" | "fence", []) => {
-                let beyond_block = suffixes.any_of(&["cta", "cluster"]).is_none();
                 suffixes.any_of(&["gl", "sc"]);
-                suffixes.ordering();
-                Action::Fence { beyond_block }
+                Action::Fence(Fence::Memory(suffixes.ordering(Semantics::AcquireRelease)))
             }
             _ => return unsupported(),
         };

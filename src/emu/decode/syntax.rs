@@ -1,6 +1,6 @@
 //! Helpers for reading an instruction's suffixes and operands.
 
-use crate::emu::program::Action;
+use crate::emu::program::{Ordering, Scope, Semantics};
 use crate::ptx::ast::{Operand, Space, Type};
 use crate::ptx::isa::Op;
 
@@ -54,13 +54,20 @@ impl<'a> Suffixes<'a> {
         })
     }
 
-    /// Removes the memory order and scope. Returns whether the access is strong (volatile, relaxed, acquire or
-    /// release), and the fence that must precede it if it is a release.
-    pub fn ordering(&mut self) -> (bool, Option<Action>) {
-        self.has("weak");
-        let beyond_block = self.any_of(&["cta", "cluster", "gpu", "sys"]).is_none_or(|scope| !scope.starts_with('c'));
-        let order = self.any_of(&["volatile", "relaxed", "acquire", "release", "acq_rel"]);
-        (order.is_some(), matches!(order, Some("release" | "acq_rel")).then_some(Action::Fence { beyond_block }))
+    /// Removes and returns the memory semantics and the scope. `default` is the instruction's semantics if it names none.
+    pub fn ordering(&mut self, default: Semantics) -> Ordering {
+        use Semantics::*;
+        let scope = self.choice(&[("cta", Scope::Block), ("cluster", Scope::Block)]);
+        self.any_of(&["gpu", "sys"]);
+        let semantics = self.choice(&[
+            ("weak", Weak),
+            ("volatile", Volatile),
+            ("relaxed", Relaxed),
+            ("acquire", Acquire),
+            ("release", Release),
+            ("acq_rel", AcquireRelease),
+        ]);
+        Ordering { semantics: semantics.unwrap_or(default), scope: scope.unwrap_or(Scope::Device) }
     }
 }
 

@@ -111,7 +111,7 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
                     self.block.mbarriers.remove(&address);
                     0
                 }
-                Mbarrier::Arrive => {
+                Mbarrier::Arrive { .. } => {
                     self.block.polls = Polls::default();
                     let bytes = self.known(3, lane)?;
                     let state = self.mbarrier_at(address, lane)?;
@@ -122,7 +122,7 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
                     state.advance_if_complete();
                     phase
                 }
-                Mbarrier::Test => self.test_mbarrier(address, operand, lane)?.into(),
+                Mbarrier::Test { .. } => self.test_mbarrier(address, operand, lane)?.into(),
             };
             self.set_outputs(lane, &[result, 0].map(D::constant));
         }

@@ -2,7 +2,8 @@
 
 use super::{executor::Executor, warp::State};
 use crate::emu::fault::{FaultKind, Stepped};
-use crate::emu::{domain::Domain, global::GlobalMemory, lanes::lanes_of, program::Action};
+use crate::emu::program::{Action, Storage};
+use crate::emu::{domain::Domain, global::GlobalMemory, lanes::lanes_of};
 use std::sync::atomic::{Ordering, fence};
 
 impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
@@ -12,12 +13,14 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
         let (active, at) = (self.active, self.warp().paths[path].at - 1);
         match self.operation.action {
             Action::Compute(_) | Action::Mark | Action::Nothing => {}
-            Action::Load { address, bytes, strong: false } => self.load(address, bytes)?,
-            Action::Load { address, bytes, strong: true } => G::exclusively(|| self.load(address, bytes))?,
-            Action::Store { address, bytes: bytes @ 4.., strong: false } => self.store(address, bytes)?,
+            Action::Load { address, bytes, ordering } if !ordering.is_strong() => self.load(address, bytes)?,
+            Action::Load { address, bytes, .. } => G::exclusively(|| self.load(address, bytes))?,
+            Action::Store { address, bytes: bytes @ 4.., ordering } if !ordering.is_strong() => {
+                self.store(address, bytes)?
+            }
             // A store of 1 or 2 bytes reads and rewrites the whole word, so it needs the lock as a strong store does.
             Action::Store { address, bytes, .. } => G::exclusively(|| self.store(address, bytes))?,
-            Action::Atomic { address, atomic, bytes } => G::exclusively(|| self.atomic(address, atomic, bytes))?,
+            Action::Atomic { address, atomic, bytes, .. } => G::exclusively(|| self.atomic(address, atomic, bytes))?,
             Action::CopyAsync { to, from, bytes } => self.start_copies([to, from], bytes)?,
             Action::CommitCopies => self.warp().copies.commit(active),
             Action::WaitCopies(newest) => self.wait_for_copies(newest),
@@ -33,7 +36,17 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
                 return self.block.complete_collectives();
             }
             Action::ActiveMask => lanes_of(active).for_each(|lane| self.set_outputs(lane, &[D::constant(active)])),
-            Action::Fence { .. } => fence(Ordering::SeqCst),
+            Action::Fence(_) => fence(Ordering::SeqCst),
+            Action::Undefine(Storage::Register(_)) => {
+                lanes_of(active).for_each(|lane| self.set_outputs(lane, &[D::undefined(); 4]))
+            }
+            Action::Undefine(Storage::Local { offset, bytes }) => {
+                for lane in lanes_of(active) {
+                    let first = (self.known(0, lane)? + offset) as usize / 4;
+                    let rows = self.warp().local.iter_mut().skip(first).take(bytes as usize / 4);
+                    rows.for_each(|row| row.0[lane] = D::undefined());
+                }
+            }
             Action::Clock => {
                 let time = [self.block.steps, self.block.steps >> 32].map(|word| D::constant(word as u32));
                 lanes_of(active).for_each(|lane| self.set_outputs(lane, &time));

@@ -33,6 +33,8 @@ pub enum Touch {
 pub struct Access {
     pub lane: usize,
     pub at: Location,
+    /// The low word of the address as the kernel computed it, with any [tag](crate::emu::program::TAG_SHIFT).
+    pub pointer: u32,
     pub bytes: u64,
     pub touch: Touch,
 }
@@ -78,11 +80,17 @@ impl<D: Domain> View<'_, D> {
         D::known(self.rows[slot as usize].0[lane]).unwrap_or(u32::MAX)
     }
 
+    /// The 64-bit value in the operation's inputs `first` and `first + 1`.
+    #[inline(always)]
+    fn base(&self, first: usize, lane: usize) -> u64 {
+        let slots = &self.operation().inputs[first..first + 2];
+        u64::from(self.word(slots[1], lane)) << 32 | u64::from(self.word(slots[0], lane))
+    }
+
     /// Resolves one lane's address, whose base is in the operation's inputs `first` and `first + 1`.
     #[inline(always)]
     pub fn location(&self, address: Address, first: usize, lane: usize) -> Location {
-        let slots = &self.operation().inputs[first..first + 2];
-        address.resolve(u64::from(self.word(slots[1], lane)) << 32 | u64::from(self.word(slots[0], lane)))
+        address.resolve(self.base(first, lane))
     }
 
     /// Calls `visit` for each memory access that the operation is about to make, in lane order. For a copy, the reads
@@ -94,11 +102,11 @@ impl<D: Domain> View<'_, D> {
         // `Err(slot)` if each lane has it in a slot.
         let fixed = |address, bytes: u8, touch| Some((address, 0, Ok(u64::from(bytes)), touch));
         let ends = match self.operation().action {
-            Action::Load { address, bytes, strong } => {
-                [fixed(address, bytes, if strong { Touch::StrongRead } else { Touch::Read }), None]
+            Action::Load { address, bytes, ordering } => {
+                [fixed(address, bytes, if ordering.is_strong() { Touch::StrongRead } else { Touch::Read }), None]
             }
-            Action::Store { address, bytes, strong } => {
-                [fixed(address, bytes, if strong { Touch::StrongWrite } else { Touch::Write }), None]
+            Action::Store { address, bytes, ordering } => {
+                [fixed(address, bytes, if ordering.is_strong() { Touch::StrongWrite } else { Touch::Write }), None]
             }
             Action::Atomic { address, bytes, .. } => [fixed(address, bytes, Touch::Atomic), None],
             Action::CopyAsync { to, from, bytes } => {
@@ -108,19 +116,20 @@ impl<D: Domain> View<'_, D> {
                 [Some((from, 2, Err(inputs[6]), Touch::CopyFrom)), Some((to, 0, Err(inputs[6]), Touch::CopyTo))]
             }
             Action::Mbarrier(address, Mbarrier::Init | Mbarrier::Invalidate) => [fixed(address, 8, Touch::Write), None],
-            Action::Mbarrier(address, Mbarrier::Arrive | Mbarrier::Test) => {
+            Action::Mbarrier(address, Mbarrier::Arrive { .. } | Mbarrier::Test { .. }) => {
                 [fixed(address, 8, Touch::StrongRead), None]
             }
             // A copy's accesses are reported when it starts, not when a thread waits for it.
             Action::CommitCopies | Action::WaitCopies(_) => return,
-            Action::Barrier { .. } | Action::Collective(_) | Action::Fence { .. } => return,
+            Action::Barrier { .. } | Action::Collective(_) | Action::Fence(_) | Action::Undefine(_) => return,
             Action::Compute(_) | Action::ActiveMask | Action::Clock | Action::Nothing | Action::Mark => return,
             Action::Branch(_) | Action::Exit | Action::Trap(_) => return,
         };
         for (address, first, size, touch) in ends.into_iter().flatten() {
             for lane in lanes_of(self.active) {
                 let bytes = size.unwrap_or_else(|slot| self.word(slot, lane).into());
-                visit(Access { lane, at: self.location(address, first, lane), bytes, touch });
+                let base = self.base(first, lane);
+                visit(Access { lane, at: address.resolve(base), pointer: address.pointer(base), bytes, touch });
             }
         }
     }

@@ -73,7 +73,7 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
         let mut low = known::<D>(&rows[operation.inputs[0] as usize])?;
         match address.space? {
             Space::Shared => {
-                low.iter_mut().for_each(|at| *at = at.wrapping_add(address.offset as u32));
+                low.iter_mut().for_each(|at| *at = at.wrapping_add(address.offset as u32) & address.mask());
                 let limit = (block.grid.shared_bytes() as u32).checked_sub(bytes)?;
                 if low.iter().fold(0, |bad, &at| bad | (at % bytes) | u32::from(at > limit)) != 0 {
                     return None;

@@ -12,13 +12,15 @@
 
 mod address;
 mod operation;
+mod ordering;
 
 use crate::ptx::Source;
 use crate::ptx::ast::{Function, Operand, Place, Space, Statement};
 use crate::ptx::isa::{MAX_INPUTS, MAX_OUTPUTS, Pure};
 
-pub use address::{Address, Location, window};
-pub use operation::{Action, Atomic, Collective, Flow, Guard, Mbarrier, Operation, Shuffle, Slot, Vote};
+pub use address::{Address, Location, TAG_SHIFT, window};
+pub use operation::{Action, Atomic, Collective, Flow, Guard, Mbarrier, Operation, Shuffle, Slot, Storage, Vote};
+pub use ordering::{Fence, Ordering, Scope, Semantics};
 
 /// A value that a slot is given when a warp starts, and that never changes: a constant or a special register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -65,6 +67,15 @@ pub struct Home {
     pub space: Space,
     pub offset: u64,
     pub bytes: u64,
+    /// The variable's [tag](TAG_SHIFT), or 0 if it has none.
+    pub tag: u32,
+}
+
+impl Home {
+    /// The variable's address as the kernel sees it. For a global variable, it is relative to the module's buffer.
+    pub fn pointer(&self) -> u64 {
+        self.offset + (u64::from(self.tag) << TAG_SHIFT)
+    }
 }
 
 /// The initial value of a `.const` or `.global` variable.
@@ -90,6 +101,8 @@ pub struct Layout {
     pub bytes: [u64; Space::ALL.len()],
     /// The alignment of a frame of local memory.
     pub local_align: u64,
+    /// The size of a frame of local memory, if the kernel may recurse. Each frame has every local variable.
+    pub frame_bytes: Option<u64>,
     pub initial: Vec<Initial>,
 }
 
@@ -117,10 +130,6 @@ pub struct Code {
     pub presets: std::collections::HashMap<Preset, Slot>,
     /// The first slot of each register, followed by the slot of the carry flag. Slot reuse does not update this list.
     pub registers: Vec<Slot>,
-    /// The slot after that of the carry flag. It is never written, and is the value of the flag across a call.
-    pub unset_flag: Slot,
-    /// The slots that may be read before they are written, each with its register's index in `registers`.
-    pub unwritten: Vec<(Slot, usize)>,
 }
 
 impl Code {
@@ -152,8 +161,6 @@ pub struct Program {
     pub presets: Vec<(Preset, Slot)>,
     /// The first slot of each register, followed by the slot of the carry flag. Valid only if slots are not reused.
     pub registers: Vec<Slot>,
-    /// The slots that may be read before they are written, each with its register's index in `registers`.
-    pub unwritten: Vec<(Slot, usize)>,
     /// Every [`Action::Compute`] operation, in order.
     pub computes: Vec<Compute>,
     /// For each operation, the range of `computes` that starts with it and can run straight through, with no further

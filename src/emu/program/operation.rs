@@ -2,6 +2,7 @@
 //! slots.
 
 use super::address::Address;
+use super::ordering::{Fence, Ordering};
 use crate::ptx::isa::Pure;
 
 /// The index of a slot, which holds one 32-bit word for each lane of a warp.
@@ -43,33 +44,57 @@ pub struct Guard {
 pub enum Action {
     /// A pure instruction, whose outputs depend only on its inputs. No other action may be folded or removed.
     Compute(Pure),
-    /// `ld`. Inputs: the address. Outputs: the loaded words. `strong` marks a volatile, relaxed or acquire access,
-    /// which must not tear.
-    Load { address: Address, bytes: u8, strong: bool },
-    /// `st`. Inputs: the address, then the words to store. `strong` marks a volatile, relaxed or release access, which
-    /// must not tear.
-    Store { address: Address, bytes: u8, strong: bool },
+    /// `ld`. Inputs: the address. Outputs: the loaded words.
+    Load {
+        address: Address,
+        bytes: u8,
+        ordering: Ordering,
+    },
+    /// `st`. Inputs: the address, then the words to store.
+    Store {
+        address: Address,
+        bytes: u8,
+        ordering: Ordering,
+    },
     /// `atom` or `red`. Inputs: the address, then the operands. Outputs: the old value.
-    Atomic { address: Address, atomic: Atomic, bytes: u8 },
+    Atomic {
+        address: Address,
+        atomic: Atomic,
+        bytes: u8,
+        ordering: Ordering,
+    },
     /// `cp.async`. Inputs: the destination, the source, and how many bytes to read. The rest are filled with zeros.
-    CopyAsync { to: Address, from: Address, bytes: u8 },
+    CopyAsync {
+        to: Address,
+        from: Address,
+        bytes: u8,
+    },
     /// `cp.async.commit_group`: closes the thread's current group of copies.
     CommitCopies,
     /// `cp.async.wait_group N`: completes every committed group except the newest N.
     WaitCopies(u32),
     /// `cp.async.bulk`. Inputs: the destination, the source, the `mbarrier`'s address, and the number of bytes.
-    CopyBulk { to: Address, from: Address, mbarrier: Address },
+    CopyBulk {
+        to: Address,
+        from: Address,
+        mbarrier: Address,
+    },
     /// An `mbarrier` instruction. Inputs: the `mbarrier`'s address, then the inputs that [`Mbarrier`] lists.
     Mbarrier(Address, Mbarrier),
     /// `bar` or `barrier`. Inputs: the barrier's number, its thread count (0 for the whole block), and the predicate
     /// for `reduce`. `waits` is false for `bar.arrive`. If `aligned`, all threads must execute this same instruction.
-    Barrier { waits: bool, reduce: Option<Vote>, aligned: bool },
+    Barrier {
+        waits: bool,
+        reduce: Option<Vote>,
+        aligned: bool,
+    },
     /// A warp-level instruction with a member mask, such as `shfl.sync`.
     Collective(Collective),
     /// `activemask`. Output: the mask of the lanes that execute it.
     ActiveMask,
-    /// `fence` or `membar`, or the fence that a release implies. `beyond_block` is true for the GPU and system scopes.
-    Fence { beyond_block: bool },
+    Fence(Fence),
+    /// Makes a register or a local variable undefined, where a function starts or returns.
+    Undefine(Storage),
     /// A read of `%clock`, `%clock64` or `%globaltimer`. Outputs: the number of steps that the block has executed.
     Clock,
     /// A hint, such as `prefetch`, that changes no state.
@@ -82,6 +107,15 @@ pub enum Action {
     Trap(&'static str),
     /// A mark such as `@stage` or `@range`, kept for observers. Inputs: the words of the mark's operands.
     Mark,
+}
+
+/// What an [`Action::Undefine`] makes undefined.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Storage {
+    /// The register with this index in the kernel, where the index after the last is the carry flag. Outputs: its slots.
+    Register(usize),
+    /// Whole words of local memory. Input: the address of the current frame, to which `offset` is added.
+    Local { offset: u32, bytes: u32 },
 }
 
 /// Where a thread goes after executing an [`Action`].
@@ -102,9 +136,9 @@ impl Action {
             Self::Branch(target) => Flow::Jump(target),
             Self::Exit | Self::Trap(_) => Flow::Stop,
             Self::Compute(_) | Self::ActiveMask | Self::Clock | Self::Nothing | Self::Mark => Flow::Next,
-            Self::Load { .. } | Self::Store { .. } | Self::Atomic { .. } => Flow::Next,
+            Self::Load { .. } | Self::Store { .. } | Self::Atomic { .. } | Self::Undefine(_) => Flow::Next,
             Self::CopyAsync { .. } | Self::CommitCopies | Self::WaitCopies(_) | Self::CopyBulk { .. } => Flow::Next,
-            Self::Mbarrier(..) | Self::Barrier { .. } | Self::Collective(_) | Self::Fence { .. } => Flow::Next,
+            Self::Mbarrier(..) | Self::Barrier { .. } | Self::Collective(_) | Self::Fence(_) => Flow::Next,
         }
     }
 
@@ -140,10 +174,11 @@ pub enum Mbarrier {
     /// `mbarrier.inval`. Input: an unused zero.
     Invalidate,
     /// `mbarrier.arrive` and `expect_tx`. Inputs: the number of arrivals, and the number of bytes to expect. Outputs:
-    /// the current phase, as a 64-bit state.
-    Arrive,
-    /// `mbarrier.test_wait` and `try_wait`. Input: a phase or its parity. Output: whether that phase is complete.
-    Test,
+    /// the current phase, as a 64-bit state. An arrival is a release, unless it is `relaxed`.
+    Arrive { relaxed: bool },
+    /// `mbarrier.test_wait` and `try_wait`. Input: a phase or its parity. Output: whether that phase is complete. A test
+    /// that succeeds is an acquire, unless it is `relaxed`.
+    Test { relaxed: bool },
 }
 
 /// An operation that the lanes in a member mask execute together. The mask is always the last input.

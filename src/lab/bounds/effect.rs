@@ -29,6 +29,8 @@ pub fn effect(action: Action) -> Effect {
         Action::Clock => Effect::Arbitrary,
         Action::Atomic { .. } => Effect::Atomic,
         Action::Mark => Effect::Mark,
+        // An undefined word may be anything each time that it is read.
+        Action::Undefine(_) => Effect::None,
         // These move words into memory unchanged.
         Action::Store { .. } | Action::CopyAsync { .. } | Action::CopyBulk { .. } => Effect::None,
         // These have no outputs that depend on the data.

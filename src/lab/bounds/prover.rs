@@ -9,12 +9,11 @@ use crate::device::{Emulator, RawBuffer};
 use crate::emu::{FaultKind, Global, Grid, Options};
 use crate::error::Result;
 use crate::lab::catalog::{Job, Runner};
-use crate::lab::sanitize::happens_before::Published;
 use std::cell::RefCell;
 use std::ops::Range;
 
 /// How kernels are decoded for a proof. Constant folding is off, because it would change the marked instructions.
-pub const OPTIONS: Options = Options { reuse_slots: true, ..Options::LITERAL };
+pub const OPTIONS: Options = Options { reuse_slots: true, undefine: true, ..Options::LITERAL };
 
 /// Proves a sequence of launches. Each launch sees the terms that the earlier ones left in global memory.
 #[derive(Default)]
@@ -34,8 +33,8 @@ impl Prover {
 
     /// Runs every block of a launch, unless a failure has ended the proof. `grid` must be decoded with [`OPTIONS`].
     pub fn launch(&mut self, grid: &Grid, global: &Global) {
-        let (memory, published) = (Memory(&self.contents, global), Published::default());
-        let mut schedule = Schedule::new(grid, global, &mut self.history, &published);
+        let memory = Memory(&self.contents, global);
+        let mut schedule = Schedule::new(grid, global, &mut self.history);
         self.state.borrow_mut().ledger.enter(&grid.program);
         for index in (0..grid.geometry.blocks()).take_while(|_| !self.state.borrow().ledger.has_ended) {
             self.state.borrow_mut().start_block(grid, index);

@@ -14,15 +14,15 @@
 
 use super::domain::Ranges;
 use super::ledger::Ledger;
-use crate::emu::flow::successors;
-use crate::emu::program::{Action, Atomic, Mbarrier, Preset, Slot};
-use crate::emu::{Access, Domain, Event, Global, Grid, Location, Program, Thread, Touch, View, coordinates, lanes_of};
-use crate::lab::sanitize::happens_before::{Order, Published};
-use crate::lab::sanitize::shadow::{Outcome, PAGE_BYTES, Page};
-use crate::lab::sanitize::stamp::Stamp;
+use crate::emu::program::{Action, Atomic, Mbarrier, Ordering, Preset, Slot};
+use crate::emu::{Access, Domain, Event, Global, Grid, Location, Thread, Touch, View, coordinates, lanes_of};
+use crate::lab::sanitize::races::happens_before::Order;
+use crate::lab::sanitize::races::shadow::{Outcome, PAGE_BYTES, Page, Probe};
+use crate::lab::sanitize::races::stamp::{Conflicts, Stamp};
+use crate::lab::sanitize::races::tested::is_result_used;
 use crate::ptx::ast::Space;
 use crate::ptx::isa::Op;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::ops::Range;
 
 /// Two writes to one byte that nothing orders.
@@ -53,8 +53,7 @@ pub struct Schedule<'a> {
     grid: &'a Grid,
     global: &'a Global,
     history: &'a mut History,
-    published: &'a Published,
-    order: Order<'a>,
+    order: Order,
     /// The shadow pages of global memory, and those of the current block's shared memory, by number.
     pages: [FxHashMap<u64, Page>; 2],
     /// For each operation that has written memory: its words, if they have always been the same constants.
@@ -67,24 +66,8 @@ pub struct Schedule<'a> {
     placement: Vec<Slot>,
 }
 
-/// Whether some path from the operation `at` reads one of its outputs.
-fn is_result_used(Program { operations, .. }: &Program, at: usize) -> bool {
-    operations[at].outputs.iter().any(|slot| {
-        let (mut pending, mut seen) = (Vec::from_iter(successors(operations, at)), FxHashSet::default());
-        while let Some(next) = pending.pop() {
-            let operation = &operations[next];
-            if operation.inputs.contains(slot) {
-                return true;
-            } else if (operation.guard.is_some() || !operation.outputs.contains(slot)) && seen.insert(next) {
-                pending.extend(successors(operations, next));
-            }
-        }
-        false
-    })
-}
-
 impl<'a> Schedule<'a> {
-    pub fn new(grid: &'a Grid, global: &'a Global, history: &'a mut History, published: &'a Published) -> Self {
+    pub fn new(grid: &'a Grid, global: &'a Global, history: &'a mut History) -> Self {
         history.epochs[0] += 1;
         let presets = grid.program.presets.iter();
         let placement = presets.filter(|(preset, _)| matches!(preset, Preset::Multiprocessor | Preset::Warp));
@@ -92,8 +75,7 @@ impl<'a> Schedule<'a> {
             grid,
             global,
             history,
-            published,
-            order: Order::new(0, 0, published),
+            order: Order::new(0, 0),
             pages: Default::default(),
             constants: Default::default(),
             is_used: Default::default(),
@@ -103,7 +85,7 @@ impl<'a> Schedule<'a> {
     }
 
     pub fn start_block(&mut self, index: u64) {
-        self.order = Order::new(index, self.grid.geometry.threads() as usize, self.published);
+        self.order = Order::new(index, self.grid.geometry.threads() as usize);
         self.pages[1].clear();
         self.history.contests[1].clear();
     }
@@ -116,7 +98,7 @@ impl<'a> Schedule<'a> {
             Atomic::Exchange | Atomic::CompareAndSwap => return false,
         };
         let is_counter = self.history.work_counters.iter().any(|counter| counter.contains(&location.address));
-        let is_used = *self.is_used.entry(at).or_insert_with(|| is_result_used(&self.grid.program, at));
+        let is_used = *self.is_used.entry(at).or_insert_with(|| is_result_used(&self.grid.program.operations, at));
         let word = Location { address: location.address & !7, ..location };
         (counts && is_counter || !is_used && matches!(atomic, Atomic::Apply(_)))
             && *self.reductions.entry(word).or_insert(atomic) == atomic
@@ -143,8 +125,9 @@ impl<'a> Schedule<'a> {
     fn record(&mut self, Access { at, bytes, touch, .. }: Access, stamp: Stamp, ledger: &mut Ledger) {
         let (space, mut outcome) = (usize::from(at.space == Space::Shared), Outcome::default());
         let page = self.pages[space].entry(at.address / PAGE_BYTES).or_default();
-        page.touch(at.address % PAGE_BYTES, bytes, stamp, &self.order.outlook(stamp.thread()), &mut outcome);
-        if outcome.races.is_empty() && self.history.contests[space].is_empty() {
+        let (conflicts, outlook) = (Conflicts::of(touch, Ordering::WEAK), self.order.outlook(stamp.thread()));
+        page.touch(at.address % PAGE_BYTES, bytes, &Probe { stamp, conflicts, outlook, digest: 0 }, &mut outcome);
+        if outcome.rivals.is_empty() && self.history.contests[space].is_empty() {
             return;
         }
         let (grid, first_site) = (self.grid, ledger.site() - stamp.at() as u32);
@@ -157,7 +140,7 @@ impl<'a> Schedule<'a> {
         let addresses = (0..bytes).map(|byte| at.address + byte);
         let contested =
             addresses.clone().find_map(|byte| self.history.contests[space].get(&byte).filter(|c| c.differs));
-        let cause = if let Some(&rival) = outcome.races.iter().find(|&&rival| reads(rival) || reads(stamp)) {
+        let cause = if let Some(&rival) = outcome.rivals.iter().find(|&&rival| reads(rival) || reads(stamp)) {
             let (does, other) = (if rival.writes() { "written" } else { "read" }, ledger.name(witness(rival)));
             let advice = match is_atomic(rival) && is_atomic(stamp) {
                 true => "if it is a work counter, pass it as argument N and add --assume N=counter",
@@ -172,7 +155,7 @@ impl<'a> Schedule<'a> {
                 let epoch = self.history.epochs[space];
                 for byte in addresses {
                     let old = self.history.contests[space].remove(&byte).filter(|old| old.epoch == epoch);
-                    let raced = outcome.races.iter().map(|&rival| (witness(rival), false));
+                    let raced = outcome.rivals.iter().map(|&rival| (witness(rival), false));
                     let rivals = raced.chain(old.map(|old| (old.writes[0], old.differs))).map(|(rival, differed)| {
                         let differs = differed || !self.agree((rival.0 - first_site) as usize, stamp.at());
                         Contest { writes: [rival, witness(stamp)], differs, epoch }
@@ -203,9 +186,11 @@ impl<'a> Schedule<'a> {
             Action::Mbarrier(_, kind) => view.accesses(|Access { at, lane, .. }| {
                 if kind == Mbarrier::Init {
                     self.order.init_mbarrier(at.address);
-                } else if kind == Mbarrier::Arrive && view.word(operation.inputs[2], lane) > 0 {
+                } else if let Mbarrier::Arrive { relaxed } = kind
+                    && view.word(operation.inputs[2], lane) > 0
+                {
                     let phase = view.block.mbarrier_phase(at.address).unwrap_or_default();
-                    self.order.arrive_at_mbarrier(at.address, phase, view.warp, 1 << lane);
+                    self.order.arrive_at_mbarrier((at.address, phase), view.warp, 1 << lane, relaxed);
                 }
             }),
             _ => view.accesses(|access| self.access(view, access, ledger)),
@@ -237,7 +222,8 @@ impl<'a> Schedule<'a> {
         if access.touch == Touch::Write {
             self.note_value(view, lane);
         }
-        let stamp = Stamp::new(view.block.index(), thread, view.at, access.touch, when);
+        let stamp =
+            Stamp::new(view.block.index(), thread, view.at, Conflicts::of(access.touch, Ordering::WEAK).class, when);
         // A copy that is larger than shared memory is about to fault.
         let end = at.address.saturating_add(access.bytes.min(self.grid.shared_bytes().max(32)));
         while access.at.address < end {
@@ -249,7 +235,7 @@ impl<'a> Schedule<'a> {
 
     /// Records the synchronisation that an operation has completed.
     pub fn synchronise(&mut self, view: &View<Ranges>, events: &[Event]) {
-        if let Action::Mbarrier(_, Mbarrier::Test) = view.operation().action {
+        if let Action::Mbarrier(_, Mbarrier::Test { relaxed }) = view.operation().action {
             let mut passed = Vec::new();
             view.accesses(|access| {
                 passed.extend((view.word(view.operation().outputs[0], access.lane) & 1 == 1).then_some(access))
@@ -257,18 +243,12 @@ impl<'a> Schedule<'a> {
             for run in passed.chunk_by(|one, next| one.at == next.at) {
                 let (address, lanes) = (run[0].at.address, run.iter().map(|access| 1 << access.lane).sum());
                 let phase = view.block.mbarrier_phase(address).unwrap_or_default();
-                self.order.pass_mbarrier(address, phase, view.warp, lanes);
+                self.order.pass_mbarrier((address, phase), view.warp, lanes, relaxed);
             }
         }
-        for event in events {
-            match *event {
-                Event::Synchronised { lanes } => self.order.synchronise(view.warp, lanes),
-                Event::Arrived { barrier, lanes } => self.order.arrive(barrier, view.warp, lanes),
-                Event::Opened { barrier, warps, for_all } => {
-                    self.order.open(barrier, warps);
-                    self.history.epochs[1] += u64::from(for_all);
-                }
-            }
+        for &event in events {
+            self.order.synchronise(view.warp, event);
+            self.history.epochs[1] += u64::from(matches!(event, Event::Opened { for_all: true, .. }));
         }
     }
 }

@@ -60,6 +60,11 @@ impl<'a, B: Backend + ?Sized> Runner<'a, B> {
         self.device.stream()?.time_each(&self.launches())
     }
 
+    /// The address and the role of each buffer.
+    pub fn roles(&self) -> impl Iterator<Item = (u64, Role)> {
+        self.buffers.iter().zip(&self.job.buffers).map(|(buffer, host)| (buffer.address(), host.role))
+    }
+
     /// The buffers whose role passes `wanted`, in order.
     pub fn buffers_with(&self, wanted: fn(Role) -> bool) -> impl Iterator<Item = &RawBuffer> {
         self.buffers.iter().zip(&self.job.buffers).filter(move |(_, host)| wanted(host.role)).map(|(buffer, _)| buffer)

@@ -2,6 +2,7 @@
 
 use super::race::Pair;
 use crate::device::{Backend, Emulator, Limits, Modules};
+use crate::emu::Options;
 use crate::error::{Error, Result};
 use crate::lab::catalog::{self, Job, Runner, Subject};
 use crate::lab::diff::{self, Probe};
@@ -74,7 +75,8 @@ impl<'a> Change<'a> {
             }
             checks.contracts.push(contract.name);
         }
-        let findings = sanitize::check_job(&Runner::new(&job, &emulator)?)?.findings;
+        let checker = new_emulator().with_options(Options::CHECKED);
+        let findings = sanitize::check_job(&Runner::new(&job, &checker)?)?.findings;
         if !checks.findings.insert(findings).is_empty() {
             return Err(Error::Check(format!("the sanitizer has findings in the changed {}", job.name)));
         }

@@ -152,7 +152,7 @@ impl Session<'_> {
                 Action::Load { .. } | Action::Store { .. } | Action::Atomic { .. } | Action::Mbarrier(..) => true,
                 Action::CopyAsync { .. } | Action::CommitCopies | Action::WaitCopies(_) => true,
                 Action::CopyBulk { .. } | Action::Fence { .. } | Action::Collective(_) | Action::ActiveMask => true,
-                Action::Clock | Action::Nothing | Action::Branch(_) | Action::Trap(_) => true,
+                Action::Clock | Action::Nothing | Action::Undefine(_) | Action::Branch(_) | Action::Trap(_) => true,
             };
             if check_watches && let Some(changes) = self.stops.changes(block, &self.global) {
                 self.focus = Focus { warp, lane: writer, ..focus };

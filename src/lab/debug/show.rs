@@ -78,7 +78,7 @@ impl Session<'_> {
             Some(space) => (Some(space), self.expression(rest)?),
             None => (None, self.expression(&text)?),
         };
-        let address = Address { space: space.or(expression.space()), offset: 0 };
+        let address = Address { space: space.or(expression.space()), offset: 0, is_tagged: false };
         Ok(address.resolve(expression.value(self.block(), self.focus, false) as u64))
     }
 

@@ -96,7 +96,7 @@ pub fn classify(operation: &Operation) -> (&'static str, Cost) {
         CopyAsync { .. } | CopyBulk { .. } => ("global memory", one),
         Mbarrier(..) => ("shared memory", one),
         CommitCopies | WaitCopies(_) | Barrier { .. } | Collective(_) | Fence { .. } => ("control", one),
-        ActiveMask | Clock | Nothing | Branch(_) | Exit | Trap(_) | Mark => ("control", one),
+        ActiveMask | Clock | Nothing | Undefine(_) | Branch(_) | Exit | Trap(_) | Mark => ("control", one),
     }
 }
 

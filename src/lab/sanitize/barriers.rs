@@ -8,10 +8,11 @@
 //! @p bra ON;   bar.sync 0;   ON: st.global ...;  // reported: the threads with p skip the barrier and keep working
 //! ```
 //!
-//! The checker notices a skip only through a store, an atomic, a false guard on the barrier, or an exit that directly
+//! The checker notices a skip only through a write to memory, a false guard on the barrier, or an exit that directly
 //! follows the barrier. It misses a thread that skips the barrier, only computes, and then exits.
 
-use super::finding::{Findings, Kind, Witness};
+use super::causes::{Cause, Findings, Witness};
+use super::finding::Kind;
 use crate::emu::flow::successors;
 use crate::emu::program::{Action, Collective::*, Program};
 use crate::emu::{Block, Event, LANES, State, View, Words, lanes_of};
@@ -24,7 +25,7 @@ enum Effect {
     None,
     /// A block-level barrier, and whether all threads must execute this very instruction.
     Barrier(bool),
-    /// A store or an atomic, which shows that a thread is still doing work.
+    /// A write to memory, which shows that a thread is still doing work.
     Write,
     Exit,
 }
@@ -34,14 +35,14 @@ enum Effect {
 fn effect(action: Action) -> Effect {
     match action {
         Action::Barrier { aligned, .. } => Effect::Barrier(aligned),
-        Action::Store { .. } | Action::Atomic { .. } => Effect::Write,
+        Action::Store { .. } | Action::Atomic { .. } | Action::Mbarrier(..) => Effect::Write,
+        Action::CopyAsync { .. } | Action::CopyBulk { .. } => Effect::Write,
         Action::Exit => Effect::Exit,
         // These may wait for other threads, but never need them at the same instruction.
         Action::Collective(Sync | Shuffle(_) | Vote(_) | MatchAny | MatchAll | Reduce(_) | Elect) => Effect::None,
-        Action::Mbarrier(..) | Action::CommitCopies | Action::WaitCopies(_) | Action::Fence { .. } => Effect::None,
-        Action::Load { .. } | Action::CopyAsync { .. } | Action::CopyBulk { .. } => Effect::None,
+        Action::Load { .. } | Action::CommitCopies | Action::WaitCopies(_) | Action::Fence(_) => Effect::None,
         Action::Compute(_) | Action::ActiveMask | Action::Clock | Action::Nothing | Action::Mark => Effect::None,
-        Action::Branch(_) | Action::Trap(_) => Effect::None,
+        Action::Undefine(_) | Action::Branch(_) | Action::Trap(_) => Effect::None,
     }
 }
 
@@ -123,7 +124,7 @@ impl<'a> Barriers<'a> {
         if let Some(other) = threads.find(|&(_, at)| at != first.1 && (aligned(at) || aligned(first.1))) {
             let witnesses = [first, other].map(|(thread, at)| Witness { block, thread, at, does: "waits" });
             let message = "threads meet at different instructions, which only `barrier` without `.aligned` allows";
-            findings.add(Kind::DivergentBarrier, &witnesses, || message.into());
+            findings.add(Kind::DivergentBarrier, Cause::Lines, &witnesses, || message.into());
         }
     }
 
@@ -137,7 +138,8 @@ impl<'a> Barriers<'a> {
         if let Some((thread, at)) = self.histories.iter().enumerate().find_map(has_skipped) {
             let waits = Witness { block, thread: waiter, at: barrier, does: "waits" };
             let skips = Witness { block, thread, at, does: "goes on" };
-            findings.add(Kind::DivergentBarrier, &[waits, skips], || "some threads skip a barrier".into());
+            findings
+                .add(Kind::DivergentBarrier, Cause::Lines, &[waits, skips], || "some threads skip a barrier".into());
         }
     }
 

@@ -1,18 +1,19 @@
-//! Sanitizer findings, and the collection that merges them. Findings of the same kind at the same source lines become
-//! one finding with a count.
+//! What the sanitizer reports.
 
-use crate::emu::{Fault, FaultKind, Grid, Program, Thread, coordinates};
+use crate::emu::{Fault, FaultKind, Thread};
 use crate::ptx::ast::Place;
-use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-
-/// The sanitizer keeps at most this many distinct findings for a launch.
-pub const MAX_FINDINGS: usize = 100;
 
 /// The kind of a finding. Reports list findings in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Race,
+    /// `ld.global.nc` of memory that the launch writes. It and the next two are reported as races.
+    NonCoherent,
+    /// A bulk copy that follows an ordinary access with no proxy fence in between.
+    ProxyFence,
+    /// An access before `griddepcontrol.wait`.
+    EarlyAccess,
     DivergentBarrier,
     Uninitialised,
     OutOfBounds,
@@ -20,13 +21,17 @@ pub enum Kind {
     Deadlock,
     StepLimit,
     Illegal,
+    /// A warning: a volatile access that nothing orders with another strong access.
+    Volatile,
+    /// A warning: two stores of one value that nothing orders.
+    SameValue,
 }
 
 impl Kind {
     /// The name used in text and in JSON.
     pub fn name(self) -> &'static str {
         match self {
-            Self::Race => "race",
+            Self::Race | Self::NonCoherent | Self::ProxyFence | Self::EarlyAccess => "race",
             Self::DivergentBarrier => "divergent-barrier",
             Self::Uninitialised => "uninitialised",
             Self::OutOfBounds => "out-of-bounds",
@@ -34,7 +39,14 @@ impl Kind {
             Self::Deadlock => "deadlock",
             Self::StepLimit => "step-limit",
             Self::Illegal => "illegal",
+            Self::Volatile => "volatile",
+            Self::SameValue => "same-value",
         }
+    }
+
+    /// Whether correct kernels also do this.
+    pub fn is_warning(self) -> bool {
+        matches!(self, Self::Volatile | Self::SameValue)
     }
 }
 
@@ -79,78 +91,11 @@ impl Finding {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.kind.name(), self.message)?;
+        let warning = if self.kind.is_warning() { "warning: " } else { "" };
+        write!(f, "{warning}{}: {}", self.kind.name(), self.message)?;
         for Site { thread, does, place } in &self.sites {
             write!(f, "\n  {thread} {does} at {}", place.as_ref().map_or("its end".to_owned(), Place::to_string))?;
         }
         if self.count > 1 { write!(f, "\n  and {} more like it", self.count - 1) } else { Ok(()) }
-    }
-}
-
-/// Maps each operation to the first operation from the same source line, so that unrolled copies count as one line.
-pub fn source_lines(program: &Program) -> Vec<usize> {
-    let mut firsts = HashMap::new();
-    let line = |at| program.place(at).map(|place| (&place.origin, place.inlined.as_ref().map(|(_, origin)| origin)));
-    (0..program.operations.len()).map(|at| *firsts.entry(line(at)).or_insert(at)).collect()
-}
-
-/// A [`Site`] as a checker gives it: a block's linear index, a thread, and the index `at` of an operation.
-#[derive(Clone, Copy)]
-pub struct Witness {
-    pub block: u64,
-    pub thread: usize,
-    pub at: usize,
-    pub does: &'static str,
-}
-
-/// The findings of a block or a launch, keyed by their kind and their two source lines.
-pub struct Findings<'a> {
-    grid: &'a Grid,
-    lines: &'a [usize],
-    found: BTreeMap<(Kind, [usize; 2]), Finding>,
-}
-
-impl<'a> Findings<'a> {
-    pub fn new(grid: &'a Grid, lines: &'a [usize]) -> Self {
-        Self { grid, lines, found: BTreeMap::new() }
-    }
-
-    /// Records one occurrence of a finding, with one or two witnesses. `message` is called only for a new finding.
-    #[cold]
-    pub fn add(&mut self, kind: Kind, witnesses: &[Witness], message: impl FnOnce() -> String) {
-        let [first, last] = [0, witnesses.len() - 1].map(|index| self.lines[witnesses[index].at]);
-        let key = (kind, [first.min(last), first.max(last)]);
-        if let Some(finding) = self.found.get_mut(&key) {
-            finding.count += 1;
-        } else if self.found.len() < MAX_FINDINGS {
-            let site = |&Witness { block, thread, at, does }: &Witness| Site {
-                thread: Thread { block: coordinates(block, self.grid.geometry.grid), index: thread },
-                does,
-                place: self.grid.program.place(at).cloned(),
-            };
-            let sites = witnesses.iter().map(site).collect();
-            self.found.insert(key, Finding { kind, message: message(), sites, count: 1 });
-        }
-    }
-
-    /// Merges in another block's findings. Where both have a finding, the counts are added, and the occurrence in the
-    /// lower-numbered block is kept.
-    pub fn absorb(&mut self, other: Self) {
-        let block =
-            |finding: &Finding| finding.sites.iter().map(|site| site.thread.block).map(|[x, y, z]| [z, y, x]).max();
-        for (key, mut finding) in other.found {
-            if let Some(earlier) = self.found.remove(&key) {
-                let count = earlier.count + finding.count;
-                finding = Finding { count, ..std::cmp::min_by_key(earlier, finding, block) };
-            }
-            self.found.insert(key, finding);
-        }
-        while self.found.len() > MAX_FINDINGS {
-            self.found.pop_last();
-        }
-    }
-
-    pub fn take(&mut self) -> Vec<Finding> {
-        std::mem::take(&mut self.found).into_values().collect()
     }
 }

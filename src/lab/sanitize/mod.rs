@@ -1,50 +1,60 @@
 //! The sanitizer behind `gptx run --check`. It watches a run on the emulator and reports data races, undefined values
 //! and divergent barriers. A fault that stops any run, such as an access out of bounds, becomes a finding too.
 //!
-//! It checks one launch on one input. It goes by the ordering that PTX guarantees, not by the order in which the
-//! emulator happened to run the threads. Each checker's module comment says what that checker can miss.
+//! It checks the launches of one job on one input. It goes by the ordering that PTX guarantees, not by the order in which
+//! the emulator happened to run the threads. Each checker's module comment says what that checker can miss.
 //!
 //! | module | job |
 //! |---|---|
-//! | [`races`] | finds races, and reads of unwritten shared or global memory |
-//! | [`happens_before`] | tracks which accesses are ordered, with vector clocks |
-//! | [`shadow`], [`stamp`] | remember the recent accesses to each piece of memory |
-//! | [`undefined`] | follows values that come from unwritten registers or local memory |
+//! | [`races`] | finds accesses that nothing orders |
+//! | [`undefined`] | follows the bits that come from unwritten registers and memory |
 //! | [`barriers`] | finds barriers that only some threads execute |
-//! | [`finding`] | collects findings, and merges repeats |
+//! | [`variables`] | finds accesses that leave their variable |
+//! | [`causes`], [`finding`] | collect findings, and merge those that have one cause |
+//! | [`launch`] | what the checkers know about a launch |
 //! | [`reference`](mod@reference) | compares a built-in kernel's output with the CPU's |
 
 mod barriers;
+mod causes;
 mod finding;
-pub(super) mod happens_before;
-mod races;
+mod launch;
+pub(super) mod races;
 mod reference;
-pub(super) mod shadow;
-pub(super) mod stamp;
 #[cfg(test)]
 mod tests;
 mod undefined;
+mod variables;
 
-pub use finding::{Finding, MAX_FINDINGS, Site};
+pub use finding::{Finding, Site};
+pub use launch::Roles;
 pub use reference::compare_with_reference;
 
 use crate::device::{Emulator, available_host_memory};
-use crate::emu::{Event, Fault, FaultKind, Global, Grid, Observer, Problem, View, Words};
-use crate::lab::catalog::{Role, Runner};
-use finding::Findings;
+use crate::emu::{Access, Block, Event, Fault, FaultKind, Global, Grid, Observer, Problem, View, Words};
+use crate::error::Result;
+use crate::lab::catalog::Runner;
+use causes::{Findings, Found};
+use launch::Launch;
+use races::history::{History, WrittenTables};
+use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// A report has at most this many findings, and as many warnings.
+pub const MAX_FINDINGS: usize = 100;
 
 /// Locks a mutex even if another block's thread has panicked, so that the first panic is the one reported.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The three checkers and the findings of one block.
+/// The checkers and the findings of one block.
 struct Sanitizer<'a> {
     races: races::Races<'a>,
-    undefined: undefined::Undefined,
+    undefined: undefined::Undefined<'a>,
     barriers: barriers::Barriers<'a>,
     findings: Findings<'a>,
+    /// The memory accesses of the current operation.
+    accesses: Vec<Access>,
 }
 
 impl Observer<Words> for Sanitizer<'_> {
@@ -54,18 +64,47 @@ impl Observer<Words> for Sanitizer<'_> {
 
     #[inline(always)]
     fn before(&mut self, view: &View<Words>) -> Result<(), Box<Problem>> {
-        self.undefined.before(view, &mut self.findings);
-        // Arithmetic neither accesses memory nor synchronises, so the other two checkers skip it.
+        // Arithmetic is by far the most common case. It neither accesses memory nor synchronises.
         if view.program.runs[view.at].is_empty() {
-            self.barriers.before(view);
-            self.races.before(view, &mut self.findings)?;
+            return self.before_other(view);
         }
+        self.undefined.before_arithmetic(view);
         Ok(())
     }
 
     fn after(&mut self, view: &View<Words>, events: &[Event]) {
-        self.races.after(view, events);
+        self.races.after(view, &self.accesses, events);
         self.barriers.after(view, events, &mut self.findings);
+    }
+}
+
+/// A fault, and whether another finding is its cause.
+type Stop = (Box<Fault>, bool);
+
+impl Sanitizer<'_> {
+    fn before_other(&mut self, view: &View<Words>) -> Result<(), Box<Problem>> {
+        self.accesses.clear();
+        view.accesses(|access| self.accesses.push(access));
+        self.undefined.check_controls(view, &mut self.findings);
+        self.accesses.iter().try_for_each(|access| self.findings.launch.variables.check(access))?;
+        self.barriers.before(view);
+        self.races.before(view, &self.accesses, &mut self.findings)?;
+        self.undefined.follow(view, &self.accesses, &mut self.findings);
+        Ok(())
+    }
+
+    /// Runs a block to its end or to a fault, and adds its findings to `all`.
+    fn run(mut self, mut block: Block<Words>, all: &Mutex<Found>) -> Result<(), Stop> {
+        let outcome = block.run(self.findings.launch.global, &mut self);
+        if outcome.as_ref().is_err_and(|fault| fault.kind == FaultKind::Deadlock) {
+            self.barriers.stuck(&block, &mut self.findings);
+        }
+        lock(all).absorb(self.findings.found);
+        outcome.map_err(|fault| {
+            let is_bad_address = matches!(fault.kind, FaultKind::OutOfBounds | FaultKind::Misaligned);
+            let is_explained = is_bad_address && self.undefined.has_reported(fault.thread.index);
+            (fault, is_explained)
+        })
     }
 }
 
@@ -73,52 +112,55 @@ impl Observer<Words> for Sanitizer<'_> {
 #[derive(Debug)]
 pub struct Report {
     pub findings: Vec<Finding>,
+    /// What is often a mistake, but is also done on purpose.
+    pub warnings: Vec<Finding>,
     /// Whether every thread ran to its end. It is false after a fault.
     pub completed: bool,
 }
 
-/// Runs one launch under the sanitizer, on all cores.
+/// Runs launches in order under the sanitizer, each on all cores, and stops after the first one that faults. Their
+/// kernels must be decoded with `Options::CHECKED`.
 ///
-/// `blank` has the addresses of the output buffers, which the kernel must write before it reads them. A fault of the
-/// kernel is a finding, not an error. The only error is that the shadow of global memory outgrows `memory` bytes.
-pub fn check(grid: &Grid, global: &Global, blank: &[u64], memory: u64) -> Result<Report, Box<Fault>> {
-    let (launch, flow) = (races::Launch::new(grid, global, blank, memory), barriers::Flow::new(&grid.program));
-    let lines = finding::source_lines(&grid.program);
-    let all = Mutex::new(Findings::new(grid, &lines));
-    let outcome = grid.each_block(|mut block| {
-        let mut sanitizer = Sanitizer {
-            races: races::Races::new(&launch, block.index()),
-            undefined: undefined::Undefined::new(&block),
-            barriers: barriers::Barriers::new(&flow, &block),
-            findings: Findings::new(grid, &lines),
+/// A fault of a kernel is a finding, not an error. It is an error if the shadow of global memory outgrows `memory` bytes.
+pub fn check(launches: impl IntoIterator<Item = Result<(Grid, Global)>>, roles: &Roles, memory: u64) -> Result<Report> {
+    let (mut buffers, mut written_tables) = (undefined::Buffers::default(), WrittenTables::default());
+    let (mut by_kernel, mut stop) = (BTreeMap::<String, Mutex<Found>>::new(), None);
+    for next in launches {
+        let (grid, global) = next?;
+        buffers.add_new(&global, roles);
+        let launch = Launch::new(&grid, &global, roles);
+        let (history, flow) = (History::new(&launch, &written_tables, memory), barriers::Flow::new(&grid.program));
+        let all = &*by_kernel.entry(grid.program.kernel.name.clone()).or_default();
+        let run = |block: Block<Words>| {
+            let sanitizer = Sanitizer {
+                races: races::Races::new(&history, block.index()),
+                undefined: undefined::Undefined::new(&buffers, &block),
+                barriers: barriers::Barriers::new(&flow, &block),
+                findings: Findings { launch: &launch, found: Found::default() },
+                accesses: Vec::new(),
+            };
+            sanitizer.run(block, all)
         };
-        let outcome = block.run(global, &mut sanitizer);
-        if outcome.as_ref().is_err_and(|fault| fault.kind == FaultKind::Deadlock) {
-            sanitizer.barriers.stuck(&block, &mut sanitizer.findings);
-        }
-        lock(&all).absorb(sanitizer.findings);
-        outcome
-    });
-    let mut report = Report { findings: lock(&all).take(), completed: outcome.is_ok() };
-    if let Err(fault) = outcome {
-        report.findings.push(Finding::of_fault(fault)?);
-    }
-    Ok(report)
-}
-
-/// Runs the launches of a job in order under the sanitizer, and stops after the first one that faults.
-pub fn check_job(runner: &Runner<Emulator>) -> crate::error::Result<Report> {
-    let mut report = Report { findings: Vec::new(), completed: true };
-    let mut blank = Vec::from_iter(runner.buffers_with(|role| role == Role::Out).map(|buffer| buffer.address()));
-    for launch in runner.grids() {
-        let (grid, global) = launch?;
-        // The shadow memory starts empty for each launch, so only the first can treat the output buffers as unwritten.
-        let of_launch = check(&grid, &global, &std::mem::take(&mut blank), available_host_memory() / 4 * 3)?;
-        report.findings.extend(of_launch.findings);
-        report.completed = of_launch.completed;
-        if !report.completed {
+        stop = grid.each_block(run).err();
+        if stop.is_some() {
             break;
         }
+        let written = history.written_tables();
+        written_tables.extend(written);
     }
-    Ok(report)
+
+    let all = by_kernel.values().flat_map(|found| std::mem::take(&mut *lock(found)).into_findings());
+    let (mut warnings, mut findings): (Vec<_>, Vec<_>) = all.partition(|finding| finding.kind.is_warning());
+    let completed = stop.is_none();
+    let fault =
+        stop.filter(|(_, is_explained)| !is_explained).map(|(fault, _)| Finding::of_fault(fault)).transpose()?;
+    findings.truncate(MAX_FINDINGS - usize::from(fault.is_some()));
+    findings.extend(fault);
+    warnings.truncate(MAX_FINDINGS);
+    Ok(Report { findings, warnings, completed })
+}
+
+/// Runs the launches of a job under the sanitizer. The runner's emulator must have `Options::CHECKED`.
+pub fn check_job(runner: &Runner<Emulator>) -> Result<Report> {
+    check(runner.grids(), &runner.roles().collect(), available_host_memory() / 4 * 3)
 }

@@ -20,7 +20,7 @@ pub fn makes_wavefronts(action: Action) -> bool {
         // Nsight Compute counts no wavefronts for bulk copies and their barriers.
         CopyBulk { .. } | Mbarrier(..) => false,
         Compute(_) | CommitCopies | WaitCopies(_) | Barrier { .. } | Collective(_) | Fence { .. } => false,
-        ActiveMask | Clock | Nothing | Branch(_) | Exit | Trap(_) | Mark => false,
+        ActiveMask | Clock | Nothing | Undefine(_) | Branch(_) | Exit | Trap(_) | Mark => false,
     }
 }
 
@@ -88,8 +88,8 @@ pub fn parts(operations: &[Operation]) -> Vec<Option<Part>> {
         let (mut open, mut writers, mut storing) = (HashMap::new(), HashMap::new(), false);
         for (at, operation) in block.clone().zip(&operations[block]) {
             match operation.action {
-                Action::Load { address, bytes, strong: false } | Action::Store { address, bytes, strong: false }
-                    if address.space == Some(Space::Shared) && operation.guard.is_none() =>
+                Action::Load { address, bytes, ordering } | Action::Store { address, bytes, ordering }
+                    if !ordering.is_strong() && address.space == Some(Space::Shared) && operation.guard.is_none() =>
                 {
                     if std::mem::replace(&mut storing, operation.outputs.is_empty()) != storing {
                         settle(&mut open);

@@ -2,22 +2,23 @@
 
 use super::*;
 use crate::device::Geometry;
-use crate::emu::Words;
+use crate::emu::{Options, Words};
+use crate::lab::catalog::Role;
 use crate::lab::sanitize;
 use crate::ptx::Source;
 
-/// The sanitizer findings of the first launch that has any. The batch has a few tiles, and the last is partly empty.
+/// The sanitizer's findings and warnings for a transform. The batch has a few tiles, and the last is partly empty.
 fn findings(device: &Emulator, kernel: &Kernel, spec: &TransformSpec, limits: &Limits) -> Vec<sanitize::Finding> {
     let schedule = new_schedule(spec, limits);
     let columns = if spec.log_blowup() == 0 { 1 + (5 << 13 >> spec.log_n) } else { spec.columns };
     let [input, output] = spec.words(columns).map(input);
     let contents = [input, output, vec![0; 1 + schedule.scratch_bytes() as usize / 8], schedule.tables()];
     let buffers = contents.map(|words| upload_new(device, bytemuck::cast_slice(&words)).unwrap());
-    let of_launch = |pass| {
-        let (grid, global) = device.grid_of(&pass_launch(pass).bind(kernel, &buffers.each_ref())).unwrap();
-        sanitize::check(&grid, &global, &[], u64::MAX).unwrap().findings
-    };
-    schedule.launches(columns, Mode::Full).map(of_launch).find(|found| !found.is_empty()).unwrap_or_default()
+    let roles = buffers.iter().map(|buffer| buffer.address()).zip([Role::InOut, Role::InOut, Role::InOut, Role::Const]);
+    let launch = |pass| device.grid_of(&pass_launch(pass).bind(kernel, &buffers.each_ref()));
+    let report =
+        sanitize::check(schedule.launches(columns, Mode::Full).map(launch), &roles.collect(), u64::MAX).unwrap();
+    report.findings.into_iter().chain(report.warnings).collect()
 }
 
 /// A card whose shared memory has room for one tile buffer, and a card with room for two.
@@ -27,7 +28,7 @@ fn cards() -> [Limits; 2] {
 
 #[test]
 fn the_sanitizer_finds_nothing_in_any_shape_of_pass() {
-    let device = Emulator::new(&CARDS[0], u64::MAX);
+    let device = Emulator::new(&CARDS[0], u64::MAX).with_options(Options::CHECKED);
     let kernel = device.load(&Modules::default().get("ntt-pass-sm90").unwrap(), ENTRY).unwrap();
     let ntts = (0..=15).map(|log_n| ntt_case(log_n, 1 << (20 - log_n), log_n as usize * 5 % 16));
     let cases = Vec::from_iter(ntts.chain(lde_cases([3, 12].into_iter(), &[3, 14], 13)));
@@ -49,7 +50,7 @@ fn deleting_any_barrier_gives_a_race() {
     let constants = new_spec(0, 5000, Root::Tester, 7, Kind::Lde { log_blowup: 3, layout: Layout::ColumnMajor });
     let has_race = |at: &usize| {
         let edited = [&text[..*at], text[*at..].split_once(';').unwrap().1].concat();
-        let device = Emulator::new(&CARDS[0], u64::MAX).with_step_limit(1 << 24);
+        let device = Emulator::new(&CARDS[0], u64::MAX).with_options(Options::CHECKED).with_step_limit(1 << 24);
         let kernel = device.load(&Source::new("edited.ptx", edited), ENTRY).unwrap();
         let is_race = |finding: &sanitize::Finding| finding.kind.name() == "race";
         ntts.iter().chain([&constants]).any(|spec| findings(&device, &kernel, spec, &cards()[0]).iter().any(is_race))

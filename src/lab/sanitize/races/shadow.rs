@@ -6,7 +6,7 @@
 //! their threads synchronise, a race with one of many readers can be missed.
 
 use super::happens_before::Outlook;
-use super::stamp::{Stamp, WRITES};
+use super::stamp::{Conflicts, Stamp, WRITES};
 
 /// The bytes of memory that one [`Page`] shadows.
 pub const PAGE_BYTES: u64 = 1024;
@@ -15,54 +15,65 @@ pub const PAGE_BYTES: u64 = 1024;
 struct Cell {
     /// The last plain write.
     write: Stamp,
-    /// The latest access since that write.
+    /// The latest access since that write. If there is none, it holds the [digest](Probe::digest) of the write.
     latest: Stamp,
-    /// Other accesses since that write, at most one for each [`Stamp::category`].
+    /// Other accesses since that write, and unordered writes of the same value. There is at most one for each [`Stamp::category`].
     earlier: Box<[Stamp]>,
+}
+
+/// A new access, with what is needed to check it.
+pub struct Probe<'a> {
+    pub stamp: Stamp,
+    pub conflicts: Conflicts,
+    pub outlook: Outlook<'a>,
+    /// For a plain store, a hash of its address, size and value. Otherwise 0, which matches nothing.
+    pub digest: u64,
 }
 
 /// The results of recording some accesses.
 #[derive(Default)]
 pub struct Outcome {
-    /// The earlier accesses that race with the new ones.
-    pub races: Vec<Stamp>,
+    /// The earlier accesses that conflict with the new ones.
+    pub rivals: Vec<Stamp>,
+    /// The earlier stores that would be rivals, had they not stored the same value.
+    pub repeated: Vec<Stamp>,
     /// The bytes by which the shadow memory has grown.
     pub grown: usize,
 }
 
 impl Outcome {
-    /// Records a race if the class of `old` is among `conflicts` and `old` is not ordered before the current thread.
-    /// Returns whether `old` is a write.
     #[inline(always)]
-    fn check(&mut self, old: Stamp, conflicts: u8, outlook: &Outlook) -> bool {
-        if old.class() & conflicts != 0 && !outlook.is_after(old) {
+    fn check(&mut self, old: Stamp, Probe { conflicts, outlook, .. }: &Probe) {
+        if old.class() & conflicts.unless_ordered != 0
+            && (old.class() & conflicts.always != 0 || !outlook.is_after(old))
+        {
             std::hint::cold_path();
-            self.races.push(old);
+            self.rivals.push(old);
         }
-        old.writes()
     }
 }
 
 impl Cell {
-    /// Checks an access against the cell's earlier ones, and records it. Returns whether the cell had been written.
+    /// Checks an access against the cell's earlier ones, and records it.
     #[inline(always)]
-    fn touch(&mut self, new: Stamp, outlook: &Outlook, outcome: &mut Outcome) -> bool {
-        let conflicts = new.conflicts();
-        let mut written =
-            outcome.check(self.write, conflicts, outlook) | outcome.check(self.latest, conflicts, outlook);
-        for &old in &self.earlier {
-            written |= outcome.check(old, conflicts, outlook);
-        }
-        if new.class() == WRITES {
-            (self.write, self.latest) = (new, Stamp::default());
-            self.earlier.fill(Stamp::default());
-        } else {
+    fn touch(&mut self, probe: &Probe, outcome: &mut Outcome) {
+        let (new, known) = (probe.stamp, outcome.rivals.len());
+        outcome.check(self.write, probe);
+        outcome.check(self.latest, probe);
+        self.earlier.iter().for_each(|&old| outcome.check(old, probe));
+        if new.class() != WRITES {
             let old = std::mem::replace(&mut self.latest, new);
-            if old.class() != 0 && !(old.class() == new.class() && outlook.is_after(old)) {
+            if old.class() != 0 && !(old.class() == new.class() && probe.outlook.is_after(old)) {
                 self.keep(old.followed_by(new), outcome);
             }
+        } else if outcome.rivals.len() > known && probe.digest != 0 && self.latest == Stamp::of_digest(probe.digest) {
+            outcome.repeated.extend(outcome.rivals.drain(known..));
+            let old = std::mem::replace(&mut self.write, new);
+            self.keep(old.followed_by(new), outcome);
+        } else {
+            (self.write, self.latest) = (new, Stamp::of_digest(probe.digest));
+            self.earlier.fill(Stamp::default());
         }
-        written
     }
 
     /// Stores `old` among the earlier accesses, replacing the one of the same category.
@@ -87,19 +98,24 @@ pub struct Page {
 }
 
 impl Page {
-    /// Checks and records an access of `bytes` at `offset`, all within the page. Returns whether every one of those
-    /// bytes had been written before.
+    /// Checks and records an access of `bytes` at `offset`, all within the page.
     #[inline(always)]
-    pub fn touch(&mut self, offset: u64, bytes: u64, stamp: Stamp, outlook: &Outlook, outcome: &mut Outcome) -> bool {
+    pub fn touch(&mut self, offset: u64, bytes: u64, probe: &Probe, outcome: &mut Outcome) {
         let shift = (offset | bytes | 16).trailing_zeros();
         if shift < self.shift || self.cells.is_empty() {
             self.refine(shift, outcome);
         }
-        let mut written = true;
         for cell in &mut self.cells[(offset >> self.shift) as usize..][..(bytes >> self.shift) as usize] {
-            written &= cell.touch(stamp, outlook, outcome);
+            cell.touch(probe, outcome);
         }
-        written
+    }
+
+    /// The offsets of the bytes that have been written, a range for each cell.
+    pub fn written(&self) -> impl Iterator<Item = std::ops::Range<u64>> {
+        let is_written =
+            |cell: &Cell| [cell.write, cell.latest].iter().chain(&cell.earlier).any(|stamp| stamp.writes());
+        let written = (0..).zip(&self.cells).filter(move |(_, cell)| is_written(cell));
+        written.map(|(index, _)| index << self.shift..(index + 1) << self.shift)
     }
 
     /// Splits the cells into narrower ones of 2^`shift` bytes, each with a copy of its parent's record.
