@@ -40,7 +40,7 @@ use happens_before::{Order, Outlook};
 use history::History;
 use shadow::{Outcome, PAGE_BYTES, Page, Probe};
 use stamp::{Conflicts, Stamp};
-use std::hash::BuildHasher;
+use std::hash::Hasher;
 use std::sync::MutexGuard;
 
 /// How an instruction takes part in synchronisation. The memory that it accesses comes from [`View::accesses`].
@@ -96,9 +96,12 @@ fn places(accesses: &[Access], wanted: impl Fn(&&Access) -> bool) -> impl Iterat
 #[inline(always)]
 fn digest(view: &View<Words>, access: &Access) -> u64 {
     let used = u32::MAX >> (32 - 8 * access.bytes.min(4));
-    let words = view.inputs(access.lane).skip(2).take(access.bytes.div_ceil(4) as usize);
-    let hash = |so_far: u64, word: u64| rustc_hash::FxBuildHasher.hash_one((so_far, word));
-    words.fold(hash(access.at.address, access.bytes), |so_far, word| hash(so_far, (word & used).into())) | 1
+    let mut hasher = rustc_hash::FxHasher::default();
+    hasher.write_u64(access.at.address << 5 | access.bytes);
+    for &slot in &view.operation().inputs[2..] {
+        hasher.write_u32(view.word(slot, access.lane) & used);
+    }
+    hasher.finish() | 1
 }
 
 /// The race checker of one block.

@@ -6,7 +6,7 @@
 
 use crate::emu::program::Slot;
 use crate::ptx::ast::Class;
-use crate::ptx::isa::{Kind, MAX_INPUTS, MAX_OUTPUTS, Op, Pure};
+use crate::ptx::isa::{Kind, MAX_INPUTS, MAX_OUTPUTS, Op, Pure, Signature};
 use std::ops::Range;
 
 /// A number of which some bits are unknown. Those bits are clear in `least`.
@@ -62,27 +62,40 @@ impl Bits {
 /// The input words of one lane: their slots, their values, and the masks of their undefined bits.
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
-    pub pure: Pure,
-    pub slots: &'a [Slot],
+    pure: Pure,
+    signature: Signature,
+    /// The index of each operand's first word, followed by the number of words.
+    starts: [usize; 5],
+    slots: &'a [Slot],
     pub values: [u32; MAX_INPUTS],
     pub masks: [u32; MAX_INPUTS],
 }
 
-impl Inputs<'_> {
+impl<'a> Inputs<'a> {
+    /// The inputs of `pure`, as defined zeros.
+    pub fn new(pure: Pure, slots: &'a [Slot]) -> Self {
+        let (signature, mut starts) = (pure.signature(), [0; 5]);
+        (0..).zip(signature.inputs).for_each(|(index, kind)| starts[index + 1] = starts[index] + kind.words());
+        Self { pure, signature, starts, slots, values: [0; MAX_INPUTS], masks: [0; MAX_INPUTS] }
+    }
+
     fn kinds(&self) -> &'static [Kind] {
-        self.pure.signature().inputs
+        self.signature.inputs
     }
 
     /// The indices of the words of operand number `index`.
     fn words(&self, index: usize) -> Range<usize> {
-        let start = self.kinds()[..index].iter().map(|kind| kind.words()).sum();
-        start..start + self.kinds()[index].words()
+        self.starts[index]..self.starts[index + 1]
     }
 
+    #[inline(always)]
     fn operand(&self, index: usize) -> Bits {
-        let join = |words: &[u32]| words.iter().rev().fold(0, |high, &word| high << 32 | u128::from(word));
-        let bits = if let Kind::Int(bits) = self.kinds()[index] { bits.into() } else { 1 };
-        Bits::new(join(&self.values[self.words(index)]), join(&self.masks[self.words(index)])).field(0, bits)
+        let (first, bits) = (self.starts[index], if let Kind::Int(bits) = self.kinds()[index] { bits } else { 1 });
+        let number = |words: &[u32; MAX_INPUTS]| {
+            let high = if bits == 64 { words[first + 1] } else { 0 };
+            u128::from((u64::from(high) << 32 | u64::from(words[first])) & u64::MAX >> (64 - bits))
+        };
+        Bits::new(number(&self.values), number(&self.masks))
     }
 
     /// Whether two operands are one register, whose undefined bits are then at least equal.
@@ -127,7 +140,7 @@ impl Inputs<'_> {
 
     /// The masks of the output words, given the unknown bits of the result. The bit above the result is its carry.
     fn outputs(&self, unknown: u128) -> [u32; MAX_OUTPUTS] {
-        let bits = if let Kind::Int(bits) = self.pure.signature().outputs[0] { bits.into() } else { 1 };
+        let bits = if let Kind::Int(bits) = self.signature.outputs[0] { bits.into() } else { 1 };
         let (result, carry) = (unknown & ones(bits), (unknown >> bits) as u32 & 1);
         if bits == 64 { [result as u32, (result >> 32) as u32, carry] } else { [result as u32, carry, 0] }
     }
@@ -162,6 +175,21 @@ impl Inputs<'_> {
             Min | Max | Selp => a.unknown | b.unknown | a.least ^ b.least,
             _ => return None,
         })
+    }
+
+    /// The index of an input word whose undefined bits are to blame for those of the result. It is not one that the
+    /// instruction discards, as `selp` or a mask may.
+    pub fn blamed(&self) -> usize {
+        use Op::*;
+        let mut suspects = (0..MAX_INPUTS).filter(|&word| self.masks[word] != 0);
+        let first = suspects.clone().next().unwrap_or(0);
+        let matters = |&word: &usize| {
+            let mut alone = *self;
+            alone.masks = std::array::from_fn(|other| if other == word { self.masks[word] } else { 0 });
+            alone.undefined_outputs() != [0; MAX_OUTPUTS]
+        };
+        let may_discard = matches!(self.pure.op(), Selp | Bfi | Prmt | Lop3 | Shl | Shr | And | Or | Min | Max);
+        if may_discard && suspects.clone().count() > 1 { suspects.find(matters).unwrap_or(first) } else { first }
     }
 
     /// The masks of the undefined bits of the output words.
@@ -206,7 +234,7 @@ mod tests {
                     std::array::from_fn(|at| slots.get(at).map_or(0, |&slot| words[slot as usize]))
                 };
                 let [values, masks] = [(); 2].map(|()| in_slots(std::array::from_fn(|_| word(&mut rng))));
-                let undefined = Inputs { pure, slots: &slots, values, masks }.undefined_outputs();
+                let undefined = Inputs { values, masks, ..Inputs::new(pure, &slots) }.undefined_outputs();
                 for _ in 0..8 {
                     let noise = in_slots(std::array::from_fn(|_| word(&mut rng)));
                     let other: [_; MAX_INPUTS] = std::array::from_fn(|at| values[at] ^ noise[at] & masks[at]);

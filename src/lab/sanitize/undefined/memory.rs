@@ -121,7 +121,8 @@ impl<'a> Memory<'a> {
         };
         let bits = word >> (at.address % 4 * 8) & u32::MAX >> (32 - 8 * bytes);
         let stored = if bits != 0 { self.stored.get(&key(at, thread)) } else { None };
-        stored.map_or(Taint::new(bits, Source::Memory(at)), |taint| taint.with(bits))
+        let first_byte = Location { address: at.address + u64::from(bits.trailing_zeros() / 8), ..at };
+        stored.map_or(Taint::new(bits, Source::Memory(first_byte)), |taint| taint.with(bits))
     }
 
     /// Writes the taint of `bytes` bytes at `at`, which lie within one word. They are the low bits of `taint`.

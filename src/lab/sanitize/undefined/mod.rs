@@ -31,10 +31,10 @@ use crate::emu::program::{Action, Atomic, Collective, Operation, Slot, Storage, 
 use crate::emu::{Access, Block, LANES, Touch, View, Words, lanes_of};
 use crate::lab::catalog::Role;
 use crate::ptx::ast::Space;
-use crate::ptx::isa::{MAX_INPUTS, MAX_OUTPUTS, Pure};
+use crate::ptx::isa::Pure;
 use bits::Inputs;
 use memory::{Memory, Piece, words};
-use taint::{Registers, Source, Taint};
+use taint::{Origin, Registers, Source, Taint};
 
 /// The undefined-value checker of one block.
 pub struct Undefined<'a> {
@@ -73,7 +73,7 @@ fn read_all(registers: &Registers, view: &View<Words>, slots: &[Slot], lane: usi
 #[inline(always)]
 fn undecided(registers: &Registers, predicate: Slot, lanes: u32) -> u32 {
     let suspects = lanes_of(registers.lanes(&[predicate]) & lanes);
-    suspects.map(|lane| (registers.get(predicate, lane).bits & 1) << lane).sum()
+    suspects.map(|lane| (registers.bits(predicate, lane) & 1) << lane).sum()
 }
 
 /// Adds a finding for an undefined value that one lane of the current operation uses as `does` says.
@@ -81,14 +81,15 @@ fn undecided(registers: &Registers, predicate: Slot, lanes: u32) -> u32 {
 fn report(view: &View<Words>, lane: usize, taint: Taint, does: &'static str, findings: &mut Findings) {
     let (block, launch) = (view.block.index(), findings.launch);
     let user = Witness { block, thread: view.thread(lane), at: view.at, does };
-    let reader = taint.first_read.filter(|&(at, _)| at as usize != view.at);
+    let Origin { source, first_read } = taint.origin;
+    let reader = first_read.filter(|&(at, _)| at as usize != view.at);
     let reader = reader.map(|(at, thread)| Witness { block, thread: thread.into(), at: at as usize, does: "reads it" });
-    let cause = match taint.source {
+    let cause = match source {
         Source::Register(index) => Cause::Register(index),
         Source::Memory(at) => Cause::Memory(at),
         Source::Shuffle => Cause::Lines,
     };
-    let message = || match taint.source {
+    let message = || match source {
         Source::Register(index) => match view.program.kernel.registers.get(index) {
             Some(register) => format!("the register `{}` has not been written", register.source_name()),
             None => "the carry flag has not been set".to_owned(),
@@ -102,27 +103,23 @@ fn report(view: &View<Words>, lane: usize, taint: Taint, does: &'static str, fin
     findings.add(Kind::Uninitialised, cause, &Vec::from_iter(reader.into_iter().chain([user])), message);
 }
 
-/// The taints of a pure instruction's outputs in one lane.
-fn compute(registers: &Registers, view: &View<Words>, pure: Pure, lane: usize) -> [Taint; MAX_OUTPUTS] {
-    let slots = &view.operation().inputs;
-    let mut inputs = Inputs { pure, slots, values: [0; MAX_INPUTS], masks: [0; MAX_INPUTS] };
-    let mut taints = [Taint::DEFINED; MAX_INPUTS];
-    for (word, &slot) in slots.iter().enumerate() {
-        taints[word] = read(registers, view, slot, lane);
-        (inputs.values[word], inputs.masks[word]) = (view.word(slot, lane), taints[word].bits);
+/// Sets the taints of a pure instruction's outputs in `lanes`, each of which has an input with an undefined bit. The rules
+/// are applied once for all the lanes whose inputs differ only in undefined bits.
+fn compute(registers: &mut Registers, view: &View<Words>, pure: Pure, mut lanes: u32) {
+    let Operation { inputs: slots, outputs, .. } = view.operation();
+    let mut inputs = Inputs::new(pure, slots);
+    while let Some(lane) = lanes_of(lanes).next() {
+        let mut alike = lanes;
+        for (word, &slot) in slots.iter().enumerate() {
+            let values = &view.rows[slot as usize].0;
+            (inputs.values[word], inputs.masks[word]) = (values[lane], registers.bits(slot, lane));
+            alike &= registers.lanes_like(slot, values, lane);
+        }
+        let masks = inputs.undefined_outputs();
+        let origins = registers.origins(slots[inputs.blamed()], view.at, view.thread(0));
+        outputs.iter().zip(masks).for_each(|(&slot, bits)| registers.set_alike(slot, alike, bits, &origins));
+        lanes &= !alike;
     }
-    let mut suspects = taints.iter().filter(|taint| taint.bits != 0);
-    let mut blamed = *suspects.clone().next().unwrap_or(&Taint::DEFINED);
-    if suspects.clone().any(|taint| taint.source != blamed.source) {
-        // Blame a source that would spoil the result by itself, and not one that `selp` or a mask discards.
-        let matters = |suspect: &&Taint| {
-            let mut alone = inputs;
-            alone.masks = taints.map(|taint| if taint.source == suspect.source { taint.bits } else { 0 });
-            alone.undefined_outputs() != [0; MAX_OUTPUTS]
-        };
-        blamed = *suspects.find(matters).unwrap_or(&blamed);
-    }
-    inputs.undefined_outputs().map(|bits| blamed.with(bits))
 }
 
 /// The taint of a collective's result in one lane.
@@ -192,16 +189,16 @@ impl<'a> Undefined<'a> {
         }
         let Operation { action: Action::Compute(pure), guard, inputs, outputs, .. } = view.operation() else { return };
         let unguarded = guard.map_or(0, |guard| undecided(registers, guard.slot, view.lanes));
-        let tainted = registers.lanes(inputs) & view.active | unguarded;
-        for lane in lanes_of(tainted) {
-            // An undefined guard makes the instruction a selection between its result and the old value.
-            let taints = match guard.filter(|_| unguarded >> lane & 1 == 1) {
-                Some(guard) => [read(registers, view, guard.slot, lane).spread(); MAX_OUTPUTS],
-                None => compute(registers, view, *pure, lane),
-            };
-            outputs.iter().zip(taints).for_each(|(&slot, taint)| registers.set(slot, lane, taint));
+        let tainted = registers.lanes(inputs) & view.active & !unguarded;
+        if tainted != 0 {
+            compute(registers, view, *pure, tainted);
         }
-        registers.define(outputs, view.active & !tainted);
+        registers.define(outputs, view.active & !tainted & !unguarded);
+        // An undefined guard makes the instruction a selection between its result and the old value.
+        if let Some(guard) = guard.filter(|_| unguarded != 0) {
+            let origins = registers.origins(guard.slot, view.at, view.thread(0));
+            outputs.iter().for_each(|&slot| registers.set_alike(slot, unguarded, u32::MAX, &origins));
+        }
     }
 
     /// Reports an undefined bit in the guard of an operation that is not arithmetic, or in an input that controls it.

@@ -1,10 +1,11 @@
 //! The undefined bits of a word with their origin, and the table of them for a warp's registers.
 
 use crate::emu::program::Slot;
-use crate::emu::{LANES, Location};
+use crate::emu::{LANES, Location, lanes_of};
+use std::rc::Rc;
 
 /// What was read without having been written.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub enum Source {
     /// A register, by its index in the kernel. The index after the last register is the carry flag.
     Register(usize),
@@ -13,25 +14,37 @@ pub enum Source {
     Shuffle,
 }
 
+/// Where undefined bits came from.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub source: Source,
+    /// The operation that first read the source, and the thread that executed it.
+    pub first_read: Option<(u32, u16)>,
+}
+
+impl Origin {
+    fn read_by(self, at: usize, thread: usize) -> Self {
+        Self { first_read: self.first_read.or(Some((at as u32, thread as u16))), ..self }
+    }
+}
+
 /// The undefined bits of one word.
 #[derive(Clone, Copy)]
 pub struct Taint {
     pub bits: u32,
-    pub source: Source,
-    /// The operation that first read the source, and the thread that executed it.
-    pub first_read: Option<(u32, u16)>,
+    pub origin: Origin,
 }
 
 impl Taint {
     pub const DEFINED: Self = Self::new(0, Source::Shuffle);
 
     pub const fn new(bits: u32, source: Source) -> Self {
-        Self { bits, source, first_read: None }
+        Self { bits, origin: Origin { source, first_read: None } }
     }
 
     /// The taint as `thread` reads it at the operation `at`.
     pub fn read_by(self, at: usize, thread: usize) -> Self {
-        Self { first_read: self.first_read.or(Some((at as u32, thread as u16))), ..self }
+        Self { origin: self.origin.read_by(at, thread), ..self }
     }
 
     /// The taint of a word that was made from this one, and in which `bits` are undefined.
@@ -50,13 +63,25 @@ impl Taint {
     }
 }
 
+/// An origin for each lane. Arithmetic passes them on as a whole, without copying them.
+pub type Origins = Rc<[Origin; LANES]>;
+
+/// The taints of one slot.
+#[derive(Clone)]
+struct Row {
+    bits: [u32; LANES],
+    origins: Origins,
+    /// The lanes whose origin has no first read yet.
+    unread: u32,
+}
+
 /// The taints of one warp's slots.
 #[derive(Clone)]
 pub struct Registers {
     /// For each slot, the lanes in which it has an undefined bit.
     lanes: Vec<u32>,
-    /// The taints of each slot that has ever had one. Only those of the slot's `lanes` are valid.
-    rows: Vec<Option<Box<[Taint; LANES]>>>,
+    /// The row of each slot that has ever had an undefined bit. Only the entries of the slot's `lanes` are valid.
+    rows: Vec<Option<Box<Row>>>,
     /// The number of slots that have an undefined bit in some lane.
     tainted: usize,
 }
@@ -77,10 +102,44 @@ impl Registers {
         slots.iter().fold(0, |lanes, &slot| lanes | self.lanes[slot as usize])
     }
 
-    #[inline]
+    /// The row of a slot, if the slot has an undefined bit in `lane`.
+    #[inline(always)]
+    fn row(&self, slot: Slot, lane: usize) -> Option<&Row> {
+        self.rows[slot as usize].as_deref().filter(|_| self.lanes[slot as usize] >> lane & 1 == 1)
+    }
+
+    #[inline(always)]
+    pub fn bits(&self, slot: Slot, lane: usize) -> u32 {
+        self.row(slot, lane).map_or(0, |row| row.bits[lane])
+    }
+
     pub fn get(&self, slot: Slot, lane: usize) -> Taint {
-        let row = self.rows[slot as usize].as_ref().filter(|_| self.lanes[slot as usize] >> lane & 1 == 1);
-        row.map_or(Taint::DEFINED, |row| row[lane])
+        self.row(slot, lane).map_or(Taint::DEFINED, |row| Taint { bits: row.bits[lane], origin: row.origins[lane] })
+    }
+
+    /// The lanes in which a slot, which holds `values`, has the same undefined bits and the same defined bits as in `lane`.
+    #[inline(always)]
+    pub fn lanes_like(&self, slot: Slot, values: &[u32; LANES], lane: usize) -> u32 {
+        let equal = |words: &[u32; LANES], mask: u32| {
+            let differs = |other: usize| (words[other] ^ words[lane]) & mask;
+            if (0..LANES).fold(0, |any, other| any | differs(other)) == 0 {
+                return u32::MAX;
+            }
+            (0..LANES).fold(0, |all, other| all | u32::from(differs(other) == 0) << other)
+        };
+        match self.row(slot, lane) {
+            Some(row) => self.lanes[slot as usize] & equal(&row.bits, u32::MAX) & equal(values, !row.bits[lane]),
+            None => !self.lanes[slot as usize] & equal(values, u32::MAX),
+        }
+    }
+
+    /// The origins of a slot that has undefined bits, as the operation `at` reads it. `first_thread` is in lane 0.
+    pub fn origins(&self, slot: Slot, at: usize, first_thread: usize) -> Origins {
+        let row = self.rows[slot as usize].as_ref().expect("the slot has undefined bits");
+        if row.unread & self.lanes[slot as usize] == 0 {
+            return row.origins.clone();
+        }
+        Rc::new(std::array::from_fn(|lane| row.origins[lane].read_by(at, first_thread + lane)))
     }
 
     /// Makes these slots defined in `lanes`.
@@ -93,13 +152,45 @@ impl Registers {
         }
     }
 
-    #[inline]
-    pub fn set(&mut self, slot: Slot, lane: usize, taint: Taint) {
-        if taint.bits == 0 {
+    /// Makes `bits` of a slot undefined in `lanes`, and returns its row. The caller must set the origins.
+    #[inline(always)]
+    fn undefine(&mut self, slot: Slot, lanes: u32, bits: u32) -> &mut Row {
+        let others = self.lanes[slot as usize] & !lanes;
+        self.tainted += usize::from(self.lanes[slot as usize] == 0);
+        self.lanes[slot as usize] |= lanes;
+        let blank = || Box::new(Row { bits: [0; LANES], origins: Rc::new([Taint::DEFINED.origin; LANES]), unread: 0 });
+        let row = self.rows[slot as usize].get_or_insert_with(blank);
+        if others == 0 {
+            row.bits = [bits; LANES];
+        } else {
+            lanes_of(lanes).for_each(|lane| row.bits[lane] = bits);
+        }
+        row.unread &= !lanes;
+        row
+    }
+
+    pub fn set(&mut self, slot: Slot, lane: usize, Taint { bits, origin }: Taint) {
+        if bits == 0 {
             return self.define(&[slot], 1 << lane);
         }
-        self.tainted += usize::from(self.lanes[slot as usize] == 0);
-        self.lanes[slot as usize] |= 1 << lane;
-        self.rows[slot as usize].get_or_insert_with(|| Box::new([taint; LANES]))[lane] = taint;
+        let row = self.undefine(slot, 1 << lane, bits);
+        Rc::make_mut(&mut row.origins)[lane] = origin;
+        row.unread |= u32::from(origin.first_read.is_none()) << lane;
+    }
+
+    /// Gives a slot the same undefined bits in all of `lanes`. The origins must have been read.
+    #[inline]
+    pub fn set_alike(&mut self, slot: Slot, lanes: u32, bits: u32, origins: &Origins) {
+        if bits == 0 {
+            return self.define(&[slot], lanes);
+        }
+        let has_others = self.lanes[slot as usize] & !lanes != 0;
+        let row = self.undefine(slot, lanes, bits);
+        if !has_others {
+            row.origins = origins.clone();
+        } else if !Rc::ptr_eq(&row.origins, origins) {
+            let kept = Rc::make_mut(&mut row.origins);
+            lanes_of(lanes).for_each(|lane| kept[lane] = origins[lane]);
+        }
     }
 }
