@@ -9,6 +9,8 @@
 
 mod backend;
 pub mod buffer;
+#[cfg(any(gpu, test))]
+mod carries;
 #[cfg(gpu)]
 #[allow(unsafe_code, reason = "this is the driver boundary")]
 mod cuda;

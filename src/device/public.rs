@@ -63,7 +63,8 @@ impl Device {
     ///
     /// # Errors
     ///
-    /// If there is no such GPU, or it or its driver is too old.
+    /// If there is no such GPU, if it or its driver is too old, or if it gives a wrong answer in a short test of its
+    /// carry arithmetic, which runs when a process first opens it.
     pub fn cuda(id: u32) -> Result<Self, Error> {
         Ok(Self::running(device::open_gpu(id, u64::MAX)?, Modules::default()))
     }

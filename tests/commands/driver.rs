@@ -31,7 +31,7 @@ fn on_four_elements(arguments: &str) -> Command {
 }
 
 #[test]
-fn an_old_card_or_driver_is_named_with_what_is_needed() {
+fn an_old_card_or_an_old_or_wrong_driver_is_named_with_what_is_needed() {
     for (setting, value, cause) in [
         ("MOCK_SM", 75, "Mock GPU is too old: it has compute capability 7.5, and the kernels need 8.0"),
         (
@@ -39,6 +39,7 @@ fn an_old_card_or_driver_is_named_with_what_is_needed() {
             11080,
             "the driver of Mock GPU is too old: it supports CUDA 11.8, and the kernels need 12.4 (driver 550",
         ),
+        ("MOCK_BORROW", 1, "Mock GPU fails the test of the carry flag, so its results would be wrong"),
     ] {
         refuses(&mut mocked("1 1 --backend cuda", setting, value), 3, cause);
         mocked("1 1", setting, value)
@@ -56,6 +57,17 @@ fn a_card_is_listed_with_its_limits_or_with_why_it_cannot_be_used() {
     let card = &list("89")["devices"][0];
     assert!(card["name"] == "Mock GPU" && card["sm"] == 89 && card["shared_bytes"] == 101_376, "{card}");
     assert!(list("75")["unusable"][0].as_str().unwrap().contains("Mock GPU is too old"));
+}
+
+#[test]
+fn a_card_is_tested_once_and_is_not_used_if_the_test_cannot_run() {
+    // The mock fails a second test.
+    on_four_elements("ntt --log-n 1 --device-ids 0,0").assert().success();
+    refuses(
+        &mut mocked("1 1", "MOCK_TEST_ERROR", 719),
+        3,
+        "the test of the carry flag could not run: Mock GPU: launching",
+    );
 }
 
 #[test]

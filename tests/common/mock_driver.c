@@ -1,5 +1,6 @@
-/* A libcuda.so.1 with one card that computes nothing. Variables say what kind it is and what goes wrong:
- * MOCK_SM, MOCK_VERSION, MOCK_FREE, MOCK_JIT_ERROR, and MOCK_FAIL_AT, the number of the first call to fail. */
+/* A libcuda.so.1 with one card that computes nothing but the test of the carry flag. Variables say what kind it is and
+ * what goes wrong: MOCK_SM, MOCK_VERSION, MOCK_FREE, MOCK_JIT_ERROR; MOCK_FAIL_AT, the number of the first call to fail;
+ * MOCK_BORROW, which makes the flag a borrow, as the PTX manual has it; and MOCK_TEST_ERROR, which only that test meets. */
 
 #include <stdint.h>
 #include <stdio.h>
@@ -20,10 +21,10 @@ static int status(void) {
 #define HANDLE(name) int name(void **handle) { *handle = (void *)16; return status(); }
 #define RELEASE(name) int name() { return 0; }
 
-NOTHING(cuInit) NOTHING(cuFuncSetAttribute) NOTHING(cuLaunchKernelEx) NOTHING(cuGraphLaunch) NOTHING(cuGraphUpload)
+NOTHING(cuInit) NOTHING(cuFuncSetAttribute) NOTHING(cuGraphLaunch) NOTHING(cuGraphUpload)
 NOTHING(cuStreamBeginCapture_v2) NOTHING(cuStreamEndCapture) NOTHING(cuStreamSynchronize)
 NOTHING(cuEventRecord) NOTHING(cuEventSynchronize)
-HANDLE(cuDevicePrimaryCtxRetain) HANDLE(cuModuleGetFunction) HANDLE(cuStreamCreateWithPriority) HANDLE(cuEventCreate)
+HANDLE(cuDevicePrimaryCtxRetain) HANDLE(cuStreamCreateWithPriority) HANDLE(cuEventCreate)
 HANDLE(cuGraphInstantiateWithFlags) HANDLE(cuCtxCreate_v2)
 RELEASE(cuCtxSetCurrent) RELEASE(cuDevicePrimaryCtxRelease_v2) RELEASE(cuModuleUnload) RELEASE(cuStreamDestroy_v2)
 RELEASE(cuEventDestroy_v2) RELEASE(cuGraphDestroy) RELEASE(cuGraphExecDestroy) RELEASE(cuCtxDestroy_v2)
@@ -51,6 +52,49 @@ int cuModuleLoadDataEx(void **module, const char *text, unsigned count, int *opt
         snprintf(values[0], (uintptr_t)values[1], "ptxas fatal: Unsupported .version 8.4");
     *module = (void *)16;
     return error ? error : status();
+}
+
+#define CARRY_TEST ((void *)32)
+
+int cuModuleGetFunction(void **function, void *module, const char *name) {
+    *function = strcmp(name, "carry_chains") ? (void *)16 : CARRY_TEST;
+    return status();
+}
+
+/* The carry flag, and the instructions that use it. A function with _cc in its name sets the flag. */
+static uint32_t flag;
+static uint32_t addc(uint32_t a, uint32_t b) { return a + b + flag; }
+static uint32_t addc_cc(uint32_t a, uint32_t b) { uint64_t sum = (uint64_t)a + b + flag; flag = sum >> 32; return sum; }
+static uint32_t add_cc(uint32_t a, uint32_t b) { flag = 0; return addc_cc(a, b); }
+static uint32_t no_borrow(void) { return !setting("MOCK_BORROW", 0); }
+static uint32_t subc(uint32_t a, uint32_t b) { return a - b - (flag != no_borrow()); }
+static uint32_t subc_cc(uint32_t a, uint32_t b) {
+    int64_t difference = (int64_t)a - b - (flag != no_borrow());
+    flag = (difference < 0) != no_borrow();
+    return difference;
+}
+static uint32_t sub_cc(uint32_t a, uint32_t b) { flag = no_borrow(); return subc_cc(a, b); }
+
+/* One thread of src/device/carries/chains.ptx. */
+static void carry_chains(uint32_t a, uint32_t b, uint32_t c, uint32_t d, uint32_t *to) {
+    uint32_t t;
+    t = addc(add_cc(a, b), 0); addc_cc(c, b); to[0] = subc_cc(d, t); to[1] = subc(0, 0);
+    t = addc(add_cc(c, d), 0); addc_cc(a, d); to[2] = subc_cc(b, t); to[3] = addc(c, 0);
+    sub_cc(a, 0); to[4] = addc_cc(b, a); to[5] = addc(c, d);
+    t = sub_cc(d, c); to[6] = addc_cc(a, c); to[7] = addc(b, t);
+    t = subc(sub_cc(a, b), 0); subc_cc(c, b); to[8] = subc_cc(d, t); to[9] = addc(0xFFFFFFFF, 0);
+}
+
+/* `config` starts with the three sizes of the grid and the three of the block. */
+int cuLaunchKernelEx(const unsigned *config, void *function, uint32_t ***parameters) {
+    if (function != CARRY_TEST) return status();
+    static int runs;
+    if (++runs > 1) return 999; /* A process tests a card once. */
+    for (unsigned thread = 0; thread < config[3]; thread++) {
+        const uint32_t *from = *parameters[0] + 4 * thread;
+        carry_chains(from[0], from[1], from[2], from[3], *parameters[1] + 10 * thread);
+    }
+    return setting("MOCK_TEST_ERROR", 0) ?: status();
 }
 
 int cuGetErrorString(int code, const char **text) {

@@ -6,7 +6,7 @@ mod stream;
 
 pub use driver::version;
 
-use super::{Backend, Counters, Handle, Kernel, Limits, RawBuffer, Stream};
+use super::{Backend, Counters, Handle, Kernel, Limits, RawBuffer, Stream, carries};
 use crate::error::{Error, Result};
 use crate::ptx::ast::{Function, Operand};
 use crate::ptx::{Source, parse};
@@ -16,7 +16,7 @@ use cust::memory::DeviceBuffer;
 use cust::sys::{self, CUjit_option};
 use driver::Status;
 use std::ffi::{CStr, CString};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 
 /// The kernels use `cp.async`, which came with this compute capability.
 const NEEDED_SM: u32 = 80;
@@ -37,6 +37,8 @@ pub struct Gpu {
     context: Arc<Context>,
     /// Streams for reuse, since creating one takes longer than a small transform.
     idle_streams: Mutex<Vec<InContext<cust::stream::Stream>>>,
+    /// The fault that kept the test of the carry flag from running. No kernel is loaded after one.
+    untested: Option<String>,
 }
 
 /// A driver resource with its context. The context is made current before the resource is dropped, on any thread.
@@ -111,7 +113,24 @@ impl Gpu {
                 * 250.0,
         };
         let context = Arc::new(Context::new(device, is_primary).during(&name, "making a context")?);
-        Ok(Self { name, limits, context, idle_streams: Mutex::default() })
+        Self { name, limits, context, idle_streams: Mutex::default(), untested: None }.tested(id)
+    }
+
+    /// Runs the test of the carry flag, once for each card in a process. It runs now, so that no timing includes it.
+    ///
+    /// A wrong answer makes the card unusable, as an old driver does. A fault is kept for [`Backend::load`] to report,
+    /// because callers fall back to the CPU when a card cannot be opened, and must not do so after a fault.
+    fn tested(mut self, id: u32) -> Result<Self> {
+        static PASSED: Mutex<Vec<u32>> = Mutex::new(Vec::new());
+        let mut passed = PASSED.lock().unwrap_or_else(PoisonError::into_inner);
+        if !passed.contains(&id) {
+            match carries::wrong_answer(&self) {
+                Ok(None) => passed.push(id),
+                Ok(Some(reason)) => return Err(Error::Resource(reason)),
+                Err(fault) => self.untested = Some(fault.to_string()),
+            }
+        }
+        Ok(self)
     }
 
     /// Makes this GPU's context current on the calling thread.
@@ -198,6 +217,9 @@ impl Backend for Gpu {
             header: kernel.header(),
             shared_bytes: Mutex::new(0),
         };
+        if let Some(fault) = &self.untested {
+            return Err(Error::Resource(format!("the test of the carry flag could not run: {fault}")));
+        }
         let name = CString::new(entry).expect("the parser found this name");
         // SAFETY: the module is loaded, and the name ends with a NUL.
         unsafe { sys::cuModuleGetFunction(&mut loaded.function, loaded.module, name.as_ptr()) }
