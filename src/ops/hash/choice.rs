@@ -12,9 +12,9 @@ pub enum Hash {
     Rp64,
     /// `Rp64_256` of winter-crypto 0.3.1
     Rp64Legacy,
-    /// `Rpo256` of miden-crypto 0.19
+    /// `Rpo256` of miden-crypto up to 0.20. Version 0.21 moved the rate, so its digests differ
     Rpo,
-    /// `Rpx256` of miden-crypto 0.19
+    /// `Rpx256` of miden-crypto up to 0.20. Version 0.21 moved the rate, so its digests differ
     Rpx,
     /// A toy hash for tests, whose digests are bytes and not field elements.
     #[cfg(test)]
