@@ -3,7 +3,7 @@
 use crate::device::{LaunchSpec, Limits};
 use crate::ptx::Source;
 use serde::Serialize;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Seek, Write};
 use std::process::Command;
 
 /// What ptxas reports for a kernel, and the occupancy that follows from it.
@@ -36,12 +36,14 @@ pub fn residency(limits: &Limits, threads: u64, shared_bytes: u64, registers: u6
 /// is the reason why there is no report. `shared` is the bytes of shared memory in a block, static and dynamic.
 pub fn resources(module: &Source, launch: &LaunchSpec, limits: &Limits, shared: u64) -> Result<Resources, String> {
     let ptxas = || -> std::io::Result<_> {
-        let folder = tempfile::tempdir()?;
-        let (input, output) = (folder.path().join("kernel.ptx"), folder.path().join("kernel.cubin"));
-        std::fs::write(&input, &*module.text)?;
+        // The text goes through a file that has no name, so that a signal cannot leave it behind.
+        let mut text = tempfile::tempfile()?;
+        text.write_all(module.text.as_bytes())?;
+        text.rewind()?;
+        let [input, output] = if cfg!(windows) { ["-", "NUL"] } else { ["/dev/stdin", "/dev/null"] };
         let mut command = Command::new(std::env::var_os("PTXAS").unwrap_or("ptxas".into()));
         command.args([format!("--gpu-name=sm_{}", limits.sm), format!("--entry={}", launch.entry)]);
-        command.arg("--verbose").arg(input).arg("-o").arg(output).output()
+        command.args(["--verbose", input, "-o", output]).stdin(text).output()
     };
     let run = ptxas().map_err(|error| match error.kind() {
         ErrorKind::NotFound => "there is no ptxas on the path, or where PTXAS points".to_owned(),
