@@ -1,5 +1,8 @@
 //! The `gptx` command.
 
+#[global_allocator]
+static ALLOCATOR: goldilocks_ptx::cli::Allocator = goldilocks_ptx::cli::Allocator;
+
 fn main() -> std::process::ExitCode {
     goldilocks_ptx::cli::gptx()
 }

@@ -84,18 +84,23 @@ impl Options {
         self.plot.is_some() || self.card.rates.is_some()
     }
 
-    /// Analyses the workload on `data`, writes the plot if one was asked for, and returns the report as text and JSON.
+    /// Checks and returns the file that `--plot` names.
+    pub fn picture(&self) -> Result<Option<Output>> {
+        self.plot.as_deref().map(Output::to).transpose()
+    }
+
+    /// Analyses the workload on `data`, draws the plot if there is a `picture`, and returns the report as text and JSON.
     pub fn run(
         &self,
         backend: &backend::Options,
         devices: &[Loader],
         workload: Workload,
         data: Vec<u64>,
+        picture: Option<Output>,
     ) -> Result<(String, Value)> {
         let [loader @ Loader { device, .. }] = devices else {
             return Err(Error::Input("--analyze needs exactly one device".into()));
         };
-        let picture = self.plot.as_deref().map(Output::to).transpose()?;
         let is_gpu = !device.is_emulated();
         let measures_rates = is_gpu && self.card.rates.is_none();
         let rates = if measures_rates { card::measure(&**device, 1.0)? } else { self.card.rates(backend)? };

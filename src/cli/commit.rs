@@ -1,13 +1,15 @@
 //! The command `gptx commit`.
 
-use super::elements::{self, Input, digest_text};
+use super::elements::{Input, Writer, digest_text, write_digests};
 use super::table::{Cell, Table};
 use super::{backend, numbers, output, progress};
 use crate::error::{Error, Result};
 use crate::ops::commit::DEFAULT_HASH_RATE;
-use crate::{Commit, Device, Hash, Layout, Partitions, RowOpening, Usage};
+use crate::{Commit, Device, Digest, Hash, Layout, Partitions, RowOpening, Usage};
 use indicatif::BinaryBytes;
 use serde_json::{Value, json};
+use std::io::{self, Write};
+use std::path::Path;
 
 /// An argument that is a number, or `None` for `auto`.
 #[derive(Clone, Copy)]
@@ -27,7 +29,7 @@ fn choice(most: u32) -> impl Fn(&str) -> Result<Choice, String> + Clone {
 pub struct Arguments {
     #[command(flatten)]
     input: Input,
-    /// The number of columns, where an extension field element counts as one [default: from the width of a .csv]
+    /// The number of columns, where an extension field element counts as one [default: the width of a matrix file]
     #[arg(long, value_name = "C", value_parser = numbers::count(255), allow_negative_numbers = true)]
     columns: Option<u32>,
     /// The rows of the LDE for each row of the trace: a power of two from 2 to 128
@@ -95,13 +97,35 @@ pub fn table(usages: &[Usage]) -> String {
     Table::from_iter(usages.iter().enumerate().map(row)).text().trim_end().to_owned()
 }
 
+fn row_text(row: &[u64]) -> String {
+    Vec::from_iter(row.iter().map(|word| format!("{word:016X}"))).join(" ")
+}
+
+/// Writes the root, and then the rows and the nodes of the opening if there is one.
+fn write_result(to: &mut dyn Write, path: Option<&Path>, root: Digest, opening: Option<&RowOpening>) -> io::Result<()> {
+    let Some(RowOpening { rows, paths }) = opening else { return write_digests(to, path, &[root]) };
+    let nodes = paths.nodes.concat();
+    let lines =
+        [&root[..]].into_iter().chain(rows.iter().map(|row| &row[..])).chain(nodes.iter().map(|node| &node[..]));
+    let lines = Vec::from_iter(lines);
+    let words = lines.concat();
+    // A row need not be as long as a digest, so together they are a list and not a matrix.
+    let writer = Writer::of_digests(path, words.len()).matrix(None, Layout::RowMajor);
+    if writer.is_plain_text() {
+        lines.iter().try_for_each(|line| writeln!(to, "{}", row_text(line)))
+    } else {
+        writer.write(to, 0, &words)
+    }
+}
+
 impl Arguments {
     /// Reads the trace. Returns its words, log2 of its number of rows, and its number of columns.
     fn read(&self) -> Result<(Vec<u64>, u32, usize)> {
         let degree = self.extension as usize;
-        let (elements, file_width) = self.input.matrix(None)?;
+        let contents = self.input.read(self.layout)?;
+        let (file_width, elements) = (self.input.width(&contents), contents.elements);
         let refuse = |cause: String| Err(self.input.refusal(cause));
-        let Some(width) = self.columns.map(|columns| columns as usize * degree).or(file_width) else {
+        let Some(width) = self.columns.map(|columns| columns as usize * degree).or(contents.columns) else {
             return refuse("does not say how wide it is: give --columns".into());
         };
         let (rows, columns) = (elements.len() / width, width / degree);
@@ -134,7 +158,6 @@ impl Arguments {
         if self.hash_rate.is_some() && matches!(self.partitions, Some(Choice(None))) {
             return Err(Error::Input("--partitions auto picks the hash rate too, so it takes no --hash-rate".into()));
         }
-        self.input.check_layout(self.layout)?;
         let (output, devices) = (options.open()?, backend.exactly()?);
         let limited = |device: &Device| device.with_memory_limit(self.memory_limit.unwrap_or(u64::MAX));
         let devices = Vec::from_iter(devices.iter().map(limited));
@@ -172,18 +195,12 @@ impl Arguments {
         if opening.as_ref().is_some_and(|opening| !commit.verify(&root, opening)) {
             return Err(Error::Check("WRONG RESULT: the opened rows do not lead to the root".into()));
         }
-        let words = |row: &Vec<u64>| Vec::from_iter(row.iter().map(|word| format!("{word:016X}"))).join(" ");
         if !options.json {
-            return output.write(|to| {
-                elements::write(to, &root, elements::Format::Hex)?;
-                let Some(RowOpening { rows, paths }) = &opening else { return Ok(()) };
-                rows.iter().try_for_each(|row| writeln!(to, "{}", words(row)))?;
-                elements::write(to, paths.nodes.concat().as_flattened(), elements::Format::Hex)
-            });
+            return output.write(|to| write_result(to, options.path(), root, opening.as_ref()));
         }
         let opening = opening.map(|RowOpening { rows, paths }| {
             let mut json = super::hash::batch_json(&paths);
-            json["rows"] = rows.iter().map(words).collect::<Value>();
+            json["rows"] = rows.iter().map(|row| row_text(row)).collect::<Value>();
             json
         });
         let report = json!({

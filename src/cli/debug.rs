@@ -35,7 +35,7 @@ fn interact(session: &mut Session) -> Result<()> {
         .map_err(|error| terminal_error(&error))?;
     let (mut text, mut last) = (session.greeting(), String::new());
     loop {
-        Output::Standard.write(|to| to.write_all(std::mem::take(&mut text).as_bytes()))?;
+        Output::Standard.stream(|to| to.write_all(std::mem::take(&mut text).as_bytes()))?;
         match editor.readline(PROMPT) {
             Ok(line) if line.trim().is_empty() => {}
             Ok(line) => last = line,

@@ -1,12 +1,11 @@
 //! `gptx diff`: compares a kernel's stages with a blueprint.
 
 use super::backend::{self, BackendName};
-use super::elements::{self, Format};
+use super::elements::{Format, Reader};
 use super::run::place_json;
 use super::subject::{self, Subject};
 use super::table::{Cell, Table};
 use super::{numbers, output};
-use crate::device::available_host_memory;
 use crate::error::{Error, Result};
 use crate::field::{Blueprint, Value};
 use crate::lab::catalog;
@@ -14,6 +13,9 @@ use crate::lab::diff::expected::{self, MarkedStages, STORE};
 use crate::lab::diff::{self, Difference, Mismatch, Probe, Report};
 use serde_json::json;
 use std::path::Path;
+
+/// The memory to allow for each element of an `--expect` file: twice what comparing it takes.
+const BYTES_PER_EXPECTED_ELEMENT: u64 = 256;
 
 /// Compare every stage of a kernel with its blueprint, and show the first difference
 #[derive(clap::Args)]
@@ -79,9 +81,8 @@ impl Arguments {
             let stages = format!("the stages are {:?} and \"{STORE}\"", marked.missing_from(&Blueprint::default()));
             return Err(Error::Input(format!("--expect takes STAGE=FILE, not {argument:?}; {stages}")));
         };
-        let path = Path::new(file);
-        let format = self.format.or(Format::of(path)).unwrap_or(Format::Dec);
-        marked.insert(blueprint, name, elements::read(path, format, (available_host_memory() / 256) as usize)?)
+        let contents = Reader::open(Path::new(file), self.format, Format::Dec)?.whole(BYTES_PER_EXPECTED_ELEMENT)?;
+        marked.insert(blueprint, name, contents.elements)
     }
 
     /// The blueprint that the arguments ask for.

@@ -1,13 +1,17 @@
 //! The commands `gptx hash` and `gptx merkle`.
 
-use super::elements::{self, Format, Input, digest_text};
+use super::elements::{Contents, Input, digest_text, write_digests};
 use super::{backend, numbers, output, progress};
+use crate::device::reserve_host_memory;
 use crate::error::{Error, Result};
 use crate::ops::commit::forest::Forest;
 use crate::ops::hash::{DIGEST_WORDS, hash_rows_on};
 use crate::ops::merkle::{batch_positions, check_group_size, check_leaf_count};
-use crate::{Approach, BatchOpening, Digest, Hash, Hasher, MerkleTree, TreeOptions};
+use crate::{Approach, BatchOpening, Digest, Hash, Hasher, Layout, MerkleTree, TreeOptions};
 use serde_json::{Value, json};
+
+/// About how much memory a digest takes while a JSON report is built.
+const JSON_DIGEST_BYTES: u64 = 400;
 
 /// Hash a file of elements, or each row of it
 #[derive(clap::Args)]
@@ -17,7 +21,7 @@ pub struct HashArguments {
     /// The hash function
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     hash: Hash,
-    /// Hash each row of C elements [default: the width of a .csv; any other file is hashed whole]
+    /// Hash each row of C elements [default: the width of a matrix file; any other file is hashed whole]
     #[arg(long, value_name = "C", value_parser = numbers::count(u32::MAX), allow_negative_numbers = true)]
     columns: Option<u32>,
 }
@@ -50,18 +54,23 @@ pub fn batch_json(opening: &BatchOpening) -> Value {
 impl HashArguments {
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
         let (output, devices) = (options.open()?, backend.for_data()?);
-        let (elements, columns) = self.input.matrix(self.columns.map(|columns| columns as usize))?;
+        let contents = self.input.matrix(self.columns.map(|columns| columns as usize), Layout::RowMajor)?;
+        let Contents { ref elements, columns, .. } = contents;
         let digests = if let Some(columns) = columns {
-            let work = |done: &_| hash_rows_on(&devices, self.hash, &elements, columns, done);
-            progress::counting("hashing", (elements.len() / columns) as u64, work)?
+            let rows = (elements.len() / columns) as u64;
+            reserve_host_memory(rows * if options.json { JSON_DIGEST_BYTES } else { size_of::<Digest>() as u64 })?;
+            progress::counting("hashing", rows, |done| hash_rows_on(&devices, self.hash, elements, columns, done))?
         } else {
-            vec![Hasher::new(&devices[0], self.hash)?.hash_elements(&elements)?]
+            self.input.note_unused_rows(&contents, |width| {
+                format!("one list with one digest; --columns {width} gives a digest for each row")
+            });
+            vec![Hasher::new(&devices[0], self.hash)?.hash_elements(elements)?]
         };
         if options.json {
             let report = json!({"hash": self.hash.name(), "columns": columns, "digests": digest_text(&digests)});
             return options.report(&output, "", &report);
         }
-        output.write(|to| elements::write(to, digests.as_flattened(), Format::Hex))
+        output.write(|to| write_digests(to, options.path(), &digests))
     }
 }
 
@@ -93,11 +102,17 @@ impl MerkleArguments {
             tree_options = tree_options.group_size(check_group_size(size)?);
         }
         let (output, devices) = (options.open()?, backend.for_data()?);
-        let (elements, _) = self.input.matrix(None)?;
+        let contents = self.input.read(Layout::RowMajor)?;
+        let elements = &contents.elements;
         let (leaves, []) = elements.as_chunks::<DIGEST_WORDS>() else {
             let cause = format!("it has {} elements, and a leaf is {DIGEST_WORDS}", elements.len());
             return Err(self.input.refusal(format!("ends with a partial digest: {cause}")));
         };
+        if contents.columns.or(contents.row_length) != Some(DIGEST_WORDS) {
+            self.input.note_unused_rows(&contents, |_| {
+                format!("{} leaves of {DIGEST_WORDS}; `gptx hash` makes a leaf of each row", leaves.len())
+            });
+        }
         // Refuse bad indices before the work, not after it.
         check_leaf_count(leaves.len())?;
         if !self.open.is_empty() {
@@ -111,7 +126,7 @@ impl MerkleArguments {
         let (opened, opening) = self.opening(&tree, &device)?;
         if !options.json {
             let digests = [&[tree.root()], &opened[..]].concat();
-            return output.write(|to| elements::write(to, digests.as_flattened(), Format::Hex));
+            return output.write(|to| write_digests(to, options.path(), &digests));
         }
         let report = json!({
             "hash": self.hash.name(),

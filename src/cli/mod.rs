@@ -24,6 +24,7 @@ mod gptx;
 mod hash;
 mod kernel_arguments;
 mod kernels;
+mod memory;
 mod numbers;
 mod output;
 mod pipeline;
@@ -39,6 +40,7 @@ mod tester;
 mod transform;
 
 pub use crate::lab::bench::fields::time_bn254;
+pub use memory::Allocator;
 
 use crate::error::{Error, Result};
 use clap::Parser;
@@ -46,12 +48,12 @@ use std::process::ExitCode;
 
 /// Runs `tester` with the process's arguments, and returns its exit status.
 pub fn tester() -> ExitCode {
-    exit(tester::Arguments::parse().run())
+    run(|| tester::Arguments::parse().run())
 }
 
 /// Runs `gptx` with the process's arguments, and returns its exit status.
 pub fn gptx() -> ExitCode {
-    exit(gptx::Arguments::parse().run())
+    run(|| gptx::Arguments::parse().run())
 }
 
 /// The fuzzer's entry point: parses, links, runs and profiles `text` as PTX, and stops quietly at the first error.
@@ -59,9 +61,10 @@ pub fn try_ptx(text: &str) {
     let _ = crate::lab::fuzz::try_ptx(text);
 }
 
-/// Prints the error, if there is one, and maps it to the commands' exit status.
-fn exit(outcome: Result<()>) -> ExitCode {
-    let (status, message) = match outcome {
+/// Runs a command, prints its error if there is one, and returns its exit status.
+fn run(command: fn() -> Result<()>) -> ExitCode {
+    memory::catch_failed_threads();
+    let (status, message) = match command() {
         Ok(()) | Err(Error::ClosedPipe) => return ExitCode::SUCCESS,
         Err(Error::Check(message)) => (1, message),
         Err(Error::Input(message)) => (2, message),

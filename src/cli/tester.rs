@@ -1,7 +1,7 @@
 //! The `tester` command: its arguments, input and report. [`crate::lab::bench::tester`] runs the transforms.
 
 use super::backend::{self, BackendName};
-use super::elements::{self, Format};
+use super::elements::{self, Format, Reader, Writer};
 use super::output::{self, Output};
 use super::{analyze, numbers, progress, subject};
 use crate::device::{Loader, reserve_host_memory};
@@ -91,7 +91,7 @@ impl Arguments {
         if self.backend.backend == BackendName::Cpu && (self.mode != Mode::Full || self.analyze) {
             return Err(Error::Input("--mode and --analyze need a kernel, and the cpu back end runs none".into()));
         }
-        let output = self.output.open()?;
+        let (output, picture) = (self.output.open()?, self.analysis.picture()?);
         let modules = self.backend.modules()?;
         let (backend, devices) = self.backend.choose(BackendName::Emu)?;
         let devices = Vec::from_iter(devices.into_iter().map(|device| Loader::new(device.into(), modules.clone())));
@@ -106,7 +106,7 @@ impl Arguments {
         reserve_host_memory(u64::from(self.count) * TRANSFORM_BYTES + emulated)?;
         let mut data = self.inputs()?;
         if self.analyze {
-            let (text, json) = self.analysis.run(&self.backend, &devices, workload, data)?;
+            let (text, json) = self.analysis.run(&self.backend, &devices, workload, data, picture)?;
             return self.output.report(&output, &text, &json);
         }
 
@@ -115,7 +115,8 @@ impl Arguments {
         let wanted = if self.output.json { self.output.path().is_some() } else { self.dump || !output.is_terminal() };
         if wanted && self.mode == Mode::Full {
             let named = self.output.path().map(|path| Format::of(path).unwrap_or(Format::Dec));
-            output.write(|to| elements::write(to, &data, self.format.or(named).unwrap_or(Format::Hex)))?;
+            let writer = Writer::new(self.output.path(), self.format.or(named).unwrap_or(Format::Hex), data.len());
+            output.write(|to| writer.write(to, 0, &data))?;
         } else if self.mode == Mode::Full && !self.output.json {
             note!("result:   not shown on a terminal; redirect it, or give -o FILE or --dump");
         }
@@ -126,22 +127,28 @@ impl Arguments {
     fn inputs(&self) -> Result<Vec<u64>> {
         let wanted = self.count as usize * POINTS;
         let Some(path) = &self.input else {
-            let mut data = Vec::new();
-            data.try_reserve_exact(wanted)
-                .map_err(|error| Error::Resource(format!("too little host memory: {error}")))?;
+            let mut data = Vec::with_capacity(wanted);
             match self.seed {
                 Some(seed) => data.extend(inputs::seeded(seed).take(wanted)),
                 None => data.extend(inputs::original().take(wanted)),
             }
             return Ok(data);
         };
-        let data = elements::read(path, self.format.or(Format::of(path)).unwrap_or(Format::Hex), wanted + 1)?;
-        let problem = match data.len() {
-            found if found < wanted => format!("is short: it holds {found} elements"),
-            found if found > wanted => "holds too many elements".to_owned(),
-            _ => return Ok(data),
-        };
         let name = elements::name(path);
+        let problem = match Reader::open(path, self.format, Format::Hex)?.at_most(wanted)? {
+            None => "holds too many elements".to_owned(),
+            Some(contents) if contents.elements.len() < wanted => {
+                format!("is short: it holds {} elements", contents.elements.len())
+            }
+            Some(contents) => {
+                if contents.may_be_decimal && self.format.or(Format::of(path)).is_none() {
+                    note!(
+                        "note: {name} has only the digits 0 to 9, and was read as hex; --format dec reads it as decimal"
+                    );
+                }
+                return Ok(contents.elements);
+            }
+        };
         Err(Error::Input(format!("{name} {problem}, and a COUNT of {} takes exactly {wanted}", self.count)))
     }
 

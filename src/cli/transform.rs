@@ -1,6 +1,6 @@
 //! `gptx ntt` and `gptx lde`: their arguments, their files and their reports.
 
-use super::elements::{self, Format, Input};
+use super::elements::{Contents, Format, Input, Writer};
 use super::output::{self, Output};
 use super::{backend, numbers, pipeline, progress};
 use crate::device::reserve_host_memory;
@@ -64,7 +64,7 @@ pub struct NttArguments {
 pub struct LdeArguments {
     #[command(flatten)]
     common: Common,
-    /// The number of columns [default: the width of a .csv file, or else 1]
+    /// The number of columns [default: the width of a matrix file, or else 1]
     #[arg(long, value_name = "C", value_parser = numbers::count(u32::MAX), allow_negative_numbers = true)]
     columns: Option<u32>,
     /// The number of output rows per input row: a power of two from 2 to 128
@@ -99,15 +99,17 @@ impl<'a> Sink<'a> {
     fn fill(
         &self,
         (words, piece_words): (u64, usize),
+        (columns, layout): (Option<usize>, Layout),
         read: impl FnMut(&mut [u64]) -> Result<()> + Send,
         work: impl FnMut(&mut [u64]) -> Result<()> + Send,
     ) -> Result<()> {
         let is_wanted = !self.options.json || self.options.path().is_some();
+        let writer = Writer::new(self.options.path(), self.format, words as usize).matrix(columns, layout);
         progress::counting("transforming", words, |done| {
-            self.output.write(|to| {
+            self.output.stream(|to| {
                 pipeline::run((words, piece_words), read, work, |piece| {
-                    done.fetch_add(piece.len() as u64, Relaxed);
-                    if is_wanted { elements::write(to, piece, self.format) } else { Ok(()) }
+                    let start = done.fetch_add(piece.len() as u64, Relaxed);
+                    if is_wanted { writer.write(to, start as usize, piece) } else { Ok(()) }
                 })
             })
         })
@@ -135,11 +137,17 @@ impl NttArguments {
         let Common { input, root, caching } = &self.common;
         let (sink, mut devices) = (Sink::open(input, options)?, backend.for_data()?);
         let stream = input.stream()?;
-        let elements = if stream.is_none() { input.matrix(None)?.0 } else { Vec::new() };
-        let whole = || (Box::new(bytemuck::cast_slice::<_, u8>(&elements)) as _, elements.len() as u64);
+        let contents = if stream.is_none() { input.read(Layout::RowMajor)? } else { Contents::default() };
+        let elements = &contents.elements;
+        let whole = || (Box::new(bytemuck::cast_slice::<_, u8>(elements)) as _, elements.len() as u64);
         let (mut reader, words): (Box<dyn Read + Send>, _) =
             stream.map_or_else(whole, |(file, words)| (file as _, words));
         let log_n = self.log_n(words)?;
+        if self.log_n.is_none() {
+            input.note_unused_rows(&contents, |width| {
+                format!("one transform of {words} points; --log-n {} transforms each row", width.ilog2())
+            });
+        }
         let (points, count) = (1 << log_n, (words >> log_n) as usize);
         devices.truncate(count);
 
@@ -157,7 +165,7 @@ impl NttArguments {
         reserve_host_memory(8 * words.min((pipeline::PIECES * piece_words) as u64))?;
         let read = |piece: &mut _| input.read_piece(&mut reader, piece);
         let transform = |piece: &mut [u64]| NttPlan::run_shared(&plans, piece).map(|time| seconds += time);
-        sink.fill((words, piece_words), read, transform)?;
+        sink.fill((words, piece_words), (contents.columns, Layout::RowMajor), read, transform)?;
         let json = json!({"log_n": log_n, "count": count, "devices": devices.len()});
         sink.report(&devices[0], &format!("{count} x 2^{log_n} points"), seconds, json)
     }
@@ -185,15 +193,22 @@ impl LdeArguments {
         let (sink, devices) = (Sink::open(input, options)?, backend.for_data()?);
         let [device] = &devices[..] else { return Err(Error::Input("`gptx lde` works on one device".into())) };
         let (stream, columns) = (input.stream()?, self.columns.map(|columns| columns as usize));
-        let (elements, columns) = if stream.is_none() { input.matrix(columns)? } else { (Vec::new(), columns) };
-        input.check_layout(self.layout)?;
-        let words = stream.as_ref().map_or(elements.len() as u64, |(_, words)| *words);
-        let (columns, log_rows) = self.shape(words, columns)?;
+        let contents = match stream {
+            Some(_) => Contents { columns, ..Contents::default() },
+            None => input.matrix(columns, self.layout)?,
+        };
+        let words = stream.as_ref().map_or(contents.elements.len() as u64, |(_, words)| *words);
+        if contents.columns.is_none() {
+            input.note_unused_rows(&contents, |width| {
+                format!("one column of {words}; --columns {width} reads it as a matrix")
+            });
+        }
+        let (columns, log_rows) = self.shape(words, contents.columns)?;
         let lde = Lde::new(log_rows, columns, self.blowup).layout(self.layout).root(*root).coset(self.coset);
         let lde = lde.caching(*caching);
 
         let (mut from, mut to) = lde.allocate_buffers(device)?;
-        from.write(0, &elements)?;
+        from.write(0, &contents.elements)?;
         if let Some((mut reader, _)) = stream {
             let mut piece = vec![0; PIECE_WORDS];
             for offset in (0..from.len()).step_by(PIECE_WORDS) {
@@ -204,7 +219,7 @@ impl LdeArguments {
         }
         let (seconds, mut offset) = (lde.plan(device)?.run_on(&from, &mut to)?, 0);
         let download = |piece: &mut [u64]| to.read(offset, piece).map(|()| offset += piece.len());
-        sink.fill((words * self.blowup as u64, PIECE_WORDS), download, |_| Ok(()))?;
+        sink.fill((words * self.blowup as u64, PIECE_WORDS), (contents.columns, self.layout), download, |_| Ok(()))?;
         let what = format!("2^{log_rows} rows of {columns} with blowup {}", self.blowup);
         let json = json!({"rows": 1u64 << log_rows, "columns": columns, "blowup": self.blowup});
         sink.report(device, &what, seconds, json)

@@ -3,19 +3,40 @@
 //! Linux overcommits memory and kills a process that then uses too much, so a large job checks what is available first.
 
 use crate::error::{Error, Result};
-use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
+use sysinfo::{CGroupLimits, CpuRefreshKind, MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate};
+use sysinfo::{RefreshKind, System};
 
-/// The memory that this machine, or its container, has available. If the system does not say, there is no limit.
+/// A job of at most this size is not checked, because asking the system would take longer than the job.
+const UNCHECKED_BYTES: u64 = 1 << 20;
+
+/// The memory that this process may still use: the least that the machine, its control groups and its limit of address
+/// space allow. If the system does not say, there is no limit.
 pub fn available_host_memory() -> u64 {
     let memory_only = RefreshKind::nothing().with_memory(MemoryRefreshKind::everything());
-    let Ok(system) = System::new_with_specifics(memory_only) else { return u64::MAX };
-    let in_container = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-    (system.available_memory() + system.free_swap()).min(in_container)
+    let Ok(mut system) = System::new_with_specifics(memory_only) else { return u64::MAX };
+    let process = sysinfo::get_current_pid().ok().and_then(|id| {
+        let details = ProcessRefreshKind::nothing().without_tasks().with_memory();
+        let _ = system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, details);
+        system.process(id)
+    });
+    let (group, mapped) = process.map_or((None, 0), |process| (process.cgroup_limits(), process.virtual_memory()));
+    // A container sees its group as the root, and a service or a batch job has a group below the root.
+    let in_group = |limits: CGroupLimits| limits.total_memory.saturating_sub(limits.rss);
+    let in_groups = group.or_else(|| system.cgroup_limits()).map_or(u64::MAX, in_group);
+    (system.available_memory() + system.free_swap()).min(in_groups).min(address_space().saturating_sub(mapped))
+}
+
+/// The limit that `ulimit -v` sets on the size of this process's mappings.
+fn address_space() -> u64 {
+    cfg_select! {
+        target_os = "linux" => rustix::process::getrlimit(rustix::process::Resource::As).current.unwrap_or(u64::MAX),
+        _ => u64::MAX,
+    }
 }
 
 /// Refuses a job that needs more memory than the host has available. Nothing is allocated.
 pub fn reserve_host_memory(bytes: u64) -> Result<()> {
-    let available = available_host_memory();
+    let available = if bytes > UNCHECKED_BYTES { available_host_memory() } else { u64::MAX };
     if bytes > available {
         let [bytes, available] = [bytes, available].map(indicatif::BinaryBytes);
         return Err(Error::Resource(format!(

@@ -8,6 +8,7 @@ use crate::cli::output::{self, Output};
 use crate::error::{Error, Result};
 use crate::lab::bench::report::{self, Changes, Report};
 use serde_json::json;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf, is_separator};
 
 #[derive(clap::Args, Default, PartialEq)]
@@ -43,7 +44,7 @@ fn render(name: &Path, report: &Report, changes: Option<&Changes>) -> Result<Vec
 }
 
 impl Options {
-    pub fn run(&self, devices: &[Device], is_quick: bool, options: &output::Options) -> Result<()> {
+    pub fn run(&self, devices: &[Device], is_quick: bool, options: &output::Options, output: &Output) -> Result<()> {
         let [device] = devices else { return Err(Error::Input("`gptx bench all` measures one device".into())) };
         let name = self.report.as_deref().unwrap_or(Path::new("gptx-bench"));
         if self.report.is_some() && (name.is_dir() || name.to_string_lossy().ends_with(is_separator)) {
@@ -51,9 +52,9 @@ impl Options {
         }
         let old = self.compare.as_deref().map(read_report).transpose()?;
         // Refuse a file that cannot be written now, not after a minute of measuring.
-        for ending in [".md", ".json", plots::LIMITS, plots::SIZES, plots::FORMS] {
-            Output::to(&path_of(name, ending))?;
-        }
+        let endings = [".md", ".json", plots::LIMITS, plots::SIZES, plots::FORMS];
+        let open = |ending| Ok((ending, Output::to(&path_of(name, ending))?));
+        let outputs = endings.into_iter().map(open).collect::<Result<HashMap<_, _>>>()?;
 
         let figures = report::measure(device, is_quick, |section| note!("timing: {section}"))?;
         let report = Report::new(device.name(), hardware(device), figures);
@@ -63,12 +64,11 @@ impl Options {
         let mut files = render(name, &report, changes.as_ref())?;
         files.insert(1, (".json", format!("{json:#}\n")));
         for (ending, contents) in &files {
-            let path = path_of(name, ending);
-            Output::to(&path)?.write(|to| to.write_all(contents.as_bytes()))?;
-            note!("wrote {}", path.display());
+            outputs[ending].write(|to| to.write_all(contents.as_bytes()))?;
+            note!("wrote {}", path_of(name, ending).display());
         }
         let text = changes.as_ref().map_or_else(|| files[0].1.clone(), markdown::changes);
-        options.report(&options.open()?, &text, &json)
+        options.report(output, &text, &json)
     }
 }
 

@@ -58,7 +58,7 @@ impl Arguments {
         let output = options.open()?;
         let mut devices = backend.exactly()?;
         match self.suite {
-            Suite::All => return self.all.run(&devices, self.quick, options),
+            Suite::All => return self.all.run(&devices, self.quick, options, &output),
             Suite::Rescue if devices[0].kernels().is_some() => devices.push(Device::cpu()),
             _ => {}
         }

@@ -1,6 +1,6 @@
-//! Checks that the lines of a `.csv` form a matrix.
+//! Checks that the lines of a `.csv` or a `.tsv` form a matrix, and notices when those of other text do.
 //!
-//! Every row must have its numbers in the same cells, and use one kind of separator between them. This catches missing
+//! In a table, every row must have its numbers in the same cells, and use one kind of separator between them. This catches missing
 //! cells, and decimal commas or thousands separators that would split one number in two.
 
 /// Which cells of a row hold numbers.
@@ -108,5 +108,38 @@ impl Rows {
             (first, at) if first.numbers == shape.numbers => Err(format!("line {at} has different empty cells")),
             (first, at) => Err(format!("this row has {} numbers, and line {at} has {}", shape.numbers, first.numbers)),
         }
+    }
+}
+
+/// Finds whether the rows of plain text are equally long. A row ends with its closing bracket, or with its line if it is
+/// not in brackets.
+#[derive(Default)]
+pub struct RowLengths {
+    open_brackets: usize,
+    /// The number of elements before the current row.
+    start: usize,
+    first: Option<usize>,
+    are_unequal: bool,
+}
+
+impl RowLengths {
+    /// Records a byte that is not part of a number, and that follows `count` elements.
+    pub fn punctuation(&mut self, byte: u8, count: usize) {
+        match byte {
+            b'[' | b'(' => {
+                self.open_brackets += 1;
+                return;
+            }
+            b']' | b')' => self.open_brackets = self.open_brackets.saturating_sub(1),
+            b'\n' if self.open_brackets == 0 => {}
+            _ => return,
+        }
+        let length = count - std::mem::replace(&mut self.start, count);
+        self.are_unequal |= length > 0 && length != *self.first.get_or_insert(length);
+    }
+
+    /// The length of every row, if the text's `count` elements are all in rows of one length.
+    pub fn common(&self, count: usize) -> Option<usize> {
+        self.first.filter(|_| !self.are_unequal && self.start == count)
     }
 }

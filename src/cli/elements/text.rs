@@ -3,8 +3,8 @@
 //! This accepts what spreadsheets, Python and JSON write, such as `[10, "11", 0xC]`. Anything else is an error that
 //! gives the line, the column and the likely cause.
 
-use super::rows::Rows;
-use super::{has_extension, name, unreadable};
+use super::rows::{RowLengths, Rows};
+use super::{Contents, Format, Kind, name, unreadable};
 use crate::error::{Error, Result};
 use crate::field;
 use std::io::{BufRead, BufReader, Read};
@@ -13,7 +13,7 @@ use std::path::Path;
 /// The longest token that is accepted as a number. It leaves room for many leading zeros.
 const MAX_TOKEN_BYTES: usize = 128;
 
-/// A spreadsheet's error values. In a `.csv` they would otherwise be read as comments, and hide the rest of their row.
+/// A spreadsheet's error values. In a table they would otherwise be read as comments, and hide the rest of their row.
 const SPREADSHEET_ERRORS: [&[u8]; 7] = [b"#N/A", b"#REF!", b"#NUM!", b"#NULL!", b"#NAME?", b"#VALUE!", b"#DIV/0!"];
 
 /// Removes matching quotes around a token. Spreadsheets, JSON and Python all quote numbers that are too long for them.
@@ -68,6 +68,8 @@ fn element(token: &[u8], hex: bool) -> Result<u64, &'static str> {
         "is not a whole number in full; a spreadsheet rounds long numbers unless their cells are formatted as text"
     } else if all(16) {
         "has hex digits; write 0x before it, or give --format hex"
+    } else if token.starts_with(b"PK\x03\x04") {
+        "starts a zip archive, such as an .npz or an .xlsx; save the matrix as .npy or .csv"
     } else if token.iter().any(|&byte| byte.is_ascii_control()) {
         "is not text; if the file is binary, give --format bin"
     } else if !token.is_ascii() && starts_as_number(token) {
@@ -77,6 +79,34 @@ fn element(token: &[u8], hex: bool) -> Result<u64, &'static str> {
     } else {
         "is not a decimal number; a title or a comment starts with #"
     })
+}
+
+/// Parses the numbers of one file, and remembers whether they could all have been decimal.
+#[derive(Default)]
+pub struct Spelling {
+    /// Whether numbers without `0x` are hex.
+    hex: bool,
+    has_numbers: bool,
+    has_letters: bool,
+}
+
+impl Spelling {
+    pub fn new(hex: bool) -> Self {
+        Self { hex, ..Self::default() }
+    }
+
+    /// Parses a token as a canonical element. The error is the end of a sentence that starts with the token.
+    pub fn element(&mut self, token: &[u8]) -> Result<u64, &'static str> {
+        let value = element(token, self.hex)?;
+        self.has_numbers = true;
+        self.has_letters = self.has_letters || self.hex && token.iter().any(u8::is_ascii_alphabetic);
+        Ok(value)
+    }
+
+    /// Whether numbers were read as hex, although all of them are made of decimal digits.
+    pub fn may_be_decimal(&self) -> bool {
+        self.hex && self.has_numbers && !self.has_letters
+    }
 }
 
 /// Whether a digit of any script comes before any letter, as in `$5`, `="5"`, or 5 after a typographic minus.
@@ -101,11 +131,10 @@ fn is_word(token: &[u8]) -> bool {
 
 /// Splits text into tokens, one byte at a time, and collects their elements.
 #[derive(Default)]
-struct Scanner<'a> {
+struct Scanner {
     /// The name of the input in messages.
     name: String,
-    /// Whether numbers without `0x` are hex.
-    hex: bool,
+    spelling: Spelling,
     elements: Vec<u64>,
     line: u64,
     column: u64,
@@ -114,30 +143,33 @@ struct Scanner<'a> {
     /// The quote that the token began with, until it is closed.
     quote: Option<u8>,
     in_comment: bool,
-    csv: bool,
+    /// Whether the text is a `.csv` or a `.tsv`.
+    is_table: bool,
     /// Set while the current row is assumed to be a title or a header: the error to report if it turns out to be data.
     heading: Option<Error>,
     /// Whether the current token is the first one after a comma, a semicolon or a tab.
     starts_cell: bool,
-    rows: Option<&'a mut Rows>,
+    /// The check of a table that must be a matrix.
+    rows: Option<Rows>,
+    lengths: RowLengths,
 }
 
-impl Scanner<'_> {
+impl Scanner {
     /// The error for the current token, with its position.
     fn refuse(&self, reason: &str) -> Error {
         let shown: String = String::from_utf8_lossy(&self.token).chars().take(40).collect();
         Error::Input(format!("{}: line {}, column {}: {shown:?} {reason}", self.name, self.line, self.token_column))
     }
 
-    /// Whether the current token may belong to a title or a header: it is a word above the first number of a `.csv`.
+    /// Whether the current token may belong to a title or a header: it is a word above the first number of a table.
     fn may_be_heading(&self) -> bool {
-        self.csv && self.elements.is_empty() && is_word(&self.token)
+        self.is_table && self.elements.is_empty() && is_word(&self.token)
     }
 
     fn end_token(&mut self) -> Result<()> {
         // `""` is an empty cell.
         if !matches!(self.token[..], [] | [b'"', b'"']) && !self.in_comment {
-            match (element(&self.token, self.hex), self.heading.take()) {
+            match (self.spelling.element(&self.token), self.heading.take()) {
                 (Ok(value), None) => {
                     self.elements.push(value);
                     self.rows.iter_mut().for_each(|rows| rows.number());
@@ -163,6 +195,7 @@ impl Scanner<'_> {
 
     fn end_line(&mut self) -> Result<()> {
         self.end_token()?;
+        self.lengths.punctuation(b'\n', self.elements.len());
         let checked = self.rows.as_mut().map_or(Ok(()), |rows| rows.end(self.line));
         checked.map_err(|reason| Error::Input(format!("{}: line {}: {reason}", self.name, self.line)))
     }
@@ -176,7 +209,7 @@ impl Scanner<'_> {
                 self.line += u64::from((previous, byte) != (b'\r', b'\n'));
                 (self.column, self.in_comment, self.heading) = (0, false, None);
             }
-            _ if self.in_comment && self.csv && self.token.len() < 8 => {
+            _ if self.in_comment && self.is_table && self.token.len() < 8 => {
                 self.token.push(byte);
                 if SPREADSHEET_ERRORS.contains(&&self.token[..]) {
                     return Err(self.refuse("is a spreadsheet's error, not a number"));
@@ -190,6 +223,7 @@ impl Scanner<'_> {
             }
             b' ' | b'\t' | b'\x0B' | b'\x0C' | b',' | b';' | b'[' | b']' | b'(' | b')' if self.quote.is_none() => {
                 self.end_token()?;
+                self.lengths.punctuation(byte, self.elements.len());
                 if b",;\t".contains(&byte) {
                     self.starts_cell = true;
                     self.rows.iter_mut().for_each(|rows| rows.next_cell(byte));
@@ -198,7 +232,9 @@ impl Scanner<'_> {
             // A word of a heading may be of any length. Only its start is kept.
             _ if self.token.len() == MAX_TOKEN_BYTES && self.may_be_heading() => {}
             _ if self.token.len() == MAX_TOKEN_BYTES => {
-                return Err(self.refuse(element(&self.token, self.hex).err().unwrap_or("is too long for a number")));
+                return Err(
+                    self.refuse(element(&self.token, self.spelling.hex).err().unwrap_or("is too long for a number"))
+                );
             }
             _ => {
                 if self.token.is_empty() {
@@ -213,14 +249,19 @@ impl Scanner<'_> {
     }
 }
 
-/// Reads at most `most` elements from UTF-8 or UTF-16 text. In a `.csv`, a title and a header may come before the first
-/// row of numbers. If `rows` is given, it checks that the text is a matrix.
-pub fn read(reader: impl Read, path: &Path, hex: bool, most: usize, rows: Option<&mut Rows>) -> Result<Vec<u64>> {
-    let mut text = BufReader::with_capacity(1 << 16, encoding_rs_io::DecodeReaderBytes::new(reader));
-    let csv = has_extension(path, "csv");
-    let mut scanner = Scanner { name: name(path), hex, csv, rows, line: 1, ..Scanner::default() };
+/// Decodes UTF-8, or UTF-16 with a byte-order mark.
+pub fn decoded(bytes: impl Read) -> impl BufRead {
+    BufReader::with_capacity(1 << 16, encoding_rs_io::DecodeReaderBytes::new(bytes))
+}
+
+/// Reads the elements of `text`, and stops once it has more than `most`. In a table, a title and a header may come before
+/// the first row of numbers, and with `is_matrix` the rows must form a matrix.
+pub fn read(mut text: impl BufRead, path: &Path, hex: bool, most: usize, is_matrix: bool) -> Result<Contents> {
+    let is_table = matches!(Kind::of(path, Format::Dec), Kind::Table(_));
+    let (spelling, rows) = (Spelling::new(hex), (is_table && is_matrix).then(Rows::default));
+    let mut scanner = Scanner { name: name(path), spelling, is_table, rows, line: 1, ..Scanner::default() };
     let mut previous = 0;
-    while scanner.elements.len() < most {
+    while scanner.elements.len() <= most {
         let piece = text.fill_buf().map_err(|error| unreadable(path, &error))?;
         if piece.is_empty() {
             scanner.end_line()?;
@@ -230,6 +271,10 @@ pub fn read(reader: impl Read, path: &Path, hex: bool, most: usize, rows: Option
         let length = piece.len();
         text.consume(length);
     }
-    scanner.elements.truncate(most);
-    Ok(scanner.elements)
+    Ok(Contents {
+        columns: scanner.rows.and_then(|rows| rows.width()),
+        row_length: scanner.lengths.common(scanner.elements.len()),
+        may_be_decimal: scanner.spelling.may_be_decimal(),
+        elements: scanner.elements,
+    })
 }
