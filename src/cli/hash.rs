@@ -58,6 +58,11 @@ impl HashArguments {
         let Contents { ref elements, columns, .. } = contents;
         let digests = if let Some(columns) = columns {
             let rows = (elements.len() / columns) as u64;
+            if self.columns.is_none() && columns == 1 && rows > 1 {
+                note!(
+                    "note: the matrix has one column, so each element gets a digest; --columns {rows} gives one for all"
+                );
+            }
             reserve_host_memory(rows * if options.json { JSON_DIGEST_BYTES } else { size_of::<Digest>() as u64 })?;
             progress::counting("hashing", rows, |done| hash_rows_on(&devices, self.hash, elements, columns, done))?
         } else {

@@ -170,6 +170,10 @@ fn standard_error_says_how_an_ambiguous_file_was_read() {
     says(gptx("lde x.txt --blowup 2"), Some("was read as one column of 8; --columns 2"));
     says(gptx("ntt x.csv"), Some("was read as one transform of 8 points; --log-n 1"));
     says(gptx("merkle x.json"), Some("was read as 2 leaves of 4"));
+    fs::write(folder.path().join("pandas.tsv"), "0\t1\n5\t6\n7\t8\n").unwrap();
+    says(gptx("hash pandas.tsv"), Some("the first row of pandas.tsv numbers the columns, and was read as data"));
+    fs::write(folder.path().join("list.tsv"), "5\n6\n7\n").unwrap();
+    says(gptx("hash list.tsv"), Some("each element gets a digest; --columns 3 gives one for all"));
     for clear in ["hash x.txt --columns 8", "hash x.TSV", "lde x.npy --blowup 2", "ntt x.txt --log-n 1"] {
         says(gptx(clear), None);
     }

@@ -1,6 +1,6 @@
 //! The IN argument of the data commands.
 
-use super::{Contents, Format, Reader, name, refusal, unreadable};
+use super::{Contents, Format, Kind, Reader, name, refusal, unreadable};
 use crate::Layout;
 use crate::error::{Error, Result};
 use std::io::Read;
@@ -62,7 +62,18 @@ impl Input {
         } else if layout == Layout::ColumnMajor && self.width(&contents).is_some() {
             return Err(self.refusal("says what its rows are, so it cannot be column-major; leave out --layout".into()));
         }
+        if self.may_have_numbered_header(&contents) {
+            let advice = "if it is a header, start it with #, or save the table with header=False";
+            note!("note: the first row of {} numbers the columns, and was read as data; {advice}", name(&self.path));
+        }
         Ok(contents)
+    }
+
+    /// Whether a table is 2^k rows below the row 0, 1, 2 and so on, which is what pandas writes for unnamed columns.
+    fn may_have_numbered_header(&self, Contents { elements, columns, .. }: &Contents) -> bool {
+        let (Kind::Table(_), Some(width)) = (Kind::of(&self.path, Format::Dec), *columns) else { return false };
+        let rows_below = elements.len() / width - 1;
+        rows_below > 1 && rows_below.is_power_of_two() && elements[..width].iter().copied().eq(0..width as u64)
     }
 
     /// The number of columns that the options must agree with. A table that is laid out as a plain list, with one number

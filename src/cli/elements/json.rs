@@ -60,11 +60,12 @@ impl<'de> Visitor<'de> for &mut List {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
         let mut number = 0;
-        while self.contents.elements.len() <= self.most
-            && let Some(item) = items.next_element::<Box<RawValue>>()?
-        {
+        while let Some(item) = items.next_element::<Box<RawValue>>()? {
             number += 1;
             self.add(number, &item).map_err(de::Error::custom)?;
+            if self.contents.elements.len() > self.most {
+                return Err(de::Error::custom("too many elements"));
+            }
         }
         Ok(())
     }

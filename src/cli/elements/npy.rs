@@ -5,7 +5,7 @@ use crate::Layout;
 use crate::error::Result;
 use crate::field::{reduce, sub};
 use ndarray_npy::npy::header::{self, Header};
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 /// The first bytes of every `.npy` file.
@@ -13,6 +13,12 @@ pub const MAGIC: &[u8] = b"\x93NUMPY";
 
 /// The longest header that is read. NumPy has the same limit, and an array of integers needs about 128 bytes.
 const MAX_HEADER_BYTES: u64 = 10_000;
+
+/// The bytes before the header's text: the magic, the version and the text's length, which is 2 or 4 bytes.
+const MAX_PREAMBLE_BYTES: u64 = 12;
+
+/// The most opening brackets in a header. An array of integers needs two, and the parser's time doubles with each level.
+const MAX_HEADER_BRACKETS: usize = 8;
 
 /// One of NumPy's integer types.
 struct Integer {
@@ -49,16 +55,30 @@ impl Integer {
     }
 }
 
+/// Reads the header, whose text is one line. Returns it with the number of bytes that come before the data.
+fn read_header(file: &mut impl BufRead, path: &Path) -> Result<(Header, u64)> {
+    let mut bytes = Vec::new();
+    let preamble = file.take(MAX_PREAMBLE_BYTES).read_to_end(&mut bytes);
+    preamble
+        .and_then(|_| file.take(MAX_HEADER_BYTES).read_until(b'\n', &mut bytes))
+        .map_err(|error| unreadable(path, &error))?;
+    if bytes.starts_with(MAGIC) && bytes.iter().filter(|byte| b"{[(".contains(byte)).count() > MAX_HEADER_BRACKETS {
+        return Err(refusal(path, "holds something other than integers; make the array with dtype=numpy.uint64"));
+    }
+    let header = Header::from_reader(&mut &bytes[..]).map_err(|error| {
+        let reason = error.to_string().lines().next().unwrap_or_default().to_owned();
+        refusal(path, &format!("is not a NumPy array, or its header is damaged: {reason}"))
+    })?;
+    Ok((header, bytes.len() as u64))
+}
+
 /// Reads an array of one or two dimensions, or returns `None` if it has more than `most` elements. `length` is the size
 /// of the file, if that is known. Memory grows with the data that is there, and not with what the header claims.
-pub fn read(mut file: impl Read, path: &Path, length: Option<u64>, most: usize) -> Result<Option<Contents>> {
+pub fn read(file: impl Read, path: &Path, length: Option<u64>, most: usize) -> Result<Option<Contents>> {
+    let mut file = BufReader::new(file);
     let refuse = |cause: String| refusal(path, &cause);
-    let mut start = file.by_ref().take(MAX_HEADER_BYTES);
-    let header = Header::from_reader(&mut start).map_err(|error| {
-        let reason = error.to_string().lines().next().unwrap_or_default().to_owned();
-        refuse(format!("is not a NumPy array, or its header is damaged: {reason}"))
-    })?;
-    let data_bytes = length.map(|length| length.saturating_sub(MAX_HEADER_BYTES - start.limit()));
+    let (header, header_bytes) = read_header(&mut file, path)?;
+    let data_bytes = length.map(|length| length.saturating_sub(header_bytes));
 
     let Header { type_descriptor, layout, shape } = header;
     let integer = Integer::parse(type_descriptor.as_string().map_or("", |name| name)).map_err(|held| {

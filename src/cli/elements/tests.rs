@@ -136,7 +136,7 @@ fn reading_an_endless_input_stops() {
         Reader::new(bytes, Path::new(file), Some(format), format).unwrap().at_most(5)
     };
     assert_eq!(endless(b"", 7, "x", Format::Bin).unwrap(), None);
-    assert_eq!(endless(b"[1, 2, 3, 4, 5, 6, ", b' ', "x.json", Format::Dec).unwrap(), None);
+    assert_eq!(endless(b"[1, 2, 3, 4, 5, 6, 7", b',', "x.json", Format::Dec).unwrap(), None);
     assert!(endless(b"", b'7', "x", Format::Dec).is_err());
 }
 
@@ -204,6 +204,7 @@ fn any_other_numpy_file_is_refused_with_its_cause() {
         (npy("'|O'", false, "(1,)", &[0; 8]), "holds Python objects"),
         (npy("'|b1'", false, "(1,)", &[0]), "something other than integers (its type is '|b1')"),
         (npy("[('a', '<u8')]", false, "(1,)", &[0; 8]), "something other than integers"),
+        (npy(&"[".repeat(100), false, "(1,)", &[0; 8]), "something other than integers"),
         (npy("'|u1'", false, "(1, 1, 1)", &[0]), "has 3 dimensions"),
         (npy("'|u1'", false, "()", &[0]), "has 0 dimensions"),
         (npy("'<u8'", true, "(2, 2)", &[0; 31]), "is cut short: its shape is [2, 2], and it holds 3 elements"),

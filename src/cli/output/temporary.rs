@@ -68,14 +68,14 @@ mod signals {
         let ignored = ignored().unwrap_or(0);
         let handled = FATAL.into_iter().filter(|signal| ignored >> (signal - 1) & 1 == 0);
         let mut signals = signal_hook::iterator::Signals::new(handled)?;
-        let wait = move || {
+        thread::spawn(move || {
             for signal in &mut signals {
                 // The lock is held until the process ends, so the writer can neither start a file nor report a failure.
                 let unfinished = super::unfinished();
                 let _ = unfinished.as_ref().map(fs::remove_file);
                 let _ = signal_hook::low_level::emulate_default_handler(signal);
             }
-        };
-        thread::Builder::new().spawn(wait).map(drop)
+        });
+        Ok(())
     }
 }
