@@ -89,7 +89,8 @@ impl Options {
         self.plot.as_deref().map(Output::to).transpose()
     }
 
-    /// Analyses the workload on `data`, draws the plot if there is a `picture`, and returns the report as text and JSON.
+    /// Analyses the workload on `data`, draws the plot if there is a `picture`, and returns the report as text and
+    /// JSON.
     pub fn run(
         &self,
         backend: &backend::Options,

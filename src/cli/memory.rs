@@ -1,7 +1,7 @@
 //! Makes the commands exit with status 3, and not abort, when the host refuses them memory.
 //!
-//! A large job compares its needs with the available memory before it starts. That cannot cover every allocation of every
-//! library, so under a limit such as `ulimit -v` one may still fail.
+//! A large job compares its needs with the available memory before it starts. That cannot cover every allocation of
+//! every library, so under a limit such as `ulimit -v` one may still fail.
 
 use super::output::remove_unfinished;
 use std::alloc::{GlobalAlloc, Layout, System};

@@ -17,7 +17,8 @@ fn npy(is_fortran: bool, shape: &str, words: impl Iterator<Item = u64>) -> Vec<u
     b"\x93NUMPY\x01\x00\x76\x00".iter().copied().chain(header.bytes()).chain(words.flat_map(u64::to_le_bytes)).collect()
 }
 
-/// A folder with one matrix in each of [`MATRICES`], and as plain text in `x.txt`. Its elements are 10, 11, 12 and so on.
+/// A folder with one matrix in each of [`MATRICES`], and as plain text in `x.txt`. Its elements are 10, 11, 12 and so
+/// on.
 fn matrices(rows: u64, columns: u64) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     let table = Vec::from_iter((0..rows).map(|row| Vec::from_iter((0..columns).map(|at| 10 + row * columns + at))));

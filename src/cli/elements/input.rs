@@ -76,14 +76,14 @@ impl Input {
         rows_below > 1 && rows_below.is_power_of_two() && elements[..width].iter().copied().eq(0..width as u64)
     }
 
-    /// The number of columns that the options must agree with. A table that is laid out as a plain list, with one number
-    /// or four hex words to a line, may be given any width: version 0.1 wrote every `.csv` and `.tsv` that way.
+    /// The number of columns that the options must agree with. A table that is laid out as a plain list, with one
+    /// number or four hex words to a line, may be given any width: version 0.1 wrote every `.csv` and `.tsv` that way.
     pub fn width(&self, contents: &Contents) -> Option<usize> {
         contents.columns.filter(|&width| width != 1 && (width, self.format) != (4, Some(Format::Hex)))
     }
 
-    /// Reads the whole input as [`Self::read`] does, and gives it `columns` columns if `--columns` says so. Fails if that
-    /// contradicts the file, or does not give whole rows.
+    /// Reads the whole input as [`Self::read`] does, and gives it `columns` columns if `--columns` says so. Fails if
+    /// that contradicts the file, or does not give whole rows.
     pub fn matrix(&self, columns: Option<usize>, layout: Layout) -> Result<Contents> {
         let contents = self.read(layout)?;
         let count = contents.elements.len();

@@ -17,7 +17,8 @@ const MAX_HEADER_BYTES: u64 = 10_000;
 /// The bytes before the header's text: the magic, the version and the text's length, which is 2 or 4 bytes.
 const MAX_PREAMBLE_BYTES: u64 = 12;
 
-/// The most opening brackets in a header. An array of integers needs two, and the parser's time doubles with each level.
+/// The most opening brackets in a header. An array of integers needs two, and the parser's time doubles with each
+/// level.
 const MAX_HEADER_BRACKETS: usize = 8;
 
 /// One of NumPy's integer types.

@@ -1,7 +1,7 @@
 //! Checks that the lines of a `.csv` or a `.tsv` form a matrix, and notices when those of other text do.
 //!
-//! In a table, every row must have its numbers in the same cells, and use one kind of separator between them. This catches missing
-//! cells, and decimal commas or thousands separators that would split one number in two.
+//! In a table, every row must have its numbers in the same cells, and use one kind of separator between them. This
+//! catches missing cells, and decimal commas or thousands separators that would split one number in two.
 
 /// Which cells of a row hold numbers.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -111,8 +111,8 @@ impl Rows {
     }
 }
 
-/// Finds whether the rows of plain text are equally long. A row ends with its closing bracket, or with its line if it is
-/// not in brackets.
+/// Finds whether the rows of plain text are equally long. A row ends with its closing bracket, or with its line if it
+/// is not in brackets.
 #[derive(Default)]
 pub struct RowLengths {
     open_brackets: usize,

@@ -254,8 +254,8 @@ pub fn decoded(bytes: impl Read) -> impl BufRead {
     BufReader::with_capacity(1 << 16, encoding_rs_io::DecodeReaderBytes::new(bytes))
 }
 
-/// Reads the elements of `text`, and stops once it has more than `most`. In a table, a title and a header may come before
-/// the first row of numbers, and with `is_matrix` the rows must form a matrix.
+/// Reads the elements of `text`, and stops once it has more than `most`. In a table, a title and a header may come
+/// before the first row of numbers, and with `is_matrix` the rows must form a matrix.
 pub fn read(mut text: impl BufRead, path: &Path, hex: bool, most: usize, is_matrix: bool) -> Result<Contents> {
     let is_table = matches!(Kind::of(path, Format::Dec), Kind::Table(_));
     let (spelling, rows) = (Spelling::new(hex), (is_table && is_matrix).then(Rows::default));

@@ -23,7 +23,8 @@ enum Identity {
 }
 
 impl Identity {
-    /// The identity of `file`. A device such as `/dev/null` or a terminal has none, since it takes any number of results.
+    /// The identity of `file`. A device such as `/dev/null` or a terminal has none, since it takes any number of
+    /// results.
     fn of(file: &Path) -> Option<Self> {
         #[cfg(unix)]
         if let Ok(existing) = file.metadata() {

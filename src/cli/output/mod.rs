@@ -1,8 +1,8 @@
 //! Where a command writes its result: standard output, or the file that `-o` names.
 //!
-//! A regular file is written under a temporary name and then renamed, so a failure never leaves a partial file. A stream,
-//! such as `/dev/stdout`, a device or a named pipe, is written directly. Opening an [`Output`] refuses what cannot be
-//! written, so a command opens all of them before it does any work.
+//! A regular file is written under a temporary name and then renamed, so a failure never leaves a partial file. A
+//! stream, such as `/dev/stdout`, a device or a named pipe, is written directly. Opening an [`Output`] refuses what
+//! cannot be written, so a command opens all of them before it does any work.
 
 mod claims;
 mod target;
@@ -82,8 +82,8 @@ impl Output {
         }
     }
 
-    /// Writes a result that `contents` computes as it goes, and returns [`Error::ClosedPipe`] if the reader leaves early.
-    /// To fail with an [`Error`], `contents` wraps it in [`io::Error::other`].
+    /// Writes a result that `contents` computes as it goes, and returns [`Error::ClosedPipe`] if the reader leaves
+    /// early. To fail with an [`Error`], `contents` wraps it in [`io::Error::other`].
     pub fn stream(&self, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let to = |sink: &mut dyn Write| contents(sink).and_then(|()| sink.flush());
         let written = match self {

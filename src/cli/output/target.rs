@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 /// What the name of an output leads to. Each kind is written in its own way.
 pub enum Target {
-    /// A copy of a descriptor that this process inherited, such as `/dev/stdout` or `/dev/fd/3`. It shares the original's
-    /// position, so the result lands where the shell's `>` or `>>` points.
+    /// A copy of a descriptor that this process inherited, such as `/dev/stdout` or `/dev/fd/3`. It shares the
+    /// original's position, so the result lands where the shell's `>` or `>>` points.
     Descriptor(File),
     /// A device, a named pipe, or a descriptor of another process. It is opened when it is written.
     Special(PathBuf),

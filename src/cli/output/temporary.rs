@@ -15,7 +15,8 @@ fn unfinished() -> MutexGuard<'static, Option<PathBuf>> {
     UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Has `contents` write a new file, which then takes the place of the absolute `path`, with the permissions that it had.
+/// Has `contents` write a new file, which then takes the place of the absolute `path`, with the permissions that it
+/// had.
 pub fn replace(path: &Path, contents: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     #[cfg(unix)]
     signals::watch()?;
@@ -34,8 +35,8 @@ pub fn replace(path: &Path, contents: impl FnOnce(&mut File) -> io::Result<()>) 
     outcome
 }
 
-/// Removes the temporary file, for a process that has run out of memory. It never waits, since the failed allocation may
-/// be one that was made with the lock held.
+/// Removes the temporary file, for a process that has run out of memory. It never waits, since the failed allocation
+/// may be one that was made with the lock held.
 pub fn remove_unfinished() {
     if let Ok(unfinished) = UNFINISHED.try_lock() {
         let _ = unfinished.as_ref().map(fs::remove_file);

@@ -1,8 +1,9 @@
 //! A known-answer test of the carry flag, which a GPU must pass before it is used.
 //!
-//! The PTX manual says that a subtraction sets the flag if it borrows. ptxas sets it if it does not borrow. The two agree
-//! on a chain of only additions or only subtractions, but several primitives mix them in one chain and need ptxas's rule.
-//! A driver that followed the manual would compute wrong results in silence, so `chains.ptx` runs each mixed chain once.
+//! The PTX manual says that a subtraction sets the flag if it borrows. ptxas sets it if it does not borrow. The two
+//! agree on a chain of only additions or only subtractions, but several primitives mix them in one chain and need
+//! ptxas's rule. A driver that followed the manual would compute wrong results in silence, so `chains.ptx` runs each
+//! mixed chain once.
 
 #[cfg(test)]
 mod tests;
@@ -74,9 +75,9 @@ fn judge(device: &dyn Backend, kernel: &str) -> Result<Option<String>> {
         let expected = answers(operands);
         let chain = (0..CHAINS.len()).find(|&chain| found[chain] != expected[chain])?;
         Some(format!(
-            "{} fails the test of the carry flag, so its results would be wrong: on the operands {operands:X?}, {} gives \
-             {:X?} and not {:X?}. The kernels need a subtraction to set the flag when it does not borrow; try another \
-             version of the driver",
+            "{} fails the test of the carry flag, so its results would be wrong: on the operands {operands:X?}, {} \
+             gives {:X?} and not {:X?}. The kernels need a subtraction to set the flag when it does not borrow; try \
+             another version of the driver",
             device.name(),
             CHAINS[chain],
             found[chain],
