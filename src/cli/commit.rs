@@ -111,7 +111,7 @@ fn write_result(to: &mut dyn Write, path: Option<&Path>, root: Digest, opening: 
     let words = lines.concat();
     // A row need not be as long as a digest, so together they are a list and not a matrix.
     let writer = Writer::of_digests(path, words.len()).matrix(None, Layout::RowMajor);
-    if writer.is_plain_text() {
+    if writer.is_text() {
         lines.iter().try_for_each(|line| writeln!(to, "{}", row_text(line)))
     } else {
         writer.write(to, 0, &words)

@@ -105,6 +105,7 @@ impl<'a> Sink<'a> {
     ) -> Result<()> {
         let is_wanted = !self.options.json || self.options.path().is_some();
         let writer = Writer::new(self.options.path(), self.format, words as usize).matrix(columns, layout);
+        self.options.path().inspect(|path| writer.note_lost_rows(path));
         progress::counting("transforming", words, |done| {
             self.output.stream(|to| {
                 pipeline::run((words, piece_words), read, work, |piece| {

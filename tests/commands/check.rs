@@ -18,15 +18,15 @@ fn every_built_in_kernel_is_clean() {
             _ => 64,
         };
         let report = json(&mut gptx(&format!("run {name} --check --count {count}")), 0);
-        assert_eq!(report["findings"], serde_json::json!([]));
+        assert_eq!([&report["findings"], &report["warnings"]], [&serde_json::json!([]); 2], "{name}");
     }
 }
 
 /// Removes each of a kernel's waiting instructions in turn. Returns its opcode, and whether a race is then found.
 fn races_without_each_wait(kernel: &str) -> Vec<(String, bool)> {
     let (folder, text) = (tempfile::tempdir().unwrap(), output(gptx("kernels --dump").arg(kernel), 0));
-    let waits =
-        ["bar.", "cp.async.wait_", "mbarrier.try_wait"].map(|start| text.match_indices(start).map(|(at, _)| at));
+    let waits = ["bar.", "cp.async.wait_", "mbarrier.try_wait", "fence."]
+        .map(|start| text.match_indices(start).map(|(at, _)| at));
     let mut waits: Vec<_> =
         waits.into_iter().flatten().filter(|&at| text[..at].ends_with(char::is_whitespace)).collect();
     waits.sort_unstable();
@@ -39,22 +39,41 @@ fn races_without_each_wait(kernel: &str) -> Vec<(String, bool)> {
         let findings = serde_json::from_slice::<serde_json::Value>(&run.stdout).unwrap()["findings"].take();
         assert_eq!(run.status.success(), findings.as_array().unwrap().is_empty());
         let has_race = findings[0]["kind"] == "race" && findings[0]["sites"][1]["line"].is_u64();
+        // The only other finding may be a fault that stops the run.
+        assert!(findings[1].is_null() || findings[1]["kind"] == "illegal", "{findings}");
         (instruction.split_whitespace().next().unwrap().to_owned(), has_race)
     };
     waits.into_iter().map(without).collect()
 }
 
 #[test]
-fn deleting_any_barrier_that_a_kernel_needs_gives_a_race() {
+fn deleting_any_barrier_that_a_kernel_needs_gives_one_race() {
     for (kernel, count, redundant) in
-        [("ntt1024-classic", 2, None), ("ntt1024-tuned-compact", 9, None), ("ntt1024-tuned", 7, Some(0))]
+        [("ntt1024-classic", 2, 0), ("ntt1024-tuned-compact", 9, 0), ("ntt1024-tuned", 9, 2)]
     {
         // The tuned kernel's first barrier is there only for the sake of the machine code. In PTX terms it is
-        // redundant, because the block-level barrier orders the same accesses.
+        // redundant, because the block-level barrier orders the same accesses. Its first fence follows no access.
         let races = races_without_each_wait(kernel);
-        let as_expected = races.iter().enumerate().all(|(index, (_, race))| *race == (Some(index) != redundant));
+        let as_expected = races.iter().enumerate().all(|(index, (_, race))| *race == (index >= redundant));
         assert!(races.len() == count && as_expected, "{kernel}: {races:?}");
     }
+}
+
+#[test]
+fn a_warning_fails_only_a_strict_check() {
+    let kernel = ".version 8.4\n.target sm_80\n.address_size 64\n\
+        .entry k(.param .u64 out) { .reg .u64 at; ld.param.u64 at, [out]; st.global.u32 [at], 7; }";
+    for (strict, status) in [("", 0), ("--strict", 1)] {
+        with("k.ptx", kernel, &format!("run --check {strict} --grid 1 --block 32 --arg out:o.bin:4"), |command| {
+            let report = json(command, status);
+            assert_eq!(
+                (&report["findings"], &report["warnings"][0]["kind"]),
+                (&serde_json::json!([]), &"same-value".into())
+            );
+            assert_eq!(report["outcome"], "k ran; the sanitizer has no findings and 1 warning");
+        });
+    }
+    refuses(&mut gptx("run ntt32 --strict"), 2, "--check");
 }
 
 #[test]

@@ -101,12 +101,15 @@ fn a_result_reads_back_with_its_shape() {
     let folder = matrices(4, 2);
     result(&folder, "lde x.csv --blowup 2 -o y.bin");
     let (digests, words) = (result(&folder, "hash y.bin --columns 2"), fs::read(folder.path().join("y.bin")).unwrap());
-    for file in ["y.csv", "y.tsv", "y.JSON", "y.npy"] {
-        result(&folder, &format!("lde x.csv --blowup 2 -o {file}"));
-        assert_eq!(result(&folder, &format!("hash {file}")), digests, "{file}");
-        result(&folder, &format!("ntt {file} -o z.npy"));
-        result(&folder, &format!("ntt z.npy --inverse -o {file}"));
-        assert_eq!(result(&folder, &format!("hash {file}")), digests, "{file}");
+    result(&folder, "lde x.csv --blowup 2 -o y.npy");
+    result(&folder, "ntt y.npy -o z.NPY");
+    result(&folder, "ntt z.NPY --inverse -o y.npy");
+    assert_eq!(result(&folder, "hash y.npy"), digests);
+    // Text is always a list, and the note says how to read it back.
+    for file in ["y.csv", "y.tsv", "y.JSON"] {
+        let written = gptx(&format!("lde x.csv --blowup 2 -o {file}")).current_dir(&folder).assert();
+        written.success().stderr(contains("gets a plain list; read it with --columns 2"));
+        assert_eq!(result(&folder, &format!("hash {file} --columns 2")), digests, "{file}");
     }
     let elements = words.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
     assert_eq!(fs::read(folder.path().join("y.npy")).unwrap(), npy(false, "(8, 2)", elements));
@@ -120,9 +123,11 @@ fn a_result_reads_back_with_its_shape() {
 fn digests_go_from_hash_to_merkle_in_every_kind_of_file() {
     let folder = matrices(4, 2);
     let root = *MerkleTree::<Rp64_256>::new(row_digests()).unwrap().root();
-    for file in ["d.BIN", "d.hex", "d.npy", "d.csv", "d.tsv", "d.json"] {
+    for (file, format) in
+        [("d.BIN", ""), ("d.hex", ""), ("d.npy", ""), ("d.csv", "--format hex"), ("d.json", "--format hex")]
+    {
         result(&folder, &format!("hash x.csv -o {file}"));
-        assert_eq!(result(&folder, &format!("merkle {file}")), lines([root]), "{file}");
+        assert_eq!(result(&folder, &format!("merkle {file} {format}")), lines([root]), "{file}");
     }
     // A .bin holds the same words as the text, whatever the command.
     for command in

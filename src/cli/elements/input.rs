@@ -71,13 +71,13 @@ impl Input {
 
     /// Whether a table is 2^k rows below the row 0, 1, 2 and so on, which is what pandas writes for unnamed columns.
     fn may_have_numbered_header(&self, Contents { elements, columns, .. }: &Contents) -> bool {
-        let (Kind::Table(_), Some(width)) = (Kind::of(&self.path, Format::Dec), *columns) else { return false };
+        let (Kind::Table, Some(width)) = (Kind::of(&self.path, Format::Dec), *columns) else { return false };
         let rows_below = elements.len() / width - 1;
         rows_below > 1 && rows_below.is_power_of_two() && elements[..width].iter().copied().eq(0..width as u64)
     }
 
     /// The number of columns that the options must agree with. A table that is laid out as a plain list, with one
-    /// number or four hex words to a line, may be given any width: version 0.1 wrote every `.csv` and `.tsv` that way.
+    /// number or four hex words to a line, may be given any width, because that is how the commands write one.
     pub fn width(&self, contents: &Contents) -> Option<usize> {
         contents.columns.filter(|&width| width != 1 && (width, self.format) != (4, Some(Format::Hex)))
     }

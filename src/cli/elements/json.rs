@@ -77,7 +77,7 @@ pub fn read(bytes: impl Read, path: &Path, hex: bool, most: usize) -> Result<Con
     match text.fill_buf().map_err(|error| unreadable(path, &error))?.trim_ascii_start().first() {
         Some(b'{') => return Err(refusal(path, "holds a JSON object; save only its list of numbers or of rows")),
         Some(b'[') | None => {}
-        // Version 0.1 wrote plain text to a file of this name.
+        // The commands write plain text to a file of this name.
         Some(_) => return text::read(text, path, hex, most, false),
     }
     let mut list = List { contents: Contents::default(), spelling: Spelling::new(hex), most };

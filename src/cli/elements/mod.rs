@@ -9,7 +9,7 @@
 //! | `read` | picks the reader for a file, and reads raw words |
 //! | `text`, `rows` | scan plain text, `.csv` and `.tsv`, and check that their rows form a matrix |
 //! | `json`, `npy` | read JSON lists and NumPy arrays |
-//! | `write` | writes every kind of file |
+//! | `write` | writes lists and NumPy arrays |
 
 mod input;
 mod json;
@@ -52,8 +52,8 @@ impl Format {
 enum Kind {
     /// A list, in which the ends of lines mean nothing.
     Plain,
-    /// A row on each line. It is written with this separator, and may be read with any.
-    Table(&'static str),
+    /// A row on each line, with any one separator.
+    Table,
     Json,
     Npy,
 }
@@ -64,8 +64,7 @@ impl Kind {
         match &*path.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
             "npy" => Self::Npy,
             _ if format == Format::Bin => Self::Plain,
-            "csv" => Self::Table(","),
-            "tsv" => Self::Table("\t"),
+            "csv" | "tsv" => Self::Table,
             "json" => Self::Json,
             _ => Self::Plain,
         }

@@ -257,7 +257,7 @@ pub fn decoded(bytes: impl Read) -> impl BufRead {
 /// Reads the elements of `text`, and stops once it has more than `most`. In a table, a title and a header may come
 /// before the first row of numbers, and with `is_matrix` the rows must form a matrix.
 pub fn read(mut text: impl BufRead, path: &Path, hex: bool, most: usize, is_matrix: bool) -> Result<Contents> {
-    let is_table = matches!(Kind::of(path, Format::Dec), Kind::Table(_));
+    let is_table = Kind::of(path, Format::Dec) == Kind::Table;
     let (spelling, rows) = (Spelling::new(hex), (is_table && is_matrix).then(Rows::default));
     let mut scanner = Scanner { name: name(path), spelling, is_table, rows, line: 1, ..Scanner::default() };
     let mut previous = 0;

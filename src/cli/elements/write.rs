@@ -1,4 +1,4 @@
-//! Writes canonical elements and digests, in the kind of file that the output's extension names.
+//! Writes canonical elements and digests: as a NumPy array to a `.npy`, and as a list of words or numbers to anything else.
 
 use super::{Format, Kind, npy};
 use crate::ops::hash::DIGEST_WORDS;
@@ -13,7 +13,7 @@ const PIECE: usize = 1 << 13;
 /// The description of a result, from which any part of its file can be written.
 #[derive(Clone, Copy)]
 pub struct Writer {
-    kind: Kind,
+    is_npy: bool,
     format: Format,
     count: usize,
     columns: Option<usize>,
@@ -23,8 +23,8 @@ pub struct Writer {
 impl Writer {
     /// Describes a list of `count` elements that goes to `path`, or to standard output for `None`.
     pub fn new(path: Option<&Path>, format: Format, count: usize) -> Self {
-        let kind = path.map_or(Kind::Plain, |path| Kind::of(path, format));
-        Self { kind, format, count, columns: None, layout: Layout::RowMajor }
+        let is_npy = path.is_some_and(|path| Kind::of(path, format) == Kind::Npy);
+        Self { is_npy, format, count, columns: None, layout: Layout::RowMajor }
     }
 
     /// Describes `count` words of digests, each of which is a row. They are raw words in a `.bin`, and hex in any text.
@@ -33,23 +33,32 @@ impl Writer {
         Self::new(path, format, count).matrix(Some(DIGEST_WORDS), Layout::RowMajor)
     }
 
-    /// Whether the result is text in which the ends of lines mean nothing to a reader.
-    pub fn is_plain_text(&self) -> bool {
-        self.kind == Kind::Plain && self.format != Format::Bin
+    pub fn is_text(&self) -> bool {
+        !self.is_npy && self.format != Format::Bin
     }
 
-    /// Makes the result a matrix if it has `columns`. Text has a row on each line only if the elements come row by row.
+    /// Makes the result a matrix if it has `columns`. Only a `.npy` records that.
     pub fn matrix(self, columns: Option<usize>, layout: Layout) -> Self {
-        Self { columns: columns.filter(|_| layout == Layout::RowMajor || self.kind == Kind::Npy), layout, ..self }
+        Self { columns, layout, ..self }
+    }
+
+    /// Says on standard error if the result is a matrix that goes to `path`, whose name promises rows that it will not have.
+    pub fn note_lost_rows(&self, path: &Path) {
+        if let (Kind::Table | Kind::Json, Some(columns @ 2..)) = (Kind::of(path, self.format), self.columns) {
+            let name = path.display();
+            note!(
+                "note: {name} gets a plain list; read it with --columns {columns}, or write a .npy, which keeps the rows"
+            );
+        }
     }
 
     /// Writes the part of the result that starts at element `start`. The parts must be written in order.
     pub fn write(&self, to: &mut dyn Write, start: usize, elements: &[u64]) -> io::Result<()> {
-        if self.kind == Kind::Npy && start == 0 {
+        if self.is_npy && start == 0 {
             let shape = self.columns.map_or(vec![self.count], |columns| vec![self.count / columns, columns]);
             to.write_all(&npy::header(shape, self.layout)?)?;
         }
-        if self.kind == Kind::Npy || self.format == Format::Bin {
+        if !self.is_text() {
             return to.write_all(bytemuck::cast_slice(elements));
         }
         // Format 64 pieces at a time in parallel, and write them in order.
@@ -60,29 +69,15 @@ impl Writer {
         })
     }
 
-    /// The text of the elements from number `start` on, each with the punctuation that follows it.
+    /// The text of the elements from number `start` on, each with the space or the end of line that follows it.
     fn text(&self, start: usize, elements: &[u64]) -> io::Result<Vec<u8>> {
-        let is_hex = self.format == Format::Hex;
-        let per_line = if self.kind == Kind::Plain { if is_hex { 4 } else { 1 } } else { self.columns.unwrap_or(1) };
-        // What comes before the first element, between two in a line, between two lines, and after the last.
-        let [opening, within_line, between_lines, closing] = match self.kind {
-            Kind::Json if self.columns.is_some() => ["[[", ", ", "],\n [", "]]\n"],
-            Kind::Json => ["[", "", ",\n ", "]\n"],
-            Kind::Table(separator) => ["", separator, "\n", "\n"],
-            Kind::Plain | Kind::Npy => ["", " ", "\n", "\n"],
-        };
         let mut bytes = Vec::with_capacity(24 * elements.len());
-        bytes.extend(if start == 0 { opening } else { "" }.as_bytes());
         for (written, element) in (start + 1..).zip(elements) {
-            // With 0x, a matrix in hex reads back without `--format`.
-            match self.kind {
-                _ if !is_hex => write!(bytes, "{element}"),
-                Kind::Json => write!(bytes, "\"0x{element:016X}\""),
-                Kind::Table(_) => write!(bytes, "0x{element:016X}"),
-                Kind::Plain | Kind::Npy => write!(bytes, "{element:016X}"),
+            match self.format {
+                Format::Hex if written.is_multiple_of(4) || written == self.count => writeln!(bytes, "{element:016X}"),
+                Format::Hex => write!(bytes, "{element:016X} "),
+                Format::Dec | Format::Bin => writeln!(bytes, "{element}"),
             }?;
-            let punctuation = if written.is_multiple_of(per_line) { between_lines } else { within_line };
-            bytes.extend(if written == self.count { closing } else { punctuation }.as_bytes());
         }
         Ok(bytes)
     }
