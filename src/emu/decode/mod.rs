@@ -213,7 +213,7 @@ impl Decoder<'_> {
             "match" | "redux" | "elect" => self.match_redux_or_elect(name, suffixes, operands)?,
             "call" => self.call(suffixes, instruction)?,
             "brx" => self.indexed_branch(suffixes, operands)?,
-            _ if instruction.opcode == ".branchtargets" => return Ok(()),
+            _ if matches!(&*instruction.opcode, ".branchtargets" | ".calltargets") => return Ok(()),
             "prefetch" | "prefetchu" => self.prefetch(suffixes, operands)?,
             "bra" | "ret" | "exit" | "trap" | "brkpt" | "activemask" => self.control(name, suffixes, operands)?,
             "membar" | "fence" | "griddepcontrol" | "nanosleep" => self.control(name, suffixes, operands)?,

@@ -214,7 +214,8 @@ impl Statement {
 pub struct Instruction {
     /// The predicate of `@p` or `@!p`: an [`Operand::Register`] or an [`Operand::Not`].
     pub guard: Option<Operand>,
-    /// The whole mnemonic, such as `mad.lo.cc.u32`. A `.branchtargets` table is also stored as an instruction.
+    /// The whole mnemonic, such as `mad.lo.cc.u32`. The tables `.branchtargets` and `.calltargets` are also stored as
+    /// instructions.
     pub opcode: String,
     pub operands: Vec<Operand>,
     pub wrap: Option<Wrap>,

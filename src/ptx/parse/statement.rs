@@ -19,9 +19,9 @@ impl Parser<'_> {
                     return self.fail(token, format!("scopes nest at most {MAX_DEPTH} deep"));
                 }
                 _ if self.eat("{") => self.open_scope(),
-                _ if self.eat(";") => {}
-                (_, ".pragma" | ".callprototype" | ".calltargets") => self.skip_past(";")?,
-                (_, ".branchtargets") => self.instruction()?,
+                _ if self.eat(";") => self.object(token, "PTX has no empty statement; remove this `;`"),
+                (_, ".pragma" | ".callprototype") => self.skip_past(";")?,
+                (_, ".branchtargets" | ".calltargets") => self.instruction()?,
                 _ if self.eat(".loc") => {
                     let words: Vec<_> = self.rest_of_line().iter().map(|token| token.text).collect();
                     self.lines.locate(&words);
