@@ -31,7 +31,7 @@ fn what_is_not_understood_is_refused_even_if_it_never_runs() {
 fn a_stray_access_names_its_thread_and_line() {
     refused(&[
         ("ld.global.u32 a, [mine + 3900];", "OutOfBounds: k.ptx:2: block 0, thread 49: a read of 4 bytes"),
-        ("st.global.u32 [mine - 4], a;", "offset -4 of a buffer of 4096 bytes"),
+        ("st.global.u32 [mine + -4], a;", "offset -4 of a buffer of 4096 bytes"),
         ("mov.u64 x, 0; ld.u32 a, [x];", "no buffer lies there"),
         ("ld.global.u64 x, [mine];", "Misaligned: k.ptx:2: block 0, thread 1"),
         ("st.shared.u32 [s + 1024], a;", "that memory has 1024 bytes"),
@@ -61,8 +61,9 @@ fn a_kernel_that_cannot_end_is_stopped() {
 #[test]
 fn a_launch_beyond_the_cards_limits_is_refused() {
     let refusal = |key: &str, target: &str, geometry| {
-        let text =
-            format!(".target {target} .entry k() .maxntid 512 {{ .shared .b8 tile[1024]; st.shared.u8 [tile], 0; }}");
+        let text = format!(
+            ".version 8.4 .target {target} .entry k() .maxntid 512 {{ .shared .b8 tile[1024]; st.shared.u8 [tile], 0; }}"
+        );
         let program = Program::decode(&parse(&Source::new("k.ptx", text)).unwrap(), "k", Options::FAST).unwrap();
         let limits = CARDS.iter().find(|card| card.key == key).unwrap().limits;
         Grid::new(Arc::new(program), &limits, geometry, &[], 0).err().unwrap_or_default()

@@ -107,7 +107,7 @@ fn a_fault_is_a_finding_too() {
         &[
             ("ld.shared.u32 r, [a + 1024];", &[OutOfBounds]),
             ("ld.shared.u32 r, [a + 2];", &[Misaligned]),
-            ("st.shared.u32 [s], tid; st.global.u32 [base - 4], 1;", &[Race, OutOfBounds]),
+            ("st.shared.u32 [s], tid; st.global.u32 [base + -4], 1;", &[Race, OutOfBounds]),
             ("AGAIN: bra AGAIN;", &[StepLimit]),
             ("trap;", &[Illegal]),
         ],
