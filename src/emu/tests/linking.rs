@@ -224,7 +224,32 @@ const CASES: &[(&str, &str, u32)] = &[
         ".shared .u32 v; st.shared.u32 [v], 2; call (r), f, (0);",
         2,
     ),
+    // These instructions do not accept every constant, and a variable only with an offset.
+    (
+        ".func (.reg .u32 z) f(.reg .u32 n, .reg .u32 t) { .reg .pred e; setp.eq.u32 e, t, 9; @e bar.sync n, n; \
+         setp.ne.u32 e, n, 0; vote.sync.ballot.b32 z, e, 1; }",
+        "call (r), f, (20, tid);",
+        1,
+    ),
+    (".shared .u32 v; .func (.reg .u32 z) f() { sub.u32 z, v + 4, v + 0; }", "call (r), f;", 4),
+    // Only a list of targets names `g`.
+    (
+        ".func (.reg .u32 z) f() { mov.u32 z, 1; } .func (.reg .u32 z) g() { mov.u32 z, 2; }",
+        "mov.u64 x, f; T: .calltargets f, g; call (r), x, T;",
+        1,
+    ),
 ];
+
+/// Functions that call each other 60 deep. Each adds 1, after a branch that cannot be decided at link time.
+fn deep_calls() -> Source {
+    let function = |level: usize| {
+        let call = level.checked_sub(1).map_or("mov.u32 z, n;".to_owned(), |below| format!("call (z), f{below}, (n);"));
+        format!(
+            ".func (.reg .u32 z) f{level}(.reg .u32 n) {{ .reg .pred e; {call} setp.eq.u32 e, n, 9; @e ret; add.u32 z, z, 1; }}"
+        )
+    };
+    source(&String::from_iter((0..60).map(function)), "call (r), f59, (tid);")
+}
 
 /// A function that names a variable which is declared after the function's caller.
 fn late_variable() -> Source {
@@ -235,7 +260,7 @@ fn late_variable() -> Source {
 #[test]
 fn names_and_constants_keep_their_meaning() {
     let cases = CASES.iter().map(|&(declarations, body, wanted)| (source(declarations, body), wanted));
-    for (source, wanted) in cases.chain([(late_variable(), 12)]) {
+    for (source, wanted) in cases.chain([(late_variable(), 12), (deep_calls(), 60)]) {
         assert_eq!([result(&source), result(&link(&source))], [wanted; 2], "{}", source.text);
     }
 }
@@ -244,7 +269,7 @@ fn names_and_constants_keep_their_meaning() {
 #[ignore = "needs ptxas 12.4 on the PATH"]
 fn ptxas_accepts_the_modules_linked_and_unlinked() {
     let cases = CASES.iter().map(|(declarations, body, _)| source(declarations, body));
-    for source in cases.chain([late_variable()]).chain((0..50).map(Writer::module)) {
+    for source in cases.chain([late_variable(), deep_calls()]).chain((0..50).map(Writer::module)) {
         for text in [link(&source), source] {
             assert_eq!(ptxas(&text), Ok(()), "{}", text.text);
         }

@@ -4,9 +4,10 @@
 //! an argument is copied in before the body, or a result is copied out after it.
 
 use super::declaration;
-use super::frame::{Binding, Frame, has_special_type, written};
+use super::frame::{Binding, Frame};
+use super::usage::Usage;
 use crate::ptx::Result;
-use crate::ptx::ast::{Class, Function, Instruction, Module, Operand, RegisterId, Space, Type};
+use crate::ptx::ast::{Class, Instruction, Module, Operand, RegisterId, Space, Type};
 use std::collections::BTreeSet;
 
 /// Whether `operand`, in a call in `module`, is one value that `mov` can move.
@@ -19,14 +20,12 @@ pub fn is_scalar(module: &Module, operand: &Operand) -> bool {
     }
 }
 
-/// Whether every instruction of `function` that accepts a register of type `formal` accepts one of type `actual` too.
-fn can_stand_for(actual: Type, formal: Type, function: &Function) -> bool {
+/// Whether every instruction of a function that accepts a register of type `formal` accepts one of type `actual` too.
+fn can_stand_for(actual: Type, formal: Type, usage: &Usage) -> bool {
     if formal.class != Class::Bits || actual.class == Class::Bits {
         return actual.agrees_with(formal);
     }
-    actual.is_integer()
-        && function.registers.iter().all(|register| register.ty.class != Class::Float)
-        && !function.instructions().any(has_special_type)
+    actual.is_integer() && usage.has_only_integers
 }
 
 /// Binds the results and parameters of `frame` to the operands of `call`, after checking that they match.
@@ -37,6 +36,7 @@ pub fn bind<'a>(
     call: &Instruction,
     results: &[Operand],
     arguments: &[(&Operand, Option<i64>, String)],
+    usage: &Usage,
     mut frame: Frame<'a>,
 ) -> Result<Frame<'a>> {
     let function = frame.callee.function;
@@ -64,20 +64,20 @@ pub fn bind<'a>(
         let &Operand::Register(actual_id) = actual else { continue };
         let (id, name, ty) = (id_of(formal), caller.text(actual), caller.bindings[actual_id].ty);
         // If a call names one register for two results, the later result is the one that it keeps.
-        if result_names.insert(name.clone()) && can_stand_for(ty, frame.ty(id), function) {
+        let is_first = result_names.insert(name.clone());
+        if is_first && !usage.unset_results.contains(&id) && can_stand_for(ty, frame.ty(id), usage) {
             frame.bindings[id] = Binding::of_caller(name, ty);
         } else {
             frame.copied_out.push((id, name));
         }
     }
-    let changed: BTreeSet<_> = function.instructions().flat_map(written).collect();
     for (formal, (actual, known, text)) in function.parameters.iter().zip(arguments) {
         let id = id_of(formal);
-        let is_overwritten = changed.contains(&id) || result_names.contains(text);
+        let is_overwritten = usage.changed.contains(&id) || result_names.contains(text);
         match (known, actual) {
             (Some(value), _) if frame.folding => frame.learn(id, *value),
             (None, &&Operand::Register(actual_id))
-                if !is_overwritten && can_stand_for(caller.bindings[actual_id].ty, frame.ty(id), function) =>
+                if !is_overwritten && can_stand_for(caller.bindings[actual_id].ty, frame.ty(id), usage) =>
             {
                 frame.bindings[id] = Binding::of_caller(text.clone(), caller.bindings[actual_id].ty);
             }

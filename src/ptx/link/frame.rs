@@ -140,12 +140,15 @@ impl<'a> Frame<'a> {
             Operand::Immediate(value) => value.to_string(),
             Operand::Float(float) => float.to_string(),
             Operand::Special(name) | Operand::Name(name) => name.clone(),
-            Operand::Variable(id, 0) => self.callee.module.variables[*id].name.clone(),
+            // Most instructions accept a variable's address only with an offset, even if that is zero.
             Operand::Variable(id, offset) => format!("{}+{offset}", self.callee.module.variables[*id].name),
             Operand::Label(id) => {
                 // Labels are numbered after the registers, because a label and a register may have the same name.
                 let function = self.callee.function;
                 format!("{}${}_{}", function.labels[*id], self.serial, function.registers.len() + id)
+            }
+            Operand::Address(base, offset) if let Operand::Variable(id, _) = **base => {
+                format!("[{}]", self.text(&Operand::Variable(id, *offset)))
             }
             Operand::Address(base, offset) => format!("[{}+{offset}]", self.text(base)),
             Operand::Sink => "_".to_owned(),
@@ -223,12 +226,14 @@ impl<'a> Frame<'a> {
             ("bfe" | "bfi", _) if index + 2 >= instruction.operands.len() => {
                 self.constant(operand).is_some_and(|value| (0..256).contains(&value))
             }
-            // The video instructions, such as `vabsdiff4`, and the matrix instructions take only registers.
-            (name, _)
-                if (name.starts_with('v') && name != "vote") || name.ends_with("mma") || name.ends_with("matrix") =>
-            {
-                false
-            }
+            // A copy's size and the number of groups to wait for must be constants. Every other operand of `cp` may be a
+            // register. A predicate there, which says to ignore the source, would become a size if it were a constant.
+            ("cp", _) => instruction.operands.len() == 1 || (index == 2 && !instruction.opcode.contains(".bulk")),
+            // ptxas checks the range of these instructions' constants, even in code that never runs.
+            ("bar" | "barrier" | "mbarrier", _) => false,
+            // The video instructions, such as `vabsdiff4`, and the matrix instructions take only registers. ptxas crashes
+            // on a `vote` with a constant predicate.
+            (name, _) if name.starts_with('v') || name.ends_with("mma") || name.ends_with("matrix") => false,
             _ => !has_special_type(instruction) && instruction.find_leaf(is_float).is_none(),
         }
     }

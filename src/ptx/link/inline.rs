@@ -7,11 +7,13 @@
 use super::bind::bind;
 use super::frame::{Binding, Frame, written};
 use super::select::inlined_functions;
+use super::usage::Usage;
 use super::{Callee, Library};
 use crate::ptx::ast::{Function, Instruction, Module, Operand, Statement};
 use crate::ptx::{Diagnostic, MAX_TEXT_BYTES, Result, Source};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
+use std::rc::Rc;
 
 /// How deep calls may nest. A recursive primitive is refused when it reaches this limit.
 const MAX_DEPTH: usize = 32;
@@ -35,6 +37,11 @@ pub struct Inliner<'a> {
     module: &'a Module,
     /// The names of the `.func`s of `module` that are inlined.
     inlined: HashSet<&'a str>,
+    /// How each function that has been inlined uses its registers.
+    usages: HashMap<*const Function, Rc<Usage>>,
+    /// The functions that could not be folded, each with the values of its constant arguments. Trying these again would
+    /// double the work at every level of nesting.
+    unfoldable: HashSet<(*const Function, Vec<Option<i64>>)>,
     /// The numbers for the coming expansions.
     serials: Box<dyn Iterator<Item = usize>>,
     /// The number of statements visited so far.
@@ -44,7 +51,8 @@ pub struct Inliner<'a> {
 impl<'a> Inliner<'a> {
     pub fn new(library: &'a Library, module: &'a Module) -> Self {
         let serials = Box::new(module.unused_serials());
-        Self { library, module, inlined: inlined_functions(library, module), serials, steps: 0 }
+        let (inlined, (usages, unfoldable)) = (inlined_functions(library, module), Default::default());
+        Self { library, module, inlined, usages, unfoldable, serials, steps: 0 }
     }
 
     /// Copies the module's text, with an expansion in place of each call that is inlined.
@@ -160,13 +168,19 @@ impl<'a> Inliner<'a> {
             arguments.iter().map(|argument| (argument, caller.constant(argument), caller.text(argument))).collect();
         written(call).into_iter().for_each(|id| caller.forget(id, guard.is_some()));
 
+        let usage = self.usages.entry(callee.function).or_insert_with(|| Rc::new(Usage::of(callee.function))).clone();
+        let attempt = (std::ptr::from_ref(callee.function), arguments.iter().map(|argument| argument.1).collect());
         // Try to fold the body. If that fails, start again and keep its branches.
-        let mut frame = bind(caller, call, results, &arguments, Frame::blank(callee, serial, caller.depth + 1, true))?;
-        let mut aliases = frame.aliases();
-        if !self.walk(&mut frame)? {
-            frame = bind(caller, call, results, &arguments, Frame::blank(callee, serial, caller.depth + 1, false))?;
-            aliases = frame.aliases();
-            self.walk(&mut frame)?;
+        let (mut frame, aliases) = loop {
+            let blank = Frame::blank(callee, serial, caller.depth + 1, !self.unfoldable.contains(&attempt));
+            let mut frame = bind(caller, call, results, &arguments, &usage, blank)?;
+            let aliases = frame.aliases();
+            if self.walk(&mut frame, &usage.labels)? {
+                break (frame, aliases);
+            }
+            self.unfoldable.insert(attempt.clone());
+        };
+        if !frame.folding {
             frame.body += &format!("$return${serial}_:\n");
         }
         frame.copy_out();
@@ -184,14 +198,8 @@ impl<'a> Inliner<'a> {
 
     /// Writes the callee's body into `frame`. Returns false if the frame is folding and the body cannot be folded,
     /// because a branch depends on a run-time value or a loop runs too long.
-    fn walk(&mut self, frame: &mut Frame<'a>) -> Result<bool> {
+    fn walk(&mut self, frame: &mut Frame<'a>, labels: &[usize]) -> Result<bool> {
         let Callee { module, function } = frame.callee;
-        let mut labels = vec![0; function.labels.len()];
-        for (index, statement) in function.body.iter().enumerate() {
-            if let Statement::Label(label) = statement {
-                labels[*label] = index;
-            }
-        }
         let (mut next, mut steps) = (0, 0);
         while let Some(statement) = function.body.get(next) {
             (next, steps, self.steps) = (next + 1, steps + 1, self.steps + 1);

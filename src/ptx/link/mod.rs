@@ -21,6 +21,7 @@ mod frame;
 mod inline;
 mod select;
 mod trace;
+mod usage;
 
 pub use trace::{Record, Trace};
 

@@ -6,6 +6,10 @@ use super::{Library, register_widths, variable_use};
 use crate::ptx::ast::{Function, Module, Operand};
 use std::collections::{HashMap, HashSet};
 
+/// How deep the inlined calls of a module's own functions may nest. The functions above that stay calls. This leaves room
+/// below the inliner's limit for the primitives that they call.
+const MAX_DEPTH: usize = 24;
+
 /// How a module uses its functions.
 #[derive(Default)]
 struct Uses<'a> {
@@ -70,11 +74,12 @@ impl<'a> Uses<'a> {
 /// - it has at least one result or parameter, all of them are registers, and its calls pass only scalars;
 /// - it uses only variables that are declared at module scope, before its first caller, and that no function hides;
 /// - its address is never taken, and it makes no indirect call;
-/// - every function that it calls is a primitive or is inlined too, which rules out recursion.
+/// - every function that it calls is a primitive or is inlined too, which rules out recursion;
+/// - its calls of the module's functions nest at most [`MAX_DEPTH`] deep, counting its own.
 pub fn inlined_functions<'a>(library: &Library, module: &'a Module) -> HashSet<&'a str> {
     let uses = Uses::of(module);
     // This is a topological sort. For each candidate, `unsettled` has the number of its callees that are not yet known to
-    // be inlined, and the offset from which on its body can stand. The candidate is `ready` when the number is zero.
+    // be inlined, the offset from which on its body can stand, and its depth. It is `ready` when the number is zero.
     let (mut unsettled, mut callers, mut ready) = (HashMap::new(), HashMap::<_, Vec<_>>::new(), Vec::new());
     for function in module.device_functions() {
         let name = &*function.name;
@@ -91,20 +96,20 @@ pub fn inlined_functions<'a>(library: &Library, module: &'a Module) -> HashSet<&
                     || (module.by_name.contains_key(callee) && library.primitive(callee).is_none())
             });
             callees.iter().for_each(|&callee| callers.entry(callee).or_default().push(name));
-            ready.extend(callees.is_empty().then_some((name, from)));
-            unsettled.insert(name, (callees.len(), from));
+            ready.extend(callees.is_empty().then_some((name, from, 1)));
+            unsettled.insert(name, (callees.len(), from, 1));
         }
     }
     let mut inlined = HashSet::new();
-    while let Some((name, from)) = ready.pop() {
-        if uses.first_caller_at.get(name).is_some_and(|&caller_at| caller_at < from) {
+    while let Some((name, from, depth)) = ready.pop() {
+        if depth > MAX_DEPTH || uses.first_caller_at.get(name).is_some_and(|&caller_at| caller_at < from) {
             continue;
         }
         inlined.insert(name);
         for caller in callers.remove(name).unwrap_or_default() {
-            let (left, caller_from) = unsettled.entry(caller).or_default();
-            (*left, *caller_from) = (*left - 1, from.max(*caller_from));
-            ready.extend((*left == 0).then_some((caller, *caller_from)));
+            let (left, caller_from, caller_depth) = unsettled.entry(caller).or_default();
+            (*left, *caller_from, *caller_depth) = (*left - 1, from.max(*caller_from), (depth + 1).max(*caller_depth));
+            ready.extend((*left == 0).then_some((caller, *caller_from, *caller_depth)));
         }
     }
     inlined
