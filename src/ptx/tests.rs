@@ -195,6 +195,24 @@ fn a_part_of_a_vector_is_passed_by_its_own_name() {
 }
 
 #[test]
+fn a_predicate_of_a_copy_does_not_become_its_size() {
+    let function = ".func f(.reg .u32 to, .reg .u64 from, .reg .u32 bytes, .reg .pred ignore) \
+                    { cp.async.ca.shared.global [to], [from], bytes, ignore; }";
+    let text = format!("{function} .entry k() {{ .reg .u32 a; .reg .u64 x; call f, (a, x, 16, 1); }}");
+    let linked = Library::default().link(&Source::new("k.ptx", text)).unwrap().text;
+    assert!(linked.contains("[a+0], [x+0], 16, ignore$"), "{linked}");
+}
+
+#[test]
+fn what_ptxas_refuses_is_mended_in_an_inlined_function() {
+    let text = ".version 8.4 .target sm_80 .func (.reg .u32 r) f(.reg .u64 at) { ld.u32 r, [at - 4];; } \
+                .entry k() { .reg .u32 a; .reg .u64 x; call (a), f, (x); }";
+    let source = Source::new("k.ptx", text);
+    assert!(parse(&source).unwrap().objection.is_some());
+    assert!(parse(&Library::default().link(&source).unwrap()).unwrap().objection.is_none());
+}
+
+#[test]
 fn a_call_that_stays_needs_an_earlier_declaration() {
     let source = Source::new("k.ptx", ".entry k() { call later; } .func later() {}");
     assert!(Library::default().link(&source).unwrap_err().to_string().contains("called before it is declared"));

@@ -107,6 +107,9 @@ fn callable<'a>(module: &'a Module, name: &str) -> Option<&'a Function> {
 
 /// Joins the functions that `kernel` reaches, renumbering their registers, labels and statements.
 pub fn gather<'a>(module: &'a Module, kernel: &'a Function) -> Result<Gathered<'a>, Diagnostic> {
+    if let Some(objection) = &module.objection {
+        return Err(objection.clone());
+    }
     let reach = Reach::of(module, kernel);
     if reach.functions.len() > MAX_ROUTINES {
         return Err(module.source.error(kernel.span.start, format!("a kernel is limited to {MAX_ROUTINES} functions")));

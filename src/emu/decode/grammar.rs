@@ -9,7 +9,7 @@
 //!
 //! An instruction that has no form here may have any modifiers, and all its operands have its type.
 
-use Takes::{Address, Constant, First, Integer, Last, Register, Unchecked, Within};
+use Takes::{Address, Constant, First, Integer, Last, Passed, Register, Within};
 
 /// What one operand may be. The decoder checks its width.
 #[derive(Clone, Copy)]
@@ -27,7 +27,8 @@ pub enum Takes {
     /// An integer constant.
     Constant,
     Address,
-    Unchecked,
+    /// A callee, or a list of results or arguments.
+    Passed,
 }
 
 /// The start of a mnemonic, its modifiers, and its operands. The last kind of operand applies to all further ones.
@@ -67,8 +68,15 @@ pub const FORMS: &[Form] = &[
     ("mad.lo", "?cc WORD", VALUES),
     ("mad.hi", "?cc|sat WORD", VALUES),
     ("mad.wide", "WORD", VALUES),
-    ("dp2a.lo", "*", VALUES),
-    ("dp2a.hi", "*", VALUES),
+    ("madc.lo", "*", VALUES),
+    ("madc.hi", "*", VALUES),
+    ("mul24.lo", "*", VALUES),
+    ("mul24.hi", "*", VALUES),
+    ("mad24.lo", "*", VALUES),
+    ("mad24.hi", "*", VALUES),
+    ("dp4a", "*", &[Integer]),
+    ("dp2a.lo", "*", &[Last, Last, Integer]),
+    ("dp2a.hi", "*", &[Last, Last, Integer]),
     ("vabsdiff2", "*", &[Register]),
     ("vabsdiff4", "*", &[Register]),
     ("shl", "*", &[Last, Last, Integer]),
@@ -81,6 +89,7 @@ pub const FORMS: &[Form] = &[
     ("popc", "*", &[Integer, Last]),
     ("clz", "*", &[Integer, Last]),
     ("bmsk", "*", &[Integer]),
+    ("szext", "*", &[Last, Last, Integer]),
     ("selp", "*", &[Last, Last, Last, Integer]),
     ("setp", "eq|ne|lt|le|gt|ge ?LOGIC WORD", &[Last, Last, Last, Integer]),
     ("setp", "lo|ls|hi|hs ?LOGIC u16|u32|u64", VALUES),
@@ -152,16 +161,16 @@ pub const FORMS: &[Form] = &[
     ("fence", "?sc|acq_rel|acquire|release SCOPE", &[]),
     ("fence.proxy", "async ?global|shared::cta|shared::cluster", &[]),
     ("membar", "cta|gl|sys", &[]),
-    ("call", "*", &[Unchecked]),
+    ("elect", "*", &[Integer]),
+    ("call", "*", &[Passed]),
 ];
 
 /// What is not in every version of PTX: an instruction's name or "" for any, modifiers of which it has one or "" for any,
 /// the lowest `.target sm_NN`, and the lowest `.version`.
 pub const FEATURES: &[(&str, &str, u32, (u32, u32))] = &[
-    ("", "weak|sc|aligned", 0, (6, 0)),
+    ("", "weak|sc", 0, (6, 0)),
     ("", "weak|relaxed|acquire|release|acq_rel", 70, (6, 0)),
     ("", "cluster|shared::cluster", 90, (7, 8)),
-    ("", "shared::cta", 0, (7, 8)),
     ("", "param::entry|param::func", 0, (8, 3)),
     ("", "b128", 70, (8, 3)),
     ("", "EVICT", 70, (7, 4)),
@@ -173,21 +182,24 @@ pub const FEATURES: &[(&str, &str, u32, (u32, u32))] = &[
     ("atom", "b16", 70, (6, 3)),
     ("atom", "b128", 90, (8, 3)),
     ("bar", "cta", 0, (7, 8)),
+    ("bar", "warp", 0, (6, 0)),
+    ("barrier", "", 0, (6, 0)),
     ("barrier", "cta", 0, (7, 8)),
     ("bmsk", "", 70, (7, 6)),
     ("cp", "", 80, (7, 0)),
     ("cp", "bulk", 90, (8, 0)),
     ("cvt", "pack", 72, (6, 5)),
     ("cvt", "u2|s2|u4|s4", 75, (6, 5)),
-    ("cvta", "param", 70, (7, 7)),
+    ("cvta", "PARAM", 70, (7, 7)),
     ("dp2a", "", 61, (5, 0)),
     ("dp4a", "", 61, (5, 0)),
     ("elect", "", 90, (8, 0)),
     ("fence", "", 70, (6, 0)),
     ("fence", "async", 90, (8, 0)),
     ("fence", "acquire|release", 70, (8, 6)),
+    ("fns", "", 0, (6, 0)),
     ("griddepcontrol", "", 90, (7, 8)),
-    ("isspacep", "param", 70, (7, 7)),
+    ("isspacep", "PARAM", 70, (7, 7)),
     ("match", "", 70, (6, 0)),
     ("mbarrier", "", 80, (7, 0)),
     ("mbarrier", "parity", 80, (7, 1)),
@@ -197,5 +209,7 @@ pub const FEATURES: &[(&str, &str, u32, (u32, u32))] = &[
     ("nanosleep", "", 70, (6, 2)),
     ("red", "SCOPE", 60, (5, 0)),
     ("redux", "", 80, (7, 0)),
+    ("shfl", "", 0, (6, 0)),
     ("szext", "", 70, (7, 6)),
+    ("vote", "", 0, (6, 0)),
 ];

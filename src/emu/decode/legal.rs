@@ -4,7 +4,7 @@
 use super::decoder::Decoder;
 use super::grammar::{FEATURES, FORMS, Form, GROUPS, Takes};
 use super::syntax::Decoded;
-use crate::ptx::ast::{Class, Instruction, Operand, Space, Type};
+use crate::ptx::ast::{Class, Instruction, Operand, Space, Type, VariableId};
 
 /// The modifiers in a group such as `global|SHARED`.
 fn members(group: &'static str) -> impl Iterator<Item = &'static str> {
@@ -80,14 +80,17 @@ impl<'a> Decoder<'a> {
         if instruction.name() == "mbarrier" && has("relaxed") && has("arrive|test_wait|try_wait") {
             self.require(90, (8, 6))?;
         }
-        if has("bulk") && has("shared::cta") {
+        if has("shared::cta") && has("bulk") {
             self.require(90, (8, 6))?;
+        } else if has("shared::cta") && instruction.name() != "cp" {
+            self.require(0, (7, 8))?;
         }
         // A pair of 16-bit integers, like a float, cannot be an integer register or constant.
         let untyped = if has("u16x2|s16x2") { Type { class: Class::Float, bits: 0 } } else { Type::U32 };
         let types: Vec<_> = modifiers().filter_map(Type::named).collect();
         let [first_type, last_type] = [types.first(), types.last()].map(|ty| ty.copied().unwrap_or(untyped));
-        if has("pack") && !matches!(types[..], [Type { bits: 16, .. }, Type::S32] | [.., Type::S32, Type::B32]) {
+        let packed = || Vec::from_iter(modifiers().filter(|modifier| !matches!(*modifier, "pack" | "sat")));
+        if has("pack") && !matches!(packed()[..], [_, "s32"] | [_, "s32", "b32"]) {
             return Err("its types must be in the order of `cvt.pack.sat.u8.s32.b32`".to_owned());
         }
         Ok(Rules { kinds, first_type, last_type, names_space: has("global|SHARED|local|const|PARAM") })
@@ -113,26 +116,36 @@ impl<'a> Decoder<'a> {
     fn check_operand(&self, instruction: &Instruction, rules: Rules, kind: Takes, operand: &Operand) -> Decoded {
         let (name, opcode) = (instruction.name(), &instruction.opcode);
         let wanted = match kind {
-            Takes::Unchecked => return Ok(()),
+            Takes::Passed => return self.check_passed(operand),
             Takes::Address => return self.check_address(instruction, rules, operand),
             Takes::First => rules.first_type,
             Takes::Last => rules.last_type,
             Takes::Integer | Takes::Within(..) | Takes::Register | Takes::Constant => Type::U32,
         };
         let is_any = name == "redux" || opcode.contains(".any");
+        let takes_function = match name {
+            "cvt" => opcode.contains(".pack"),
+            "cvta" => opcode.contains(".to."),
+            "vote" => opcode.contains(".pred") && std::ptr::eq(operand, &instruction.operands[1]),
+            "brx" | "nanosleep" => false,
+            _ => matches!(kind, Takes::First | Takes::Last),
+        };
         let reason = match (operand, kind) {
+            (&Operand::Register(id), Takes::Register) if self.kernel.registers[id].in_vector => {
+                "cannot be a part of a vector; `mov` it to a register first"
+            }
             (Operand::Register(_), Takes::Register) => return self.check_type(operand, wanted),
             (_, Takes::Register) => "must be a register",
             (Operand::Immediate(_), Takes::Constant) => return Ok(()),
             (_, Takes::Constant) => "must be an integer constant",
-            (Operand::Name(_), _)
-                if !matches!(kind, Takes::Last) || matches!(name, "cvt" | "cvta" | "brx" | "nanosleep") =>
-            {
-                "cannot be a function; `mov` its address to a register first"
-            }
-            (&Operand::Immediate(value), Takes::Within(low, high, step))
-                if value < low || value > high || value % step != 0 =>
-            {
+            (Operand::Name(_), _) if takes_function => return Ok(()),
+            (Operand::Name(_), _) => "cannot be a function; `mov` its address to a register first",
+            (&Operand::Immediate(value), Takes::Within(low, high, step)) => {
+                // For barriers and copies, ptxas also tries the constant's low 32 bits.
+                let low_word = if matches!(name, "bar" | "barrier" | "cp") { (value as i32).into() } else { value };
+                if [value, low_word].iter().any(|value| (low..=high).contains(value) && value % step == 0) {
+                    return Ok(());
+                }
                 return Err(match (high, step) {
                     _ if low == high => format!("must be {low}"),
                     (i64::MAX, 1) => format!("must be at least {low}"),
@@ -154,7 +167,11 @@ impl<'a> Decoder<'a> {
             _ if name == "elect" && std::ptr::eq(operand, &instruction.operands[0]) => {
                 "must include a predicate, as in `lane|elected`"
             }
-            (Operand::Vector(parts), _) => return self.check_vector(parts, wanted),
+            (Operand::Vector(parts), _) => {
+                let is_packed = name == "mov" && !opcode.contains(".v");
+                let bits = if is_packed { wanted.bits / parts.len() as u8 } else { wanted.bits };
+                return self.check_vector(parts, Type { bits, ..wanted }, name == "mov");
+            }
             (Operand::Special(special), _) if name == "mov" && wanted.bits == 16 && !special.contains('.') => {
                 "is 32 bits"
             }
@@ -163,10 +180,10 @@ impl<'a> Decoder<'a> {
             }
             (&Operand::Variable(id, _), _) if name == "cvta" && !opcode.contains(".to.") => {
                 let space = self.module.variables[id].space.name();
-                let fits = opcode.contains(space) || (space == "param" && opcode.contains("local"));
-                return if fits { Ok(()) } else { Err(format!("is in {space} memory")) };
+                return if opcode.contains(space) { Ok(()) } else { Err(format!("is in {space} memory")) };
             }
-            (Operand::Variable(_, 0), _) if name != "mov" => {
+            (&Operand::Variable(id, _), _) if self.is_of_call(id) => "is a `.param` of a call, which has no address",
+            (&Operand::Variable(id, 0), _) if name != "mov" && !self.has_offset(instruction, id) => {
                 "cannot be a variable; `mov` its address to a register first"
             }
             _ => return self.check_type(operand, wanted),
@@ -174,12 +191,38 @@ impl<'a> Decoder<'a> {
         Err(reason.to_owned())
     }
 
-    /// The type of a register or a constant. Addresses, special registers and other constants count as integers.
+    /// Whether the text of `instruction` adds an offset to a variable. The syntax tree does not tell `v + 0` from `v`.
+    fn has_offset(&self, instruction: &Instruction, id: VariableId) -> bool {
+        let text = &self.module.source.text[instruction.place.span.clone()];
+        text.split(&self.module.variables[id].name).skip(1).any(|after| after.trim_start().starts_with('+'))
+    }
+
+    /// Whether a variable is a `.param` that the current function declares in its body, to pass to another function.
+    fn is_of_call(&self, id: VariableId) -> bool {
+        let (variable, function) =
+            (&self.module.variables[id], self.module.definition(self.routines[self.routine].name));
+        variable.space == Space::Param && function.is_some_and(|function| variable.offset >= function.body_start)
+    }
+
+    fn check_passed(&self, operand: &Operand) -> Decoded {
+        let Operand::List(values) = operand else { return Ok(()) };
+        values.iter().try_for_each(|value| match *value {
+            Operand::Variable(id, _) if self.is_of_call(id) => Ok(()),
+            Operand::Variable(..) | Operand::Name(_) => {
+                Err("can hold only registers, constants, and `.param` variables declared for the call".to_owned())
+            }
+            _ => Ok(()),
+        })
+    }
+
+    /// The type of a register or a constant. Addresses and other constants count as integers.
     pub fn type_of(&self, operand: &Operand) -> Type {
         match *operand {
             Operand::Register(id) | Operand::Not(id) => self.kernel.registers[id].ty,
             Operand::Float(float) => float.ty(),
             Operand::Sink => Type::B32,
+            Operand::Special(ref name) if name == "%clock64" || name == "%globaltimer" => Type::U64,
+            Operand::Special(_) => Type::U32,
             _ => Type::U64,
         }
     }
@@ -203,25 +246,38 @@ impl<'a> Decoder<'a> {
         }
     }
 
+    /// Checks a vector whose elements should have the type `wanted`. Its registers may be wider, unless it `is_moved`.
+    ///
     /// ptxas gives a vector one type. That is a `.b` type, which fits any instruction, if the elements' types differ.
-    fn check_vector(&self, parts: &[Operand], wanted: Type) -> Decoded {
-        let types: Vec<_> =
-            parts.iter().filter(|part| **part != Operand::Sink).map(|part| self.type_of(part)).collect();
-        let mut widths = parts.iter().filter_map(|part| Some(self.kernel.register(part)?.ty.bits));
-        let width = widths.next();
-        if types.is_empty()
-            || widths.any(|bits| Some(bits) != width)
-            || types.iter().any(|a| types.iter().any(|&b| !a.agrees_with(b)))
-        {
-            return Err(
-                "must have at least one element that is not `_`, and its elements must have one type".to_owned()
-            );
-        }
-        if types.iter().all(|ty| ty.class == Class::Float) {
-            self.check_type(&parts[0], Type { bits: types[0].bits, ..wanted })
-        } else {
-            Ok(())
-        }
+    fn check_vector(&self, parts: &[Operand], wanted: Type, is_moved: bool) -> Decoded {
+        let parts = Vec::from_iter(parts.iter().filter(|part| **part != Operand::Sink));
+        let is_special = |part: &Operand| matches!(part, Operand::Special(_));
+        let typed = parts.iter().filter(|part| !is_special(part));
+        let types = Vec::from_iter(typed.map(|part| self.type_of(part)));
+        let registers = parts.iter().filter(|part| is_special(part) || matches!(part, Operand::Register(_)));
+        let widths = Vec::from_iter(registers.map(|part| self.type_of(part).bits));
+        let is_address = |part: &&Operand| match **part {
+            Operand::Variable(id, offset) => offset != 0 || self.module.variables[id].space != Space::Param,
+            _ => matches!(part, Operand::Name(_)),
+        };
+        let is_float = types.len() == parts.len() && types.iter().all(|ty| ty.class == Class::Float);
+        let reason = match widths.first() {
+            _ if parts.is_empty() => "must have at least one element that is not `_`",
+            _ if parts.iter().any(is_address) => "cannot hold an address; `mov` it to a register first",
+            _ if widths.iter().any(|&bits| bits != widths[0])
+                || types.iter().any(|a| types.iter().any(|&b| !a.agrees_with(b))) =>
+            {
+                "must have elements of one type"
+            }
+            Some(&bits) if is_moved && bits != wanted.bits => "has elements of the wrong width",
+            Some(_) if is_float && wanted.class != Class::Float => return self.check_type(parts[0], wanted),
+            Some(&bits) if wanted.class == Class::Float && bits != wanted.bits => {
+                return self.check_type(parts[0], wanted);
+            }
+            Some(_) => return Ok(()),
+            None => return self.check_type(parts[0], wanted),
+        };
+        Err(reason.to_owned())
     }
 
     fn check_address(&self, instruction: &Instruction, rules: Rules, operand: &Operand) -> Decoded {
@@ -232,15 +288,29 @@ impl<'a> Decoder<'a> {
             }
             Operand::Register(_) => return self.check_type(base, Type::U64),
             Operand::Immediate(_) if instruction.opcode.contains(".local") => return Ok(()),
+            Operand::Special(_) => return Ok(()),
             Operand::Variable(id, _) => match self.module.variables[id].space {
-                Space::Param if !rules.names_space => "is a `.param` variable, so the instruction needs `.param`",
+                Space::Param => return self.check_parameter(instruction, id),
                 Space::Const if !rules.names_space => "is a `.const` variable, so the instruction needs `.const`",
-                Space::Local if matches!(instruction.name(), "atom" | "red") => {
-                    "is in local memory, which has no atomics"
-                }
+                Space::Local if instruction.name() == "atom" => "is in local memory, which has no atomics",
                 _ => return Ok(()),
             },
             _ => "must be based on a register or a variable",
+        };
+        Err(reason.to_owned())
+    }
+
+    /// Checks an access to the `.param` variable `id` by its name.
+    fn check_parameter(&self, instruction: &Instruction, id: VariableId) -> Decoded {
+        let is_result = || self.routines[self.routine].results.contains(&Operand::Variable(id, 0));
+        let reason = match (instruction.name(), self.is_of_call(id)) {
+            _ if !instruction.opcode.contains(".param") => "is a `.param` variable, so the instruction needs `.param`",
+            (_, true) if instruction.guard.is_some() => {
+                "is a `.param` of a call, so the instruction cannot have a guard"
+            }
+            ("st", false) if !is_result() => "is a parameter, which cannot be written",
+            ("ld", false) if is_result() => "is a result, which cannot be read",
+            _ => return Ok(()),
         };
         Err(reason.to_owned())
     }

@@ -46,6 +46,32 @@ const NEAR_MISSES: &[(&str, &str, &str)] = &[
     ("match.any.sync.b32 a|p, a, -1;", "cannot include a predicate", "match.all.sync.b32 a|p, a, -1;"),
     ("mbarrier.arrive.release.b64 _, [x];", "`.release`", "mbarrier.arrive.release.cta.b64 _, [x];"),
     ("mbarrier.test_wait.parity.b64 p, [x], 2;", "from 0 to 1", "mbarrier.test_wait.parity.b64 p, [x], 1;"),
+    ("add.u32 a, s, 1;", "cannot be a variable", "add.u32 a, s + 0, 1;"),
+    ("shl.b32 a, a, g;", "cannot be a function", "slct.u32.s32 a, g, a, a;"),
+    ("madc.cc.hi.u32 a, a, a, a;", "out of order", "madc.hi.u32.cc a, a, a, a;"),
+    ("cvt.pack.sat.s32.u4.b32 a, a, a, a;", "in the order of", "cvt.pack.sat.u4.s32.b32 a, a, a, a;"),
+    ("st.v2.u32 [x], {a, s};", "cannot hold an address", "st.v2.u32 [x], {a, %tid.x};"),
+    ("st.v2.f32 [x], {1, 2};", "is an integer", "st.v2.f32 [x], {f, %tid.x};"),
+    ("mov.b32 a, {%tid.x, %tid.y};", "wrong width", "mov.b64 x, {%tid.x, %tid.y};"),
+    ("st.param.u32 [o], a;", "cannot be written", ".param .u32 n; st.param.u32 [n], a; call g, (n);"),
+    (".param .u32 n; @p st.param.u32 [n], a; call g, (n);", "cannot have a guard", "@p ld.param.u32 a, [o];"),
+    (".param .u32 n; mov.u64 x, n;", "has no address", "mov.u64 x, o;"),
+    ("cvta.local.u64 x, o;", "is in param memory", "cvta.param.u64 x, o;"),
+    ("call g, (s);", "can hold only registers", "call g, (1);"),
+    ("call g, ({h, h});", "only names and constants", "call g, (w);"),
+    ("ld.u32 a, [x - 4];", "with a plus sign", "ld.u32 a, [x + -4];"),
+    (".reg .v2 .u64 v; ld.u32 a, [v.x];", "part of a vector", ".reg .v2 .u64 v; ld.u64 v.x, [x];"),
+    ("{ ret; };", "no empty statement", "{ ret; }"),
+    (".shared .b8 t[];", "must be declared `.extern", "} .extern .shared .b8 t[]; .func e() {"),
+    (".shared .u32 t = 1;", "initial values", ".global .u32 t = 1;"),
+    (".global .u32 t[2] = 1;", "go in braces", ".global .u32 t[2] = {1};"),
+    (".shared .u32 .align 8 t;", "before the type", ".shared .align 8 .u32 t;"),
+    (".local .pred t;", "only a scalar register", ".local .u8 t;"),
+    (".reg .v4 .u64 v;", "limited to 16 bytes", ".reg .v2 .u64 v;"),
+    ("} .local .u32 t; .func e() {", "only inside a function", "} .const .u32 t; .func e() {"),
+    ("} .func s() {", "a variable has this name", "} .func t() {"),
+    ("} .entry e() .maxntid 32 .reqntid 32 {", "cannot have both", "} .entry e() .reqntid 32 {"),
+    ("} .address_size 64 .func e() {", "must start with", "} .func e() {"),
     (".reg .u32 r<4>, r3;", "declared twice", ".reg .u32 r<4>, r4;"),
     (".reg .u32 r3, r<4>;", "declared twice", ".reg .u32 r4, r<4>;"),
     (".reg .u32 r1<4>; mov.u32 r12, 0;", "not declared", ".reg .u32 r<4>; mov.u32 r02, 0;"),
@@ -64,7 +90,8 @@ fn module(body: &str) -> Source {
     });
     let ((version, target), body) = header.unwrap_or((("8.4", "sm_90"), body));
     let text = format!(
-        ".version {version}\n.target {target}\n.address_size 64\n.shared .align 16 .b8 s[16];\n.entry k(.param .u64 o) {{\n\
+        ".version {version}\n.target {target}\n.address_size 64\n.shared .align 16 .b8 s[16];\n\
+         .func g(.param .u32 n) {{}}\n.entry k(.param .u64 o) {{\n\
          .reg .u32 a; .reg .b32 w; .reg .f32 f; .reg .b16 h; .reg .u64 x; .reg .pred p;\n{body}\n}}"
     );
     Source::new("k.ptx", text)

@@ -13,7 +13,7 @@ pub use marks::{Mark, MarkKind, Wrap};
 pub use names::{Names, numbered};
 pub use types::{Class, Float, Space, Type};
 
-use super::{Result, Source};
+use super::{Diagnostic, Result, Source};
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
@@ -42,6 +42,8 @@ pub struct Module {
     /// The registers, variables, parameters and labels that are declared inside any function. Each may hide a name that
     /// is declared outside.
     pub local_names: Names,
+    /// The first piece of syntax or declaration that ptxas would refuse, although its meaning is clear.
+    pub objection: Option<Diagnostic>,
 }
 
 impl Module {

@@ -30,6 +30,9 @@ impl Parser<'_> {
         if !matches!(sign.text, "+" | "-") {
             return Ok(0);
         }
+        if sign.text == "-" && self.previous().class != Class::Number {
+            self.object(sign, "PTX writes a negative offset with a plus sign, as in `[x + -4]`");
+        }
         self.expression(0, depth).and_then(|offset| self.integer_for(sign, offset)).map(|(bits, _)| bits)
     }
 

@@ -40,6 +40,9 @@ impl<'a> Parser<'a> {
         let (mut ty, mut lanes, mut align, mut pointer) = (None, 1, 1, false);
         while self.peek().class == Class::Directive {
             let token = self.advance();
+            if ty.is_some() && !pointer && token.text != ".ptr" {
+                self.object(token, "this must come before the type, as in `.shared .align 16 .v2 .u32`");
+            }
             match &token.text[1..] {
                 "align" => {
                     let bytes = self.count()?;
@@ -56,10 +59,9 @@ impl<'a> Parser<'a> {
                 _ => return self.fail(token, format!("`{:.40}` is not a supported type or attribute", token.text)),
             }
         }
-        match ty {
-            Some(ty) => Ok(Shape { space, ty, lanes, align: align.max(ty.bytes() * lanes) }),
-            None => self.unexpected("a type"),
-        }
+        let Some(ty) = ty else { return self.unexpected("a type") };
+        self.check_shape(directive, ty, lanes);
+        Ok(Shape { space, ty, lanes, align: align.max(ty.bytes() * lanes) })
     }
 
     /// Parses and declares one name, with its count, dimensions or initial values. Returns the operand that it
@@ -102,7 +104,7 @@ impl<'a> Parser<'a> {
             }
             bytes = bytes.max(given);
         }
-        self.variables.push(Variable {
+        let variable = Variable {
             name: name.text.to_owned(),
             space,
             ty: shape.ty,
@@ -111,13 +113,19 @@ impl<'a> Parser<'a> {
             initial,
             at_module_scope: self.scopes.len() == 1,
             offset: name.offset,
-        });
+        };
+        self.check_variable(name, &variable);
+        self.variables.push(variable);
         Ok(Operand::Variable(self.variables.len() - 1, 0))
     }
 
     /// Parses a value, or a list of values in braces, and appends it to `values`. A short row is padded with zeros.
     fn initial_values(&mut self, values: &mut Vec<Operand>, ty: Type, parts: &[u64], depth: usize) -> Result<()> {
         let first = self.within_depth(depth)?;
+        let is_misshapen = if first.text == "{" { depth >= parts.len() } else { depth == 0 && !parts.is_empty() };
+        if is_misshapen {
+            self.object(first, "the initial values of an array go in braces, and that of a scalar does not");
+        }
         if self.eat("generic") {
             self.expect("(")?;
             let variable = self.operand(depth)?;
@@ -173,7 +181,8 @@ impl<'a> Parser<'a> {
         if !is_entry {
             self.function.results = self.parameters()?;
         }
-        self.function.name = self.take(Class::Word, "the function's name")?.text.to_owned();
+        let name = self.take(Class::Word, "the function's name")?;
+        self.function.name = name.text.to_owned();
         self.scope().node.function = Some(self.function.name.as_str().into());
         self.function.parameters = self.parameters()?;
         while self.peek().class == Class::Directive {
@@ -187,6 +196,7 @@ impl<'a> Parser<'a> {
         self.close_scope();
         self.function.span = start.offset..self.previous().end();
         self.check_names()?;
+        self.check_function(name);
         Ok(std::mem::take(&mut self.function))
     }
 

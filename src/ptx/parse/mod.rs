@@ -1,7 +1,7 @@
 //! The PTX parser. It checks syntax and resolves names, but does not check what instructions mean: the emulator's
 //! decoder does that.
 //!
-//! Every input gives either a syntax tree or a [`Diagnostic`](super::Diagnostic), in time and memory proportional to
+//! Every input gives either a syntax tree or a [`Diagnostic`], in time and memory proportional to
 //! its length.
 
 mod comment;
@@ -9,6 +9,7 @@ mod constant;
 mod declaration;
 mod lex;
 mod marks;
+mod objections;
 mod operand;
 mod scope;
 mod statement;
@@ -16,7 +17,7 @@ mod statement;
 pub use marks::bound;
 
 use super::ast::{Function, Module, Names, Variable};
-use super::{Result, Source};
+use super::{Diagnostic, Result, Source};
 use lex::{Class, Token};
 use std::collections::HashMap;
 
@@ -25,8 +26,8 @@ pub const MAX_TEXT_BYTES: usize = 64 << 20;
 /// The deepest nesting of scopes, and of brackets within an operand.
 const MAX_DEPTH: usize = 64;
 /// The NN of each `.target sm_NN`, with the first `.version` that has it.
-const FIRST_VERSIONS: [(u32, (u32, u32)); 6] =
-    [(70, (6, 0)), (75, (6, 3)), (80, (7, 0)), (86, (7, 1)), (87, (7, 4)), (89, (7, 8))];
+const FIRST_VERSIONS: [(u32, (u32, u32)); 8] =
+    [(60, (5, 0)), (70, (6, 0)), (72, (6, 1)), (75, (6, 3)), (80, (7, 0)), (86, (7, 1)), (87, (7, 4)), (89, (7, 8))];
 
 /// Parses a whole module, or a file of `.func`s with no header.
 pub fn parse(source: &Source) -> Result<Module> {
@@ -46,6 +47,8 @@ pub fn parse(source: &Source) -> Result<Module> {
         by_name: HashMap::new(),
         local_names: Names::default(),
         zeros: 0,
+        is_extern: false,
+        objection: None,
     };
     parser.module()
 }
@@ -68,6 +71,9 @@ struct Parser<'a> {
     local_names: Names,
     /// How many zeros have been added to pad short rows of initial values.
     zeros: u64,
+    /// Whether the current declaration at module scope is `.extern`.
+    is_extern: bool,
+    objection: Option<Diagnostic>,
 }
 
 impl<'a> Parser<'a> {
@@ -149,10 +155,13 @@ impl<'a> Parser<'a> {
 
     fn module(&mut self) -> Result<Module> {
         let (mut version, mut target, mut functions) = (None, None, Vec::<Function>::new());
+        let mut previous = None;
         while self.peek().class != Class::End {
             let start = self.peek();
+            self.is_extern = start.text == ".extern";
             while [".visible", ".extern", ".weak", ".common"].iter().any(|linkage| self.eat(linkage)) {}
             let directive = self.take(Class::Directive, "a directive such as `.entry` or `.func`")?;
+            self.check_header(previous.replace(directive.text), directive);
             match directive.text {
                 ".version" => version = Some(self.version()?),
                 ".target" => target = Some(self.target(version)?),
@@ -175,8 +184,9 @@ impl<'a> Parser<'a> {
         }
         self.refuse_marks_before(usize::MAX)?;
         let (variables, by_name) = (std::mem::take(&mut self.variables), std::mem::take(&mut self.by_name));
-        let local_names = std::mem::take(&mut self.local_names);
-        Ok(Module { source: self.source.clone(), version, target, variables, functions, by_name, local_names })
+        let (source, local_names) = (self.source.clone(), std::mem::take(&mut self.local_names));
+        let objection = self.objection.take();
+        Ok(Module { source, version, target, variables, functions, by_name, local_names, objection })
     }
 
     fn version(&mut self) -> Result<(u32, u32)> {
@@ -192,8 +202,9 @@ impl<'a> Parser<'a> {
         }
         let number = token.text.strip_prefix("sm_").and_then(|name| name.trim_end_matches(['a', 'f']).parse().ok());
         let number = number.ok_or_else(|| self.source.error(token.offset, "expected a target such as `sm_80`"))?;
-        match FIRST_VERSIONS.iter().rfind(|&&(target, _)| target <= number) {
-            Some(&(_, first @ (major, minor))) if version.is_some_and(|version| version < first) => {
+        let first = FIRST_VERSIONS.iter().rfind(|&&(target, _)| target <= number).map(|&(_, first)| first);
+        match if token.text.ends_with('a') { Some((8, 0)) } else { first } {
+            Some(first @ (major, minor)) if version.is_some_and(|version| version < first) => {
                 self.fail(token, format!("`{}` needs `.version {major}.{minor}` or later", token.text))
             }
             _ => Ok(number),

@@ -24,9 +24,12 @@ impl<'a> Parser<'a> {
         }
         if token.text == "(" && !self.starts_expression() {
             self.advance();
-            return self.list(")", |parser| parser.operand(depth + 1)).map(Operand::List);
+            return self.list(")", |parser| parser.passed(depth + 1)).map(Operand::List);
         }
         if self.eat("[") {
+            if self.peek().text.split_once('.').is_some_and(|(vector, _)| self.lookup(vector).is_some()) {
+                self.object(self.peek(), "an address cannot be a part of a vector; `mov` it to a register first");
+            }
             let (base, offset) = match self.operand(depth + 1)? {
                 Operand::Variable(variable, offset) => (Operand::Variable(variable, 0), offset),
                 base => (base, self.displacement(depth)?),
@@ -48,6 +51,14 @@ impl<'a> Parser<'a> {
             first if self.eat("|") => Ok(Operand::Pair(vec![first, self.operand(depth + 1)?])),
             named => Ok(named),
         }
+    }
+
+    /// Parses a result or an argument of a call.
+    fn passed(&mut self, depth: usize) -> Result<Operand> {
+        if matches!(self.peek().text, "{" | "!") {
+            self.object(self.peek(), "a call takes only names and constants; put this value in a register first");
+        }
+        self.operand(depth)
     }
 
     /// The next token, or an error if `depth` levels of nesting are too many.

@@ -29,6 +29,11 @@ struct Family {
 }
 
 impl<'a> Scope<'a> {
+    /// Whether this scope has a register or a variable called `name`, outside its families.
+    pub fn declares(&self, name: &str) -> bool {
+        self.names.contains_key(name)
+    }
+
     /// If `name` belongs to one of this scope's families: the family, and the name's number.
     fn family_of(&mut self, name: &'a str) -> Option<(&mut Family, u64)> {
         let (prefix, number) = numbered(name)?;
@@ -50,6 +55,9 @@ impl<'a> Parser<'a> {
     /// Checks that the current scope has no register, variable or label called `name` yet, and notes the name.
     fn claim(&mut self, name: Token<'a>) -> Result<()> {
         self.check_plain(name)?;
+        if matches!(name.text, "_" | "$" | "%" | "WARP_SZ") {
+            self.object(name, "PTX does not allow this name");
+        }
         let scope = self.scope();
         if scope.names.contains_key(name.text)
             || scope.labels.contains_key(name.text)
