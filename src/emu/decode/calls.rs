@@ -15,15 +15,18 @@ use crate::ptx::ast::{Instruction, LabelId, Operand, Space, Statement, Type};
 use crate::ptx::isa::Op;
 
 /// Whether any call could be recursive, that is, could reach the calling function or a later one.
-pub fn may_recurse(body: &[Statement], routines: &[Routine]) -> bool {
-    routines.iter().enumerate().any(|(index, caller)| {
-        body[caller.statements.clone()].iter().any(|statement| match statement {
-            Statement::Instruction(call) if let Some((_, callee, _)) = call.as_any_call() => routines[index..]
-                .iter()
-                .any(|later| if let Operand::Name(name) = callee { later.name == name } else { later.addressed }),
-            _ => false,
-        })
-    })
+pub fn may_recurse(gathered: &super::gather::Gathered) -> bool {
+    let last_addressed = gathered.routines.iter().rposition(|routine| routine.addressed);
+    let last_reached = |statement: &Statement| match statement {
+        Statement::Instruction(call) => match call.as_any_call()? {
+            (_, Operand::Name(name), _) => gathered.functions.get(&**name).copied(),
+            _ => last_addressed,
+        },
+        _ => None,
+    };
+    let mut callers =
+        gathered.routines.iter().map(|caller| &gathered.joined.body[caller.statements.clone()]).enumerate();
+    callers.any(|(index, body)| body.iter().filter_map(last_reached).any(|callee| callee >= index))
 }
 
 impl Decoder<'_> {
@@ -98,7 +101,7 @@ impl Decoder<'_> {
                 for (index, function) in functions.iter().enumerate() {
                     if function.addressed && decoder.fits(function, results, arguments) {
                         let other = decoder.new_label();
-                        let candidate = code_address(decoder.routines, function.name);
+                        let candidate = code_address(decoder.functions, function.name);
                         decoder.jump_if(address, Op::Ne, candidate.unwrap_or_default() as usize, other);
                         decoder.enter(index, results, arguments)?;
                         decoder.jump(end, None);
@@ -107,7 +110,7 @@ impl Decoder<'_> {
                 }
                 return decoder.trap("no function with this call's prototype is at that address");
             };
-            match functions.iter().position(|function| function.name == name) {
+            match decoder.functions.get(&**name).copied() {
                 Some(index) if decoder.fits(&functions[index], results, arguments) => {
                     if arguments.iter().any(|argument| matches!(argument, Operand::Special(_))) {
                         return Err("an argument cannot be a special register; `mov` it to a register first".to_owned());

@@ -40,6 +40,8 @@ pub struct Decoder<'a> {
     pub layout: &'a Layout,
     /// The index of each variable in the layout's `homes`.
     pub homes: HashMap<VariableId, usize>,
+    /// The index in `routines` of each function but the kernel, by name.
+    pub functions: &'a HashMap<&'a str, usize>,
     pub code: Code,
     /// The slot of the carry flag.
     pub flag: Slot,

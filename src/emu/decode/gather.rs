@@ -5,7 +5,7 @@
 
 use crate::ptx::Diagnostic;
 use crate::ptx::ast::{Function, Module, Operand, RegisterId, Statement, VariableId};
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
 /// The most functions that one kernel may reach.
@@ -23,8 +23,8 @@ pub struct Routine<'a> {
 }
 
 /// The number that stands for the address of the function `name`, or `None` if the kernel reaches no such function.
-pub fn code_address(routines: &[Routine], name: &str) -> Option<i64> {
-    Some(16 * (1 + routines[..routines.len() - 1].iter().position(|routine| routine.name == name)? as i64))
+pub fn code_address(functions: &HashMap<&str, usize>, name: &str) -> Option<i64> {
+    Some(16 * (1 + *functions.get(name)? as i64))
 }
 
 /// A kernel, joined with everything that it can reach.
@@ -33,6 +33,8 @@ pub struct Gathered<'a> {
     pub joined: Function,
     /// The functions in the order of the body. The kernel is the last.
     pub routines: Vec<Routine<'a>>,
+    /// The index in `routines` of each function but the kernel, by name.
+    pub functions: HashMap<&'a str, usize>,
     /// The variables that any of the functions use.
     pub variables: BTreeSet<VariableId>,
 }
@@ -154,5 +156,6 @@ pub fn gather<'a>(module: &'a Module, kernel: &'a Function) -> Result<Gathered<'
             addressed: reach.addressed.contains(&*function.name),
         });
     }
-    Ok(Gathered { joined, routines, variables: reach.variables })
+    let functions = routines[..routines.len() - 1].iter().map(|routine| routine.name).zip(0..).collect();
+    Ok(Gathered { joined, routines, functions, variables: reach.variables })
 }

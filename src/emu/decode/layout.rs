@@ -105,7 +105,7 @@ pub fn lay_out(
             let bits = match value {
                 Operand::Immediate(bits) => Some(*bits),
                 Operand::Float(float) => Some(float.bits(variable.ty.bits)),
-                Operand::Name(name) => code_address(&gathered.routines, name),
+                Operand::Name(name) => code_address(&gathered.functions, name),
                 Operand::Variable(id, displacement) => address(id, false, *displacement),
                 Operand::Address(base, displacement) if let Operand::Variable(id, 0) = &**base => {
                     address(id, true, *displacement)

@@ -48,7 +48,7 @@ pub fn decode(module: &Module, kernel: &Function, options: Options) -> Result<(F
         let message = format!("a kernel is limited to {MAX_SLOTS} words of registers");
         return Err(module.source.error(kernel.span.start, message));
     }
-    let stack = calls::may_recurse(&kernel.body, &gathered.routines).then(|| {
+    let stack = calls::may_recurse(&gathered).then(|| {
         let variables = std::mem::replace(&mut layout.bytes[Space::Local as usize], layout::limit(Space::Local));
         let first_saved = variables.next_multiple_of(4);
         let frame_bytes = first_saved + 4 * (code.slots + gathered.routines.len()) as u64;
@@ -69,6 +69,7 @@ pub fn decode(module: &Module, kernel: &Function, options: Options) -> Result<(F
         routines: &gathered.routines,
         layout: &layout,
         homes,
+        functions: &gathered.functions,
         flag,
         code,
         labels: vec![0; kernel.labels.len()],
