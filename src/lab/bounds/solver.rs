@@ -54,26 +54,53 @@ impl Solver {
 /// Narrows a term by expanding it into a linear sum, in which equal parts cancel: `(x + y) - x` gets the range of `y`.
 /// This is cheaper than [`Solver::proves`], because it ignores the constraints.
 pub fn cancel(terms: &mut Terms, term: Term) {
-    let mut system = System::new();
-    let sum = system.add_slice(&slice(terms, term, ATTEMPTS[2].0, false));
-    let end = |is_high: bool| {
-        let part = |(&column, factor): (&usize, &BigInt)| {
-            factor * &system.columns[column][usize::from(is_high == (*factor > BigInt::ZERO))]
+    if let Some(range) = range_of_sum(terms, term) {
+        terms.narrow(term, range);
+    }
+}
+
+/// The range of `root` as a linear sum of older terms, or `None` if the sum overflows.
+fn range_of_sum(terms: &Terms, root: Term) -> Option<Interval> {
+    // Each term passes its coefficient in the sum on to its operands, which are older.
+    let (mut factors, mut ends, mut opened) = (BTreeMap::from([(root, 1i128)]), [0i128; 2], 0);
+    while let Some((term, factor)) = factors.pop_last() {
+        let Node { kind, operands, range, .. } = terms[term];
+        let opens = opened < ATTEMPTS[2].0 && can_open(terms, term, term == root);
+        let weights = match (kind, terms.known(operands[1])) {
+            _ if !opens => None,
+            (Kind::Sum, _) => Some([1, 1]),
+            (Kind::Difference, _) => Some([1, -1]),
+            (Kind::Product, Some(by)) => Some([by, 0]),
+            _ => None,
         };
-        i128::try_from(sum.iter().map(part).sum::<BigInt>()).unwrap_or(if is_high { i128::MAX } else { i128::MIN })
-    };
-    terms.narrow(term, Interval::new(end(false), end(true)));
+        if opens {
+            opened += 1;
+            for (operand, weight) in operands.into_iter().zip(weights.unwrap_or_default()) {
+                let sum = factors.entry(operand).or_default();
+                *sum = sum.checked_add(factor.checked_mul(weight)?)?;
+            }
+        }
+        if weights.is_none() {
+            let [low, high] = [factor.checked_mul(range.low)?, factor.checked_mul(range.high)?];
+            ends = [ends[0].checked_add(low.min(high))?, ends[1].checked_add(low.max(high))?];
+        }
+    }
+    Some(Interval::new(ends[0], ends[1]))
+}
+
+/// Whether a term can be expanded into its operands.
+fn can_open(terms: &Terms, term: Term, even_if_settled: bool) -> bool {
+    let Node { kind, is_settled, .. } = terms[term];
+    !matches!(kind, Kind::Leaf | Kind::Opaque(_)) && (even_if_settled || !is_settled) && terms.known(term).is_none()
 }
 
 /// The slice of `root`, with `root` first. It expands at most `size` terms, newest first.
 fn slice(terms: &Terms, root: Term, size: usize, expands_settled: bool) -> Vec<Step> {
     let (mut pending, mut taken, mut opened) = (BTreeSet::from([root]), Vec::new(), 0);
     while let Some(term) = pending.pop_last() {
-        let Node { kind, operands, is_settled, .. } = terms[term];
-        let is_closed = matches!(kind, Kind::Leaf | Kind::Opaque(_)) || is_settled && !expands_settled && term != root;
-        let opens = !is_closed && opened < size && terms.known(term).is_none();
+        let opens = opened < size && can_open(terms, term, expands_settled || term == root);
         if opens {
-            pending.extend(operands);
+            pending.extend(terms[term].operands);
             opened += 1;
         }
         taken.push((term, opens));
