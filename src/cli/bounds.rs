@@ -180,7 +180,14 @@ impl Arguments {
 
         let mut json = report_json(&self.subject.kernel, &report);
         json["premises"] = json!(premises);
+        let unreached = report.unreached.iter().map(|line| json!({"file": *line.file, "line": line.line}));
+        json["unreached"] = Value::from_iter(unreached);
         let mut sections = vec![stage_table(&report).text(), function_table(&report).text()];
+        if let [first, ..] = &report.unreached[..] {
+            let count = report.unreached.len();
+            let others = if count > 1 { format!(", nor those on {} more lines", count - 1) } else { String::new() };
+            sections.push(format!("not checked: no thread of this launch reaches the mark at {first}{others}\n"));
+        }
         sections.retain(|table| !table.is_empty());
         sections.extend(report.failures.iter().map(failure_text));
         sections.push(format!("{}  {}\n", verdict(&job.name, &report), premises.join("\n  ")));

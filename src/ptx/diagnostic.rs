@@ -76,6 +76,13 @@ pub struct Place {
     pub inlined: Option<(Arc<str>, Origin)>,
 }
 
+impl Place {
+    /// The line on which the statement was written. All inlined copies of a statement have the same one.
+    pub fn written_at(&self) -> &Origin {
+        self.inlined.as_ref().map_or(&self.origin, |(_, origin)| origin)
+    }
+}
+
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.inlined {

@@ -113,6 +113,36 @@ fn a_carry_chain_needs_no_marks_unless_it_drops_a_carry() {
 }
 
 #[test]
+fn a_chain_that_adds_the_low_half_of_a_product_must_take_the_high_half_too() {
+    let low = "mad.lo.cc.u32 y, w, x, w;\n";
+    rejected(&format!("{low} addc.u32 z, 0, 0;"), "overflow", 2);
+    rejected(&format!("{low} madc.hi.u32 z, x, x, 0;"), "overflow", 2);
+    rejected(
+        &format!("{low} addc.u32 z, 0, 0; setp.ne.u32 p, t, 40; @p mul.hi.u32 z, w, x; // @no-wrap"),
+        "overflow",
+        2,
+    );
+    rejected(
+        &format!("{low} addc.u32 z, 0, 0; setp.ne.u32 p, w, 40; @p mul.hi.u32 z, w, x; // @no-wrap"),
+        "overflow",
+        2,
+    );
+    rejected("cvt.u64.u32 a, w; mov.b64 b, {w, w}; mad.lo.cc.u64 a, a, b, b;\n addc.u32 z, 0, 0;", "overflow", 2);
+    proved(&format!("{low} madc.hi.u32 z, x, w, 0;"));
+    proved(&format!("mul.hi.u32 z, w, x; // @no-wrap\n {low} addc.u32 z, z, 0;"));
+    proved("mad.lo.cc.u32 y, x, 256, w;\n addc.u32 z, 0, 0;");
+    proved("mad.lo.cc.u32 y, w, x, w; // @wraps\n addc.u32 z, x, 0;");
+}
+
+#[test]
+fn marks_that_no_thread_reaches_are_listed() {
+    let body =
+        "// @range x 0 2^24\n setp.gt.u32 p, t, 63;\n @p add.u32 y, w, w; // @no-wrap\n @!p ret;\n // @range w 0 0";
+    let lines = serde_json::json!([{"file": "k.ptx", "line": 4}, {"file": "k.ptx", "line": 6}]);
+    assert_eq!(report(body, "")["unreached"], lines);
+}
+
+#[test]
 fn control_flow_and_addresses_that_depend_on_the_data_are_never_proved() {
     for (step, kind) in [
         ("setp.lt.u32 p, x, 5; @p bra END; END: ret;", "undecided"),
@@ -206,8 +236,20 @@ fn a_kernel_without_a_mask_or_a_carry_is_rejected_at_the_line_that_breaks() {
         ("ntt32", "split", "and.b32 r1, middle, 0xFFFFFF;", "mov.b32 r1, middle;", "@range r1 0"),
         ("ntt1024-tuned", "shift_root32", "and.b32 low1, low1, 0xFFFFFF;", "", "@range r1 -2^25"),
         ("ntt1024-tuned", "cut", "and.b32 piece0, bits, 0xFFFFFF;", "mov.b32 piece0, bits;", "sub.s32 y0, re0, im2;"),
-        ("ntt1024-classic", "mul_words", "addc.u32 cross2, 0, 0;", "mov.u32 cross2, 0; //", "madc.hi.cc.u32 cross1"),
-        ("ntt1024-classic", "mul_loose", "addc.u32 taken1, 0, 0;", "mov.u32 taken1, 0; //", "addc.cc.u32 taken0"),
+        (
+            "ntt1024-classic",
+            "mul_words",
+            "addc.u32 cross2, 0, 0;  // @no-wrap",
+            "mov.u32 cross2, 0;",
+            "madc.hi.cc.u32 cross1",
+        ),
+        (
+            "ntt1024-classic",
+            "mul_loose",
+            "addc.u32 taken1, 0, 0;  // @no-wrap",
+            "mov.u32 taken1, 0;",
+            "addc.cc.u32 taken0",
+        ),
         ("ntt32", "normalize", NO_CORRECTION[0], NO_CORRECTION[1], "add.cc.u32 high, high, h;"),
         ("ntt-log5", "normalize_lifted", "subc.cc.u32 high, high, t;", "sub.cc.u32 high, high, t;", "subc.cc.u32 low"),
         ("rescue-rpx", "thirds", "and.b32 r0, x0, 0x3FFFFF;", "and.b32 r0, x0, 0x7FFFFF;", "@range x4 0 2^22-1"),

@@ -39,6 +39,11 @@ fn kernel(body: &str) -> String {
     )
 }
 
+/// A module with `function` from line 1 on, and then a [`kernel`] with `body`.
+fn kernel_after(function: &str, body: &str) -> String {
+    kernel(body).replacen(".entry", &format!("{function} .entry"), 1)
+}
+
 const ONE_WARP: &str = "--grid 1 --block 32";
 
 #[track_caller]
@@ -72,8 +77,8 @@ fn a_mark_is_checked_in_any_comment_and_position() {
 #[test]
 fn a_mark_survives_inlining() {
     for (claim, expected) in FALSE_CLAIMS {
-        let function = format!(".func (.reg .b32 y) f (.reg .b32 w, .reg .b32 x) {{\n{claim}\n}}\n");
-        assert_eq!(outcome_of(&(function + &kernel("call (y), f, (w, x);")), ONE_WARP), expected, "{claim}");
+        let function = format!(".func (.reg .b32 y) f (.reg .b32 w, .reg .b32 x) {{\n{claim}\n}}");
+        assert_eq!(outcome_of(&kernel_after(&function, "call (y), f, (w, x);"), ONE_WARP), expected, "{claim}");
     }
 }
 
@@ -96,6 +101,11 @@ fn what_looks_like_a_mark_and_cannot_be_read_is_refused() {
         "// @ range x 0 9",
         "// @rnage x 0 9",
         "// @range(x, 0, 9)",
+        "// @rang x [0, 9]",
+        "// @rangex 0 9",
+        "// @`range` x 0 9",
+        "// @\u{200b}range x 0 9",
+        "// @bound x 0 9",
         "// \u{ff20}range x 0 9",
         "// note that @range x 0 9",
         "// @at home @range x 0 9",
@@ -106,6 +116,9 @@ fn what_looks_like_a_mark_and_cannot_be_read_is_refused() {
         "add.u32 y, x, 1; // @nowrap",
         "add.u32 y, x, 1; // @no wrap",
         "add.u32 y, x, 1; // @no_wrap",
+        "add.u32 y, x, 1; // @no - wrap",
+        "add.u32 y, x, 1; // @no-overflow",
+        "add.u32 y, x, 1; // @does-not-wrap",
         "add.u32 y, x, 1; // @no\u{2013}wrap",
         "add.u32 y, x, 1; // @no-warp",
         "add.u32 y, x, 1; // @wrap",
@@ -124,7 +137,7 @@ fn what_looks_like_a_mark_and_cannot_be_read_is_refused() {
 fn other_comments_with_an_at_sign_are_left_alone() {
     let comments = "// @p bra DONE;\n // @!p ret;\n // @wrap bra AGAIN;\n /** @param stage the range\n @returns an item */\n\
         // ann@range.org, bob@stage.example.com\n // 4 warps @ stage 2\n // @state is kept\n // @iter count\n\
-        // @note wraps\n // @inline everything\n // @line 7 of the paper\n // meet @at 10:30\n\
+        // @note wraps\n // @param x 0 9\n // @no_overflow bra OUT;\n // @inline everything\n // @line 7 of the paper\n // meet @at 10:30\n\
         //k.cu:7   asm(\"add.s32 %0, %0, 1; // @no-wrap\");\n }\n .file 1 \"/src/k.cu\"\n // @range\n .func range {";
     expect(ONE_WARP, &[(comments, "proved")]);
 }
@@ -163,6 +176,29 @@ fn a_carry_must_be_read_on_the_path_that_each_thread_takes() {
         ("setp.lt.u32 p, x, 9; add.cc.u32 y, w, w; @!p addc.u32 z, 0, 0; @p addc.u32 z, 1, 0;", "proved"),
     ];
     expect(ONE_WARP, &cases);
+}
+
+#[test]
+fn neither_a_carry_nor_an_unwritten_result_crosses_a_call() {
+    let guarded = "setp.lt.u32 p, x, 9; @!p add.cc.u32 y, w, w; call (z), f, (t); @p add.cc.u32 y, w, w;";
+    // A function that uses a variable of its own is not inlined.
+    for extra in ["", ".local .b32 kept; st.local.b32 [kept], n;"] {
+        for (callee, body, expected) in [
+            ("mov.b32 r, n;", "add.cc.u32 y, w, w; call (z), f, (t); addc.u32 z, 0, 0;", "overflow at 2"),
+            ("mov.b32 r, n;", "add.cc.u32 y, w, w; @first call (z), f, (t); addc.u32 z, 0, 0;", "overflow at 2"),
+            ("mov.b32 r, n;", &format!("{guarded} addc.u32 z, 0, 0;"), "overflow at 2"),
+            ("addc.u32 r, 0, 0;", "add.cc.u32 y, w, w; call (z), f, (t);", "overflow at 2"),
+            ("add.cc.u32 r, n, n;", "call (z), f, (w); addc.u32 z, 0, 0;", "overflow at 1"),
+            ("add.cc.u32 r, n, n; addc.u32 r, 0, 0;", "call (z), f, (w);", "proved"),
+            ("ret;", "mov.b32 y, 0; call (y), f, (w); // @range y 0 0", "range at 2"),
+            ("and.b32 r, r, n;", "mov.b32 y, 0; call (y), f, (w); // @range y 0 0", "range at 2"),
+        ] {
+            let function = format!(".func (.reg .b32 r) f (.reg .b32 n) {{ {extra} {callee} }}");
+            let outcome = outcome_of(&kernel_after(&function, body), ONE_WARP);
+            // The reader of a lost carry may be found to be out of reach before the run, or during it.
+            assert_eq!(outcome.replace("unmarked", "overflow"), expected, "{extra} {callee} {body}");
+        }
+    }
 }
 
 #[test]

@@ -14,13 +14,14 @@
 //!
 //! The two halves of a 64-bit value arrive as the halves of one 64-bit unknown, so a canonical element stays canonical.
 
-use super::carries::{Carries, Carry};
+use super::carries::{Carries, Excess};
 use super::effect::{Effect, effect};
 use super::interval::{HUGE, Interval};
 use super::ledger::Ledger;
 use super::lower::Outputs;
 use super::memory::Word;
 use super::needs::{Need, ends_with_flag};
+use super::products::Products;
 use super::schedule::Schedule;
 use super::terms::{Term, Terms};
 use crate::emu::domain::Row;
@@ -47,6 +48,8 @@ pub struct State {
     warp: usize,
     /// The unread carries of each warp of the block.
     carries: Vec<Carries>,
+    /// The products of each warp of the block.
+    products: Vec<Products>,
     /// The number of unknowns that each thread of the block has received.
     counts: Vec<u32>,
     /// Maps (receiving thread, owner, term sent, whether it was sent as a 64-bit whole) to the receiver's unknown. A
@@ -86,6 +89,7 @@ impl State {
         (self.first_owner, self.block) = (self.new_owners(threads), coordinates(index, grid.geometry.grid));
         self.counts = vec![0; threads as usize];
         self.carries = vec![Carries::default(); (threads as usize).div_ceil(LANES)];
+        self.products = vec![Products::default(); self.carries.len()];
         self.ledger.thread.block = self.block;
         self.received.clear();
     }
@@ -146,10 +150,13 @@ impl State {
             return;
         }
         let signature = pure.signature();
+        // A call makes the flag undefined. A carry from before the call is then out of reach.
+        let unset = |flag: Slot| lanes & lanes_where(rows, flag, |word| word.owner == Word::UNDEFINED);
         if let Some(&flag) = operation.inputs.last().filter(|_| ends_with_flag(signature.inputs)) {
-            carries.read(&mut self.terms, lanes & lanes_where(rows, flag, |word| word.owner != Word::UNDEFINED), guard);
+            carries.read(&mut self.terms, lanes & !unset(flag), guard);
         }
-        if ends_with_flag(signature.outputs) {
+        if let Some(&flag) = operation.outputs.last().filter(|_| ends_with_flag(signature.outputs)) {
+            carries.lose(&mut self.terms, &mut self.ledger, self.warp, unset(flag), None);
             carries.lose(&mut self.terms, &mut self.ledger, self.warp, lanes, guard);
         }
     }
@@ -160,8 +167,9 @@ impl State {
         if let Some(exact) = lowered.exact.filter(|_| self.ledger.need() == Need::CarryRead)
             && words.iter().any(|&word| self.terms.known(word).is_none())
         {
-            self.carries[self.warp].0.push(Carry { lanes, at: self.ledger.at, exact, guard });
+            self.carries[self.warp].0.push(Excess { lanes, at: self.ledger.at, exact, guard });
         }
+        self.products[self.warp].note(&mut self.terms, &self.ledger, (pure, words), lanes, guard);
         lowered.words
     }
 
@@ -169,7 +177,7 @@ impl State {
     fn compute(&mut self, operation: &Operation, pure: Pure, rows: &mut [Row<Word>], active: u32) {
         let Operation { inputs, outputs, guard, .. } = operation;
         let undecided = guard.map_or(0, |guard| active & !concrete(rows, &[guard.slot], active));
-        if undecided == 0 && pure.op() == Op::Mov && pure.ty().bits == 32 {
+        if undecided == 0 && pure.op() == Op::Mov && matches!(pure.ty().bits, 1 | 32) {
             return lanes_of(active).for_each(|lane| rows[outputs[0] as usize].0[lane] = get(rows, inputs[0], lane));
         }
         self.use_flag(operation, pure, rows, active & !undecided, None);
@@ -301,9 +309,13 @@ impl<'a> Observer<Ranges<'a>> for Schedule<'_> {
             let message = format!("the proof has reached its limit of {MAX_TERMS} values; use a smaller launch");
             return FaultKind::Exhausted.at(view.lanes.trailing_zeros() as usize, message);
         }
+        if view.active != 0 {
+            state.ledger.reach();
+        }
         match effect(operation.action) {
             _ if operation.action == Action::Exit => {
                 state.carries[view.warp].lose(&mut state.terms, &mut state.ledger, view.warp, view.active, None);
+                state.products[view.warp].exit(&mut state.terms, &mut state.ledger, view.warp, view.active);
             }
             Effect::Atomic => state.refuse_data(view.rows, &operation.inputs[2..], view.active),
             Effect::Reduce(pure) if pure.op() == Op::Add => {

@@ -4,7 +4,7 @@
 //! obligation is checked every time a thread reaches its site, but is counted once. The ledger also remembers which
 //! site first made each term, so that a failure can show how its range grew.
 
-use super::carries::Carry;
+use super::carries::Excess;
 use super::interval::Interval;
 use super::lower::Lowered;
 use super::needs::{Need, needs};
@@ -12,9 +12,9 @@ use super::report::{Failure, Line, Report, Stage};
 use super::solver::{Solver, cancel};
 use super::terms::{Kind, Term, Terms};
 use crate::emu::{Fault, LANES, Program, Thread};
-use crate::ptx::ast::{Class, Mark, MarkKind, Operand, Type};
+use crate::ptx::ast::{Class, Mark, MarkKind, Operand, Origin, Place, Statement, Type};
 use crate::ptx::isa::Pure;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
 /// Any failure but `unmarked` ends a proof at once. Unmarked instructions are collected up to this number.
@@ -36,6 +36,8 @@ pub struct Ledger {
     /// For each site: its need, and the fewest bits to spare once an obligation has been proved there. That number is
     /// infinite for a `@range` or an unsigned result.
     sites: Vec<(Need, Option<f64>)>,
+    /// For each site: whether a thread has executed it.
+    reached: Vec<bool>,
     /// For each term: the site that first made it, or 0. For a term from memory or a shuffle, also the term that was
     /// sent.
     origins: Vec<(u32, Option<Term>)>,
@@ -56,8 +58,27 @@ impl Ledger {
         self.current = self.programs.iter().position(|(seen, _)| Arc::ptr_eq(seen, program)).unwrap_or_else(|| {
             self.programs.push((program.clone(), self.sites.len() as u32 + 1));
             self.sites.extend(needs(program).into_iter().map(|need| (need, None)));
+            self.reached.resize(self.sites.len(), false);
             self.programs.len() - 1
         });
+    }
+
+    /// Records that a thread executes the current operation.
+    pub fn reach(&mut self) {
+        let site = self.site() as usize - 1;
+        self.reached[site] = true;
+    }
+
+    /// The source lines with a `@range` or `@no-wrap` mark of which no thread has reached any copy.
+    pub fn unreached(&self) -> Vec<Origin> {
+        let claims = (0..self.sites.len()).filter_map(|site| {
+            let (program, at) = self.locate(site as u32 + 1)?;
+            let is_range = matches!(program.statement(at)?, Statement::Mark(Mark { kind: MarkKind::Range { .. }, .. }));
+            (is_range || self.sites[site].0 == Need::NoWrap).then_some((program.place(at)?.written_at(), site))
+        });
+        let (reached, others): (Vec<_>, Vec<_>) = claims.partition(|&(_, site)| self.reached[site]);
+        let mut seen = FxHashSet::from_iter(reached.into_iter().map(|(line, _)| line));
+        others.into_iter().filter(|(line, _)| seen.insert(line)).map(|(line, _)| line.clone()).collect()
     }
 
     pub fn program(&self) -> &Arc<Program> {
@@ -131,10 +152,13 @@ impl Ledger {
 
     /// Records a failure at the current site, unless its source line already has one of this kind.
     fn fail(&mut self, kind: &'static str, message: String, trail: Vec<(Line, Interval)>) {
-        let failure = Failure { kind, message, site: self.line(self.site()).map(|line| (line, self.thread)), trail };
-        let is_repeat = |earlier: &Failure| earlier.kind == kind && earlier.source_line() == failure.source_line();
+        let written_at = self.program().place(self.at).map(Place::written_at);
+        let is_repeat = |earlier: &Failure| {
+            earlier.kind == kind && earlier.site.as_ref().map(|(line, _)| line.place.written_at()) == written_at
+        };
         if !self.has_ended && !self.report.failures.iter().any(is_repeat) {
-            self.report.failures.push(failure);
+            let site = self.line(self.site()).map(|line| (line, self.thread));
+            self.report.failures.push(Failure { kind, message, site, trail });
             self.has_ended = kind != "unmarked" || self.report.failures.len() == MAX_FAILURES;
         }
     }
@@ -186,11 +210,13 @@ impl Ledger {
         self.prove_fit(terms, (exact, ty), guard, is_data, why);
     }
 
-    /// Checks that a carry which some lanes of `warp` never read is zero. A failure names the instruction that set it.
-    pub fn require_no_carry(&mut self, terms: &mut Terms, warp: usize, Carry { lanes, at, exact, guard }: Carry) {
+    /// Checks that bits which some lanes of `warp` never use are zero. A failure names the instruction that made them,
+    /// and starts with the reason `why`.
+    pub fn require_no_loss(&mut self, terms: &mut Terms, warp: usize, excess: Excess, why: &str) {
+        let Excess { lanes, at, exact, guard } = excess;
         let now = (self.at, self.thread);
         (self.at, self.thread.index) = (at, warp * LANES + lanes.trailing_zeros() as usize);
-        self.prove_fit(terms, exact, guard, true, "it has no @wraps, and this thread may never read its carry");
+        self.prove_fit(terms, exact, guard, true, why);
         (self.at, self.thread) = now;
     }
 

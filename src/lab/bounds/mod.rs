@@ -24,7 +24,8 @@
 //! | [`assumptions`] | says which buffers are unknown |
 //! | [`domain`], [`memory`] | carry terms through registers, memory and shuffles |
 //! | [`effect`], [`needs`] | classify each instruction, and say what it must satisfy |
-//! | [`carries`], [`schedule`] | find the carries that a thread never reads, and the values that depend on the schedule |
+//! | [`carries`], [`products`] | find the carries and the high halves of products that a thread never uses |
+//! | [`schedule`] | finds the values that depend on the schedule |
 //! | [`ledger`], [`report`] | check the obligations, and hold the result |
 //! | [`solver`], [`simplex`] | prove what interval arithmetic cannot |
 //! | [`lower`], [`bitwise`] | translate each instruction into terms |
@@ -41,6 +42,7 @@ mod ledger;
 mod lower;
 mod memory;
 mod needs;
+mod products;
 mod prover;
 mod report;
 mod schedule;

@@ -89,5 +89,10 @@ pub fn prove(
 ) -> Result<Report> {
     let emulator = emulator.with_options(OPTIONS);
     let runner = Runner::new(job, &emulator)?;
-    Prover::default().prove(runner.grids(), &Vec::from_iter(&runner.buffers), assumptions, counters)
+    let mut prover = Prover::default();
+    let mut report = prover.prove(runner.grids(), &Vec::from_iter(&runner.buffers), assumptions, counters)?;
+    if report.failures.is_empty() {
+        report.unreached = prover.state.get_mut().ledger.unreached();
+    }
+    Ok(report)
 }

@@ -44,14 +44,9 @@ pub struct Report {
     /// spare in a signed result that must not wrap.
     pub functions: BTreeMap<String, (usize, Option<f64>)>,
     pub failures: Vec<Failure>,
-}
-
-impl Failure {
-    /// The line that the failing statement was written on. All inlined copies of a primitive have the same one.
-    pub(super) fn source_line(&self) -> Option<&Origin> {
-        let (Line { place, .. }, _) = self.site.as_ref()?;
-        Some(place.inlined.as_ref().map_or(&place.origin, |(_, origin)| origin))
-    }
+    /// The source lines with a `@range` or `@no-wrap` mark that no thread reached, and that the proof therefore says
+    /// nothing about. Only a successful proof of one job lists them.
+    pub unreached: Vec<Origin>,
 }
 
 impl Stage {

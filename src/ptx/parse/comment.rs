@@ -6,7 +6,7 @@
 //! | comment | what is found |
 //! |---|---|
 //! | `// @range x 0 9 @wraps` | two marks |
-//! | `// @nowrap`, `// @ range x 0 9`, `// @Item i` | a misspelt mark |
+//! | `// @nowrap`, `// @ range x 0 9`, `// @Item i`, `// @bound x 0 9` | a misspelt mark |
 //! | `// @p bra DONE;`, `/** @param x */`, `// ann@stage.org` | nothing |
 
 use super::bound;
@@ -43,7 +43,10 @@ pub fn is_margin(text: &str) -> bool {
 /// The mark that an `@` resembles, given the text of its line `before` and `after` it.
 fn resembled(before: &str, after: &str) -> Option<&'static str> {
     let after = &after[..after.floor_char_boundary(LOOKAHEAD)];
-    let (is_spaced, after) = (after.starts_with(char::is_whitespace), after.trim_start());
+    // Skip spaces, quotes, brackets and invisible characters, but nothing that can start a guard such as `@!%p`.
+    let is_spaced = after.starts_with(char::is_whitespace);
+    let after =
+        after.trim_start_matches(|c: char| !c.is_alphanumeric() && !"!%$_".contains(c) && !AT_SIGNS.contains(&c));
     let joins = |c: char| matches!(c, '-' | '_' | '\u{2010}'..='\u{2015}' | '\u{2212}');
     let end = after.find(|c: char| !c.is_alphanumeric() && !joins(c)).unwrap_or(after.len());
     let (mut name, rest) = (after[..end].replace(joins, "").to_lowercase(), &after[end..]);
@@ -53,23 +56,32 @@ fn resembled(before: &str, after: &str) -> Option<&'static str> {
     }
     let operands = Vec::from_iter(words(rest.trim_start_matches([':', '(', '.']).trim_end_matches([')', ';'])));
     if matches!(&*name, "no" | "not" | "never") {
-        name += &operands.first()?.to_lowercase();
+        name += &operands.iter().find(|word| word.contains(char::is_alphabetic))?.to_lowercase();
     }
-    NAMES.into_iter().find(|mark| {
+    let is_denial = name.starts_with('n') || name.contains("not") || name.starts_with("dont");
+    // A semicolon suggests an instruction that is commented out, whose guard may have such a name.
+    if is_denial && (name.contains("wrap") || name.contains("overflow")) && !rest.contains(';') {
+        return Some("@no-wrap");
+    }
+    let found = NAMES.into_iter().find(|mark| {
         let distance = osa_distance(&name, &mark.replace(['@', '-'], ""));
         // A similar name, such as `@state` or `@iter`, counts only if what follows it suits the mark.
         let suits = || match (*mark, &operands[..]) {
-            ("@range", [_, low, high, ..]) => bound(low).is_some() && bound(high).is_some(),
+            ("@range", [_, low, high, ..]) if bound(low).is_some() && bound(high).is_some() => true,
+            ("@range", _) => distance == 1 && rest.matches(|c: char| c.is_ascii_digit()).count() > 1,
             ("@stage", [_, form, _, _, ..]) => matches!(*form, "u64" | "canonical" | "limbs" | "gauss"),
             ("@item", [_]) => name.starts_with("item") || name.len() == 4 && "item".chars().all(|c| name.contains(c)),
-            ("@no-wrap", _) => name.starts_with('n') && name.contains("wrap") || distance == 1 && !rest.contains(';'),
+            ("@no-wrap", _) => distance == 1 && !rest.contains(';'),
             ("@wraps", _) => operands.is_empty() && distance == 1 || name == "wrap" && !rest.contains(';'),
             _ => false,
         };
         // In the middle of a sentence, `@ stage` is more likely to mean "at stage".
         let is_prose = || is_spaced && matches!(*mark, "@range" | "@stage" | "@item") && !is_margin(before);
-        distance == 0 && !is_prose() || (distance <= 2 || *mark == "@no-wrap") && suits()
-    })
+        distance == 0 && !is_prose() || distance <= 2 && suits()
+    });
+    // Whatever its name, `@bound x 0 9` is meant as a range.
+    let is_range = matches!(operands[..], [_, low, high] if bound(low).is_some() && bound(high).is_some());
+    found.or((is_range && is_margin(before) && !is_spaced && name.len() > 2 && name != "param").then_some("@range"))
 }
 
 /// Everything in one line of a comment that looks like a mark, from left to right.
