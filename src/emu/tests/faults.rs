@@ -38,7 +38,7 @@ fn a_stray_access_names_its_thread_and_line() {
         ("ld.shared.v4.u32 {a, b, c, r}, [s + 8];", "not aligned to 16 bytes"),
         (".local .u32 one; ld.local.u32 a, [one + 4];", "that memory has 4 bytes"),
         ("ld.param.u32 a, [seven + 4];", "OutOfBounds"),
-        ("st.param.u32 [seven], a;", "read-only"),
+        ("cvta.param.u64 x, seven; st.u32 [x], a;", "read-only"),
         ("cp.async.cg.shared.global [s], [base + 4096], 16;", "OutOfBounds"),
         ("atom.global.add.u32 a, [base + 2], 1;", "Misaligned"),
     ]);
