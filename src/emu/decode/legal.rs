@@ -260,7 +260,7 @@ impl<'a> Decoder<'a> {
             Operand::Variable(id, offset) => offset != 0 || self.module.variables[id].space != Space::Param,
             _ => matches!(part, Operand::Name(_)),
         };
-        let is_float = types.len() == parts.len() && types.iter().all(|ty| ty.class == Class::Float);
+        let has_special = types.len() < parts.len();
         let reason = match widths.first() {
             _ if parts.is_empty() => "must have at least one element that is not `_`",
             _ if parts.iter().any(is_address) => "cannot hold an address; `mov` it to a register first",
@@ -269,13 +269,12 @@ impl<'a> Decoder<'a> {
             {
                 "must have elements of one type"
             }
+            _ if has_special && widths.len() < parts.len() => "cannot hold both a special register and a constant",
             Some(&bits) if is_moved && bits != wanted.bits => "has elements of the wrong width",
-            Some(_) if is_float && wanted.class != Class::Float => return self.check_type(parts[0], wanted),
-            Some(&bits) if wanted.class == Class::Float && bits != wanted.bits => {
-                return self.check_type(parts[0], wanted);
-            }
-            Some(_) => return Ok(()),
-            None => return self.check_type(parts[0], wanted),
+            _ if has_special || types.iter().any(|&ty| ty != types[0]) => return Ok(()),
+            // Integer registers may hold floats of their width.
+            Some(&bits) if bits == wanted.bits && types[0].is_integer() => return Ok(()),
+            _ => return self.check_type(parts[0], wanted),
         };
         Err(reason.to_owned())
     }

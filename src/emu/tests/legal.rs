@@ -52,6 +52,7 @@ const NEAR_MISSES: &[(&str, &str, &str)] = &[
     ("cvt.pack.sat.s32.u4.b32 a, a, a, a;", "in the order of", "cvt.pack.sat.u4.s32.b32 a, a, a, a;"),
     ("st.v2.u32 [x], {a, s};", "cannot hold an address", "st.v2.u32 [x], {a, %tid.x};"),
     ("st.v2.f32 [x], {1, 2};", "is an integer", "st.v2.f32 [x], {f, %tid.x};"),
+    ("mov.b64 x, {%tid.x, 0};", "and a constant", "mov.b64 x, {%tid.x, a};"),
     ("mov.b32 a, {%tid.x, %tid.y};", "wrong width", "mov.b64 x, {%tid.x, %tid.y};"),
     ("st.param.u32 [o], a;", "cannot be written", ".param .u32 n; st.param.u32 [n], a; call g, (n);"),
     (".param .u32 n; @p st.param.u32 [n], a; call g, (n);", "cannot have a guard", "@p ld.param.u32 a, [o];"),

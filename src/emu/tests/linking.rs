@@ -232,6 +232,12 @@ const CASES: &[(&str, &str, u32)] = &[
         1,
     ),
     (".shared .u32 v; .func (.reg .u32 z) f() { sub.u32 z, v + 4, v + 0; }", "call (r), f;", 4),
+    (
+        ".func (.reg .u32 z) f(.reg .b32 n) { .reg .b64 v; mov.b64 v, {n, %tid.x}; mov.b64 v, {n, 0f3F800000}; \
+         cvt.u32.u64 z, v; }",
+        "call (r), f, (3);",
+        3,
+    ),
     // Only a list of targets names `g`.
     (
         ".func (.reg .u32 z) f() { mov.u32 z, 1; } .func (.reg .u32 z) g() { mov.u32 z, 2; }",

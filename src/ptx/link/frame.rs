@@ -217,8 +217,10 @@ impl<'a> Frame<'a> {
     /// in place of the register.
     fn takes_constant(&self, instruction: &Instruction, index: usize) -> bool {
         let operand = &instruction.operands[index];
-        let is_float = |leaf: &Operand| {
-            self.callee.function.register(leaf).is_some_and(|register| register.ty.class == Class::Float)
+        // A vector cannot mix an integer constant with floats or with special registers.
+        let is_unmixable = |leaf: &Operand| {
+            matches!(leaf, Operand::Float(_) | Operand::Special(_))
+                || self.callee.function.register(leaf).is_some_and(|register| register.ty.class == Class::Float)
         };
         match (instruction.name(), operand) {
             (_, Operand::Address(..)) => false,
@@ -234,7 +236,7 @@ impl<'a> Frame<'a> {
             // The video instructions, such as `vabsdiff4`, and the matrix instructions take only registers. ptxas crashes
             // on a `vote` with a constant predicate.
             (name, _) if name.starts_with('v') || name.ends_with("mma") || name.ends_with("matrix") => false,
-            _ => !has_special_type(instruction) && instruction.find_leaf(is_float).is_none(),
+            _ => !has_special_type(instruction) && instruction.find_leaf(is_unmixable).is_none(),
         }
     }
 
