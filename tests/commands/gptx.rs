@@ -59,9 +59,9 @@ fn a_replacement_may_be_saved_by_any_editor_and_named_as_in_prose() {
 
 #[test]
 fn an_unknown_instruction_is_refused_with_its_own_line() {
-    let folder = edited_normalize("mine.ptx", "neg.s32 n3, x3;", "negate.s32 n3, x3;");
+    let folder = edited_normalize("mine.ptx", "shl.b32 m, n3, 8;", "shift.b32 m, n3, 8;");
     let mut command = tester("1 1 --backend emu --replace normalize=mine.ptx");
-    refuses(command.current_dir(&folder), 2, "mine.ptx:18, inlined at csrc/ntt/ntt1024_tuned.cu:");
+    refuses(command.current_dir(&folder), 2, "mine.ptx:19, inlined at csrc/ntt/ntt1024_tuned.cu:");
 }
 
 #[test]

@@ -137,7 +137,8 @@ fn what_looks_like_a_mark_and_cannot_be_read_is_refused() {
 fn other_comments_with_an_at_sign_are_left_alone() {
     let comments = "// @p bra DONE;\n // @!p ret;\n // @wrap bra AGAIN;\n /** @param stage the range\n @returns an item */\n\
         // ann@range.org, bob@stage.example.com\n // 4 warps @ stage 2\n // @state is kept\n // @iter count\n\
-        // @note wraps\n // @param x 0 9\n // @no_overflow bra OUT;\n // @inline everything\n // @line 7 of the paper\n // meet @at 10:30\n\
+        // @note wraps\n // @param x 0 9\n // @no_overflow bra OUT;\n\
+        // @inline everything\n // @line 7 of the paper\n // meet @at 10:30\n\
         //k.cu:7   asm(\"add.s32 %0, %0, 1; // @no-wrap\");\n }\n .file 1 \"/src/k.cu\"\n // @range\n .func range {";
     expect(ONE_WARP, &[(comments, "proved")]);
 }

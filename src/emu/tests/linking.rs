@@ -251,7 +251,8 @@ fn deep_calls() -> Source {
     let function = |level: usize| {
         let call = level.checked_sub(1).map_or("mov.u32 z, n;".to_owned(), |below| format!("call (z), f{below}, (n);"));
         format!(
-            ".func (.reg .u32 z) f{level}(.reg .u32 n) {{ .reg .pred e; {call} setp.eq.u32 e, n, 9; @e ret; add.u32 z, z, 1; }}"
+            ".func (.reg .u32 z) f{level}(.reg .u32 n) {{ .reg .pred e; {call} \
+             setp.eq.u32 e, n, 9; @e ret; add.u32 z, z, 1; }}"
         )
     };
     source(&String::from_iter((0..60).map(function)), "call (r), f59, (tid);")

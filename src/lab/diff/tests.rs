@@ -116,7 +116,8 @@ fn mutated(text: &str, how: usize, rng: &mut Xoshiro256PlusPlus) -> Option<Strin
         1 if last == 2 && !opcode.contains("64") && operands[1] != operands[2] => operands[2] = operands[1].clone(),
         2 if opcode.starts_with("add") => opcode.replace_range(..3, "sub"),
         2 if opcode.starts_with("sub") => opcode.replace_range(..3, "add"),
-        2 if opcode.starts_with("neg") => opcode.replace_range(..3, "mov"),
+        // A `mov` could not keep the `@no-wrap` of a negation.
+        2 if opcode.starts_with("neg") => return Some(format!("add{} {}, 0;", &opcode[3..], operands.join(", "))),
         _ => return None,
     }
     Some(format!("{opcode} {};", operands.join(", ")))

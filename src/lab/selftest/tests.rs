@@ -112,6 +112,6 @@ fn a_false_mark_is_caught_with_its_line() {
 
 #[test]
 fn an_endless_primitive_is_stopped() {
-    let reason = rejection("normalize", NORMALIZE, "neg.s32 n3, x3;", "AGAIN: bra AGAIN;");
+    let reason = rejection("normalize", NORMALIZE, "neg.s32 n3, x3;", "AGAIN: bra AGAIN; neg.s32 n3, x3;");
     assert!(reason.contains("endless loop"), "{reason}");
 }

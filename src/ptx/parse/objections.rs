@@ -1,8 +1,8 @@
 //! Notes the syntax and the declarations that have a clear meaning, but that ptxas refuses.
 //!
-//! These do not stop the parser, because the linker may still mend or drop them: a file of primitives has no header, and an
-//! inlined `[x - 4]` becomes `[x+-4]`. The first one is kept in [`Module::objection`](crate::ptx::ast::Module::objection),
-//! and the emulator refuses a linked module that has one.
+//! These do not stop the parser, because the linker may still mend or drop them: a file of primitives has no header,
+//! and an inlined `[x - 4]` becomes `[x+-4]`. The module keeps the first one as its `objection`, and the emulator
+//! refuses a linked module that has one.
 
 use super::Parser;
 use super::lex::Token;
