@@ -225,6 +225,28 @@ fn a_read_that_races_with_a_write_is_undecided() {
 }
 
 #[test]
+fn a_result_that_a_barrier_does_not_fix_is_undecided() {
+    let polling = |rest: &str| {
+        format!(
+            "@first mbarrier.init.shared.b64 [s], 64; bar.sync 0; mbarrier.arrive.shared.b64 _, [s]; mov.u32 y, 0; \
+             mov.u32 z, 0; AGAIN:\n mbarrier.try_wait.parity.shared.b64 p, [s], 0; {rest}"
+        )
+    };
+    let cases = [
+        (&*polling("@!p bra AGAIN;"), "proved"),
+        (&polling("selp.u32 z, 1, 0, p; setp.ne.u32 p, z, 0; @p bra ON; nanosleep.u32 9; bra AGAIN; ON:"), "proved"),
+        (&polling("selp.u32 y, 1, 0, p;"), "undecided at 3"),
+        (&polling("add.u32 y, y, 1; @!p bra AGAIN;"), "undecided at 3"),
+        (&polling("@!p mov.u32 y, 1; @!p bra AGAIN;"), "undecided at 3"),
+        ("@first st.global.u32 [table], 1; bar.sync 0;\n ld.global.nc.u32 y, [table];", "undecided at 3"),
+        ("ld.global.nc.u32 y, [table];", "proved"),
+        ("bar.red.popc.u32 y, 1, 32, first;", "undecided at 2"),
+        ("bar.red.popc.u32 y, 1, 64, first;", "proved"),
+    ];
+    expect("--grid 1 --block 64", &cases);
+}
+
+#[test]
 fn writes_that_race_matter_only_if_they_differ_and_are_read() {
     let cases = [
         ("st.shared.u32 [s], t; bar.sync 0;\n ld.shared.u32 y, [s];", "undecided at 3"),

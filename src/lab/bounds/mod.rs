@@ -25,7 +25,7 @@
 //! | [`domain`], [`memory`] | carry terms through registers, memory and shuffles |
 //! | [`effect`], [`needs`] | classify each instruction, and say what it must satisfy |
 //! | [`carries`], [`products`] | find the carries and the high halves of products that a thread never uses |
-//! | [`schedule`] | finds the values that depend on the schedule |
+//! | [`schedule`], [`polling`] | find the values that depend on the schedule |
 //! | [`ledger`], [`report`] | check the obligations, and hold the result |
 //! | [`solver`], [`simplex`] | prove what interval arithmetic cannot |
 //! | [`lower`], [`bitwise`] | translate each instruction into terms |
@@ -42,6 +42,7 @@ mod ledger;
 mod lower;
 mod memory;
 mod needs;
+mod polling;
 mod products;
 mod prover;
 mod report;

@@ -14,7 +14,8 @@
 
 use super::domain::Ranges;
 use super::ledger::Ledger;
-use crate::emu::program::{Action, Atomic, Mbarrier, Ordering, Preset, Slot};
+use super::polling::only_waits;
+use crate::emu::program::{Action, Atomic, Mbarrier, Operation, Ordering, Preset, Semantics, Slot};
 use crate::emu::{Access, Domain, Event, Global, Grid, Location, Thread, Touch, View, coordinates, lanes_of};
 use crate::lab::sanitize::races::happens_before::Order;
 use crate::lab::sanitize::races::shadow::{Outcome, PAGE_BYTES, Page, Probe};
@@ -122,10 +123,16 @@ impl<'a> Schedule<'a> {
     }
 
     /// Records an access that lies within one page, and ends the proof if it makes a value depend on the schedule.
-    fn record(&mut self, Access { at, bytes, touch, .. }: Access, stamp: Stamp, ledger: &mut Ledger) {
+    fn record(
+        &mut self,
+        Access { at, bytes, touch, .. }: Access,
+        stamp: Stamp,
+        conflicts: Conflicts,
+        ledger: &mut Ledger,
+    ) {
         let (space, mut outcome) = (usize::from(at.space == Space::Shared), Outcome::default());
         let page = self.pages[space].entry(at.address / PAGE_BYTES).or_default();
-        let (conflicts, outlook) = (Conflicts::of(touch, Ordering::WEAK), self.order.outlook(stamp.thread()));
+        let outlook = self.order.outlook(stamp.thread());
         page.touch(at.address % PAGE_BYTES, bytes, &Probe { stamp, conflicts, outlook, digest: 0 }, &mut outcome);
         if outcome.rivals.is_empty() && self.history.contests[space].is_empty() {
             return;
@@ -144,6 +151,9 @@ impl<'a> Schedule<'a> {
             let (does, other) = (if rival.writes() { "written" } else { "read" }, ledger.name(witness(rival)));
             let advice = match is_atomic(rival) && is_atomic(stamp) {
                 true => "if it is a work counter, pass it as argument N and add --assume N=counter",
+                false if rival.class() & conflicts.always != 0 => {
+                    "no barrier orders `ld.global.nc`, so use a plain load"
+                }
                 false => "order the two with a barrier, or put them in separate launches",
             };
             format!("is also {does} by {other}, and either may come first; {advice}")
@@ -170,14 +180,34 @@ impl<'a> Schedule<'a> {
         ledger.undecided(&format!("a value depends on the schedule: {} {cause}", grid.describe(at, self.global)));
     }
 
+    /// Why the result of the current operation in `lane` depends on the schedule, if it does whatever memory holds.
+    fn reason(&self, view: &View<Ranges>, lane: usize) -> Option<&'static str> {
+        let Operation { action, inputs, .. } = view.operation();
+        let whole_block = [0, self.grid.geometry.threads().next_multiple_of(32) as u32];
+        match action {
+            _ if *action == Action::ActiveMask || inputs.iter().any(|slot| self.placement.contains(slot)) => {
+                Some("`activemask`, %smid and %warpid depend on the schedule; use a fixed mask, %ctaid or %tid")
+            }
+            Action::Mbarrier(_, Mbarrier::Test { .. }) if lanes_of(view.active).any(|lane| !only_waits(view, lane)) => {
+                Some(
+                    "how often a test of an mbarrier fails depends on the schedule; repeat it in a loop that does nothing else",
+                )
+            }
+            Action::Barrier { reduce: Some(_), .. } if !whole_block.contains(&view.word(inputs[1], lane)) => {
+                Some("which warps take part in a `bar.red` of part of the block may depend on the schedule")
+            }
+            _ => None,
+        }
+    }
+
     /// Checks and records the operation that a warp is about to execute.
     pub fn check(&mut self, view: &View<Ranges>, ledger: &mut Ledger) {
         let operation = view.operation();
-        let reads_placement = operation.inputs.iter().any(|slot| self.placement.contains(slot));
-        if view.active != 0 && (reads_placement || operation.action == Action::ActiveMask) {
-            ledger.thread = view.block.thread(view.warp, view.active.trailing_zeros() as usize);
-            ledger
-                .undecided("`activemask`, %smid and %warpid depend on the schedule; use a fixed mask, %ctaid or %tid");
+        if let Some(lane) = lanes_of(view.active).next()
+            && let Some(reason) = self.reason(view, lane)
+        {
+            ledger.thread = view.block.thread(view.warp, lane);
+            ledger.undecided(reason);
         }
         let threads = lanes_of(view.active).map(|lane| view.thread(lane));
         match operation.action {
@@ -222,13 +252,18 @@ impl<'a> Schedule<'a> {
         if access.touch == Touch::Write {
             self.note_value(view, lane);
         }
-        let stamp =
-            Stamp::new(view.block.index(), thread, view.at, Conflicts::of(access.touch, Ordering::WEAK).class, when);
+        let conflicts = match action {
+            Action::Load { ordering, .. } if ordering.semantics == Semantics::NonCoherent => {
+                Conflicts::of(access.touch, ordering)
+            }
+            _ => Conflicts::of(access.touch, Ordering::WEAK),
+        };
+        let stamp = Stamp::new(view.block.index(), thread, view.at, conflicts.class, when);
         // A copy that is larger than shared memory is about to fault.
         let end = at.address.saturating_add(access.bytes.min(self.grid.shared_bytes().max(32)));
         while access.at.address < end {
             access.bytes = (end - access.at.address).min(PAGE_BYTES - access.at.address % PAGE_BYTES);
-            self.record(access, stamp, ledger);
+            self.record(access, stamp, conflicts, ledger);
             access.at.address += access.bytes;
         }
     }
