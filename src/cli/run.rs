@@ -75,7 +75,7 @@ fn summary(Report { findings, warnings, completed }: &Report) -> String {
         return "the sanitizer found nothing".to_owned();
     }
     let warnings = if warnings.is_empty() { String::new() } else { format!(" and {}", counted(warnings, "warning")) };
-    let stop = if *completed { "" } else { "; the kernel did not run to its end" };
+    let stop = if *completed { "" } else { "; the kernel did not run to its end, so the rest is unchecked" };
     format!("the sanitizer has {}{warnings}{stop}", counted(findings, "finding"))
 }
 

@@ -1,9 +1,13 @@
 //! Collects what the checkers find, and merges everything that has one cause into one finding.
 //!
-//! A missing barrier between 32 stores and 32 loads makes up to 1024 pairs of lines race. Each pair spans the place where
-//! the barrier belongs, so findings of one kind whose spans of lines overlap are merged. The loads that run too early also
-//! see memory that has not been written, so a variable that has a race gets no further finding about
-//! undefined values, and no warning.
+//! A missing barrier between 32 stores and 32 loads makes up to 1024 pairs of instructions race, and as many again in each
+//! copy of an unrolled loop. Two rules bring them together:
+//!
+//! - Each pair spans the place where the barrier belongs, so occurrences whose spans overlap have one cause.
+//! - The copies in an unrolled loop have the same [`Tie`].
+//!
+//! The loads that run too early also see memory that has not been written. So a variable that has a race gets no further
+//! finding about undefined values, and no warning.
 
 use super::finding::{Finding, Kind, Site};
 use super::launch::Launch;
@@ -23,8 +27,10 @@ pub struct Witness {
 /// Where the cause of a finding lies.
 #[derive(Clone, Copy)]
 pub enum Cause {
-    /// Somewhere from one witness's line to the other's.
+    /// Somewhere from one witness to the other.
     Lines,
+    /// Somewhere from one witness to the other, which both access this location.
+    Between(Location),
     /// In the use of the variable or the buffer that holds this location.
     Memory(Location),
     /// In the use of the register with this index.
@@ -36,37 +42,52 @@ pub enum Cause {
 /// A variable or a buffer: its state space and its first address.
 type Object = (u8, u64);
 
-/// A [`Cause`] in a form that is equal for equal causes.
+/// Occurrences of one kind that have the same tie have the same cause, wherever they are.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Key {
-    FirstLine(usize),
+enum Tie {
+    /// The earlier of their source lines.
+    Line(usize),
+    /// The object, and the source lines that race on it.
+    Lines(Object, [usize; 2]),
+    /// The object, and what the two instructions do. This stands in for the lines if the PTX does not give them.
+    Deeds(Object, [&'static str; 2]),
     Memory(Object),
     Register(usize),
     Kernel,
 }
 
-/// The occurrences that have been merged into one finding.
+/// Some occurrences that are known to have one cause.
 struct Group {
     finding: Finding,
     /// The highest block among the sites that `finding` shows.
     block: u64,
-    /// The first and the last line of all the occurrences.
-    span: [usize; 2],
+    /// The operations among which the cause lies, if an overlap with them means the same cause.
+    span: Option<[usize; 2]>,
 }
 
 impl Group {
-    fn count(&mut self, count: u64, [first, last]: [usize; 2]) {
+    fn count(&mut self, count: u64, span: Option<[usize; 2]>) {
         self.finding.count += count;
-        self.span = [self.span[0].min(first), self.span[1].max(last)];
+        self.span = self.span.zip(span).map(|([first, last], [_, other])| [first, last.max(other)]);
     }
 }
 
 /// The findings of some blocks of one kernel, from one launch or from several.
 #[derive(Default)]
 pub struct Found {
-    groups: BTreeMap<(Kind, Key), Group>,
+    /// The groups by their kind, their first operation and their tie.
+    groups: BTreeMap<(Kind, usize, Tie), Group>,
     /// The variables and buffers that have a race.
     raced: BTreeSet<Object>,
+}
+
+/// The lowest index that has been joined with `index`. Each entry of `leaders` is an index that is not above its own.
+fn leader(leaders: &mut [usize], mut index: usize) -> usize {
+    while leaders[index] != index {
+        leaders[index] = leaders[leaders[index]];
+        index = leaders[index];
+    }
+    index
 }
 
 impl Found {
@@ -86,25 +107,32 @@ impl Found {
         }
     }
 
-    /// One finding for each cause, in the order of their kinds and then of their lines.
-    pub fn into_findings(self) -> impl Iterator<Item = Finding> {
-        let follows_race = |(kind, key): (Kind, Key)| {
-            (kind == Kind::Uninitialised || kind.is_warning())
-                && matches!(key, Key::Memory(object) if self.raced.contains(&object))
-        };
-        let mut groups = Vec::from_iter(self.groups.into_iter().filter(|(key, _)| !follows_race(*key)));
-        groups.sort_by_key(|((kind, _), group)| (*kind, group.span));
-        // Two registers or variables that were never written are two mistakes, wherever they are used.
-        let goes_by_lines = |(kind, key)| kind != Kind::Uninitialised || matches!(key, Key::FirstLine(_));
-        groups.dedup_by(|(key, group), (kept_key, kept)| {
-            let overlaps = key.0 == kept_key.0 && group.span[0] <= kept.span[1];
-            let merges = overlaps && goes_by_lines(*key) && goes_by_lines(*kept_key);
-            if merges {
-                kept.count(group.finding.count, group.span);
-            }
-            merges
+    /// One finding for each cause, in the order of their kinds and then of the program.
+    pub fn into_findings(mut self) -> impl Iterator<Item = Finding> {
+        self.groups.retain(|&(kind, _, tie), _| {
+            let may_follow_race = kind == Kind::Uninitialised || kind.is_warning();
+            !(may_follow_race && matches!(tie, Tie::Memory(object) if self.raced.contains(&object)))
         });
-        groups.into_iter().map(|(_, group)| group.finding)
+        let (mut leaders, mut ties) = (Vec::from_iter(0..self.groups.len()), BTreeMap::new());
+        // Of the groups so far, the one whose span reaches furthest: its kind, the end of its span, and its index.
+        let mut furthest = None;
+        for (index, (&(kind, _, tie), group)) in self.groups.iter().enumerate() {
+            let overlapped =
+                group.span.zip(furthest).filter(|&([first, _], (other, end, _))| other == kind && first <= end);
+            for other in [Some(*ties.entry((kind, tie)).or_insert(index)), overlapped.map(|(_, (_, _, other))| other)] {
+                let [one, other] = [index, other.unwrap_or(index)].map(|index| leader(&mut leaders, index));
+                leaders[one.max(other)] = one.min(other);
+            }
+            furthest = furthest.max(group.span.map(|[_, last]| (kind, last, index)));
+        }
+        let mut findings = BTreeMap::<usize, Finding>::new();
+        for (index, Group { finding, .. }) in self.groups.into_values().enumerate() {
+            findings
+                .entry(leader(&mut leaders, index))
+                .and_modify(|first| first.count += finding.count)
+                .or_insert(finding);
+        }
+        findings.into_values()
     }
 }
 
@@ -119,18 +147,38 @@ impl Findings<'_> {
         (at.space as u8, self.launch.variables.start(at))
     }
 
+    /// The tie of an occurrence whose witnesses are in the order of the program, and whether its span counts.
+    fn tie(&self, cause: Cause, ends: [Witness; 2]) -> (Tie, bool) {
+        let (launch, lines) = (self.launch, ends.map(|witness| self.launch.line(witness.at)));
+        match cause {
+            Cause::Lines => (Tie::Line(lines[0]), true),
+            // No barrier can come between an instruction and itself, so the address must be wrong.
+            Cause::Between(at) if lines[0] == lines[1] => (Tie::Memory(self.object(at)), true),
+            Cause::Between(at) if launch.has_source_lines => (Tie::Lines(self.object(at), lines), true),
+            Cause::Between(at) => (Tie::Deeds(self.object(at), ends.map(|witness| witness.does)), true),
+            Cause::Memory(at) => (Tie::Memory(self.object(at)), false),
+            // A compiler keeps an array in many registers, so only registers that a person has named are told apart.
+            Cause::Register(index) => {
+                let is_generated = launch
+                    .grid
+                    .program
+                    .kernel
+                    .registers
+                    .get(index)
+                    .is_some_and(|register| register.name.starts_with('%'));
+                (Tie::Register(launch.declaration(index)), is_generated)
+            }
+            Cause::Kernel => (Tie::Kernel, false),
+        }
+    }
+
     /// Records one occurrence of a finding, with one or two witnesses. `message` is called only for a new finding.
     #[cold]
     pub fn add(&mut self, kind: Kind, cause: Cause, witnesses: &[Witness], message: impl FnOnce() -> String) {
-        let (grid, [one, other]) = (self.launch.grid, [witnesses[0], witnesses[witnesses.len() - 1]]);
-        let mut span = [one, other].map(|witness| self.launch.line(witness.at));
-        span.sort_unstable();
-        let key = match cause {
-            Cause::Lines => Key::FirstLine(span[0]),
-            Cause::Memory(at) => Key::Memory(self.object(at)),
-            Cause::Register(index) => Key::Register(self.launch.declaration(index)),
-            Cause::Kernel => Key::Kernel,
-        };
+        let (grid, mut ends) = (self.launch.grid, [witnesses[0], witnesses[witnesses.len() - 1]]);
+        ends.sort_by_key(|witness| witness.at);
+        let (tie, has_span) = self.tie(cause, ends);
+        let span = has_span.then(|| ends.map(|witness| witness.at));
         let site = |&Witness { block, thread, at, does }: &Witness| Site {
             thread: Thread { block: coordinates(block, grid.geometry.grid), index: thread },
             does,
@@ -138,9 +186,9 @@ impl Findings<'_> {
         };
         let new = || {
             let finding = Finding { kind, message: message(), sites: witnesses.iter().map(site).collect(), count: 0 };
-            Group { finding, block: one.block.max(other.block), span }
+            Group { finding, block: ends[0].block.max(ends[1].block), span }
         };
-        self.found.groups.entry((kind, key)).or_insert_with(new).count(1, span);
+        self.found.groups.entry((kind, ends[0].at, tie)).or_insert_with(new).count(1, span);
     }
 
     /// Records that the variable or the buffer that holds `at` has a race.

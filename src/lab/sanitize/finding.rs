@@ -10,7 +10,7 @@ pub enum Kind {
     Race,
     /// `ld.global.nc` of memory that the launch writes. It and the next two are reported as races.
     NonCoherent,
-    /// A bulk copy that follows an ordinary access with no proxy fence in between.
+    /// A bulk copy that follows an ordinary write with no proxy fence in between.
     ProxyFence,
     /// An access before `griddepcontrol.wait`.
     EarlyAccess,
@@ -25,6 +25,8 @@ pub enum Kind {
     Volatile,
     /// A warning: two stores of one value that nothing orders.
     SameValue,
+    /// A warning: a bulk copy that follows an ordinary read with no proxy fence in between.
+    ProxyFenceAfterRead,
 }
 
 impl Kind {
@@ -41,12 +43,13 @@ impl Kind {
             Self::Illegal => "illegal",
             Self::Volatile => "volatile",
             Self::SameValue => "same-value",
+            Self::ProxyFenceAfterRead => "proxy-fence",
         }
     }
 
     /// Whether correct kernels also do this.
     pub fn is_warning(self) -> bool {
-        matches!(self, Self::Volatile | Self::SameValue)
+        matches!(self, Self::Volatile | Self::SameValue | Self::ProxyFenceAfterRead)
     }
 }
 

@@ -13,6 +13,8 @@ pub struct Launch<'a> {
     pub global: &'a Global,
     roles: &'a Roles,
     pub variables: Variables<'a>,
+    /// Whether the PTX says which lines of another file it was compiled from.
+    pub has_source_lines: bool,
     /// For each operation, the first operation from the same source line.
     lines: Vec<usize>,
     /// For each register, the first register from the same declaration. A function has new ones each time it is inlined.
@@ -39,11 +41,12 @@ fn declarations(Program { kernel, .. }: &Program) -> Vec<usize> {
 impl<'a> Launch<'a> {
     pub fn new(grid: &'a Grid, global: &'a Global, roles: &'a Roles) -> Self {
         let (lines, declarations) = (lines(&grid.program), declarations(&grid.program));
-        Self { grid, global, roles, variables: Variables::new(grid, global), lines, declarations }
+        let mut places = grid.program.kernel.instructions().map(|instruction| &instruction.place);
+        let has_source_lines = places.any(|place| place.origin.file != grid.program.source.name);
+        Self { grid, global, roles, variables: Variables::new(grid, global), has_source_lines, lines, declarations }
     }
 
-    /// A number for the source line of the operation `at`, which its unrolled copies share. The numbers grow in the order
-    /// of the program.
+    /// A number for the source line of the operation `at`, which its unrolled copies share.
     pub fn line(&self, at: usize) -> usize {
         self.lines[at]
     }

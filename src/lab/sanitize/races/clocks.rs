@@ -3,18 +3,86 @@
 //! A *clock* has a time for each [agent](super::happens_before) of one block. It stands for all the accesses that each
 //! agent made before its time.
 
-use std::collections::BTreeMap;
+use crate::emu::program::Scope;
 use std::sync::Arc;
 
 /// A time for each agent of one block. Agents past the end of the list have time zero.
 type Clock = Vec<u32>;
-/// Maps the index of a block to a clock of that block's agents.
-pub type Clocks = BTreeMap<u32, Arc<Clock>>;
 
 /// Sets `clock` to the element-wise maximum of both clocks.
-fn join(clock: &mut Clock, other: &Clock) {
+fn join(clock: &mut Clock, other: &[u32]) {
     clock.resize(clock.len().max(other.len()), 0);
     clock.iter_mut().zip(other).for_each(|(time, other)| *time = (*time).max(*other));
+}
+
+const CHILDREN: usize = 4;
+
+/// A clock for each block of a launch.
+///
+/// When thousands of blocks pass through one counter, each learns the clocks of all the earlier ones. So this is a tree
+/// whose nodes are shared with the trees that it was made from, and a union takes time only where its operands differ.
+#[derive(Clone, Default)]
+pub struct Clocks(Option<Arc<Node>>);
+
+/// A node holds the clock of block 0. The further blocks go to its children in turn.
+#[derive(Default)]
+struct Node {
+    clock: Arc<[u32]>,
+    children: [Clocks; CHILDREN],
+}
+
+impl Clocks {
+    fn of_block(block: u32, clock: &[u32]) -> Self {
+        let mut node = Node::default();
+        match (block as usize).checked_sub(1) {
+            Some(rest) => node.children[rest % CHILDREN] = Self::of_block((rest / CHILDREN) as u32, clock),
+            None => node.clock = clock.into(),
+        }
+        Self(Some(Arc::new(node)))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub fn get(&self, block: u32) -> &[u32] {
+        let (mut tree, mut block) = (self, block as usize);
+        while let Some(node) = &tree.0 {
+            let Some(rest) = block.checked_sub(1) else { return &node.clock };
+            (tree, block) = (&node.children[rest % CHILDREN], rest / CHILDREN);
+        }
+        &[]
+    }
+
+    fn is(&self, other: &Self) -> bool {
+        self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
+    }
+
+    /// The element-wise maximum of both. Where that equals an operand, it shares that operand's nodes.
+    fn union(&self, other: &Self) -> Self {
+        let (Some(one), Some(two), false) = (&self.0, &other.0, self.is(other)) else {
+            return Self(self.0.clone().or_else(|| other.0.clone()));
+        };
+        let covers = |more: &Arc<[u32]>, less: &Arc<[u32]>| {
+            Arc::ptr_eq(more, less)
+                || more.len() >= less.len() && more.iter().zip(&**less).all(|(more, less)| more >= less)
+        };
+        let clock = if covers(&two.clock, &one.clock) {
+            two.clock.clone()
+        } else if covers(&one.clock, &two.clock) {
+            one.clock.clone()
+        } else {
+            let mut clock = one.clock.to_vec();
+            join(&mut clock, &two.clock);
+            clock.into()
+        };
+        let children: [Self; CHILDREN] = std::array::from_fn(|at| one.children[at].union(&two.children[at]));
+        let is_union = |node: &&Arc<Node>| {
+            covers(&node.clock, &clock) && node.children.iter().zip(&children).all(|(old, new)| old.is(new))
+        };
+        let whole = [two, one].into_iter().find(is_union).cloned();
+        Self(Some(whole.unwrap_or_else(|| Arc::new(Node { clock, children }))))
+    }
 }
 
 /// A set of accesses that are known to be complete.
@@ -24,7 +92,7 @@ pub struct Seen {
     pub by_barriers: Clock,
     /// The accesses of any block that flags in memory have ordered. They are kept apart, because they count only for
     /// code that [tests](super::tested) a flag.
-    pub by_flags: Option<Arc<Clocks>>,
+    pub by_flags: Clocks,
 }
 
 impl Seen {
@@ -36,26 +104,16 @@ impl Seen {
 
     pub fn join(&mut self, other: &Self) {
         join(&mut self.by_barriers, &other.by_barriers);
-        let Some(others) = &other.by_flags else { return };
-        let clocks = self.by_flags.get_or_insert_with(|| others.clone());
-        if !Arc::ptr_eq(clocks, others) {
-            for (block, other) in others.iter() {
-                let clock = Arc::make_mut(clocks).entry(*block).or_insert_with(|| other.clone());
-                if !Arc::ptr_eq(clock, other) {
-                    join(Arc::make_mut(clock), other);
-                }
-            }
+        if !other.by_flags.is_empty() {
+            self.by_flags = self.by_flags.union(&other.by_flags);
         }
     }
 
     /// The same accesses, as another thread learns of them through a flag that a thread of `block` has written.
     fn through_flag(&self, block: u32) -> Self {
-        let mut by_flags = self.by_flags.clone();
-        if !self.by_barriers.is_empty() {
-            let clock = Arc::make_mut(by_flags.get_or_insert_default()).entry(block).or_default();
-            join(Arc::make_mut(clock), &self.by_barriers);
-        }
-        Self { by_barriers: Clock::new(), by_flags }
+        let of_block =
+            if self.by_barriers.is_empty() { Clocks::default() } else { Clocks::of_block(block, &self.by_barriers) };
+        Self { by_barriers: Clock::new(), by_flags: of_block.union(&self.by_flags) }
     }
 }
 
@@ -81,12 +139,28 @@ pub struct Knowledge {
     pub all: Seen,
     /// For each [`Cover`], the accesses that also have such a fence between them and this point.
     pub fenced: [Seen; COVERS],
+    /// For each [`Scope`], what relaxed reads have observed, and a fence of that scope would acquire.
+    pub observed: [Option<Arc<Knowledge>>; 2],
 }
 
 impl Knowledge {
     pub fn join(&mut self, other: &Self) {
         self.all.join(&other.all);
         self.fenced.iter_mut().zip(&other.fenced).for_each(|(fenced, other)| fenced.join(other));
+        for (observed, other) in self.observed.iter_mut().zip(&other.observed) {
+            let Some(other) = other else { continue };
+            let observed = observed.get_or_insert_with(|| other.clone());
+            if !Arc::ptr_eq(observed, other) {
+                Arc::make_mut(observed).join(other);
+            }
+        }
+    }
+
+    /// What a relaxed read of this knowledge gives: nothing, until a fence whose scope is at least `scope`.
+    pub fn observed_in(&self, scope: Scope) -> Self {
+        let mut news = Self::default();
+        news.observed[scope as usize] = Some(Arc::new(Self { observed: Default::default(), ..self.clone() }));
+        news
     }
 
     /// What a relaxed write or arrival passes on: only what a fence with this cover has released.

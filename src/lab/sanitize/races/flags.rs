@@ -10,16 +10,16 @@
 //! by a fence. The scope of each of these must include the other thread. A release passes on through atomics, and
 //! through later writes of the same thread. Any other write to the flag ends it.
 //!
-//! One thing is accepted that the model does not promise: the fence may be in another thread than the write, if a barrier
-//! lies between them.
+//! One thing is accepted that the model does not promise: a fence may be in another thread than its write or read, if a
+//! barrier lies between them.
 
 use super::clocks::{Cover, Knowledge};
 use super::happens_before::Order;
 use crate::emu::program::{Ordering, Scope};
-use crate::emu::{LANES, Location, Touch};
+use crate::emu::{LANES, Location, Touch, View, Words};
 use crate::lab::sanitize::lock;
 use crate::ptx::ast::Space;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::sync::{Mutex, MutexGuard};
 
 /// What a thread learns by acquiring a flag's current value.
@@ -43,26 +43,27 @@ pub struct Flags<'a> {
     held: Option<MutexGuard<'a, Table>>,
     /// The flags that are released to this block.
     in_block: Table,
-    /// The locations that this block has read with strong accesses.
-    pub observed: FxHashSet<Location>,
+    /// The locations that this block has read with strong accesses, each with the operation that last did.
+    pub observed: FxHashMap<Location, usize>,
 }
 
 impl<'a> Flags<'a> {
     pub fn new(block: u64, published: Option<&'a Published>) -> Self {
-        Self { block: block as u32, published, held: None, in_block: Table::default(), observed: FxHashSet::default() }
+        Self { block: block as u32, published, held: None, in_block: Table::default(), observed: FxHashMap::default() }
     }
 
-    /// Records the strong access that these lanes of a warp are about to make. Call [`Self::unlock`] after it.
+    /// Records the strong access that some lanes are about to make at one location. Call [`Self::unlock`] after it.
     pub fn access(
         &mut self,
         order: &mut Order,
-        (warp, lanes): (usize, u32),
-        at: Location,
+        view: &View<Words>,
+        (at, lanes): (Location, u32),
         touch: Touch,
         ordering: Ordering,
     ) {
+        let warp = view.warp;
         if touch != Touch::StrongWrite {
-            self.observed.insert(at);
+            self.observed.insert(at, view.at);
         }
         let Some(published) = self.published else { return };
         let writer = (self.block, warp * LANES + lanes.ilog2() as usize);
@@ -86,7 +87,7 @@ impl<'a> Flags<'a> {
             }
             match table.get(&at).filter(|_| touch != Touch::StrongWrite) {
                 Some(flag) if ordering.acquires() => order.acquire(warp, lanes, &flag.news),
-                Some(flag) => order.observe(warp, lanes, scope, &flag.news),
+                Some(flag) => order.acquire(warp, lanes, &flag.news.observed_in(scope)),
                 None => {}
             }
         }

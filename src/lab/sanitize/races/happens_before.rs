@@ -60,27 +60,8 @@ impl Outlook<'_> {
         let in_clock = |clock: &[u32]| clock.get(agent).is_some_and(|&known| time < known);
         earlier.block() == self.block
             && (in_clock(self.clock) || agent == thread || agent == queue && time < self.landed)
-            || self.by_flags.and_then(|clocks| clocks.get(&earlier.block())).is_some_and(|clock| in_clock(clock))
+            || self.by_flags.is_some_and(|clocks| in_clock(clocks.get(earlier.block())))
     }
-}
-
-/// Adds `news` to the knowledge of some threads. Neighbours that shared their knowledge still share it.
-fn teach<'a>(threads: impl Iterator<Item = &'a mut Rc<Knowledge>>, news: &Knowledge) {
-    let mut last: Option<[Rc<Knowledge>; 2]> = None;
-    for known in threads {
-        let [_, after] = last.take_if(|[before, _]| Rc::ptr_eq(before, known)).unwrap_or_else(|| {
-            let mut after = Knowledge::clone(known);
-            after.join(news);
-            [known.clone(), Rc::new(after)]
-        });
-        last = Some([std::mem::replace(known, after.clone()), after]);
-    }
-}
-
-/// The entries of `all`, which has one for each thread, that belong to these lanes of a warp.
-fn of_lanes<T>(all: &mut [T], warp: usize, lanes: u32) -> impl Iterator<Item = &mut T> {
-    let entries = all[warp * LANES..][..LANES].iter_mut().enumerate();
-    entries.filter_map(move |(lane, entry)| (lanes >> lane & 1 == 1).then_some(entry))
 }
 
 /// The happens-before state of one block.
@@ -93,9 +74,6 @@ pub struct Order {
     committed: Vec<u32>,
     /// For each thread and each [`Cover`], the moment and the time of its last such fence. It is empty until there is one.
     fences: Vec<[Option<(Moment, u32)>; COVERS]>,
-    /// For each [`Scope`] and each thread, what the thread's relaxed reads have observed, and what a fence of that scope
-    /// would acquire. A list is empty until there is something.
-    observed: [Vec<Rc<Knowledge>>; 2],
     /// For each barrier number, what the warps that have arrived so far have released.
     barriers: HashMap<usize, Knowledge>,
     mbarriers: HashMap<u64, Phases>,
@@ -110,7 +88,6 @@ impl Order {
             threads: vec![Moment::default(); threads],
             committed: vec![0; threads],
             fences: Vec::new(),
-            observed: Default::default(),
             barriers: HashMap::new(),
             mbarriers: HashMap::new(),
         }
@@ -142,7 +119,7 @@ impl Order {
     /// The outlook of an access that is ordered after `seen` and nothing else, not even its own thread's accesses.
     #[inline(always)]
     pub fn outlook_on<'a>(&self, seen: &'a Seen) -> Outlook<'a> {
-        let by_flags = seen.by_flags.as_deref();
+        let by_flags = Some(&seen.by_flags).filter(|clocks| !clocks.is_empty());
         Outlook { block: self.block, agents: [usize::MAX; 2], landed: 0, clock: &seen.by_barriers, by_flags }
     }
 
@@ -205,29 +182,23 @@ impl Order {
         into
     }
 
+    /// Changes what these lanes of a warp know. Neighbours that shared their knowledge still share it.
+    fn learn(&mut self, warp: usize, lanes: u32, change: impl Fn(&mut Knowledge)) {
+        let mut last: Option<[Rc<Knowledge>; 2]> = None;
+        for lane in lanes_of(lanes) {
+            let known = &mut self.threads[warp * LANES + lane].known;
+            let [_, after] = last.take_if(|[before, _]| Rc::ptr_eq(before, known)).unwrap_or_else(|| {
+                let mut after = Knowledge::clone(known);
+                change(&mut after);
+                [known.clone(), Rc::new(after)]
+            });
+            last = Some([std::mem::replace(known, after.clone()), after]);
+        }
+    }
+
     /// Adds `news` to what these lanes of a warp know.
     pub fn acquire(&mut self, warp: usize, lanes: u32, news: &Knowledge) {
-        teach(of_lanes(&mut self.threads, warp, lanes).map(|moment| &mut moment.known), news);
-    }
-
-    /// Records a relaxed read. These lanes will know `news` after a fence whose scope is at least `scope`.
-    pub fn observe(&mut self, warp: usize, lanes: u32, scope: Scope, news: &Knowledge) {
-        let observed = &mut self.observed[scope as usize];
-        observed.resize(self.threads.len(), Rc::default());
-        teach(of_lanes(observed, warp, lanes), news);
-    }
-
-    /// Makes these lanes know what they have observed in `scope`.
-    fn acquire_observed(&mut self, warp: usize, mut lanes: u32, scope: Scope) {
-        while let Some(lane) = lanes_of(lanes).next()
-            && let Some(observed) = self.observed[scope as usize].get(warp * LANES..(warp + 1) * LANES)
-        {
-            let news = observed[lane].clone();
-            let alike = lanes_of(lanes).filter(|&other| Rc::ptr_eq(&observed[other], &news)).map(|other| 1 << other);
-            let alike: u32 = alike.sum();
-            self.acquire(warp, alike, &news);
-            lanes &= !alike;
-        }
+        self.learn(warp, lanes, |known| known.join(news));
     }
 
     /// Records that a fence with this cover follows everything that these lanes know and have done.
@@ -242,13 +213,15 @@ impl Order {
     pub fn fence(&mut self, warp: usize, lanes: u32, fence: Fence) {
         match fence {
             Fence::Memory(ordering) => {
-                let scopes = [(Scope::Block, Cover::Block), (Scope::Device, Cover::Device)];
-                let scopes = &scopes[..=ordering.scope as usize];
+                let scopes = ..=ordering.scope as usize;
                 if ordering.acquires() {
-                    scopes.iter().for_each(|&(scope, _)| self.acquire_observed(warp, lanes, scope));
+                    self.learn(warp, lanes, |known| {
+                        let observed = known.observed.clone();
+                        observed[scopes].iter().flatten().for_each(|news| known.join(news));
+                    });
                 }
                 if ordering.releases() {
-                    scopes.iter().for_each(|&(_, cover)| self.cover(warp, lanes, cover));
+                    [Cover::Block, Cover::Device][scopes].iter().for_each(|&cover| self.cover(warp, lanes, cover));
                 }
             }
             Fence::Proxy { shared, global } => {
@@ -313,6 +286,7 @@ impl Order {
     /// Records that these lanes have seen all phases before `phase` complete.
     pub fn pass_mbarrier(&mut self, (mbarrier, phase): (u64, u32), warp: usize, lanes: u32, relaxed: bool) {
         let closed = self.phases(mbarrier, phase).closed.clone();
-        if relaxed { self.observe(warp, lanes, Scope::Block, &closed) } else { self.acquire(warp, lanes, &closed) }
+        let news = if relaxed { Rc::new(closed.observed_in(Scope::Block)) } else { closed };
+        self.acquire(warp, lanes, &news);
     }
 }

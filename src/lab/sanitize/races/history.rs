@@ -29,7 +29,9 @@ pub struct History<'a> {
     pub published: Option<Published>,
     /// Whether the kernel has a `griddepcontrol.wait`. If so, it may start before the previous launch has ended.
     pub starts_early: bool,
+    /// The operations that depend on any strong read, and those that depend on each particular one.
     dependents: OnceLock<Vec<bool>>,
+    dependents_of: Vec<OnceLock<Vec<bool>>>,
     /// For each operation, whether anything reads its result.
     is_used: Vec<OnceLock<bool>>,
     /// The bytes that the shadow of global memory takes now, and the most that it may take.
@@ -51,6 +53,7 @@ impl<'a> History<'a> {
             groups: launch.global.buffers().map(|buffer| (buffer.address(), groups_of(buffer.bytes()))).collect(),
             published: releases.then(Published::default),
             dependents: OnceLock::new(),
+            dependents_of: vec![OnceLock::new(); actions.len()],
             is_used: vec![OnceLock::new(); actions.len()],
             starts_early: actions.any(|action| action == Action::Fence(Fence::PreviousLaunch)),
             memory_used: 0.into(),
@@ -80,7 +83,12 @@ impl<'a> History<'a> {
 
     /// Whether the operation `at` [depends](tested) on the value of a flag.
     pub fn depends_on_flag(&self, at: usize) -> bool {
-        self.dependents.get_or_init(|| tested::dependents(&self.launch.grid.program.operations))[at]
+        self.dependents.get_or_init(|| tested::dependents(&self.launch.grid.program, None))[at]
+    }
+
+    /// Whether the operation `at` depends on the value of the strong read at the operation `read`.
+    pub fn depends_on_read(&self, at: usize, read: usize) -> bool {
+        self.dependents_of[read].get_or_init(|| tested::dependents(&self.launch.grid.program, Some(read)))[at]
     }
 
     pub fn is_result_used(&self, at: usize) -> bool {

@@ -245,8 +245,8 @@ impl<'a> Races<'a> {
             Effect::WaitCopies(newest) => threads.for_each(|thread| self.order.wait_for_copies(thread, newest)),
             Effect::Fence(fence) => self.order.fence(view.warp, view.active, fence),
             Effect::Access(ordering) if ordering.is_strong() => {
-                for (at, lanes) in places(accesses, |_| true) {
-                    self.flags.access(&mut self.order, (view.warp, lanes), at, accesses[0].touch, ordering);
+                for place in places(accesses, |_| true) {
+                    self.flags.access(&mut self.order, view, place, accesses[0].touch, ordering);
                 }
             }
             Effect::Mbarrier(Mbarrier::Init) => {

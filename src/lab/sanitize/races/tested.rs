@@ -15,9 +15,10 @@
 //! to be dependent, which can hide a race but never invents one.
 
 use crate::emu::flow::{basic_blocks, successors};
-use crate::emu::program::{Action, Address, Collective, Flow, Operation};
+use crate::emu::program::{Action, Address, Collective, Flow, Operation, Preset, Program, Slot};
 use crate::emu::{SlotSet, Unions};
-use crate::ptx::ast::Space;
+use crate::ptx::ast::{Space, Statement};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The operation at which all the threads that take the branch `at`, or do not, are together again. It is `None` if some
 /// of them may loop, call or exit first.
@@ -39,20 +40,25 @@ fn is_barrier(action: Action) -> bool {
     matches!(action, Action::Barrier { .. } | Action::Mbarrier(..) | Action::Collective(Collective::Sync))
 }
 
-/// The state spaces that an address may be in, as a mask.
-fn spaces(address: Address) -> u32 {
-    let bit = |space| 1 << space as u32;
-    address.space.map_or(bit(Space::Global) | bit(Space::Shared) | bit(Space::Local), bit)
+/// A part of memory that the analysis does not divide further.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Region {
+    Space(Space),
+    /// A word of an argument or a result of a call, by its address in local memory.
+    Passed(u64),
 }
 
 struct Analysis<'a> {
-    operations: &'a [Operation],
+    program: &'a Program,
+    /// The one strong read whose value is followed, or `None` for all of them.
+    source: Option<usize>,
+    constants: FxHashMap<Slot, u32>,
     /// For each operation, whether a dependent branch decides if it runs.
     controlled: Vec<bool>,
     /// For each operation, whether it and everything that can follow it are marked as controlled.
     flooded: Vec<bool>,
-    /// The state spaces that may hold a dependent value, as a mask.
-    spaces: u32,
+    /// The regions that may hold a dependent value.
+    regions: FxHashSet<Region>,
     /// Whether a controlled operation is a barrier. The threads that wait for it then depend on the flag too.
     holds_barrier: bool,
     dependent: Vec<bool>,
@@ -65,15 +71,28 @@ impl Analysis<'_> {
         while let Some(at) = pending.pop() {
             if !std::mem::replace(&mut self.flooded[at], true) {
                 self.controlled[at] = true;
-                pending.extend(successors(self.operations, at));
+                pending.extend(successors(&self.program.operations, at));
             }
         }
         self.has_changed = true;
     }
 
+    /// The regions that the operation `at` may access. The parameters of calls are told apart, because with `nvcc -G` every
+    /// atomic is a call, and its result would otherwise seem to reach every other.
+    fn regions(&self, at: usize, address: Address, bytes: u8) -> Vec<Region> {
+        let is_passed = matches!(self.program.statement(at), Some(Statement::Instruction(instruction))
+            if instruction.name() == "call" || instruction.opcode.contains(".param"));
+        let base = self.constants.get(&self.program.operations[at].inputs[0]).filter(|_| is_passed);
+        match (address.space, base.map(|&base| address.resolve(base.into()).address / 4)) {
+            (Some(Space::Local), Some(first)) => (first..).take(bytes.div_ceil(4).into()).map(Region::Passed).collect(),
+            (Some(space), _) => vec![Region::Space(space)],
+            (None, _) => [Space::Global, Space::Shared, Space::Local].map(Region::Space).into(),
+        }
+    }
+
     /// Turns the slots that hold dependent values before the operation `at` into those that do after it.
     fn step(&mut self, at: usize, slots: &mut SlotSet) {
-        let operations = self.operations;
+        let operations = &self.program.operations;
         let Operation { action, guard, inputs, outputs, .. } = &operations[at];
         let is_guarded = guard.is_some_and(|guard| slots.contains(guard.slot));
         if is_guarded && action.flow() != Flow::Next && !self.controlled[at] {
@@ -87,18 +106,19 @@ impl Analysis<'_> {
             self.flood((0..operations.len()).filter(|&at| is_barrier(operations[at].action)).collect());
         }
         let has_input = |count: usize| inputs.iter().take(count).any(|&slot| slots.contains(slot));
-        let (address_words, loads, stores) = match *action {
-            Action::Load { address, ordering, .. } => {
-                (2, ordering.is_strong() || self.spaces & spaces(address) != 0, 0)
-            }
-            Action::Store { address, .. } => (2, false, spaces(address)),
-            Action::Atomic { address, .. } => (2, true, spaces(address)),
-            _ => (inputs.len(), false, 0),
+        let (regions, is_strong_read) = match *action {
+            Action::Load { address, bytes, ordering } => (self.regions(at, address, bytes), ordering.is_strong()),
+            Action::Store { address, bytes, .. } => (self.regions(at, address, bytes), false),
+            Action::Atomic { address, bytes, .. } => (self.regions(at, address, bytes), true),
+            _ => (Vec::new(), false),
         };
+        let loads = is_strong_read && self.source.is_none_or(|source| source == at)
+            || regions.iter().any(|region| self.regions.contains(region));
+        let address_words = if regions.is_empty() { inputs.len() } else { 2 };
         self.dependent[at] = is_decided || has_input(address_words);
         let has_value = is_decided || has_input(inputs.len());
-        if has_value && stores & !self.spaces != 0 {
-            (self.spaces, self.has_changed) = (self.spaces | stores, true);
+        if has_value && !matches!(action, Action::Load { .. }) {
+            regions.into_iter().for_each(|region| self.has_changed |= self.regions.insert(region));
         }
         if has_value || loads || guard.is_none() {
             outputs.iter().for_each(|&slot| _ = slots.set(slot, has_value || loads));
@@ -106,14 +126,19 @@ impl Analysis<'_> {
     }
 }
 
-/// For each operation, whether the value of a strong read can decide if it runs, or which memory it accesses.
-pub fn dependents(operations: &[Operation]) -> Vec<bool> {
-    let none = vec![false; operations.len()];
+/// For each operation, whether the value of a strong read can decide if it runs, or which memory it accesses. `source` is
+/// the operation of that read, or `None` for any.
+pub fn dependents(program: &Program, source: Option<usize>) -> Vec<bool> {
+    let (operations, none) = (&program.operations, vec![false; program.operations.len()]);
+    let constant =
+        |&(preset, slot): &(Preset, Slot)| if let Preset::Constant(bits) = preset { Some((slot, bits)) } else { None };
     let mut analysis = Analysis {
-        operations,
+        program,
+        source,
+        constants: program.presets.iter().filter_map(constant).collect(),
         controlled: none.clone(),
         flooded: none.clone(),
-        spaces: 0,
+        regions: FxHashSet::default(),
         holds_barrier: false,
         dependent: none,
         has_changed: true,
@@ -138,7 +163,7 @@ pub fn dependents(operations: &[Operation]) -> Vec<bool> {
 /// Whether some path from the operation `at` reads one of its outputs.
 pub fn is_result_used(operations: &[Operation], at: usize) -> bool {
     operations[at].outputs.iter().any(|slot| {
-        let (mut pending, mut seen) = (Vec::from_iter(successors(operations, at)), rustc_hash::FxHashSet::default());
+        let (mut pending, mut seen) = (Vec::from_iter(successors(operations, at)), FxHashSet::default());
         while let Some(next) = pending.pop() {
             let Operation { inputs, outputs, guard, .. } = &operations[next];
             if inputs.contains(slot) || guard.is_some_and(|guard| guard.slot == *slot) {

@@ -31,7 +31,7 @@ impl Races<'_> {
         let (either, are_strong) = (old.class() | new.class(), old.class() & STRONG != 0 && new.class() & STRONG != 0);
         Some(if is_ordered && is_bulk(new) {
             let why = "is used by an ordinary access and then by a bulk copy, with no `fence.proxy.async` in between";
-            (!is_bulk(old)).then_some((Kind::ProxyFence, why))?
+            (!is_bulk(old)).then_some((if old.writes() { Kind::ProxyFence } else { Kind::ProxyFenceAfterRead }, why))?
         } else if is_ordered {
             (Kind::NonCoherent, "is written in this launch, so `ld.global.nc` or `ldu` may read an old value from it")
         } else if are_strong && either & STRONG_IN_BLOCK != 0 && old.block() != new.block() {
@@ -41,14 +41,17 @@ impl Races<'_> {
             (either & VOLATILE != 0).then_some((Kind::Volatile, why))?
         } else if old.class() & STRONG != 0
             && old.writes()
-            && self.flags.observed.contains(&access.at)
-            && self.history.depends_on_flag(new.at())
+            && self.flags.observed.get(&access.at).is_some_and(|&read| self.history.depends_on_read(new.at(), read))
         {
             // A strong write that has been observed is complete, even without a fence. This lets the last block to
             // increment a counter reset it.
             return None;
         } else if self.order.outlook(new.thread()).is_after(old) {
             (Kind::Race, "is guarded by a flag, but the second thread uses it whatever value it read from the flag")
+        } else if old.block() != new.block() && self.history.depends_on_flag(new.at()) {
+            let why = "is used by two blocks; a flag orders them only with a release or a fence before its write, and an \
+                       acquire or a fence after its read, all of `.gpu` scope";
+            (Kind::Race, why)
         } else if old.agent() == old.thread() {
             (Kind::Race, "is used by two threads, with no synchronisation in between")
         } else {
@@ -65,10 +68,9 @@ impl Races<'_> {
         for (old, verdict) in rivals.chain(self.outcome.repeated.iter().map(|&old| (old, Some(same_value)))) {
             let Some((kind, why)) = verdict else { continue };
             let launch = self.history.launch;
-            // A barrier or a fence between the two lines could mend these. The others are about how the memory is used.
-            let needs_barrier =
-                matches!(kind, Kind::Race | Kind::ProxyFence) && launch.line(old.at()) != launch.line(new.at());
-            let cause = if needs_barrier { Cause::Lines } else { Cause::Memory(access.at) };
+            // A barrier or a fence between the two accesses could mend these. The others are about how the memory is used.
+            let is_between = matches!(kind, Kind::Race | Kind::ProxyFence);
+            let cause = if is_between { Cause::Between(access.at) } else { Cause::Memory(access.at) };
             let witnesses = [old, new].map(|stamp| self.witness(stamp));
             findings.add(kind, cause, &witnesses, || format!("{} {why}", launch.describe(access.at)));
             if !kind.is_warning() {

@@ -101,6 +101,19 @@ fn the_last_block_may_read_what_all_have_written() {
     needs(4, &last_block("<membar.gl;> bar.sync 0;", fence));
     needs(4, &last_block(&format!("<bar.sync 0;> {fence}"), fence));
     needs(4, &last_block(&format!("bar.sync 0; {fence}"), &format!("<{fence}>")));
+    needs(4, &last_block(&format!("bar.sync 0; {fence}"), "").replace("@q exit;", "@q exit; <membar.gl;>"));
+}
+
+#[test]
+fn a_tested_counter_excuses_no_race_on_other_memory() {
+    let start =
+        "atom.global.add.u32 c, [base + 4000], 1; setp.eq.u32 q, c, 0; @q exit; setp.ge.u32 p, tid, 32; @p exit;";
+    needs(
+        1,
+        &format!(
+            "{start} atom.global.add.u32 c, [base + 3000], 1; <bar.warp.sync -1;> ld.global.u32 r, [base + 3000];"
+        ),
+    );
 }
 
 #[test]

@@ -151,10 +151,11 @@ fn a_bulk_copy_needs_a_proxy_fence_after_an_ordinary_access() {
     // Either the threads that made the accesses or the thread that starts the copy may execute the fence.
     needs_fence("st.shared.u32 [a], 1; <fence.proxy.async.shared::cta;> bar.sync 0;");
     needs_fence("st.shared.u32 [a], 1; bar.sync 0; <@p fence.proxy.async;>");
-    needs_fence("ld.shared.u32 c, [a]; bar.sync 0; <@p fence.proxy.async;>");
     needs_fence(
         "st.global.u32 [mine + 1024], 1; bar.sync 0; fence.proxy.async.shared::cta; <fence.proxy.async.global;>",
     );
+    let read_first = format!("{START} ld.shared.u32 c, [a]; bar.sync 0; <@p fence.proxy.async;> {finish}");
+    needs_or_has(ProxyFenceAfterRead, 1, &read_first);
     // A fence that comes too early, is in the wrong thread, or is of another kind does not help.
     needs_fence("fence.proxy.async; st.shared.u32 [a], 1; @p fence.proxy.async; bar.sync 0; <@p fence.proxy.async;>");
     needs_fence("st.shared.u32 [a], 1; bar.sync 0; @!p fence.proxy.async; membar.gl; <fence.proxy.async;>");

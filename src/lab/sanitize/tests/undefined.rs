@@ -8,7 +8,7 @@ const BAD: &[Kind] = &[Uninitialised];
 #[track_caller]
 fn reports(declarations: &str, cases: &[(&str, bool)]) {
     for &(body, is_reported) in cases {
-        let body = format!(".reg .u32 u; .reg .u64 wide; {body}");
+        let body = format!(".reg .u32 u; .reg .u64 wide; .local .align 8 .u32 pair[2]; {body}");
         expect_with(1, declarations, &[(&body, if is_reported { BAD } else { &[] })]);
     }
 }
@@ -59,6 +59,9 @@ fn definedness_is_tracked_by_bit() {
             (&format!("{low_byte} st.global.u16 [mine], u;"), true),
             (&format!("{low_byte} setp.eq.u32 q, u, 200; @q exit;"), false),
             (&format!("{low_byte} setp.eq.u32 q, u, 20; @q exit;"), true),
+            ("and.b32 c, tid, 3; mul.lo.u32 u, u, c; setp.eq.u32 p, c, 0; selp.u32 r, u, 0, p;", false),
+            ("and.b32 c, tid, 3; mul.lo.u32 u, u, c; setp.eq.u32 p, c, 2; selp.u32 r, u, 0, p;", true),
+            ("or.b32 u, u, 0x80000000; clz.b32 r, u;", false),
             // A carry reaches as far as it can.
             ("and.b32 u, u, 1; add.u32 u, u, 6; shr.u32 r, u, 1;", false),
             ("and.b32 u, u, 1; add.u32 u, u, 7; shr.u32 r, u, 3;", true),
@@ -72,7 +75,7 @@ fn definedness_is_tracked_by_bit() {
 fn undefined_bits_pass_through_memory_and_between_lanes() {
     let half = "setp.lt.u32 p, tid, 40; @p mov.u32 u, 1;";
     reports(
-        ".local .align 8 .u32 pair[2]; .global .u32 kept[64];",
+        ".global .u32 kept[64];",
         &[
             ("st.local.u32 [pair], tid; ld.local.v2.u32 {r, c}, [pair];", false),
             ("st.local.u32 [pair], tid; ld.local.v2.u32 {c, r}, [pair];", true),
@@ -85,7 +88,12 @@ fn undefined_bits_pass_through_memory_and_between_lanes() {
             ("red.shared.add.u32 [s], 1;", false),
             ("red.shared.add.u32 [s], 1; bar.sync 0; ld.shared.u32 r, [s];", true),
             ("atom.shared.exch.b32 c, [a], 1; ld.shared.u32 r, [a];", false),
+            ("red.shared.and.b32 [a], 0xFF00; ld.shared.u8 r, [a];", false),
+            ("red.shared.or.b32 [a], 0xFF00; ld.shared.u8 r, [a];", true),
+            ("st.shared.u8 [a], 1; red.shared.add.u32 [a], 1; ld.shared.u8 r, [a];", false),
             ("red.global.add.u32 [mine], u;", true),
+            (&format!("{half} shfl.sync.idx.b32 c, tid, u, 31, -1; selp.u32 r, c, 0, p;"), false),
+            (&format!("{half} shfl.sync.idx.b32 r, tid, u, 31, -1;"), true),
             ("mov.u64 x, kept; mad.wide.u32 x, tid, 4, x; st.global.u32 [x], u;", false),
             ("mov.u64 x, kept; mad.wide.u32 x, tid, 4, x; st.global.u32 [x], u; ld.global.u32 r, [x];", true),
             (&format!("{half} shfl.sync.idx.b32 r, u, 7, 31, -1;"), false),

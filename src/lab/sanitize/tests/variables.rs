@@ -6,15 +6,16 @@ use super::*;
 fn an_access_must_stay_within_its_variable_in_every_state_space() {
     for space in ["shared", "local", "global", "const"] {
         let declarations = format!(".{space} .align 16 .u32 before[64], middle[64], after[1024];");
+        let (outside, inside) = if space == "local" { ("", &*declarations) } else { (&*declarations, "") };
         let read = |offset: i32, is_generic: bool| {
             let (to_generic, named) =
                 if is_generic { (format!("cvta.{space}.u64 x, x;"), "") } else { (String::new(), space) };
             let load = format!("ld.{named}.u32").replace("..", ".");
             let body = format!(
-                "mov.u64 x, before; mov.u64 x, after; mov.u64 x, middle; {to_generic} mad.wide.u32 x, tid, 4, x; \
+                "{inside} mov.u64 x, before; mov.u64 x, after; mov.u64 x, middle; {to_generic} mad.wide.u32 x, tid, 4, x; \
                  {load} c, [x + {offset}];"
             );
-            run_all([prepare(1, &declarations, &body)], Role::InOut)
+            run_all([prepare(1, outside, &body)], Role::InOut)
         };
         for is_generic in [false, true] {
             assert_kinds(&read(0, is_generic), &[], space);

@@ -59,6 +59,17 @@ impl Bits {
     }
 }
 
+/// If the instruction only moves bits: the number of its first operands that they come from.
+fn moved_operands(op: Op) -> Option<usize> {
+    use Op::*;
+    match op {
+        Mov | Extend | Brev | Shl | Shr | Bfe | SzextClamp | SzextWrap => Some(1),
+        Selp | Bfi | ShfLClamp | ShfLWrap | ShfRClamp | ShfRWrap => Some(2),
+        Prmt | PrmtF4e | PrmtB4e | PrmtRc8 | PrmtEcl | PrmtEcr | PrmtRc16 => Some(2),
+        _ => None,
+    }
+}
+
 /// The input words of one lane: their slots, their values, and the masks of their undefined bits.
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
@@ -172,9 +183,26 @@ impl<'a> Inputs<'a> {
             Le | Gt => ((x.least <= y.most()) != (x.most() <= y.least)).into(),
             Min | Max if x.most() <= y.least => if op == Min { a } else { b }.unknown,
             Min | Max if y.most() <= x.least => if op == Min { b } else { a }.unknown,
+            // The highest bit that is set decides these, so they are known if that bit is.
+            Clz | Bfind | BfindShift if !is_signed && a.least.leading_zeros() == a.most().leading_zeros() => 0,
             Min | Max | Selp => a.unknown | b.unknown | a.least ^ b.least,
             _ => return None,
         })
+    }
+
+    /// The words whose defined bits can change which bits of the result are undefined.
+    pub fn words_that_matter(&self) -> Range<usize> {
+        let moved = moved_operands(self.pure.op()).filter(|&count| self.are_defined_from(count));
+        self.starts[if self.pure.op() == Op::Xor { 2 } else { moved.unwrap_or(0) }]..self.slots.len()
+    }
+
+    /// Whether this is arithmetic, and the whole low word of an operand is undefined. Carries then spread from there.
+    pub fn is_swamped(&self) -> bool {
+        let op = self.pure.op();
+        let is_logic = moved_operands(op).is_some() || matches!(op, Op::And | Op::Or | Op::Lop3);
+        let is_whole =
+            |index| matches!(self.kinds()[index], Kind::Int(32..)) && self.masks[self.starts[index]] == u32::MAX;
+        !is_logic && self.signature.outputs[0] != Kind::Predicate && (0..self.kinds().len()).any(is_whole)
     }
 
     /// The index of an input word whose undefined bits are to blame for those of the result. It is not one that the
@@ -199,9 +227,7 @@ impl<'a> Inputs<'a> {
             return [0; MAX_OUTPUTS];
         }
         let exact = match self.pure.op() {
-            Mov | Extend | Brev | Shl | Shr | Bfe | SzextClamp | SzextWrap => self.moved(1),
-            Selp | Bfi | ShfLClamp | ShfLWrap | ShfRClamp | ShfRWrap => self.moved(2),
-            Prmt | PrmtF4e | PrmtB4e | PrmtRc8 | PrmtEcl | PrmtEcr | PrmtRc16 => self.moved(2),
+            op if let Some(count) = moved_operands(op) => self.moved(count),
             Not => self.bitwise(1),
             And | Or | Xor => self.bitwise(2),
             Lop3 => self.bitwise(3),

@@ -31,10 +31,10 @@ use crate::emu::program::{Action, Atomic, Collective, Operation, Slot, Storage, 
 use crate::emu::{Access, Block, LANES, Touch, View, Words, lanes_of};
 use crate::lab::catalog::Role;
 use crate::ptx::ast::Space;
-use crate::ptx::isa::Pure;
+use crate::ptx::isa::{Op, Pure};
 use bits::Inputs;
 use memory::{Memory, Piece, words};
-use taint::{Origin, Registers, Source, Taint};
+use taint::{Origin, Registers, Source, Taint, lanes_equal};
 
 /// The undefined-value checker of one block.
 pub struct Undefined<'a> {
@@ -50,7 +50,6 @@ fn controls(operation: &Operation) -> &[Slot] {
     let inputs = &operation.inputs;
     match operation.action {
         Action::Load { .. } | Action::Store { .. } | Action::Atomic { .. } => &inputs[..2],
-        Action::Collective(Collective::Shuffle(_)) => &inputs[1..],
         Action::Collective(_) => &inputs[inputs.len() - 1..],
         Action::CopyAsync { .. } | Action::CopyBulk { .. } | Action::Barrier { .. } | Action::Mbarrier(..) => inputs,
         Action::Compute(_) | Action::Mark | Action::Undefine(_) | Action::ActiveMask | Action::Clock => &[],
@@ -104,19 +103,31 @@ fn report(view: &View<Words>, lane: usize, taint: Taint, does: &'static str, fin
 }
 
 /// Sets the taints of a pure instruction's outputs in `lanes`, each of which has an input with an undefined bit. The rules
-/// are applied once for all the lanes whose inputs differ only in undefined bits.
+/// are applied once for all the lanes whose inputs differ only in what does not matter.
 fn compute(registers: &mut Registers, view: &View<Words>, pure: Pure, mut lanes: u32) {
     let Operation { inputs: slots, outputs, .. } = view.operation();
-    let mut inputs = Inputs::new(pure, slots);
+    let (mut inputs, values) = (Inputs::new(pure, slots), |word: usize| &view.rows[slots[word] as usize].0);
     while let Some(lane) = lanes_of(lanes).next() {
         let mut alike = lanes;
         for (word, &slot) in slots.iter().enumerate() {
-            let values = &view.rows[slot as usize].0;
-            (inputs.values[word], inputs.masks[word]) = (values[lane], registers.bits(slot, lane));
-            alike &= registers.lanes_like(slot, values, lane);
+            (inputs.values[word], inputs.masks[word]) = (values(word)[lane], registers.bits(slot, lane));
+            alike &= registers.lanes_like(slot, lane);
+        }
+        let origins = registers.origins(slots[inputs.blamed()], view.at, view.thread(0));
+        let is_swamped = inputs.is_swamped();
+        for word in inputs.words_that_matter() {
+            let defined = !inputs.masks[word];
+            let equal = lanes_equal(values(word), lane, |value| value & defined);
+            if is_swamped && equal & alike != alike {
+                // Little but a factor of zero can still give a defined bit, so take the other values to be undefined.
+                alike &= lanes_equal(values(word), lane, |value| (value & defined == 0).into());
+                let first = inputs.values[word];
+                inputs.masks[word] |= lanes_of(alike).fold(0, |varying, other| varying | values(word)[other] ^ first);
+            } else {
+                alike &= equal;
+            }
         }
         let masks = inputs.undefined_outputs();
-        let origins = registers.origins(slots[inputs.blamed()], view.at, view.thread(0));
         outputs.iter().zip(masks).for_each(|(&slot, bits)| registers.set_alike(slot, alike, bits, &origins));
         lanes &= !alike;
     }
@@ -131,6 +142,9 @@ fn exchange(registers: &Registers, view: &View<Words>, collective: Collective, l
         lanes_of(lanes).next().map_or(Taint::DEFINED, |other| read_all(registers, view, data, other).with(bits))
     };
     match collective {
+        Collective::Shuffle(_) if registers.lanes(&data[1..]) >> lane & 1 == 1 => {
+            read_all(registers, view, &data[1..], lane)
+        }
         Collective::Shuffle(mode) => {
             let source =
                 shuffle_source(mode, lane, view.word(inputs[1], lane), view.word(inputs[2], lane)).unwrap_or(lane);
@@ -244,13 +258,20 @@ impl<'a> Undefined<'a> {
         let used = u32::MAX >> (32 - 8 * access.bytes.min(4));
         let all = olds.iter().chain(&operands).fold(Taint::DEFINED, |all, taint| all.or(taint.with(taint.bits & used)));
         for (word, piece) in words(access).enumerate() {
-            self.store(
-                view,
-                lane,
-                piece,
-                if atomic == Atomic::Exchange { operands[word] } else { all.spread() },
-                findings,
-            );
+            let (old, operand, value) = (olds[word].bits, operands[word].bits, view.word(inputs[2 + word], lane));
+            let new = match atomic {
+                Atomic::Exchange => operands[word],
+                Atomic::Apply(pure) => all.with(match pure.op() {
+                    Op::And => old & value | operand,
+                    Op::Or => old & !value | operand,
+                    Op::Xor => old | operand,
+                    // A carry goes only upwards.
+                    Op::Add if access.bytes == 4 => (old | operand) | (old | operand).wrapping_neg(),
+                    _ => all.spread().bits,
+                }),
+                Atomic::CompareAndSwap | Atomic::Increment | Atomic::Decrement => all.spread(),
+            };
+            self.store(view, lane, piece, new, findings);
             self.warps[view.warp].set(outputs[word], lane, olds[word]);
         }
     }
@@ -312,9 +333,11 @@ impl<'a> Undefined<'a> {
                 if !is_whole || registers.lanes(inputs) != 0 {
                     let taints =
                         Vec::from_iter(lanes_of(view.active).map(|lane| exchange(registers, view, collective, lane)));
-                    let has_own_predicate = collective != Collective::MatchAll;
                     for (lane, taint) in lanes_of(view.active).zip(taints) {
-                        let taints = [taint, if has_own_predicate { Taint::DEFINED } else { taint }];
+                        // A shuffle's predicate says whether its source lane is in range.
+                        let is_shuffle = matches!(collective, Collective::Shuffle(_));
+                        let taints =
+                            [taint, if is_shuffle { read_all(registers, view, &inputs[1..], lane) } else { taint }];
                         outputs.iter().zip(taints).for_each(|(&slot, taint)| registers.set(slot, lane, taint));
                     }
                     done = view.active;

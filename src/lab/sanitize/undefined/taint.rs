@@ -63,6 +63,16 @@ impl Taint {
     }
 }
 
+/// The lanes whose word has the same `key` as that of `lane`.
+#[inline(always)]
+pub fn lanes_equal(words: &[u32; LANES], lane: usize, key: impl Fn(u32) -> u32) -> u32 {
+    let differs = |other: usize| key(words[other]) ^ key(words[lane]);
+    if (0..LANES).fold(0, |any, other| any | differs(other)) == 0 {
+        return u32::MAX;
+    }
+    (0..LANES).fold(0, |all, other| all | u32::from(differs(other) == 0) << other)
+}
+
 /// An origin for each lane. Arithmetic passes them on as a whole, without copying them.
 pub type Origins = Rc<[Origin; LANES]>;
 
@@ -117,20 +127,11 @@ impl Registers {
         self.row(slot, lane).map_or(Taint::DEFINED, |row| Taint { bits: row.bits[lane], origin: row.origins[lane] })
     }
 
-    /// The lanes in which a slot, which holds `values`, has the same undefined bits and the same defined bits as in `lane`.
+    /// The lanes in which a slot has the same undefined bits as in `lane`.
     #[inline(always)]
-    pub fn lanes_like(&self, slot: Slot, values: &[u32; LANES], lane: usize) -> u32 {
-        let equal = |words: &[u32; LANES], mask: u32| {
-            let differs = |other: usize| (words[other] ^ words[lane]) & mask;
-            if (0..LANES).fold(0, |any, other| any | differs(other)) == 0 {
-                return u32::MAX;
-            }
-            (0..LANES).fold(0, |all, other| all | u32::from(differs(other) == 0) << other)
-        };
-        match self.row(slot, lane) {
-            Some(row) => self.lanes[slot as usize] & equal(&row.bits, u32::MAX) & equal(values, !row.bits[lane]),
-            None => !self.lanes[slot as usize] & equal(values, u32::MAX),
-        }
+    pub fn lanes_like(&self, slot: Slot, lane: usize) -> u32 {
+        let lanes = self.lanes[slot as usize];
+        self.row(slot, lane).map_or(!lanes, |row| lanes & lanes_equal(&row.bits, lane, |bits| bits))
     }
 
     /// The origins of a slot that has undefined bits, as the operation `at` reads it. `first_thread` is in lane 0.
