@@ -10,6 +10,9 @@ use std::rc::Rc;
 
 const CHILDREN: usize = 4;
 
+/// A subtree with at most this many slots is quicker to walk again than to look up in a table of those that were walked.
+const FEW: usize = 16;
+
 #[derive(Clone, Default)]
 pub struct SlotSet(Option<Rc<Node>>);
 
@@ -48,6 +51,10 @@ impl SlotSet {
         }
         let (mut set, mut word) = (self, slot as usize / 64);
         loop {
+            if !present && set.len() == 1 {
+                set.0 = None;
+                return true;
+            }
             let node = Rc::make_mut(set.0.get_or_insert_default());
             node.len = if present { node.len + 1 } else { node.len - 1 };
             let Some(rest) = word.checked_sub(1) else {
@@ -64,7 +71,8 @@ impl SlotSet {
         if key[0] == key[1] {
             return self.clone();
         }
-        if let Some([_, _, union]) = known.0.get(&key) {
+        let is_large = a.len.min(b.len) > FEW;
+        if is_large && let Some([_, _, union]) = known.0.get(&key) {
             return union.clone();
         }
         let bits = a.bits | b.bits;
@@ -72,7 +80,9 @@ impl SlotSet {
         let len = bits.count_ones() as usize + children.iter().map(Self::len).sum::<usize>();
         let whole = [self, other].into_iter().find(|operand| operand.len() == len).cloned();
         let union = whole.unwrap_or_else(|| Self(Some(Rc::new(Node { bits, len, children }))));
-        known.0.insert(key, [self.clone(), other.clone(), union.clone()]);
+        if is_large {
+            known.0.insert(key, [self.clone(), other.clone(), union.clone()]);
+        }
         union
     }
 
@@ -83,7 +93,10 @@ impl SlotSet {
             // Each entry has a subtree, the index of its first word, and the distance between its words.
             let mut pending = vec![(set, 0, 1)];
             while let Some((set, word, stride)) = pending.pop() {
-                let Some(node) = set.0.as_ref().filter(|node| seen_nodes.insert(Rc::as_ptr(node))) else { continue };
+                let Some(node) = set.0.as_ref().filter(|node| node.len <= FEW || seen_nodes.insert(Rc::as_ptr(node)))
+                else {
+                    continue;
+                };
                 let seen = seen_bits.entry(word).or_default();
                 let mut new = node.bits & !*seen;
                 *seen |= new;
@@ -91,7 +104,7 @@ impl SlotSet {
                     visit(64 * word as Slot + new.trailing_zeros(), tag);
                     new &= new - 1;
                 }
-                let children = node.children.iter().zip(1..);
+                let children = node.children.iter().zip(1..).filter(|(child, _)| child.0.is_some());
                 pending.extend(children.map(|(child, turn)| (child, word + turn * stride, stride * CHILDREN)));
             }
         }
