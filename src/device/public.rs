@@ -52,8 +52,8 @@ impl Device {
 
     /// Returns a handle to this device that may allocate at most `bytes`, together with its clones.
     ///
-    /// A [`Commit`](crate::Commit) adapts to the limit, and other work that does not fit is refused. On the CPU the limit
-    /// applies only to a commitment's working memory. A plan of one handle cannot use a buffer of the other.
+    /// A [`Commit`](crate::Commit) adapts to the limit, and other work that does not fit is refused. On the CPU the
+    /// limit applies only to a commitment's working memory. A plan of one handle cannot use a buffer of the other.
     #[must_use]
     pub fn with_memory_limit(&self, bytes: u64) -> Self {
         Self { memory_limit: self.memory_limit.min(bytes), ..self.watched(Arc::new(Meter::new(bytes))) }

@@ -94,8 +94,8 @@ pub fn liveness(operations: &[Operation]) -> Vec<LiveBlock> {
     let empty = |range| LiveBlock { range, live_in: SlotSet::default(), live_out: SlotSet::default() };
     let mut blocks: Vec<_> = ranges.into_iter().map(empty).collect();
     let (step_back, mut unions) = (step_back(operations), Unions::default());
-    // Sweep over the blocks in order, and again over those whose successors have changed, until none is left. Every other
-    // sweep goes backwards, because a chain of overlapping loops would otherwise need one sweep for each loop.
+    // Sweep over the blocks in order, and again over those whose successors have changed, until none is left. Every
+    // other sweep goes backwards, because a chain of overlapping loops would otherwise need one sweep for each loop.
     let (mut pending, mut cursor, mut ascends) = (BTreeSet::from_iter(0..order.len()), 0, true);
     while !pending.is_empty() {
         let next = if ascends { pending.range(cursor..).next() } else { pending.range(..=cursor).next_back() };

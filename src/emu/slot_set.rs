@@ -1,8 +1,8 @@
 //! A set of slots that shares its storage with the sets that it was made from.
 //!
-//! Liveness needs a set for every basic block. A kernel can have tens of thousands of blocks and as many live slots, but
-//! the sets of neighbouring blocks differ in only a few. A set is therefore a tree: a clone shares every node, and a
-//! change copies only the nodes above it. Time and memory then grow with the differences, not with the sets' sizes.
+//! Liveness needs a set for every basic block. A kernel can have tens of thousands of blocks and as many live slots,
+//! but the sets of neighbouring blocks differ in only a few. A set is therefore a tree: a clone shares every node, and
+//! a change copies only the nodes above it. Time and memory then grow with the differences, not with the sets' sizes.
 
 use super::program::Slot;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -10,7 +10,8 @@ use std::rc::Rc;
 
 const CHILDREN: usize = 4;
 
-/// A subtree with at most this many slots is quicker to walk again than to look up in a table of those that were walked.
+/// A subtree with at most this many slots is quicker to walk again than to look up in a table of those that were
+/// walked.
 const FEW: usize = 16;
 
 #[derive(Clone, Default)]

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-/// From top to bottom. A module may import only from the lines below its own, so two on one line do not know each other.
-/// A path belongs to the longest prefix that is listed.
+/// From top to bottom. A module may import only from the lines below its own, so two on one line do not know each
+/// other. A path belongs to the longest prefix that is listed.
 const LAYERS: &[&[&str]] = &[
     &["cli"],
     &["provers", "lab::fuzz", "lab::compare"],
@@ -43,7 +43,8 @@ fn layer(path: &str) -> (usize, &'static str) {
     found.unwrap_or_else(|| panic!("`{path}` is in no layer: add its module to LAYERS"))
 }
 
-/// Expands the path at the start of `text`, so that `a::{b, c::d}` gives `a::b` and `a::c::d`. Returns the rest of the text.
+/// Expands the path at the start of `text`, so that `a::{b, c::d}` gives `a::b` and `a::c::d`. Returns the rest of the
+/// text.
 fn expand<'a>(prefix: &str, text: &'a str, paths: &mut Vec<String>) -> &'a str {
     let end = text.find(|c: char| !c.is_alphanumeric() && !"_:".contains(c)).unwrap_or(text.len());
     let path = format!("{prefix}{}", &text[..end]);

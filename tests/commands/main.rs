@@ -1,5 +1,5 @@
-//! The two commands, run as users run them. The tests are one program, because linking one for each file takes longer than
-//! most of them run.
+//! The two commands, run as users run them. The tests are one program, because linking one for each file takes longer
+//! than most of them run.
 
 mod bench;
 mod bounds;

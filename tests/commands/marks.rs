@@ -27,8 +27,8 @@ fn outcome_of(module: &str, options: &str) -> String {
     }
 }
 
-/// A module whose kernel has `body` from line 2 on. When `body` starts, `w` holds an unknown word, `x` its low byte, `t`
-/// the thread's index and `b` the block's. `table` points to constant zeros, and `first` is true in thread 0.
+/// A module whose kernel has `body` from line 2 on. When `body` starts, `w` holds an unknown word, `x` its low byte,
+/// `t` the thread's index and `b` the block's. `table` points to constant zeros, and `first` is true in thread 0.
 fn kernel(body: &str) -> String {
     format!(
         ".version 8.4 .target sm_90 .address_size 64 .entry k(.param .u64 input, .param .u64 other) {{ \

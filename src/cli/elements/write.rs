@@ -1,4 +1,5 @@
-//! Writes canonical elements and digests: as a NumPy array to a `.npy`, and as a list of words or numbers to anything else.
+//! Writes canonical elements and digests: as a NumPy array to a `.npy`, and as a list of words or numbers to anything
+//! else.
 
 use super::{Format, Kind, npy};
 use crate::ops::hash::DIGEST_WORDS;
@@ -42,13 +43,12 @@ impl Writer {
         Self { columns, layout, ..self }
     }
 
-    /// Says on standard error if the result is a matrix that goes to `path`, whose name promises rows that it will not have.
+    /// Says on standard error if the result is a matrix that goes to `path`, whose name promises rows that it will not
+    /// have.
     pub fn note_lost_rows(&self, path: &Path) {
         if let (Kind::Table | Kind::Json, Some(columns @ 2..)) = (Kind::of(path, self.format), self.columns) {
             let name = path.display();
-            note!(
-                "note: {name} gets a plain list; read it with --columns {columns}, or write a .npy, which keeps the rows"
-            );
+            note!("note: {name} gets a plain list; read it with --columns {columns}, or write a .npy to keep its rows");
         }
     }
 

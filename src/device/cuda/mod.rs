@@ -63,7 +63,8 @@ struct Loaded {
     parameter_bytes: Vec<u64>,
     /// Whether it has `griddepcontrol.wait`, and so may start before the previous launch has ended.
     overlaps: bool,
-    /// The limit that has been set on its dynamic shared memory. It only grows, since other threads may be about to launch it.
+    /// The limit that has been set on its dynamic shared memory. It only grows, since other threads may be about to
+    /// launch it.
     shared_bytes: Mutex<u64>,
 }
 

@@ -1,6 +1,7 @@
 //! The forms in which ptxas accepts the instructions that the emulator has. `legal` checks instructions against them.
 //!
-//! A [`Form`] starts with the fixed part of a mnemonic. Its modifiers follow in any order, and are written here as groups:
+//! A [`Form`] starts with the fixed part of a mnemonic. Its modifiers follow in any order, and are written here as
+//! groups:
 //!
 //! ```text
 //! ca|cg       exactly one of these         ?ca|cg      at most one of these
@@ -165,8 +166,8 @@ pub const FORMS: &[Form] = &[
     ("call", "*", &[Passed]),
 ];
 
-/// What is not in every version of PTX: an instruction's name or "" for any, modifiers of which it has one or "" for any,
-/// the lowest `.target sm_NN`, and the lowest `.version`.
+/// What is not in every version of PTX: an instruction's name or "" for any, modifiers of which it has one or "" for
+/// any, the lowest `.target sm_NN`, and the lowest `.version`.
 pub const FEATURES: &[(&str, &str, u32, (u32, u32))] = &[
     ("", "weak|sc", 0, (6, 0)),
     ("", "weak|relaxed|acquire|release|acq_rel", 70, (6, 0)),

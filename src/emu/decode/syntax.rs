@@ -54,7 +54,8 @@ impl<'a> Suffixes<'a> {
         })
     }
 
-    /// Removes and returns the memory semantics and the scope. `default` is the instruction's semantics if it names none.
+    /// Removes and returns the memory semantics and the scope. `default` is the instruction's semantics if it names
+    /// none.
     pub fn ordering(&mut self, default: Semantics) -> Ordering {
         use Semantics::*;
         let scope = self.choice(&[("cta", Scope::Block), ("cluster", Scope::Block)]);

@@ -15,8 +15,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 /// What must become undefined, by the place where it does.
 #[derive(Default)]
 pub struct Starts {
-    /// For each statement at which the body of a function starts or ends: the registers of the inlined bodies that start
-    /// there.
+    /// For each statement at which the body of a function starts or ends: the registers of the inlined bodies that
+    /// start there.
     borders: HashMap<usize, Vec<RegisterId>>,
     /// The variables in local memory, by the position of their declarations in the source.
     locals: BTreeMap<usize, VariableId>,

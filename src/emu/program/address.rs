@@ -11,8 +11,8 @@ pub const fn window(space: Space) -> u64 {
 /// The position of a variable's tag in its address.
 ///
 /// With [`Options::bound_variables`](crate::emu::Options::bound_variables), each variable outside global memory has a
-/// number, its tag, in the bits of its address that no state space needs. Pointer arithmetic keeps the tag, so a checker
-/// can tell which variable an access was meant for. The machine ignores it.
+/// number, its tag, in the bits of its address that no state space needs. Pointer arithmetic keeps the tag, so a
+/// checker can tell which variable an access was meant for. The machine ignores it.
 pub const TAG_SHIFT: u32 = 20;
 
 /// A resolved address: a state space, and a byte address within it.

@@ -112,7 +112,8 @@ pub enum Action {
 /// What an [`Action::Undefine`] makes undefined.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Storage {
-    /// The register with this index in the kernel, where the index after the last is the carry flag. Outputs: its slots.
+    /// The register with this index in the kernel, where the index after the last is the carry flag. Outputs: its
+    /// slots.
     Register(usize),
     /// Whole words of local memory. Input: the address of the current frame, to which `offset` is added.
     Local { offset: u32, bytes: u32 },
@@ -176,8 +177,8 @@ pub enum Mbarrier {
     /// `mbarrier.arrive` and `expect_tx`. Inputs: the number of arrivals, and the number of bytes to expect. Outputs:
     /// the current phase, as a 64-bit state. An arrival is a release, unless it is `relaxed`.
     Arrive { relaxed: bool },
-    /// `mbarrier.test_wait` and `try_wait`. Input: a phase or its parity. Output: whether that phase is complete. A test
-    /// that succeeds is an acquire, unless it is `relaxed`.
+    /// `mbarrier.test_wait` and `try_wait`. Input: a phase or its parity. Output: whether that phase is complete. A
+    /// test that succeeds is an acquire, unless it is `relaxed`.
     Test { relaxed: bool },
 }
 

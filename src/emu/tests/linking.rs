@@ -20,8 +20,8 @@ enum Meaning {
     Label,
 }
 
-/// Writes a random module whose kernel `k` has a defined result. Each function mixes all that it reads into its register
-/// `sum`, so a name that is resolved wrongly changes the result.
+/// Writes a random module whose kernel `k` has a defined result. Each function mixes all that it reads into its
+/// register `sum`, so a name that is resolved wrongly changes the result.
 struct Writer {
     rng: Xoshiro256PlusPlus,
     text: String,

@@ -1,7 +1,7 @@
 //! Follows each carry from the instruction that sets it to the one that reads it, thread by thread.
 //!
-//! An instruction whose carry is read loses nothing, and needs no mark. But a branch or a guard may take a thread past the
-//! reader:
+//! An instruction whose carry is read loses nothing, and needs no mark. But a branch or a guard may take a thread past
+//! the reader:
 //!
 //! ```text
 //! add.cc.u32 low, a, b;
@@ -43,7 +43,8 @@ impl Carries {
         taken
     }
 
-    /// Records that `lanes` read the flag. If the data decides their guard, they do so only where the term `guard` is 1.
+    /// Records that `lanes` read the flag. If the data decides their guard, they do so only where the term `guard` is
+    /// 1.
     pub fn read(&mut self, terms: &mut Terms, lanes: u32, guard: Option<Term>) {
         let Some(guard) = guard else {
             return self.0.retain_mut(|carry| {

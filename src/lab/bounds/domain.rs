@@ -161,7 +161,8 @@ impl State {
         }
     }
 
-    /// Executes an instruction for a class of lanes whose inputs are `words`, and remembers a carry that they must read.
+    /// Executes an instruction for a class of lanes whose inputs are `words`, and remembers a carry that they must
+    /// read.
     fn execute(&mut self, pure: Pure, words: &[Term], lanes: u32, guard: Option<Term>) -> Outputs {
         let lowered = self.ledger.execute(&mut self.terms, pure, words, guard);
         if let Some(exact) = lowered.exact.filter(|_| self.ledger.need() == Need::CarryRead)

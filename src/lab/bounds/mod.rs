@@ -15,8 +15,8 @@
 //! A mark on a value that depends on the data is an *obligation*. Arithmetic on such a value must have a mark, so that
 //! nothing is left unchecked by omission. Interval arithmetic proves most obligations, and the rest go to a solver.
 //!
-//! The proof follows one schedule of the threads, and is undecided if a value depends on that choice. docs/bounds.md says
-//! exactly what is proved and what is trusted.
+//! The proof follows one schedule of the threads, and is undecided if a value depends on that choice. docs/bounds.md
+//! says exactly what is proved and what is trusted.
 //!
 //! | module | job |
 //! |---|---|

@@ -1,7 +1,7 @@
 //! Decides whether a test of an `mbarrier` is only a wait.
 //!
-//! On a GPU such a test may fail any number of times before it succeeds. The proof follows one schedule, so it holds for all
-//! of them only if a failure leads straight back to the test and leaves no trace:
+//! On a GPU such a test may fail any number of times before it succeeds. The proof follows one schedule, so it holds
+//! for all of them only if a failure leads straight back to the test and leaves no trace:
 //!
 //! ```text
 //! AGAIN: mbarrier.try_wait.parity.b64 p, [gate], 0;

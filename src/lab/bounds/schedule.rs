@@ -1,10 +1,10 @@
 //! Finds the values that depend on the order in which threads run. The proof follows only one order, so it must stop as
 //! undecided at such a value.
 //!
-//! The data decides no branch and no address in a proof, so every input makes the same accesses. They are recorded in the
-//! sanitizer's shadow memory, under stricter rules. A volatile or relaxed access counts as plain, because what it reads
-//! depends on the schedule even where the race is legal. Fences order nothing, because the flag that they guard is itself
-//! read in a race.
+//! The data decides no branch and no address in a proof, so every input makes the same accesses. They are recorded in
+//! the sanitizer's shadow memory, under stricter rules. A volatile or relaxed access counts as plain, because what it
+//! reads depends on the schedule even where the race is legal. Fences order nothing, because the flag that they guard
+//! is itself read in a race.
 //!
 //! | two accesses that no barrier orders | outcome |
 //! |---|---|
@@ -189,9 +189,7 @@ impl<'a> Schedule<'a> {
                 Some("`activemask`, %smid and %warpid depend on the schedule; use a fixed mask, %ctaid or %tid")
             }
             Action::Mbarrier(_, Mbarrier::Test { .. }) if lanes_of(view.active).any(|lane| !only_waits(view, lane)) => {
-                Some(
-                    "how often a test of an mbarrier fails depends on the schedule; repeat it in a loop that does nothing else",
-                )
+                Some("how often a test of an mbarrier fails depends on the schedule; let its loop do nothing else")
             }
             Action::Barrier { reduce: Some(_), .. } if !whole_block.contains(&view.word(inputs[1], lane)) => {
                 Some("which warps take part in a `bar.red` of part of the block may depend on the schedule")

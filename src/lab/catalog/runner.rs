@@ -85,8 +85,8 @@ impl<'a, B: Backend + ?Sized> Runner<'a, B> {
 }
 
 impl Runner<'_, Emulator> {
-    /// Yields each launch with the memory that it works on. The caller runs one, under whatever tool it likes, before it
-    /// asks for the next.
+    /// Yields each launch with the memory that it works on. The caller runs one, under whatever tool it likes, before
+    /// it asks for the next.
     pub fn grids(&self) -> impl Iterator<Item = Result<(Grid, Global)>> {
         self.launches().into_iter().map(|launch| self.device.grid_of(&launch))
     }

@@ -1,13 +1,13 @@
 //! Collects what the checkers find, and merges everything that has one cause into one finding.
 //!
-//! A missing barrier between 32 stores and 32 loads makes up to 1024 pairs of instructions race, and as many again in each
-//! copy of an unrolled loop. Two rules bring them together:
+//! A missing barrier between 32 stores and 32 loads makes up to 1024 pairs of instructions race, and as many again in
+//! each copy of an unrolled loop. Two rules bring them together:
 //!
 //! - Each pair spans the place where the barrier belongs, so occurrences whose spans overlap have one cause.
 //! - The copies in an unrolled loop have the same [`Tie`].
 //!
-//! The loads that run too early also see memory that has not been written. So a variable that has a race gets no further
-//! finding about undefined values, and no warning.
+//! The loads that run too early also see memory that has not been written. So a variable that has a race gets no
+//! further finding about undefined values, and no warning.
 
 use super::finding::{Finding, Kind, Site};
 use super::launch::Launch;

@@ -17,7 +17,8 @@ pub struct Launch<'a> {
     pub has_source_lines: bool,
     /// For each operation, the first operation from the same source line.
     lines: Vec<usize>,
-    /// For each register, the first register from the same declaration. A function has new ones each time it is inlined.
+    /// For each register, the first register from the same declaration. A function has new ones each time it is
+    /// inlined.
     declarations: Vec<usize>,
 }
 

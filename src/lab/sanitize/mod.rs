@@ -1,8 +1,8 @@
 //! The sanitizer behind `gptx run --check`. It watches a run on the emulator and reports data races, undefined values
 //! and divergent barriers. A fault that stops any run, such as an access out of bounds, becomes a finding too.
 //!
-//! It checks the launches of one job on one input. It goes by the ordering that PTX guarantees, not by the order in which
-//! the emulator happened to run the threads. Each checker's module comment says what that checker can miss.
+//! It checks the launches of one job on one input. It goes by the ordering that PTX guarantees, not by the order in
+//! which the emulator happened to run the threads. Each checker's module comment says what that checker can miss.
 //!
 //! | module | job |
 //! |---|---|
@@ -121,7 +121,8 @@ pub struct Report {
 /// Runs launches in order under the sanitizer, each on all cores, and stops after the first one that faults. Their
 /// kernels must be decoded with `Options::CHECKED`.
 ///
-/// A fault of a kernel is a finding, not an error. It is an error if the shadow of global memory outgrows `memory` bytes.
+/// A fault of a kernel is a finding, not an error. It is an error if the shadow of global memory outgrows `memory`
+/// bytes.
 pub fn check(launches: impl IntoIterator<Item = Result<(Grid, Global)>>, roles: &Roles, memory: u64) -> Result<Report> {
     let (mut buffers, mut written_tables) = (undefined::Buffers::default(), WrittenTables::default());
     let (mut by_kernel, mut stop) = (BTreeMap::<String, Mutex<Found>>::new(), None);

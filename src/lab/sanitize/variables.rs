@@ -1,11 +1,11 @@
 //! Keeps each access within the variable that it was meant for.
 //!
 //! The machine only checks that an access lies within its state space. With `Options::bound_variables`, a pointer into
-//! shared, local, constant or parameter memory has its variable's [tag](TAG_SHIFT), and global variables lie far apart. So
-//! `a[32]` is out of bounds even if another variable follows the 32 elements of `a`.
+//! shared, local, constant or parameter memory has its variable's [tag](TAG_SHIFT), and global variables lie far apart.
+//! So `a[32]` is out of bounds even if another variable follows the 32 elements of `a`.
 //!
-//! The checker knows only the variables that the PTX declares. nvcc joins all of a function's local arrays into one, and a
-//! kernel that divides its dynamic shared memory into arrays has only one variable there.
+//! The checker knows only the variables that the PTX declares. nvcc joins all of a function's local arrays into one,
+//! and a kernel that divides its dynamic shared memory into arrays has only one variable there.
 
 use crate::emu::program::{Home, TAG_SHIFT};
 use crate::emu::{Access, FaultKind, Global, Grid, Location, Problem, Touch};

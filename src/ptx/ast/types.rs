@@ -51,8 +51,8 @@ impl Type {
         matches!(self.class, Class::Signed | Class::Unsigned)
     }
 
-    /// Whether PTX lets a value of this type stand where `other` is expected, if the widths fit. A `.b` type agrees with
-    /// every type, and the signed and unsigned types agree with each other.
+    /// Whether PTX lets a value of this type stand where `other` is expected, if the widths fit. A `.b` type agrees
+    /// with every type, and the signed and unsigned types agree with each other.
     pub fn agrees_with(self, other: Self) -> bool {
         self.class == other.class
             || [self.class, other.class].contains(&Class::Bits)
@@ -112,8 +112,8 @@ impl Float {
         Type { class: Class::Float, bits: if matches!(self, Self::Single(_)) { 32 } else { 64 } }
     }
 
-    /// The constant's bits in a place that is `width` bits wide. As ptxas does, this rounds a double to fit 32 bits, but
-    /// does not convert a single to fill 64.
+    /// The constant's bits in a place that is `width` bits wide. As ptxas does, this rounds a double to fit 32 bits,
+    /// but does not convert a single to fill 64.
     pub fn bits(self, width: u8) -> i64 {
         match self {
             Self::Single(bits) => bits.into(),

@@ -1,7 +1,7 @@
 //! Binds a callee's results and parameters to the operands of a call.
 //!
-//! The body uses the caller's own register wherever that cannot change its meaning. Otherwise it gets a new register, and
-//! an argument is copied in before the body, or a result is copied out after it.
+//! The body uses the caller's own register wherever that cannot change its meaning. Otherwise it gets a new register,
+//! and an argument is copied in before the body, or a result is copied out after it.
 
 use super::declaration;
 use super::frame::{Binding, Frame};

@@ -213,8 +213,8 @@ impl<'a> Frame<'a> {
         Some((id, self.ty(id).value(u64::from(high) << 32 | u64::from(low)) as i64))
     }
 
-    /// Whether `instruction` would still be valid, and mean the same, with the known value of its operand number `index`
-    /// in place of the register.
+    /// Whether `instruction` would still be valid, and mean the same, with the known value of its operand number
+    /// `index` in place of the register.
     fn takes_constant(&self, instruction: &Instruction, index: usize) -> bool {
         let operand = &instruction.operands[index];
         // A vector cannot mix an integer constant with floats or with special registers.
@@ -228,20 +228,21 @@ impl<'a> Frame<'a> {
             ("bfe" | "bfi", _) if index + 2 >= instruction.operands.len() => {
                 self.constant(operand).is_some_and(|value| (0..256).contains(&value))
             }
-            // A copy's size and the number of groups to wait for must be constants. Every other operand of `cp` may be a
-            // register. A predicate there, which says to ignore the source, would become a size if it were a constant.
+            // A copy's size and the number of groups to wait for must be constants. Every other operand of `cp` may be
+            // a register. A predicate there, which says to ignore the source, would become a size if it were a
+            // constant.
             ("cp", _) => instruction.operands.len() == 1 || (index == 2 && !instruction.opcode.contains(".bulk")),
             // ptxas checks the range of these instructions' constants, even in code that never runs.
             ("bar" | "barrier" | "mbarrier", _) => false,
-            // The video instructions, such as `vabsdiff4`, and the matrix instructions take only registers. ptxas crashes
-            // on a `vote` with a constant predicate.
+            // The video instructions, such as `vabsdiff4`, and the matrix instructions take only registers. ptxas
+            // crashes on a `vote` with a constant predicate.
             (name, _) if name.starts_with('v') || name.ends_with("mma") || name.ends_with("matrix") => false,
             _ => !has_special_type(instruction) && instruction.find_leaf(is_unmixable).is_none(),
         }
     }
 
-    /// The text of the source operand number `index` of `instruction`. Where the instruction cannot take a constant, this
-    /// first moves the known value into its register.
+    /// The text of the source operand number `index` of `instruction`. Where the instruction cannot take a constant,
+    /// this first moves the known value into its register.
     fn source(&mut self, instruction: &Instruction, index: usize) -> String {
         let (operand, mut known) = (&instruction.operands[index], Vec::new());
         operand.leaves(&mut |leaf| {

@@ -14,7 +14,8 @@
 //! for byte, so the linker does not need to understand its instructions.
 //!
 //! Inlining never changes what a name refers to. The callee's registers and labels get new names, which the module does
-//! not use. The module's variables keep their names, so a function is not inlined where one that it names may be hidden.
+//! not use. The module's variables keep their names, so a function is not inlined where one that it names may be
+//! hidden.
 
 mod bind;
 mod frame;

@@ -6,8 +6,8 @@ use super::{Library, register_widths, variable_use};
 use crate::ptx::ast::{Function, Module, Operand};
 use std::collections::{HashMap, HashSet};
 
-/// How deep the inlined calls of a module's own functions may nest. The functions above that stay calls. This leaves room
-/// below the inliner's limit for the primitives that they call.
+/// How deep the inlined calls of a module's own functions may nest. The functions above that stay calls. This leaves
+/// room below the inliner's limit for the primitives that they call.
 const MAX_DEPTH: usize = 24;
 
 /// How a module uses its functions.
@@ -78,8 +78,8 @@ impl<'a> Uses<'a> {
 /// - its calls of the module's functions nest at most [`MAX_DEPTH`] deep, counting its own.
 pub fn inlined_functions<'a>(library: &Library, module: &'a Module) -> HashSet<&'a str> {
     let uses = Uses::of(module);
-    // This is a topological sort. For each candidate, `unsettled` has the number of its callees that are not yet known to
-    // be inlined, the offset from which on its body can stand, and its depth. It is `ready` when the number is zero.
+    // This is a topological sort. For each candidate, `unsettled` has the number of its callees that are not yet known
+    // to be inlined, the offset from which on its body can stand, and its depth. It is `ready` when the number is zero.
     let (mut unsettled, mut callers, mut ready) = (HashMap::new(), HashMap::<_, Vec<_>>::new(), Vec::new());
     for function in module.device_functions() {
         let name = &*function.name;

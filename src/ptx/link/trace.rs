@@ -4,7 +4,8 @@
 //! counts the records that threads have tried to write, including those that did not fit. Threads interleave, but each
 //! thread's records are in the order in which it wrote them.
 //!
-//! In the PTX of this file, `#` stands for a prefix that none of the module's names has, so the added registers hide none.
+//! In the PTX of this file, `#` stands for a prefix that none of the module's names has, so the added registers hide
+//! none.
 
 use crate::ptx::ast::{Function, Mark, MarkKind, Module, Operand, Statement, Type};
 use crate::ptx::{Result, Source};

@@ -9,8 +9,8 @@ pub struct Usage {
     pub labels: Vec<usize>,
     /// The registers that some instruction writes.
     pub changed: BTreeSet<RegisterId>,
-    /// The results that some path reads or returns before it has written them. They are then undefined, so they must not
-    /// show what the caller's register held.
+    /// The results that some path reads or returns before it has written them. They are then undefined, so they must
+    /// not show what the caller's register held.
     pub unset_results: BTreeSet<RegisterId>,
     /// Whether no register or instruction has a floating-point or a packed type.
     pub has_only_integers: bool,

@@ -1,7 +1,7 @@
 //! Finds the marks in the text of a comment, and the words that only look like marks.
 //!
-//! A mark that was ignored would leave its claim unchecked. So this file errs on the side of finding one, and the parser
-//! refuses whatever it finds but cannot read. Other uses of `@` are left alone:
+//! A mark that was ignored would leave its claim unchecked. So this file errs on the side of finding one, and the
+//! parser refuses whatever it finds but cannot read. Other uses of `@` are left alone:
 //!
 //! | comment | what is found |
 //! |---|---|

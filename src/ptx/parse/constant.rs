@@ -1,5 +1,5 @@
-//! Parses and evaluates constant expressions. As in C, an integer is signed or unsigned, which decides what `>>` and `/`
-//! do with it. Integers have 64 bits.
+//! Parses and evaluates constant expressions. As in C, an integer is signed or unsigned, which decides what `>>` and
+//! `/` do with it. Integers have 64 bits.
 
 use super::lex::{Class, Token};
 use super::operand::integer;

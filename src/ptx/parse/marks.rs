@@ -6,8 +6,8 @@
 //! - `@at FILE:LINE` ends each line of the body, and gives that line's source.
 //! - `// @line N` follows the body, and says that its own line counts as line N of the unlinked text.
 //!
-//! Whatever [looks like a mark](super::comment) is either read whole or refused. A line of a comment that has marks starts
-//! with them, and may end with an explanation.
+//! Whatever [looks like a mark](super::comment) is either read whole or refused. A line of a comment that has marks
+//! starts with them, and may end with an explanation.
 
 use super::comment::{Sighting, is_margin, sightings, words};
 use super::lex::{Class, Token};
@@ -261,8 +261,8 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Gives a `@no-wrap` or `@wraps` mark to the instruction that surrounds its comment or ends on that comment's line.
-    /// If there is none, the mark waits for the next instruction.
+    /// Gives a `@no-wrap` or `@wraps` mark to the instruction that surrounds its comment or ends on that comment's
+    /// line. If there is none, the mark waits for the next instruction.
     fn wrap_mark(&mut self, comment: Token, mark: Token, wrap: Wrap) -> Result<()> {
         let Some((index, _)) = self.lines.last_instruction.filter(|&(_, line)| line >= comment.line) else {
             self.lines.next_wraps.push((wrap, mark.offset));
@@ -276,7 +276,8 @@ impl<'a> Parser<'a> {
         self.attach(index, wrap, mark.offset)
     }
 
-    /// Puts the mark at the byte `offset` on the instruction `index` of the body. If it gets both marks, `@no-wrap` wins.
+    /// Puts the mark at the byte `offset` on the instruction `index` of the body. If it gets both marks, `@no-wrap`
+    /// wins.
     fn attach(&mut self, index: usize, wrap: Wrap, offset: usize) -> Result<()> {
         let Statement::Instruction(instruction) = &mut self.function.body[index] else { unreachable!() };
         let opcode = &instruction.opcode;

@@ -6,9 +6,9 @@
 //!                                                 ld.global.u32 y, [data];
 //! ```
 //!
-//! As in PTX's memory model, the write must be a release or follow a fence, and the read must be an acquire or be followed
-//! by a fence. The scope of each of these must include the other thread. A release passes on through atomics, and
-//! through later writes of the same thread. Any other write to the flag ends it.
+//! As in PTX's memory model, the write must be a release or follow a fence, and the read must be an acquire or be
+//! followed by a fence. The scope of each of these must include the other thread. A release passes on through atomics,
+//! and through later writes of the same thread. Any other write to the flag ends it.
 //!
 //! One thing is accepted that the model does not promise: a fence may be in another thread than its write or read, if a
 //! barrier lies between them.

@@ -72,7 +72,8 @@ pub struct Order {
     threads: Vec<Moment>,
     /// The number of `cp.async` groups that each thread has committed.
     committed: Vec<u32>,
-    /// For each thread and each [`Cover`], the moment and the time of its last such fence. It is empty until there is one.
+    /// For each thread and each [`Cover`], the moment and the time of its last such fence. It is empty until there is
+    /// one.
     fences: Vec<[Option<(Moment, u32)>; COVERS]>,
     /// For each barrier number, what the warps that have arrived so far have released.
     barriers: HashMap<usize, Knowledge>,

@@ -95,8 +95,8 @@ impl<'a> History<'a> {
         *self.is_used[at].get_or_init(|| tested::is_result_used(&self.launch.grid.program.operations, at))
     }
 
-    /// Whether a launch that is still running may write the global memory that `access` reads. It may write any data, but
-    /// only those parts of a table that it has been seen to write.
+    /// Whether a launch that is still running may write the global memory that `access` reads. It may write any data,
+    /// but only those parts of a table that it has been seen to write.
     pub fn may_be_in_use(&self, Access { at, bytes, .. }: &Access) -> bool {
         let mut words = (at.address & !3..at.address + bytes).step_by(4);
         self.launch.is_data(at.address) || words.any(|word| self.written_tables.contains(&word))

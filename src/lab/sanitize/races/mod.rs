@@ -1,8 +1,8 @@
 //! Finds data races in shared and global memory, by the rules of PTX's memory model.
 //!
 //! Two accesses race if they overlap, at least one writes, and no synchronisation orders them. The exception is two
-//! *strong* accesses whose scopes include each other's thread. Strong accesses are the atomic, volatile, relaxed, acquire
-//! and release ones. Running in the same warp does not order two lanes, and neither does a shuffle or a vote:
+//! *strong* accesses whose scopes include each other's thread. Strong accesses are the atomic, volatile, relaxed,
+//! acquire and release ones. Running in the same warp does not order two lanes, and neither does a shuffle or a vote:
 //!
 //! ```text
 //! st.shared.u32 [mine], x;
@@ -11,7 +11,8 @@
 //! ```
 //!
 //! An asynchronous copy counts as in progress until a thread has waited for it. The checker does not notice two strong
-//! accesses of different sizes, which PTX counts as a race. [`shadow`], [`flags`] and [`tested`] say what else it misses.
+//! accesses of different sizes, which PTX counts as a race. [`shadow`], [`flags`] and [`tested`] say what else it
+//! misses.
 //!
 //! | module | job |
 //! |---|---|
@@ -127,7 +128,8 @@ struct Entry<'a> {
     proxied: Option<&'a Seen>,
 }
 
-/// `outlook` as it holds for the operation `at`: without what flags have passed on, unless the operation depends on one.
+/// `outlook` as it holds for the operation `at`: without what flags have passed on, unless the operation depends on
+/// one.
 #[inline(always)]
 fn tested<'a>(history: &History, mut outlook: Outlook<'a>, at: usize) -> Outlook<'a> {
     outlook.by_flags.take_if(|_| !history.depends_on_flag(at));

@@ -17,7 +17,8 @@ struct Cell {
     write: Stamp,
     /// The latest access since that write. If there is none, it holds the [digest](Probe::digest) of the write.
     latest: Stamp,
-    /// Other accesses since that write, and unordered writes of the same value. There is at most one for each [`Stamp::category`].
+    /// Other accesses since that write, and unordered writes of the same value. There is at most one for each
+    /// [`Stamp::category`].
     earlier: Box<[Stamp]>,
 }
 

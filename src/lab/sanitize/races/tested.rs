@@ -1,8 +1,8 @@
 //! Finds the operations that depend on the value of a flag.
 //!
-//! An acquire orders nothing unless it reads what a release wrote. In the emulator's schedule it may happen to do so, but
-//! on a GPU it may run first. So what a flag has passed on counts only for an access that could not happen, or would use
-//! another address, if a strong read had returned something else:
+//! An acquire orders nothing unless it reads what a release wrote. In the emulator's schedule it may happen to do so,
+//! but on a GPU it may run first. So what a flag has passed on counts only for an access that could not happen, or
+//! would use another address, if a strong read had returned something else:
 //!
 //! ```text
 //! ld.acquire.gpu.u32 seen, [flag];
@@ -11,8 +11,8 @@
 //! @p ld.global.u32 y, [data];         // does not
 //! ```
 //!
-//! The analysis follows the values of strong reads forwards through the program. Where it is unsure, it takes an operation
-//! to be dependent, which can hide a race but never invents one.
+//! The analysis follows the values of strong reads forwards through the program. Where it is unsure, it takes an
+//! operation to be dependent, which can hide a race but never invents one.
 
 use crate::emu::flow::{basic_blocks, successors};
 use crate::emu::program::{Action, Address, Collective, Flow, Operation, Preset, Program, Slot};
@@ -20,8 +20,8 @@ use crate::emu::{SlotSet, Unions};
 use crate::ptx::ast::{Space, Statement};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// The operation at which all the threads that take the branch `at`, or do not, are together again. It is `None` if some
-/// of them may loop, call or exit first.
+/// The operation at which all the threads that take the branch `at`, or do not, are together again. It is `None` if
+/// some of them may loop, call or exit first.
 fn rejoin(operations: &[Operation], at: usize) -> Option<usize> {
     let (mut next, mut end) = (at, at + 1);
     while next < end {
@@ -77,8 +77,8 @@ impl Analysis<'_> {
         self.has_changed = true;
     }
 
-    /// The regions that the operation `at` may access. The parameters of calls are told apart, because with `nvcc -G` every
-    /// atomic is a call, and its result would otherwise seem to reach every other.
+    /// The regions that the operation `at` may access. The parameters of calls are told apart, because with `nvcc -G`
+    /// every atomic is a call, and its result would otherwise seem to reach every other.
     fn regions(&self, at: usize, address: Address, bytes: u8) -> Vec<Region> {
         let is_passed = matches!(self.program.statement(at), Some(Statement::Instruction(instruction))
             if instruction.name() == "call" || instruction.opcode.contains(".param"));
@@ -126,8 +126,8 @@ impl Analysis<'_> {
     }
 }
 
-/// For each operation, whether the value of a strong read can decide if it runs, or which memory it accesses. `source` is
-/// the operation of that read, or `None` for any.
+/// For each operation, whether the value of a strong read can decide if it runs, or which memory it accesses. `source`
+/// is the operation of that read, or `None` for any.
 pub fn dependents(program: &Program, source: Option<usize>) -> Vec<bool> {
     let (operations, none) = (&program.operations, vec![false; program.operations.len()]);
     let constant =

@@ -49,8 +49,8 @@ impl Races<'_> {
         } else if self.order.outlook(new.thread()).is_after(old) {
             (Kind::Race, "is guarded by a flag, but the second thread uses it whatever value it read from the flag")
         } else if old.block() != new.block() && self.history.depends_on_flag(new.at()) {
-            let why = "is used by two blocks; a flag orders them only with a release or a fence before its write, and an \
-                       acquire or a fence after its read, all of `.gpu` scope";
+            let why = "is used by two blocks; a flag orders them only with a release or a fence before its write, \
+                       and an acquire or a fence after its read, all of `.gpu` scope";
             (Kind::Race, why)
         } else if old.agent() == old.thread() {
             (Kind::Race, "is used by two threads, with no synchronisation in between")
@@ -68,7 +68,8 @@ impl Races<'_> {
         for (old, verdict) in rivals.chain(self.outcome.repeated.iter().map(|&old| (old, Some(same_value)))) {
             let Some((kind, why)) = verdict else { continue };
             let launch = self.history.launch;
-            // A barrier or a fence between the two accesses could mend these. The others are about how the memory is used.
+            // A barrier or a fence between the two accesses could mend these. The others are about how the memory is
+            // used.
             let is_between = matches!(kind, Kind::Race | Kind::ProxyFence);
             let cause = if is_between { Cause::Between(access.at) } else { Cause::Memory(access.at) };
             let witnesses = [old, new].map(|stamp| self.witness(stamp));
@@ -88,7 +89,9 @@ impl Races<'_> {
             findings.add(Kind::EarlyAccess, Cause::Kernel, &[self.witness(stamp)], || {
                 let place = self.history.launch.describe(access.at);
                 let advice = if stamp.writes() { "" } else { "; pass a buffer as `const:` if no kernel writes it" };
-                format!("{place} is used before `griddepcontrol.wait`, while the previous launch may still be using it{advice}")
+                format!(
+                    "{place} is used before `griddepcontrol.wait`, while the previous launch may be running{advice}"
+                )
             });
         }
     }

@@ -13,8 +13,8 @@ use crate::emu::{Allocation, Geometry, Options};
 use crate::lab::catalog::Role;
 use crate::ptx::Source;
 
-/// Prepares a launch of `body` in blocks of 64 threads. In it, `a` is the shared address of the thread's word of the array
-/// `s`, `b` is the address of the neighbouring lane's word, and `c` is the block's index.
+/// Prepares a launch of `body` in blocks of 64 threads. In it, `a` is the shared address of the thread's word of the
+/// array `s`, `b` is the address of the neighbouring lane's word, and `c` is the block's index.
 fn prepare(blocks: u32, declarations: &str, body: &str) -> (Grid, Global) {
     let declarations = format!(".shared .align 16 .b8 s[1024]; .shared .align 8 .b64 gate; {declarations}");
     let start =

@@ -1,7 +1,7 @@
 //! The undefined bits of memory.
 //!
-//! Shared memory, local memory and `out` buffers start undefined, and everything else starts defined. The record of global
-//! memory lasts from one launch to the next.
+//! Shared memory, local memory and `out` buffers start undefined, and everything else starts defined. The record of
+//! global memory lasts from one launch to the next.
 
 use super::taint::{Source, Taint};
 use crate::emu::{Access, Allocation, Global, GlobalMemory, LANES, Location};
@@ -80,8 +80,8 @@ pub struct Memory<'a> {
     /// For each warp, a row for each word of local memory. It grows to include the highest word that has been written.
     local: Vec<Vec<[u32; LANES]>>,
     local_bytes: u64,
-    /// The taints that have been stored in shared and local memory, by the word's location and, for local memory, thread.
-    /// An undefined word that has no entry has never been written.
+    /// The taints that have been stored in shared and local memory, by the word's location and, for local memory,
+    /// thread. An undefined word that has no entry has never been written.
     stored: FxHashMap<(Location, usize), Taint>,
 }
 

@@ -1,8 +1,8 @@
 //! Follows undefined bits: those that come from a register or from memory that was never written.
 //!
-//! Correct code often copies such bits and computes with them: a structure's padding, the unused end of a tile, a word that
-//! is filled field by field. So, as Valgrind's Memcheck does, the checker follows each bit through arithmetic and memory. It
-//! reports one only where it decides a branch or an address, or reaches an output buffer:
+//! Correct code often copies such bits and computes with them: a structure's padding, the unused end of a tile, a word
+//! that is filled field by field. So, as Valgrind's Memcheck does, the checker follows each bit through arithmetic and
+//! memory. It reports one only where it decides a branch or an address, or reaches an output buffer:
 //!
 //! ```text
 //! bfi.b32 r, x, unwritten, 0, 16;   // the high half of r is undefined, which is not reported
@@ -10,15 +10,17 @@
 //! st.global.u32 [out], r;           // reported
 //! ```
 //!
-//! Atomics and strong reads may rely on an `out` buffer starting as zeros. If the lanes of a shuffle, a vote or a reduction
-//! reach it at different times, each takes the values of the others to be defined.
+//! Atomics and strong reads may rely on an `out` buffer starting as zeros. If the lanes of a shuffle, a vote or a
+//! reduction reach it at different times, each takes the values of the others to be defined.
 //!
 //! | module | job |
 //! |---|---|
-//! | [`bits`] | the rules for arithmetic |
+//! | [`lanes`] | passes undefined bits through a warp's arithmetic, shuffles and votes |
+//! | [`bits`] | the rules for one lane's arithmetic |
 //! | [`taint`], [`memory`] | the undefined bits of registers and of memory |
 
 mod bits;
+mod lanes;
 mod memory;
 mod taint;
 
@@ -26,15 +28,14 @@ pub use memory::Buffers;
 
 use super::causes::{Cause, Findings, Witness};
 use super::finding::Kind;
-use crate::emu::machine::shuffle_source;
-use crate::emu::program::{Action, Atomic, Collective, Operation, Slot, Storage, Vote};
+use crate::emu::program::{Action, Atomic, Operation, Slot, Storage};
 use crate::emu::{Access, Block, LANES, Touch, View, Words, lanes_of};
 use crate::lab::catalog::Role;
 use crate::ptx::ast::Space;
-use crate::ptx::isa::{Op, Pure};
-use bits::Inputs;
+use crate::ptx::isa::Op;
+use lanes::{compute, exchange, read, undecided};
 use memory::{Memory, Piece, words};
-use taint::{Origin, Registers, Source, Taint, lanes_equal};
+use taint::{Origin, Registers, Source, Taint};
 
 /// The undefined-value checker of one block.
 pub struct Undefined<'a> {
@@ -56,23 +57,6 @@ fn controls(operation: &Operation) -> &[Slot] {
         Action::CommitCopies | Action::WaitCopies(_) | Action::Fence(_) | Action::Nothing => &[],
         Action::Branch(_) | Action::Exit | Action::Trap(_) => &[],
     }
-}
-
-/// The taint of a slot, as one lane of the current operation reads it.
-fn read(registers: &Registers, view: &View<Words>, slot: Slot, lane: usize) -> Taint {
-    registers.get(slot, lane).read_by(view.at, view.thread(lane))
-}
-
-/// The taint of a word that depends on every bit of these slots.
-fn read_all(registers: &Registers, view: &View<Words>, slots: &[Slot], lane: usize) -> Taint {
-    slots.iter().fold(Taint::DEFINED, |taint, &slot| taint.or(read(registers, view, slot, lane))).spread()
-}
-
-/// The lanes in `lanes` in which a predicate is undefined.
-#[inline(always)]
-fn undecided(registers: &Registers, predicate: Slot, lanes: u32) -> u32 {
-    let suspects = lanes_of(registers.lanes(&[predicate]) & lanes);
-    suspects.map(|lane| (registers.bits(predicate, lane) & 1) << lane).sum()
 }
 
 /// Adds a finding for an undefined value that one lane of the current operation uses as `does` says.
@@ -100,81 +84,6 @@ fn report(view: &View<Words>, lane: usize, taint: Taint, does: &'static str, fin
         Source::Shuffle => "a shuffle reads a lane that does not take part in it".to_owned(),
     };
     findings.add(Kind::Uninitialised, cause, &Vec::from_iter(reader.into_iter().chain([user])), message);
-}
-
-/// Sets the taints of a pure instruction's outputs in `lanes`, each of which has an input with an undefined bit. The rules
-/// are applied once for all the lanes whose inputs differ only in what does not matter.
-fn compute(registers: &mut Registers, view: &View<Words>, pure: Pure, mut lanes: u32) {
-    let Operation { inputs: slots, outputs, .. } = view.operation();
-    let (mut inputs, values) = (Inputs::new(pure, slots), |word: usize| &view.rows[slots[word] as usize].0);
-    while let Some(lane) = lanes_of(lanes).next() {
-        let mut alike = lanes;
-        for (word, &slot) in slots.iter().enumerate() {
-            (inputs.values[word], inputs.masks[word]) = (values(word)[lane], registers.bits(slot, lane));
-            alike &= registers.lanes_like(slot, lane);
-        }
-        let origins = registers.origins(slots[inputs.blamed()], view.at, view.thread(0));
-        let is_swamped = inputs.is_swamped();
-        for word in inputs.words_that_matter() {
-            let defined = !inputs.masks[word];
-            let equal = lanes_equal(values(word), lane, |value| value & defined);
-            if is_swamped && equal & alike != alike {
-                // Little but a factor of zero can still give a defined bit, so take the other values to be undefined.
-                alike &= lanes_equal(values(word), lane, |value| (value & defined == 0).into());
-                let first = inputs.values[word];
-                inputs.masks[word] |= lanes_of(alike).fold(0, |varying, other| varying | values(word)[other] ^ first);
-            } else {
-                alike &= equal;
-            }
-        }
-        let masks = inputs.undefined_outputs();
-        outputs.iter().zip(masks).for_each(|(&slot, bits)| registers.set_alike(slot, alike, bits, &origins));
-        lanes &= !alike;
-    }
-}
-
-/// The taint of a collective's result in one lane.
-fn exchange(registers: &Registers, view: &View<Words>, collective: Collective, lane: usize) -> Taint {
-    let inputs = &view.operation().inputs;
-    let (mask, data) = inputs.split_last().expect("a collective has a mask");
-    let members = view.word(*mask, lane);
-    let of_members = |lanes: u32, bits: u32| {
-        lanes_of(lanes).next().map_or(Taint::DEFINED, |other| read_all(registers, view, data, other).with(bits))
-    };
-    match collective {
-        Collective::Shuffle(_) if registers.lanes(&data[1..]) >> lane & 1 == 1 => {
-            read_all(registers, view, &data[1..], lane)
-        }
-        Collective::Shuffle(mode) => {
-            let source =
-                shuffle_source(mode, lane, view.word(inputs[1], lane), view.word(inputs[2], lane)).unwrap_or(lane);
-            let live = view.block.paths(view.warp).iter().fold(0, |live, path| live | path.lanes);
-            if (live & members) >> source & 1 == 0 {
-                Taint::new(u32::MAX, Source::Shuffle).read_by(view.at, view.thread(lane))
-            } else if view.active >> source & 1 == 1 {
-                read(registers, view, inputs[0], source)
-            } else {
-                Taint::DEFINED
-            }
-        }
-        Collective::Vote(vote) => {
-            let unknown = undecided(registers, inputs[0], members & view.active);
-            let any_is = |truth| {
-                lanes_of(members & view.active & !unknown).any(|other| view.word(inputs[0], other) & 1 == truth)
-            };
-            let is_decided = match vote {
-                Vote::All => any_is(0),
-                Vote::Any => any_is(1),
-                Vote::Uniform => any_is(0) && any_is(1),
-                Vote::Ballot | Vote::Count => false,
-            };
-            of_members(unknown, if vote == Vote::Ballot { unknown } else { (!is_decided).into() })
-        }
-        Collective::MatchAny | Collective::MatchAll | Collective::Reduce(_) => {
-            of_members(registers.lanes(data) & members & view.active, u32::MAX)
-        }
-        Collective::Sync | Collective::Elect => Taint::DEFINED,
-    }
 }
 
 impl<'a> Undefined<'a> {
@@ -234,8 +143,8 @@ impl<'a> Undefined<'a> {
     fn store(&mut self, view: &View<Words>, lane: usize, piece: Piece, mut taint: Taint, findings: &mut Findings) {
         let (at, bytes) = piece;
         taint.bits &= u32::MAX >> (32 - 8 * bytes);
-        if taint.bits != 0 && findings.launch.role(at.address).is_some_and(Role::is_output) && at.space == Space::Global
-        {
+        let is_output = || self.memory.buffers.holding(at).and_then(|buffer| buffer.role).is_some_and(Role::is_output);
+        if taint.bits != 0 && is_output() {
             report(view, lane, std::mem::replace(&mut taint, Taint::DEFINED), "writes it to an output", findings);
         }
         self.memory.write(at, bytes, view.thread(lane), taint);
@@ -276,8 +185,8 @@ impl<'a> Undefined<'a> {
         }
     }
 
-    /// Passes on the taints of one lane's asynchronous copy. It does so at once: to read the destination before the copy is
-    /// complete is a race.
+    /// Passes on the taints of one lane's asynchronous copy. It does so at once: to read the destination before the
+    /// copy is complete is a race.
     fn copy(&mut self, view: &View<Words>, from: &Access, to: &Access) {
         let thread = view.thread(to.lane);
         self.memory.define(to, thread);
@@ -327,21 +236,7 @@ impl<'a> Undefined<'a> {
                 sources.iter().zip(destinations).for_each(|(from, to)| self.copy(view, from, to));
             }
             Action::Collective(collective) if !outputs.is_empty() => {
-                let registers = &mut self.warps[view.warp];
-                let is_whole =
-                    view.active == u32::MAX && view.rows[inputs[inputs.len() - 1] as usize].0 == [u32::MAX; LANES];
-                if !is_whole || registers.lanes(inputs) != 0 {
-                    let taints =
-                        Vec::from_iter(lanes_of(view.active).map(|lane| exchange(registers, view, collective, lane)));
-                    for (lane, taint) in lanes_of(view.active).zip(taints) {
-                        // A shuffle's predicate says whether its source lane is in range.
-                        let is_shuffle = matches!(collective, Collective::Shuffle(_));
-                        let taints =
-                            [taint, if is_shuffle { read_all(registers, view, &inputs[1..], lane) } else { taint }];
-                        outputs.iter().zip(taints).for_each(|(&slot, taint)| registers.set(slot, lane, taint));
-                    }
-                    done = view.active;
-                }
+                return exchange(&mut self.warps[view.warp], view, collective);
             }
             Action::Undefine(Storage::Register(index)) => {
                 for (lane, &slot) in lanes_of(view.active).flat_map(|lane| outputs.iter().map(move |slot| (lane, slot)))
