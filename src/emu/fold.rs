@@ -12,7 +12,7 @@ use super::program::{Action, Code, Operation, Preset, Slot};
 use super::slot_set::SlotSet;
 use crate::ptx::ast::Type;
 use crate::ptx::isa::{Op, Pure};
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 /// Simplifies `code` in place.
 pub fn fold(code: &mut Code) {
@@ -20,10 +20,11 @@ pub fn fold(code: &mut Code) {
         Preset::Constant(value) => Some((slot, *value)),
         _ => None,
     });
-    let mut folder = Folder { constants: constants.collect(), facts: HashMap::new(), versions: vec![0; code.slots] };
+    let mut folder =
+        Folder { constants: constants.collect(), facts: FxHashMap::default(), versions: vec![0; code.slots] };
     let mut operations = std::mem::take(&mut code.operations);
     for block in basic_blocks(&operations) {
-        folder.facts = HashMap::new();
+        folder.facts = FxHashMap::default();
         operations[block].iter_mut().for_each(|operation| folder.simplify(operation, code));
     }
     code.operations = without_dead(operations);
@@ -39,9 +40,9 @@ struct Fact {
 
 struct Folder {
     /// The value of each slot that holds a constant.
-    constants: HashMap<Slot, u32>,
+    constants: FxHashMap<Slot, u32>,
     /// What is known about each slot at this point of the basic block.
-    facts: HashMap<Slot, Fact>,
+    facts: FxHashMap<Slot, Fact>,
     /// How many times each slot has been written so far.
     versions: Vec<u32>,
 }

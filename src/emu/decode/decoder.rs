@@ -51,7 +51,7 @@ pub struct Decoder<'a> {
     /// The operands of each `.branchtargets` list, by the list's label.
     pub tables: HashMap<LabelId, &'a [Operand]>,
     /// The rules for each mnemonic that has been seen.
-    pub rules: HashMap<&'a str, Rules>,
+    pub rules: rustc_hash::FxHashMap<&'a str, Rules>,
     /// One entry for each of `routines`.
     pub linkages: Vec<Linkage>,
     pub stack: Option<Stack>,

@@ -127,7 +127,7 @@ pub struct Code {
     pub operations: Vec<Operation>,
     /// The number of slots.
     pub slots: usize,
-    pub presets: std::collections::HashMap<Preset, Slot>,
+    pub presets: rustc_hash::FxHashMap<Preset, Slot>,
     /// The first slot of each register, followed by the slot of the carry flag. Slot reuse does not update this list.
     pub registers: Vec<Slot>,
 }

@@ -1,6 +1,6 @@
 //! Sets of declared names, in which a family of registers such as `%r<100>` is one entry.
 
-use std::collections::{HashMap, HashSet};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Splits `%r12` into `%r` and 12. Like ptxas, this takes all the digits at the end, so `%r012` is the same register,
 /// and neither belongs to a family `%r1<4>`.
@@ -11,9 +11,9 @@ pub fn numbered(name: &str) -> Option<(&str, u64)> {
 
 #[derive(Clone, Debug, Default)]
 pub struct Names {
-    plain: HashSet<String>,
+    plain: FxHashSet<String>,
     /// The number of registers in the largest family with each prefix.
-    families: HashMap<String, u64>,
+    families: FxHashMap<String, u64>,
 }
 
 impl Names {

@@ -12,7 +12,7 @@ pub use meaning::{Kind, MAX_INPUTS, MAX_OUTPUTS, Meaning, Outputs, Visitor};
 pub use table::Op;
 
 use super::ast::Type;
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 use std::sync::LazyLock;
 use table::{Suffix, TABLE};
 
@@ -46,7 +46,7 @@ impl Pure {
 
     /// The instruction with this whole mnemonic. Its modifiers may be in any order.
     pub fn named(opcode: &str) -> Option<Self> {
-        static FORMS: LazyLock<HashMap<String, Pure>> =
+        static FORMS: LazyLock<FxHashMap<String, Pure>> =
             LazyLock::new(|| Pure::all().map(|pure| (ordered(&pure.to_string()).join("."), pure)).collect());
         FORMS.get(opcode).or_else(|| FORMS.get(&ordered(opcode).join("."))).copied()
     }

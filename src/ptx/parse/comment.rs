@@ -43,10 +43,10 @@ pub fn is_margin(text: &str) -> bool {
 /// The mark that an `@` resembles, given the text of its line `before` and `after` it.
 fn resembled(before: &str, after: &str) -> Option<&'static str> {
     let after = &after[..after.floor_char_boundary(LOOKAHEAD)];
-    // A linked kernel has thousands of correct marks and of the linker's `@at` notes, which need no guessing.
+    // A linked kernel has thousands of correct marks and of the linker's notes, which need no guessing.
     let word = after.split(' ').next();
     let exact = NAMES.into_iter().find(|mark| word == Some(&mark[1..]));
-    if exact.is_some() || word == Some("at") {
+    if exact.is_some() || matches!(word, Some("at" | "inline" | "line")) {
         return exact;
     }
     // Skip spaces, quotes, brackets and invisible characters, but nothing that can start a guard such as `@!%p`.

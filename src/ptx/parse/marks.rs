@@ -16,7 +16,7 @@ use super::{Parser, Result};
 use crate::ptx::Source;
 use crate::ptx::ast::{Mark, MarkKind, Operand, Origin, Place, Statement, Wrap};
 use crate::ptx::isa::Pure;
-use std::collections::{HashMap, HashSet};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
 /// Tracks which source line the text being parsed came from, using nvcc's `.loc` directives and the linker's notes.
@@ -24,9 +24,9 @@ use std::sync::Arc;
 pub struct Lines {
     parsed_file: Arc<str>,
     /// The file name for each number in the `.file` directives.
-    files: HashMap<String, Arc<str>>,
+    files: FxHashMap<String, Arc<str>>,
     /// Interned names, so that statements share one copy of each.
-    names: HashSet<Arc<str>>,
+    names: FxHashSet<Arc<str>>,
     /// The source line that the last `.loc` gave.
     location: Option<Origin>,
     /// The `inlined_at` line of the last `.loc`: where nvcc inlined the C function that contains `location`.
@@ -76,9 +76,12 @@ impl Lines {
 
 /// Parses a bound of a range: a sum of integers and powers, written without spaces, such as `-2^31+2^25`.
 pub fn bound(text: &str) -> Option<i128> {
-    let text = text.replace('-', "+-");
-    text.strip_prefix('+').unwrap_or(&text).split('+').try_fold(0i128, |sum, term| {
-        let (sign, term) = term.strip_prefix('-').map_or((1, term), |term| (-1, term));
+    // Each term starts at its sign, and the first may have none.
+    let starts = text.match_indices(['+', '-']).map(|(at, _)| at).filter(|&at| at > 0).chain([text.len()]);
+    let mut terms = starts.scan(0, |start, end| Some(&text[std::mem::replace(start, end)..end]));
+    terms.try_fold(0i128, |sum, term| {
+        let (sign, term) =
+            term.strip_prefix('-').map_or((1, term.strip_prefix('+').unwrap_or(term)), |term| (-1, term));
         let (base, exponent) = term.split_once('^').unwrap_or((term, "1"));
         sum.checked_add(sign * i128::from(integer(base)?).checked_pow(exponent.parse().ok()?)?)
     })

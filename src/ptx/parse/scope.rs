@@ -3,17 +3,17 @@
 use super::lex::Token;
 use super::{Parser, Result};
 use crate::ptx::ast::{self, Operand, Register, Statement, Type, numbered};
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 /// A scope that is still open.
 #[derive(Default)]
 pub struct Scope<'a> {
-    names: HashMap<&'a str, Operand>,
+    names: FxHashMap<&'a str, Operand>,
     /// The families of registers, by their prefixes.
-    families: HashMap<&'a str, Family>,
+    families: FxHashMap<&'a str, Family>,
     /// For each prefix, the lowest number that ends one of `names`. A larger family with that prefix would repeat it.
-    lowest_numbers: HashMap<&'a str, u64>,
-    labels: HashMap<&'a str, usize>,
+    lowest_numbers: FxHashMap<&'a str, u64>,
+    labels: FxHashMap<&'a str, usize>,
     /// The indices of the instructions that use an undeclared name, which may be a label that is defined later.
     pub forward: Vec<usize>,
     /// What the syntax tree keeps of this scope. Its range of statements is complete once the scope has closed.
@@ -25,7 +25,7 @@ struct Family {
     count: u64,
     ty: Type,
     lanes: u64,
-    members: HashMap<u64, Operand>,
+    members: FxHashMap<u64, Operand>,
 }
 
 impl<'a> Scope<'a> {
@@ -36,7 +36,7 @@ impl<'a> Scope<'a> {
 
     /// If `name` belongs to one of this scope's families: the family, and the name's number.
     fn family_of(&mut self, name: &'a str) -> Option<(&mut Family, u64)> {
-        let (prefix, number) = numbered(name)?;
+        let (prefix, number) = (!self.families.is_empty()).then(|| numbered(name))??;
         let family = self.families.get_mut(prefix)?;
         (number < family.count).then_some((family, number))
     }
@@ -85,7 +85,7 @@ impl<'a> Parser<'a> {
     pub(super) fn declare_family(&mut self, prefix: Token<'a>, count: u64, ty: Type, lanes: u64) -> Result<()> {
         self.check_plain(prefix)?;
         self.local_names.add_family(prefix.text, count);
-        let (scope, family) = (self.scope(), Family { count, ty, lanes, members: HashMap::new() });
+        let (scope, family) = (self.scope(), Family { count, ty, lanes, members: FxHashMap::default() });
         let repeated = scope.lowest_numbers.get(prefix.text).copied().filter(|&lowest| lowest < count);
         match repeated.or(scope.families.insert(prefix.text, family).map(|_| 0)) {
             Some(number) => self.fail(prefix, format!("`{}{number}` is declared twice in one scope", prefix.text)),
