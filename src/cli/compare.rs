@@ -40,7 +40,7 @@ struct Report {
 }
 
 impl Report {
-    fn of_checks(name: &str, Checks { stages, contracts, findings }: &Checks) -> Self {
+    fn of_checks(name: &str, Checks { stages, contracts, sanitizer }: &Checks) -> Self {
         let mut text = String::new();
         let mut json = json!({"kernel": name, "correct": false, "measured": null});
         if let Some(stages) = stages {
@@ -52,9 +52,8 @@ impl Report {
         for primitive in contracts {
             text += &format!("checked: {primitive} keeps its contract in {CONTRACT_CASES} hard cases\n");
         }
-        if let Some(findings) = findings {
-            json["findings"] = run::findings_json(findings);
-            text.extend(findings.iter().map(|finding| format!("{finding}\n")));
+        if let Some(report) = sanitizer {
+            text += &run::list_findings(report, &mut json);
         }
         Self { text, json }
     }
@@ -117,7 +116,9 @@ impl Arguments {
         if outcome.is_err() {
             return options.report(&output, &report.text, &report.json).and(outcome);
         }
-        report.text += "checked: the sanitizer finds nothing, and the outputs are the original's\n";
+        let has_warnings = checks.sanitizer.is_some_and(|report| !report.warnings.is_empty());
+        let found = if has_warnings { "has only warnings" } else { "finds nothing" };
+        report.text += &format!("checked: the sanitizer {found}, and the outputs are the original's\n");
         let estimates = change.estimate(|| backend.emulator_for_tools(), device.limits(), &rates)?;
         report.add_estimates(&estimates, rates.origin());
 

@@ -37,7 +37,7 @@ pub fn place_json(place: &Place) -> Value {
 }
 
 /// Sanitizer findings as a JSON list.
-pub fn findings_json(findings: &[Finding]) -> Value {
+fn findings_json(findings: &[Finding]) -> Value {
     let site = |Site { thread, does, place }: &Site| {
         let mut site = place.as_ref().map_or(json!({}), place_json);
         (site["block"], site["thread"], site["does"]) = (json!(thread.block), json!(thread.index), json!(does));
@@ -48,6 +48,12 @@ pub fn findings_json(findings: &[Finding]) -> Value {
         json!({"kind": kind.name(), "message": message, "count": count, "sites": sites})
     };
     findings.iter().map(finding).collect()
+}
+
+/// Adds the sanitizer's findings and warnings to `json`, and returns them as text.
+pub fn list_findings(Report { findings, warnings, .. }: &Report, json: &mut Value) -> String {
+    (json["findings"], json["warnings"]) = (findings_json(findings), findings_json(warnings));
+    findings.iter().chain(warnings).map(|finding| format!("{finding}\n")).collect()
 }
 
 /// The sentence that sums up a run. It is an error if a built-in kernel's output differs from the reference.
@@ -114,10 +120,7 @@ impl Arguments {
         let backend = if device.is_emulated() { "emu" } else { "cuda" };
         let mut json =
             json!({"backend": backend, "device": device.name(), "kernel": self.subject.kernel, "outcome": outcome});
-        if self.check {
-            (json["findings"], json["warnings"]) = (findings_json(findings), findings_json(warnings));
-        }
-        let listed: String = findings.iter().chain(warnings).map(|finding| format!("{finding}\n")).collect();
+        let listed = if self.check { list_findings(&report, &mut json) } else { String::new() };
         if findings.is_empty() && (warnings.is_empty() || !self.strict) {
             return options.report(&output, &format!("{listed}On {}: {outcome}\n", device.name()), &json);
         }

@@ -73,6 +73,11 @@ fn a_warning_fails_only_a_strict_check() {
             assert_eq!(report["outcome"], "k ran; the sanitizer has no findings and 1 warning");
         });
     }
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("k.ptx"), kernel).unwrap();
+    let mut compare = gptx("compare k.ptx --ptx k.ptx --backend emu --grid 1 --block 32 --arg out:o.bin:8");
+    let report = output(compare.current_dir(&folder), 0);
+    assert!(report.contains("warning: same-value") && report.contains("the sanitizer has only warnings"), "{report}");
     refuses(&mut gptx("run ntt32 --strict"), 2, "--check");
 }
 

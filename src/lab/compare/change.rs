@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::lab::catalog::{self, Job, Runner, Subject};
 use crate::lab::diff::{self, Probe};
 use crate::lab::profile::{self, Prediction, Profile, Rates, Resources};
-use crate::lab::sanitize::{self, Finding};
+use crate::lab::sanitize;
 use crate::lab::selftest;
 use crate::ptx::Source;
 
@@ -21,8 +21,8 @@ pub struct Checks {
     pub stages: Option<diff::Report>,
     /// The replaced primitives that kept their contracts.
     pub contracts: Vec<&'static str>,
-    /// The sanitizer's findings, once it has run.
-    pub findings: Option<Vec<Finding>>,
+    /// The sanitizer's report, once it has run.
+    pub sanitizer: Option<sanitize::Report>,
 }
 
 /// The figures for one version of a kernel that need no GPU.
@@ -76,8 +76,8 @@ impl<'a> Change<'a> {
             checks.contracts.push(contract.name);
         }
         let checker = new_emulator().with_options(Options::CHECKED);
-        let findings = sanitize::check_job(&Runner::new(&job, &checker)?)?.findings;
-        if !checks.findings.insert(findings).is_empty() {
+        let report = sanitize::check_job(&Runner::new(&job, &checker)?)?;
+        if !checks.sanitizer.insert(report).findings.is_empty() {
             return Err(Error::Check(format!("the sanitizer has findings in the changed {}", job.name)));
         }
         Pair::new(&emulator, &self.original.job, &self.job.module)?.require_same(1)
