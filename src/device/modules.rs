@@ -69,6 +69,11 @@ impl Modules {
         Ok(self.library.link(source)?)
     }
 
+    /// Links a module that calls the primitives, and parses the result.
+    pub fn link_and_parse(&self, source: &Source) -> Result<crate::ptx::ast::Module> {
+        Ok(self.library.link_and_parse(source)?)
+    }
+
     /// A built-in module, linked.
     pub fn get(&self, name: &str) -> Result<Source> {
         let module = MODULES

@@ -145,7 +145,11 @@ pub fn gather<'a>(module: &'a Module, kernel: &'a Function) -> Result<Gathered<'
         }
         joined.registers.extend(registers);
         joined.labels.extend(labels);
-        joined.body.extend(body);
+        if joined.body.is_empty() {
+            joined.body = body;
+        } else {
+            joined.body.extend(body);
+        }
         joined.scopes.extend(scopes);
         routines.push(Routine {
             name: &function.name,

@@ -3,8 +3,8 @@
 use super::{HostBuffer, Job};
 use crate::device::{Geometry, LaunchSpec, Modules, Parameter};
 use crate::error::{Error, Result};
+use crate::ptx::Source;
 use crate::ptx::ast::Operand;
-use crate::ptx::{Source, parse};
 
 /// What a user passes for one parameter.
 #[derive(Clone, Debug)]
@@ -25,7 +25,7 @@ pub struct Signature {
 impl Signature {
     /// Links `source`, and finds the kernel named `entry` or else the module's only kernel.
     pub fn of(modules: &Modules, source: &Source, entry: Option<&str>) -> Result<Self> {
-        let module = parse(&modules.link(source)?)?;
+        let module = modules.link_and_parse(source)?;
         let kernels = module.kernel_names();
         let entry = match (entry, &kernels[..]) {
             (Some(entry), _) => entry,

@@ -145,4 +145,15 @@ impl Library {
     pub fn link(&self, source: &Source) -> Result<Source> {
         inline::Inliner::new(self, &parse(source)?).link()
     }
+
+    /// Links a module, and returns the syntax tree of the result. A module that inlines nothing is parsed only once.
+    pub fn link_and_parse(&self, source: &Source) -> Result<Module> {
+        let module = parse(source)?;
+        let linked = inline::Inliner::new(self, &module).link()?;
+        if linked.text == source.text {
+            return Ok(module);
+        }
+        drop(module);
+        parse(&linked)
+    }
 }
