@@ -131,7 +131,7 @@ struct Entry<'a> {
 /// `outlook` as it holds for the operation `at`: without what flags have passed on, unless the operation depends on
 /// one.
 #[inline(always)]
-fn tested<'a>(history: &History, mut outlook: Outlook<'a>, at: usize) -> Outlook<'a> {
+fn as_tested<'a>(history: &History, mut outlook: Outlook<'a>, at: usize) -> Outlook<'a> {
     outlook.by_flags.take_if(|_| !history.depends_on_flag(at));
     outlook
 }
@@ -151,7 +151,7 @@ impl<'a> Races<'a> {
 
     /// The accesses that happen before those that `thread` makes at the operation `at`.
     fn outlook(&self, thread: usize, at: usize) -> Outlook<'_> {
-        tested(self.history, self.order.outlook(thread), at)
+        as_tested(self.history, self.order.outlook(thread), at)
     }
 
     /// Checks and records an access that lies within one page. It ignores accesses outside shared and global memory,
@@ -176,7 +176,7 @@ impl<'a> Races<'a> {
             _ => return,
         };
         let outlook = proxied.map_or_else(|| self.order.outlook(stamp.thread()), |seen| self.order.outlook_on(seen));
-        let probe = Probe { stamp, conflicts, outlook: tested(self.history, outlook, stamp.at()), digest };
+        let probe = Probe { stamp, conflicts, outlook: as_tested(self.history, outlook, stamp.at()), digest };
         page.touch(at.address % PAGE_BYTES, bytes, &probe, &mut self.outcome);
         if !(self.outcome.rivals.is_empty() && self.outcome.repeated.is_empty()) {
             self.report(access, stamp, findings);
