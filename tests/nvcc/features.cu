@@ -176,5 +176,7 @@ KERNEL(sharing) {
     __syncthreads();
     if (t == 0) last = atomicInc(&finished, 3) == 3;
     __syncthreads();
-    if (last) out[t] += out[t + 64] ^ out[t + 128] ^ out[t + 192];
+    if (!last) return;
+    __threadfence();
+    out[t] += out[t + 64] ^ out[t + 128] ^ out[t + 192];
 }
