@@ -23,6 +23,7 @@ mod elements;
 mod gptx;
 mod hash;
 mod kernel_arguments;
+mod kernel_source;
 mod kernels;
 mod memory;
 mod numbers;

@@ -93,7 +93,8 @@ impl Options {
             return refuse("a file of your own needs --grid and --block");
         };
         let arguments = self.arguments.iter().map(|typed| typed.load(device)).collect::<Result<_>>()?;
-        let job = signature.job(Geometry { grid, block, shared_bytes: self.shared.unwrap_or(0) }, arguments);
+        let job =
+            signature.job(Geometry { grid, block, ..Geometry::linear(1, 1, self.shared.unwrap_or(0)) }, arguments);
         Ok(Subject { job, built_in: None, source: Some(source) })
     }
 

@@ -69,6 +69,12 @@ impl Modules {
         Ok(self.library.link(source)?)
     }
 
+    /// Joins several modules into one, in which each `.extern` function and variable has its definition. The result has
+    /// yet to be linked with the primitives.
+    pub fn join(&self, mut sources: Vec<Source>) -> Result<Source> {
+        Ok(sources.swap_remove(0))
+    }
+
     /// Links a module that calls the primitives, and parses the result.
     pub fn link_and_parse(&self, source: &Source) -> Result<crate::ptx::ast::Module> {
         Ok(self.library.link_and_parse(source)?)

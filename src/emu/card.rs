@@ -1,6 +1,4 @@
-//! The cards that the emulator can stand in for, the shape of a kernel launch, and the checks of one against the other.
-
-use crate::ptx::ast::Function;
+//! The cards that the emulator can stand in for, and their resources.
 
 /// The resources of a card. A real GPU reports them through its driver, and the emulator takes them from a [`Card`].
 #[derive(Clone, Copy, Debug)]
@@ -13,6 +11,31 @@ pub struct Limits {
     pub l2_bytes: u64,
     /// The peak memory bandwidth.
     pub dram_bytes_per_second: f64,
+}
+
+impl Limits {
+    /// Fails if this card is too old to load PTX for `sm_{target}`.
+    pub fn check_target(&self, target: u32) -> Result<(), String> {
+        if target > self.sm {
+            return Err(format!("the kernel needs sm_{target}, and the card is sm_{}", self.sm));
+        }
+        Ok(())
+    }
+
+    /// The number of warps of a launch that one multiprocessor can hold, and the most it can hold of any launch. A block
+    /// has `threads` threads with `registers` registers each, and `shared_bytes` of shared memory in all.
+    pub fn residency(&self, threads: u64, shared_bytes: u64, registers: u64) -> (u64, u64) {
+        let (most_warps, most_blocks) = match self.sm {
+            80 | 90..110 => (64, 32),
+            89 | 110.. => (48, 24),
+            _ => (48, 16),
+        };
+        // Each of the four schedulers has 512 registers per lane, allocated in multiples of 8. The driver reserves 1 KB
+        // of shared memory for each block.
+        let (warps, by_registers) = (threads.div_ceil(32), 4 * (512 / registers.max(1).next_multiple_of(8)));
+        let by_shared = (self.shared_bytes + 1024) / (shared_bytes.next_multiple_of(128) + 1024);
+        ((by_registers.min(most_warps) / warps).min(by_shared).min(most_blocks) * warps, most_warps)
+    }
 }
 
 /// A GPU model that the emulator can stand in for.
@@ -28,7 +51,7 @@ pub struct Card {
 }
 
 /// The cards that the emulator knows. The first, the H100, is the default.
-pub const CARDS: [Card; 3] = [
+pub const CARDS: [Card; 5] = [
     Card {
         key: "h100",
         name: "H100",
@@ -68,89 +91,30 @@ pub const CARDS: [Card; 3] = [
         memory_bytes: 12 << 30,
         clock_hertz: 2.61e9,
     },
+    Card {
+        key: "b200",
+        name: "B200",
+        limits: Limits {
+            sm: 100,
+            multiprocessors: 148,
+            shared_bytes: 227 << 10,
+            l2_bytes: 126 << 20,
+            dram_bytes_per_second: 7.7e12,
+        },
+        memory_bytes: 180 << 30,
+        clock_hertz: 1.965e9,
+    },
+    Card {
+        key: "rtx5090",
+        name: "RTX 5090",
+        limits: Limits {
+            sm: 120,
+            multiprocessors: 170,
+            shared_bytes: 99 << 10,
+            l2_bytes: 96 << 20,
+            dram_bytes_per_second: 1.792e12,
+        },
+        memory_bytes: 32 << 30,
+        clock_hertz: 2.41e9,
+    },
 ];
-
-/// The shape of a kernel launch: the x, y and z sizes of the grid and of each block.
-#[derive(Clone, Copy, Debug)]
-pub struct Geometry {
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    /// The dynamic shared memory of each block.
-    pub shared_bytes: u64,
-}
-
-impl Geometry {
-    /// A one-dimensional launch of `blocks` blocks with `threads` threads each.
-    pub fn linear(blocks: u32, threads: u32, shared_bytes: u64) -> Self {
-        Self { grid: [blocks, 1, 1], block: [threads, 1, 1], shared_bytes }
-    }
-
-    /// The number of blocks in the grid.
-    pub fn blocks(&self) -> u64 {
-        volume(self.grid)
-    }
-
-    /// The number of threads in each block.
-    pub fn threads(&self) -> u64 {
-        volume(self.block)
-    }
-}
-
-/// Converts the linear index of a block or thread to x, y and z coordinates. The x coordinate changes fastest.
-pub fn coordinates(index: u64, [x, y, _]: [u32; 3]) -> [u32; 3] {
-    let (x, y) = (u64::from(x), u64::from(y));
-    [index % x, index / x % y, index / (x * y)].map(|coordinate| coordinate as u32)
-}
-
-fn volume(sides: [u32; 3]) -> u64 {
-    sides.iter().fold(1, |all, &side| all.saturating_mul(side.into()))
-}
-
-impl Limits {
-    /// Fails if this card is too old to load PTX for `sm_{target}`.
-    pub fn check_target(&self, target: u32) -> Result<(), String> {
-        if target > self.sm {
-            return Err(format!("the kernel needs sm_{target}, and the card is sm_{}", self.sm));
-        }
-        Ok(())
-    }
-
-    /// Fails if this card would refuse to launch `kernel` with this geometry and these arguments. `static_shared` is
-    /// the size of the kernel's shared variables, and `parameter_bytes` lists the size of each parameter.
-    pub fn check_launch(
-        &self,
-        kernel: &Function,
-        static_shared: u64,
-        geometry: &Geometry,
-        parameter_bytes: &[u64],
-        arguments: &[Vec<u8>],
-    ) -> Result<(), String> {
-        // These limits are the same on every card since sm_50.
-        const MAX_GRID: [u32; 3] = [(1 << 31) - 1, 65535, 65535];
-        const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
-        const MAX_THREADS: u64 = 1024;
-
-        for (what, sides, most) in [("grid", geometry.grid, MAX_GRID), ("block", geometry.block, MAX_BLOCK)] {
-            if sides.iter().zip(most).any(|(&side, most)| !(1..=most).contains(&side)) {
-                return Err(format!("a {what} of {sides:?} is impossible: each size must be from 1 to {most:?}"));
-            }
-        }
-        let most = kernel.max_threads.unwrap_or(MAX_THREADS).min(MAX_THREADS);
-        if geometry.threads() > most {
-            return Err(format!("a block of {} threads is over the limit of {most}", geometry.threads()));
-        }
-        if let Some(required) = kernel.required_block.filter(|&required| required != geometry.block) {
-            return Err(format!("the kernel requires a block of {required:?}, not {:?}", geometry.block));
-        }
-        let shared = static_shared.saturating_add(geometry.shared_bytes);
-        let limit = self.shared_bytes;
-        if shared > limit {
-            return Err(format!("a block needs {shared} bytes of shared memory, and the limit is {limit}"));
-        }
-        let given: Vec<_> = arguments.iter().map(|argument| argument.len() as u64).collect();
-        if given != parameter_bytes {
-            return Err(format!("`{}` takes arguments of {parameter_bytes:?} bytes, not {given:?}", kernel.name));
-        }
-        Ok(())
-    }
-}

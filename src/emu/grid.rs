@@ -1,7 +1,8 @@
 //! One kernel launch: a program, its geometry and its arguments. The methods that run it are in `machine::run`.
 
-use super::card::{Geometry, Limits};
+use super::card::Limits;
 use super::global::Global;
+use super::launch::{Geometry, Placement};
 use super::program::{Home, Location, Program};
 use crate::ptx::ast::Space;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ pub struct Counters {
 pub struct Grid {
     pub program: Arc<Program>,
     pub geometry: Geometry,
+    pub placement: Placement,
     /// The contents of parameter memory.
     pub(super) parameters: Vec<u32>,
     /// The contents of constant memory.
@@ -43,7 +45,8 @@ impl Grid {
         let layout = &program.layout;
         limits.check_target(program.target)?;
         let sizes: Vec<_> = layout.parameters.iter().map(|parameter| parameter.bytes).collect();
-        limits.check_launch(&program.kernel, layout.bytes[Space::Shared as usize], &geometry, &sizes, arguments)?;
+        let static_shared = layout.bytes[Space::Shared as usize];
+        let placement = limits.check_launch(&program.kernel, static_shared, &geometry, &sizes, arguments)?;
 
         let image = |space: Space, pieces: &mut dyn Iterator<Item = (u64, Vec<u8>)>| {
             let mut words = vec![0u32; layout.bytes[space as usize].div_ceil(4) as usize];
@@ -56,7 +59,7 @@ impl Grid {
         let parameters = image(Space::Param, &mut offsets.zip(arguments.iter().cloned()));
         let constants = image(Space::Const, &mut layout.initial_values(Space::Const, globals));
         let (multiprocessors, step_limit, counters) = (limits.multiprocessors, u64::MAX, Arc::default());
-        Ok(Self { program, geometry, parameters, constants, globals, multiprocessors, step_limit, counters })
+        Ok(Self { program, geometry, placement, parameters, constants, globals, multiprocessors, step_limit, counters })
     }
 
     /// The size of each block's shared memory, static and dynamic together.

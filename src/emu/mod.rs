@@ -24,22 +24,26 @@ mod fold;
 mod global;
 mod grid;
 mod lanes;
+mod launch;
 pub mod machine;
 mod marks;
 pub mod program;
 mod slot_set;
 mod slots;
+pub mod spelling;
+pub mod tensor_map;
 #[cfg(test)]
 pub mod tests;
 mod words;
 
-pub use card::{CARDS, Card, Geometry, Limits, coordinates};
+pub use card::{CARDS, Card, Limits};
 pub use compile::Options;
 pub use domain::Domain;
 pub use fault::{Fault, FaultKind, Problem, Thread};
 pub use global::{Allocation, Global, GlobalMemory};
 pub use grid::{Counters, Grid};
 pub use lanes::{LANES, lanes_of};
+pub use launch::{Geometry, coordinates};
 pub use machine::{Access, Block, Event, Observer, State, Touch, View};
 pub use marks::MarkChecker;
 pub use program::{Location, Program};

@@ -11,6 +11,7 @@ mod arithmetic;
 mod calls;
 mod comparisons;
 mod decoder;
+mod floats;
 mod gather;
 mod grammar;
 mod layout;
@@ -91,7 +92,7 @@ pub fn decode(module: &Module, kernel: &Function, options: Options) -> Result<(F
     Ok((gathered.joined, code, layout))
 }
 
-impl Decoder<'_> {
+impl<'a> Decoder<'a> {
     /// Decodes every function, with the kernel last, and emits the code that returns from each function to its callers.
     fn routines(&mut self) -> Result<(), Diagnostic> {
         for _ in self.routines {
@@ -158,13 +159,11 @@ impl Decoder<'_> {
             Statement::Label(label) => self.place_label(*label),
             Statement::Mark(mark) if self.options.marks => self.mark(mark),
             Statement::Mark(_) => {}
-            Statement::Instruction(instruction) => self
-                .instruction(instruction)
-                .and_then(|()| self.check_legal(instruction))
-                .and_then(|()| self.check_size())
-                .map_err(|reason| {
+            Statement::Instruction(instruction) => {
+                self.guarded(instruction).and_then(|()| self.check_size()).map_err(|reason| {
                     self.module.source.error_at(&instruction.place, format!("`{:.80}`: {reason}", instruction.opcode))
-                })?,
+                })?
+            }
         }
         Ok(())
     }
@@ -181,9 +180,8 @@ impl Decoder<'_> {
         self.emit(Action::Mark, inputs, Vec::new());
     }
 
-    /// Emits the operations for one instruction. A name that is not listed here is looked up in the table of pure
-    /// instructions.
-    fn instruction(&mut self, instruction: &Instruction) -> Decoded {
+    /// Emits the operations for one instruction under its guard, and checks that ptxas accepts it.
+    fn guarded(&mut self, instruction: &'a Instruction) -> Decoded {
         if let Some(guard @ (Operand::Register(id) | Operand::Not(id))) = &instruction.guard {
             let mut slot = self.code.registers[*id];
             // An instruction with two results may overwrite its guard before its last operation, so copy the guard.
@@ -192,6 +190,13 @@ impl Decoder<'_> {
             }
             self.guard = Some(Guard { slot, negated: matches!(guard, Operand::Not(_)) });
         }
+        self.float(instruction)
+            .unwrap_or_else(|| self.instruction(instruction).and_then(|()| self.check_legal(instruction)))
+    }
+
+    /// Emits the operations for one instruction. A name that is not listed here is looked up in the table of pure
+    /// instructions.
+    fn instruction(&mut self, instruction: &Instruction) -> Decoded {
         let suffixes = &mut Suffixes(instruction.opcode.split('.').skip(1).collect());
         let operands = instruction.operands.as_slice();
         let name = instruction.name();

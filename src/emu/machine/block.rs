@@ -3,7 +3,7 @@
 use super::pending::{MbarrierState, Polls};
 use super::warp::{Path, Warp};
 use crate::emu::fault::{Fault, FaultKind, Problem, Thread};
-use crate::emu::{card::coordinates, domain::Domain, grid::Grid, lanes::LANES, program::Slot};
+use crate::emu::{domain::Domain, grid::Grid, lanes::LANES, launch::coordinates, program::Slot};
 use std::collections::BTreeMap;
 
 /// The most operations that a warp executes before the next warp gets a turn. Long turns keep the warp's slots in the

@@ -8,7 +8,7 @@ use crate::emu::domain::{Domain, Row};
 use crate::emu::fault::{FaultKind, Stepped};
 use crate::emu::lanes::{LANES, lanes_of};
 use crate::emu::program::{Action, Operation, Preset, Slot};
-use crate::emu::{card::coordinates, grid::Grid};
+use crate::emu::{grid::Grid, launch::coordinates};
 
 /// Whether a path can run and, if not, what it waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

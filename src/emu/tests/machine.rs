@@ -74,7 +74,8 @@ fn grids_and_blocks_have_three_dimensions() {
     let digits = ["ctaid.z", "ctaid.y", "ctaid.x", "tid.z", "tid.y", "tid.x"]
         .map(|name| format!("mov.u32 a, %{name}; mov.u32 b, %n{name}; mad.lo.u32 c, c, b, a; mad.lo.u32 r, r, 10, a;"));
     let body = format!("mov.u32 c, 0; {} mad.wide.u32 mine, c, 4, base;", digits.concat());
-    let words = run_with("", &body, Geometry { grid: [2, 3, 2], block: [5, 4, 3], shared_bytes: 0 }).unwrap();
+    let words =
+        run_with("", &body, Geometry { grid: [2, 3, 2], block: [5, 4, 3], ..Geometry::linear(1, 1, 0) }).unwrap();
     assert_eq!([words[0], words[7], words[59], words[60], words[719], words[720]], [0, 12, 234, 1000, 121_234, 1720]);
 }
 

@@ -142,18 +142,10 @@ impl Session<'_> {
             if let (Goal::Steps(left), true) = (&mut *goal, is_focus && self.places.starts_instruction(at)) {
                 *left = left.saturating_sub(1);
             }
-            let check_watches = match self.grid.program.operations[at].action {
-                Action::Compute(_) | Action::Mark => false,
-                // The warp in focus may have been waiting for this, so it gets a new turn.
-                Action::Barrier { .. } | Action::Exit => {
-                    prefer_focus = true;
-                    false
-                }
-                Action::Load { .. } | Action::Store { .. } | Action::Atomic { .. } | Action::Mbarrier(..) => true,
-                Action::CopyAsync { .. } | Action::CommitCopies | Action::WaitCopies(_) => true,
-                Action::CopyBulk { .. } | Action::Fence { .. } | Action::Collective(_) | Action::ActiveMask => true,
-                Action::Clock | Action::Nothing | Action::Undefine(_) | Action::Branch(_) | Action::Trap(_) => true,
-            };
+            let action = self.grid.program.operations[at].action;
+            // The warp in focus may have been waiting for this, so it gets a new turn.
+            prefer_focus = matches!(action, Action::Barrier { .. } | Action::Exit);
+            let check_watches = !matches!(action, Action::Compute(_) | Action::Mark);
             if check_watches && let Some(changes) = self.stops.changes(block, &self.global) {
                 self.focus = Focus { warp, lane: writer, ..focus };
                 return Ok(format!("{changes}  by {}Now in ", self.describe(at)));

@@ -150,6 +150,6 @@ pub fn profile(emulator: Emulator, modules: &Modules, job: &Job, launch: usize, 
         machine,
         tasks,
         tasks_in_group,
-        resident_warps: resources::residency(emulator.limits(), threads, shared_bytes, 32).0.max(warps),
+        resident_warps: emulator.limits().residency(threads, shared_bytes, 32).0.max(warps),
     })
 }

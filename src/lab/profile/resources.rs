@@ -18,20 +18,6 @@ pub struct Resources {
     pub occupancy: f64,
 }
 
-/// The number of warps of this launch that one multiprocessor can hold, and the most it can hold of any launch.
-pub fn residency(limits: &Limits, threads: u64, shared_bytes: u64, registers: u64) -> (u64, u64) {
-    let (most_warps, most_blocks) = match limits.sm {
-        80 | 90..120 => (64, 32),
-        89 => (48, 24),
-        _ => (48, 16),
-    };
-    // Each of the four schedulers has 512 registers per lane, allocated in multiples of 8. The driver reserves 1 KB of
-    // shared memory for each block.
-    let (warps, by_registers) = (threads.div_ceil(32), 4 * (512 / registers.max(1).next_multiple_of(8)));
-    let by_shared = (limits.shared_bytes + 1024) / (shared_bytes.next_multiple_of(128) + 1024);
-    ((by_registers.min(most_warps) / warps).min(by_shared).min(most_blocks) * warps, most_warps)
-}
-
 /// Compiles the kernel with the ptxas that `PTXAS` names, or else the one on the path, and reads its report. The error
 /// is the reason why there is no report. `shared` is the bytes of shared memory in a block, static and dynamic.
 pub fn resources(module: &Source, launch: &LaunchSpec, limits: &Limits, shared: u64) -> Result<Resources, String> {
@@ -56,7 +42,7 @@ pub fn resources(module: &Source, launch: &LaunchSpec, limits: &Limits, shared: 
     else {
         return Err(format!("ptxas says: {}", log.lines().next().unwrap_or("nothing")));
     };
-    let (resident_warps, most) = residency(limits, launch.geometry.threads(), shared, registers);
+    let (resident_warps, most) = limits.residency(launch.geometry.threads(), shared, registers);
     let occupancy = resident_warps as f64 / most as f64;
     Ok(Resources { registers, spill_store_bytes, spill_load_bytes, resident_warps, occupancy })
 }

@@ -117,7 +117,7 @@ fn each_resource_can_be_the_limit() {
 
 #[test]
 fn other_cards_get_their_own_bandwidth_and_bad_rates_are_refused() {
-    let [h100, _, small] = CARDS.each_ref().map(Rates::of);
+    let [h100, _, small, ..] = CARDS.each_ref().map(Rates::of);
     assert!(h100.measured && !small.measured);
     assert!((4.0e11..5.04e11).contains(&small.extremes()[1]) && small.extremes()[0] > 4.0 * small.extremes()[1]);
     let json = serde_json::to_string(&h100).unwrap();
@@ -140,10 +140,12 @@ fn the_loops_that_measure_rates_run_and_check_themselves() {
 
 #[test]
 fn occupancy_is_that_of_nvidias_calculator() {
-    let [h100, _, ada] = CARDS.each_ref().map(|card| card.limits);
-    assert_eq!(resources::residency(&h100, 256, 0, 32), (64, 64));
-    assert_eq!(resources::residency(&h100, 256, 0, 33), (48, 64));
-    assert_eq!(resources::residency(&h100, 32, 0, 32), (32, 64));
-    assert_eq!(resources::residency(&h100, 128, 48 << 10, 32), (16, 64));
-    assert_eq!(resources::residency(&ada, 1024, 0, 32), (32, 48));
+    let [h100, _, ada, b200, rtx5090] = CARDS.each_ref().map(|card| card.limits);
+    assert_eq!(h100.residency(256, 0, 32), (64, 64));
+    assert_eq!(h100.residency(256, 0, 33), (48, 64));
+    assert_eq!(h100.residency(32, 0, 32), (32, 64));
+    assert_eq!(h100.residency(128, 48 << 10, 32), (16, 64));
+    assert_eq!(ada.residency(1024, 0, 32), (32, 48));
+    assert_eq!(b200.residency(32, 0, 32), (32, 64));
+    assert_eq!(rtx5090.residency(32, 0, 32), (24, 48));
 }

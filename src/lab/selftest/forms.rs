@@ -279,5 +279,11 @@ pub fn all() -> Vec<InstructionForm> {
     let arithmetic =
         Pure::all().flat_map(pure).chain(conversions()).chain(comparisons()).chain(packings()).chain(vectors());
     let memory = memory().chain(atomics()).chain(copies());
-    arithmetic.chain(memory).chain(collectives()).chain(warp_reductions()).chain(others()).collect()
+    arithmetic
+        .chain(memory)
+        .chain(collectives())
+        .chain(warp_reductions())
+        .chain(others())
+        .chain(super::float_forms::all())
+        .collect()
 }

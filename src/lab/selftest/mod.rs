@@ -7,6 +7,7 @@
 
 mod contract;
 mod contracts;
+mod float_forms;
 mod forms;
 mod hard;
 mod harness;

@@ -133,6 +133,17 @@ pub struct Scope {
     pub aliases: Vec<(Arc<str>, Operand)>,
 }
 
+/// What a kernel demands of the clusters that it is launched with.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct ClusterRules {
+    /// The dimensions that a cluster must have, in blocks, from `.reqnctapercluster`.
+    pub required: Option<[u32; 3]>,
+    /// The most blocks that a cluster may have, from `.maxclusterrank`.
+    pub max_blocks: Option<u64>,
+    /// Whether the kernel cannot be launched without clusters, from `.explicitcluster`.
+    pub is_explicit: bool,
+}
+
 /// A kernel (`.entry`) or a device function (`.func`).
 #[derive(Clone, Debug, Default)]
 pub struct Function {
@@ -152,6 +163,7 @@ pub struct Function {
     pub max_threads: Option<u64>,
     /// The dimensions that a block must have, from `.reqntid`.
     pub required_block: Option<[u32; 3]>,
+    pub clusters: ClusterRules,
     /// The bytes of the whole function in the source text.
     pub span: Range<usize>,
     /// The byte offset just after the brace that opens the body.
@@ -167,6 +179,7 @@ impl Function {
             parameters: self.parameters.clone(),
             max_threads: self.max_threads,
             required_block: self.required_block,
+            clusters: self.clusters,
             span: self.span.clone(),
             ..Self::default()
         }
@@ -283,6 +296,8 @@ pub enum Operand {
     Name(String),
     /// `[base + offset]`
     Address(Box<Operand>, i64),
+    /// `[map + offset, {x, y}]`, a place in a tensor or a texture. The first part is an [`Operand::Address`].
+    Indexed(Vec<Operand>),
     /// `{a, b}`
     Vector(Vec<Operand>),
     /// `(a, b)`
@@ -299,7 +314,7 @@ impl Operand {
     pub fn leaves<'a>(&'a self, visit: &mut impl FnMut(&'a Operand)) {
         match self {
             Self::Address(base, _) => base.leaves(visit),
-            Self::Vector(parts) | Self::List(parts) | Self::Pair(parts) => {
+            Self::Indexed(parts) | Self::Vector(parts) | Self::List(parts) | Self::Pair(parts) => {
                 parts.iter().for_each(|part| part.leaves(visit))
             }
             leaf => visit(leaf),
@@ -310,7 +325,7 @@ impl Operand {
     pub fn leaves_mut(&mut self, visit: &mut impl FnMut(&mut Operand)) {
         match self {
             Self::Address(base, _) => base.leaves_mut(visit),
-            Self::Vector(parts) | Self::List(parts) | Self::Pair(parts) => {
+            Self::Indexed(parts) | Self::Vector(parts) | Self::List(parts) | Self::Pair(parts) => {
                 parts.iter_mut().for_each(|part| part.leaves_mut(visit))
             }
             leaf => visit(leaf),

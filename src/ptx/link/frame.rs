@@ -51,7 +51,7 @@ pub fn written(instruction: &Instruction) -> Vec<RegisterId> {
         matches!(instruction.name(), "bar" | "barrier" | "nanosleep" | "brx") && !instruction.opcode.contains(".red");
     let mut registers = Vec::new();
     match instruction.operands.first() {
-        None | Some(Operand::Address(..)) => {}
+        None | Some(Operand::Address(..) | Operand::Indexed(_)) => {}
         Some(_) if only_reads => {}
         Some(first) => {
             first.leaves(&mut |leaf| registers.extend(if let Operand::Register(id) = leaf { Some(*id) } else { None }))
@@ -151,6 +151,9 @@ impl<'a> Frame<'a> {
                 format!("[{}]", self.text(&Operand::Variable(id, *offset)))
             }
             Operand::Address(base, offset) => format!("[{}+{offset}]", self.text(base)),
+            Operand::Indexed(parts) => {
+                format!("{}]", join(parts, ", ").replacen("], ", ", ", 1))
+            }
             Operand::Sink => "_".to_owned(),
         }
     }
@@ -223,7 +226,7 @@ impl<'a> Frame<'a> {
                 || self.callee.function.register(leaf).is_some_and(|register| register.ty.class == Class::Float)
         };
         match (instruction.name(), operand) {
-            (_, Operand::Address(..)) => false,
+            (_, Operand::Address(..) | Operand::Indexed(_)) => false,
             // The position and the length of a bit field can be constants only up to 255.
             ("bfe" | "bfi", _) if index + 2 >= instruction.operands.len() => {
                 self.constant(operand).is_some_and(|value| (0..256).contains(&value))

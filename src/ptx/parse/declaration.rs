@@ -200,25 +200,30 @@ impl<'a> Parser<'a> {
         Ok(std::mem::take(&mut self.function))
     }
 
+    /// Parses one to three sizes. Missing ones are 1.
+    fn dimensions(&mut self) -> Result<[u32; 3]> {
+        let mut sides = [1; 3];
+        for side in &mut sides {
+            *side = self.count()?.try_into().unwrap_or(u32::MAX);
+            if !self.eat(",") {
+                break;
+            }
+        }
+        Ok(sides)
+    }
+
     /// Parses one directive between a function's parameters and its body, such as `.maxntid 256`.
     fn tuning_directive(&mut self) -> Result<()> {
         let directive = self.advance();
         match directive.text {
-            ".maxntid" | ".reqntid" => {
-                let mut block = [1; 3];
-                for side in &mut block {
-                    *side = self.count()?.try_into().unwrap_or(u32::MAX);
-                    if !self.eat(",") {
-                        break;
-                    }
-                }
-                if directive.text == ".reqntid" {
-                    self.function.required_block = Some(block);
-                } else {
-                    self.function.max_threads =
-                        Some(block.iter().fold(1u64, |all, &side| all.saturating_mul(side.into())));
-                }
+            ".maxntid" => {
+                let threads = self.dimensions()?.iter().fold(1u64, |all, &side| all.saturating_mul(side.into()));
+                self.function.max_threads = Some(threads);
             }
+            ".reqntid" => self.function.required_block = Some(self.dimensions()?),
+            ".reqnctapercluster" => self.function.clusters.required = Some(self.dimensions()?),
+            ".maxclusterrank" => self.function.clusters.max_blocks = Some(self.count()?),
+            ".explicitcluster" => self.function.clusters.is_explicit = true,
             ".minnctapersm" | ".maxnctapersm" | ".maxnreg" => drop(self.count()?),
             ".pragma" => self.skip_past(";")?,
             ".noreturn" => {}

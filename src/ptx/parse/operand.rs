@@ -34,7 +34,12 @@ impl<'a> Parser<'a> {
                 Operand::Variable(variable, offset) => (Operand::Variable(variable, 0), offset),
                 base => (base, self.displacement(depth)?),
             };
-            return self.expect("]").map(|()| Operand::Address(Box::new(base), offset));
+            let address = Operand::Address(Box::new(base), offset);
+            if self.eat(",") {
+                let rest = self.list("]", |parser| parser.operand(depth + 1))?;
+                return Ok(Operand::Indexed([vec![address], rest].concat()));
+            }
+            return self.expect("]").map(|()| address);
         }
         if self.eat("!") {
             let name = self.take(Class::Word, "a predicate")?;

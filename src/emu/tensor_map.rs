@@ -1,0 +1,150 @@
+//! Tensor maps: the 128-byte descriptors through which `cp.async.bulk.tensor` copies a box of a tensor.
+//!
+//! A GPU's driver encodes a map in a format that NVIDIA does not publish. The emulator has a format of its own, so a
+//! map must be encoded by the device that will read it.
+
+use bytemuck::{Pod, Zeroable};
+
+/// The size of an encoded map.
+pub const BYTES: usize = 128;
+/// The most dimensions that a tensor may have.
+pub const MAX_RANK: usize = 5;
+/// The first word of a map that the emulator has encoded.
+const MAGIC: u32 = u32::from_le_bytes(*b"tmap");
+
+/// The type of a tensor's elements. The numbers are those of the driver's `CUtensorMapDataType`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Element {
+    U8 = 0,
+    U16 = 1,
+    U32 = 2,
+    S32 = 3,
+    U64 = 4,
+    S64 = 5,
+    F32 = 7,
+    F64 = 8,
+}
+
+impl Element {
+    /// Every type, with its name in PTX.
+    pub const ALL: [(&str, Self); 8] = [
+        ("u8", Self::U8),
+        ("u16", Self::U16),
+        ("u32", Self::U32),
+        ("s32", Self::S32),
+        ("u64", Self::U64),
+        ("s64", Self::S64),
+        ("f32", Self::F32),
+        ("f64", Self::F64),
+    ];
+
+    pub fn bytes(self) -> u64 {
+        match self {
+            Self::U8 => 1,
+            Self::U16 => 2,
+            Self::U32 | Self::S32 | Self::F32 => 4,
+            Self::U64 | Self::S64 | Self::F64 => 8,
+        }
+    }
+}
+
+/// A tensor in global memory and the box that one copy moves, as `cuTensorMapEncodeTiled` takes them. Each list starts
+/// with the dimension whose elements are adjacent in memory.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TensorMap {
+    pub element: Element,
+    /// The address of the tensor's first element.
+    pub address: u64,
+    /// The number of elements along each dimension.
+    pub sizes: Vec<u64>,
+    /// The distance in bytes between neighbours along each dimension but the first.
+    pub strides: Vec<u64>,
+    /// The number of elements that the box spans along each dimension.
+    pub box_sizes: Vec<u32>,
+    /// Along each dimension, a copy takes one element in this many.
+    pub element_strides: Vec<u32>,
+    /// The width in bytes of the pattern that permutes the box's 16-byte chunks in shared memory: 32, 64 or 128. It is 0
+    /// if they stay in order.
+    pub swizzle: u32,
+}
+
+/// The emulator's format.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Encoded {
+    magic: u32,
+    element: u8,
+    rank: u8,
+    swizzle: u16,
+    address: u64,
+    sizes: [u64; MAX_RANK],
+    strides: [u64; MAX_RANK - 1],
+    box_sizes: [u32; MAX_RANK],
+    element_strides: [u32; MAX_RANK],
+}
+
+impl TensorMap {
+    /// Fails, with the reason, if the driver would refuse this map.
+    pub fn check(&self) -> Result<(), String> {
+        let rank = self.sizes.len();
+        let row_bytes = self.box_sizes.first().map_or(0, |&size| u64::from(size) * self.element.bytes());
+        let reason = if !(1..=MAX_RANK).contains(&rank) {
+            "a tensor has from 1 to 5 dimensions"
+        } else if [self.strides.len() + 1, self.box_sizes.len(), self.element_strides.len()] != [rank; 3] {
+            "the box and the element strides need a number for each dimension, and the strides one fewer"
+        } else if !self.address.is_multiple_of(16) {
+            "the tensor must start at a multiple of 16 bytes"
+        } else if self.sizes.iter().any(|size| !(1..=1 << 32).contains(size)) {
+            "each size must be from 1 to 2^32"
+        } else if self.strides.iter().any(|&stride| stride % 16 != 0 || stride >= 1 << 40) {
+            "each stride must be a multiple of 16 bytes, and below 2^40"
+        } else if self.box_sizes.iter().any(|size| !(1..=256).contains(size)) {
+            "each side of the box must be from 1 to 256 elements"
+        } else if row_bytes % 16 != 0 {
+            "the first side of the box must be a multiple of 16 bytes"
+        } else if self.element_strides.iter().any(|stride| !(1..=8).contains(stride)) {
+            "each element stride must be from 1 to 8"
+        } else if ![0, 32, 64, 128].contains(&self.swizzle) {
+            "the swizzle must be 0, 32, 64 or 128 bytes"
+        } else if self.swizzle != 0 && row_bytes > self.swizzle.into() {
+            "the first side of the box must be no wider than the swizzle"
+        } else {
+            return Ok(());
+        };
+        Err(reason.to_owned())
+    }
+
+    /// The bytes that stand for this map on the emulator. It must have passed [`Self::check`].
+    pub fn encode(&self) -> [u8; BYTES] {
+        fn padded<T: Copy + Default, const N: usize>(list: &[T]) -> [T; N] {
+            std::array::from_fn(|index| list.get(index).copied().unwrap_or_default())
+        }
+        bytemuck::cast(Encoded {
+            magic: MAGIC,
+            element: self.element as u8,
+            rank: self.sizes.len() as u8,
+            swizzle: self.swizzle as u16,
+            address: self.address,
+            sizes: padded(&self.sizes),
+            strides: padded(&self.strides),
+            box_sizes: padded(&self.box_sizes),
+            element_strides: padded(&self.element_strides),
+        })
+    }
+
+    /// The map that `bytes` stand for, or `None` if the emulator did not encode them.
+    pub fn decode(bytes: [u8; BYTES]) -> Option<Self> {
+        let encoded: Encoded = bytemuck::cast(bytes);
+        let rank = usize::from(encoded.rank);
+        let map = Self {
+            element: Element::ALL.into_iter().find(|(_, element)| *element as u8 == encoded.element)?.1,
+            address: encoded.address,
+            sizes: encoded.sizes.get(..rank)?.to_vec(),
+            strides: encoded.strides.get(..rank.checked_sub(1)?)?.to_vec(),
+            box_sizes: encoded.box_sizes[..rank].to_vec(),
+            element_strides: encoded.element_strides[..rank].to_vec(),
+            swizzle: encoded.swizzle.into(),
+        };
+        (encoded.magic == MAGIC && map.check().is_ok()).then_some(map)
+    }
+}

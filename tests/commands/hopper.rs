@@ -1,0 +1,1 @@
+//! Blocks that run together, and the instructions of Hopper.

@@ -1,0 +1,1 @@
+//! Jobs of several launches, symbols and structures.

@@ -1,0 +1,1 @@
+//! `gptx compare` with many variants.
