@@ -4,7 +4,7 @@
 //! (`flow`), let registers share slots (`slots`), and pack the arithmetic for the inner loop.
 
 use super::program::{Action, Code, Compute, Operation, Program, Slot};
-use super::{decode, flow, fold, slots};
+use super::{contacts, decode, flow, fold, slots};
 use crate::ptx::{Diagnostic, ast::Module};
 
 /// How to compile a kernel. No option changes a correct kernel's result, but each decides what a tool can see.
@@ -47,10 +47,11 @@ impl Program {
             slots::reuse(&mut code, &blocks);
         }
         let (computes, runs) = pack(&code.operations);
+        let contacts = contacts::find(&code.operations);
         let Code { operations, slots, presets, registers } = code;
         let presets = presets.into_iter().collect();
         let source = module.source.clone();
-        Ok(Self { kernel, source, target, layout, operations, slots, presets, registers, computes, runs })
+        Ok(Self { kernel, source, target, layout, operations, slots, presets, registers, computes, runs, contacts })
     }
 }
 

@@ -84,6 +84,10 @@ impl fmt::Display for Fault {
             write!(f, "{place}: ")?;
         }
         write!(f, "{}: {}", self.thread, self.message)?;
-        self.other.iter().try_for_each(|(thread, place)| write!(f, "; thread {} waits at {place}", thread.index))
+        match &self.other {
+            Some((thread, place)) if thread.block != self.thread.block => write!(f, "; {thread} waits at {place}"),
+            Some((thread, place)) => write!(f, "; thread {} waits at {place}", thread.index),
+            None => Ok(()),
+        }
     }
 }

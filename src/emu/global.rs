@@ -30,7 +30,7 @@ pub struct Allocation {
 
 impl Allocation {
     /// The most buffers that can exist at the same time.
-    pub const MAX_COUNT: u64 = (1 << (64 - SPACING_BITS)) - 1;
+    pub const MAX_COUNT: u64 = (1 << (64 - SPACING_BITS)) - 2;
 
     /// Creates a buffer. Its `number`, from 1 to [`Self::MAX_COUNT`], determines its address.
     pub fn new(number: u64, bytes: u64) -> Self {
@@ -129,7 +129,12 @@ impl Clone for Allocation {
 pub struct Global(Vec<Arc<Allocation>>);
 
 impl Global {
+    /// The address of the driver's workspace for a cooperative launch, in which CUDA's grid barrier keeps its counter.
+    pub const WORKSPACE: u64 = (Allocation::MAX_COUNT + 1) << SPACING_BITS;
+
+    /// The memory of one launch: these buffers, and a workspace of zeros.
     pub fn new(mut buffers: Vec<Arc<Allocation>>) -> Self {
+        buffers.push(Arc::new(Allocation::new(Self::WORKSPACE >> SPACING_BITS, 8)));
         buffers.sort_by_key(|buffer| buffer.address);
         Self(buffers)
     }

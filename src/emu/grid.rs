@@ -2,7 +2,8 @@
 
 use super::card::Limits;
 use super::global::Global;
-use super::launch::{Geometry, Placement};
+use super::launch::Geometry;
+use super::placement::Placement;
 use super::program::{Home, Location, Program};
 use crate::ptx::ast::Space;
 use std::sync::Arc;
@@ -13,6 +14,8 @@ use std::sync::atomic::AtomicU64;
 pub struct Counters {
     /// The number of bytes written to global memory.
     pub stored: AtomicU64,
+    /// What the launches that have ended wrote with `printf`.
+    pub printed: std::sync::Mutex<Vec<u8>>,
 }
 
 /// A kernel launch that has passed the card's checks. It holds everything that the blocks share, except global memory.
@@ -29,6 +32,8 @@ pub struct Grid {
     pub(super) multiprocessors: u32,
     /// The most operations that one block may execute.
     pub step_limit: u64,
+    /// If set, only about this many blocks run, spread over the grid. It has no effect if blocks may communicate.
+    pub sample: Option<u64>,
     pub counters: Arc<Counters>,
 }
 
@@ -59,7 +64,18 @@ impl Grid {
         let parameters = image(Space::Param, &mut offsets.zip(arguments.iter().cloned()));
         let constants = image(Space::Const, &mut layout.initial_values(Space::Const, globals));
         let (multiprocessors, step_limit, counters) = (limits.multiprocessors, u64::MAX, Arc::default());
-        Ok(Self { program, geometry, placement, parameters, constants, globals, multiprocessors, step_limit, counters })
+        Ok(Self {
+            program,
+            geometry,
+            placement,
+            parameters,
+            constants,
+            globals,
+            multiprocessors,
+            step_limit,
+            sample: None,
+            counters,
+        })
     }
 
     /// The size of each block's shared memory, static and dynamic together.

@@ -1,6 +1,7 @@
 //! The shape of a kernel launch, and the checks of that shape against a card and a kernel.
 
 use super::card::Limits;
+use super::placement::Placement;
 use crate::ptx::ast::{ClusterRules, Function};
 
 /// The shape of a kernel launch: the x, y and z sizes of the grid and of each block.
@@ -14,16 +15,6 @@ pub struct Geometry {
     pub cluster: Option<[u32; 3]>,
     /// Whether all the blocks must be resident at once, so that they can synchronise as a grid.
     pub cooperative: bool,
-}
-
-/// How a card runs the blocks of a launch.
-#[derive(Clone, Copy, Debug)]
-pub struct Placement {
-    /// The blocks in a cluster, or `None` if the launch has no clusters.
-    pub cluster: Option<[u32; 3]>,
-    /// The most blocks that can be resident at once. It is a whole number of clusters. A GPU holds fewer if the kernel
-    /// needs more than 32 registers for each thread, which only ptxas knows.
-    pub resident: u64,
 }
 
 impl Geometry {
@@ -126,6 +117,6 @@ impl Limits {
                 self.multiprocessors
             ));
         }
-        Ok(Placement { cluster, resident })
+        Ok(Placement::new(geometry, cluster, shared, resident))
     }
 }

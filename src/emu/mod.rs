@@ -16,6 +16,7 @@
 
 mod card;
 mod compile;
+mod contacts;
 mod decode;
 pub mod domain;
 mod fault;
@@ -27,6 +28,8 @@ mod lanes;
 mod launch;
 pub mod machine;
 mod marks;
+mod placement;
+mod printed;
 pub mod program;
 mod slot_set;
 mod slots;
@@ -46,6 +49,7 @@ pub use lanes::{LANES, lanes_of};
 pub use launch::{Geometry, coordinates};
 pub use machine::{Access, Block, Event, Observer, State, Touch, View};
 pub use marks::MarkChecker;
+pub use placement::Placement;
 pub use program::{Location, Program};
 pub use slot_set::{SlotSet, Unions};
 pub use words::Words;

@@ -3,10 +3,13 @@
 //! A GPU's driver encodes a map in a format that NVIDIA does not publish. The emulator has a format of its own, so a
 //! map must be encoded by the device that will read it.
 
+use crate::ptx::ast::Type;
 use bytemuck::{Pod, Zeroable};
 
 /// The size of an encoded map.
 pub const BYTES: usize = 128;
+/// A box moves in chunks of this many bytes.
+pub const CHUNK: u64 = 16;
 /// The most dimensions that a tensor may have.
 pub const MAX_RANK: usize = 5;
 /// The first word of a map that the emulator has encoded.
@@ -38,13 +41,13 @@ impl Element {
         ("f64", Self::F64),
     ];
 
+    pub fn ty(self) -> Type {
+        let name = Self::ALL.into_iter().find(|(_, element)| *element == self).map(|(name, _)| name);
+        name.and_then(Type::named).expect("every element has a type in PTX")
+    }
+
     pub fn bytes(self) -> u64 {
-        match self {
-            Self::U8 => 1,
-            Self::U16 => 2,
-            Self::U32 | Self::S32 | Self::F32 => 4,
-            Self::U64 | Self::S64 | Self::F64 => 8,
-        }
+        self.ty().bytes()
     }
 }
 
@@ -112,6 +115,53 @@ impl TensorMap {
             return Ok(());
         };
         Err(reason.to_owned())
+    }
+
+    /// Fails if the hardware cannot copy the box whose first element has the coordinates `corner`. `loads` is true for a
+    /// copy to shared memory.
+    pub fn check_corner(&self, corner: &[i32], loads: bool) -> Result<(), String> {
+        if corner.len() != self.sizes.len() {
+            Err(format!("the tensor has {} dimensions, not {}", self.sizes.len(), corner.len()))
+        } else if i64::from(corner[0]) * self.element.bytes() as i64 % CHUNK as i64 != 0 {
+            Err(format!("the box's first coordinate, {}, must be a multiple of {CHUNK} bytes", corner[0]))
+        } else if !loads && corner.iter().any(|&coordinate| coordinate < 0) {
+            Err(format!("a box that is stored cannot have negative coordinates, as {corner:?} has"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The number of chunks that a copy takes along the first dimension, and the number of elements along each other.
+    fn counts(&self) -> impl Iterator<Item = u64> {
+        let counts = self.box_sizes.iter().zip(&self.element_strides).map(|(size, &step)| size.div_ceil(step).into());
+        std::iter::once(u64::from(self.box_sizes[0]) * self.element.bytes() / CHUNK).chain(counts.skip(1))
+    }
+
+    /// The bytes that one copy moves.
+    pub fn box_bytes(&self) -> u64 {
+        CHUNK * self.counts().product::<u64>()
+    }
+
+    /// For each chunk of the box at `corner`: its address in a box that starts at the shared address `start`, its address
+    /// in global memory, and how many of its bytes lie inside the tensor.
+    pub fn chunks(&self, corner: &[i32], start: u64) -> impl Iterator<Item = (u64, u64, u32)> {
+        let (counts, element) = (Vec::from_iter(self.counts()), self.element.bytes());
+        (0..self.box_bytes() / CHUNK).map(move |chunk| {
+            let offset = i64::from(corner[0]) * element as i64 + (chunk % counts[0] * CHUNK) as i64;
+            let mut inside =
+                if offset < 0 { 0 } else { (self.sizes[0] * element).saturating_sub(offset as u64).min(CHUNK) };
+            let (mut address, mut rest) = (self.address.wrapping_add_signed(offset), chunk / counts[0]);
+            for axis in 1..counts.len() {
+                let index =
+                    i64::from(corner[axis]) + (rest % counts[axis]) as i64 * i64::from(self.element_strides[axis]);
+                inside = if (index as u64) < self.sizes[axis] { inside } else { 0 };
+                address = address.wrapping_add((index as u64).wrapping_mul(self.strides[axis - 1]));
+                rest /= counts[axis];
+            }
+            // The swizzle adds the number of a 128-byte line to the number of the chunk within it, without carries.
+            let (place, mask) = (start + chunk * CHUNK, u64::from(self.swizzle).saturating_sub(1) & !(CHUNK - 1));
+            (place ^ (place >> 3 & mask), address, inside as u32)
+        })
     }
 
     /// The bytes that stand for this map on the emulator. It must have passed [`Self::check`].

@@ -10,7 +10,7 @@
 use super::decoder::{Decoder, Linkage, Stack};
 use super::gather::{Routine, code_address};
 use super::syntax::{Decoded, Suffixes, exactly};
-use crate::emu::program::{Action, Address, Guard, Ordering, Slot};
+use crate::emu::program::{Action, Address, Guard, Ordering, Reach, Slot};
 use crate::ptx::ast::{Instruction, LabelId, Operand, Space, Statement, Type};
 use crate::ptx::isa::Op;
 
@@ -118,10 +118,27 @@ impl Decoder<'_> {
                     decoder.enter(index, results, arguments)
                 }
                 Some(_) => Err(format!("its results and arguments do not fit those of `{name:.80}`")),
+                None if name == "vprintf" => decoder.print(results, arguments),
                 None if name == "__assertfail" => decoder.trap("an `assert` failed"),
                 None => Err(format!("`{name:.80}` is not a `.func` with a body in this module")),
             }
         })
+    }
+
+    /// A call of the driver's `vprintf`, into which nvcc turns `printf`.
+    fn print(&mut self, results: &[Operand], arguments: &[Operand]) -> Decoded {
+        let fit = |operands: &[Operand], bits| {
+            operands.iter().all(|operand| self.passed_bits(operand).unwrap_or(bits) == bits)
+        };
+        if results.len() > 1 || arguments.len() != 2 || !fit(results, 32) || !fit(arguments, 64) {
+            return Err("`vprintf` takes two 64-bit addresses, and returns 32 bits".to_owned());
+        }
+        let inputs = [self.pass(&arguments[0], 64, None)?, self.pass(&arguments[1], 64, None)?].concat();
+        let (generic, _) = self.address(&Operand::Address(Box::new(Operand::Immediate(0)), 0), None)?;
+        let count = self.fresh(1);
+        self.emit(Action::Print(generic), inputs, count.clone());
+        self.undefine_flag();
+        results.first().map_or(Ok(()), |result| self.pass(result, 32, Some(count)).map(drop))
     }
 
     /// The size in bits of an argument or result, or `None` for an operand such as a constant, which takes the size of
@@ -169,10 +186,9 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    /// Moves one argument or result, whose size is that of `formal`. If `words` is `None`, reads `operand` into new
+    /// Moves one argument or result, of this many `bits`. If `words` is `None`, reads `operand` into new
     /// slots and returns them. Otherwise writes `words` to `operand`.
-    fn pass(&mut self, operand: &Operand, formal: &Operand, words: Option<Vec<Slot>>) -> Decoded<Vec<Slot>> {
-        let bits = self.passed_bits(formal).unwrap_or_default();
+    fn pass(&mut self, operand: &Operand, bits: u64, words: Option<Vec<Slot>>) -> Decoded<Vec<Slot>> {
         let stores = words.is_some();
         let words = words.unwrap_or_else(|| self.fresh(bits.div_ceil(32) as usize));
         let parts = match operand {
@@ -198,11 +214,12 @@ impl Decoder<'_> {
     /// Passes values between a caller and a callee: reads all of `from`, emits the change of frame with `between`, and
     /// then writes all of `to`.
     fn carry(&mut self, [from, to, formals]: [&[Operand]; 3], between: impl FnOnce(&mut Self) -> Decoded) -> Decoded {
-        let values = from.iter().zip(formals).map(|(from, formal)| self.pass(from, formal, None));
+        let sizes = Vec::from_iter(formals.iter().map(|formal| self.passed_bits(formal).unwrap_or_default()));
+        let values = from.iter().zip(&sizes).map(|(from, &bits)| self.pass(from, bits, None));
         let values = values.collect::<Decoded<Vec<_>>>()?;
         between(self)?;
-        let mut moves = to.iter().zip(formals).zip(values);
-        moves.try_for_each(|((to, formal), words)| self.pass(to, formal, Some(words)).map(drop))
+        let mut moves = to.iter().zip(sizes).zip(values);
+        moves.try_for_each(|((to, bits), words)| self.pass(to, bits, Some(words)).map(drop))
     }
 
     /// If a call of `callee` may be recursive, saves the registers and pushes a frame when `enters` is true, and pops
@@ -214,7 +231,8 @@ impl Decoder<'_> {
         let registers = self.routines[self.routine].registers.start..self.routines[callee].registers.end;
         let links = self.linkages[self.routine..=callee].iter().map(|linkage| linkage.link);
         let saved: Vec<_> = registers.flat_map(|id| self.register(id)).chain(links).collect();
-        let address = Address { space: Some(Space::Local), offset: first_saved as i64, is_tagged: false };
+        let address =
+            Address { space: Some(Space::Local), offset: first_saved as i64, is_tagged: false, reach: Reach::Unranked };
         let (base, step) = ([frame, self.constant(0)], vec![frame, self.constant(frame_bytes as u32)]);
         if enters {
             self.spill(true, address, &base, &saved).map(|()| self.compute(Op::Add, Type::U32, step, vec![frame]))

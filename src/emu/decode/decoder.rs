@@ -55,6 +55,8 @@ pub struct Decoder<'a> {
     /// One entry for each of `routines`.
     pub linkages: Vec<Linkage>,
     pub stack: Option<Stack>,
+    /// Whether shared addresses have a [rank](crate::emu::program::RANK_SHIFT).
+    pub has_ranks: bool,
     /// The index of the function being decoded.
     pub routine: usize,
     /// The index of the statement being decoded.

@@ -54,6 +54,8 @@ pub struct Rules {
     first_type: Type,
     last_type: Type,
     names_space: bool,
+    /// Whether the last operand is a cache policy.
+    has_policy: bool,
 }
 
 impl<'a> Decoder<'a> {
@@ -77,10 +79,13 @@ impl<'a> Decoder<'a> {
                 self.require(sm, version)?;
             }
         }
-        if instruction.name() == "mbarrier" && has("relaxed") && has("arrive|test_wait|try_wait") {
+        if instruction.name() == "mbarrier" && has("relaxed") && has("arrive|arrive_drop|test_wait|try_wait") {
             self.require(90, (8, 6))?;
         }
-        if has("shared::cta") && has("bulk") {
+        if instruction.name() == "fence" && has("acquire|release") && !has("proxy|mbarrier_init") {
+            self.require(70, (8, 6))?;
+        }
+        if has("bulk") && instruction.opcode.contains(".shared::cta.global") {
             self.require(90, (8, 6))?;
         } else if has("shared::cta") && instruction.name() != "cp" {
             self.require(0, (7, 8))?;
@@ -93,7 +98,8 @@ impl<'a> Decoder<'a> {
         if has("pack") && !matches!(packed()[..], [_, "s32"] | [_, "s32", "b32"]) {
             return Err("its types must be in the order of `cvt.pack.sat.u8.s32.b32`".to_owned());
         }
-        Ok(Rules { kinds, first_type, last_type, names_space: has("global|SHARED|local|const|PARAM") })
+        let has_policy = has("HINT") && !instruction.operands.is_empty();
+        Ok(Rules { kinds, first_type, last_type, names_space: has("global|SHARED|local|const|PARAM"), has_policy })
     }
 
     /// Checks an instruction that has been decoded.
@@ -103,7 +109,8 @@ impl<'a> Decoder<'a> {
             None => self.rules(instruction)?,
         };
         self.rules.insert(&instruction.opcode, rules);
-        for (index, operand) in instruction.operands.iter().enumerate() {
+        let checked = instruction.operands.len() - usize::from(rules.has_policy);
+        for (index, operand) in instruction.operands[..checked].iter().enumerate() {
             let Some(&kind) = rules.kinds.get(index).or(rules.kinds.last()) else { break };
             // The thread count of `bar.red` is optional, and the predicate is always last.
             let is_vote = instruction.name().starts_with("bar") && index > 1 && index + 1 == instruction.operands.len();
@@ -116,6 +123,7 @@ impl<'a> Decoder<'a> {
     fn check_operand(&self, instruction: &Instruction, rules: Rules, kind: Takes, operand: &Operand) -> Decoded {
         let (name, opcode) = (instruction.name(), &instruction.opcode);
         let wanted = match kind {
+            Takes::Any => return Ok(()),
             Takes::Passed => return self.check_passed(operand),
             Takes::Address => return self.check_address(instruction, rules, operand),
             Takes::First => rules.first_type,
@@ -183,7 +191,9 @@ impl<'a> Decoder<'a> {
                 return if opcode.contains(space) { Ok(()) } else { Err(format!("is in {space} memory")) };
             }
             (&Operand::Variable(id, _), _) if self.is_of_call(id) => "is a `.param` of a call, which has no address",
-            (&Operand::Variable(id, 0), _) if name != "mov" && !self.has_offset(instruction, id) => {
+            (&Operand::Variable(id, 0), _)
+                if !matches!(name, "mov" | "mapa" | "getctarank") && !self.has_offset(instruction, id) =>
+            {
                 "cannot be a variable; `mov` its address to a register first"
             }
             _ => return self.check_type(operand, wanted),

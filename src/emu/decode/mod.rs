@@ -2,20 +2,23 @@
 //!
 //! `gather` joins the kernel and the functions that it calls into one body, and `layout` places their variables in
 //! memory. This file then walks the body and passes each instruction, by its name, to the file for its family:
-//! `arithmetic`, `comparisons`, `memory`, `sync` or `calls`.
+//! `arithmetic`, `floats`, `comparisons`, `memory`, `copies`, `matrix`, `sync`, `clusters` or `calls`.
 //!
 //! An instruction is refused, with its line, unless its name and every one of its suffixes are understood.
 //! `legal` then refuses the forms that ptxas does not accept.
 
 mod arithmetic;
 mod calls;
+mod clusters;
 mod comparisons;
+mod copies;
 mod decoder;
 mod floats;
 mod gather;
 mod grammar;
 mod layout;
 mod legal;
+mod matrix;
 mod memory;
 mod operands;
 mod sync;
@@ -78,6 +81,7 @@ pub fn decode(module: &Module, kernel: &Function, options: Options) -> Result<(F
         rules: Default::default(),
         linkages: Vec::new(),
         stack,
+        has_ranks: clusters::uses_ranks(kernel),
         routine: 0,
         statement: kernel.body.len(),
         guard: None,
@@ -198,7 +202,7 @@ impl<'a> Decoder<'a> {
     /// instructions.
     fn instruction(&mut self, instruction: &Instruction) -> Decoded {
         let suffixes = &mut Suffixes(instruction.opcode.split('.').skip(1).collect());
-        let operands = instruction.operands.as_slice();
+        let operands = self.without_policy(suffixes, &instruction.operands)?;
         let name = instruction.name();
         match name {
             "mov" => self.mov(suffixes, operands)?,
@@ -209,10 +213,15 @@ impl<'a> Decoder<'a> {
             "isspacep" => self.isspacep(suffixes, operands)?,
             "cvta" => self.cvta(suffixes, operands)?,
             "ld" | "ldu" => self.load(name == "ldu", suffixes, operands)?,
+            "st" | "red" if suffixes.has("async") => self.store_async(name == "red", suffixes, operands)?,
             "st" => self.store(suffixes, operands)?,
             "atom" | "red" => self.atomic(name == "atom", suffixes, operands)?,
             "cp" => self.copy_async(suffixes, operands)?,
             "mbarrier" => self.mbarrier(suffixes, operands)?,
+            "barrier" if suffixes.has("cluster") => self.cluster_barrier(suffixes, operands)?,
+            "mapa" | "getctarank" => self.rank_in_address(name == "mapa", suffixes, operands)?,
+            "mma" => self.multiply(suffixes, operands)?,
+            "ldmatrix" | "stmatrix" | "movmatrix" => self.move_matrix(name, suffixes, operands)?,
             "bar" | "barrier" => self.barrier(name == "bar", suffixes, operands)?,
             "shfl" => self.shuffle(suffixes, operands)?,
             "vote" => self.vote(suffixes, operands)?,
@@ -220,9 +229,12 @@ impl<'a> Decoder<'a> {
             "call" => self.call(suffixes, instruction)?,
             "brx" => self.indexed_branch(suffixes, operands)?,
             _ if matches!(&*instruction.opcode, ".branchtargets" | ".calltargets") => return Ok(()),
-            "prefetch" | "prefetchu" => self.prefetch(suffixes, operands)?,
+            "prefetch" | "prefetchu" | "applypriority" | "discard" => self.cache_control(name, suffixes, operands)?,
+            "createpolicy" => self.create_policy(suffixes, operands)?,
             "bra" | "ret" | "exit" | "trap" | "brkpt" | "activemask" => self.control(name, suffixes, operands)?,
-            "membar" | "fence" | "griddepcontrol" | "nanosleep" => self.control(name, suffixes, operands)?,
+            "membar" | "fence" | "griddepcontrol" | "nanosleep" | "setmaxnreg" => {
+                self.control(name, suffixes, operands)?
+            }
             _ => return self.pure(Pure::named(&instruction.opcode).map_or_else(unsupported, Ok)?, operands),
         }
         suffixes.0.first().map_or(Ok(()), |suffix| Err(format!("the emulator does not support `.{suffix:.40}` here")))

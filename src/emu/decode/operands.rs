@@ -1,8 +1,8 @@
 //! Translates operands (registers, constants, special registers, variables and addresses) to slots.
 
 use super::{decoder::Decoder, gather::code_address, syntax::Decoded};
-use crate::emu::program::{Action, Address, Home, Preset, Slot, window};
-use crate::ptx::ast::{Operand, RegisterId, Space, Type};
+use crate::emu::program::{Action, Address, Home, Preset, Reach, Slot, window};
+use crate::ptx::ast::{Operand, RegisterId, Space, Statement, Type};
 use crate::ptx::isa::Op;
 
 /// The preset for a special register such as `%tid.x`, if the emulator has it.
@@ -14,7 +14,18 @@ fn special(name: &str) -> Option<Preset> {
         ("%ntid", Some(axis)) => Preset::BlockSize(axis),
         ("%ctaid", Some(axis)) => Preset::Block(axis),
         ("%nctaid", Some(axis)) => Preset::GridSize(axis),
+        ("%clusterid", Some(axis)) => Preset::Cluster(axis),
+        ("%nclusterid", Some(axis)) => Preset::Clusters(axis),
+        ("%cluster_ctaid", Some(axis)) => Preset::BlockInCluster(axis),
+        ("%cluster_nctaid", Some(axis)) => Preset::ClusterSize(axis),
         _ => match name {
+            "%cluster_ctarank" => Preset::Rank,
+            "%cluster_nctarank" => Preset::Ranks,
+            "%is_explicit_cluster" => Preset::HasClusters,
+            "%total_smem_size" => Preset::SharedBytes,
+            // CUDA's grid barrier finds its counter through these two.
+            "%envreg1" => Preset::WorkspaceHigh,
+            "%envreg2" => Preset::Constant(0),
             "%laneid" => Preset::Lane,
             "%warpid" => Preset::Warp,
             "%lanemask_lt" => mask(true, false, false),
@@ -85,6 +96,14 @@ impl Decoder<'_> {
                 None => Err(format!("`{name:.80}` is not a `.func` with a body in this module")),
             },
             Operand::Special(name) => match special(name) {
+                Some(_)
+                    if name.contains("cluster")
+                        && let Err(reason) = self.require(90, (7, 8)) =>
+                {
+                    Err(reason)
+                }
+                Some(preset @ Preset::HasClusters) if bits == 1 => Ok(vec![self.code.preset(preset)]),
+                Some(Preset::HasClusters) => Err(format!("`{name}` is a predicate, where it needs {bits} bits")),
                 Some(preset) if matches!(bits, 16 | 32) => Ok(vec![self.code.preset(preset)]),
                 Some(_) => Err(format!("`{name}` is 32 bits, where it needs {}", describe(bits))),
                 None => Err(format!("`{name:.40}` is not declared, nor a special register that the emulator has")),
@@ -98,6 +117,9 @@ impl Decoder<'_> {
                     *high = self.temporary(Op::Add, Type::U32, vec![base, *high])[0];
                 } else if let (Space::Local, Some(stack)) = (space, self.stack) {
                     slots[0] = self.temporary(Op::Add, Type::U32, vec![stack.frame, slots[0]])[0];
+                } else if space == Space::Shared && self.has_ranks {
+                    let base = self.code.preset(Preset::SharedBase);
+                    slots[0] = self.temporary(Op::Add, Type::U32, vec![base, slots[0]])[0];
                 }
                 Ok(slots)
             }
@@ -145,7 +167,15 @@ impl Decoder<'_> {
         let Operand::Address(base, offset) = operand else {
             return Err("an address must be written `[base + offset]`".to_owned());
         };
-        let mut address = Address { space, offset: *offset, is_tagged: self.options.bound_variables };
+        let reach = match (space, self.kernel.body.get(self.statement)) {
+            _ if !self.has_ranks => Reach::Unranked,
+            (None, _) => Reach::Cluster,
+            (_, Some(Statement::Instruction(instruction))) if instruction.opcode.contains("::cluster") => {
+                Reach::Cluster
+            }
+            _ => Reach::Block,
+        };
+        let mut address = Address { space, offset: *offset, is_tagged: self.options.bound_variables, reach };
         if let Operand::Variable(id, _) = **base {
             let (variable, home) = (&self.module.variables[id], self.layout.homes[self.homes[&id]].space);
             if space.is_some_and(|space| space != variable.space && space != home) {

@@ -29,8 +29,21 @@ impl Decoder<'_> {
                 let covers = |name| space.is_none_or(|space| space.starts_with(name));
                 Action::Fence(Fence::Proxy { shared: covers("shared"), global: covers("global") })
             }
+            // Tensor maps do not change on the emulator, and no memory has two addresses there.
+            ("fence" | "membar", _)
+                if suffixes
+                    .find(|suffix| (suffix == "alias" || suffix == "tensormap::generic").then_some(()))
+                    .is_some() =>
+            {
+                suffixes.0.clear();
+                Action::Nothing
+            }
+            ("setmaxnreg", [_]) => {
+                suffixes.0.clear();
+                Action::Nothing
+            }
             ("membar" | "fence", []) => {
-                suffixes.any_of(&["gl", "sc"]);
+                suffixes.any_of(&["gl", "sc", "mbarrier_init"]);
                 Action::Fence(Fence::Memory(suffixes.ordering(Semantics::AcquireRelease)))
             }
             _ => return unsupported(),

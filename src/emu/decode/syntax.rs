@@ -44,8 +44,8 @@ impl<'a> Suffixes<'a> {
         self.find(Type::named).ok_or_else(|| "it needs a type".to_owned())
     }
 
-    /// Removes and returns the first state space. The emulator has no clusters, so `shared::cluster` means the block's
-    /// shared memory.
+    /// Removes and returns the first state space. `shared::cluster` is shared memory too, with a wider
+    /// [`Reach`](crate::emu::program::Reach).
     pub fn space(&mut self) -> Option<Space> {
         self.find(|suffix| match suffix {
             "shared::cta" | "shared::cluster" => Some(Space::Shared),
@@ -58,7 +58,7 @@ impl<'a> Suffixes<'a> {
     /// none.
     pub fn ordering(&mut self, default: Semantics) -> Ordering {
         use Semantics::*;
-        let scope = self.choice(&[("cta", Scope::Block), ("cluster", Scope::Block)]);
+        let scope = self.choice(&[("cta", Scope::Block), ("cluster", Scope::Cluster)]);
         self.any_of(&["gpu", "sys"]);
         let semantics = self.choice(&[
             ("weak", Weak),

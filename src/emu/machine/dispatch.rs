@@ -1,31 +1,76 @@
 //! What each [`Action`] does. Every action that is not arithmetic is executed from the one `match` in this file.
 
+use super::waiting::{Poll, Polled};
 use super::{executor::Executor, warp::State};
 use crate::emu::fault::{FaultKind, Stepped};
-use crate::emu::program::{Action, Storage};
+use crate::emu::program::{Action, Group, Preset, Slot, Storage};
 use crate::emu::{domain::Domain, global::GlobalMemory, lanes::lanes_of};
+use std::hash::Hasher;
 use std::sync::atomic::{Ordering, fence};
 
 impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
+    /// A hash of `seed` and of what the active lanes hold in these slots.
+    fn digest(&self, seed: u64, slots: &[Slot]) -> u64 {
+        let (mut hasher, warp) =
+            (rustc_hash::FxHasher::with_seed(seed as usize), &self.block.warps[self.block.current]);
+        for &slot in slots {
+            lanes_of(self.active).for_each(|lane| hasher.write_u32(D::known(warp.get(slot, lane)).unwrap_or(0)));
+        }
+        hasher.finish()
+    }
+
+    /// Makes the [contact](crate::emu::contacts) `at` by calling `access`, which returns whether it has changed memory.
+    fn contact(&mut self, at: usize, access: impl FnOnce(&mut Self) -> Stepped<bool>) -> Stepped {
+        let source = if self.block.view(at, self.active, self.active).reaches_global() {
+            Polled::Global
+        } else {
+            Polled::Private
+        };
+        let operands = self.digest(self.active.into(), &self.operation.inputs);
+        if G::exclusively(|| access(self))? {
+            self.block.note_progress();
+            return Ok(());
+        }
+        let (lane, digest) = (self.active.trailing_zeros() as usize, self.digest(operands, &self.operation.outputs));
+        self.block.poll(Poll { at, lane, digest, source })
+    }
+
+    /// The message for a `trap`. CUDA's grid barrier traps if the launch is not cooperative.
+    fn trap(&self, reason: &str) -> String {
+        let grid = self.block.grid;
+        let syncs_grid = grid.program.presets.iter().any(|(preset, _)| *preset == Preset::WorkspaceHigh);
+        let advice = "; it synchronises the whole grid, which needs a cooperative launch (--cooperative)";
+        reason.to_owned() + if syncs_grid && !grid.geometry.cooperative { advice } else { "" }
+    }
+
     /// Executes the operation for the active lanes of the warp's path number `path`. That path already points to the
     /// next operation.
     pub fn execute(&mut self, path: usize) -> Stepped {
         let (active, at) = (self.active, self.warp().paths[path].at - 1);
+        let is_contact = self.block.grid.program.contacts[at];
         match self.operation.action {
             Action::Compute(_) | Action::Mark | Action::Nothing => {}
-            Action::Load { address, bytes, ordering } if !ordering.is_strong() => self.load(address, bytes)?,
-            Action::Load { address, bytes, .. } => G::exclusively(|| self.load(address, bytes))?,
-            Action::Store { address, bytes: bytes @ 4.., ordering } if !ordering.is_strong() => {
-                self.store(address, bytes)?
+            Action::Load { address, bytes, .. } if !is_contact => self.load(address, bytes)?,
+            Action::Load { address, bytes, .. } => {
+                self.contact(at, |this| this.load(address, bytes).map(|()| false))?
             }
+            Action::Store { address, bytes: bytes @ 4.., .. } if !is_contact => self.store(address, bytes)?,
             // A store of 1 or 2 bytes reads and rewrites the whole word, so it needs the lock as a strong store does.
             Action::Store { address, bytes, .. } => G::exclusively(|| self.store(address, bytes))?,
-            Action::Atomic { address, atomic, bytes, .. } => G::exclusively(|| self.atomic(address, atomic, bytes))?,
+            Action::Atomic { address, atomic, bytes, .. } => {
+                self.contact(at, |this| this.atomic(address, atomic, bytes))?
+            }
             Action::CopyAsync { to, from, bytes } => self.start_copies([to, from], bytes)?,
-            Action::CommitCopies => self.warp().copies.commit(active),
-            Action::WaitCopies(newest) => self.wait_for_copies(newest),
-            Action::CopyBulk { to, from, mbarrier } => self.start_bulk_copies([to, from], mbarrier)?,
-            Action::Mbarrier(address, kind) => self.mbarrier(address, kind)?,
+            Action::CommitCopies(group) => self.warp().copies[group as usize].commit(active),
+            Action::WaitCopies { group, newest, .. } => self.wait_for_copies(group, Some(newest)),
+            Action::CopyBulk(_) => self.start_bulk_copies()?,
+            Action::Mbarrier(address, kind) => self.mbarrier(address, kind, at)?,
+            Action::ClusterArrive { relaxed } => self.block.arrive_at_cluster(active, relaxed)?,
+            Action::ClusterWait => {
+                self.warp().send(path, active, at, State::AtCluster);
+                self.block.wait_for_cluster(active)?;
+            }
+            Action::Print(generic) => self.print(generic)?,
             Action::Barrier { .. } => {
                 self.warp().send(path, active, at, State::AtBarrier);
                 self.block.arrive()?;
@@ -48,6 +93,7 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
                 }
             }
             Action::Clock => {
+                self.block.reconsider();
                 let time = [self.block.steps, self.block.steps >> 32].map(|word| D::constant(word as u32));
                 lanes_of(active).for_each(|lane| self.set_outputs(lane, &time));
             }
@@ -57,8 +103,10 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
                 self.warp().exit(path, active);
                 self.block.complete_collectives()?;
                 self.block.arrive()?;
+                self.block.open_cluster_barrier();
+                self.wait_for_copies(Group::Bulk, None);
             }
-            Action::Trap(reason) => return FaultKind::Illegal.at(active.trailing_zeros() as usize, reason.into()),
+            Action::Trap(reason) => return FaultKind::Illegal.at(active.trailing_zeros() as usize, self.trap(reason)),
         }
         self.block.domain.settle(self.operation, &mut self.block.warps[self.block.current].rows, active);
         Ok(())

@@ -1,7 +1,8 @@
 //! The context in which a warp executes one operation that is not arithmetic.
 
 use super::{block::Block, warp::Warp};
-use crate::emu::{domain::Domain, fault::Stepped, program::Operation};
+use crate::emu::program::{Address, Location, Operation};
+use crate::emu::{domain::Domain, fault::Stepped};
 use crate::ptx::ast::Type;
 use crate::ptx::isa::{Op, Pure};
 
@@ -24,6 +25,18 @@ impl<D: Domain, G> Executor<'_, '_, D, G> {
     #[inline(always)]
     pub fn known(&self, input: usize, lane: usize) -> Stepped<u32> {
         self.block.warps[self.block.current].known(self.operation.inputs[input], lane)
+    }
+
+    /// The 64-bit value in the inputs `first` and `first + 1` of one lane.
+    #[inline(always)]
+    pub fn base(&self, first: usize, lane: usize) -> Stepped<u64> {
+        Ok(u64::from(self.known(first + 1, lane)?) << 32 | u64::from(self.known(first, lane)?))
+    }
+
+    /// The location that `address` refers to with this `base`. It has not been checked.
+    #[inline(always)]
+    pub fn resolve(&self, address: Address, base: u64) -> Location {
+        self.block.grid.placement.locate(address, base, self.block.rank(self.block.current))
     }
 
     /// Writes one lane's outputs, in order. Surplus words are ignored.

@@ -4,7 +4,7 @@ use super::{block::Block, executor::Executor};
 use crate::emu::domain::{Domain, Row};
 use crate::emu::fault::{FaultKind, Stepped};
 use crate::emu::lanes::{LANES, lanes_of};
-use crate::emu::program::{Address, Atomic, Location};
+use crate::emu::program::{Address, Atomic, Location, Preset};
 use crate::emu::{global::GlobalMemory, words::Words};
 use crate::ptx::ast::{Space, Type};
 use crate::ptx::isa::Op;
@@ -37,6 +37,10 @@ impl<D: Domain> Block<'_, D> {
         let refuse = |kind, reason: &str| request.refuse(kind, lane, at, reason);
         if at.space == Space::Global {
             global.check(at.address, request.bytes).or_else(|reason| refuse(FaultKind::OutOfBounds, &reason))?;
+        } else if at.space == Space::Shared {
+            if !self.grid.placement.holds(at.address, request.bytes) {
+                return self.refuse_shared(at, lane, request);
+            }
         } else if at.address + request.bytes > self.grid.capacity(at.space) {
             return refuse(FaultKind::OutOfBounds, &format!("that memory has {} bytes", self.grid.capacity(at.space)));
         } else if request.writes && matches!(at.space, Space::Const | Space::Param) {
@@ -48,9 +52,27 @@ impl<D: Domain> Block<'_, D> {
         Ok(())
     }
 
+    /// The fault of an access that lies outside the shared memory of every block of the cluster.
+    #[cold]
+    fn refuse_shared(&self, at: Location, lane: usize, request: Request) -> Stepped {
+        let (placement, bytes) = (&self.grid.placement, self.grid.shared_bytes());
+        let has_ranks = self.grid.program.presets.iter().any(|(preset, _)| *preset == Preset::SharedBase);
+        let (address, reason) = match (at.address >> 32, placement.split(at.address)) {
+            (0, (rank, offset)) if rank >= placement.ranks && (has_ranks || placement.ranks > 1) => {
+                (offset, format!("it is in the block of rank {rank}, and a cluster has {} blocks", placement.ranks))
+            }
+            (0, (_, offset)) if placement.ranks > 1 => (offset, format!("that memory has {bytes} bytes")),
+            (1, _) if (at.address as u32 as u64) < bytes => {
+                (at.address as u32 as u64, "it is in another block, so it needs `.shared::cluster`".to_owned())
+            }
+            _ => (at.address as u32 as u64, format!("that memory has {bytes} bytes")),
+        };
+        request.refuse(FaultKind::OutOfBounds, lane, Location { address, ..at }, &reason)
+    }
+
     /// Reads whole words, starting with the word that contains `at`. The warp and lane select the thread's local
     /// memory. The access must have been checked.
-    fn fetch(
+    pub(super) fn fetch(
         &self,
         at: Location,
         (warp, lane): (usize, usize),
@@ -75,7 +97,7 @@ impl<D: Domain> Block<'_, D> {
 
     /// Writes whole words for a lane of the current warp, starting with the word that contains `at`. The access must
     /// have been checked.
-    fn write(&mut self, at: Location, lane: usize, words: &[D::Word], global: &impl GlobalMemory<D::Word>) {
+    pub(super) fn write(&mut self, at: Location, lane: usize, words: &[D::Word], global: &impl GlobalMemory<D::Word>) {
         let range = (at.address / 4) as usize..(at.address / 4) as usize + words.len();
         match at.space {
             Space::Global => {
@@ -111,10 +133,32 @@ impl Block<'_, Words> {
 }
 
 impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
+    /// Fails if one lane cannot make an access.
+    #[inline(always)]
+    pub fn check(&self, at: Location, lane: usize, request: Request) -> Stepped {
+        self.block.check(at, lane, request, self.global)?;
+        let placement = &self.block.grid.placement;
+        let (rank, address) = placement.split(at.address);
+        if placement.ranks > 1 && at.space == Space::Shared && self.block.has_exited(rank) {
+            let reason = format!("the block of rank {rank} has exited; keep it alive with a barrier of the cluster");
+            return request.refuse(FaultKind::Illegal, lane, Location { address, ..at }, &reason);
+        }
+        Ok(())
+    }
+
     /// Resolves and checks one lane's address, whose base is in the inputs `first` and `first + 1`.
     pub fn locate(&self, address: Address, first: usize, lane: usize, request: Request) -> Stepped<Location> {
-        let at = address.resolve(u64::from(self.known(first + 1, lane)?) << 32 | u64::from(self.known(first, lane)?));
-        self.block.check(at, lane, request, self.global).map(|()| at)
+        let at = self.resolve(address, self.base(first, lane)?);
+        self.check(at, lane, request).map(|()| at)
+    }
+
+    /// The bytes that an instruction reads for its own use, such as a format or a tensor map. Unknown words are zero.
+    pub fn read_bytes(&self, at: Location, lane: usize, request: Request) -> Stepped<Vec<u8>> {
+        self.check(at, lane, request)?;
+        let mut words = vec![D::undefined(); (at.address % 4 + request.bytes).div_ceil(4) as usize];
+        self.block.fetch(at, (self.block.current, lane), &mut words, self.global);
+        let bytes = words.into_iter().flat_map(|word| D::known(word).unwrap_or(0).to_le_bytes());
+        Ok(bytes.skip(at.address as usize % 4).take(request.bytes as usize).collect())
     }
 
     pub fn load(&mut self, address: Address, bytes: u8) -> Stepped {
@@ -152,14 +196,14 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
         Ok(())
     }
 
-    /// Executes an atomic for each active lane, from the lowest lane to the highest.
-    pub fn atomic(&mut self, address: Address, atomic: Atomic, bytes: u8) -> Stepped {
-        let width = self.operation.outputs.len();
+    /// Executes an atomic for each active lane, from the lowest lane to the highest. Returns whether memory changed.
+    pub fn atomic(&mut self, address: Address, atomic: Atomic, bytes: u8) -> Stepped<bool> {
+        let (width, mut has_changed) = (self.operation.outputs.len(), false);
         let request = Request::aligned(bytes, true);
         for lane in lanes_of(self.active) {
             let at = self.locate(address, 0, lane, request)?;
             if at.space == Space::Local {
-                return request.refuse(FaultKind::Illegal, lane, at, "atomics work only on global and shared memory");
+                request.refuse(FaultKind::Illegal, lane, at, "atomics work only on global and shared memory")?;
             }
             // `words` holds the old value, followed by the operands.
             let mut words = vec![D::undefined(); width];
@@ -174,10 +218,14 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
             if bytes == 2 {
                 new[0] = self.insert(new[0], whole, at, bytes);
             }
-            self.block.write(at, lane, &new[..width], self.global);
+            let old = std::iter::once(&whole).chain(&words[1..width]);
+            if !old.zip(&new).all(|(&old, &new)| D::known(old).is_some() && D::known(old) == D::known(new)) {
+                self.block.write(at, lane, &new[..width], self.global);
+                has_changed = true;
+            }
             self.set_outputs(lane, &words);
         }
-        Ok(())
+        Ok(has_changed)
     }
 
     /// The 1 or 2 bytes at `at`, zero-extended, given the `whole` word that contains them.
@@ -187,13 +235,13 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
     }
 
     /// The word `whole`, with the 1 or 2 bytes at `at` replaced by the low bytes of `value`.
-    fn insert(&mut self, value: D::Word, whole: D::Word, at: Location, bytes: u8) -> D::Word {
+    pub fn insert(&mut self, value: D::Word, whole: D::Word, at: Location, bytes: u8) -> D::Word {
         let [start, length] = [at.address as u32 % 4, bytes.into()].map(|bytes| D::constant(8 * bytes));
         self.apply(Op::Bfi, Type::B32, &[value, whole, start, length])
     }
 
     /// Computes the value that an atomic stores. `words` holds the old value and then the operands, `width` words each.
-    fn combine(&mut self, atomic: Atomic, words: &[D::Word], width: usize) -> Vec<D::Word> {
+    pub fn combine(&mut self, atomic: Atomic, words: &[D::Word], width: usize) -> Vec<D::Word> {
         let (zero, one) = (D::constant(0), D::constant(1));
         let (old, operand) = (words[0], words[width]);
         match atomic {

@@ -4,11 +4,12 @@
 //! view it can read registers, list the memory accesses, and inspect the rest of the block.
 
 use super::block::{Block, Event};
+use super::pending::Piece;
 use crate::emu::domain::{Domain, Row};
 use crate::emu::fault::Stepped;
 use crate::emu::lanes::{LANES, lanes_of};
-use crate::emu::program::{Action, Address, Location, Mbarrier, Operation, Program, Slot};
-use crate::ptx::ast::{Mark, Statement};
+use crate::emu::program::{Action, Location, Mbarrier, Operation, Program, Slot};
+use crate::ptx::ast::{Mark, Space, Statement};
 
 /// The kind of a memory access.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +38,8 @@ pub struct Access {
     pub pointer: u32,
     pub bytes: u64,
     pub touch: Touch,
+    /// For a bulk copy to shared memory, the shared address of its `mbarrier`.
+    pub mbarrier: Option<u32>,
 }
 
 /// A read-only view of one warp at one operation.
@@ -54,12 +57,21 @@ pub struct View<'a, D: Domain> {
     pub rows: &'a [Row<D::Word>],
 }
 
+impl<D: Domain> Block<'_, D> {
+    /// A view of the current warp.
+    #[inline(always)]
+    pub(super) fn view(&self, at: usize, lanes: u32, active: u32) -> View<'_, D> {
+        let (warp, rows) = (self.current, &self.warps[self.current].rows);
+        View { program: &self.grid.program, block: self, warp, at, lanes, active, rows }
+    }
+}
+
 impl<D: Domain> View<'_, D> {
     pub fn operation(&self) -> &Operation {
         &self.program.operations[self.at]
     }
 
-    /// The linear index in the block of the thread in `lane`.
+    /// The number in the cluster of the thread in `lane`.
     pub fn thread(&self, lane: usize) -> usize {
         self.warp * LANES + lane
     }
@@ -87,14 +99,26 @@ impl<D: Domain> View<'_, D> {
         u64::from(self.word(slots[1], lane)) << 32 | u64::from(self.word(slots[0], lane))
     }
 
-    /// Resolves one lane's address, whose base is in the operation's inputs `first` and `first + 1`.
-    #[inline(always)]
-    pub fn location(&self, address: Address, first: usize, lane: usize) -> Location {
-        address.resolve(self.base(first, lane))
+    /// Whether any of the operation's accesses is to global memory.
+    pub(super) fn reaches_global(&self) -> bool {
+        let mut found = false;
+        self.accesses(|access| found |= access.at.space == Space::Global);
+        found
     }
 
-    /// Calls `visit` for each memory access that the operation is about to make, in lane order. For a copy, the reads
-    /// of all lanes come before the writes.
+    /// The accesses of the bulk copy that is about to start.
+    fn pieces(&self, visit: &mut dyn FnMut(Access)) {
+        for (side, touch) in [(1, Touch::CopyFrom), (0, Touch::CopyTo)] {
+            for &Piece { lane, transfer, pointers, mbarrier } in &self.block.planned {
+                let (at, bytes) = [(transfer.to, transfer.bytes), (transfer.from, transfer.filled)][side];
+                let mbarrier = mbarrier.map(|address| address.min(u32::MAX.into()) as u32);
+                visit(Access { lane, at, pointer: pointers[side], bytes: bytes.into(), touch, mbarrier });
+            }
+        }
+    }
+
+    /// Calls `visit` for each memory access that the operation is about to make, in lane order. A copy lists all its
+    /// reads, and then the write that belongs to each.
     #[inline(always)]
     pub fn accesses(&self, mut visit: impl FnMut(Access)) {
         let inputs = &self.operation().inputs;
@@ -112,24 +136,26 @@ impl<D: Domain> View<'_, D> {
             Action::CopyAsync { to, from, bytes } => {
                 [Some((from, 2, Err(inputs[4]), Touch::CopyFrom)), fixed(to, bytes, Touch::CopyTo)]
             }
-            Action::CopyBulk { to, from, .. } => {
-                [Some((from, 2, Err(inputs[6]), Touch::CopyFrom)), Some((to, 0, Err(inputs[6]), Touch::CopyTo))]
-            }
+            Action::CopyBulk(_) => return self.pieces(&mut visit),
             Action::Mbarrier(address, Mbarrier::Init | Mbarrier::Invalidate) => [fixed(address, 8, Touch::Write), None],
-            Action::Mbarrier(address, Mbarrier::Arrive { .. } | Mbarrier::Test { .. }) => {
-                [fixed(address, 8, Touch::StrongRead), None]
-            }
+            Action::Mbarrier(
+                address,
+                Mbarrier::Arrive { .. } | Mbarrier::ArriveAfterCopies | Mbarrier::Test { .. },
+            ) => [fixed(address, 8, Touch::StrongRead), None],
             // A copy's accesses are reported when it starts, not when a thread waits for it.
-            Action::CommitCopies | Action::WaitCopies(_) => return,
+            Action::CommitCopies(_) | Action::WaitCopies { .. } => return,
+            Action::ClusterArrive { .. } | Action::ClusterWait | Action::Print(_) => return,
             Action::Barrier { .. } | Action::Collective(_) | Action::Fence(_) | Action::Undefine(_) => return,
             Action::Compute(_) | Action::ActiveMask | Action::Clock | Action::Nothing | Action::Mark => return,
             Action::Branch(_) | Action::Exit | Action::Trap(_) => return,
         };
+        let (placement, rank) = (&self.block.grid.placement, self.block.rank(self.warp));
         for (address, first, size, touch) in ends.into_iter().flatten() {
             for lane in lanes_of(self.active) {
                 let bytes = size.unwrap_or_else(|slot| self.word(slot, lane).into());
                 let base = self.base(first, lane);
-                visit(Access { lane, at: address.resolve(base), pointer: address.pointer(base), bytes, touch });
+                let at = placement.locate(address, base, rank);
+                visit(Access { lane, at, pointer: address.pointer_in(at.space, base), bytes, touch, mbarrier: None });
             }
         }
     }

@@ -1,61 +1,119 @@
-//! The scheduler: runs a grid's blocks, and steps a block's warps through the program.
+//! Steps the warps of one cluster through the program.
 //!
-//! Blocks run independently, on all cores. Within a block, the warps take turns in a fixed order. A warp runs until it
-//! must wait or has executed [`TURN`] operations, so a block's schedule is repeatable.
+//! The warps take turns in a fixed order. A warp runs until it must wait, polls in vain or has executed [`TURN`]
+//! operations, so a cluster's schedule is repeatable.
 
 use super::block::{Block, TURN};
 use super::executor::Executor;
 use super::observer::{Observer, View};
+use super::waiting::{NO_WRITER, WAITING_WEIGHT, still_waiting};
 use crate::emu::fault::{Fault, FaultKind, Problem, Stepped};
-use crate::emu::global::{Global, GlobalMemory};
-use crate::emu::{domain::Domain, grid::Grid, words::Words};
-use rayon::prelude::*;
+use crate::emu::global::GlobalMemory;
+use crate::emu::program::Action;
+use crate::emu::{domain::Domain, grid::Grid};
 use std::sync::atomic::Ordering;
 
+/// Contacts with global memory that are at most this many steps apart are made in one exclusive turn.
+const CLOSE_CONTACTS: u64 = 128;
+
+/// Whether other clusters run during a cluster's turn.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Turn {
+    /// They may. The turn ends before the first [contact](crate::emu::contacts) with global memory.
+    Parallel,
+    /// They do not. The turn ends when the contacts become rare.
+    Exclusive,
+    /// They do not. The turn lasts until the cluster ends or waits.
+    Alone,
+}
+
+/// Why a cluster's turn has ended.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pause {
+    /// Every thread has exited.
+    Ended,
+    /// It needs the other kind of [`Turn`].
+    Running,
+    /// Its threads wait for another cluster to write to global memory.
+    Waiting,
+}
+
 impl Grid {
-    /// Creates the block with this linear index, ready to execute its first operation.
+    /// Creates the cluster with this linear index, ready to execute its first operation.
     pub fn block<D: Domain>(&self, index: u64, domain: D) -> Block<'_, D> {
         Block::new(self, index, domain)
-    }
-
-    /// Runs every block, on all cores. If several blocks fault, returns the fault of the one with the lowest index.
-    pub fn run(&self, global: &Global) -> Result<(), Box<Fault>> {
-        self.each_block(|mut block| block.run(global, &mut ()))
-    }
-
-    /// Calls `run` on every block, on all cores, until a call fails. If several fail, returns the error of the block
-    /// with the lowest index.
-    pub fn each_block<E: Send>(&self, run: impl Fn(Block<Words>) -> Result<(), E> + Sync) -> Result<(), E> {
-        let blocks = (0..self.geometry.blocks() as usize).into_par_iter().with_max_len(1);
-        blocks.find_map_first(|index| run(self.block(index as u64, Words)).err()).map_or(Ok(()), Err)
-    }
-
-    /// Runs the blocks one after another on this thread, while `observer` watches.
-    pub fn run_observed(&self, global: &Global, observer: &mut impl Observer<Words>) -> Result<(), Box<Fault>> {
-        (0..self.geometry.blocks()).try_for_each(|index| self.block(index, Words).run(global, observer))
     }
 }
 
 impl<D: Domain> Block<'_, D> {
-    /// Runs the block until every thread has exited, or until a fault.
+    /// Runs the cluster by itself until every thread has exited, or until a fault.
     pub fn run(
         &mut self,
         global: &impl GlobalMemory<D::Word>,
         observer: &mut impl Observer<D>,
     ) -> Result<(), Box<Fault>> {
+        let (mut progress, mut since) = (0, 0);
+        loop {
+            let pause = self.take_turn(Turn::Alone, global, observer)?;
+            if std::mem::replace(&mut progress, self.progress()) != progress {
+                since = self.steps;
+            }
+            let (kind, message) = match pause {
+                Pause::Ended => return Ok(()),
+                Pause::Waiting if self.is_stuck() => (FaultKind::Deadlock, NO_WRITER.to_owned()),
+                Pause::Waiting if self.steps - since > self.grid.step_limit / WAITING_WEIGHT => {
+                    (FaultKind::StepLimit, still_waiting(self.steps - since))
+                }
+                Pause::Running | Pause::Waiting => continue,
+            };
+            let alone = "this thread waits for another block, and the blocks are examined one at a time";
+            let has_others = self.grid.placement.count() > 1;
+            let (kind, message) = if has_others { (FaultKind::Undecided, alone.to_owned()) } else { (kind, message) };
+            return Err(self.fault_in_wait(kind, message));
+        }
+    }
+
+    /// Runs the cluster for one turn.
+    pub(super) fn take_turn(
+        &mut self,
+        turn: Turn,
+        global: &impl GlobalMemory<D::Word>,
+        observer: &mut impl Observer<D>,
+    ) -> Result<Pause, Box<Fault>> {
+        let (contacts, start) = (&self.grid.program.contacts[..], self.steps);
+        let mut end = if turn == Turn::Exclusive { start + CLOSE_CONTACTS } else { u64::MAX };
         let outcome = loop {
-            let Some(path) = self.next_path() else { break self.end() };
+            let Some(path) = self.next_path() else { break self.end().map(|()| Pause::Ended) };
             let at = self.warps[self.current].paths[path].at;
+            if self.steps >= end {
+                break Ok(Pause::Running);
+            } else if contacts[at] && turn != Turn::Alone && self.reaches_global(path) {
+                if turn == Turn::Parallel {
+                    break Ok(Pause::Running);
+                }
+                let is_close = self.steps - std::mem::replace(&mut self.last_contact, self.steps) <= CLOSE_CONTACTS;
+                end = (self.steps + if is_close { CLOSE_CONTACTS } else { 0 }).min(start + TURN);
+            }
             if let Err(problem) = self.step(path, global, observer) {
                 break Err(self.fault(*problem, self.current, at));
+            } else if self.has_waited() {
+                break Ok(Pause::Waiting);
             }
         };
         self.report_progress();
         outcome
     }
 
+    /// Whether the next operation of a path of the current warp accesses global memory.
+    fn reaches_global(&self, path: usize) -> bool {
+        let (warp, path) = (&self.warps[self.current], self.warps[self.current].paths[path]);
+        let active = warp.guarded(&self.grid.program.operations[path.at], path.lanes).unwrap_or(0);
+        self.view(path.at, path.lanes, active).reaches_global()
+    }
+
     fn report_progress(&mut self) {
-        self.grid.counters.stored.fetch_add(std::mem::take(&mut self.stored), Ordering::Relaxed);
+        let unreported = self.stored - std::mem::replace(&mut self.reported, self.stored);
+        self.grid.counters.stored.fetch_add(unreported, Ordering::Relaxed);
     }
 
     /// A view of the operation that will execute next, or `None` if every thread has exited.
@@ -82,12 +140,6 @@ impl<D: Domain> Block<'_, D> {
         if self.warps[warp].choose().is_some() {
             (self.current, self.turn_end) = (warp, self.steps + TURN);
         }
-    }
-
-    #[inline(always)]
-    fn view(&self, at: usize, lanes: u32, active: u32) -> View<'_, D> {
-        let (warp, rows) = (self.current, &self.warps[self.current].rows);
-        View { program: &self.grid.program, block: self, warp, at, lanes, active, rows }
     }
 
     /// The outcome once no warp can run: success if every thread has exited, and a deadlock otherwise.
@@ -132,6 +184,9 @@ impl<D: Domain> Block<'_, D> {
                 self.steps
             );
             return FaultKind::StepLimit.at(warp.paths[path].first_lane(), message);
+        }
+        if let Action::CopyBulk(bulk) = operation.action {
+            Executor { block: self, operation, active, global }.plan(bulk)?;
         }
         if O::WATCHES {
             observer.before(&self.view(at, lanes, active))?;

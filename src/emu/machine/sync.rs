@@ -1,14 +1,15 @@
-//! Operations that threads execute together: warp collectives, such as shuffles and votes, and block barriers.
+//! Operations that threads execute together: warp collectives, such as shuffles and votes, and the barriers of a
+//! block and of a cluster.
 //!
 //! Lanes that reach one are put in a waiting [`State`]. The last to arrive completes the operation and releases them
 //! all.
 
-use super::block::{BARRIERS, Barrier, Block, Event};
+use super::block::{BARRIERS, Barrier, Block, CLUSTER_BARRIER, Event, Phase};
 use super::warp::{State, Warp};
 use crate::emu::domain::Domain;
 use crate::emu::fault::{FaultKind, Stepped};
 use crate::emu::lanes::{LANES, lanes_of};
-use crate::emu::program::{Action, Collective, Operation, Shuffle, Vote};
+use crate::emu::program::{Action, Collective, Operation, Scope, Shuffle, Vote};
 
 /// The lane that `lane` reads from in a shuffle, or `None` if that lane is out of range. `operand` and `clamp` are the
 /// operands `b` and `c` of `shfl.sync`. `clamp` holds the bound in bits 0 to 4 and the segment mask in bits 8 to 12.
@@ -46,6 +47,18 @@ impl<D: Domain> Warp<D> {
         };
         match collective {
             Collective::Sync => return Ok(()),
+            Collective::Arrange(_) | Collective::Multiply(_) => {
+                if members != u32::MAX || (1..LANES).any(|lane| !std::ptr::eq(operation(lane), operation(0))) {
+                    return FaultKind::Illegal.at(first, "all 32 lanes of a warp must execute this instruction".into());
+                }
+                match collective {
+                    Collective::Arrange(arrange) => self.arrange(operation(0), arrange),
+                    Collective::Multiply(multiply) => self.multiply(operation(0), multiply),
+                    _ => unreachable!("it is one of these two"),
+                }
+                domain.settle(operation(0), &mut self.rows, members);
+                return Ok(());
+            }
             Collective::Shuffle(mode) => {
                 // Reading from a lane that is not a member gives an undefined value.
                 let mut offered = [D::undefined(); LANES];
@@ -155,8 +168,8 @@ impl<D: Domain> Block<'_, D> {
                 );
                 return FaultKind::Illegal.at(first, message);
             }
-            self.events.push(Event::Arrived { barrier: number, lanes });
-            let barrier = &mut self.barriers[number];
+            self.events.push(Event::Arrived { barrier: warp.rank * BARRIERS + number, lanes });
+            let barrier = &mut self.barriers[warp.rank][number];
             barrier.warps += 1;
             barrier.expected = threads / LANES as u32;
             barrier.threads += lanes.count_ones();
@@ -171,16 +184,19 @@ impl<D: Domain> Block<'_, D> {
         Ok(())
     }
 
-    /// Opens every barrier at which all the expected warps have arrived, and releases the warps that wait there.
+    /// Opens every barrier of the current warp's block at which all the expected warps have arrived, and releases the
+    /// warps that wait there.
     fn open_barriers(&mut self) {
-        let running = self.warps.iter().filter(|warp| !warp.paths.is_empty()).count() as u32;
-        for (number, barrier) in self.barriers.iter_mut().enumerate() {
+        let rank = self.rank(self.current);
+        let in_block = self.grid.placement.warps_of(rank);
+        let running = self.warps[in_block.clone()].iter().filter(|warp| !warp.paths.is_empty()).count() as u32;
+        for (number, barrier) in self.barriers[rank].iter_mut().enumerate() {
             if barrier.warps == 0 || barrier.warps < if barrier.expected == 0 { running } else { barrier.expected } {
                 continue;
             }
             let Barrier { threads, ayes, expected, .. } = std::mem::take(barrier);
             let mut warps = 0;
-            for (index, warp) in self.warps.iter_mut().enumerate() {
+            for (index, warp) in self.warps[in_block.clone()].iter_mut().enumerate() {
                 let (lanes, at) = warp.waiting(State::Arrived(number));
                 warps |= u32::from(lanes != 0) << index;
                 for lane in lanes_of(lanes) {
@@ -191,7 +207,61 @@ impl<D: Domain> Block<'_, D> {
                 }
                 warp.release(lanes);
             }
-            self.events.push(Event::Opened { barrier: number, warps, for_all: expected == 0 });
+            let (barrier, first_warp) = (rank * BARRIERS + number, in_block.start);
+            self.events.push(Event::Opened { barrier, first_warp, warps, for_all: expected == 0 });
+        }
+    }
+
+    fn cluster_phase(&self) -> Phase {
+        Phase { mbarrier: CLUSTER_BARRIER, completed: self.barrier_phase }
+    }
+
+    /// `barrier.cluster.arrive`, for these lanes of the current warp.
+    pub(super) fn arrive_at_cluster(&mut self, lanes: u32, relaxed: bool) -> Stepped {
+        let warp = &mut self.warps[self.current];
+        if let Some(lane) = lanes_of(lanes & warp.owe_wait).next() {
+            return FaultKind::Illegal
+                .at(lane, "a thread arrives at the cluster's barrier twice without a wait".into());
+        }
+        (warp.arrived, warp.owe_wait) = (warp.arrived | lanes, warp.owe_wait | lanes);
+        self.events.push(Event::Released {
+            at: self.cluster_phase(),
+            lanes,
+            relaxed: relaxed.then_some(Scope::Cluster),
+        });
+        self.open_cluster_barrier();
+        Ok(())
+    }
+
+    /// `barrier.cluster.wait`, for the lanes of the current warp that have just been put in [`State::AtCluster`].
+    pub(super) fn wait_for_cluster(&mut self, lanes: u32) -> Stepped {
+        if let Some(lane) = lanes_of(lanes & !self.warps[self.current].owe_wait).next() {
+            return FaultKind::Deadlock
+                .at(lane, "deadlock: this thread has not arrived at the cluster's barrier".into());
+        }
+        self.pass_cluster_barrier(self.current);
+        Ok(())
+    }
+
+    /// Releases the lanes of a warp that wait for a phase of the cluster's barrier that is complete.
+    fn pass_cluster_barrier(&mut self, warp: usize) {
+        let lanes = self.warps[warp].waiting(State::AtCluster).0 & !self.warps[warp].arrived;
+        if lanes != 0 {
+            self.warps[warp].owe_wait &= !lanes;
+            self.warps[warp].release(lanes);
+            self.events.push(Event::Acquired { at: self.cluster_phase(), warp, lanes, relaxed: None });
+        }
+    }
+
+    /// Completes the phase of the cluster's barrier, if every thread that has not exited has arrived.
+    pub(super) fn open_cluster_barrier(&mut self) {
+        let is_complete = self.warps.iter().rev().all(|warp| warp.live() & !warp.arrived == 0);
+        if is_complete && self.warps.iter().any(|warp| warp.arrived != 0) {
+            self.barrier_phase = self.barrier_phase.wrapping_add(1);
+            for warp in 0..self.warps.len() {
+                self.warps[warp].arrived = 0;
+                self.pass_cluster_barrier(warp);
+            }
         }
     }
 }

@@ -7,11 +7,11 @@ use super::pending::Copies;
 use crate::emu::domain::{Domain, Row};
 use crate::emu::fault::{FaultKind, Stepped};
 use crate::emu::lanes::{LANES, lanes_of};
-use crate::emu::program::{Action, Operation, Preset, Slot};
-use crate::emu::{grid::Grid, launch::coordinates};
+use crate::emu::program::{Action, Operation, Preset, RANK_SHIFT, Slot};
+use crate::emu::{global::Global, grid::Grid, launch::coordinates};
 
 /// Whether a path can run and, if not, what it waits for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum State {
     /// The path can run.
     Ready,
@@ -24,10 +24,12 @@ pub enum State {
     AtBarrier,
     /// The whole warp has arrived at the barrier with this number, and waits for other warps.
     Arrived(usize),
+    /// The path waits for the other threads of the cluster to arrive at its barrier.
+    AtCluster,
 }
 
 /// A group of lanes that are at the same operation, in the same state.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub struct Path {
     /// The index of the operation that the lanes execute next, or at which they wait.
     pub at: usize,
@@ -52,21 +54,41 @@ pub struct Warp<D: Domain> {
     pub paths: Vec<Path>,
     /// Local memory, with one row for each word. It grows to include the highest word that has been written.
     pub local: Vec<Row<D::Word>>,
-    pub copies: Copies,
+    /// The copies of each [`Group`](crate::emu::program::Group).
+    pub copies: [Copies; 2],
+    /// The rank of the warp's block.
+    pub rank: usize,
+    /// The lanes that have arrived in the current phase of the cluster's barrier.
+    pub arrived: u32,
+    /// The lanes that have arrived at the cluster's barrier, and have yet to wait for it.
+    pub owe_wait: u32,
 }
 
 impl<D: Domain> Warp<D> {
-    /// Creates warp number `warp` of the block with linear index `block`, with its constants and special registers set.
-    pub fn new(grid: &Grid, block: u64, warp: usize) -> Self {
-        let geometry = &grid.geometry;
+    /// Creates warp number `warp` of a cluster, with its constants and special registers set.
+    pub fn new(grid: &Grid, cluster: u64, warp: usize) -> Self {
+        let (geometry, placement) = (&grid.geometry, &grid.placement);
+        let (rank, warp) = (warp / placement.block_warps, warp % placement.block_warps);
+        let (block, block_index) = (placement.block(cluster, rank), placement.block_index(cluster, rank));
         let mut rows = vec![Row([D::undefined(); LANES]); grid.program.slots];
         for &(preset, slot) in &grid.program.presets {
             let value = |lane: usize| match preset {
                 Preset::Constant(bits) => bits,
                 Preset::Thread(axis) => coordinates((warp * LANES + lane) as u64, geometry.block)[axis],
                 Preset::BlockSize(axis) => geometry.block[axis],
-                Preset::Block(axis) => coordinates(block, geometry.grid)[axis],
+                Preset::Block(axis) => block[axis],
                 Preset::GridSize(axis) => geometry.grid[axis],
+                Preset::Cluster(axis) => block[axis] / placement.shape[axis],
+                Preset::Clusters(axis) => placement.clusters[axis],
+                Preset::BlockInCluster(axis) => block[axis] % placement.shape[axis],
+                Preset::ClusterSize(axis) => placement.shape[axis],
+                Preset::Rank => rank as u32,
+                Preset::Ranks => placement.ranks as u32,
+                Preset::HasClusters => placement.is_explicit.into(),
+                Preset::SharedBase => (rank as u32 + 1) << RANK_SHIFT,
+                Preset::WorkspaceHigh => u32::from(geometry.cooperative) * (Global::WORKSPACE >> 32) as u32,
+                Preset::LaneBelow(end) => (lane < end).into(),
+                Preset::SharedBytes => grid.shared_bytes().next_multiple_of(128) as u32,
                 Preset::Lane => lane as u32,
                 Preset::Warp => warp as u32,
                 Preset::LaneMask { below, equal, above } => {
@@ -74,7 +96,7 @@ impl<D: Domain> Warp<D> {
                     parts.into_iter().filter(|(wanted, _)| *wanted).map(|(_, mask): (_, u32)| mask).sum()
                 }
                 Preset::DynamicSharedBytes => geometry.shared_bytes as u32,
-                Preset::Multiprocessor => (block % u64::from(grid.multiprocessors)) as u32,
+                Preset::Multiprocessor => (block_index % u64::from(grid.multiprocessors)) as u32,
                 Preset::Multiprocessors => grid.multiprocessors,
                 Preset::GlobalsHigh => (grid.globals >> 32) as u32,
             };
@@ -85,7 +107,7 @@ impl<D: Domain> Warp<D> {
         }
         let threads = (geometry.threads() as usize - warp * LANES).min(LANES);
         let paths = vec![Path { at: 0, lanes: u32::MAX >> (LANES - threads), state: State::Ready }];
-        Self { rows, paths, local: Vec::new(), copies: Copies::default() }
+        Self { rows, paths, local: Vec::new(), copies: Default::default(), rank, arrived: 0, owe_wait: 0 }
     }
 
     #[inline(always)]

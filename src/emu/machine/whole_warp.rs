@@ -1,12 +1,13 @@
 //! A fast path for the loads and stores on which kernels spend most of their time.
 //!
-//! It applies when all 32 lanes move 4, 8 or 16 bytes each, either anywhere in shared memory or at consecutive
+//! It applies when all 32 lanes move 4, 8 or 16 bytes each, either anywhere in their block's shared memory or at consecutive
 //! addresses in global memory. All lanes are checked at once. Any other access, and any access that would fault, is
 //! left to the lane-by-lane code in `memory`.
 
 use super::executor::Executor;
 use crate::emu::domain::{Domain, Row};
-use crate::emu::{global::GlobalMemory, lanes::LANES, program::Address};
+use crate::emu::program::{Address, Reach};
+use crate::emu::{global::GlobalMemory, lanes::LANES};
 use crate::ptx::ast::Space;
 
 /// `N` words for each lane, in the order that they have in memory when the lanes' addresses are consecutive.
@@ -67,18 +68,23 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
     /// Loads or stores `N` words in every lane, or returns `None` if the general path must do it.
     fn move_words<const N: usize, const STORES: bool>(&mut self, address: Address) -> Option<()> {
         let Self { ref mut block, operation, global, .. } = *self;
-        let bytes = 4 * N as u32;
+        let (bytes, rank) = (4 * N as u32, block.rank(block.current));
         let rows = &mut block.warps[block.current].rows;
         let slots = if STORES { &operation.inputs[2..] } else { &operation.outputs[..] };
         let mut low = known::<D>(&rows[operation.inputs[0] as usize])?;
         match address.space? {
             Space::Shared => {
+                let is_remote = |&base: &u32| address.rank(base.into()).is_some_and(|named| named != rank);
+                if address.reach != Reach::Unranked && low.iter().any(is_remote) {
+                    return None;
+                }
                 low.iter_mut().for_each(|at| *at = at.wrapping_add(address.offset as u32) & address.mask());
                 let limit = (block.grid.shared_bytes() as u32).checked_sub(bytes)?;
                 if low.iter().fold(0, |bad, &at| bad | (at % bytes) | u32::from(at > limit)) != 0 {
                     return None;
                 }
-                let pieces = block.shared.as_chunks_mut::<N>().0;
+                let pieces =
+                    block.shared[block.grid.placement.shared_address(rank, 0) as usize / 4..].as_chunks_mut::<N>().0;
                 if steps_by(&low, bytes) {
                     exchange::<_, N, STORES>(rows, slots, pieces[(low[0] / bytes) as usize..].first_chunk_mut()?);
                     return Some(());

@@ -11,7 +11,9 @@
 //! ```
 
 mod address;
+mod copy;
 mod layout;
+mod matrix;
 mod operation;
 mod ordering;
 
@@ -19,8 +21,10 @@ use crate::ptx::Source;
 use crate::ptx::ast::{Function, Operand, Place, Statement};
 use crate::ptx::isa::{MAX_INPUTS, MAX_OUTPUTS, Pure};
 
-pub use address::{Address, Location, TAG_SHIFT, window};
+pub use address::{Address, Location, RANK_SHIFT, Reach, TAG_SHIFT, window};
+pub use copy::{Bulk, Group, Reduction};
 pub use layout::{Home, Initial, Layout};
+pub use matrix::{Arrange, Multiply, Product};
 pub use operation::{Action, Atomic, Collective, Flow, Guard, Mbarrier, Operation, Shuffle, Slot, Storage, Vote};
 pub use ordering::{Fence, Ordering, Scope, Semantics};
 
@@ -37,6 +41,26 @@ pub enum Preset {
     Block(usize),
     /// `%nctaid` along an axis.
     GridSize(usize),
+    /// `%clusterid` along an axis.
+    Cluster(usize),
+    /// `%nclusterid` along an axis.
+    Clusters(usize),
+    /// `%cluster_ctaid` along an axis.
+    BlockInCluster(usize),
+    /// `%cluster_nctaid` along an axis.
+    ClusterSize(usize),
+    /// `%cluster_ctarank`.
+    Rank,
+    /// `%cluster_nctarank`.
+    Ranks,
+    /// `%is_explicit_cluster`.
+    HasClusters,
+    /// The [rank](RANK_SHIFT) in the addresses of this block's shared variables.
+    SharedBase,
+    /// `%envreg1`: the high word of the address of a cooperative launch's workspace, and 0 in any other launch.
+    WorkspaceHigh,
+    /// A predicate that holds in the lanes below this one.
+    LaneBelow(usize),
     /// `%laneid`.
     Lane,
     /// `%warpid`.
@@ -45,6 +69,8 @@ pub enum Preset {
     LaneMask { below: bool, equal: bool, above: bool },
     /// `%dynamic_smem_size`.
     DynamicSharedBytes,
+    /// `%total_smem_size`.
+    SharedBytes,
     /// `%smid`.
     Multiprocessor,
     /// `%nsmid`.
@@ -107,6 +133,8 @@ pub struct Program {
     /// For each operation, the range of `computes` that starts with it and can run straight through, with no further
     /// guard and no branch target. The range is empty if the operation is not arithmetic.
     pub runs: Vec<std::ops::Range<usize>>,
+    /// For each operation, whether it is a [contact](super::contacts): an access through which threads communicate.
+    pub contacts: Vec<bool>,
 }
 
 impl Program {

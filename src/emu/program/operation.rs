@@ -2,6 +2,8 @@
 //! slots.
 
 use super::address::Address;
+use super::copy::{Bulk, Group};
+use super::matrix::{Arrange, Multiply};
 use super::ordering::{Fence, Ordering};
 use crate::ptx::isa::Pure;
 
@@ -69,16 +71,16 @@ pub enum Action {
         from: Address,
         bytes: u8,
     },
-    /// `cp.async.commit_group`: closes the thread's current group of copies.
-    CommitCopies,
-    /// `cp.async.wait_group N`: completes every committed group except the newest N.
-    WaitCopies(u32),
-    /// `cp.async.bulk`. Inputs: the destination, the source, the `mbarrier`'s address, and the number of bytes.
-    CopyBulk {
-        to: Address,
-        from: Address,
-        mbarrier: Address,
+    /// `commit_group`: closes the thread's current group of copies.
+    CommitCopies(Group),
+    /// `wait_group N`: completes every committed group except the `newest` N. With `.read`, PTX promises only that
+    /// their sources have been read.
+    WaitCopies {
+        group: Group,
+        newest: u32,
+        only_reads: bool,
     },
+    CopyBulk(Bulk),
     /// An `mbarrier` instruction. Inputs: the `mbarrier`'s address, then the inputs that [`Mbarrier`] lists.
     Mbarrier(Address, Mbarrier),
     /// `bar` or `barrier`. Inputs: the barrier's number, its thread count (0 for the whole block), and the predicate
@@ -88,6 +90,14 @@ pub enum Action {
         reduce: Option<Vote>,
         aligned: bool,
     },
+    /// `barrier.cluster.arrive`. It is a release, unless it is `relaxed`.
+    ClusterArrive {
+        relaxed: bool,
+    },
+    /// `barrier.cluster.wait`.
+    ClusterWait,
+    /// A call of `vprintf`. Inputs: the generic addresses of the format and of the values. Output: the number of values.
+    Print(Address),
     /// A warp-level instruction with a member mask, such as `shfl.sync`.
     Collective(Collective),
     /// `activemask`. Output: the mask of the lanes that execute it.
@@ -138,7 +148,8 @@ impl Action {
             Self::Exit | Self::Trap(_) => Flow::Stop,
             Self::Compute(_) | Self::ActiveMask | Self::Clock | Self::Nothing | Self::Mark => Flow::Next,
             Self::Load { .. } | Self::Store { .. } | Self::Atomic { .. } | Self::Undefine(_) => Flow::Next,
-            Self::CopyAsync { .. } | Self::CommitCopies | Self::WaitCopies(_) | Self::CopyBulk { .. } => Flow::Next,
+            Self::CopyAsync { .. } | Self::CommitCopies(_) | Self::WaitCopies { .. } | Self::CopyBulk(_) => Flow::Next,
+            Self::ClusterArrive { .. } | Self::ClusterWait | Self::Print(_) => Flow::Next,
             Self::Mbarrier(..) | Self::Barrier { .. } | Self::Collective(_) | Self::Fence(_) => Flow::Next,
         }
     }
@@ -174,9 +185,13 @@ pub enum Mbarrier {
     Init,
     /// `mbarrier.inval`. Input: an unused zero.
     Invalidate,
-    /// `mbarrier.arrive` and `expect_tx`. Inputs: the number of arrivals, and the number of bytes to expect. Outputs:
-    /// the current phase, as a 64-bit state. An arrival is a release, unless it is `relaxed`.
-    Arrive { relaxed: bool },
+    /// `mbarrier.arrive`, `expect_tx` and `complete_tx`. Inputs: the number of arrivals, and the signed change in the
+    /// number of bytes to expect. Outputs: the current phase and the arrivals that it had left, as a 64-bit state. It is
+    /// a release, unless it is `relaxed`. If it `drops`, later phases expect that many fewer arrivals.
+    Arrive { relaxed: bool, drops: bool },
+    /// `cp.async.mbarrier.arrive`: arrives once the thread's `cp.async` copies so far are complete. Input: the number of
+    /// further arrivals that the phase is to expect, which is 0 with `.noinc`.
+    ArriveAfterCopies,
     /// `mbarrier.test_wait` and `try_wait`. Input: a phase or its parity. Output: whether that phase is complete. A
     /// test that succeeds is an acquire, unless it is `relaxed`.
     Test { relaxed: bool },
@@ -202,6 +217,10 @@ pub enum Collective {
     Reduce(Pure),
     /// `elect.sync`. Outputs: the number of the lowest member lane, and whether this lane is that one.
     Elect,
+    /// The exchange among lanes that is part of `ldmatrix`, `stmatrix` and `movmatrix`.
+    Arrange(Arrange),
+    /// `mma.sync`.
+    Multiply(Multiply),
 }
 
 /// The mode of `shfl.sync`: `.up`, `.down`, `.bfly` or `.idx`.

@@ -17,10 +17,11 @@ pub enum Semantics {
 }
 
 /// The threads with which an instruction can synchronise.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Scope {
-    /// `.cta`, and `.cluster`, because the emulator's clusters have one block.
+    /// `.cta`.
     Block,
+    Cluster,
     /// `.gpu` and `.sys`.
     Device,
 }

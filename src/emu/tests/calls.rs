@@ -56,7 +56,7 @@ fn a_call_that_cannot_be_made_is_refused_by_name() {
         (
             ".extern .func (.param .b32 n) vprintf (.param .b64 f);",
             "call (a), vprintf, (x);",
-            "`vprintf` is not a `.func` with a body",
+            "`vprintf` takes two 64-bit addresses",
         ),
         (FACTORIAL, "call (r), factorial, (x);", "do not fit those of `factorial`"),
         (".extern .func __assertfail ();", "call __assertfail;", "an `assert` failed"),

@@ -18,7 +18,7 @@ fn what_is_not_understood_is_refused_even_if_it_never_runs() {
         ("add.f32 a, a, b;", "does not support this instruction"),
         ("add.b32 a, a, b;", "does not support this instruction"),
         ("ld.global.sideways.u32 a, [base];", "does not support `.sideways`"),
-        ("mov.u32 a, %clusterid.x;", "`%clusterid.x` is not declared"),
+        ("mov.u32 a, %sideways.x;", "`%sideways.x` is not declared"),
         ("add.u32 a, b;", "it takes 3 operands, not 2"),
         ("add.u32 a, b, x;", "`x` is 64 bits, where it needs 32 bits"),
         ("add.u32 1, a, b;", "the destination must be a register"),

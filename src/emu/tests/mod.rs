@@ -2,11 +2,14 @@
 //! real hardware.
 
 mod calls;
+mod copies;
 mod faults;
 mod legal;
 mod linking;
 mod liveness;
 mod machine;
+mod print;
+mod together;
 mod tools;
 
 use super::*;

@@ -25,7 +25,7 @@ pub fn effect(action: Action) -> Effect {
     match action {
         Action::Compute(pure) => Effect::Compute(pure),
         Action::Collective(Reduce(pure)) => Effect::Reduce(pure),
-        Action::Load { .. } | Action::Collective(Shuffle(_)) => Effect::Receive,
+        Action::Load { .. } | Action::Collective(Shuffle(_) | Arrange(_) | Multiply(_)) => Effect::Receive,
         Action::Clock => Effect::Arbitrary,
         Action::Atomic { .. } => Effect::Atomic,
         Action::Mark => Effect::Mark,
@@ -34,7 +34,8 @@ pub fn effect(action: Action) -> Effect {
         // These move words into memory unchanged.
         Action::Store { .. } | Action::CopyAsync { .. } | Action::CopyBulk { .. } => Effect::None,
         // These have no outputs that depend on the data.
-        Action::CommitCopies | Action::WaitCopies(_) | Action::Mbarrier(..) | Action::Fence { .. } => Effect::None,
+        Action::CommitCopies(_) | Action::WaitCopies { .. } | Action::Mbarrier(..) | Action::Fence(_) => Effect::None,
+        Action::ClusterArrive { .. } | Action::ClusterWait | Action::Print(_) => Effect::None,
         Action::Barrier { .. } | Action::Collective(Sync | Vote(_) | MatchAny | MatchAll | Elect) => Effect::None,
         Action::ActiveMask | Action::Nothing | Action::Branch(_) | Action::Exit | Action::Trap(_) => Effect::None,
     }

@@ -36,7 +36,7 @@ impl Prover {
         let memory = Memory(&self.contents, global);
         let mut schedule = Schedule::new(grid, global, &mut self.history);
         self.state.borrow_mut().ledger.enter(&grid.program);
-        for index in (0..grid.geometry.blocks()).take_while(|_| !self.state.borrow().ledger.has_ended) {
+        for index in (0..grid.placement.count()).take_while(|_| !self.state.borrow().ledger.has_ended) {
             self.state.borrow_mut().start_block(grid, index);
             schedule.start_block(index);
             // `FaultKind::Mark` means that the ledger stopped the block, and has recorded the failure already.

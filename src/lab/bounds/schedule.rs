@@ -16,7 +16,7 @@ use super::domain::Ranges;
 use super::ledger::Ledger;
 use super::polling::only_waits;
 use crate::emu::program::{Action, Atomic, Mbarrier, Operation, Ordering, Preset, Semantics, Slot};
-use crate::emu::{Access, Domain, Event, Global, Grid, Location, Thread, Touch, View, coordinates, lanes_of};
+use crate::emu::{Access, Domain, Event, Global, Grid, Location, Thread, Touch, View, lanes_of};
 use crate::lab::sanitize::races::happens_before::Order;
 use crate::lab::sanitize::races::shadow::{Outcome, PAGE_BYTES, Page, Probe};
 use crate::lab::sanitize::races::stamp::{Conflicts, Stamp};
@@ -76,7 +76,7 @@ impl<'a> Schedule<'a> {
             grid,
             global,
             history,
-            order: Order::new(0, 0),
+            order: Order::new(0, &grid.placement),
             pages: Default::default(),
             constants: Default::default(),
             is_used: Default::default(),
@@ -86,7 +86,7 @@ impl<'a> Schedule<'a> {
     }
 
     pub fn start_block(&mut self, index: u64) {
-        self.order = Order::new(index, self.grid.geometry.threads() as usize);
+        self.order = Order::new(index, &self.grid.placement);
         self.pages[1].clear();
         self.history.contests[1].clear();
     }
@@ -139,8 +139,7 @@ impl<'a> Schedule<'a> {
         }
         let (grid, first_site) = (self.grid, ledger.site() - stamp.at() as u32);
         let witness = |stamp: Stamp| {
-            let thread = Thread { block: coordinates(stamp.block().into(), grid.geometry.grid), index: stamp.thread() };
-            (first_site + stamp.at() as u32, thread)
+            (first_site + stamp.at() as u32, grid.placement.thread(stamp.cluster().into(), stamp.thread()))
         };
         let is_atomic = |stamp: Stamp| matches!(grid.program.operations[stamp.at()].action, Action::Atomic { .. });
         let reads = |stamp: Stamp| !stamp.writes() || is_atomic(stamp);
@@ -191,6 +190,9 @@ impl<'a> Schedule<'a> {
             Action::Mbarrier(_, Mbarrier::Test { .. }) if lanes_of(view.active).any(|lane| !only_waits(view, lane)) => {
                 Some("how often a test of an mbarrier fails depends on the schedule; let its loop do nothing else")
             }
+            Action::CopyBulk(bulk) if bulk.reduction.is_some() => {
+                Some("the prover does not follow a bulk reduction; use ordinary arithmetic and a bulk copy")
+            }
             Action::Barrier { reduce: Some(_), .. } if !whole_block.contains(&view.word(inputs[1], lane)) => {
                 Some("which warps take part in a `bar.red` of part of the block may depend on the schedule")
             }
@@ -207,21 +209,8 @@ impl<'a> Schedule<'a> {
             ledger.thread = view.block.thread(view.warp, lane);
             ledger.undecided(reason);
         }
-        let threads = lanes_of(view.active).map(|lane| view.thread(lane));
-        match operation.action {
-            Action::CommitCopies => threads.for_each(|thread| self.order.commit_copies(thread)),
-            Action::WaitCopies(newest) => threads.for_each(|thread| self.order.wait_for_copies(thread, newest)),
-            Action::Mbarrier(_, kind) => view.accesses(|Access { at, lane, .. }| {
-                if kind == Mbarrier::Init {
-                    self.order.init_mbarrier(at.address);
-                } else if let Mbarrier::Arrive { relaxed } = kind
-                    && view.word(operation.inputs[2], lane) > 0
-                {
-                    let phase = view.block.mbarrier_phase(at.address).unwrap_or_default();
-                    self.order.arrive_at_mbarrier((at.address, phase), view.warp, 1 << lane, relaxed);
-                }
-            }),
-            _ => view.accesses(|access| self.access(view, access, ledger)),
+        if !matches!(operation.action, Action::Mbarrier(..)) {
+            view.accesses(|access| self.access(view, access, ledger));
         }
     }
 
@@ -232,16 +221,11 @@ impl<'a> Schedule<'a> {
         if !matches!(at.space, Space::Global | Space::Shared) || !is_known || ledger.has_ended {
             return;
         }
-        let thread = view.thread(lane);
-        let when = match action {
-            Action::CopyAsync { .. } => self.order.of_copy(thread),
-            Action::CopyBulk { mbarrier, .. } => {
-                let mbarrier = view.location(mbarrier, 4, lane).address;
-                let Some(phase) = view.block.mbarrier_phase(mbarrier) else { return };
-                self.order.of_bulk_copy(mbarrier, phase)
-            }
-            _ => self.order.of_thread(thread),
+        let when = match access.touch {
+            Touch::CopyFrom | Touch::CopyTo => self.order.of_copy(view, &access),
+            _ => Some(self.order.of_thread(view.thread(lane))),
         };
+        let Some(when) = when else { return };
         access.touch = match (action, access.touch) {
             (Action::Atomic { atomic, .. }, _) if self.commutes(atomic, view.at, at) => Touch::Atomic,
             (_, Touch::Read | Touch::StrongRead | Touch::CopyFrom) => Touch::Read,
@@ -256,7 +240,7 @@ impl<'a> Schedule<'a> {
             }
             _ => Conflicts::of(access.touch, Ordering::WEAK),
         };
-        let stamp = Stamp::new(view.block.index(), thread, view.at, conflicts.class, when);
+        let stamp = Stamp::new(view, lane, conflicts.class, when);
         // A copy that is larger than shared memory is about to fault.
         let end = at.address.saturating_add(access.bytes.min(self.grid.shared_bytes().max(32)));
         while access.at.address < end {
@@ -268,20 +252,11 @@ impl<'a> Schedule<'a> {
 
     /// Records the synchronisation that an operation has completed.
     pub fn synchronise(&mut self, view: &View<Ranges>, events: &[Event]) {
-        if let Action::Mbarrier(_, Mbarrier::Test { relaxed }) = view.operation().action {
-            let mut passed = Vec::new();
-            view.accesses(|access| {
-                passed.extend((view.word(view.operation().outputs[0], access.lane) & 1 == 1).then_some(access))
-            });
-            for run in passed.chunk_by(|one, next| one.at == next.at) {
-                let (address, lanes) = (run[0].at.address, run.iter().map(|access| 1 << access.lane).sum());
-                let phase = view.block.mbarrier_phase(address).unwrap_or_default();
-                self.order.pass_mbarrier((address, phase), view.warp, lanes, relaxed);
-            }
-        }
-        for &event in events {
-            self.order.synchronise(view.warp, event);
-            self.history.epochs[1] += u64::from(matches!(event, Event::Opened { for_all: true, .. }));
-        }
+        self.order.synchronise(view, events);
+        let orders_all = |event: &&Event| match event {
+            Event::Opened { for_all, .. } => *for_all && self.grid.placement.ranks == 1,
+            _ => false,
+        };
+        self.history.epochs[1] += events.iter().filter(orders_all).count() as u64;
     }
 }

@@ -78,7 +78,12 @@ impl Session<'_> {
             Some(space) => (Some(space), self.expression(rest)?),
             None => (None, self.expression(&text)?),
         };
-        let address = Address { space: space.or(expression.space()), offset: 0, is_tagged: false };
+        let address = Address {
+            space: space.or(expression.space()),
+            offset: 0,
+            is_tagged: false,
+            reach: crate::emu::program::Reach::Unranked,
+        };
         Ok(address.resolve(expression.value(self.block(), self.focus, false) as u64))
     }
 
@@ -210,6 +215,7 @@ impl Session<'_> {
                     State::Ready | State::GaveWay => "ready",
                     State::AtCollective => "waits for lanes",
                     State::AtBarrier | State::Arrived(_) => "waits at a barrier",
+                    State::AtCluster => "waits for the cluster",
                 };
                 let place = place.map_or("the end of a function".into(), ToString::to_string);
                 let count = path.lanes.count_ones();

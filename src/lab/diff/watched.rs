@@ -3,7 +3,7 @@
 
 use super::record::Recording;
 use crate::device::Emulator;
-use crate::emu::{FaultKind, MarkChecker, Observer, Options, Problem, Touch, View, Words, lanes_of};
+use crate::emu::{FaultKind, LANES, MarkChecker, Observer, Options, Problem, Touch, View, Words, lanes_of};
 use crate::error::Result;
 use crate::lab::catalog::{Job, Role, Runner};
 use crate::ptx::ast::{MarkKind, Space};
@@ -19,7 +19,9 @@ struct Watcher<'r, 'a> {
 impl Observer<Words> for Watcher<'_, '_> {
     fn before(&mut self, view: &View<Words>) -> Result<(), Box<Problem>> {
         let Some(place) = view.program.place(view.at) else { return Ok(()) };
-        let thread_id = |lane| (view.block.index(), view.thread(lane));
+        let (placement, rank) = (&view.block.grid().placement, view.block.rank(view.warp));
+        let first_thread = placement.warps_of(rank).start * LANES;
+        let thread_id = |lane| (placement.block_index(view.block.index(), rank), view.thread(lane) - first_thread);
         if self.recording.broken_mark.is_none()
             && let Err(problem) = MarkChecker.before(view)
         {

@@ -12,7 +12,7 @@
 //! spills.
 
 use crate::emu::flow::{LiveBlock, liveness};
-use crate::emu::program::{Action, Operation, Preset, Program, Slot};
+use crate::emu::program::{Action, Arrange, Operation, Preset, Program, Slot};
 use crate::ptx::ast::Space;
 use crate::ptx::isa::{Op, Pure};
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -95,7 +95,13 @@ pub fn classify(operation: &Operation) -> (&'static str, Cost) {
         },
         CopyAsync { .. } | CopyBulk { .. } => ("global memory", one),
         Mbarrier(..) => ("shared memory", one),
-        CommitCopies | WaitCopies(_) | Barrier { .. } | Collective(_) | Fence { .. } => ("control", one),
+        Collective(crate::emu::program::Collective::Multiply(_)) => ("tensor core", one),
+        // The access beside it is the whole instruction.
+        Collective(crate::emu::program::Collective::Arrange(Arrange::ToFragments { .. } | Arrange::ToRows { .. })) => {
+            ("move", Cost::default())
+        }
+        CommitCopies(_) | WaitCopies { .. } | Barrier { .. } | Collective(_) | Fence { .. } => ("control", one),
+        ClusterArrive { .. } | ClusterWait | Print(_) => ("control", one),
         ActiveMask | Clock | Nothing | Undefine(_) | Branch(_) | Exit | Trap(_) | Mark => ("control", one),
     }
 }

@@ -40,9 +40,12 @@ fn effect(action: Action) -> Effect {
         Action::Exit => Effect::Exit,
         // These may wait for other threads, but never need them at the same instruction.
         Action::Collective(Sync | Shuffle(_) | Vote(_) | MatchAny | MatchAll | Reduce(_) | Elect) => Effect::None,
-        Action::Load { .. } | Action::CommitCopies | Action::WaitCopies(_) | Action::Fence(_) => Effect::None,
+        Action::ClusterArrive { .. } | Action::ClusterWait => Effect::None,
+        // The machine itself checks that a whole warp executes these.
+        Action::Collective(Arrange(_) | Multiply(_)) => Effect::None,
+        Action::Load { .. } | Action::CommitCopies(_) | Action::WaitCopies { .. } | Action::Fence(_) => Effect::None,
         Action::Compute(_) | Action::ActiveMask | Action::Clock | Action::Nothing | Action::Mark => Effect::None,
-        Action::Undefine(_) | Action::Branch(_) | Action::Trap(_) => Effect::None,
+        Action::Print(_) | Action::Undefine(_) | Action::Branch(_) | Action::Trap(_) => Effect::None,
     }
 }
 
@@ -89,7 +92,7 @@ struct History {
     exit: Option<usize>,
 }
 
-/// The barrier checker of one block.
+/// The barrier checker of one cluster.
 pub struct Barriers<'a> {
     flow: &'a Flow<'a>,
     histories: Vec<History>,
@@ -118,49 +121,57 @@ impl<'a> Barriers<'a> {
 
     /// Takes (thread, operation) pairs of threads that wait together. Reports the first one that is at another
     /// instruction than the first pair, if either of the two instructions is an aligned barrier.
-    fn check_same_place(&self, block: u64, mut threads: impl Iterator<Item = (usize, usize)>, findings: &mut Findings) {
+    fn check_same_place(
+        &self,
+        cluster: u64,
+        mut threads: impl Iterator<Item = (usize, usize)>,
+        findings: &mut Findings,
+    ) {
         let Some(first) = threads.next() else { return };
         let aligned = |at| self.flow.behind.contains_key(&at);
         if let Some(other) = threads.find(|&(_, at)| at != first.1 && (aligned(at) || aligned(first.1))) {
-            let witnesses = [first, other].map(|(thread, at)| Witness { block, thread, at, does: "waits" });
+            let witnesses = [first, other].map(|(thread, at)| Witness { cluster, thread, at, does: "waits" });
             let message = "threads meet at different instructions, which only `barrier` without `.aligned` allows";
             findings.add(Kind::DivergentBarrier, Cause::Lines, &witnesses, || message.into());
         }
     }
 
-    /// Reports the first thread that has skipped the barrier at which the thread `waiter` waits.
-    fn check_none_skipped(&self, block: u64, (waiter, barrier): (usize, usize), findings: &mut Findings) {
+    /// Reports the first thread of its block that has skipped the barrier at which the thread `waiter` waits.
+    fn check_none_skipped(&self, view: &View<Words>, (waiter, barrier): (usize, usize), findings: &mut Findings) {
+        let (cluster, warps) = (view.block.index(), view.block.grid().placement.warps_of(view.block.rank(view.warp)));
+        let mut in_block = self.histories[..warps.end * LANES].iter().enumerate().skip(warps.start * LANES);
         let has_skipped = |(thread, &History { work, exit, .. }): (usize, &History)| {
             let exit = exit.filter(|_| self.flow.behind.contains_key(&barrier))?;
             let work = work.filter(|&work| work == barrier || self.flow.is_behind(barrier, work));
             Some((thread, work.or((exit == barrier + 1).then_some(exit))?))
         };
-        if let Some((thread, at)) = self.histories.iter().enumerate().find_map(has_skipped) {
-            let waits = Witness { block, thread: waiter, at: barrier, does: "waits" };
-            let skips = Witness { block, thread, at, does: "goes on" };
+        if let Some((thread, at)) = in_block.find_map(has_skipped) {
+            let waits = Witness { cluster, thread: waiter, at: barrier, does: "waits" };
+            let skips = Witness { cluster, thread, at, does: "goes on" };
             findings
                 .add(Kind::DivergentBarrier, Cause::Lines, &[waits, skips], || "some threads skip a barrier".into());
         }
     }
 
     pub fn after(&mut self, view: &View<Words>, events: &[Event], findings: &mut Findings) {
-        let block = view.block.index();
+        let cluster = view.block.index();
         for event in events.iter().filter(|_| !self.flow.behind.is_empty()) {
             match *event {
                 Event::Arrived { barrier, lanes } => {
                     let threads = lanes_of(lanes).map(|lane| view.thread(lane));
                     let mut threads = threads.map(|thread| (thread, self.histories[thread].barrier)).peekable();
                     self.arrivals.entry(barrier).or_default().extend(threads.peek());
-                    self.check_same_place(block, threads, findings);
+                    self.check_same_place(cluster, threads, findings);
                 }
                 Event::Opened { barrier, for_all, .. } => {
                     let arrivals = self.arrivals.remove(&barrier).unwrap_or_default();
                     if let (Some(&first), true) = (arrivals.first(), for_all) {
-                        self.check_same_place(block, arrivals.into_iter(), findings);
-                        self.check_none_skipped(block, first, findings);
+                        self.check_same_place(cluster, arrivals.into_iter(), findings);
+                        self.check_none_skipped(view, first, findings);
                     }
                 }
-                Event::Synchronised { .. } => {}
+                Event::Synchronised { .. } | Event::Initialised { .. } | Event::Tracks { .. } => {}
+                Event::Released { .. } | Event::Acquired { .. } => {}
             }
         }
     }

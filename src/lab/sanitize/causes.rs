@@ -11,14 +11,14 @@
 
 use super::finding::{Finding, Kind, Site};
 use super::launch::Launch;
-use crate::emu::{Location, Thread, coordinates};
+use crate::emu::Location;
 use std::collections::btree_map::Entry::{Occupied, Vacant};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// A [`Site`] as a checker gives it: a block's linear index, a thread, and the index `at` of an operation.
+/// A [`Site`] as a checker gives it: a cluster's index, a thread's number there, and the index `at` of an operation.
 #[derive(Clone, Copy)]
 pub struct Witness {
-    pub block: u64,
+    pub cluster: u64,
     pub thread: usize,
     pub at: usize,
     pub does: &'static str,
@@ -59,8 +59,8 @@ enum Tie {
 /// Some occurrences that are known to have one cause.
 struct Group {
     finding: Finding,
-    /// The highest block among the sites that `finding` shows.
-    block: u64,
+    /// The highest cluster among the sites that `finding` shows.
+    cluster: u64,
     /// The operations among which the cause lies, if an overlap with them means the same cause.
     span: Option<[usize; 2]>,
 }
@@ -72,7 +72,7 @@ impl Group {
     }
 }
 
-/// The findings of some blocks of one kernel, from one launch or from several.
+/// The findings of some clusters of one kernel, from one launch or from several.
 #[derive(Default)]
 pub struct Found {
     /// The groups by their kind, their first operation and their tie.
@@ -91,14 +91,14 @@ fn leader(leaders: &mut [usize], mut index: usize) -> usize {
 }
 
 impl Found {
-    /// Merges in the findings of other blocks. A finding shows its occurrence in the lowest block.
+    /// Merges in the findings of other clusters. A finding shows its occurrence in the lowest one.
     pub fn absorb(&mut self, other: Self) {
         self.raced.extend(other.raced);
         for (key, mut group) in other.groups {
             match self.groups.entry(key) {
                 Vacant(entry) => _ = entry.insert(group),
                 Occupied(mut entry) => {
-                    if group.block < entry.get().block {
+                    if group.cluster < entry.get().cluster {
                         std::mem::swap(&mut group, entry.get_mut());
                     }
                     entry.get_mut().count(group.finding.count, group.span);
@@ -136,7 +136,7 @@ impl Found {
     }
 }
 
-/// The findings of the block that is running.
+/// The findings of the cluster that is running.
 pub struct Findings<'a> {
     pub launch: &'a Launch<'a>,
     pub found: Found,
@@ -179,14 +179,14 @@ impl Findings<'_> {
         ends.sort_by_key(|witness| witness.at);
         let (tie, has_span) = self.tie(cause, ends);
         let span = has_span.then(|| ends.map(|witness| witness.at));
-        let site = |&Witness { block, thread, at, does }: &Witness| Site {
-            thread: Thread { block: coordinates(block, grid.geometry.grid), index: thread },
+        let site = |&Witness { cluster, thread, at, does }: &Witness| Site {
+            thread: grid.placement.thread(cluster, thread),
             does,
             place: grid.program.place(at).cloned(),
         };
         let new = || {
             let finding = Finding { kind, message: message(), sites: witnesses.iter().map(site).collect(), count: 0 };
-            Group { finding, block: ends[0].block.max(ends[1].block), span }
+            Group { finding, cluster: ends[0].cluster.max(ends[1].cluster), span }
         };
         self.found.groups.entry((kind, ends[0].at, tie)).or_insert_with(new).count(1, span);
     }

@@ -8,12 +8,14 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Race,
-    /// `ld.global.nc` of memory that the launch writes. It and the next two are reported as races.
+    /// `ld.global.nc` of memory that the launch writes. It and the next three are reported as races.
     NonCoherent,
     /// A bulk copy that follows an ordinary write with no proxy fence in between.
     ProxyFence,
     /// An access before `griddepcontrol.wait`.
     EarlyAccess,
+    /// A use of a block's shared memory when the block may not have started, or may have exited.
+    Lifetime,
     DivergentBarrier,
     Uninitialised,
     OutOfBounds,
@@ -33,7 +35,7 @@ impl Kind {
     /// The name used in text and in JSON.
     pub fn name(self) -> &'static str {
         match self {
-            Self::Race | Self::NonCoherent | Self::ProxyFence | Self::EarlyAccess => "race",
+            Self::Race | Self::NonCoherent | Self::ProxyFence | Self::EarlyAccess | Self::Lifetime => "race",
             Self::DivergentBarrier => "divergent-barrier",
             Self::Uninitialised => "uninitialised",
             Self::OutOfBounds => "out-of-bounds",

@@ -31,12 +31,14 @@ pub use reference::compare_with_reference;
 
 use crate::device::{Emulator, available_host_memory};
 use crate::emu::{Access, Block, Event, Fault, FaultKind, Global, Grid, Observer, Problem, View, Words};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::lab::catalog::Runner;
 use causes::{Findings, Found};
 use launch::Launch;
 use races::history::{History, WrittenTables};
+use races::stamp::Stamp;
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// A report has at most this many findings, and as many warnings.
@@ -47,7 +49,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The checkers and the findings of one block.
+/// The checkers and the findings of one cluster.
 struct Sanitizer<'a> {
     races: races::Races<'a>,
     undefined: undefined::Undefined<'a>,
@@ -73,13 +75,10 @@ impl Observer<Words> for Sanitizer<'_> {
     }
 
     fn after(&mut self, view: &View<Words>, events: &[Event]) {
-        self.races.after(view, &self.accesses, events);
+        self.races.after(view, events, &mut self.findings);
         self.barriers.after(view, events, &mut self.findings);
     }
 }
-
-/// A fault, and whether another finding is its cause.
-type Stop = (Box<Fault>, bool);
 
 impl Sanitizer<'_> {
     fn before_other(&mut self, view: &View<Words>) -> Result<(), Box<Problem>> {
@@ -93,17 +92,16 @@ impl Sanitizer<'_> {
         Ok(())
     }
 
-    /// Runs a block to its end or to a fault, and adds its findings to `all`.
-    fn run(mut self, mut block: Block<Words>, all: &Mutex<Found>) -> Result<(), Stop> {
-        let outcome = block.run(self.findings.launch.global, &mut self);
-        if outcome.as_ref().is_err_and(|fault| fault.kind == FaultKind::Deadlock) {
-            self.barriers.stuck(&block, &mut self.findings);
+    /// Adds the findings of a cluster that has ended or been stopped to `all`. Returns whether one of them is the cause
+    /// of its `fault`.
+    fn finish(mut self, cluster: &Block<Words>, fault: Option<&Fault>, all: &Mutex<Found>) -> bool {
+        if fault.is_some_and(|fault| fault.kind == FaultKind::Deadlock) {
+            self.barriers.stuck(cluster, &mut self.findings);
         }
         lock(all).absorb(self.findings.found);
-        outcome.map_err(|fault| {
+        fault.is_some_and(|fault| {
             let is_bad_address = matches!(fault.kind, FaultKind::OutOfBounds | FaultKind::Misaligned);
-            let is_explained = is_bad_address && self.undefined.has_reported(fault.thread.index);
-            (fault, is_explained)
+            is_bad_address && self.undefined.has_reported(fault.thread.index)
         })
     }
 }
@@ -126,23 +124,30 @@ pub struct Report {
 pub fn check(launches: impl IntoIterator<Item = Result<(Grid, Global)>>, roles: &Roles, memory: u64) -> Result<Report> {
     let (mut buffers, mut written_tables) = (undefined::Buffers::default(), WrittenTables::default());
     let (mut by_kernel, mut stop) = (BTreeMap::<String, Mutex<Found>>::new(), None);
+    let is_explained = AtomicBool::new(false);
     for next in launches {
         let (grid, global) = next?;
+        if grid.placement.count() > Stamp::MAX_CLUSTERS {
+            return Err(Error::Resource(format!(
+                "the sanitizer is limited to {} blocks in a launch",
+                Stamp::MAX_CLUSTERS
+            )));
+        }
         buffers.add_new(&global, roles);
         let launch = Launch::new(&grid, &global, roles);
         let (history, flow) = (History::new(&launch, &written_tables, memory), barriers::Flow::new(&grid.program));
         let all = &*by_kernel.entry(grid.program.kernel.name.clone()).or_default();
-        let run = |block: Block<Words>| {
-            let sanitizer = Sanitizer {
-                races: races::Races::new(&history, block.index()),
-                undefined: undefined::Undefined::new(&buffers, &block),
-                barriers: barriers::Barriers::new(&flow, &block),
-                findings: Findings { launch: &launch, found: Found::default() },
-                accesses: Vec::new(),
-            };
-            sanitizer.run(block, all)
+        let watch = |cluster: &Block<Words>| Sanitizer {
+            races: races::Races::new(&history, cluster.index()),
+            undefined: undefined::Undefined::new(&buffers, cluster),
+            barriers: barriers::Barriers::new(&flow, cluster),
+            findings: Findings { launch: &launch, found: Found::default() },
+            accesses: Vec::new(),
         };
-        stop = grid.each_block(run).err();
+        let finish = |sanitizer: Sanitizer, cluster: &Block<Words>, fault: Option<&Fault>| {
+            is_explained.fetch_or(sanitizer.finish(cluster, fault, all), Relaxed);
+        };
+        stop = grid.run_watched(&global, watch, finish).err();
         if stop.is_some() {
             break;
         }
@@ -153,8 +158,7 @@ pub fn check(launches: impl IntoIterator<Item = Result<(Grid, Global)>>, roles: 
     let all = by_kernel.values().flat_map(|found| std::mem::take(&mut *lock(found)).into_findings());
     let (mut warnings, mut findings): (Vec<_>, Vec<_>) = all.partition(|finding| finding.kind.is_warning());
     let completed = stop.is_none();
-    let fault =
-        stop.filter(|(_, is_explained)| !is_explained).map(|(fault, _)| Finding::of_fault(fault)).transpose()?;
+    let fault = stop.filter(|_| !is_explained.into_inner()).map(Finding::of_fault).transpose()?;
     findings.truncate(MAX_FINDINGS - usize::from(fault.is_some()));
     findings.extend(fault);
     warnings.truncate(MAX_FINDINGS);

@@ -37,6 +37,7 @@ impl<'a> Variables<'a> {
 
     /// The last variable that starts at or before a location, and the first that starts after it.
     fn around(&self, Location { space, address }: Location) -> [Option<&'a Home>; 2] {
+        let address = if space == Space::Shared { self.grid.placement.split(address).1 } else { address };
         let (homes, address) = (&self.by_space[space as usize], self.in_first_frame(space, address as i64) as u64);
         let after = homes.partition_point(|home| self.grid.address(home) <= address);
         [after.wrapping_sub(1), after].map(|index| homes.get(index).copied())
@@ -85,7 +86,7 @@ impl<'a> Variables<'a> {
 /// The fault of an access, given the name of its variable, its offset there and the variable's size.
 #[cold]
 fn refuse(
-    &Access { lane, at, pointer, bytes, touch }: &Access,
+    &Access { lane, at, pointer, bytes, touch, .. }: &Access,
     meant: Option<(&str, i64, u64)>,
 ) -> Result<(), Box<Problem>> {
     let verb = if matches!(touch, Touch::Read | Touch::StrongRead | Touch::CopyFrom) { "read" } else { "write" };

@@ -19,7 +19,8 @@ pub fn makes_wavefronts(action: Action) -> bool {
         Load { .. } | Store { .. } | Atomic { .. } | CopyAsync { .. } => true,
         // Nsight Compute counts no wavefronts for bulk copies and their barriers.
         CopyBulk { .. } | Mbarrier(..) => false,
-        Compute(_) | CommitCopies | WaitCopies(_) | Barrier { .. } | Collective(_) | Fence { .. } => false,
+        Compute(_) | CommitCopies(_) | WaitCopies { .. } | Barrier { .. } | Collective(_) | Fence { .. } => false,
+        ClusterArrive { .. } | ClusterWait | Print(_) => false,
         ActiveMask | Clock | Nothing | Undefine(_) | Branch(_) | Exit | Trap(_) | Mark => false,
     }
 }

@@ -2,7 +2,7 @@
 
 mod banks;
 
-use crate::emu::{Access, Fault, Global, Grid, Observer, Problem, Touch, View, Words};
+use crate::emu::{Access, Block, Fault, Global, Grid, Observer, Problem, Touch, View, Words};
 use crate::ptx::ast::Space;
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
@@ -52,13 +52,13 @@ impl Sectors {
 pub struct Counts {
     /// One tally for each operation of the program.
     pub tallies: Vec<Tally>,
-    /// The sectors that are read, each counted once for each block that reads it.
+    /// The sectors that are read, each counted once for each cluster that reads it.
     pub read_by_blocks: u64,
     /// The distinct sectors that are read, that are written, and that are either.
     pub distinct: [u64; 3],
 }
 
-/// The observer that counts one block.
+/// The observer that counts one cluster.
 #[derive(Default)]
 struct Counter<'a> {
     parts: &'a [Option<banks::Part>],
@@ -121,17 +121,15 @@ pub fn count(grid: &Grid, global: &Global) -> Result<Counts, Box<Fault>> {
     let blank = vec![Tally::default(); grid.program.operations.len()];
     let parts = banks::parts(&grid.program.operations);
     let all = Mutex::new((Counts { tallies: blank.clone(), ..Counts::default() }, Sectors::default()));
-    grid.each_block(|mut block| {
-        let mut counter = Counter { parts: &parts, tallies: blank.clone(), ..Counter::default() };
-        block.run(global, &mut counter).map(|()| {
-            let (counts, sectors) = &mut *all.lock().unwrap_or_else(PoisonError::into_inner);
-            counts.tallies.iter_mut().zip(counter.tallies).for_each(|(total, tally)| *total += tally);
-            counts.read_by_blocks += counter.sectors.count(|[read, _]| read);
-            for (group, [read, written]) in counter.sectors.0 {
-                let masks = sectors.0.entry(group).or_default();
-                *masks = [masks[0] | read, masks[1] | written];
-            }
-        })
+    let watch = |_: &Block<Words>| Counter { parts: &parts, tallies: blank.clone(), ..Counter::default() };
+    grid.run_watched(global, watch, |counter, _, _| {
+        let (counts, sectors) = &mut *all.lock().unwrap_or_else(PoisonError::into_inner);
+        counts.tallies.iter_mut().zip(counter.tallies).for_each(|(total, tally)| *total += tally);
+        counts.read_by_blocks += counter.sectors.count(|[read, _]| read);
+        for (group, [read, written]) in counter.sectors.0 {
+            let masks = sectors.0.entry(group).or_default();
+            *masks = [masks[0] | read, masks[1] | written];
+        }
     })?;
     let (counts, sectors) = all.into_inner().unwrap_or_else(PoisonError::into_inner);
     let picks: [fn([u64; 2]) -> u64; 3] = [|[read, _]| read, |[_, written]| written, |[read, written]| read | written];

@@ -1,12 +1,12 @@
 //! Vector clocks, and the sets of accesses that they stand for.
 //!
-//! A *clock* has a time for each [agent](super::happens_before) of one block. It stands for all the accesses that each
+//! A *clock* has a time for each [agent](super::happens_before) of one cluster. It stands for all the accesses that each
 //! agent made before its time.
 
 use crate::emu::program::Scope;
 use std::sync::Arc;
 
-/// A time for each agent of one block. Agents past the end of the list have time zero.
+/// A time for each agent of one cluster. Agents past the end of the list have time zero.
 type Clock = Vec<u32>;
 
 /// Sets `clock` to the element-wise maximum of both clocks.
@@ -17,14 +17,14 @@ fn join(clock: &mut Clock, other: &[u32]) {
 
 const CHILDREN: usize = 4;
 
-/// A clock for each block of a launch.
+/// A clock for each cluster of a launch.
 ///
-/// When thousands of blocks pass through one counter, each learns the clocks of all the earlier ones. So this is a tree
+/// When thousands of clusters pass through one counter, each learns the clocks of all the earlier ones. So this is a tree
 /// whose nodes are shared with the trees that it was made from, and a union takes time only where its operands differ.
 #[derive(Clone, Default)]
 pub struct Clocks(Option<Arc<Node>>);
 
-/// A node holds the clock of block 0. The further blocks go to its children in turn.
+/// A node holds the clock of cluster 0. The further clusters go to its children in turn.
 #[derive(Default)]
 struct Node {
     clock: Arc<[u32]>,
@@ -32,10 +32,10 @@ struct Node {
 }
 
 impl Clocks {
-    fn of_block(block: u32, clock: &[u32]) -> Self {
+    fn of_cluster(cluster: u32, clock: &[u32]) -> Self {
         let mut node = Node::default();
-        match (block as usize).checked_sub(1) {
-            Some(rest) => node.children[rest % CHILDREN] = Self::of_block((rest / CHILDREN) as u32, clock),
+        match (cluster as usize).checked_sub(1) {
+            Some(rest) => node.children[rest % CHILDREN] = Self::of_cluster((rest / CHILDREN) as u32, clock),
             None => node.clock = clock.into(),
         }
         Self(Some(Arc::new(node)))
@@ -45,11 +45,11 @@ impl Clocks {
         self.0.is_none()
     }
 
-    pub fn get(&self, block: u32) -> &[u32] {
-        let (mut tree, mut block) = (self, block as usize);
+    pub fn get(&self, cluster: u32) -> &[u32] {
+        let (mut tree, mut cluster) = (self, cluster as usize);
         while let Some(node) = &tree.0 {
-            let Some(rest) = block.checked_sub(1) else { return &node.clock };
-            (tree, block) = (&node.children[rest % CHILDREN], rest / CHILDREN);
+            let Some(rest) = cluster.checked_sub(1) else { return &node.clock };
+            (tree, cluster) = (&node.children[rest % CHILDREN], rest / CHILDREN);
         }
         &[]
     }
@@ -88,15 +88,15 @@ impl Clocks {
 /// A set of accesses that are known to be complete.
 #[derive(Clone, Default)]
 pub struct Seen {
-    /// The accesses of this block that barriers have ordered.
+    /// The accesses of this cluster that barriers have ordered.
     pub by_barriers: Clock,
-    /// The accesses of any block that flags in memory have ordered. They are kept apart, because they count only for
+    /// The accesses of any cluster that flags in memory have ordered. They are kept apart, because they count only for
     /// code that [tests](super::tested) a flag.
     pub by_flags: Clocks,
 }
 
 impl Seen {
-    /// Adds the accesses that an agent of this block made before `time`.
+    /// Adds the accesses that an agent of this cluster made before `time`.
     pub fn raise(&mut self, agent: usize, time: u32) {
         self.by_barriers.resize(self.by_barriers.len().max(agent + 1), 0);
         self.by_barriers[agent] = self.by_barriers[agent].max(time);
@@ -109,11 +109,14 @@ impl Seen {
         }
     }
 
-    /// The same accesses, as another thread learns of them through a flag that a thread of `block` has written.
-    fn through_flag(&self, block: u32) -> Self {
-        let of_block =
-            if self.by_barriers.is_empty() { Clocks::default() } else { Clocks::of_block(block, &self.by_barriers) };
-        Self { by_barriers: Clock::new(), by_flags: of_block.union(&self.by_flags) }
+    /// The same accesses, as another thread learns of them through a flag that a thread of `cluster` has written.
+    fn through_flag(&self, cluster: u32) -> Self {
+        let of_cluster = if self.by_barriers.is_empty() {
+            Clocks::default()
+        } else {
+            Clocks::of_cluster(cluster, &self.by_barriers)
+        };
+        Self { by_barriers: Clock::new(), by_flags: of_cluster.union(&self.by_flags) }
     }
 }
 
@@ -122,6 +125,8 @@ impl Seen {
 pub enum Cover {
     /// The threads of the block, through a relaxed write.
     Block,
+    /// The threads of the cluster, through a relaxed write.
+    Cluster,
     /// All threads, through a relaxed write.
     Device,
     /// Bulk copies, in shared memory.
@@ -130,8 +135,13 @@ pub enum Cover {
     GlobalProxy,
 }
 
+impl Cover {
+    /// The cover of a fence of each [`Scope`], in order.
+    pub const OF_SCOPE: [Self; 3] = [Self::Block, Self::Cluster, Self::Device];
+}
+
 /// The number of kinds of [`Cover`].
-pub const COVERS: usize = 4;
+pub const COVERS: usize = 5;
 
 /// The accesses that happen before some point of a thread.
 #[derive(Clone, Default)]
@@ -140,7 +150,7 @@ pub struct Knowledge {
     /// For each [`Cover`], the accesses that also have such a fence between them and this point.
     pub fenced: [Seen; COVERS],
     /// For each [`Scope`], what relaxed reads have observed, and a fence of that scope would acquire.
-    pub observed: [Option<Arc<Knowledge>>; 2],
+    pub observed: [Option<Arc<Knowledge>>; 3],
 }
 
 impl Knowledge {
@@ -168,11 +178,11 @@ impl Knowledge {
         Self { all: self.fenced[cover as usize].clone(), ..self.clone() }
     }
 
-    /// What a thread learns through a flag that a thread of `block` has written with this knowledge.
-    pub fn through_flag(&self, block: u32) -> Self {
-        let mut news = Self { all: self.all.through_flag(block), ..Self::default() };
+    /// What a thread learns through a flag that a thread of `cluster` has written with this knowledge.
+    pub fn through_flag(&self, cluster: u32) -> Self {
+        let mut news = Self { all: self.all.through_flag(cluster), ..Self::default() };
         for cover in [Cover::SharedProxy, Cover::GlobalProxy] {
-            news.fenced[cover as usize] = self.fenced[cover as usize].through_flag(block);
+            news.fenced[cover as usize] = self.fenced[cover as usize].through_flag(cluster);
         }
         news
     }

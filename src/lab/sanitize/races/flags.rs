@@ -20,11 +20,11 @@ use crate::emu::{LANES, Location, Touch, View, Words};
 use crate::lab::sanitize::lock;
 use crate::ptx::ast::Space;
 use rustc_hash::FxHashMap;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 
 /// What a thread learns by acquiring a flag's current value.
 pub struct Flag {
-    /// The block and the thread of the last release.
+    /// The cluster and the thread of the last release.
     writer: (u32, usize),
     news: Knowledge,
 }
@@ -34,25 +34,26 @@ type Table = FxHashMap<Location, Flag>;
 /// The flags that are released to the whole device.
 pub type Published = Mutex<Table>;
 
-/// The flags as one block sees them.
+/// The flags as one cluster sees them.
 pub struct Flags<'a> {
-    block: u32,
-    /// It is `None` if the kernel has no release and no fence, so that no flag can pass anything on.
+    cluster: u32,
+    /// It is `None` if the kernel has no release and no fence, so that no flag can pass anything on. The scheduler runs
+    /// one strong access to global memory at a time, so the table always matches the memory.
     published: Option<&'a Published>,
-    /// The lock on `published`. It is held while a strong access executes, so that the table matches the memory.
-    held: Option<MutexGuard<'a, Table>>,
-    /// The flags that are released to this block.
-    in_block: Table,
-    /// The locations that this block has read with strong accesses, each with the operation that last did.
+    /// The flags that are released to each block, and to the whole cluster if it has several.
+    in_block: Vec<Table>,
+    in_cluster: Option<Table>,
+    /// The locations that this cluster has read with strong accesses, each with the operation that last did.
     pub observed: FxHashMap<Location, usize>,
 }
 
 impl<'a> Flags<'a> {
-    pub fn new(block: u64, published: Option<&'a Published>) -> Self {
-        Self { block: block as u32, published, held: None, in_block: Table::default(), observed: FxHashMap::default() }
+    pub fn new(cluster: u64, ranks: usize, published: Option<&'a Published>) -> Self {
+        let (in_block, in_cluster) = ((0..ranks).map(|_| Table::default()).collect(), (ranks > 1).then(Table::default));
+        Self { cluster: cluster as u32, published, in_block, in_cluster, observed: FxHashMap::default() }
     }
 
-    /// Records the strong access that some lanes are about to make at one location. Call [`Self::unlock`] after it.
+    /// Records the strong access that some lanes are about to make at one location.
     pub fn access(
         &mut self,
         order: &mut Order,
@@ -66,24 +67,28 @@ impl<'a> Flags<'a> {
             self.observed.insert(at, view.at);
         }
         let Some(published) = self.published else { return };
-        let writer = (self.block, warp * LANES + lanes.ilog2() as usize);
+        let writer = (self.cluster, warp * LANES + lanes.ilog2() as usize);
         let releases = touch != Touch::StrongRead && (ordering.releases() || order.has_fenced());
         let known = releases.then(|| order.release(warp, lanes, Knowledge::default()));
-        let device = (at.space == Space::Global).then(|| &mut **self.held.get_or_insert_with(|| lock(published)));
-        let tables = [(Scope::Block, Cover::Block, Some(&mut self.in_block)), (Scope::Device, Cover::Device, device)];
-        for (scope, cover, table) in tables {
+        let mut device = (at.space == Space::Global).then(|| lock(published));
+        let tables = [
+            (Scope::Block, Some(&mut self.in_block[view.block.rank(warp)])),
+            (Scope::Cluster, self.in_cluster.as_mut()),
+            (Scope::Device, device.as_deref_mut()),
+        ];
+        for (scope, table) in tables {
             let Some(table) = table else { continue };
             if touch == Touch::StrongWrite && table.get(&at).is_some_and(|flag| flag.writer != writer) {
                 table.remove(&at);
             }
-            if scope == Scope::Device && ordering.scope == Scope::Block {
+            if scope > ordering.scope {
                 continue;
             }
             if let Some(known) = &known {
-                let fenced = (!ordering.releases()).then(|| known.only_fenced(cover));
+                let fenced = (!ordering.releases()).then(|| known.only_fenced(Cover::OF_SCOPE[scope as usize]));
                 let flag = table.entry(at).or_insert_with(|| Flag { writer, news: Knowledge::default() });
                 flag.writer = writer;
-                flag.news.join(&fenced.as_ref().unwrap_or(known).through_flag(self.block));
+                flag.news.join(&fenced.as_ref().unwrap_or(known).through_flag(self.cluster));
             }
             match table.get(&at).filter(|_| touch != Touch::StrongWrite) {
                 Some(flag) if ordering.acquires() => order.acquire(warp, lanes, &flag.news),
@@ -91,9 +96,5 @@ impl<'a> Flags<'a> {
                 None => {}
             }
         }
-    }
-
-    pub fn unlock(&mut self) {
-        self.held = None;
     }
 }

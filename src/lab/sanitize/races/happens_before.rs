@@ -1,13 +1,14 @@
-//! The happens-before relation between the memory accesses of one block, kept as vector clocks.
+//! The happens-before relation between the memory accesses of one cluster, kept as vector clocks.
 //!
 //! Every access belongs to an *agent*, and has a *time* on that agent's scale:
 //!
 //! | agent | its index, with T threads | its time |
 //! |---|---|---|
-//! | thread t | t | the number of synchronisations in the block so far |
-//! | the `cp.async` copies of thread t | T + t | the number of the commit group |
+//! | thread t | t | the number of synchronisations in the cluster so far |
+//! | the `cp.async` copies of thread t | T + t | the number of times that it has committed them, or tied them to an `mbarrier` |
 //! | the previous kernel launch | 2T | 0 |
-//! | the bulk copies tracked by one `mbarrier` | 2T + 1 and up | the number of the phase |
+//! | the bulk copies tracked by one `mbarrier` | above 2T | the number of the phase |
+//! | the reads, and the writes, of one thread's bulk copies to global memory | above 2T | the number of the group |
 //!
 //! Every thread has a [clock](super::clocks) of the accesses that it knows to be complete. For example, thread 3 stores
 //! at time 0, and then arrives at a barrier at time 1. When the barrier opens, each waiting thread's clock gets 1 for
@@ -15,20 +16,38 @@
 
 use super::clocks::{COVERS, Clocks, Cover, Knowledge, Seen};
 use super::stamp::Stamp;
-use crate::emu::program::{Fence, Scope};
-use crate::emu::{Event, LANES, lanes_of};
-use std::collections::HashMap;
-use std::rc::Rc;
+use crate::emu::machine::{CLUSTER_BARRIER, Phase};
+use crate::emu::program::{Action, Fence, Group, Scope};
+use crate::emu::{Access, Domain, Event, LANES, Placement, Touch, View, lanes_of};
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 
 /// What one thread knows at some moment. Threads that have just synchronised share one [`Knowledge`].
 #[derive(Clone, Default)]
 struct Moment {
-    known: Rc<Knowledge>,
-    /// The number of its `cp.async` groups that the thread has waited for.
+    known: Arc<Knowledge>,
+    /// The time before which the thread has waited for its `cp.async` copies.
     landed: u32,
 }
 
-/// The record of one `mbarrier`.
+/// One thread's `cp.async` copies.
+#[derive(Clone, Default)]
+struct Queue {
+    /// The time of the copies that start now.
+    now: u32,
+    /// The time after each group that the thread has committed and not yet waited for.
+    groups: VecDeque<u32>,
+}
+
+/// One thread's bulk copies to global memory.
+#[derive(Clone, Copy)]
+struct BulkQueue {
+    /// The agent of their reads. The next agent has their writes.
+    agent: usize,
+    committed: u32,
+}
+
+/// The record of one `mbarrier`, or of the cluster's barrier.
 #[derive(Default)]
 struct Phases {
     agent: usize,
@@ -38,13 +57,13 @@ struct Phases {
     /// What has been released by all arrivals so far, including those of the current phase.
     open: Knowledge,
     /// What has been released by the completed phases. A successful wait acquires this.
-    closed: Rc<Knowledge>,
+    closed: Arc<Knowledge>,
 }
 
 /// The accesses that one thread knows to be complete, borrowed for checking a new access.
 #[derive(Clone, Copy)]
 pub struct Outlook<'a> {
-    block: u32,
+    cluster: u32,
     /// The thread's agent, and that of its `cp.async` copies. Program order puts their accesses first.
     agents: [usize; 2],
     landed: u32,
@@ -58,20 +77,20 @@ impl Outlook<'_> {
     pub fn is_after(&self, earlier: Stamp) -> bool {
         let (agent, time, [thread, queue]) = (earlier.agent(), earlier.time(), self.agents);
         let in_clock = |clock: &[u32]| clock.get(agent).is_some_and(|&known| time < known);
-        earlier.block() == self.block
+        earlier.cluster() == self.cluster
             && (in_clock(self.clock) || agent == thread || agent == queue && time < self.landed)
-            || self.by_flags.is_some_and(|clocks| in_clock(clocks.get(earlier.block())))
+            || self.by_flags.is_some_and(|clocks| in_clock(clocks.get(earlier.cluster())))
     }
 }
 
-/// The happens-before state of one block.
+/// The happens-before state of one cluster.
 pub struct Order {
-    block: u32,
+    cluster: u32,
     /// The current time of all thread agents.
     now: u32,
     threads: Vec<Moment>,
-    /// The number of `cp.async` groups that each thread has committed.
-    committed: Vec<u32>,
+    queues: Vec<Queue>,
+    bulk_queues: HashMap<usize, BulkQueue>,
     /// For each thread and each [`Cover`], the moment and the time of its last such fence. It is empty until there is
     /// one.
     fences: Vec<[Option<(Moment, u32)>; COVERS]>,
@@ -81,17 +100,22 @@ pub struct Order {
 }
 
 impl Order {
-    pub fn new(block: u64, threads: usize) -> Self {
-        let threads = threads.next_multiple_of(LANES);
+    pub fn new(cluster: u64, placement: &Placement) -> Self {
+        let threads = placement.warps() * LANES;
         Self {
-            block: block as u32,
+            cluster: cluster as u32,
             now: 0,
             threads: vec![Moment::default(); threads],
-            committed: vec![0; threads],
+            queues: vec![Queue::default(); threads],
+            bulk_queues: HashMap::new(),
             fences: Vec::new(),
             barriers: HashMap::new(),
             mbarriers: HashMap::new(),
         }
+    }
+
+    fn next_agent(&self) -> usize {
+        2 * self.threads.len() + 1 + self.mbarriers.len() + 2 * self.bulk_queues.len()
     }
 
     /// The agent and the time of a load, store or atomic that `thread` makes now.
@@ -100,15 +124,26 @@ impl Order {
         (thread, self.now)
     }
 
-    /// The agent and the time of a `cp.async` copy that `thread` starts now.
-    pub fn of_copy(&self, thread: usize) -> (usize, u32) {
-        (self.threads.len() + thread, self.committed[thread])
+    fn bulk_queue(&mut self, thread: usize) -> &mut BulkQueue {
+        let agent = self.next_agent();
+        self.bulk_queues.entry(thread).or_insert(BulkQueue { agent, committed: 0 })
     }
 
-    /// The agent and the time of a bulk copy that `mbarrier` tracks in `phase`.
-    pub fn of_bulk_copy(&mut self, mbarrier: u64, phase: u32) -> (usize, u32) {
-        let phases = self.phases(mbarrier, phase);
-        (phases.agent, phases.base.wrapping_add(phase))
+    /// The agent and the time of an access of the copy that is about to start. It is `None` if the copy's `mbarrier` is
+    /// not initialised, which is a fault.
+    pub fn of_copy<D: Domain>(&mut self, view: &View<D>, access: &Access) -> Option<(usize, u32)> {
+        let thread = view.thread(access.lane);
+        Some(match (view.operation().action, access.mbarrier) {
+            (Action::CopyBulk(_), Some(mbarrier)) => {
+                let phases = self.phases(view.block.phase(mbarrier.into())?);
+                (phases.agent, phases.base.wrapping_add(phases.phase))
+            }
+            (Action::CopyBulk(_), None) => {
+                let BulkQueue { agent, committed } = *self.bulk_queue(thread);
+                (agent + usize::from(access.touch == Touch::CopyTo), committed)
+            }
+            _ => (self.threads.len() + thread, self.queues[thread].now),
+        })
     }
 
     #[inline(always)]
@@ -121,7 +156,7 @@ impl Order {
     #[inline(always)]
     pub fn outlook_on<'a>(&self, seen: &'a Seen) -> Outlook<'a> {
         let by_flags = Some(&seen.by_flags).filter(|clocks| !clocks.is_empty());
-        Outlook { block: self.block, agents: [usize::MAX; 2], landed: 0, clock: &seen.by_barriers, by_flags }
+        Outlook { cluster: self.cluster, agents: [usize::MAX; 2], landed: 0, clock: &seen.by_barriers, by_flags }
     }
 
     /// Whether a `griddepcontrol.wait` happens before what `thread` does now.
@@ -130,19 +165,45 @@ impl Order {
         self.threads[thread].known.all.by_barriers.get(2 * self.threads.len()) == Some(&1)
     }
 
-    /// Whether any thread of the block has executed a fence that releases.
+    /// Whether any thread of the cluster has executed a fence that releases.
     pub fn has_fenced(&self) -> bool {
         !self.fences.is_empty()
     }
 
-    pub fn commit_copies(&mut self, thread: usize) {
-        self.committed[thread] += 1;
+    /// Whether `thread` knows that the block whose threads are `others` has started.
+    pub fn has_met(&self, thread: usize, others: std::ops::Range<usize>) -> bool {
+        let Seen { by_barriers, by_flags } = &self.threads[thread].known.all;
+        let knows = |agent| {
+            [by_barriers, by_flags.get(self.cluster)]
+                .iter()
+                .any(|clock| clock.get(agent).is_some_and(|&time: &u32| time > 0))
+        };
+        self.mbarriers.get(&CLUSTER_BARRIER).map(|barrier| barrier.agent).into_iter().chain(others).any(knows)
     }
 
-    /// `cp.async.wait_group`: all of the thread's committed groups are complete, except the `newest` ones.
-    pub fn wait_for_copies(&mut self, thread: usize, newest: u32) {
-        let landed = &mut self.threads[thread].landed;
-        *landed = self.committed[thread].saturating_sub(newest).max(*landed);
+    fn commit_copies(&mut self, thread: usize, group: Group) {
+        if group == Group::Bulk {
+            self.bulk_queue(thread).committed += 1;
+        } else {
+            let queue = &mut self.queues[thread];
+            queue.now += 1;
+            queue.groups.push_back(queue.now);
+        }
+    }
+
+    /// `wait_group`: all of the thread's committed groups are complete, except the `newest` ones.
+    fn wait_for_copies(&mut self, thread: usize, group: Group, newest: u32, only_reads: bool) {
+        if group == Group::Plain {
+            let groups = &mut self.queues[thread].groups;
+            if let Some(landed) = groups.drain(..groups.len().saturating_sub(newest as usize)).next_back() {
+                self.threads[thread].landed = landed;
+            }
+        } else if let Some(&BulkQueue { agent, committed }) = self.bulk_queues.get(&thread) {
+            let agents = agent..=agent + usize::from(!only_reads);
+            self.learn(thread / LANES, 1 << (thread % LANES), |known| {
+                agents.clone().for_each(|agent| known.all.raise(agent, committed.saturating_sub(newest)));
+            });
+        }
     }
 
     fn tick(&mut self) -> u32 {
@@ -164,7 +225,7 @@ impl Order {
         // Neighbouring lanes usually share their knowledge, which then needs to be joined only once.
         let mut last = [std::ptr::null(); 1 + COVERS];
         let mut is_new = |which: usize, moment: &Moment| {
-            std::mem::replace(&mut last[which], Rc::as_ptr(&moment.known)) != Rc::as_ptr(&moment.known)
+            std::mem::replace(&mut last[which], Arc::as_ptr(&moment.known)) != Arc::as_ptr(&moment.known)
         };
         for thread in lanes_of(lanes).map(|lane| warp * LANES + lane) {
             let moment = &self.threads[thread];
@@ -185,13 +246,13 @@ impl Order {
 
     /// Changes what these lanes of a warp know. Neighbours that shared their knowledge still share it.
     fn learn(&mut self, warp: usize, lanes: u32, change: impl Fn(&mut Knowledge)) {
-        let mut last: Option<[Rc<Knowledge>; 2]> = None;
+        let mut last: Option<[Arc<Knowledge>; 2]> = None;
         for lane in lanes_of(lanes) {
             let known = &mut self.threads[warp * LANES + lane].known;
-            let [_, after] = last.take_if(|[before, _]| Rc::ptr_eq(before, known)).unwrap_or_else(|| {
+            let [_, after] = last.take_if(|[before, _]| Arc::ptr_eq(before, known)).unwrap_or_else(|| {
                 let mut after = Knowledge::clone(known);
                 change(&mut after);
-                [known.clone(), Rc::new(after)]
+                [known.clone(), Arc::new(after)]
             });
             last = Some([std::mem::replace(known, after.clone()), after]);
         }
@@ -222,7 +283,7 @@ impl Order {
                     });
                 }
                 if ordering.releases() {
-                    [Cover::Block, Cover::Device][scopes].iter().for_each(|&cover| self.cover(warp, lanes, cover));
+                    Cover::OF_SCOPE[scopes].iter().for_each(|&cover| self.cover(warp, lanes, cover));
                 }
             }
             Fence::Proxy { shared, global } => {
@@ -239,12 +300,24 @@ impl Order {
 
     /// Replaces the knowledge of `threads` with `all`, which must include it.
     fn replace(&mut self, threads: impl Iterator<Item = usize>, all: Knowledge) {
-        let all = Rc::new(all);
+        let all = Arc::new(all);
         threads.for_each(|thread| self.threads[thread].known = all.clone());
     }
 
-    /// Records a step of `bar.warp.sync` or of a block-level barrier, which an operation of `warp` has caused.
-    pub fn synchronise(&mut self, warp: usize, event: Event) {
+    /// Records the synchronisation that the operation in `view` has just caused, apart from fences and flags.
+    pub fn synchronise<D: Domain>(&mut self, view: &View<D>, events: &[Event]) {
+        let threads = lanes_of(view.active).map(|lane| view.thread(lane));
+        match view.operation().action {
+            Action::CommitCopies(group) => threads.for_each(|thread| self.commit_copies(thread, group)),
+            Action::WaitCopies { group, newest, only_reads } => {
+                threads.for_each(|thread| self.wait_for_copies(thread, group, newest, only_reads));
+            }
+            _ => events.iter().for_each(|&event| self.follow(view.warp, event)),
+        }
+    }
+
+    /// Records an event that an operation of `warp` has caused.
+    fn follow(&mut self, warp: usize, event: Event) {
         match event {
             Event::Synchronised { lanes } => {
                 let all = self.release(warp, lanes, Knowledge::default());
@@ -255,39 +328,45 @@ impl Order {
                 let all = self.release(warp, lanes, so_far);
                 self.barriers.insert(barrier, all);
             }
-            Event::Opened { barrier, warps, .. } => {
+            Event::Opened { barrier, first_warp, warps, .. } => {
                 let all = self.barriers.remove(&barrier).unwrap_or_default();
-                self.replace(lanes_of(warps).flat_map(|warp| warp * LANES..(warp + 1) * LANES), all);
+                let warps = lanes_of(warps).map(|warp| first_warp + warp);
+                self.replace(warps.flat_map(|warp| warp * LANES..(warp + 1) * LANES), all);
+            }
+            Event::Initialised { mbarrier } => {
+                if let Some(phases) = self.mbarriers.get_mut(&mbarrier) {
+                    let base = phases.base.wrapping_add(phases.phase);
+                    *phases = Phases { agent: phases.agent, base, ..Phases::default() };
+                }
+            }
+            Event::Released { at, lanes, relaxed } => {
+                let news = self.release(warp, lanes, Knowledge::default());
+                let fenced = relaxed.map(|scope| news.only_fenced(Cover::OF_SCOPE[scope as usize]));
+                self.phases(at).open.join(&fenced.unwrap_or(news));
+            }
+            Event::Tracks { at, lanes } => {
+                for thread in lanes_of(lanes).map(|lane| warp * LANES + lane) {
+                    self.queues[thread].now += 1;
+                    let (agent, time) = (self.threads.len() + thread, self.queues[thread].now);
+                    self.phases(at).open.all.raise(agent, time);
+                }
+            }
+            Event::Acquired { at, warp, lanes, relaxed } => {
+                let closed = self.phases(at).closed.clone();
+                let observed = relaxed.map(|scope: Scope| closed.observed_in(scope));
+                self.acquire(warp, lanes, observed.as_ref().unwrap_or(&closed));
             }
         }
     }
 
-    /// The record of an `mbarrier`, advanced to `phase`.
-    fn phases(&mut self, mbarrier: u64, phase: u32) -> &mut Phases {
-        let agent = 2 * self.threads.len() + 1 + self.mbarriers.len();
+    /// The record of an `mbarrier`, advanced to its current phase.
+    fn phases(&mut self, Phase { mbarrier, completed }: Phase) -> &mut Phases {
+        let agent = self.next_agent();
         let phases = self.mbarriers.entry(mbarrier).or_insert_with(|| Phases { agent, ..Phases::default() });
-        if std::mem::replace(&mut phases.phase, phase) != phase {
-            phases.open.all.raise(phases.agent, phases.base.wrapping_add(phase));
-            phases.closed = Rc::new(phases.open.clone());
+        if std::mem::replace(&mut phases.phase, completed) != completed {
+            phases.open.all.raise(phases.agent, phases.base.wrapping_add(completed));
+            phases.closed = Arc::new(phases.open.clone());
         }
         phases
-    }
-
-    pub fn init_mbarrier(&mut self, mbarrier: u64) {
-        if let Some(phases) = self.mbarriers.get_mut(&mbarrier) {
-            *phases = Phases { agent: phases.agent, base: phases.base.wrapping_add(phases.phase), ..Phases::default() };
-        }
-    }
-
-    pub fn arrive_at_mbarrier(&mut self, (mbarrier, phase): (u64, u32), warp: usize, lanes: u32, relaxed: bool) {
-        let news = self.release(warp, lanes, Knowledge::default());
-        self.phases(mbarrier, phase).open.join(&if relaxed { news.only_fenced(Cover::Block) } else { news });
-    }
-
-    /// Records that these lanes have seen all phases before `phase` complete.
-    pub fn pass_mbarrier(&mut self, (mbarrier, phase): (u64, u32), warp: usize, lanes: u32, relaxed: bool) {
-        let closed = self.phases(mbarrier, phase).closed.clone();
-        let news = if relaxed { Rc::new(closed.observed_in(Scope::Block)) } else { closed };
-        self.acquire(warp, lanes, &news);
     }
 }

@@ -1,4 +1,4 @@
-//! The race checker's state that all blocks of a launch share, and the part of it that lasts to the next launch.
+//! The race checker's state that all clusters of a launch share, and the part of it that lasts to the next launch.
 
 use super::flags::Published;
 use super::shadow::{PAGE_BYTES, Page};
@@ -7,6 +7,7 @@ use crate::emu::program::{Action, Fence};
 use crate::emu::{Access, FaultKind, Problem};
 use crate::lab::sanitize::launch::Launch;
 use crate::lab::sanitize::lock;
+use crate::ptx::ast::Space;
 use rustc_hash::FxHashSet;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
@@ -29,6 +30,8 @@ pub struct History<'a> {
     pub published: Option<Published>,
     /// Whether the kernel has a `griddepcontrol.wait`. If so, it may start before the previous launch has ended.
     pub starts_early: bool,
+    /// Whether the kernel has a bulk copy that reads shared memory.
+    pub copies_out_of_shared: bool,
     /// The operations that depend on any strong read, and those that depend on each particular one.
     dependents: OnceLock<Vec<bool>>,
     dependents_of: Vec<OnceLock<Vec<bool>>>,
@@ -55,6 +58,9 @@ impl<'a> History<'a> {
             dependents: OnceLock::new(),
             dependents_of: vec![OnceLock::new(); actions.len()],
             is_used: vec![OnceLock::new(); actions.len()],
+            copies_out_of_shared: actions
+                .clone()
+                .any(|action| matches!(action, Action::CopyBulk(bulk) if bulk.from.space == Some(Space::Shared))),
             starts_early: actions.any(|action| action == Action::Fence(Fence::PreviousLaunch)),
             memory_used: 0.into(),
             memory,

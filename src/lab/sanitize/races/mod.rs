@@ -17,6 +17,7 @@
 //! | module | job |
 //! |---|---|
 //! | [`verdict`] | decides what a conflict amounts to |
+//! | [`lifetime`] | checks that shared memory outlasts its use by other blocks and by copies |
 //! | [`history`], [`shadow`], [`stamp`] | remember the recent accesses to each piece of memory |
 //! | [`flags`], [`tested`] | follow releases and acquires |
 //! | [`happens_before`], [`clocks`] | track which accesses are ordered |
@@ -25,6 +26,7 @@ mod clocks;
 mod flags;
 pub mod happens_before;
 pub mod history;
+mod lifetime;
 pub mod shadow;
 pub mod stamp;
 pub mod tested;
@@ -32,8 +34,8 @@ mod verdict;
 
 use super::causes::Findings;
 use super::lock;
-use crate::emu::program::{Action, Address, Collective::*, Fence, Mbarrier, Ordering, Scope, Semantics};
-use crate::emu::{Access, Event, Location, Problem, Touch, View, Words, lanes_of};
+use crate::emu::program::{Action, Collective::*, Fence, Mbarrier, Ordering, Reach, Scope, Semantics};
+use crate::emu::{Access, Event, Location, Placement, Problem, Touch, View, Words};
 use crate::ptx::ast::Space;
 use clocks::{Cover, Knowledge, Seen};
 use flags::Flags;
@@ -46,15 +48,11 @@ use std::sync::MutexGuard;
 
 /// How an instruction takes part in synchronisation. The memory that it accesses comes from [`View::accesses`].
 enum Effect {
+    /// It orders nothing, or does so in a way that [`Order::synchronise`] follows.
     None,
     /// A load, a store or an atomic.
     Access(Ordering),
     Fence(Fence),
-    /// Starts an asynchronous copy. A bulk copy has the address of the `mbarrier` that tracks it.
-    Copy(Option<Address>),
-    CommitCopies,
-    WaitCopies(u32),
-    Mbarrier(Mbarrier),
 }
 
 /// The race checker's only full match on instructions. It has no wildcard, so a new instruction must be added here.
@@ -64,33 +62,31 @@ fn effect(action: Action) -> Effect {
         Action::Load { address, ordering, .. }
         | Action::Store { address, ordering, .. }
         | Action::Atomic { address, ordering, .. } => {
-            // Every scope includes all the threads that can reach a block's shared memory.
-            let scope = if address.space == Some(Space::Shared) { Scope::Device } else { ordering.scope };
+            // Every scope includes all the threads that can reach shared memory without `mapa`.
+            let is_in_block = address.space == Some(Space::Shared) && address.reach == Reach::Unranked;
+            let scope = if is_in_block { Scope::Device } else { ordering.scope };
             Effect::Access(Ordering { scope, ..ordering })
         }
         Action::Fence(fence) => Effect::Fence(fence),
-        Action::CopyAsync { .. } => Effect::Copy(None),
-        Action::CopyBulk { mbarrier, .. } => Effect::Copy(Some(mbarrier)),
-        Action::CommitCopies => Effect::CommitCopies,
-        Action::WaitCopies(newest) => Effect::WaitCopies(newest),
-        Action::Mbarrier(_, operation) => Effect::Mbarrier(operation),
-        // These two order accesses through the `Event`s that they raise.
-        Action::Barrier { .. } | Action::Collective(Sync) => Effect::None,
+        Action::CopyAsync { .. } | Action::CopyBulk(_) | Action::CommitCopies(_) | Action::WaitCopies { .. } => {
+            Effect::None
+        }
+        // These order accesses through the `Event`s that they raise.
+        Action::Barrier { .. } | Action::Collective(Sync) | Action::Mbarrier(..) => Effect::None,
+        Action::ClusterArrive { .. } | Action::ClusterWait => Effect::None,
         // These exchange registers, but do not order memory accesses.
         Action::Collective(Shuffle(_) | Vote(_) | MatchAny | MatchAll | Reduce(_) | Elect) => Effect::None,
+        Action::Collective(Arrange(_) | Multiply(_)) | Action::Print(_) => Effect::None,
         Action::Compute(_) | Action::ActiveMask | Action::Clock | Action::Nothing | Action::Mark => Effect::None,
         Action::Undefine(_) | Action::Branch(_) | Action::Exit | Action::Trap(_) => Effect::None,
     }
 }
 
-/// The locations of the accesses that pass `wanted`, each with a mask of lanes. Consecutive lanes that use the same
-/// location share one entry.
-fn places(accesses: &[Access], wanted: impl Fn(&&Access) -> bool) -> impl Iterator<Item = (Location, u32)> {
-    let lanes = move |run: &[Access]| run.iter().filter(&wanted).map(|access| 1 << access.lane).sum();
-    accesses
-        .chunk_by(|one, next| one.at == next.at)
-        .map(move |run| (run[0].at, lanes(run)))
-        .filter(|(_, lanes)| *lanes != 0)
+/// The locations of the accesses, each with a mask of lanes. Consecutive lanes that use the same location share one
+/// entry.
+fn places(accesses: &[Access]) -> impl Iterator<Item = (Location, u32)> {
+    let lanes = |run: &[Access]| run.iter().map(|access| 1 << access.lane).sum();
+    accesses.chunk_by(|one, next| one.at == next.at).map(move |run| (run[0].at, lanes(run)))
 }
 
 /// The [digest](Probe::digest) of one lane's part of a plain store.
@@ -105,13 +101,15 @@ fn digest(view: &View<Words>, access: &Access) -> u64 {
     hasher.finish() | 1
 }
 
-/// The race checker of one block.
+/// The race checker of one cluster.
 pub struct Races<'a> {
     history: &'a History<'a>,
     order: Order,
     flags: Flags<'a>,
-    shared_bytes: u64,
+    placement: Placement,
     shared: Vec<Page>,
+    /// An entry for each block, or none if nothing outside a block can use its shared memory.
+    visits: Vec<lifetime::Visits>,
     outcome: Outcome,
 }
 
@@ -137,14 +135,16 @@ fn as_tested<'a>(history: &History, mut outlook: Outlook<'a>, at: usize) -> Outl
 }
 
 impl<'a> Races<'a> {
-    pub fn new(history: &'a History<'a>, block: u64) -> Self {
-        let grid = history.launch.grid;
+    pub fn new(history: &'a History<'a>, cluster: u64) -> Self {
+        let placement = history.launch.grid.placement;
+        let is_visited = placement.ranks > 1 || history.copies_out_of_shared;
         Self {
             history,
-            order: Order::new(block, grid.geometry.threads() as usize),
-            flags: Flags::new(block, history.published.as_ref()),
-            shared_bytes: grid.shared_bytes(),
-            shared: vec![Page::default(); grid.shared_bytes().div_ceil(PAGE_BYTES) as usize],
+            order: Order::new(cluster, &placement),
+            flags: Flags::new(cluster, placement.ranks, history.published.as_ref()),
+            placement,
+            shared: vec![Page::default(); placement.shared_end().div_ceil(PAGE_BYTES) as usize],
+            visits: vec![Default::default(); if is_visited { placement.ranks } else { 0 }],
             outcome: Outcome::default(),
         }
     }
@@ -161,7 +161,12 @@ impl<'a> Races<'a> {
         let (Access { at, bytes, .. }, Entry { stamp, conflicts, digest, proxied }) = (*access, entry);
         let number = at.address / PAGE_BYTES;
         let page = match at.space {
-            Space::Shared if at.address + bytes <= self.shared_bytes => &mut self.shared[number as usize],
+            Space::Shared if self.placement.holds(at.address, bytes) => {
+                if !self.visits.is_empty() {
+                    self.visit(access, stamp, findings);
+                }
+                &mut self.shared[number as usize]
+            }
             Space::Global => {
                 if held.as_ref().is_none_or(|(held_number, _)| *held_number != number) {
                     *held = None;
@@ -183,25 +188,29 @@ impl<'a> Races<'a> {
         }
     }
 
-    /// Checks and records the source or the destination of an asynchronous copy, which may span several pages.
-    fn record_copy(&mut self, view: &View<Words>, mut access: Access, held: &mut Held<'a>, findings: &mut Findings) {
-        let (thread, conflicts) = (view.thread(access.lane), Conflicts::of(access.touch, Ordering::WEAK));
-        let end = access.at.address.saturating_add(access.bytes.min(self.shared_bytes));
-        let (mut when, mut known) = (self.order.of_copy(thread), None);
-        if let Effect::Copy(Some(mbarrier)) = effect(view.operation().action) {
-            let mbarrier = view.location(mbarrier, 4, access.lane).address;
-            let Some(phase) = view.block.mbarrier_phase(mbarrier) else { return };
-            when = self.order.of_bulk_copy(mbarrier, phase);
-            known = Some(self.order.release(view.warp, 1 << access.lane, Knowledge::default()));
-        }
-        let cover = if access.at.space == Space::Shared { Cover::SharedProxy } else { Cover::GlobalProxy };
-        let stamp = Stamp::new(view.block.index(), thread, view.at, conflicts.class, when);
-        let entry =
-            Entry { stamp, conflicts, digest: 0, proxied: known.as_ref().map(|known| &known.fenced[cover as usize]) };
-        while access.at.address < end {
-            access.bytes = (end - access.at.address).min(PAGE_BYTES - access.at.address % PAGE_BYTES);
-            self.record(&access, entry, held, findings);
-            access.at.address += access.bytes;
+    /// Checks and records the sources and the destinations of asynchronous copies, which may span several pages.
+    fn record_copies(&mut self, view: &View<Words>, accesses: &[Access], held: &mut Held<'a>, findings: &mut Findings) {
+        let bulk = if let Action::CopyBulk(bulk) = view.operation().action { Some(bulk) } else { None };
+        let reduces = bulk.is_some_and(|bulk| bulk.reduction.is_some());
+        for of_lane in accesses.chunk_by(|one, next| one.lane == next.lane) {
+            let lane = of_lane[0].lane;
+            let known = bulk.map(|_| self.order.release(view.warp, 1 << lane, Knowledge::default()));
+            for mut access in of_lane.iter().copied() {
+                let touch = if reduces && access.touch == Touch::CopyTo { Touch::Atomic } else { access.touch };
+                let conflicts = Conflicts::of(touch, Ordering::WEAK);
+                let Some(when) = self.order.of_copy(view, &access) else { continue };
+                let cover = if access.at.space == Space::Shared { Cover::SharedProxy } else { Cover::GlobalProxy };
+                let proxied = known.as_ref().map(|known| &known.fenced[cover as usize]);
+                let entry =
+                    Entry { stamp: Stamp::new(view, lane, conflicts.class, when), conflicts, digest: 0, proxied };
+                // A copy that is larger than shared memory is about to fault.
+                let end = access.at.address.saturating_add(access.bytes.min(view.block.grid().shared_bytes()));
+                while access.at.address < end {
+                    access.bytes = (end - access.at.address).min(PAGE_BYTES - access.at.address % PAGE_BYTES);
+                    self.record(&access, entry, held, findings);
+                    access.at.address += access.bytes;
+                }
+            }
         }
     }
 
@@ -213,10 +222,10 @@ impl<'a> Races<'a> {
         findings: &mut Findings,
     ) -> Result<(), Box<Problem>> {
         let Some(first) = accesses.first() else { return Ok(()) };
-        let (mut held, block, action) = (None, view.block.index(), view.operation().action);
+        let (mut held, action) = (None, view.operation().action);
         self.outcome.grown = 0;
         if matches!(first.touch, Touch::CopyFrom | Touch::CopyTo) {
-            accesses.iter().for_each(|&access| self.record_copy(view, access, &mut held, findings));
+            self.record_copies(view, accesses, &mut held, findings);
         } else {
             let of_mbarrier = Ordering { semantics: Semantics::Relaxed, scope: Scope::Device };
             let ordering = if let Effect::Access(ordering) = effect(action) { ordering } else { of_mbarrier };
@@ -225,7 +234,7 @@ impl<'a> Races<'a> {
             // A misaligned access is about to fault.
             for access in accesses.iter().filter(|access| access.at.address & (access.bytes - 1) == 0) {
                 let thread = view.thread(access.lane);
-                let stamp = Stamp::new(block, thread, view.at, conflicts.class, self.order.of_thread(thread));
+                let stamp = Stamp::new(view, access.lane, conflicts.class, self.order.of_thread(thread));
                 let digest = if is_plain_store { digest(view, access) } else { 0 };
                 self.record(access, Entry { stamp, conflicts, digest, proxied: None }, &mut held, findings);
             }
@@ -241,45 +250,26 @@ impl<'a> Races<'a> {
         findings: &mut Findings,
     ) -> Result<(), Box<Problem>> {
         self.record_all(view, accesses, findings)?;
-        let threads = lanes_of(view.active).map(|lane| view.thread(lane));
         match effect(view.operation().action) {
-            Effect::CommitCopies => threads.for_each(|thread| self.order.commit_copies(thread)),
-            Effect::WaitCopies(newest) => threads.for_each(|thread| self.order.wait_for_copies(thread, newest)),
             Effect::Fence(fence) => self.order.fence(view.warp, view.active, fence),
             Effect::Access(ordering) if ordering.is_strong() => {
-                for place in places(accesses, |_| true) {
+                for place in places(accesses) {
                     self.flags.access(&mut self.order, view, place, accesses[0].touch, ordering);
                 }
             }
-            Effect::Mbarrier(Mbarrier::Init) => {
-                accesses.iter().for_each(|access| self.order.init_mbarrier(access.at.address))
-            }
-            Effect::Mbarrier(Mbarrier::Arrive { relaxed }) => {
-                let arrivals = view.operation().inputs[2];
-                for (at, lanes) in places(accesses, |access| view.word(arrivals, access.lane) > 0) {
-                    let phase = view.block.mbarrier_phase(at.address).unwrap_or_default();
-                    self.order.arrive_at_mbarrier((at.address, phase), view.warp, lanes, relaxed);
-                }
-            }
-            Effect::Mbarrier(Mbarrier::Invalidate | Mbarrier::Test { .. }) => {}
-            Effect::None | Effect::Access(_) | Effect::Copy(_) => {}
+            Effect::None | Effect::Access(_) => {}
         }
         Ok(())
     }
 
-    /// Records the synchronisation that the operation has completed. `accesses` are those that [`Self::before`] had.
-    pub fn after(&mut self, view: &View<Words>, accesses: &[Access], events: &[Event]) {
-        self.flags.unlock();
-        // On a GPU a test may fail where it succeeds here, so it orders nothing unless the thread looks at its result.
-        if let Effect::Mbarrier(Mbarrier::Test { relaxed }) = effect(view.operation().action)
-            && self.history.is_result_used(view.at)
-        {
-            let is_complete = view.operation().outputs[0];
-            for (at, lanes) in places(accesses, |access| view.word(is_complete, access.lane) & 1 == 1) {
-                let phase = view.block.mbarrier_phase(at.address).unwrap_or_default();
-                self.order.pass_mbarrier((at.address, phase), view.warp, lanes, relaxed);
-            }
+    /// Records the synchronisation that the operation has completed.
+    pub fn after(&mut self, view: &View<Words>, events: &[Event], findings: &mut Findings) {
+        match view.operation().action {
+            // On a GPU a test may fail where it succeeds here, so it orders nothing unless the thread looks at its result.
+            Action::Mbarrier(_, Mbarrier::Test { .. }) if !self.history.is_result_used(view.at) => return,
+            Action::Exit if !self.visits.is_empty() => self.exit(view, findings),
+            _ => {}
         }
-        events.iter().for_each(|&event| self.order.synchronise(view.warp, event));
+        self.order.synchronise(view, events);
     }
 }

@@ -1,7 +1,7 @@
 //! Shadow memory: the recent accesses to each piece of shared or global memory.
 //!
 //! Memory is divided into *cells* of 1 to 16 bytes. A cell keeps its last plain write and a few of the accesses since
-//! then: the latest one, and the latest from another thread, from another warp and from another block. If warps and
+//! then: the latest one, and the latest from another thread, from another warp, block and cluster. If warps and
 //! blocks always synchronise as a whole, that is enough to find a race in every cell that has one. If only some of
 //! their threads synchronise, a race with one of many readers can be missed.
 

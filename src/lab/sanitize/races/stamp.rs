@@ -1,7 +1,7 @@
 //! The record of one memory access: who made it, at which instruction, and when.
 
 use crate::emu::program::{Ordering, Scope, Semantics};
-use crate::emu::{LANES, Touch};
+use crate::emu::{Domain, LANES, Touch, View};
 
 /// A kind of access, or a set of kinds. Each kind is one bit.
 pub type Class = u16;
@@ -9,12 +9,13 @@ pub type Class = u16;
 const READS: Class = 1;
 pub const WRITES: Class = 2;
 const READS_NON_COHERENTLY: Class = 4;
-// Each of these three has two bits: the lower for a read, and the higher for a write or an atomic.
+// Each of these four has two bits: the lower for a read, and the higher for a write or an atomic.
 const STRONG_IN_DEVICE: Class = 3 << 3;
 pub const STRONG_IN_BLOCK: Class = 3 << 5;
 pub const VOLATILE: Class = 3 << 7;
-pub const STRONG: Class = STRONG_IN_DEVICE | STRONG_IN_BLOCK | VOLATILE;
-const ALL_WRITES: Class = WRITES | 2 << 3 | 2 << 5 | 2 << 7;
+pub const STRONG_IN_CLUSTER: Class = 3 << 9;
+pub const STRONG: Class = STRONG_IN_DEVICE | STRONG_IN_BLOCK | VOLATILE | STRONG_IN_CLUSTER;
+const ALL_WRITES: Class = WRITES | 2 << 3 | 2 << 5 | 2 << 7 | 2 << 9;
 
 /// The class of an access, and the classes of the earlier accesses that must be reported with it.
 #[derive(Clone, Copy)]
@@ -31,6 +32,7 @@ impl Conflicts {
         let strong = match (semantics, scope) {
             (Semantics::Volatile, _) => VOLATILE,
             (_, Scope::Block) => STRONG_IN_BLOCK,
+            (_, Scope::Cluster) => STRONG_IN_CLUSTER,
             (_, Scope::Device) => STRONG_IN_DEVICE,
         };
         let class = match touch {
@@ -53,19 +55,25 @@ impl Conflicts {
 /// One access, packed into two words. The class 0 means that there is no access.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Stamp {
-    /// From the top: 32 bits for the block, 22 for the index of the operation, and 10 for the thread.
+    /// From the top: 24 bits for the cluster, 4 for the rank of the block, 22 for the index of the operation, and 14 for
+    /// the thread's number in the cluster.
     who: u64,
-    /// From the top: 32 bits for the time, 16 for the agent, 2 for the distance and 14 for the class. The distance is
+    /// From the top: 32 bits for the time, 18 for the agent, 3 for the distance and 11 for the class. The distance is
     /// zero until [`Self::followed_by`] sets it.
     when: u64,
 }
 
 impl Stamp {
+    /// The most clusters that stamps can tell apart.
+    pub const MAX_CLUSTERS: u64 = 1 << 24;
+
+    /// An access that one lane of the current operation makes.
     #[inline(always)]
-    pub fn new(block: u64, thread: usize, at: usize, class: Class, (agent, time): (usize, u32)) -> Self {
+    pub fn new<D: Domain>(view: &View<D>, lane: usize, class: Class, (agent, time): (usize, u32)) -> Self {
         Self {
-            who: block << 32 | (at << 10 | thread) as u64,
-            when: u64::from(time) << 32 | (agent as u64) << 16 | u64::from(class),
+            who: view.block.index() << 40
+                | (view.block.rank(view.warp) << 36 | view.at << 14 | view.thread(lane)) as u64,
+            when: u64::from(time) << 32 | (agent as u64) << 14 | u64::from(class),
         }
     }
 
@@ -74,17 +82,25 @@ impl Stamp {
         Self { who: digest, when: 0 }
     }
 
-    pub fn block(self) -> u32 {
-        (self.who >> 32) as u32
+    pub fn cluster(self) -> u32 {
+        (self.who >> 40) as u32
+    }
+
+    pub fn rank(self) -> usize {
+        (self.who >> 36) as usize % 16
+    }
+
+    pub fn is_in_block_of(self, other: Self) -> bool {
+        self.who >> 36 == other.who >> 36
     }
 
     /// The index of the operation that made the access.
     pub fn at(self) -> usize {
-        self.who as u32 as usize / 1024
+        (self.who >> 14) as usize % (1 << 22)
     }
 
     pub fn thread(self) -> usize {
-        self.who as usize % 1024
+        self.who as usize % (1 << 14)
     }
 
     pub fn time(self) -> u32 {
@@ -92,11 +108,11 @@ impl Stamp {
     }
 
     pub fn agent(self) -> usize {
-        usize::from((self.when >> 16) as u16)
+        (self.when as u32 >> 14) as usize
     }
 
     pub fn class(self) -> Class {
-        self.when as Class & 0x3FFF
+        self.when as Class & 0x7FF
     }
 
     pub fn writes(self) -> bool {
@@ -104,19 +120,19 @@ impl Stamp {
     }
 
     /// Adds the distance to the access that came next: 0 for the same thread, 1 for another lane of the warp, 2 for
-    /// another warp and 3 for another block.
+    /// another warp, 3 for another block and 4 for another cluster.
     #[inline]
     pub fn followed_by(self, next: Self) -> Self {
         let distance = match self.thread() ^ next.thread() {
-            _ if self.block() != next.block() => 3,
+            _ if !self.is_in_block_of(next) => 3 + u64::from(self.cluster() != next.cluster()),
             0 => 0,
             apart => 1 + u64::from(apart >= LANES),
         };
-        Self { when: self.when | distance << 14, ..self }
+        Self { when: self.when | distance << 11, ..self }
     }
 
     /// The distance and the class together. A cell keeps one earlier access of each category.
     pub fn category(self) -> u16 {
-        self.when as u16
+        self.when as u16 % (1 << 14)
     }
 }

@@ -38,6 +38,7 @@ fn rejoin(operations: &[Operation], at: usize) -> Option<usize> {
 /// Whether threads wait for each other at this operation.
 fn is_barrier(action: Action) -> bool {
     matches!(action, Action::Barrier { .. } | Action::Mbarrier(..) | Action::Collective(Collective::Sync))
+        || matches!(action, Action::ClusterArrive { .. } | Action::ClusterWait)
 }
 
 /// A part of memory that the analysis does not divide further.

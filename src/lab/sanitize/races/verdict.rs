@@ -1,7 +1,7 @@
 //! Decides what a pair of conflicting accesses amounts to, and words the finding.
 
 use super::Races;
-use super::stamp::{STRONG, STRONG_IN_BLOCK, Stamp, VOLATILE};
+use super::stamp::{STRONG, STRONG_IN_BLOCK, STRONG_IN_CLUSTER, Stamp, VOLATILE};
 use crate::emu::Access;
 use crate::emu::program::Action;
 use crate::lab::sanitize::causes::{Cause, Findings, Witness};
@@ -12,7 +12,7 @@ impl Races<'_> {
         self.history.launch.grid.program.operations[stamp.at()].action
     }
 
-    fn witness(&self, stamp: Stamp) -> Witness {
+    pub(super) fn witness(&self, stamp: Stamp) -> Witness {
         let does = match (self.action(stamp), stamp.writes()) {
             (Action::CopyAsync { .. } | Action::CopyBulk { .. }, true) => "starts a copy to it",
             (Action::CopyAsync { .. } | Action::CopyBulk { .. }, false) => "starts a copy from it",
@@ -20,7 +20,7 @@ impl Races<'_> {
             (_, true) => "writes it",
             (_, false) => "reads it",
         };
-        Witness { block: stamp.block().into(), thread: stamp.thread(), at: stamp.at(), does }
+        Witness { cluster: stamp.cluster().into(), thread: stamp.thread(), at: stamp.at(), does }
     }
 
     /// The kind of finding for the accesses `old` and `new`, and what it says about their memory. It is `None` if PTX
@@ -34,8 +34,10 @@ impl Races<'_> {
             (!is_bulk(old)).then_some((if old.writes() { Kind::ProxyFence } else { Kind::ProxyFenceAfterRead }, why))?
         } else if is_ordered {
             (Kind::NonCoherent, "is written in this launch, so `ld.global.nc` or `ldu` may read an old value from it")
-        } else if are_strong && either & STRONG_IN_BLOCK != 0 && old.block() != new.block() {
+        } else if are_strong && either & STRONG_IN_BLOCK != 0 && !old.is_in_block_of(new) {
             (Kind::Race, "is used by two blocks, but the scope of an access covers only its own block")
+        } else if are_strong && either & STRONG_IN_CLUSTER != 0 && old.cluster() != new.cluster() {
+            (Kind::Race, "is used by two clusters, but the scope of an access covers only its own cluster")
         } else if are_strong {
             let why = "is used through `volatile` with no synchronisation in between, so either access may come first";
             (either & VOLATILE != 0).then_some((Kind::Volatile, why))?
@@ -48,7 +50,7 @@ impl Races<'_> {
             return None;
         } else if self.order.outlook(new.thread()).is_after(old) {
             (Kind::Race, "is guarded by a flag, but the second thread uses it whatever value it read from the flag")
-        } else if old.block() != new.block() && self.history.depends_on_flag(new.at()) {
+        } else if old.cluster() != new.cluster() && self.history.depends_on_flag(new.at()) {
             let why = "is used by two blocks; a flag orders them only with a release or a fence before its write, \
                        and an acquire or a fence after its read, all of `.gpu` scope";
             (Kind::Race, why)

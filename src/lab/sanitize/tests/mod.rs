@@ -1,6 +1,8 @@
 //! For each kind of finding, a small broken program beside the closest correct one.
 
 mod causes;
+mod clusters;
+mod copies;
 mod flags;
 mod races;
 mod undefined;
@@ -14,14 +16,16 @@ use crate::lab::catalog::Role;
 use crate::ptx::Source;
 
 /// Prepares a launch of `body` in blocks of 64 threads. In it, `a` is the shared address of the thread's word of the
-/// array `s`, `b` is the address of the neighbouring lane's word, and `c` is the block's index.
+/// array `s`, `b` is the address of the neighbouring lane's word, and `c` is the block's index. If the body reads
+/// `%cluster_ctarank`, the blocks form clusters of two.
 fn prepare(blocks: u32, declarations: &str, body: &str) -> (Grid, Global) {
     let declarations = format!(".shared .align 16 .b8 s[1024]; .shared .align 8 .b64 gate; {declarations}");
     let start =
         "mov.u32 c, %ctaid.x; mad.wide.u32 mine, c, 256, mine; mov.u32 a, s; mad.lo.u32 a, tid, 4, a; xor.b32 b, a, 4;";
     let text = source(&declarations, &format!("{start} {body}")).text.replace(".version 8.4", ".version 8.7");
-    let (mut grid, global) =
-        launch(&Source::new("k.ptx", text), Geometry::linear(blocks, 64, 64), Options::CHECKED).unwrap();
+    let cluster = body.contains("cluster_ctarank").then_some([2, 1, 1]);
+    let geometry = Geometry { cluster, ..Geometry::linear(blocks, 64, 64) };
+    let (mut grid, global) = launch(&Source::new("k.ptx", text), geometry, Options::CHECKED).unwrap();
     grid.step_limit = 20_000_000;
     (grid, global)
 }

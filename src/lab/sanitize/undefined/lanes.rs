@@ -3,7 +3,7 @@
 use super::bits::Inputs;
 use super::taint::{Registers, Source, Taint, lanes_equal};
 use crate::emu::machine::shuffle_source;
-use crate::emu::program::{Collective, Operation, Slot, Vote};
+use crate::emu::program::{Collective, Operation, Product, Slot, Vote};
 use crate::emu::{LANES, View, Words, lanes_of};
 use crate::ptx::isa::Pure;
 
@@ -55,15 +55,34 @@ pub fn compute(registers: &mut Registers, view: &View<Words>, pure: Pure, mut la
     }
 }
 
-/// The taint of a collective's result in one lane.
-fn received(registers: &Registers, view: &View<Words>, collective: Collective, lane: usize) -> Taint {
+/// The taint of one output of a collective in one lane.
+fn received(registers: &Registers, view: &View<Words>, collective: Collective, lane: usize, output: usize) -> Taint {
     let inputs = &view.operation().inputs;
     let (mask, data) = inputs.split_last().expect("a collective has a mask");
     let members = view.word(*mask, lane);
     let of_members = |lanes: u32, bits: u32| {
         lanes_of(lanes).next().map_or(Taint::DEFINED, |other| read_all(registers, view, data, other).with(bits))
     };
+    let input = |(lane, input): (usize, usize)| read(registers, view, inputs[input], lane);
     match collective {
+        Collective::Arrange(arrange) => {
+            let [low, high] = arrange.sources(lane, output).map(|(word, half)| {
+                let taint = input(word);
+                taint.with(taint.bits >> (16 * half) & 0xFFFF)
+            });
+            low.or(high).with(high.bits << 16 | low.bits)
+        }
+        Collective::Multiply(multiply) => {
+            // A zero times anything is defined, which lets a kernel pad one matrix with zeros and leave the other as it is.
+            let is_zero = |word @ (lane, index): (usize, usize)| {
+                multiply.product != Product::Xor && input(word).bits == 0 && view.word(inputs[index], lane) == 0
+            };
+            let (c, pairs) = multiply.sources(lane, output);
+            let words = pairs.filter(|pair| !pair.iter().copied().any(is_zero)).flatten();
+            words.fold(input(c), |all, word| all.or(input(word))).spread()
+        }
+        // A shuffle's predicate says only whether its source lane is in range.
+        Collective::Shuffle(_) if output == 1 => read_all(registers, view, &inputs[1..], lane),
         Collective::Shuffle(_) if registers.lanes(&data[1..]) >> lane & 1 == 1 => {
             read_all(registers, view, &data[1..], lane)
         }
@@ -106,11 +125,7 @@ pub fn exchange(registers: &mut Registers, view: &View<Words>, collective: Colle
     if view.active == u32::MAX && *masks == [u32::MAX; LANES] && registers.lanes(inputs) == 0 {
         return registers.define(outputs, view.active);
     }
-    let values = Vec::from_iter(lanes_of(view.active).map(|lane| received(registers, view, collective, lane)));
-    for (lane, value) in lanes_of(view.active).zip(values) {
-        // A shuffle's predicate says only whether its source lane is in range.
-        let is_shuffle = matches!(collective, Collective::Shuffle(_));
-        let predicate = if is_shuffle { read_all(registers, view, &inputs[1..], lane) } else { value };
-        outputs.iter().zip([value, predicate]).for_each(|(&slot, taint)| registers.set(slot, lane, taint));
-    }
+    let places = || lanes_of(view.active).flat_map(|lane| (0..outputs.len()).map(move |output| (lane, output)));
+    let taints = Vec::from_iter(places().map(|(lane, output)| received(registers, view, collective, lane, output)));
+    places().zip(taints).for_each(|((lane, output), taint)| registers.set(outputs[output], lane, taint));
 }

@@ -72,7 +72,7 @@ impl Buffers {
     }
 }
 
-/// The undefined bits of all the memory that one block can reach. An access that is about to fault finds everything
+/// The undefined bits of all the memory that one cluster can reach. An access that is about to fault finds everything
 /// defined, and changes nothing.
 pub struct Memory<'a> {
     pub buffers: &'a Buffers,

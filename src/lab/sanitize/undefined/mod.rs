@@ -37,7 +37,7 @@ use lanes::{compute, exchange, read, undecided};
 use memory::{Memory, Piece, words};
 use taint::{Origin, Registers, Source, Taint};
 
-/// The undefined-value checker of one block.
+/// The undefined-value checker of one cluster.
 pub struct Undefined<'a> {
     warps: Vec<Registers>,
     memory: Memory<'a>,
@@ -54,7 +54,9 @@ fn controls(operation: &Operation) -> &[Slot] {
         Action::Collective(_) => &inputs[inputs.len() - 1..],
         Action::CopyAsync { .. } | Action::CopyBulk { .. } | Action::Barrier { .. } | Action::Mbarrier(..) => inputs,
         Action::Compute(_) | Action::Mark | Action::Undefine(_) | Action::ActiveMask | Action::Clock => &[],
-        Action::CommitCopies | Action::WaitCopies(_) | Action::Fence(_) | Action::Nothing => &[],
+        Action::Print(_) => inputs,
+        Action::CommitCopies(_) | Action::WaitCopies { .. } | Action::Fence(_) | Action::Nothing => &[],
+        Action::ClusterArrive { .. } | Action::ClusterWait => &[],
         Action::Branch(_) | Action::Exit | Action::Trap(_) => &[],
     }
 }
@@ -62,11 +64,12 @@ fn controls(operation: &Operation) -> &[Slot] {
 /// Adds a finding for an undefined value that one lane of the current operation uses as `does` says.
 #[cold]
 fn report(view: &View<Words>, lane: usize, taint: Taint, does: &'static str, findings: &mut Findings) {
-    let (block, launch) = (view.block.index(), findings.launch);
-    let user = Witness { block, thread: view.thread(lane), at: view.at, does };
+    let (cluster, launch) = (view.block.index(), findings.launch);
+    let user = Witness { cluster, thread: view.thread(lane), at: view.at, does };
     let Origin { source, first_read } = taint.origin;
     let reader = first_read.filter(|&(at, _)| at as usize != view.at);
-    let reader = reader.map(|(at, thread)| Witness { block, thread: thread.into(), at: at as usize, does: "reads it" });
+    let reader =
+        reader.map(|(at, thread)| Witness { cluster, thread: thread.into(), at: at as usize, does: "reads it" });
     let cause = match source {
         Source::Register(index) => Cause::Register(index),
         Source::Memory(at) => Cause::Memory(at),
@@ -89,7 +92,8 @@ fn report(view: &View<Words>, lane: usize, taint: Taint, does: &'static str, fin
 impl<'a> Undefined<'a> {
     pub fn new(buffers: &'a Buffers, block: &Block<Words>) -> Self {
         let (grid, warps) = (block.grid(), block.warps());
-        let memory = Memory::new(buffers, grid.shared_bytes(), grid.program.layout.bytes[Space::Local as usize], warps);
+        let memory =
+            Memory::new(buffers, grid.placement.shared_end(), grid.program.layout.bytes[Space::Local as usize], warps);
         Self { warps: vec![Registers::new(grid.program.slots); warps], memory, reported: 0 }
     }
 
@@ -187,12 +191,15 @@ impl<'a> Undefined<'a> {
 
     /// Passes on the taints of one lane's asynchronous copy. It does so at once: to read the destination before the
     /// copy is complete is a race.
-    fn copy(&mut self, view: &View<Words>, from: &Access, to: &Access) {
-        let thread = view.thread(to.lane);
-        self.memory.define(to, thread);
-        if !self.memory.is_surely_defined(from) && to.bytes <= view.block.grid().shared_bytes() {
+    fn copy(&mut self, view: &View<Words>, from: &Access, to: &Access, findings: &mut Findings) {
+        // A copy that is larger than shared memory is about to fault.
+        if to.bytes > view.block.grid().shared_bytes() {
+            return;
+        }
+        self.memory.define(to, view.thread(to.lane));
+        if !self.memory.is_surely_defined(from) {
             for (piece, (at, _)) in words(from).zip(words(to)) {
-                self.memory.write(at, piece.1, thread, self.load(view, from, piece));
+                self.store(view, to.lane, (at, piece.1), self.load(view, from, piece), findings);
             }
         }
     }
@@ -233,7 +240,7 @@ impl<'a> Undefined<'a> {
             }
             Action::CopyAsync { .. } | Action::CopyBulk { .. } => {
                 let (sources, destinations) = accesses.split_at(accesses.len() / 2);
-                sources.iter().zip(destinations).for_each(|(from, to)| self.copy(view, from, to));
+                sources.iter().zip(destinations).for_each(|(from, to)| self.copy(view, from, to, findings));
             }
             Action::Collective(collective) if !outputs.is_empty() => {
                 return exchange(&mut self.warps[view.warp], view, collective);

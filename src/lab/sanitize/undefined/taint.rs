@@ -2,7 +2,7 @@
 
 use crate::emu::program::Slot;
 use crate::emu::{LANES, Location, lanes_of};
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// What was read without having been written.
 #[derive(Clone, Copy)]
@@ -74,7 +74,7 @@ pub fn lanes_equal(words: &[u32; LANES], lane: usize, key: impl Fn(u32) -> u32) 
 }
 
 /// An origin for each lane. Arithmetic passes them on as a whole, without copying them.
-pub type Origins = Rc<[Origin; LANES]>;
+pub type Origins = Arc<[Origin; LANES]>;
 
 /// The taints of one slot.
 #[derive(Clone)]
@@ -140,7 +140,7 @@ impl Registers {
         if row.unread & self.lanes[slot as usize] == 0 {
             return row.origins.clone();
         }
-        Rc::new(std::array::from_fn(|lane| row.origins[lane].read_by(at, first_thread + lane)))
+        Arc::new(std::array::from_fn(|lane| row.origins[lane].read_by(at, first_thread + lane)))
     }
 
     /// Makes these slots defined in `lanes`.
@@ -159,7 +159,7 @@ impl Registers {
         let others = self.lanes[slot as usize] & !lanes;
         self.tainted += usize::from(self.lanes[slot as usize] == 0);
         self.lanes[slot as usize] |= lanes;
-        let blank = || Box::new(Row { bits: [0; LANES], origins: Rc::new([Taint::DEFINED.origin; LANES]), unread: 0 });
+        let blank = || Box::new(Row { bits: [0; LANES], origins: Arc::new([Taint::DEFINED.origin; LANES]), unread: 0 });
         let row = self.rows[slot as usize].get_or_insert_with(blank);
         if others == 0 {
             row.bits = [bits; LANES];
@@ -175,7 +175,7 @@ impl Registers {
             return self.define(&[slot], 1 << lane);
         }
         let row = self.undefine(slot, 1 << lane, bits);
-        Rc::make_mut(&mut row.origins)[lane] = origin;
+        Arc::make_mut(&mut row.origins)[lane] = origin;
         row.unread |= u32::from(origin.first_read.is_none()) << lane;
     }
 
@@ -189,8 +189,8 @@ impl Registers {
         let row = self.undefine(slot, lanes, bits);
         if !has_others {
             row.origins = origins.clone();
-        } else if !Rc::ptr_eq(&row.origins, origins) {
-            let kept = Rc::make_mut(&mut row.origins);
+        } else if !Arc::ptr_eq(&row.origins, origins) {
+            let kept = Arc::make_mut(&mut row.origins);
             lanes_of(lanes).for_each(|lane| kept[lane] = origins[lane]);
         }
     }
