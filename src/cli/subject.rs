@@ -1,9 +1,8 @@
 //! The KERNEL argument that the tools share, and the options that say how the kernel is launched.
 
-use super::backend::read_text;
 use super::kernel_arguments::KernelArgument;
 use super::output::Output;
-use super::{kernels, numbers};
+use super::{kernel_source, kernels, numbers};
 use crate::device::{Backend, Geometry, Modules};
 use crate::error::{Error, Result};
 pub use crate::lab::catalog::Subject;
@@ -14,7 +13,7 @@ use std::path::{Path, PathBuf};
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// A built-in kernel, which `gptx kernels` lists, or FILE.ptx, which may call the primitives
+    /// A built-in kernel, which `gptx kernels` lists, or FILE.ptx or FILE.cu, which may call the primitives
     pub kernel: String,
     /// Use this edited copy of the kernel's PTX, with the same launch
     #[arg(long, value_name = "EDITED.ptx")]
@@ -41,6 +40,8 @@ pub struct Options {
     /// One for each parameter, in order: in:FILE, const:FILE, out:FILE:BYTES, inout:FILE:OUTFILE, u32:N or u64:N
     #[arg(long = "arg", value_name = "KIND:VALUE", value_parser = KernelArgument::parse, help_heading = "A file")]
     arguments: Vec<KernelArgument>,
+    #[command(flatten)]
+    pub compiler: kernel_source::Options,
 }
 
 /// Parses `X[,Y[,Z]]`. Missing dimensions are 1.
@@ -67,7 +68,11 @@ impl Options {
 
     /// Whether KERNEL was given without any of its options.
     pub fn is_bare(&self) -> bool {
-        !self.has_launch() && self.ptx.is_none() && self.count.is_none() && self.seed.is_none()
+        !self.has_launch()
+            && self.ptx.is_none()
+            && self.count.is_none()
+            && self.seed.is_none()
+            && !self.compiler.is_given()
     }
 
     /// Loads the kernel, ignoring `--ptx`. `count_of` picks a built-in kernel's number of items if there is no
@@ -86,7 +91,7 @@ impl Options {
         } else if self.count.is_some() || self.seed.is_some() {
             return refuse("--count and --seed make a built-in kernel's input; a file's comes from --arg");
         }
-        let source = read_text(Path::new(&self.kernel))?;
+        let source = self.compiler.read(Path::new(&self.kernel), device.limits(), false)?;
         let signature = Signature::of(modules, &source, self.entry.as_deref())?;
         signature.check_arguments(&self.arguments.iter().map(KernelArgument::describe).collect::<Vec<_>>())?;
         let (Some(grid), Some(block)) = (self.grid, self.block) else {
@@ -102,7 +107,7 @@ impl Options {
     pub fn load(&self, modules: &Modules, device: &dyn Backend, count_of: fn(Items) -> usize) -> Result<Subject> {
         let mut subject = self.original(modules, device, count_of)?;
         if let Some(path) = &self.ptx {
-            subject.job.module = modules.link(&read_text(path)?)?;
+            subject.job.module = modules.link(&self.compiler.read(path, device.limits(), false)?)?;
         }
         warn_of_idle_replacements(modules, &subject.job.name, &subject.job.module);
         Ok(subject)

@@ -2,6 +2,7 @@
 
 use super::{HostBuffer, Job};
 use crate::device::{Geometry, LaunchSpec, Modules, Parameter};
+use crate::emu::spelling::{find, spelled};
 use crate::error::{Error, Result};
 use crate::ptx::Source;
 use crate::ptx::ast::Operand;
@@ -26,11 +27,14 @@ impl Signature {
     /// Links `source`, and finds the kernel named `entry` or else the module's only kernel.
     pub fn of(modules: &Modules, source: &Source, entry: Option<&str>) -> Result<Self> {
         let module = modules.link_and_parse(source)?;
-        let kernels = module.kernel_names();
+        let kernels = Vec::from_iter(module.kernel_names().into_iter().map(String::as_str));
         let entry = match (entry, &kernels[..]) {
-            (Some(entry), _) => entry,
+            (Some(entry), _) => find(&kernels, entry, "kernel").map_err(Error::Input)?,
             (None, [only]) => only,
-            _ => return Err(Error::Input(format!("--entry must name a kernel; {} has {kernels:?}", source.name))),
+            _ => {
+                let kernels = Vec::from_iter(kernels.into_iter().map(spelled));
+                return Err(Error::Input(format!("--entry must name a kernel; {} has {kernels:?}", source.name)));
+            }
         };
         let parameter = |operand: &Operand| match operand {
             Operand::Variable(id, _) => {
@@ -60,7 +64,7 @@ impl Signature {
             format!("\n  {}. {:<40} is given {}{arrow}", index + 1, wanted.1, given.1)
         };
         let lines: String = (0..self.parameters.len().max(given.len())).map(line).collect();
-        Err(Error::Input(format!("the arguments do not fit the parameters of `{}`:{lines}", self.entry)))
+        Err(Error::Input(format!("the arguments do not fit the parameters of `{}`:{lines}", spelled(&self.entry))))
     }
 
     /// The job of one launch of the kernel.
@@ -76,6 +80,6 @@ impl Signature {
                 }
             }
         }
-        Job { name: self.entry, module: self.module, buffers, launches: vec![launch], shared_items: None }
+        Job { name: spelled(&self.entry), module: self.module, buffers, launches: vec![launch], shared_items: None }
     }
 }
