@@ -8,50 +8,55 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#define FORWARDED(X)                      \
-    X(cuCtxCreate_v2, 3)                  \
-    X(cuCtxDestroy_v2, 1)                 \
-    X(cuCtxSetCurrent, 1)                 \
-    X(cuDeviceGet, 2)                     \
-    X(cuDeviceGetAttribute, 3)            \
-    X(cuDeviceGetCount, 1)                \
-    X(cuDeviceGetName, 3)                 \
-    X(cuDevicePrimaryCtxRelease_v2, 1)    \
-    X(cuDevicePrimaryCtxRetain, 2)        \
-    X(cuDriverGetVersion, 1)              \
-    X(cuEventCreate, 2)                   \
-    X(cuEventDestroy_v2, 1)               \
-    X(cuEventElapsedTime, 3)              \
-    X(cuEventRecord, 2)                   \
-    X(cuEventSynchronize, 1)              \
-    X(cuFuncSetAttribute, 3)              \
-    X(cuGraphDestroy, 1)                  \
-    X(cuGraphExecDestroy, 1)              \
-    X(cuGraphInstantiateWithFlags, 3)     \
-    X(cuGraphLaunch, 2)                   \
-    X(cuGraphUpload, 2)                   \
-    X(cuInit, 1)                          \
-    X(cuLaunchKernelEx, 4)                \
-    X(cuMemAlloc_v2, 2)                   \
-    X(cuMemFree_v2, 1)                    \
-    X(cuMemGetInfo_v2, 2)                 \
-    X(cuMemcpyDtoDAsync_v2, 4)            \
-    X(cuMemcpyDtoHAsync_v2, 4)            \
-    X(cuMemcpyHtoDAsync_v2, 4)            \
-    X(cuModuleGetFunction, 3)             \
-    X(cuModuleLoadDataEx, 5)              \
-    X(cuModuleUnload, 1)                  \
-    X(cuStreamBeginCapture_v2, 2)         \
-    X(cuStreamCreateWithPriority, 3)      \
-    X(cuStreamDestroy_v2, 1)              \
-    X(cuStreamEndCapture, 2)              \
-    X(cuStreamSynchronize, 1)
+#define FORWARDED(X)                                      \
+    X(cuCtxCreate_v2, 3)                                  \
+    X(cuCtxDestroy_v2, 1)                                 \
+    X(cuCtxSetCurrent, 1)                                 \
+    X(cuDeviceGet, 2)                                     \
+    X(cuDeviceGetAttribute, 3)                            \
+    X(cuDeviceGetCount, 1)                                \
+    X(cuDeviceGetName, 3)                                 \
+    X(cuDevicePrimaryCtxRelease_v2, 1)                    \
+    X(cuDevicePrimaryCtxRetain, 2)                        \
+    X(cuDriverGetVersion, 1)                              \
+    X(cuEventCreate, 2)                                   \
+    X(cuEventDestroy_v2, 1)                               \
+    X(cuEventElapsedTime, 3)                              \
+    X(cuEventRecord, 2)                                   \
+    X(cuEventSynchronize, 1)                              \
+    X(cuFuncSetAttribute, 3)                              \
+    X(cuGraphDestroy, 1)                                  \
+    X(cuGraphExecDestroy, 1)                              \
+    X(cuGraphInstantiateWithFlags, 3)                     \
+    X(cuGraphLaunch, 2)                                   \
+    X(cuGraphUpload, 2)                                   \
+    X(cuInit, 1)                                          \
+    X(cuLaunchKernelEx, 4)                                \
+    X(cuMemAlloc_v2, 2)                                   \
+    X(cuMemFree_v2, 1)                                    \
+    X(cuMemGetInfo_v2, 2)                                 \
+    X(cuMemcpyDtoDAsync_v2, 4)                            \
+    X(cuMemcpyDtoHAsync_v2, 4)                            \
+    X(cuMemcpyHtoDAsync_v2, 4)                            \
+    X(cuModuleGetFunction, 3)                             \
+    X(cuModuleGetGlobal_v2, 4)                            \
+    X(cuModuleLoadDataEx, 5)                              \
+    X(cuModuleUnload, 1)                                  \
+    X(cuOccupancyMaxActiveBlocksPerMultiprocessor, 4)     \
+    X(cuStreamBeginCapture_v2, 2)                         \
+    X(cuStreamCreateWithPriority, 3)                      \
+    X(cuStreamDestroy_v2, 1)                              \
+    X(cuStreamEndCapture, 2)                              \
+    X(cuStreamSynchronize, 1)                             \
+    X(cuTensorMapEncodeTiled, 12)
 
 enum { SUCCESS = 0, NO_DEVICE = 100, NOT_SUPPORTED = 801 };
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static void *driver;
 static char failure[512];
+/* Why this thread's latest call was not forwarded, if the driver lacks the function. */
+static _Thread_local const char *lacking;
 
 #define POINTER(name, count) static void *real_##name;
 FORWARDED(POINTER)
@@ -79,19 +84,29 @@ const char *gptx_driver_failure(void) {
 #define EACH_3(prefix) EACH_2(prefix), prefix c
 #define EACH_4(prefix) EACH_3(prefix), prefix d
 #define EACH_5(prefix) EACH_4(prefix), prefix e
+#define EACH_6(prefix) EACH_5(prefix), prefix f
+#define EACH_7(prefix) EACH_6(prefix), prefix g
+#define EACH_8(prefix) EACH_7(prefix), prefix h
+#define EACH_9(prefix) EACH_8(prefix), prefix i
+#define EACH_10(prefix) EACH_9(prefix), prefix j
+#define EACH_11(prefix) EACH_10(prefix), prefix k
+#define EACH_12(prefix) EACH_11(prefix), prefix l
 
-#define DEFINE(name, count)                                                      \
-    int name(EACH_##count(uintptr_t)) {                                          \
-        if (gptx_driver_failure()) return NO_DEVICE;                             \
-        if (!real_##name) return NOT_SUPPORTED;                                  \
-        return ((int (*)(EACH_##count(uintptr_t)))real_##name)(EACH_##count()); \
+#define DEFINE(name, count)                                                                                \
+    int name(EACH_##count(uintptr_t)) {                                                                    \
+        if (gptx_driver_failure()) return NO_DEVICE;                                                       \
+        lacking = real_##name ? NULL : "the driver has no function " #name ", so it must be updated";      \
+        if (lacking) return NOT_SUPPORTED;                                                                 \
+        return ((int (*)(EACH_##count(uintptr_t)))real_##name)(EACH_##count());                            \
     }
 FORWARDED(DEFINE)
 
 /* Always succeeds, even without a driver: cust panics if this call fails while it is printing an error. */
 int cuGetErrorString(int code, const char **text) {
-    if (gptx_driver_failure() || !real_cuGetErrorString ||
-        ((int (*)(int, const char **))real_cuGetErrorString)(code, text) != SUCCESS)
+    if (code == NOT_SUPPORTED && lacking)
+        *text = lacking;
+    else if (gptx_driver_failure() || !real_cuGetErrorString ||
+             ((int (*)(int, const char **))real_cuGetErrorString)(code, text) != SUCCESS)
         *text = "an error that the driver does not describe";
     return SUCCESS;
 }

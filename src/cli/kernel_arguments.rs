@@ -1,83 +1,103 @@
-//! The `--arg` options for a user's kernel: numbers, and buffers that are read from files or saved to files.
+//! The values of `--arg` and `--symbol`. They are those of a job file, except that a structure is written in brackets and
+//! that a buffer is declared where it is passed:
+//!
+//! ```text
+//! --arg inout:x.bin:y.bin       a buffer, whose name is the argument's number, 1
+//! --arg buf:1+8192              a second pointer into it
+//! --arg [const:w.bin,u32:16]    a structure, whose first member points to a buffer with the name 3.1
+//! ```
 
-use super::elements::{open, unreadable};
+use super::job::{Buffer, Named, Size, Value, from_command_line};
 use super::numbers;
-use super::output::Output;
-use crate::device::{Backend, require_memory, reserve_host_memory};
-use crate::error::Result;
-use crate::lab::catalog::{Argument, HostBuffer, Role};
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use toml::Spanned;
 
-/// One parsed `--arg`. Its files have not been opened yet.
+/// The most brackets that may be open at once.
+const MAX_DEPTH: usize = 32;
+
+/// One parsed value. Its files have not been opened yet.
 #[derive(Clone, Debug)]
 pub enum KernelArgument {
-    /// A parameter that is passed by value: its bytes, and the text that the user typed.
-    Value(Vec<u8>, String),
-    /// A buffer that is read from a file, and is saved to `saved_to` if there is one.
-    File { role: Role, path: PathBuf, saved_to: Option<PathBuf> },
-    /// An output buffer that starts as `bytes` zeros.
-    Zeros { bytes: u64, saved_to: PathBuf },
+    Value(Value),
+    /// A pointer to the start of a new buffer.
+    Buffer(Box<Buffer>),
+    Structure(Vec<KernelArgument>),
+}
+
+/// Splits what is between a structure's brackets at the commas between its members. In `u32:1,2` the comma is within a
+/// member, which is told by the next piece having no kind.
+fn members(text: &str) -> Result<Vec<&str>, String> {
+    let (mut members, mut start, mut depth) = (Vec::new(), 0, 0usize);
+    let starts_member = |rest: &str| rest.split(',').next().is_some_and(|piece| piece.contains([':', '[']));
+    for (at, character) in text.char_indices() {
+        match character {
+            '[' if depth == MAX_DEPTH => return Err(format!("structures may be nested {MAX_DEPTH} deep")),
+            '[' => depth += 1,
+            ']' => depth = depth.checked_sub(1).ok_or("a ] has no [")?,
+            ',' if depth == 0 && starts_member(&text[at + 1..]) => {
+                members.push(text[start..at].trim());
+                start = at + 1;
+            }
+            _ => {}
+        }
+    }
+    members.push(text[start..].trim());
+    Ok(members)
 }
 
 impl KernelArgument {
+    /// Parses the value of `--arg`.
     pub fn parse(text: &str) -> Result<Self, String> {
+        if let Some(rest) = text.strip_prefix('[') {
+            let inside = rest.trim_end().strip_suffix(']').ok_or("a structure must end with ]")?;
+            return members(inside)?.into_iter().map(Self::parse).collect::<Result<_, _>>().map(Self::Structure);
+        } else if let Some(value) = Value::parse(text)? {
+            return Ok(Self::Value(value));
+        }
         let (kind, rest) = text.split_once(':').unwrap_or_default();
-        let kind = kind.to_lowercase();
-        if let Some(bits @ ("8" | "16" | "32" | "64")) = kind.strip_prefix(['u', 's', 'b']) {
-            // Several comma-separated numbers make a structure that is passed by value.
-            let bits: usize = bits.parse().expect("it is a number");
-            let number = |text| {
-                let value = numbers::integer(text).ok().filter(|value| (-1 << (bits - 1)..1 << bits).contains(value));
-                Ok(value.ok_or(format!("expected an integer of {bits} bits"))?.to_le_bytes()[..bits / 8].to_vec())
-            };
-            let fields = rest.split(',').map(number).collect::<Result<Vec<_>, String>>()?;
-            return Ok(Self::Value(fields.concat(), text.into()));
-        }
-        let file = |role, path: &str, saved_to| Ok(Self::File { role, path: path.into(), saved_to });
-        match (kind.as_str(), rest.rsplit_once(':')) {
-            ("in", _) => file(Role::In, rest, None),
-            ("const", _) => file(Role::Const, rest, None),
-            ("inout", Some((from, to))) => file(Role::InOut, from, Some(to.into())),
-            ("out", Some((to, bytes))) => Ok(Self::Zeros { bytes: numbers::bytes(bytes)?, saved_to: to.into() }),
-            _ => Err("expected in:FILE, const:FILE, out:FILE:BYTES, inout:FILE:OUTFILE, u32:N or u64:N".into()),
-        }
-    }
-
-    /// The size of the parameter in bytes, and its description for messages.
-    pub fn describe(&self) -> (u64, String) {
-        if let Self::Value(bytes, text) = self { (bytes.len() as u64, text.clone()) } else { (8, "a buffer".into()) }
-    }
-
-    /// The file that the buffer is saved to, if it is an output.
-    pub fn output(&self) -> Option<Result<Output>> {
-        let (Self::File { saved_to: Some(path), .. } | Self::Zeros { saved_to: path, .. }) = self else { return None };
-        Some(Output::to(path))
-    }
-
-    /// Builds the argument, and reads its file if it has one. Fails if a buffer does not fit the host or `device`.
-    pub fn load(&self, device: &dyn Backend) -> Result<Argument> {
-        // The host holds the initial contents, the downloaded result and, on the emulator, the device's copy.
-        let copies = 2 + u64::from(device.is_emulated());
-        let check_memory = |bytes| require_memory(device, bytes).and_then(|()| reserve_host_memory(bytes * copies));
-        let (role, bytes) = match self {
-            Self::Value(bytes, _) => return Ok(Argument::Value(bytes.to_vec())),
-            Self::File { role, path, .. } => (*role, read(path, check_memory)?),
-            Self::Zeros { bytes, .. } => (Role::Out, check_memory(*bytes).map(|()| vec![0; *bytes as usize])?),
+        let path = |text: &str| Some(from_command_line(text.into()));
+        let buffer = match (kind.to_lowercase().as_str(), rest.rsplit_once(':')) {
+            ("in", _) => Buffer { from: path(rest), ..Buffer::default() },
+            ("const", _) => Buffer { from: path(rest), is_const: Some(true), ..Buffer::default() },
+            ("inout", Some((from, to))) => Buffer { from: path(from), to: path(to), ..Buffer::default() },
+            ("out", Some((to, bytes))) => {
+                let bytes = Some(from_command_line(Size(numbers::bytes(bytes)?)));
+                Buffer { bytes, to: path(to), ..Buffer::default() }
+            }
+            _ => {
+                return Err("expected in:FILE, const:FILE, out:FILE:BYTES, inout:FILE:OUTFILE, u32:N or u64:N, \
+                            f32:X, buf:ARGUMENT[+OFFSET], file:FILE, or a structure such as [in:x.bin,u32:16]"
+                    .into());
+            }
         };
-        Ok(Argument::Buffer(HostBuffer { role, bytes }))
+        Ok(Self::Buffer(buffer.into()))
     }
-}
 
-fn read(path: &Path, check_memory: impl Fn(u64) -> Result<()>) -> Result<Vec<u8>> {
-    let length = path.metadata().map_or(0, |file| file.len());
-    check_memory(length)?;
-    // A pipe has no known length, so the memory is checked again as its data arrives.
-    let (mut reader, mut bytes) = (open(path)?, Vec::with_capacity(length as usize));
-    while reader.by_ref().take(1 << 26).read_to_end(&mut bytes).map_err(|error| unreadable(path, &error))? > 0 {
-        if bytes.len() as u64 > length {
-            check_memory(bytes.len() as u64)?;
+    /// Parses the value of `--symbol`, which is `NAME=FILE` or `NAME=[MEMBERS]`.
+    pub fn parse_symbol(text: &str) -> Result<(String, Self), String> {
+        match text.split_once('=') {
+            Some((name, value)) if value.starts_with('[') && value.ends_with(']') => {
+                Ok((name.to_owned(), Self::parse(value)?))
+            }
+            Some((name, file)) if !name.is_empty() && !file.is_empty() => {
+                Ok((name.to_owned(), Self::Value(Value::File(file.into()))))
+            }
+            _ => Err("expected NAME=FILE, or a list of values as in NAME=[u64:7,u32:1]".into()),
         }
     }
-    Ok(bytes)
+
+    /// The value as a job file would have it. The buffers that it declares are added to `buffers`, under `name` or, for
+    /// the members of a structure, under `name.1`, `name.2` and so on.
+    pub fn declare(&self, name: String, buffers: &mut Named<Buffer>) -> Spanned<Value> {
+        from_command_line(match self {
+            Self::Value(value) => value.clone(),
+            Self::Buffer(buffer) => {
+                buffers.push((from_command_line(name.clone()), Buffer::clone(buffer)));
+                Value::Pointer { buffer: name, offset: 0 }
+            }
+            Self::Structure(members) => {
+                let declare = |(number, member): (usize, &Self)| member.declare(format!("{name}.{number}"), buffers);
+                Value::Structure((1..).zip(members).map(declare).collect())
+            }
+        })
+    }
 }

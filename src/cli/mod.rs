@@ -22,6 +22,7 @@ mod diff;
 mod elements;
 mod gptx;
 mod hash;
+mod job;
 mod kernel_arguments;
 mod kernel_source;
 mod kernels;

@@ -26,6 +26,11 @@ pub fn bytes(text: &str) -> Result<u64, String> {
     number.checked_mul(unit_bytes).filter(|&size| size > 0).ok_or_else(|| EXPECTED.into())
 }
 
+/// Parses a size as [`bytes`] does, but also accepts 0.
+pub fn bytes_or_zero(text: &str) -> Result<u64, String> {
+    if text == "0" { Ok(0) } else { bytes(text) }
+}
+
 /// Parses an integer, which may be negative, in decimal or in hex after `0x`.
 pub fn integer(text: &str) -> Result<i128, String> {
     let text = text.trim().to_lowercase();

@@ -5,6 +5,7 @@ use super::output::{self, Output};
 use super::table::{Cell, Table};
 use super::{numbers, roofline, subject};
 use crate::device::Backend;
+use crate::emu::spelling::spelled;
 use crate::error::{Error, Result};
 use crate::lab::profile::count::{SECTOR_BYTES, Tally};
 use crate::lab::profile::{self, Prediction, Profile, Rates, Resources, Share};
@@ -35,7 +36,7 @@ pub struct Arguments {
     /// Divide the per-element counts by N [default: the number of u64s in the first input]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     elements: Option<u64>,
-    /// The launch to count, if the kernel has several, as a Merkle tree does
+    /// The launch to count, if there are several, as in a job or a Merkle tree
     #[arg(long, value_name = "N", default_value_t = 1)]
     launch: usize,
     /// Draw the roofline, and the throughput against the size of the batch
@@ -150,14 +151,19 @@ impl Arguments {
 
         let (name, blocks, threads) = (&job.name, launch.geometry.blocks(), launch.geometry.threads());
         let (number, launches, elements) = (self.launch, job.launches.len(), profile.elements);
+        let entry = spelled(&launch.entry);
+        let which = if job.setup.launch_places.len() > 1 { format!(" ({entry})") } else { String::new() };
         let sections = [
-            format!("{name}, launch {number} of {launches}: {blocks} x {threads} threads, {elements} elements\n"),
+            format!(
+                "{name}, launch {number} of {launches}{which}: {blocks} x {threads} threads, {elements} elements\n"
+            ),
             instructions_text(&profile),
             resources_text(&profile, &resources),
             prediction_text(&prediction, elements) + &format!("The prediction uses {}.\n", rates.origin()),
         ];
         let mut json = counts_json(&profile, &resources);
         json["kernel"] = json!(name);
+        json["entry"] = json!(entry);
         json["rates"] = json!(rates.origin());
         json["prediction"] = prediction_json(&prediction, 1);
         options.report(&output, &sections.join("\n"), &json)

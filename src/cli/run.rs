@@ -5,12 +5,12 @@ use super::{backend, output};
 use crate::device::Backend;
 use crate::emu::Options;
 use crate::error::{Error, Result};
-use crate::lab::catalog::Runner;
-use crate::lab::sanitize::{self, Finding, MAX_FINDINGS, Report, Site};
+use crate::lab::catalog::{Job, Runner};
+use crate::lab::sanitize::{self, Finding, Kind, MAX_FINDINGS, Report, Site};
 use crate::ptx::ast::Place;
 use serde_json::{Value, json};
 
-/// Run a built-in kernel, or a PTX file of your own
+/// Run a built-in kernel, a PTX or CUDA C file of your own, or a job of several launches
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Run on the emulator, and look for races, undefined values, bad addresses, divergent barriers and deadlocks
@@ -56,6 +56,12 @@ pub fn list_findings(Report { findings, warnings, .. }: &Report, json: &mut Valu
     findings.iter().chain(warnings).map(|finding| format!("{finding}\n")).collect()
 }
 
+/// A warning for each table that the job reads and that nothing fills.
+fn unfilled_warnings(job: &Job) -> impl Iterator<Item = Finding> {
+    let warning = |message| Finding { kind: Kind::Unfilled, message, sites: Vec::new(), count: 1 };
+    job.setup.unfilled.iter().map(ToString::to_string).map(warning)
+}
+
 /// The sentence that sums up a run. It is an error if a built-in kernel's output differs from the reference.
 fn outcome(Subject { job, built_in, .. }: &Subject, outputs: &[Vec<u8>]) -> Result<String> {
     let (name, Some((kernel, input))) = (&job.name, built_in) else { return Ok(format!("{} ran", job.name)) };
@@ -96,17 +102,23 @@ impl Arguments {
         let emulator =
             backend.emulator_for_tools().with_options(if self.check { Options::CHECKED } else { Options::FAST });
         let device: &dyn Backend = gpu.as_deref().unwrap_or(&emulator);
-        let subject = self.subject.load(&modules, device, |items| items.few)?;
+        let subject = self.subject.load_unreported(&modules, device, |items| items.few)?;
 
         let (report, outputs): (_, Vec<_>) = if self.check {
             let runner = Runner::new(&subject.job, &emulator)?;
-            let report = sanitize::check_job(&runner)?;
+            let mut report = sanitize::check_job(&runner)?;
+            report.warnings.splice(..0, unfilled_warnings(&subject.job));
             let outputs = runner.outputs().take_while(|_| report.completed).collect::<Result<_>>()?;
             (report, outputs)
         } else {
+            subject::warn_of_unfilled_tables(&subject.job);
             let runner = Runner::new(&subject.job, device)?;
             let clock = if device.is_emulated() { "emulator" } else { "GPU" };
-            note!("time: {:.3} ms of {clock} time, for one cold launch", 1e3 * runner.run()?);
+            let launches = match subject.job.setup.launch_places.len() {
+                0 | 1 => "one cold launch".to_owned(),
+                count => format!("{count} cold launches"),
+            };
+            note!("time: {:.3} ms of {clock} time, for {launches}", 1e3 * runner.run()?);
             let report = Report { findings: Vec::new(), warnings: Vec::new(), completed: true };
             (report, runner.outputs().collect::<Result<_>>()?)
         };

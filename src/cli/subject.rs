@@ -1,19 +1,20 @@
 //! The KERNEL argument that the tools share, and the options that say how the kernel is launched.
 
+use super::job::{self, Description, Sides, Size, from_command_line};
 use super::kernel_arguments::KernelArgument;
 use super::output::Output;
 use super::{kernel_source, kernels, numbers};
-use crate::device::{Backend, Geometry, Modules};
+use crate::device::{Backend, Limits, Modules};
 use crate::error::{Error, Result};
 pub use crate::lab::catalog::Subject;
-use crate::lab::catalog::{self, Items, Signature};
+use crate::lab::catalog::{self, Items, Job, unfilled_tables};
 use crate::ptx::Source;
 use std::path::{Path, PathBuf};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 #[group(skip)]
 pub struct Options {
-    /// A built-in kernel, which `gptx kernels` lists, or FILE.ptx or FILE.cu, which may call the primitives
+    /// A built-in kernel, which `gptx kernels` lists, or FILE.ptx or FILE.cu, which may call the primitives, or JOB.toml
     pub kernel: String,
     /// Use this edited copy of the kernel's PTX, with the same launch
     #[arg(long, value_name = "EDITED.ptx")]
@@ -34,12 +35,26 @@ pub struct Options {
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = dimensions, help_heading = "A file")]
     block: Option<[u32; 3]>,
     /// Dynamic shared memory for each block
-    #[arg(long, value_name = "BYTES", help_heading = "A file")]
-    #[arg(value_parser = |text: &str| if text == "0" { Ok(0) } else { numbers::bytes(text) })]
+    #[arg(long, value_name = "BYTES", value_parser = numbers::bytes_or_zero, help_heading = "A file")]
     shared: Option<u64>,
-    /// One for each parameter, in order: in:FILE, const:FILE, out:FILE:BYTES, inout:FILE:OUTFILE, u32:N or u64:N
+    /// The number of blocks in a cluster
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = dimensions, help_heading = "A file")]
+    cluster: Option<[u32; 3]>,
+    /// Keep all the blocks resident at once, so that they can synchronise as a grid
+    #[arg(long, help_heading = "A file")]
+    cooperative: bool,
+    /// One for each parameter, in order: in:FILE, const:FILE, out:FILE:BYTES, inout:FILE:OUTFILE, u32:N, u64:N, f32:X,
+    /// buf:N[+OFFSET] for the buffer of argument N again, or a structure such as [in:x.bin,u32:16]
     #[arg(long = "arg", value_name = "KIND:VALUE", value_parser = KernelArgument::parse, help_heading = "A file")]
     arguments: Vec<KernelArgument>,
+    /// Fill a __constant__ or __device__ variable with the raw bytes of FILE, or with a structure as for --arg; may be
+    /// repeated
+    #[arg(long = "symbol", value_name = "NAME=FILE", help_heading = "A file")]
+    #[arg(value_parser = KernelArgument::parse_symbol)]
+    symbols: Vec<(String, KernelArgument)>,
+    /// A further .ptx or .cu module, for the functions and variables that are defined there; may be repeated
+    #[arg(long = "link", value_name = "OTHER", help_heading = "A file")]
+    linked: Vec<PathBuf>,
     #[command(flatten)]
     pub compiler: kernel_source::Options,
 }
@@ -59,62 +74,126 @@ pub fn warn_of_idle_replacements(modules: &Modules, name: &str, linked: &Source)
     }
 }
 
+/// Warns about each table that the job reads and that nothing fills.
+pub fn warn_of_unfilled_tables(job: &Job) {
+    job.setup.unfilled.iter().for_each(|table| note!("warning: {table}"));
+}
+
 impl Options {
-    /// Whether any option for launching a user's file was given.
+    /// Whether any option that describes a launch was given.
     fn has_launch(&self) -> bool {
-        let has_geometry = self.grid.is_some() || self.block.is_some() || self.shared.is_some();
-        has_geometry || self.entry.is_some() || !self.arguments.is_empty()
+        let has_geometry = self.grid.or(self.block).or(self.cluster).is_some() || self.shared.is_some();
+        has_geometry || self.cooperative || self.entry.is_some() || !self.arguments.is_empty()
+    }
+
+    /// Whether `--symbol` or `--link` was given.
+    fn has_setup(&self) -> bool {
+        !self.symbols.is_empty() || !self.linked.is_empty()
     }
 
     /// Whether KERNEL was given without any of its options.
     pub fn is_bare(&self) -> bool {
-        !self.has_launch()
-            && self.ptx.is_none()
-            && self.count.is_none()
-            && self.seed.is_none()
-            && !self.compiler.is_given()
+        let has_input = self.count.is_some() || self.seed.is_some();
+        !(self.has_launch() || self.has_setup() || has_input || self.ptx.is_some() || self.compiler.is_given())
+    }
+
+    /// The job of the one launch that the options describe.
+    fn describe_launch(&self) -> Description {
+        let mut description = Description::default();
+        let arguments = (1usize..).zip(&self.arguments);
+        let values = arguments.map(|(number, value)| value.declare(number.to_string(), &mut description.buffers));
+        let launch = job::Launch {
+            entry: self.entry.clone().map(from_command_line),
+            grid: self.grid.map(Sides),
+            block: self.block.map(Sides),
+            shared: self.shared.map(Size),
+            cluster: self.cluster.map(Sides),
+            cooperative: self.cooperative,
+            args: Some(from_command_line(values.collect())),
+        };
+        description.modules.push(from_command_line(job::Module::at(&self.kernel)));
+        description.launches.push(from_command_line(launch));
+        description
+    }
+
+    /// The description of a user's job, from the job file and the options. `None` if KERNEL is a built-in kernel.
+    fn description(&self) -> Result<Option<Description>> {
+        let refuse = |message: &str| Err(Error::Input(message.into()));
+        let path = Path::new(&self.kernel);
+        let mut description = if !kernels::is_file(&self.kernel) {
+            return Ok(None);
+        } else if self.count.is_some() || self.seed.is_some() {
+            return refuse("--count and --seed make a built-in kernel's input; a file's comes from --arg");
+        } else if !Description::is_job_file(path) {
+            self.describe_launch()
+        } else if self.has_launch() {
+            return refuse("a job file brings its own launches; to change one, edit its [[launch]]");
+        } else {
+            Description::read(path)?
+        };
+        description.modules.extend(self.linked.iter().map(|path| from_command_line(job::Module::at(path))));
+        for (name, value) in &self.symbols {
+            let value = value.declare(name.clone(), &mut description.buffers);
+            description.symbols.push((from_command_line(name.clone()), value));
+        }
+        Ok(Some(description))
+    }
+
+    /// Loads the kernel, ignoring `--ptx`, and gives no warnings.
+    fn read(&self, modules: &Modules, device: &dyn Backend, count_of: fn(Items) -> usize) -> Result<Subject> {
+        if let Some(description) = self.description()? {
+            return description.build(&self.compiler, modules, device);
+        }
+        let kernel = catalog::find(&self.kernel)?;
+        if self.has_launch() || self.has_setup() {
+            let advice = "to change it, run a copy from `gptx kernels --dump`";
+            return Err(Error::Input(format!("a built-in kernel brings its own launch; {advice}")));
+        }
+        let count = self.count.map_or(count_of(kernel.items()), |count| count as usize);
+        Subject::of_built_in(kernel, modules, device, count, self.seed.unwrap_or(1))
     }
 
     /// Loads the kernel, ignoring `--ptx`. `count_of` picks a built-in kernel's number of items if there is no
     /// `--count`.
     pub fn original(&self, modules: &Modules, device: &dyn Backend, count_of: fn(Items) -> usize) -> Result<Subject> {
-        let refuse = |message: &str| Err(Error::Input(message.into()));
-        if !kernels::is_file(&self.kernel) {
-            let kernel = catalog::find(&self.kernel)?;
-            if self.has_launch() {
-                return refuse(
-                    "a built-in kernel brings its own launch; to change it, run a copy from `gptx kernels --dump`",
-                );
-            }
-            let count = self.count.map_or(count_of(kernel.items()), |count| count as usize);
-            return Subject::of_built_in(kernel, modules, device, count, self.seed.unwrap_or(1));
-        } else if self.count.is_some() || self.seed.is_some() {
-            return refuse("--count and --seed make a built-in kernel's input; a file's comes from --arg");
-        }
-        let source = self.compiler.read(Path::new(&self.kernel), device.limits(), false)?;
-        let signature = Signature::of(modules, &source, self.entry.as_deref())?;
-        signature.check_arguments(&self.arguments.iter().map(KernelArgument::describe).collect::<Vec<_>>())?;
-        let (Some(grid), Some(block)) = (self.grid, self.block) else {
-            return refuse("a file of your own needs --grid and --block");
-        };
-        let arguments = self.arguments.iter().map(|typed| typed.load(device)).collect::<Result<_>>()?;
-        let job =
-            signature.job(Geometry { grid, block, ..Geometry::linear(1, 1, self.shared.unwrap_or(0)) }, arguments);
-        Ok(Subject { job, built_in: None, source: Some(source) })
+        self.read(modules, device, count_of).inspect(|subject| warn_of_unfilled_tables(&subject.job))
     }
 
-    /// Loads the kernel like [`Self::original`], and then replaces its PTX with the `--ptx` file if there is one.
-    pub fn load(&self, modules: &Modules, device: &dyn Backend, count_of: fn(Items) -> usize) -> Result<Subject> {
-        let mut subject = self.original(modules, device, count_of)?;
-        if let Some(path) = &self.ptx {
-            subject.job.module = modules.link(&self.compiler.read(path, device.limits(), false)?)?;
+    /// The unlinked PTX with the `--ptx` file in place of the kernel's first module, or `None` without that option.
+    pub fn edited(&self, modules: &Modules, limits: &Limits) -> Result<Option<Source>> {
+        let read = |path: &Path| match self.description()? {
+            Some(description) => description.source(Some(path), &self.compiler, modules, limits),
+            None => self.compiler.read(path, limits, false),
+        };
+        self.ptx.as_deref().map(read).transpose()
+    }
+
+    /// Loads the kernel like [`Self::load`], and leaves it to the caller to report the unfilled tables.
+    pub fn load_unreported(
+        &self,
+        modules: &Modules,
+        device: &dyn Backend,
+        count_of: fn(Items) -> usize,
+    ) -> Result<Subject> {
+        let files = self.description()?.map_or(Vec::new(), |description| description.module_paths());
+        self.compiler.require_use(files.iter().chain(&self.ptx).map(PathBuf::as_path))?;
+        let mut subject = self.read(modules, device, count_of)?;
+        if let Some(edited) = self.edited(modules, device.limits())? {
+            let module = modules.link_and_parse(&edited)?;
+            subject.job.setup.unfilled = unfilled_tables(&module, &subject.job);
+            subject.job.module = module.source;
         }
         warn_of_idle_replacements(modules, &subject.job.name, &subject.job.module);
         Ok(subject)
     }
 
-    /// The files that the output buffers are saved to, in the order of the arguments.
+    /// Loads the kernel like [`Self::original`], and then replaces its PTX with the `--ptx` file if there is one.
+    pub fn load(&self, modules: &Modules, device: &dyn Backend, count_of: fn(Items) -> usize) -> Result<Subject> {
+        self.load_unreported(modules, device, count_of).inspect(|subject| warn_of_unfilled_tables(&subject.job))
+    }
+
+    /// The files that the job's outputs are saved to, in their order.
     pub fn outputs(&self) -> Result<Vec<Output>> {
-        self.arguments.iter().filter_map(KernelArgument::output).collect()
+        self.description()?.map_or(Ok(Vec::new()), |description| description.outputs())
     }
 }

@@ -1,7 +1,8 @@
 //! The interface that the GPU and the emulator both implement. Code that launches kernels cannot tell the two apart.
 
 use super::launch::Launch;
-use super::resource::{Handle, Kernel, RawBuffer};
+use super::resource::{Handle, Kernel, ModuleVariable, RawBuffer};
+use crate::emu::tensor_map::{self, TensorMap};
 use crate::emu::{Counters, Limits};
 use crate::error::{Error, Result};
 use crate::ptx::Source;
@@ -17,9 +18,18 @@ pub trait Backend: Send + Sync {
     fn usable_memory(&self) -> Result<u64>;
     /// Allocates a buffer, whose contents are undefined.
     fn allocate(&self, bytes: u64) -> Result<RawBuffer>;
-    /// Compiles a linked module, and returns its kernel `entry`.
-    fn load(&self, module: &Source, entry: &str) -> Result<Kernel>;
+    /// Compiles a linked module, and returns a kernel for each of `entries`. They share one copy of its variables.
+    fn load_together(&self, module: &Source, entries: &[&str]) -> Result<Vec<Kernel>>;
+    /// The variables of the module that `kernel` was loaded from.
+    fn variables(&self, kernel: &Kernel) -> Result<Vec<ModuleVariable>>;
+    /// The bytes that stand for `map` on this device. It must have passed [`TensorMap::check`].
+    fn encode_tensor_map(&self, map: &TensorMap) -> Result<[u8; tensor_map::BYTES]>;
     fn stream(&self) -> Result<Box<dyn Stream + '_>>;
+
+    /// Compiles a linked module, and returns its kernel `entry`.
+    fn load(&self, module: &Source, entry: &str) -> Result<Kernel> {
+        Ok(self.load_together(module, &[entry])?.remove(0))
+    }
 
     /// Whether this is the emulator, whose times say nothing about a GPU and whose memory is the host's.
     fn is_emulated(&self) -> bool {

@@ -1,10 +1,14 @@
 //! The emulator as a [`Backend`]. Its streams do their work at once, and its events read the host's clock.
 
-use super::{Backend, Counters, Event, Handle, Kernel, Launch, Limits, RawBuffer, Stream, Work};
-use crate::emu::{Allocation, Card, Fault, FaultKind, Global, Grid, Options, Program};
+use super::{Backend, Counters, Event, Handle, Kernel, Launch, Limits, ModuleVariable, RawBuffer, Stream, Work};
+use crate::emu::program::Home;
+use crate::emu::spelling::spelled;
+use crate::emu::tensor_map::{self, TensorMap};
+use crate::emu::{Allocation, Card, Fault, FaultKind, Global, Grid, Instance, Options, Program};
 use crate::error::{Error, Result};
 use crate::ptx::ast::Space;
 use crate::ptx::{Source, parse};
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Instant;
 
@@ -36,8 +40,7 @@ impl Memory {
 
 struct Loaded {
     program: Arc<Program>,
-    /// The module's `.global` variables.
-    globals: RawBuffer,
+    instance: Instance,
 }
 
 impl From<Box<Fault>> for Error {
@@ -76,16 +79,19 @@ impl Emulator {
 
     /// Prepares a launch without running it. A tool can then run the grid over the memory in its own way.
     pub fn grid_of(&self, launch: &Launch) -> Result<(Grid, Global)> {
-        let Loaded { program, globals } = launch.kernel.0.get()?;
-        let mut grid = Grid::new(program.clone(), &self.limits, launch.geometry, &launch.arguments, globals.address)
+        let Loaded { program, instance } = launch.kernel.0.get()?;
+        let mut grid = Grid::new(program.clone(), &self.limits, launch.geometry, &launch.arguments, instance)
             .map_err(|reason| Error::Resource(format!("{} refuses the launch: {reason}", self.name)))?;
         (grid.step_limit, grid.counters) = (self.step_limit, self.counters.clone());
         Ok((grid, Global::new(self.memory().live().collect())))
     }
 }
 
-fn allocation(buffer: &RawBuffer, offset: u64, bytes: u64) -> Result<&Arc<Allocation>> {
-    buffer.address_of(offset, bytes).and_then(|_| buffer.handle.get())
+/// The allocation that holds `bytes` bytes at `offset` of `buffer`, and their offset there. The two offsets differ if
+/// the buffer is one of a module's variables.
+fn locate(buffer: &RawBuffer, offset: u64, bytes: u64) -> Result<(&Allocation, u64)> {
+    let (address, allocation) = (buffer.address_of(offset, bytes)?, buffer.handle.get::<Arc<Allocation>>()?);
+    Ok((allocation, address - allocation.address()))
 }
 
 impl Backend for Emulator {
@@ -124,16 +130,40 @@ impl Backend for Emulator {
         Ok(RawBuffer { address: allocation.address(), bytes, handle: Handle::new(allocation), leases: Vec::new() })
     }
 
-    fn load(&self, module: &Source, entry: &str) -> Result<Kernel> {
-        let program = Arc::new(Program::decode(&parse(module)?, entry, self.options)?);
-        self.limits
-            .check_target(program.target)
-            .map_err(|reason| Error::Resource(format!("{} cannot load `{entry}`: {reason}", self.name)))?;
-        let globals = self.allocate(program.layout.bytes[Space::Global as usize])?;
-        for (offset, bytes) in program.layout.initial_values(Space::Global, globals.address) {
-            Stream::upload(&self, &globals, offset, &bytes)?;
-        }
-        Ok(Kernel(Handle::new(Loaded { program, globals })))
+    fn load_together(&self, module: &Source, entries: &[&str]) -> Result<Vec<Kernel>> {
+        let parsed = parse(module)?;
+        let decode = |entry: &&str| {
+            let program = Program::decode(&parsed, entry, self.options)?;
+            let refusal = |reason| Error::Resource(format!("{} cannot load `{}`: {reason}", self.name, spelled(entry)));
+            self.limits.check_target(program.target).map_err(refusal).map(|()| Arc::new(program))
+        };
+        let programs = entries.iter().map(decode).collect::<Result<Vec<_>>>()?;
+        let Some(layout) = programs.first().map(|program| &program.layout) else { return Ok(Vec::new()) };
+        let globals = self.allocate(layout.bytes[Space::Global as usize])?;
+        let instance = Instance::new(layout, globals.handle.get::<Arc<Allocation>>()?.clone());
+        let kernel = |program| Kernel(Handle::new(Loaded { program, instance: instance.clone() }));
+        Ok(programs.into_iter().map(kernel).collect())
+    }
+
+    fn variables(&self, kernel: &Kernel) -> Result<Vec<ModuleVariable>> {
+        let Loaded { program, instance } = kernel.0.get()?;
+        let initialised: HashSet<_> = program.layout.initial.iter().map(|one| (one.space, one.offset)).collect();
+        let variable = |&Home { ref name, space, offset, bytes, .. }: &Home| {
+            let allocation = instance.memory(space).clone();
+            let address = allocation.address() + offset;
+            ModuleVariable {
+                name: name.clone(),
+                memory: RawBuffer { address, bytes, handle: Handle::new(allocation), leases: Vec::new() },
+                is_constant: space == Space::Const,
+                has_initial_value: initialised.contains(&(space, offset)),
+            }
+        };
+        let homes = program.layout.homes.iter().filter(|home| matches!(home.space, Space::Global | Space::Const));
+        Ok(homes.map(variable).collect())
+    }
+
+    fn encode_tensor_map(&self, map: &TensorMap) -> Result<[u8; tensor_map::BYTES]> {
+        Ok(map.encode())
     }
 
     fn stream(&self) -> Result<Box<dyn Stream + '_>> {
@@ -143,11 +173,11 @@ impl Backend for Emulator {
 
 impl Stream for &Emulator {
     fn upload(&self, to: &RawBuffer, offset: u64, bytes: &[u8]) -> Result<()> {
-        allocation(to, offset, bytes.len() as u64).map(|to| to.write_bytes(offset, bytes))
+        locate(to, offset, bytes.len() as u64).map(|(to, offset)| to.write_bytes(offset, bytes))
     }
 
     fn download(&self, from: &RawBuffer, offset: u64, bytes: &mut [u8]) -> Result<()> {
-        allocation(from, offset, bytes.len() as u64).map(|from| from.read_bytes(offset, bytes))
+        locate(from, offset, bytes.len() as u64).map(|(from, offset)| from.read_bytes(offset, bytes))
     }
 
     fn copy(&self, to: (&RawBuffer, u64), from: (&RawBuffer, u64), bytes: u64) -> Result<()> {

@@ -4,14 +4,50 @@
 //! and the research tools bind the same description to theirs, so the tools always examine the launch that ships.
 
 use super::{Geometry, Kernel, RawBuffer};
+use crate::emu::tensor_map;
 
-/// One parameter of a [`LaunchSpec`].
+/// One parameter of a [`LaunchSpec`], or any other value whose bytes depend on where the buffers lie.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Parameter {
     /// A pointer into the buffer with this index in the list that is given to [`LaunchSpec::bind`].
     Pointer { buffer: usize, byte_offset: u64 },
     /// A number or a structure that is passed by value, as little-endian bytes.
     Value(Vec<u8>),
+    /// The tensor map with this index in [`Targets::tensor_maps`].
+    TensorMap(usize),
+    /// The bytes of each part in turn. Padding is a part like any other.
+    Structure(Vec<Parameter>),
+}
+
+/// What parameters refer to by index, on one device.
+#[derive(Clone, Copy)]
+pub struct Targets<'a, 'b> {
+    pub buffers: &'b [&'a RawBuffer],
+    pub tensor_maps: &'b [[u8; tensor_map::BYTES]],
+}
+
+impl Parameter {
+    /// The size in bytes.
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Pointer { .. } => 8,
+            Self::Value(bytes) => bytes.len() as u64,
+            Self::TensorMap(_) => tensor_map::BYTES as u64,
+            Self::Structure(parts) => parts.iter().map(Self::size).sum(),
+        }
+    }
+
+    /// The bytes that a kernel sees.
+    pub fn bytes(&self, targets: Targets) -> Vec<u8> {
+        match self {
+            Self::Pointer { buffer, byte_offset } => {
+                (targets.buffers[*buffer].address() + byte_offset).to_le_bytes().to_vec()
+            }
+            Self::Value(bytes) => bytes.clone(),
+            Self::TensorMap(index) => targets.tensor_maps[*index].to_vec(),
+            Self::Structure(parts) => parts.iter().flat_map(|part| part.bytes(targets)).collect(),
+        }
+    }
 }
 
 /// A launch that belongs to no device yet: the kernel's entry, the grid, and the parameters in order.
@@ -51,13 +87,13 @@ impl LaunchSpec {
 
     /// Makes a launch of `kernel`, whose pointers point into `buffers`.
     pub fn bind<'a>(&self, kernel: &'a Kernel, buffers: &[&'a RawBuffer]) -> Launch<'a> {
-        let bytes = |parameter: &Parameter| match parameter {
-            Parameter::Pointer { buffer, byte_offset } => {
-                (buffers[*buffer].address() + byte_offset).to_le_bytes().to_vec()
-            }
-            Parameter::Value(bytes) => bytes.clone(),
-        };
-        Launch { kernel, geometry: self.geometry, arguments: self.parameters.iter().map(bytes).collect() }
+        self.bind_to(kernel, Targets { buffers, tensor_maps: &[] })
+    }
+
+    /// Makes a launch of `kernel`, whose pointers and tensor maps are those of `targets`.
+    pub fn bind_to<'a>(&self, kernel: &'a Kernel, targets: Targets<'a, '_>) -> Launch<'a> {
+        let arguments = self.parameters.iter().map(|parameter| parameter.bytes(targets)).collect();
+        Launch { kernel, geometry: self.geometry, arguments }
     }
 }
 

@@ -31,11 +31,11 @@ pub use buffer::Storage;
 pub use emulated::{Emulator, STEP_LIMIT};
 pub use gpus::{driver_version, gpu_count, open_gpu, open_gpus};
 pub use host::{available_host_memory, processor, reserve_host_memory};
-pub use launch::{Launch, LaunchSpec, Parameter};
+pub use launch::{Launch, LaunchSpec, Parameter, Targets};
 pub use loader::Loader;
 pub use modules::Modules;
 use resource::Handle;
-pub use resource::{Kernel, RawBuffer};
+pub use resource::{Kernel, ModuleVariable, RawBuffer};
 pub use threads::side_by_side;
 #[cfg(test)]
 pub use watched::Call;

@@ -50,3 +50,14 @@ impl RawBuffer {
 
 /// A kernel that a back end has compiled and loaded.
 pub struct Kernel(pub(super) Handle);
+
+/// A `.global` or `.const` variable of a loaded module.
+pub struct ModuleVariable {
+    /// Its name in the PTX.
+    pub name: String,
+    /// Its bytes, for a stream to copy to and from. This keeps the module's memory alive.
+    pub memory: RawBuffer,
+    pub is_constant: bool,
+    /// Whether the PTX gives it an initial value. If not, it starts as zeros.
+    pub has_initial_value: bool,
+}

@@ -2,7 +2,8 @@
 //!
 //! This is how memory limits are enforced, how transfers are counted, and how tests inject faults.
 
-use super::{Backend, Counters, Event, Handle, Kernel, Launch, Limits, RawBuffer, Stream, Work};
+use super::{Backend, Counters, Event, Handle, Kernel, Launch, Limits, ModuleVariable, RawBuffer, Stream, Work};
+use crate::emu::tensor_map::{self, TensorMap};
 use crate::error::{Error, Result};
 use crate::ptx::Source;
 use std::sync::Arc;
@@ -114,8 +115,16 @@ impl Backend for Watched {
         Ok(buffer)
     }
 
-    fn load(&self, module: &Source, entry: &str) -> Result<Kernel> {
-        self.device.load(module, entry)
+    fn load_together(&self, module: &Source, entries: &[&str]) -> Result<Vec<Kernel>> {
+        self.device.load_together(module, entries)
+    }
+
+    fn variables(&self, kernel: &Kernel) -> Result<Vec<ModuleVariable>> {
+        self.device.variables(kernel)
+    }
+
+    fn encode_tensor_map(&self, map: &TensorMap) -> Result<[u8; tensor_map::BYTES]> {
+        self.device.encode_tensor_map(map)
     }
 
     fn stream(&self) -> Result<Box<dyn Stream + '_>> {

@@ -2,9 +2,12 @@
 
 use super::card::Limits;
 use super::global::Global;
+use super::instance::Instance;
 use super::launch::{Geometry, Placement};
 use super::program::{Home, Location, Program};
+use super::spelling::spelled;
 use crate::ptx::ast::Space;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -30,17 +33,19 @@ pub struct Grid {
     /// The most operations that one block may execute.
     pub step_limit: u64,
     pub counters: Arc<Counters>,
+    /// The names that the user has given to buffers, by their addresses.
+    pub buffer_names: BTreeMap<u64, String>,
 }
 
 impl Grid {
     /// Prepares a launch, or says why a card with these limits would refuse it. Each argument is the bytes of one
-    /// kernel parameter. `globals` is the address of the buffer that holds the module's `.global` variables.
+    /// kernel parameter. `instance` holds the variables of the program's module.
     pub fn new(
         program: Arc<Program>,
         limits: &Limits,
         geometry: Geometry,
         arguments: &[Vec<u8>],
-        globals: u64,
+        instance: &Instance,
     ) -> Result<Self, String> {
         let layout = &program.layout;
         limits.check_target(program.target)?;
@@ -48,18 +53,24 @@ impl Grid {
         let static_shared = layout.bytes[Space::Shared as usize];
         let placement = limits.check_launch(&program.kernel, static_shared, &geometry, &sizes, arguments)?;
 
-        let image = |space: Space, pieces: &mut dyn Iterator<Item = (u64, Vec<u8>)>| {
-            let mut words = vec![0u32; layout.bytes[space as usize].div_ceil(4) as usize];
-            for (offset, bytes) in pieces {
-                bytemuck::cast_slice_mut(&mut words)[offset as usize..][..bytes.len()].copy_from_slice(&bytes);
-            }
-            words
-        };
-        let offsets = layout.parameters.iter().map(|parameter| parameter.offset);
-        let parameters = image(Space::Param, &mut offsets.zip(arguments.iter().cloned()));
-        let constants = image(Space::Const, &mut layout.initial_values(Space::Const, globals));
-        let (multiprocessors, step_limit, counters) = (limits.multiprocessors, u64::MAX, Arc::default());
-        Ok(Self { program, geometry, placement, parameters, constants, globals, multiprocessors, step_limit, counters })
+        let blank = |space: Space| vec![0u32; layout.bytes[space as usize].div_ceil(4) as usize];
+        let (mut parameters, mut constants) = (blank(Space::Param), blank(Space::Const));
+        for (home, bytes) in layout.parameters.iter().zip(arguments) {
+            bytemuck::cast_slice_mut(&mut parameters)[home.offset as usize..][..bytes.len()].copy_from_slice(bytes);
+        }
+        instance.constants.read(0, &mut constants);
+        Ok(Self {
+            program,
+            geometry,
+            placement,
+            parameters,
+            constants,
+            globals: instance.globals.address(),
+            multiprocessors: limits.multiprocessors,
+            step_limit: u64::MAX,
+            counters: Arc::default(),
+            buffer_names: BTreeMap::new(),
+        })
     }
 
     /// The size of each block's shared memory, static and dynamic together.
@@ -84,7 +95,7 @@ impl Grid {
     }
 
     /// Describes a location for a message, as in `shared memory at tile + 16`. It is named after the variable that
-    /// contains it, or after the kernel parameter that points to its buffer.
+    /// contains it, or its buffer, or else the kernel parameter that points to its buffer.
     pub fn describe(&self, Location { space, address }: Location, global: &Global) -> String {
         let layout = &self.program.layout;
         let holds = |home: &&Home| {
@@ -92,10 +103,13 @@ impl Grid {
             home.space == space && within.is_some_and(|within| within < home.bytes || home.bytes == 0)
         };
         let start = global.buffer(address).filter(|_| space == Space::Global).map(|buffer| buffer.address());
-        let pointer = layout.parameters.iter().find(|parameter| Some(self.argument(parameter)) == start);
-        let variable = layout.homes.iter().find(holds).map(|home| (home, self.address(home)));
-        match variable.or(pointer.zip(start)) {
-            Some((home, start)) => format!("{} memory at {} + {}", space.name(), home.name, address - start),
+        let buffer_name = |start: u64| {
+            let pointer = layout.parameters.iter().find(|parameter| self.argument(parameter) == start);
+            Some((self.buffer_names.get(&start).or(pointer.map(|home| &home.name))?.clone(), start))
+        };
+        let variable = layout.homes.iter().find(holds).map(|home| (spelled(&home.name), self.address(home)));
+        match variable.or_else(|| start.and_then(buffer_name)) {
+            Some((name, start)) => format!("{} memory at {name} + {}", space.name(), address - start),
             None => format!("{} memory at {address:#x}", space.name()),
         }
     }

@@ -2,20 +2,20 @@
 
 mod context;
 mod driver;
+mod module;
 mod stream;
 
 pub use driver::version;
 
-use super::{Backend, Counters, Handle, Kernel, Limits, RawBuffer, Stream, carries};
+use super::{Backend, Counters, Handle, Kernel, Limits, ModuleVariable, RawBuffer, Stream, carries};
+use crate::emu::tensor_map::{self, TensorMap};
 use crate::error::{Error, Result};
-use crate::ptx::ast::{Function, Operand};
-use crate::ptx::{Source, parse};
+use crate::ptx::Source;
 use context::Context;
 use cust::device::DeviceAttribute;
 use cust::memory::DeviceBuffer;
-use cust::sys::{self, CUjit_option};
+use cust::sys;
 use driver::Status;
-use std::ffi::{CStr, CString};
 use std::sync::{Arc, Mutex, PoisonError};
 
 /// The kernels use `cp.async`, which came with this compute capability.
@@ -51,32 +51,6 @@ impl<T> Drop for InContext<T> {
     fn drop(&mut self) {
         // If this fails the context is gone, and so is the value.
         let _ = self.context.enter();
-    }
-}
-
-/// A module, and one kernel of it.
-struct Loaded {
-    module: sys::CUmodule,
-    function: sys::CUfunction,
-    /// The kernel's header, for checking launches.
-    header: Function,
-    parameter_bytes: Vec<u64>,
-    /// Whether it has `griddepcontrol.wait`, and so may start before the previous launch has ended.
-    overlaps: bool,
-    /// The limit that has been set on its dynamic shared memory. It only grows, since other threads may be about to
-    /// launch it.
-    shared_bytes: Mutex<u64>,
-}
-
-// SAFETY: the driver's handles may be used from any thread.
-unsafe impl Send for Loaded {}
-// SAFETY: the driver does its own locking.
-unsafe impl Sync for Loaded {}
-
-impl Drop for Loaded {
-    fn drop(&mut self) {
-        // SAFETY: the module was loaded, and the only handle to it goes here.
-        unsafe { sys::cuModuleUnload(self.module) };
     }
 }
 
@@ -142,27 +116,6 @@ impl Gpu {
     fn in_context<T>(&self, value: T) -> InContext<T> {
         InContext { value, context: self.context.clone() }
     }
-
-    fn compile(&self, module: &Source) -> Result<sys::CUmodule> {
-        let text =
-            CString::new(&*module.text).map_err(|_| Error::Input(format!("{} holds a NUL character", module.name)))?;
-        let (mut handle, mut log) = (std::ptr::null_mut(), vec![0u8; 1 << 14]);
-        let mut options = [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
-        let mut values = [log.as_mut_ptr().cast(), std::ptr::without_provenance_mut(log.len() - 1)];
-        // SAFETY: the text ends with a NUL, the two arrays have two entries, and the log is longer than it is said to
-        // be.
-        let status = unsafe {
-            sys::cuModuleLoadDataEx(&mut handle, text.as_ptr().cast(), 2, options.as_mut_ptr(), values.as_mut_ptr())
-        };
-        let doing = format!("compiling {} for sm_{}", module.name, self.limits.sm);
-        status.during(&self.name, &doing).map(|()| handle).map_err(|error| {
-            let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
-            Error::Resource(format!(
-                "{error}\nThe compiler's log, whose lines are those of `gptx kernels --dump`:\n{}",
-                log.trim_end()
-            ))
-        })
-    }
 }
 
 impl Backend for Gpu {
@@ -200,32 +153,17 @@ impl Backend for Gpu {
         })
     }
 
-    fn load(&self, module: &Source, entry: &str) -> Result<Kernel> {
-        let parsed = parse(module)?;
-        let (kernel, target) = parsed.entry(entry)?;
-        self.limits
-            .check_target(target)
-            .map_err(|reason| Error::Resource(format!("{} cannot load `{entry}`: {reason}", self.name)))?;
-        let bytes = |parameter: &Operand| {
-            if let Operand::Variable(id, _) = parameter { parsed.variables[*id].bytes } else { 0 }
-        };
+    fn load_together(&self, module: &Source, entries: &[&str]) -> Result<Vec<Kernel>> {
+        Ok(self.load_kernels(module, entries)?.into_iter().map(|loaded| Kernel(Handle::new(loaded))).collect())
+    }
+
+    fn variables(&self, kernel: &Kernel) -> Result<Vec<ModuleVariable>> {
+        self.variables_of(kernel.0.get()?)
+    }
+
+    fn encode_tensor_map(&self, map: &TensorMap) -> Result<[u8; tensor_map::BYTES]> {
         self.enter()?;
-        let mut loaded = Loaded {
-            module: self.compile(module)?,
-            function: std::ptr::null_mut(),
-            parameter_bytes: kernel.parameters.iter().map(bytes).collect(),
-            overlaps: kernel.instructions().any(|instruction| instruction.opcode == "griddepcontrol.wait"),
-            header: kernel.header(),
-            shared_bytes: Mutex::new(0),
-        };
-        if let Some(fault) = &self.untested {
-            return Err(Error::Resource(format!("the test of the carry flag could not run: {fault}")));
-        }
-        let name = CString::new(entry).expect("the parser found this name");
-        // SAFETY: the module is loaded, and the name ends with a NUL.
-        unsafe { sys::cuModuleGetFunction(&mut loaded.function, loaded.module, name.as_ptr()) }
-            .during(&self.name, &format!("finding `{entry}`"))?;
-        Ok(Kernel(Handle::new(self.in_context(loaded))))
+        driver::encode_tensor_map(&self.name, map)
     }
 
     fn stream(&self) -> Result<Box<dyn Stream + '_>> {

@@ -1,9 +1,10 @@
 //! A CUDA stream. Repeated launches are captured as a CUDA graph, which removes the gaps between them.
 
 use super::driver::{LaunchAttribute, LaunchConfig, Status, cuLaunchKernelEx};
-use super::{Gpu, InContext, Loaded};
+use super::module::Loaded;
+use super::{Gpu, InContext};
 use crate::device::{Event, Handle, Launch, RawBuffer, Stream, Work};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use cust::event::EventFlags;
 use cust::stream::StreamFlags;
 use cust::sys;
@@ -59,28 +60,23 @@ impl<'a> GpuStream<'a> {
     /// Checks a launch, and returns a function that queues it once.
     fn single(&'a self, launch: &'a Launch) -> Result<Work<'a>> {
         let (name, geometry) = (&self.gpu.name, launch.geometry);
-        let kernel = &launch.kernel.0.get::<InContext<Loaded>>()?.value;
-        let arguments = &launch.arguments;
-        let checked = self.gpu.limits.check_launch(&kernel.header, 0, &geometry, &kernel.parameter_bytes, arguments);
-        checked.map_err(|reason| Error::Resource(format!("{name} refuses the launch: {reason}")))?;
-        let mut allowed = kernel.shared_bytes.lock().unwrap_or_else(PoisonError::into_inner);
-        if geometry.shared_bytes > *allowed {
-            self.gpu.enter()?;
-            let dynamic = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-            // SAFETY: the kernel's module is loaded.
-            unsafe { sys::cuFuncSetAttribute(kernel.function, dynamic, geometry.shared_bytes as i32) }
-                .during(name, "reserving shared memory")?;
-            *allowed = geometry.shared_bytes;
-        }
+        let (kernel, arguments) = (launch.kernel.0.get::<Loaded>()?, &launch.arguments);
+        self.gpu.allow_launch(kernel, &geometry, arguments)?;
+        let attributes = [
+            geometry.cooperative.then_some(LaunchAttribute::COOPERATIVE),
+            geometry.cluster.map(LaunchAttribute::cluster),
+            // A cooperative launch needs its blocks resident together, so it does not start early.
+            (kernel.overlaps && !geometry.cooperative).then_some(LaunchAttribute::OVERLAP),
+        ];
+        let attributes = Vec::from_iter(attributes.into_iter().flatten());
         Ok(Box::new(move || {
-            let overlap = LaunchAttribute::OVERLAP;
             let config = LaunchConfig {
                 grid: geometry.grid,
                 block: geometry.block,
                 shared_bytes: geometry.shared_bytes as u32,
                 stream: self.raw()?,
-                attributes: &overlap,
-                attribute_count: kernel.overlaps.into(),
+                attributes: if attributes.is_empty() { std::ptr::null() } else { attributes.as_ptr() },
+                attribute_count: attributes.len() as u32,
             };
             let mut pointers: Vec<_> = arguments.iter().map(|bytes| bytes.as_ptr().cast_mut().cast()).collect();
             // SAFETY: each parameter has an argument of its size, which the driver only reads, before it returns.

@@ -101,7 +101,7 @@ impl Decoder<'_> {
                 for (index, function) in functions.iter().enumerate() {
                     if function.addressed && decoder.fits(function, results, arguments) {
                         let other = decoder.new_label();
-                        let candidate = code_address(decoder.functions, function.name);
+                        let candidate = code_address(decoder.module, function.name);
                         decoder.jump_if(address, Op::Ne, candidate.unwrap_or_default() as usize, other);
                         decoder.enter(index, results, arguments)?;
                         decoder.jump(end, None);

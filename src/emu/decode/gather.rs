@@ -22,9 +22,10 @@ pub struct Routine<'a> {
     pub addressed: bool,
 }
 
-/// The number that stands for the address of the function `name`, or `None` if the kernel reaches no such function.
-pub fn code_address(functions: &HashMap<&str, usize>, name: &str) -> Option<i64> {
-    Some(16 * (1 + *functions.get(name)? as i64))
+/// The number that stands for the address of the function `name` in every kernel of `module`, or `None` if the module
+/// defines no such function.
+pub fn code_address(module: &Module, name: &str) -> Option<i64> {
+    callable(module, name).map(|_| 16 * (1 + module.by_name[name] as i64))
 }
 
 /// A kernel, joined with everything that it can reach.

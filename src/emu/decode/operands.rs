@@ -80,7 +80,7 @@ impl Decoder<'_> {
                 self.emit(Action::Clock, Vec::new(), time.clone());
                 Ok(time)
             }
-            Operand::Name(name) if bits <= 64 => match code_address(self.functions, name) {
+            Operand::Name(name) if bits <= 64 => match code_address(self.module, name) {
                 Some(address) => Ok(self.immediate(address, bits)),
                 None => Err(format!("`{name:.80}` is not a `.func` with a body in this module")),
             },

@@ -32,7 +32,8 @@ pub struct Initial {
     pub pointers: Vec<usize>,
 }
 
-/// The memory layout and the initial values of the variables that a kernel uses.
+/// The memory layout and the initial values of the variables that a kernel uses. Global and constant memory hold the
+/// variables of the whole module, and are laid out alike for all its kernels.
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
     /// Every variable, including the kernel's parameters.
@@ -49,17 +50,14 @@ pub struct Layout {
     pub initial: Vec<Initial>,
 }
 
-impl Layout {
-    /// The offset and initial bytes of each initialised variable in `space`. `globals` is the address of the module's
-    /// `.global` variables.
-    pub fn initial_values(&self, space: Space, globals: u64) -> impl Iterator<Item = (u64, Vec<u8>)> {
-        self.initial.iter().filter(move |initial| initial.space == space).map(move |initial| {
-            let mut bytes = initial.bytes.clone();
-            for &at in &initial.pointers {
-                let word = bytes[at..].first_chunk_mut().expect("a pointer has 8 bytes");
-                *word = u64::from_le_bytes(*word).wrapping_add(globals).to_le_bytes();
-            }
-            (initial.offset, bytes)
-        })
+impl Initial {
+    /// The bytes, once `globals` is known to be the address of the module's `.global` variables.
+    pub fn relocated(&self, globals: u64) -> Vec<u8> {
+        let mut bytes = self.bytes.clone();
+        for &at in &self.pointers {
+            let word = bytes[at..].first_chunk_mut().expect("a pointer has 8 bytes");
+            *word = u64::from_le_bytes(*word).wrapping_add(globals).to_le_bytes();
+        }
+        bytes
     }
 }

@@ -66,7 +66,8 @@ fn a_launch_beyond_the_cards_limits_is_refused() {
         );
         let program = Program::decode(&parse(&Source::new("k.ptx", text)).unwrap(), "k", Options::FAST).unwrap();
         let limits = CARDS.iter().find(|card| card.key == key).unwrap().limits;
-        Grid::new(Arc::new(program), &limits, geometry, &[], 0).err().unwrap_or_default()
+        let instance = Instance::new(&program.layout, Arc::new(Allocation::new(1, 0)));
+        Grid::new(Arc::new(program), &limits, geometry, &[], &instance).err().unwrap_or_default()
     };
     assert_eq!(refusal("rtx4070ti", "sm_80", Geometry::linear(1, 512, 98 << 10)), "");
     assert_eq!(refusal("h100", "sm_90", Geometry::linear(1, 512, 226 << 10)), "");

@@ -35,13 +35,11 @@ pub fn launch(source: &Source, geometry: Geometry, options: Options) -> Result<(
     let buffer = Allocation::new(1, 4 * BUFFER_WORDS as u64);
     buffer.write(0, &Vec::from_iter(1000..1000 + BUFFER_WORDS as u32));
     let arguments = [buffer.address().to_le_bytes().to_vec(), 7u32.to_le_bytes().to_vec()];
-    let variables = Allocation::new(2, program.layout.bytes[Space::Global as usize]);
-    for (offset, bytes) in program.layout.initial_values(Space::Global, variables.address()) {
-        variables.write_bytes(offset, &bytes);
-    }
-    let mut grid = Grid::new(Arc::new(program), &CARDS[0].limits, geometry, &arguments, variables.address())?;
+    let variables = Arc::new(Allocation::new(2, program.layout.bytes[Space::Global as usize]));
+    let instance = Instance::new(&program.layout, variables);
+    let mut grid = Grid::new(Arc::new(program), &CARDS[0].limits, geometry, &arguments, &instance)?;
     grid.step_limit = 1_000_000;
-    Ok((grid, Global::new(vec![Arc::new(buffer), Arc::new(variables)])))
+    Ok((grid, Global::new(vec![Arc::new(buffer), instance.globals])))
 }
 
 /// Assembles `source` with the ptxas on the `PATH`. The error is what ptxas printed.

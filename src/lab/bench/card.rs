@@ -26,7 +26,7 @@ type Step = fn(usize) -> String;
 fn job(kernel: String, buffer: HostBuffer, launch: LaunchSpec) -> Job {
     let name = "a loop that measures a rate".into();
     let module = Source::new("rates", format!(".version 8.4\n.target sm_80\n.address_size 64\n{kernel}"));
-    Job { name, module, buffers: vec![buffer], launches: vec![launch], shared_items: None }
+    Job::new(name, module, vec![buffer], vec![launch])
 }
 
 /// Times runs of `launches` launches in a row. Returns the time per launch, the total of launches, and the output.

@@ -83,7 +83,7 @@ impl dyn BuiltIn {
     pub fn job(&self, module: Source, limits: &Limits, input: &[u64]) -> Job {
         let (buffers, launches) = self.launches(limits, input);
         let shared_items = self.is_persistent().then(|| (input.len() / self.items().words) as u64);
-        Job { name: self.name(), module, buffers, launches, shared_items }
+        Job { shared_items, ..Job::new(self.name(), module, buffers, launches) }
     }
 }
 

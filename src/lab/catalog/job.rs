@@ -1,5 +1,6 @@
 //! A job: everything that is needed to run some kernels, on no device yet.
 
+use super::Setup;
 use crate::device::LaunchSpec;
 use crate::error::{Error, Result};
 use crate::ptx::Source;
@@ -13,6 +14,8 @@ pub enum Role {
     /// An output. It starts as zeros, which the kernel is not meant to read.
     Out,
     InOut,
+    /// Working memory. It starts like an output, but is no part of the result.
+    Scratch,
 }
 
 impl Role {
@@ -22,6 +25,11 @@ impl Role {
 
     pub fn is_output(self) -> bool {
         matches!(self, Self::Out | Self::InOut)
+    }
+
+    /// Whether a kernel is meant to write it before it reads it.
+    pub fn starts_unwritten(self) -> bool {
+        matches!(self, Self::Out | Self::Scratch)
     }
 }
 
@@ -59,9 +67,67 @@ pub struct Job {
     pub launches: Vec<LaunchSpec>,
     /// For a persistent kernel, the number of items that its resident warps share out.
     pub shared_items: Option<u64>,
+    pub setup: Setup,
 }
 
 impl Job {
+    /// A job that needs nothing but its buffers.
+    pub fn new(name: String, module: Source, buffers: Vec<HostBuffer>, launches: Vec<LaunchSpec>) -> Self {
+        Self { name, module, buffers, launches, shared_items: None, setup: Setup::default() }
+    }
+
+    /// The index of the buffer that a user means by `typed`: its name, or the number of an argument of the first
+    /// launch, counted from 1. The error says which buffers there are.
+    pub fn buffer_named(&self, typed: &str) -> Result<usize, String> {
+        let (names, first) = (&self.setup.buffer_names, &self.launches[0]);
+        match (names.iter().position(|name| name == typed), typed.parse::<usize>()) {
+            (Some(index), _) => Ok(index),
+            (None, Ok(number)) => first.buffer_of(number.wrapping_sub(1)).ok_or_else(|| {
+                format!("argument {number} is not a buffer; {} has {} arguments", self.name, first.parameters.len())
+            }),
+            (None, Err(_)) => {
+                let known = Vec::from_iter(self.labelled_buffers().into_iter().map(|(label, _)| label));
+                Err(format!("there is no buffer `{typed}`; {} has {}", self.name, known.join(", ")))
+            }
+        }
+    }
+
+    /// The buffers that a user can name, each with its index and the words for it, such as "argument 2".
+    pub fn labelled_buffers(&self) -> Vec<(String, usize)> {
+        if !self.setup.buffer_names.is_empty() {
+            return self.setup.buffer_names.iter().map(|name| Setup::label(name)).zip(0..).collect();
+        }
+        let first = &self.launches[0];
+        let labelled = |index: usize| Some((format!("argument {}", index + 1), first.buffer_of(index)?));
+        (0..first.parameters.len()).filter_map(labelled).collect()
+    }
+
+    /// Changes the buffers' roles so that the one with this index is the first input.
+    pub fn choose_input(&mut self, chosen: usize) {
+        for (index, HostBuffer { role, .. }) in self.buffers.iter_mut().enumerate() {
+            *role = match *role {
+                Role::Out | Role::InOut if index == chosen => Role::InOut,
+                _ if index == chosen => Role::In,
+                Role::In => Role::Const,
+                Role::InOut => Role::Out,
+                other => other,
+            };
+        }
+    }
+
+    /// Changes the buffers' roles so that the one with this index is the first output.
+    pub fn choose_output(&mut self, chosen: usize) {
+        for (index, HostBuffer { role, .. }) in self.buffers.iter_mut().enumerate() {
+            *role = match *role {
+                Role::In | Role::InOut if index == chosen => Role::InOut,
+                _ if index == chosen => Role::Out,
+                Role::Out => Role::Scratch,
+                Role::InOut => Role::In,
+                other => other,
+            };
+        }
+    }
+
     /// The index of the first buffer whose role passes `wanted`.
     pub fn first(&self, wanted: fn(Role) -> bool) -> Option<usize> {
         self.buffers.iter().position(|buffer| wanted(buffer.role))

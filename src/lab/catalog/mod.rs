@@ -14,19 +14,24 @@ mod ntt32;
 mod rescue;
 mod runner;
 mod scale;
+mod setup;
 mod signature;
 mod subject;
 #[cfg(test)]
 mod tests;
 mod transforms;
+mod unfilled;
+mod variables;
 
 pub use built_in::{BuiltIn, Items, RangeProof, Requirements, Unknown, Values};
 pub use job::{HostBuffer, Job, Role, words};
 pub use ntt1024::Ntt1024;
 pub use runner::{Kernels, Runner};
+pub use setup::{Setup, Symbol};
 pub use signature::{Argument, Signature};
 pub use subject::Subject;
 pub use transforms::twiddle_factors;
+pub use unfilled::{Unfilled, unfilled_tables};
 
 use crate::error::{Error, Result};
 

@@ -1,22 +1,52 @@
 //! Runs a job's launches, either plainly or one at a time under a tool.
 
-use super::{HostBuffer, Job, Role, words};
-use crate::device::{Backend, Emulator, Kernel, Launch, RawBuffer};
+use super::variables::{Variables, download};
+use super::{HostBuffer, Job, Role, Setup, words};
+use crate::device::{Backend, Emulator, Kernel, Launch, RawBuffer, Targets};
+use crate::emu::tensor_map::{self, TensorMap};
 use crate::emu::{Global, Grid};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ptx::Source;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-/// Loaded kernels, by the name of their entry.
-pub type Kernels = BTreeMap<String, Kernel>;
+/// A job's kernels, loaded from one module. They share its variables.
+pub struct Kernels {
+    by_entry: BTreeMap<String, Kernel>,
+    variables: Arc<Variables>,
+}
 
-/// A job on a device, with its kernels loaded and its buffers filled.
+/// Loads the job's entries from `module`.
+fn load_entries(job: &Job, device: &(impl Backend + ?Sized), module: &Source) -> Result<BTreeMap<String, Kernel>> {
+    let entries = Vec::from_iter(job.launches.iter().map(|launch| &*launch.entry).collect::<BTreeSet<_>>());
+    let kernels = device.load_together(module, &entries)?;
+    Ok(entries.into_iter().map(String::from).zip(kernels).collect())
+}
+
+impl Kernels {
+    /// Fills the job's symbols in the module that the kernels `by_entry` have just been loaded from.
+    fn new(
+        job: &Job,
+        device: &(impl Backend + ?Sized),
+        by_entry: BTreeMap<String, Kernel>,
+        targets: Targets,
+    ) -> Result<Self> {
+        let all = by_entry.values().next().map(|kernel| device.variables(kernel)).transpose()?.unwrap_or_default();
+        let variables = Arc::new(Variables::fill(&*device.stream()?, all, &job.setup.symbols, targets)?);
+        Ok(Self { by_entry, variables })
+    }
+}
+
+/// A job on a device, with its kernels loaded and its buffers and symbols filled.
 pub struct Runner<'a, B: ?Sized = dyn Backend + 'a> {
     job: &'a Job,
     device: &'a B,
     kernels: Kernels,
+    /// The variables of the other modules that have been loaded for this job.
+    other_variables: Mutex<Vec<Weak<Variables>>>,
     /// In the order of the job's buffers.
     pub buffers: Vec<RawBuffer>,
+    tensor_maps: Vec<[u8; tensor_map::BYTES]>,
 }
 
 impl<'a, B: Backend + ?Sized> Runner<'a, B> {
@@ -26,23 +56,71 @@ impl<'a, B: Backend + ?Sized> Runner<'a, B> {
 
     /// Takes the kernels from `module`, in place of the job's own.
     pub fn with_module(job: &'a Job, device: &'a B, module: &Source) -> Result<Self> {
-        let mut runner = Self { job, device, kernels: Kernels::new(), buffers: Vec::new() };
-        runner.kernels = runner.load(module)?;
+        let by_entry = load_entries(job, device, module)?;
         let allocate = |buffer: &HostBuffer| device.allocate(buffer.bytes.len() as u64);
-        runner.buffers = job.buffers.iter().map(allocate).collect::<Result<_>>()?;
-        runner.reset().map(|()| runner)
+        let buffers = job.buffers.iter().map(allocate).collect::<Result<Vec<_>>>()?;
+        let encode = |(buffer, map): &(usize, TensorMap)| {
+            device.encode_tensor_map(&TensorMap { address: buffers[*buffer].address() + map.address, ..map.clone() })
+        };
+        let tensor_maps = job.setup.tensor_maps.iter().map(encode).collect::<Result<Vec<_>>>()?;
+        let targets = Targets { buffers: &Vec::from_iter(&buffers), tensor_maps: &tensor_maps };
+        let kernels = Kernels::new(job, device, by_entry, targets)?;
+        let runner = Self { job, device, kernels, other_variables: Mutex::default(), buffers, tensor_maps };
+        runner.check_launches()?;
+        runner.fill_buffers().map(|()| runner)
     }
 
-    /// Loads the job's entries from `module`.
-    pub fn load(&self, module: &Source) -> Result<Kernels> {
-        let entries: BTreeSet<_> = self.job.launches.iter().map(|launch| &launch.entry).collect();
-        entries.into_iter().map(|entry| Ok((entry.clone(), self.device.load(module, entry)?))).collect()
+    /// Refuses a job file before anything runs, if the device would refuse one of its launches.
+    fn check_launches(&self) -> Result<()> {
+        let (stream, launches) = (self.device.stream()?, self.launches());
+        let mut placed = launches.iter().enumerate().take(self.job.setup.launch_places.len());
+        placed.try_for_each(|(index, launch)| self.in_launch(index, stream.prepare(launch, 1).map(drop)))
     }
 
-    /// Gives the buffers their first contents again.
-    pub fn reset(&self) -> Result<()> {
+    /// Adds to an error the line of the job file that has the launch with this index.
+    fn in_launch<T>(&self, index: usize, outcome: Result<T>) -> Result<T> {
+        match (outcome, self.job.setup.launch_places.get(index)) {
+            (Err(Error::Resource(message)), Some(place)) => Err(Error::Resource(format!("{place}: {message}"))),
+            (outcome, _) => outcome,
+        }
+    }
+
+    fn with_targets<'r, T>(&'r self, work: impl FnOnce(Targets<'r, '_>) -> T) -> T {
+        work(Targets { buffers: &Vec::from_iter(&self.buffers), tensor_maps: &self.tensor_maps })
+    }
+
+    fn fill_buffers(&self) -> Result<()> {
         let stream = self.device.stream()?;
-        self.buffers.iter().zip(&self.job.buffers).try_for_each(|(buffer, host)| stream.upload(buffer, 0, &host.bytes))
+        for (buffer, host) in self.buffers.iter().zip(&self.job.buffers) {
+            stream.upload(buffer, 0, &host.bytes)?;
+        }
+        self.with_targets(|targets| {
+            let mut tables = self.job.setup.tables.iter();
+            tables.try_for_each(|(buffer, table)| stream.upload(&self.buffers[*buffer], 0, &table.bytes(targets)))
+        })
+    }
+
+    /// Loads the job's entries from another module, and fills its symbols.
+    pub fn load(&self, module: &Source) -> Result<Kernels> {
+        let by_entry = load_entries(self.job, self.device, module)?;
+        let kernels = self.with_targets(|targets| Kernels::new(self.job, self.device, by_entry, targets))?;
+        self.other_variables.lock().unwrap_or_else(PoisonError::into_inner).push(Arc::downgrade(&kernels.variables));
+        Ok(kernels)
+    }
+
+    /// Gives the buffers, and the variables of every module that this runner has loaded, their first contents again.
+    pub fn reset(&self) -> Result<()> {
+        let (stream, others) = (self.device.stream()?, self.other_variables.lock());
+        self.kernels.variables.restore(&*stream)?;
+        for variables in others.unwrap_or_else(PoisonError::into_inner).iter().filter_map(Weak::upgrade) {
+            variables.restore(&*stream)?;
+        }
+        self.fill_buffers()
+    }
+
+    /// The kernels that the runner was made with.
+    pub fn kernels(&self) -> &Kernels {
+        &self.kernels
     }
 
     pub fn launches(&self) -> Vec<Launch<'_>> {
@@ -51,13 +129,17 @@ impl<'a, B: Backend + ?Sized> Runner<'a, B> {
 
     /// The job's launches over the same buffers, but of other kernels.
     pub fn launches_of<'k>(&'k self, kernels: &'k Kernels) -> Vec<Launch<'k>> {
-        let buffers = Vec::from_iter(&self.buffers);
-        self.job.launches.iter().map(|launch| launch.bind(&kernels[&launch.entry], &buffers)).collect()
+        self.with_targets(|targets| {
+            self.job.launches.iter().map(|launch| launch.bind_to(&kernels.by_entry[&launch.entry], targets)).collect()
+        })
     }
 
     /// Runs every launch once, and returns the seconds that they took.
     pub fn run(&self) -> Result<f64> {
-        self.device.stream()?.time_each(&self.launches())
+        let (stream, launches) = (self.device.stream()?, self.launches());
+        // Each launch of a job file is waited for, so that a fault is reported for the right one.
+        let together = if self.job.setup.launch_places.is_empty() { usize::MAX } else { 1 };
+        launches.chunks(together).enumerate().map(|(index, some)| self.in_launch(index, stream.time_each(some))).sum()
     }
 
     /// The address and the role of each buffer.
@@ -70,12 +152,16 @@ impl<'a, B: Backend + ?Sized> Runner<'a, B> {
         self.buffers.iter().zip(&self.job.buffers).filter(move |(_, host)| wanted(host.role)).map(|(buffer, _)| buffer)
     }
 
-    /// Downloads each output buffer, in order.
+    /// Downloads each output buffer, in order, and then each variable that the job saves.
     pub fn outputs(&self) -> impl Iterator<Item = Result<Vec<u8>>> {
-        self.buffers_with(Role::is_output).map(|buffer| {
-            let mut bytes = vec![0; buffer.bytes() as usize];
-            self.device.stream()?.download(buffer, 0, &mut bytes).map(|()| bytes)
-        })
+        self.outputs_of(&self.kernels)
+    }
+
+    /// Downloads each output buffer, in order, and then each variable of `kernels` that the job saves.
+    pub fn outputs_of<'k>(&'k self, kernels: &'k Kernels) -> impl Iterator<Item = Result<Vec<u8>>> {
+        let variables = self.job.setup.saved_variables.iter().map(|name| kernels.variables.named(name));
+        let memories = self.buffers_with(Role::is_output).map(Ok).chain(variables);
+        memories.map(|memory| download(&*self.device.stream()?, memory?))
     }
 
     /// Downloads the first output buffer. The result is empty if the job has none.
@@ -88,16 +174,24 @@ impl Runner<'_, Emulator> {
     /// Yields each launch with the memory that it works on. The caller runs one, under whatever tool it likes, before
     /// it asks for the next.
     pub fn grids(&self) -> impl Iterator<Item = Result<(Grid, Global)>> {
-        self.launches().into_iter().map(|launch| self.device.grid_of(&launch))
+        // A buffer that is a whole argument on the command line goes by the name of its parameter.
+        let names = self.buffers.iter().map(RawBuffer::address).zip(self.job.setup.buffer_names.iter().cloned());
+        let names = names.filter(|(_, name)| name.parse::<usize>().is_err());
+        let names: BTreeMap<_, _> = names.map(|(address, name)| (address, Setup::label(&name))).collect();
+        self.launches().into_iter().map(move |launch| {
+            let (mut grid, global) = self.device.grid_of(&launch)?;
+            grid.buffer_names = names.clone();
+            Ok((grid, global))
+        })
     }
 
     /// Runs the launches before launch `number`, counted from 1, and returns that one unstarted.
     pub fn run_until(&self, number: usize) -> Result<(Grid, Global)> {
         self.job.launch(number)?;
         let mut grids = self.grids();
-        for earlier in grids.by_ref().take(number - 1) {
+        for (index, earlier) in grids.by_ref().take(number - 1).enumerate() {
             let (grid, global) = earlier?;
-            grid.run(&global)?;
+            self.in_launch(index, grid.run(&global).map_err(Error::from))?;
         }
         grids.next().expect("the job has this launch")
     }

@@ -5,7 +5,7 @@ use crate::device::{Geometry, LaunchSpec, Modules, Parameter};
 use crate::emu::spelling::{find, spelled};
 use crate::error::{Error, Result};
 use crate::ptx::Source;
-use crate::ptx::ast::Operand;
+use crate::ptx::ast::{Module, Operand};
 
 /// What a user passes for one parameter.
 #[derive(Clone, Debug)]
@@ -18,7 +18,8 @@ pub enum Argument {
 /// The entry of a user's module, with its parameters.
 pub struct Signature {
     module: Source,
-    entry: String,
+    /// The name of the kernel in the PTX.
+    pub entry: String,
     /// The size of each parameter in bytes, and its description for messages.
     parameters: Vec<(u64, String)>,
 }
@@ -26,14 +27,18 @@ pub struct Signature {
 impl Signature {
     /// Links `source`, and finds the kernel named `entry` or else the module's only kernel.
     pub fn of(modules: &Modules, source: &Source, entry: Option<&str>) -> Result<Self> {
-        let module = modules.link_and_parse(source)?;
+        Self::in_module(&modules.link_and_parse(source)?, entry)
+    }
+
+    /// Finds the kernel named `entry` in a linked module, or else its only kernel.
+    pub fn in_module(module: &Module, entry: Option<&str>) -> Result<Self> {
         let kernels = Vec::from_iter(module.kernel_names().into_iter().map(String::as_str));
         let entry = match (entry, &kernels[..]) {
             (Some(entry), _) => find(&kernels, entry, "kernel").map_err(Error::Input)?,
             (None, [only]) => only,
             _ => {
-                let kernels = Vec::from_iter(kernels.into_iter().map(spelled));
-                return Err(Error::Input(format!("--entry must name a kernel; {} has {kernels:?}", source.name)));
+                let (name, kernels) = (&module.source.name, Vec::from_iter(kernels.iter().map(|name| spelled(name))));
+                return Err(Error::Input(format!("--entry must name a kernel; {name} has {kernels:?}")));
             }
         };
         let parameter = |operand: &Operand| match operand {
@@ -80,6 +85,6 @@ impl Signature {
                 }
             }
         }
-        Job { name: spelled(&self.entry), module: self.module, buffers, launches: vec![launch], shared_items: None }
+        Job::new(spelled(&self.entry), self.module, buffers, vec![launch])
     }
 }

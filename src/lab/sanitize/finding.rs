@@ -27,6 +27,8 @@ pub enum Kind {
     SameValue,
     /// A warning: a bulk copy that follows an ordinary read with no proxy fence in between.
     ProxyFenceAfterRead,
+    /// A warning: a read of a `__constant__` or `__device__` variable that nothing has filled.
+    Unfilled,
 }
 
 impl Kind {
@@ -44,12 +46,13 @@ impl Kind {
             Self::Volatile => "volatile",
             Self::SameValue => "same-value",
             Self::ProxyFenceAfterRead => "proxy-fence",
+            Self::Unfilled => "unfilled",
         }
     }
 
     /// Whether correct kernels also do this.
     pub fn is_warning(self) -> bool {
-        matches!(self, Self::Volatile | Self::SameValue | Self::ProxyFenceAfterRead)
+        matches!(self, Self::Volatile | Self::SameValue | Self::ProxyFenceAfterRead | Self::Unfilled)
     }
 }
 

@@ -25,7 +25,7 @@ mod tests;
 mod undefined;
 mod variables;
 
-pub use finding::{Finding, Site};
+pub use finding::{Finding, Kind, Site};
 pub use launch::Roles;
 pub use reference::compare_with_reference;
 

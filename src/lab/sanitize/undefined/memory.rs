@@ -24,7 +24,7 @@ pub struct Buffer {
 impl Buffer {
     /// The undefined bits of a word that has not been written.
     fn at_first(&self) -> u32 {
-        if self.role == Some(Role::Out) { u32::MAX } else { 0 }
+        if self.role.is_some_and(Role::starts_unwritten) { u32::MAX } else { 0 }
     }
 
     fn get(&self, address: u64) -> u32 {
@@ -58,7 +58,8 @@ impl Buffers {
         for buffer in global.buffers() {
             let (address, role) = (buffer.address(), roles.get(&buffer.address()).copied());
             if let Err(place) = self.0.binary_search_by_key(&address, |buffer| buffer.address) {
-                let (changed, has_undefined) = (Allocation::new(1, buffer.bytes()), (role == Some(Role::Out)).into());
+                let (changed, has_undefined) =
+                    (Allocation::new(1, buffer.bytes()), role.is_some_and(Role::starts_unwritten).into());
                 self.0.insert(place, Buffer { address, role, changed, has_undefined });
             }
         }

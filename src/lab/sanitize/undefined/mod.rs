@@ -77,7 +77,9 @@ fn report(view: &View<Words>, lane: usize, taint: Taint, does: &'static str, fin
             Some(register) => format!("the register `{}` has not been written", register.source_name()),
             None => "the carry flag has not been set".to_owned(),
         },
-        Source::Memory(at) if at.space == Space::Global && launch.role(at.address) != Some(Role::Out) => {
+        Source::Memory(at)
+            if at.space == Space::Global && !launch.role(at.address).is_some_and(Role::starts_unwritten) =>
+        {
             format!("{} was written with an undefined value", launch.describe(at))
         }
         Source::Memory(at) => format!("{} has not been written", launch.describe(at)),
@@ -153,7 +155,9 @@ impl<'a> Undefined<'a> {
     /// Reads one word of an access.
     fn load(&self, view: &View<Words>, access: &Access, (at, bytes): Piece) -> Taint {
         let is_strong = matches!(access.touch, Touch::StrongRead | Touch::Atomic);
-        if is_strong && self.memory.buffers.holding(at).is_some_and(|buffer| buffer.role == Some(Role::Out)) {
+        if is_strong
+            && self.memory.buffers.holding(at).and_then(|buffer| buffer.role).is_some_and(Role::starts_unwritten)
+        {
             return Taint::DEFINED;
         }
         let thread = view.thread(access.lane);

@@ -1,0 +1,193 @@
+//! Finds the tables that a job reads and that nothing fills, such as a `__constant__` array whose `cudaMemcpyToSymbol`
+//! has no counterpart in the job. They read as zeros, so the kernel runs and its result is wrong.
+//!
+//! The search reads the PTX, and so serves a GPU as well as the emulator. For each kernel it follows the address of a
+//! variable through registers, calls and memory, to the instructions that read or write through it. It ignores the order
+//! and the guards of instructions. So a variable that a launch might write counts as written, and a read counts even if
+//! no thread reaches it.
+
+use super::Job;
+use crate::emu::spelling::spelled;
+use crate::ptx::ast::{Function, Instruction, Module, Operand, Place, RegisterId, Space, VariableId};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::fmt;
+
+/// A `.const` or `.global` variable with no initial value, which a launch reads before anything has written it.
+#[derive(Clone, Debug)]
+pub struct Unfilled {
+    /// The variable's name in the source.
+    name: String,
+    is_constant: bool,
+    bytes: u64,
+    /// The name in the source of the first kernel that reads it, and one of its reads.
+    reader: (String, Place),
+}
+
+impl fmt::Display for Unfilled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, is_constant, bytes, reader: (kernel, place) } = self;
+        let kind = if *is_constant { "__constant__" } else { "__device__" };
+        write!(
+            f,
+            "nothing fills the {kind} variable `{name}`, so {kernel} reads zeros from it at {place}; \
+             give it its {bytes} bytes with --symbol, or under [symbols] in a job file"
+        )
+    }
+}
+
+/// Something that may hold an address.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Holder {
+    /// The name of a variable, which stands for its address. For a `.param` it stands for the contents.
+    Variable(VariableId),
+    /// A register of the function that starts at this offset in the text.
+    Register(usize, RegisterId),
+    /// Any memory.
+    Memory,
+}
+
+/// How addresses move within one kernel and the functions that it reaches, and where they are used.
+#[derive(Default)]
+struct Flow<'a> {
+    /// For each holder, those that may get its address.
+    copies: FxHashMap<Holder, Vec<Holder>>,
+    reads: FxHashMap<Holder, &'a Place>,
+    writes: FxHashSet<Holder>,
+}
+
+/// The registers and variables that `operands` name.
+fn holders<'a>(function: &Function, operands: impl IntoIterator<Item = &'a Operand>) -> Vec<Holder> {
+    let mut found = Vec::new();
+    for operand in operands {
+        operand.leaves(&mut |leaf| match *leaf {
+            Operand::Variable(id, _) => found.push(Holder::Variable(id)),
+            Operand::Register(id) if function.registers[id].ty.bits >= 32 => {
+                found.push(Holder::Register(function.span.start, id))
+            }
+            _ => {}
+        });
+    }
+    found
+}
+
+impl<'a> Flow<'a> {
+    fn of(module: &'a Module, kernel: &'a Function) -> Self {
+        let (mut flow, mut functions, mut operands) = (Self::default(), vec![kernel], Vec::new());
+        let (mut seen_functions, mut seen_variables) = (FxHashSet::default(), FxHashSet::default());
+        while let Some(function) = functions.pop() {
+            for instruction in function.instructions() {
+                flow.add(module, function, instruction);
+                operands.extend(&instruction.operands);
+            }
+            while let Some(operand) = operands.pop() {
+                operand.leaves(&mut |leaf| match leaf {
+                    Operand::Name(name) if seen_functions.insert(name) => functions.extend(module.definition(name)),
+                    Operand::Variable(id, _) if seen_variables.insert(*id) => {
+                        flow.copy(&holders(function, &module.variables[*id].initial), &[Holder::Memory]);
+                        operands.extend(&module.variables[*id].initial);
+                    }
+                    _ => {}
+                });
+            }
+        }
+        flow
+    }
+
+    fn copy(&mut self, from: &[Holder], to: &[Holder]) {
+        from.iter().for_each(|&source| self.copies.entry(source).or_default().extend(to));
+    }
+
+    fn add_call(&mut self, module: &Module, caller: &Function, call: (&[Operand], &Operand, &[Operand])) {
+        let (results, Operand::Name(name), arguments) = call else {
+            // An indirect call may write through any address that it is given.
+            return self.writes.extend(holders(caller, call.2));
+        };
+        // A function with no body, such as `vprintf`, fills no table.
+        let Some(callee) = module.definition(name) else { return };
+        for (actual, formal) in arguments.iter().zip(&callee.parameters) {
+            self.copy(&holders(caller, [actual]), &holders(callee, [formal]));
+        }
+        for (actual, formal) in results.iter().zip(&callee.results) {
+            self.copy(&holders(callee, [formal]), &holders(caller, [actual]));
+        }
+    }
+
+    fn add(&mut self, module: &Module, function: &Function, instruction: &'a Instruction) {
+        if let Some(call) = instruction.as_any_call() {
+            return self.add_call(module, function, call);
+        }
+        let Some((first, rest)) = instruction.operands.split_first() else { return };
+        let is_address = |operand: &&Operand| matches!(operand, Operand::Address(..) | Operand::Indexed(_));
+        let (addresses, values): (Vec<_>, Vec<_>) = rest.iter().partition(is_address);
+        let (target, values) = (holders(function, [first]), holders(function, values));
+        let is_parameter = instruction.opcode.contains(".param");
+        match instruction.name() {
+            "prefetch" | "prefetchu" | "fence" => {}
+            "st" if is_parameter => self.copy(&values, &target),
+            "ld" if is_parameter => self.copy(&holders(function, addresses), &target),
+            "atom" => {
+                self.copy(&values, &[Holder::Memory]);
+                self.writes.extend(holders(function, addresses));
+            }
+            _ if is_address(&first) => {
+                self.copy(&values, &[Holder::Memory]);
+                self.writes.extend(target);
+                self.add_reads(holders(function, addresses), instruction);
+            }
+            _ if addresses.is_empty() => self.copy(&values, &target),
+            _ => {
+                self.copy(&[Holder::Memory], if instruction.opcode.ends_with("64") { &target } else { &[] });
+                self.add_reads(holders(function, addresses), instruction);
+            }
+        }
+    }
+
+    fn add_reads(&mut self, addresses: Vec<Holder>, instruction: &'a Instruction) {
+        addresses.into_iter().for_each(|address| _ = self.reads.entry(address).or_insert(&instruction.place));
+    }
+
+    /// Everything that may hold the address of a variable. `is_in_memory` says that it has been stored already.
+    fn holders_of(&self, variable: VariableId, is_in_memory: bool) -> FxHashSet<Holder> {
+        let (mut found, mut left) = (FxHashSet::default(), vec![Holder::Variable(variable)]);
+        left.extend(is_in_memory.then_some(Holder::Memory));
+        while let Some(holder) = left.pop() {
+            if found.insert(holder) {
+                left.extend(self.copies.get(&holder).into_iter().flatten());
+            }
+        }
+        found
+    }
+}
+
+/// The tables that `job` reads and that nothing has filled by then. `module` is the job's module, parsed.
+pub fn unfilled_tables(module: &Module, job: &Job) -> Vec<Unfilled> {
+    let is_empty = |&id: &VariableId| {
+        let variable = &module.variables[id];
+        let is_table = variable.at_module_scope && matches!(variable.space, Space::Const | Space::Global);
+        is_table && variable.initial.is_empty() && job.setup.symbols.iter().all(|symbol| symbol.name != variable.name)
+    };
+    // The variables that nothing has written so far, each with whether a launch has stored its address.
+    let mut empty = Vec::from_iter((0..module.variables.len()).filter(is_empty).map(|id| (id, false)));
+    let (mut unfilled, mut launched) = (Vec::new(), FxHashSet::default());
+    let entries = job.launches.iter().map(|launch| &launch.entry).filter(|&entry| launched.insert(entry));
+    for kernel in entries.filter_map(|entry| module.definition(entry)) {
+        if empty.is_empty() {
+            break;
+        }
+        let flow = Flow::of(module, kernel);
+        empty.retain_mut(|(id, is_in_memory)| {
+            let (variable, holders) = (&module.variables[*id], flow.holders_of(*id, *is_in_memory));
+            let is_constant = variable.space == Space::Const;
+            if !is_constant && !holders.is_disjoint(&flow.writes) {
+                return false;
+            }
+            *is_in_memory = holders.contains(&Holder::Memory);
+            let reads = holders.iter().filter_map(|holder| flow.reads.get(holder).copied());
+            let Some(place) = reads.min_by_key(|place| place.span.start) else { return true };
+            let reader = (spelled(&kernel.name), place.clone());
+            unfilled.push(Unfilled { name: spelled(&variable.name), is_constant, bytes: variable.bytes, reader });
+            false
+        });
+    }
+    unfilled
+}
