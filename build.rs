@@ -26,6 +26,7 @@ fn build() -> Result<()> {
         println!("cargo::rerun-if-changed={watched}");
     }
     embed_kernels(&out)?;
+    embed_cuda_sources(&out)?;
 
     println!("cargo::rustc-check-cfg=cfg(gpu)");
     if env::var_os("CARGO_FEATURE_CUDA").is_some() && env::var("CARGO_CFG_TARGET_OS")? == "linux" {
@@ -85,6 +86,12 @@ fn embed_kernels(out: &Path) -> Result<()> {
         );
     }
     Ok(fs::write(out.join("embedded.rs"), code + "];\n")?)
+}
+
+/// Writes `cuda_sources.rs`: the name and the text of each CUDA C file.
+fn embed_cuda_sources(out: &Path) -> Result<()> {
+    let files = Vec::from_iter(read_sources("csrc", &["cu", "cuh"])?.into_iter().map(|file| (file.name, file.text)));
+    Ok(fs::write(out.join("cuda_sources.rs"), format!("&{files:?}"))?)
 }
 
 fn build_shim(out: &Path) -> Result<()> {

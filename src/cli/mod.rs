@@ -27,6 +27,7 @@ mod kernel_source;
 mod kernels;
 mod memory;
 mod numbers;
+mod nvcc;
 mod output;
 mod pipeline;
 mod plot;

@@ -4,6 +4,7 @@ pub mod bench;
 pub mod bounds;
 pub mod catalog;
 pub mod compare;
+pub mod cuda_sources;
 pub mod debug;
 pub mod diff;
 pub mod fuzz;
