@@ -2,21 +2,26 @@
 #![cfg(gpu)]
 
 use crate::common::{refuses, tester};
+use crate::jobs::{Folder, tensor_map_job};
 use assert_cmd::Command;
 use predicates::str::contains;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-static MOCK: LazyLock<PathBuf> = LazyLock::new(|| {
+/// Compiles the mock with these further options, and returns its folder.
+fn compile_mock(options: &[&str]) -> PathBuf {
     // A folder for each process, since some test runners start one for each test.
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap().keep();
     Command::new("cc")
+        .args(options)
         .args(["-shared", "-fPIC", "tests/common/mock_driver.c", "-o"])
         .arg(folder.join("libcuda.so.1"))
         .assert()
         .success();
     folder
-});
+}
+
+static MOCK: LazyLock<PathBuf> = LazyLock::new(|| compile_mock(&[]));
 
 fn mocked(arguments: &str, setting: &str, value: impl ToString) -> Command {
     let mut command = tester(arguments);
@@ -120,4 +125,36 @@ fn no_call_of_a_data_command_fails_and_leaves_a_result() {
         });
         assert!(calls.unwrap() > 30);
     }
+}
+
+/// Runs a user's kernel on a mock card of sm_90, which prints the attributes that it is given.
+fn on_hopper(folder: &Folder, arguments: &str) -> Command {
+    let mut command = folder.gptx(&format!("run {arguments} --backend cuda"));
+    command.env("LD_LIBRARY_PATH", &*MOCK).env("MOCK_SM", "90").env("MOCK_LOG", "1");
+    command
+}
+
+#[test]
+fn cooperative_and_cluster_launches_reach_the_driver() {
+    let folder = Folder::new();
+    let count = |options: &str| on_hopper(&folder, &format!("host.ptx --entry count --block 32 {options}"));
+    let both = "launch attribute 2 = 1 0 0\nlaunch attribute 4 = 2 4 1\n";
+    count("--grid 4,4 --cooperative --cluster 2,4").assert().success().stderr(predicates::str::starts_with(both));
+    count("--grid 16 --cluster 16").assert().success().stderr(contains("function attribute 14 = 1"));
+    // The mock has 60 multiprocessors, and says that one block fits on each.
+    refuses(&mut count("--grid 61 --cooperative"), 3, "the card holds at most 60: 1 on each multiprocessor");
+    refuses(count("--grid 2 --cluster 2").env("MOCK_LAUNCH_ERROR", "912"), 3, "(CUDA error 912)");
+}
+
+#[test]
+fn the_driver_encodes_tensor_maps_and_finds_symbols() {
+    let folder = tensor_map_job();
+    on_hopper(&folder, "job.toml").assert().success();
+    let arguments = [0, 4, 2, 16, 8, 128, 4, 2, 1, 1, 0, 1, 0, 0, 0, 0];
+    assert_eq!([&folder.words("stored.bin"), &folder.words("symbol.bin")[..16]], [arguments; 2]);
+    refuses(
+        on_hopper(&folder, "job.toml").env("LD_LIBRARY_PATH", compile_mock(&["-DOLD_DRIVER"])),
+        3,
+        "the driver has no function cuTensorMapEncodeTiled, so it must be updated",
+    );
 }

@@ -1,6 +1,8 @@
 /* A libcuda.so.1 with one card that computes nothing but the test of the carry flag. Variables say what kind it is and
  * what goes wrong: MOCK_SM, MOCK_VERSION, MOCK_FREE, MOCK_JIT_ERROR; MOCK_FAIL_AT, the number of the first call to fail;
- * MOCK_BORROW, which makes the flag a borrow, as the PTX manual has it; and MOCK_TEST_ERROR, which only that test meets. */
+ * MOCK_BORROW, which makes the flag a borrow, as the PTX manual has it; and MOCK_TEST_ERROR, which only that test meets.
+ * MOCK_LAUNCH_ERROR fails the other launches, and MOCK_LOG prints their attributes. -DOLD_DRIVER leaves out tensor maps.
+ */
 
 #include <stdint.h>
 #include <stdio.h>
@@ -21,7 +23,7 @@ static int status(void) {
 #define HANDLE(name) int name(void **handle) { *handle = (void *)16; return status(); }
 #define RELEASE(name) int name() { return 0; }
 
-NOTHING(cuInit) NOTHING(cuFuncSetAttribute) NOTHING(cuGraphLaunch) NOTHING(cuGraphUpload)
+NOTHING(cuInit) NOTHING(cuGraphLaunch) NOTHING(cuGraphUpload)
 NOTHING(cuStreamBeginCapture_v2) NOTHING(cuStreamEndCapture) NOTHING(cuStreamSynchronize)
 NOTHING(cuEventRecord) NOTHING(cuEventSynchronize)
 HANDLE(cuDevicePrimaryCtxRetain) HANDLE(cuStreamCreateWithPriority) HANDLE(cuEventCreate)
@@ -85,12 +87,45 @@ static void carry_chains(uint32_t a, uint32_t b, uint32_t c, uint32_t d, uint32_
     t = subc(sub_cc(a, b), 0); subc_cc(c, b); to[8] = subc_cc(d, t); to[9] = addc(0xFFFFFFFF, 0);
 }
 
-/* `config` starts with the three sizes of the grid and the three of the block. */
-int cuLaunchKernelEx(const unsigned *config, void *function, uint32_t ***parameters) {
-    if (function != CARRY_TEST) return status();
+#define LOG(...) (setting("MOCK_LOG", 0) && fprintf(stderr, __VA_ARGS__))
+
+int cuFuncSetAttribute(void *function, int attribute, int value) {
+    LOG("function attribute %d = %d\n", attribute, value);
+    return status();
+}
+
+int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks) { *blocks = 1; return status(); }
+
+/* The variables of tests/kernels/host.ptx that the tests use. */
+int cuModuleGetGlobal_v2(void **address, size_t *bytes, void *module, const char *name) {
+    static char unused[768], counter[4] = {5};
+    if (!strcmp(name, "unused")) *address = unused, *bytes = sizeof unused;
+    else if (!strcmp(name, "counter")) *address = counter, *bytes = sizeof counter;
+    else return 500;
+    return status();
+}
+
+#ifndef OLD_DRIVER
+/* The map of a tensor with two dimensions is a list of the arguments. */
+int cuTensorMapEncodeTiled(uint64_t *map, int type, unsigned rank, uint64_t address, uint64_t *sizes, uint64_t *strides,
+                           unsigned *box, unsigned *steps, int interleave, int swizzle, int promotion, int fill) {
+    uint64_t words[16] = {address % 16, type, rank, sizes[0], sizes[1], strides[0], box[0], box[1], steps[0], steps[1],
+                          interleave, swizzle, promotion, fill};
+    memcpy(map, words, sizeof words);
+    return (uintptr_t)map % 64 ? 1 : status();
+}
+#endif
+
+struct attribute { int id; union { char bytes[64]; unsigned words[3]; void *pointer; } value; };
+struct config { unsigned grid[3], block[3], shared; void *stream; struct attribute *attributes; unsigned count; };
+
+int cuLaunchKernelEx(const struct config *config, void *function, uint32_t ***parameters) {
+    for (const struct attribute *one = config->attributes; one < config->attributes + config->count; one++)
+        LOG("launch attribute %d = %u %u %u\n", one->id, one->value.words[0], one->value.words[1], one->value.words[2]);
+    if (function != CARRY_TEST) return setting("MOCK_LAUNCH_ERROR", 0) ?: status();
     static int runs;
     if (++runs > 1) return 999; /* A process tests a card once. */
-    for (unsigned thread = 0; thread < config[3]; thread++) {
+    for (unsigned thread = 0; thread < config->block[0]; thread++) {
         const uint32_t *from = *parameters[0] + 4 * thread;
         carry_chains(from[0], from[1], from[2], from[3], *parameters[1] + 10 * thread);
     }

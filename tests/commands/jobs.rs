@@ -1,1 +1,0 @@
-//! Jobs of several launches, symbols and structures.
