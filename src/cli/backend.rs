@@ -104,6 +104,15 @@ impl Options {
         self.emulator().with_step_limit(self.step_limit.unwrap_or(device::STEP_LIMIT))
     }
 
+    /// The emulator that checks a KERNEL which is compiled for `gpu`. It has the profile of `--emu-profile`, unless that
+    /// card is too old to load the GPU's PTX.
+    pub fn emulator_beside(&self, gpu: Option<&dyn Backend>) -> Emulator {
+        let sm = gpu.map(|gpu| gpu.limits().sm).filter(|&sm| sm > self.emu_profile.limits.sm);
+        let newer =
+            sm.and_then(|sm| CARDS.iter().filter(|card| card.limits.sm >= sm).min_by_key(|card| card.limits.sm));
+        Self { emu_profile: newer.unwrap_or(self.emu_profile), ..self.clone() }.emulator_for_tools()
+    }
+
     /// For a command that runs PTX on one device: the GPU, or `None` for the emulator.
     pub fn one_gpu(&self, command: &str) -> Result<Option<Box<dyn Backend>>> {
         if self.backend == BackendName::Cpu {
@@ -130,7 +139,7 @@ impl Options {
         Ok(if self.device_ids.is_empty() { (0..self.devices.unwrap_or(1)).collect() } else { self.device_ids.clone() })
     }
 
-    fn gpus(&self) -> Result<Vec<Box<dyn Backend>>> {
+    pub fn gpus(&self) -> Result<Vec<Box<dyn Backend>>> {
         let (count, ids) = (device::gpu_count()?, self.ids()?);
         if let Some(id) = ids.iter().find(|&&id| id >= count) {
             return Err(Error::Input(format!("there is no GPU {id}: this machine has {count}, numbered from 0")));

@@ -1,26 +1,37 @@
-//! `gptx compare`: checks a changed kernel, and shows its counts and times beside the original's.
+//! `gptx compare`: checks a changed kernel, and shows its counts and times beside the original's. With
+//! several variants, it hands them to `sweep`.
 
-use super::backend::{self, read_text};
 use super::profile::{RatesOption, counts_json, prediction_json};
 use super::subject::{self, warn_of_idle_replacements};
+use super::sweep::{self, Sweep, Typed};
 use super::table::{Cell, Table};
-use super::{diff, output, run};
+use super::{backend, diff, output, reference, run};
 use crate::device::{Backend, Modules};
 use crate::error::{Error, Result};
-use crate::lab::compare::{CONTRACT_CASES, Change, Checks, Estimate, Pair, ROUNDS, Race};
+use crate::lab::compare::{CONTRACT_CASES, Change, Checks, Estimate, Pair, ROUNDS, Race, SAMPLE_BLOCKS};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
-/// Check a kernel that --replace or --ptx has changed, and time it against the original
+const SWEEPS: &str = "\
+In a sweep, -D takes a list, and every combination is a variant. Other options may use the macros, between braces:
+  gptx compare k.cu -D THREADS=64,128 -D PAD=0,1 --block {THREADS} --grid {4096/THREADS} --arg ...";
+
+/// Check a changed kernel and time it against the original, or check and rank any number of variants
 #[derive(clap::Args)]
+#[command(after_help = SWEEPS)]
 pub struct Arguments {
     /// With --ptx: the built-in kernel's compute-only variant with the same edit, so that it is timed too
     #[arg(long, value_name = "EDITED.ptx", requires = "ptx")]
     compute_only_ptx: Option<PathBuf>,
+    /// A further variant: another KERNEL, options or --replace that differ from the command's, or both; may be repeated
+    #[arg(long = "variant", value_name = "'[KERNEL] [OPTIONS]'", allow_hyphen_values = true)]
+    variants: Vec<String>,
     #[command(flatten)]
     card: RatesOption,
     #[command(flatten)]
-    subject: subject::Options,
+    reference: reference::Options,
+    #[command(flatten)]
+    typed: Typed,
 }
 
 /// A table row with one figure for both versions, each shown with `digits` decimal places.
@@ -40,7 +51,7 @@ struct Report {
 }
 
 impl Report {
-    fn of_checks(name: &str, Checks { stages, contracts, sanitizer }: &Checks) -> Self {
+    fn of_checks(name: &str, Checks { stages, contracts, sanitizer, is_sampled }: &Checks) -> Self {
         let mut text = String::new();
         let mut json = json!({"kernel": name, "correct": false, "measured": null});
         if let Some(stages) = stages {
@@ -55,6 +66,12 @@ impl Report {
         if let Some(report) = sanitizer {
             text += &run::list_findings(report, &mut json);
         }
+        if *is_sampled {
+            text += &format!(
+                "The sanitizer saw a sample of about {SAMPLE_BLOCKS} blocks; --backend emu checks them all.\n"
+            );
+        }
+        json["sampled"] = json!(is_sampled);
         Self { text, json }
     }
 
@@ -97,21 +114,48 @@ impl Report {
 
 impl Arguments {
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
-        let (output, modules, rates) = (options.open()?, backend.modules()?, self.card.rates(backend)?);
-        if modules.replaced().is_empty() && self.subject.ptx.is_none() {
-            let message = "there is nothing to compare: give --replace PRIMITIVE=FILE.ptx or --ptx EDITED.ptx";
-            return Err(Error::Input(message.into()));
+        let edits = self.typed.settings.iter().filter(|setting| setting.name == "ptx").count();
+        let mut variants = sweep::expand(&self.typed, &self.variants, false)?;
+        if variants.is_empty() {
+            return Err(Error::Input("`gptx compare` needs a KERNEL; see `gptx compare --help`".into()));
+        } else if variants.len() == 1 && edits <= 1 && self.variants.is_empty() && !self.reference.is_given() {
+            return self.run_pair(&variants.remove(0).subject?, backend, options);
+        } else if self.compute_only_ptx.is_some() {
+            return Err(Error::Input("--compute-only-ptx goes with one KERNEL and one --ptx, not with a sweep".into()));
         }
-        let (gpu, emulator) = (backend.one_gpu("`gptx compare`")?, backend.emulator_for_tools());
+        let sweep = Sweep { backend, reference: &self.reference, rates: self.card.rates(backend)? };
+        sweep.run(&sweep::expand(&self.typed, &self.variants, true)?, options)
+    }
+
+    /// Compares one kernel with the version that `--replace` or `--ptx` makes of it.
+    fn run_pair(
+        &self,
+        subject: &subject::Options,
+        backend: &backend::Options,
+        options: &output::Options,
+    ) -> Result<()> {
+        let (output, modules, rates) = (options.open()?, backend.modules()?, self.card.rates(backend)?);
+        if modules.replaced().is_empty() && subject.ptx.is_none() {
+            let changes = "--replace PRIMITIVE=FILE.ptx or --ptx EDITED.ptx";
+            let variants = "several KERNELs, --variant or -D NAME=A,B";
+            return Err(Error::Input(format!(
+                "there is nothing to compare: give {changes}, or for a sweep {variants}"
+            )));
+        }
+        let gpu = backend.one_gpu("`gptx compare`")?;
+        let new_emulator = || backend.emulator_beside(gpu.as_deref());
+        let emulator = new_emulator();
         let device: &dyn Backend = gpu.as_deref().unwrap_or(&emulator);
-        let original = self.subject.original(&Modules::default(), device, |items| items.many)?;
-        let read = |path: &Option<PathBuf>| path.as_deref().map(read_text).transpose();
-        let change = Change::new(&original, &modules, read(&self.subject.ptx)?.as_ref())?;
+        let original = subject.original(&Modules::default(), device, |items| items.many)?;
+        let read = |path: &Option<PathBuf>| {
+            path.as_ref().map(|path| subject.compiler.read(path, device.limits(), false)).transpose()
+        };
+        let change = Change::new(&original, &modules, read(&subject.ptx)?.as_ref())?;
         warn_of_idle_replacements(&modules, &change.job.name, &change.job.module);
         let compute_only = change.compute_only(read(&self.compute_only_ptx)?.as_ref(), device.limits())?;
 
         let mut checks = Checks::default();
-        let outcome = change.check(|| backend.emulator_for_tools(), &mut checks);
+        let outcome = change.check(new_emulator, gpu.as_deref(), &mut checks);
         let mut report = Report::of_checks(&change.job.name, &checks);
         if outcome.is_err() {
             return options.report(&output, &report.text, &report.json).and(outcome);
@@ -119,7 +163,7 @@ impl Arguments {
         let has_warnings = checks.sanitizer.is_some_and(|report| !report.warnings.is_empty());
         let found = if has_warnings { "has only warnings" } else { "finds nothing" };
         report.text += &format!("checked: the sanitizer {found}, and the outputs are the original's\n");
-        let estimates = change.estimate(|| backend.emulator_for_tools(), device.limits(), &rates)?;
+        let estimates = change.estimate(new_emulator, device.limits(), &rates)?;
         report.add_estimates(&estimates, rates.origin());
 
         if let Some(gpu) = gpu.as_deref() {

@@ -5,10 +5,9 @@ use super::elements::{Format, Reader};
 use super::run::place_json;
 use super::subject::{self, Subject};
 use super::table::{Cell, Table};
-use super::{numbers, output};
+use super::{output, reference};
 use crate::error::{Error, Result};
 use crate::field::{Blueprint, Value};
-use crate::lab::catalog;
 use crate::lab::diff::expected::{self, MarkedStages, STORE};
 use crate::lab::diff::{self, Difference, Mismatch, Probe, Report};
 use serde_json::json;
@@ -23,15 +22,8 @@ pub struct Arguments {
     /// Require the same limbs, not just the same field elements
     #[arg(long, conflicts_with = "expect")]
     exact: bool,
-    /// For a PTX file: expect the `ntt` of its first input, or the stages and output of a built-in KERNEL
-    #[arg(long, value_name = "ntt|KERNEL")]
-    reference: Option<String>,
-    /// For `--reference ntt`: transforms of 2^K points [default: one of the whole input]
-    #[arg(long, value_name = "K", value_parser = numbers::count(32), requires = "reference")]
-    log_n: Option<u32>,
-    /// For `--reference ntt`: the root of unity, as winterfell, plonky3, tester or a number [default: winterfell]
-    #[arg(long, value_parser = numbers::root, requires = "reference")]
-    root: Option<crate::Root>,
+    #[command(flatten)]
+    reference: reference::Options,
     /// Expect the elements of FILE in a stage; the stage `store` is the first output; may be repeated
     #[arg(long, value_name = "STAGE=FILE")]
     expect: Vec<String>,
@@ -90,20 +82,11 @@ impl Arguments {
         // Two built-in kernels use the same stage names for different values, so only their outputs are compared.
         let needs_marks = built_in.is_none() || !self.expect.is_empty();
         let marked = if needs_marks { MarkedStages::of(job)? } else { MarkedStages::default() };
-        let mut blueprint = match (&self.reference, built_in) {
-            (Some(name), _) if name.eq_ignore_ascii_case("ntt") => {
-                expected::of_ntt(job, self.log_n, self.root.unwrap_or_default())?
-            }
-            (Some(_), _) if self.log_n.is_some() || self.root.is_some() => {
-                return Err(Error::Input("--log-n and --root go with `--reference ntt`".into()));
-            }
-            (Some(name), _) => {
-                let kernel = catalog::find(name).map_err(|error| Error::Input(format!("{error}, and ntt")))?;
-                expected::of_other_kernel(&*kernel, job, &marked)?
-            }
+        let mut blueprint = match (self.reference.blueprint(job, &marked)?, built_in) {
+            (Some(blueprint), _) => blueprint,
             (None, Some((kernel, input))) => expected::of_built_in(&**kernel, input)?,
             (None, None) if self.expect.is_empty() => {
-                return Err(Error::Input("a PTX file has no blueprint: give --reference or --expect".into()));
+                return Err(Error::Input("a kernel of your own has no blueprint: give --reference or --expect".into()));
             }
             (None, None) => Blueprint::default(),
         };

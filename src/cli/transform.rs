@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 const PIECE_WORDS: usize = 1 << 22;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Orders {
+pub enum Orders {
     /// Natural in, natural out
     Nn,
     /// Natural in, bit-reversed out
@@ -24,6 +24,17 @@ enum Orders {
     Rn,
     /// Bit-reversed in and out
     Rr,
+}
+
+impl Orders {
+    pub fn of_input_and_output(self) -> [Order; 2] {
+        match self {
+            Self::Nn => [Order::Natural, Order::Natural],
+            Self::Nr => [Order::Natural, Order::BitReversed],
+            Self::Rn => [Order::BitReversed, Order::Natural],
+            Self::Rr => [Order::BitReversed, Order::BitReversed],
+        }
+    }
 }
 
 #[derive(clap::Args)]
@@ -153,12 +164,7 @@ impl NttArguments {
         devices.truncate(count);
 
         let batch = (PIECE_WORDS / points).clamp(1, count.div_ceil(devices.len()));
-        let (from, to) = match self.order {
-            Orders::Nn => (Order::Natural, Order::Natural),
-            Orders::Nr => (Order::Natural, Order::BitReversed),
-            Orders::Rn => (Order::BitReversed, Order::Natural),
-            Orders::Rr => (Order::BitReversed, Order::BitReversed),
-        };
+        let [from, to] = self.order.of_input_and_output();
         let ntt = Ntt::new(log_n).batch(batch).root(*root).coset(self.coset).orders(from, to).caching(*caching);
         let ntt = if self.inverse { ntt.inverse() } else { ntt };
         let plans = ntt.plan_on_each(&devices)?;

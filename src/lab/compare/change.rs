@@ -1,18 +1,14 @@
 //! A changed version of a kernel, and everything that the emulator can tell about it.
 
+use super::checks::{Sanitized, sanitize, test_contracts};
 use super::race::Pair;
 use crate::device::{Backend, Emulator, Limits, Modules};
-use crate::emu::Options;
 use crate::error::{Error, Result};
-use crate::lab::catalog::{self, Job, Runner, Subject};
+use crate::lab::catalog::{self, Job, Subject};
 use crate::lab::diff::{self, Probe};
 use crate::lab::profile::{self, Prediction, Profile, Rates, Resources};
-use crate::lab::sanitize;
-use crate::lab::selftest;
+use crate::lab::sanitize::Report;
 use crate::ptx::Source;
-
-/// The number of hard cases on which each replaced primitive is tested.
-pub const CONTRACT_CASES: usize = 20_000;
 
 /// The results of the checks that have run so far, in their order.
 #[derive(Default)]
@@ -22,7 +18,9 @@ pub struct Checks {
     /// The replaced primitives that kept their contracts.
     pub contracts: Vec<&'static str>,
     /// The sanitizer's report, once it has run.
-    pub sanitizer: Option<sanitize::Report>,
+    pub sanitizer: Option<Report>,
+    /// Whether the sanitizer saw only a sample of the blocks.
+    pub is_sampled: bool,
 }
 
 /// The figures for one version of a kernel that need no GPU.
@@ -54,8 +52,14 @@ impl<'a> Change<'a> {
     }
 
     /// Checks the stages, the contracts of the replaced primitives, the sanitizer's findings and the outputs, in that
-    /// order. The first failure is returned as an error, and `checks` then holds the results up to that point.
-    pub fn check(&self, new_emulator: impl Fn() -> Emulator, checks: &mut Checks) -> Result<()> {
+    /// order. The first failure is returned as an error, and `checks` then holds the results up to that point. With
+    /// a `gpu`, the outputs are computed there, and the sanitizer sees a sample of the blocks.
+    pub fn check(
+        &self,
+        new_emulator: impl Fn() -> Emulator,
+        gpu: Option<&dyn Backend>,
+        checks: &mut Checks,
+    ) -> Result<()> {
         let emulator = new_emulator();
         let mut job = self.job.clone();
         if let Some((kernel, input)) = &self.original.built_in {
@@ -67,20 +71,13 @@ impl<'a> Change<'a> {
                 checks.stages.insert(report).verdict(&job.name)?;
             }
         }
-        let is_replaced = |name: &str| self.modules.replaced().iter().any(|replaced| replaced == name);
-        for contract in selftest::contracts().iter().filter(|contract| is_replaced(contract.name)) {
-            if let Some(found) = contract.test(&emulator, self.modules, contract.cases(1, CONTRACT_CASES))? {
-                let message = format!("`{}` fails for the operands {:?}", contract.name, found.operands);
-                return Err(Error::Check(format!("{message}: {}", found.reason)));
-            }
-            checks.contracts.push(contract.name);
-        }
-        let checker = new_emulator().with_options(Options::CHECKED);
-        let report = sanitize::check_job(&Runner::new(&job, &checker)?)?;
+        test_contracts(&emulator, self.modules, &mut checks.contracts)?;
+        let Sanitized { report, outputs } = sanitize(&job, new_emulator(), gpu.is_some())?;
+        checks.is_sampled = outputs.is_none();
         if !checks.sanitizer.insert(report).findings.is_empty() {
             return Err(Error::Check(format!("the sanitizer has findings in the changed {}", job.name)));
         }
-        Pair::new(&emulator, &self.original.job, &self.job.module)?.require_same(1)
+        Pair::new(gpu.unwrap_or(&emulator), &self.original.job, &self.job.module)?.require_same(1)
     }
 
     /// Profiles the first launch of the original and of the changed version, for a card with these limits and rates.

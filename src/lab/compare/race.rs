@@ -51,6 +51,12 @@ impl Race {
     }
 }
 
+/// How often a timed run repeats a launch that takes `launch_seconds`. The count is odd, because an even number of NTTs
+/// gives the same result with the inverse root of unity.
+pub(super) fn launches_in_a_run(launch_seconds: f64) -> u32 {
+    (RUN_SECONDS / launch_seconds).min(200.0) as u32 | 1
+}
+
 /// Prepares work that makes the first launch `times` times, then the second `times` times, and so on.
 fn repeated<'a>(stream: &'a dyn Stream, launches: &'a [Launch], times: u32) -> Result<Work<'a>> {
     let all = launches.iter().map(|launch| stream.prepare(launch, times)).collect::<Result<Vec<_>>>()?;
@@ -98,8 +104,7 @@ impl<'a> Pair<'a> {
         let (stream, launches) = (self.device.stream()?, self.launches());
         // The first run may include one-time costs, so the second one sets the length of a run.
         let launch_seconds = self.runner.run().and_then(|_| self.runner.run())?;
-        // The count is odd, because an even number of NTTs gives the same result with the inverse root of unity.
-        let times = (RUN_SECONDS / launch_seconds).min(200.0) as u32 | 1;
+        let times = launches_in_a_run(launch_seconds);
         self.require_same(times)?;
         let runs = [repeated(&*stream, &launches[0], times)?, repeated(&*stream, &launches[1], times)?];
         warm_up(|| runs.iter().map(|run| stream.time(run)).sum())?;

@@ -3,9 +3,9 @@
 
 use crate::device::reserve_host_memory;
 use crate::error::{Error, Result};
-use crate::field::{Blueprint, Value};
+use crate::field::{Blueprint, P, Value, mul, pow, powers};
 use crate::lab::catalog::{BuiltIn, Job, Role, words};
-use crate::ops::ntt::{Root, reference};
+use crate::ops::ntt::{Order, Root, reference};
 use crate::ptx::ast::{MarkKind, Statement};
 use crate::ptx::parse;
 
@@ -22,22 +22,62 @@ pub fn of_built_in(kernel: &dyn BuiltIn, input: &[u64]) -> Result<Blueprint> {
 
 /// A built-in kernel's blueprint for the input of another job, without the stages that the job does not mark.
 pub fn of_other_kernel(kernel: &dyn BuiltIn, job: &Job, marked: &MarkedStages) -> Result<Blueprint> {
-    let mut blueprint = of_built_in(kernel, &first_input(job, Some(kernel.items().words))?)?;
+    let mut blueprint = of_built_in(kernel, &input_words(job, Some(kernel.items().words), None)?)?;
     blueprint.stages.retain(|stage| marked.contains(&stage.name));
     Ok(blueprint)
 }
 
-/// A blueprint with only an output: the job's first input after NTTs of 2^`log_n` points, or after one whole NTT.
-pub fn of_ntt(job: &Job, log_n: Option<u32>, root: Root) -> Result<Blueprint> {
-    let input = first_input(job, log_n.map(|log_n| 1 << log_n))?;
-    let log_n = log_n.unwrap_or(input.len().ilog2());
-    Ok(Blueprint { stages: Vec::new(), output: Some(reference::batch(&input, 1 << log_n, root.of_order(log_n)?)) })
+/// The NTT that a kernel should compute. The fields mean what the options of `gptx ntt` do.
+pub struct Transform {
+    /// Without it, the whole input is one transform.
+    pub log_n: Option<u32>,
+    pub root: Root,
+    /// The orders of the input and of the output.
+    pub orders: [Order; 2],
+    pub is_inverse: bool,
+    pub coset: u64,
 }
 
-/// The words of the job's first input. Their number must be a multiple of `points`, or else a power of two.
-fn first_input(job: &Job, points: Option<usize>) -> Result<Vec<u64>> {
-    let missing = || Error::Input("--reference needs an `in` or `inout` buffer".into());
-    let input = &job.buffers[job.first(Role::is_input).ok_or_else(missing)?].bytes;
+/// A blueprint with only an output: the job's input after `transform`.
+pub fn of_ntt(job: &Job, transform: &Transform) -> Result<Blueprint> {
+    let &Transform { log_n, root, orders: [from, to], is_inverse, coset } = transform;
+    // The data is as large as the output, so a table of another size may come before it.
+    let output_bytes = job.first(Role::is_output).map(|index| job.buffers[index].bytes.len());
+    let input = input_words(job, log_n.map(|log_n| 1 << log_n), output_bytes)?;
+    let log_n = log_n.unwrap_or(input.len().ilog2());
+    let (points, root) = (1 << log_n, root.of_order(log_n)?);
+    // Bit reversal is its own inverse, so this converts both from and to `order`.
+    let reordered = |mut words: Vec<u64>, order| {
+        if order == Order::BitReversed {
+            let reversed = |index: usize| index.reverse_bits() >> (usize::BITS - log_n);
+            for transform in words.chunks_mut(points) {
+                (0..points)
+                    .filter(|&index| index < reversed(index))
+                    .for_each(|index| transform.swap(index, reversed(index)));
+            }
+        }
+        words
+    };
+    // Multiplies word j of each transform by `factor * shift^j`.
+    let scaled = |words: Vec<u64>, factor, shift| {
+        let factors = Vec::from_iter(powers(shift).take(points).map(|power| mul(power, factor)));
+        Vec::from_iter(words.into_iter().zip(factors.iter().cycle()).map(|(word, &factor)| mul(word, factor)))
+    };
+    let (input, inverse) = (reordered(input, from), |x| pow(x, P - 2));
+    let output = if is_inverse {
+        scaled(reference::batch(&input, points, inverse(root)), inverse(points as u64), inverse(coset))
+    } else {
+        reference::batch(&scaled(input, 1, coset), points, root)
+    };
+    Ok(Blueprint { stages: Vec::new(), output: Some(reordered(output, to)) })
+}
+
+/// The words of the job's first input of `preferred_bytes`, or else of its first input. Their number must be a multiple
+/// of `points`, or else a power of two.
+fn input_words(job: &Job, points: Option<usize>, preferred_bytes: Option<usize>) -> Result<Vec<u64>> {
+    let inputs = job.buffers.iter().filter(|buffer| buffer.role.is_input()).map(|buffer| &buffer.bytes);
+    let missing = || Error::Input("--reference needs an `in` or `inout` buffer, or in a job one with `from`".into());
+    let input = inputs.min_by_key(|bytes| Some(bytes.len()) != preferred_bytes).ok_or_else(missing)?;
     let bytes = input.len();
     let points = points.unwrap_or((bytes / 8).next_power_of_two().max(2));
     if bytes == 0 || !bytes.is_multiple_of(8 * points) {

@@ -1,0 +1,68 @@
+//! The `--reference` option of `gptx diff` and `gptx compare`, which says what a kernel should compute.
+
+use super::numbers;
+use super::transform::Orders;
+use crate::error::{Error, Result};
+use crate::field::Blueprint;
+use crate::lab::catalog::{self, Job};
+use crate::lab::diff::expected::{self, MarkedStages, Transform};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// For a kernel of your own: expect the `ntt` of its input, or the stages and output of a built-in KERNEL
+    #[arg(long, value_name = "ntt|KERNEL")]
+    reference: Option<String>,
+    /// For `--reference ntt`: transforms of 2^K points [default: one of the whole input]
+    #[arg(long, value_name = "K", value_parser = numbers::count(32), requires = "reference")]
+    log_n: Option<u32>,
+    /// For `--reference ntt`: the root of unity, as winterfell, plonky3, tester or a number [default: winterfell]
+    #[arg(long, value_parser = numbers::root, requires = "reference", allow_negative_numbers = true)]
+    root: Option<crate::Root>,
+    /// For `--reference ntt`: the element order of the input and of the output [default: nn]
+    #[arg(long, value_enum, ignore_case = true, requires = "reference")]
+    order: Option<Orders>,
+    /// For `--reference ntt`: the inverse transform, including the factor 1/n
+    #[arg(long, requires = "reference")]
+    inverse: bool,
+    /// For `--reference ntt`: the coset shift, so that output k is the value at G * w^k [default: 1]
+    #[arg(long, value_name = "G", value_parser = numbers::shift, requires = "reference", allow_negative_numbers = true)]
+    coset: Option<u64>,
+}
+
+impl Options {
+    pub fn is_given(&self) -> bool {
+        self.reference.is_some()
+    }
+
+    /// Refuses a reference that does not exist, and options that it does not take.
+    pub fn check(&self) -> Result<()> {
+        let Some(name) = self.reference.as_ref().filter(|name| !name.eq_ignore_ascii_case("ntt")) else {
+            return Ok(());
+        };
+        if self.log_n.is_some() || self.root.is_some() {
+            return Err(Error::Input("--log-n and --root go with `--reference ntt`".into()));
+        } else if self.order.is_some() || self.inverse || self.coset.is_some() {
+            return Err(Error::Input("--order, --inverse and --coset go with `--reference ntt`".into()));
+        }
+        catalog::find(name).map(drop).map_err(|error| Error::Input(format!("{error}, and ntt")))
+    }
+
+    /// The reference's blueprint for the input of `job`, with only the `marked` stages. It is `None` without
+    /// `--reference`.
+    pub fn blueprint(&self, job: &Job, marked: &MarkedStages) -> Result<Option<Blueprint>> {
+        self.check()?;
+        let Some(name) = &self.reference else { return Ok(None) };
+        if !name.eq_ignore_ascii_case("ntt") {
+            return expected::of_other_kernel(&*catalog::find(name)?, job, marked).map(Some);
+        }
+        let transform = Transform {
+            log_n: self.log_n,
+            root: self.root.unwrap_or_default(),
+            orders: self.order.unwrap_or(Orders::Nn).of_input_and_output(),
+            is_inverse: self.inverse,
+            coset: self.coset.unwrap_or(1),
+        };
+        expected::of_ntt(job, &transform).map(Some)
+    }
+}

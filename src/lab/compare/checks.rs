@@ -1,0 +1,107 @@
+//! The checks that a version of a kernel must pass before its speed counts.
+
+use crate::device::{Emulator, Modules, available_host_memory};
+use crate::emu::{Grid, Options};
+use crate::error::{Error, Result};
+use crate::lab::catalog::{Job, Role, Runner};
+use crate::lab::{sanitize, selftest};
+
+/// The number of hard cases on which each replaced primitive is tested.
+pub const CONTRACT_CASES: usize = 20_000;
+/// Where a GPU computes the outputs, the sanitizer runs about this many blocks of each launch.
+pub const SAMPLE_BLOCKS: u64 = 16;
+
+/// Tests each primitive that `modules` has replaced, and adds those that keep their contracts to `kept`.
+pub fn test_contracts(emulator: &Emulator, modules: &Modules, kept: &mut Vec<&'static str>) -> Result<()> {
+    let is_replaced = |name: &str| modules.replaced().iter().any(|replaced| replaced == name);
+    for contract in selftest::contracts().iter().filter(|contract| is_replaced(contract.name)) {
+        if let Some(found) = contract.test(emulator, modules, contract.cases(1, CONTRACT_CASES))? {
+            let message = format!("`{}` fails for the operands {:?}", contract.name, found.operands);
+            return Err(Error::Check(format!("{message}: {}", found.reason)));
+        }
+        kept.push(contract.name);
+    }
+    Ok(())
+}
+
+/// A run of a job under the sanitizer.
+pub struct Sanitized {
+    pub report: sanitize::Report,
+    /// The job's outputs. It is `None` if only a sample of the blocks ran.
+    pub outputs: Option<Vec<Vec<u8>>>,
+}
+
+/// Makes the launch run only about [`SAMPLE_BLOCKS`] blocks, and says whether that leaves any out.
+fn take_sample(_grid: &mut Grid) -> bool {
+    // SAMPLE: `grid.sample = Some(SAMPLE_BLOCKS);` and then `grid.geometry.blocks() > SAMPLE_BLOCKS`, unless cooperative.
+    false
+}
+
+/// Runs a sample of each launch's blocks under the sanitizer. The result is `None` if the sample cannot be trusted.
+fn sanitize_sample(job: &Job, emulator: &Emulator) -> Result<Option<Sanitized>> {
+    let runner = Runner::new(job, emulator)?;
+    let has_several = job.launches.len() > 1;
+    // A later launch reads what the blocks outside the sample would have written, so that must not count as unwritten.
+    let as_written = |(address, role)| (address, if has_several && role == Role::Out { Role::InOut } else { role });
+    let mut is_partial = false;
+    let sampled = runner.grids().map(|launch| {
+        let (mut grid, global) = launch?;
+        is_partial |= take_sample(&mut grid);
+        Ok((grid, global))
+    });
+    let report = sanitize::check(sampled, &runner.roles().map(as_written).collect(), available_host_memory() / 4 * 3)?;
+    // The missing blocks can cause findings: a wait for one of them, or an index that one of them would have computed.
+    let may_be_false = !report.findings.is_empty() && (has_several || !report.completed);
+    Ok((is_partial && !may_be_false).then_some(Sanitized { report, outputs: None }))
+}
+
+/// Runs a job under the sanitizer: all of it, or with `may_sample` a sample of the blocks of a large launch.
+pub fn sanitize(job: &Job, emulator: Emulator, may_sample: bool) -> Result<Sanitized> {
+    let emulator = emulator.with_options(Options::CHECKED);
+    let is_large = job.launches.iter().any(|launch| launch.geometry.blocks() > SAMPLE_BLOCKS);
+    if may_sample
+        && is_large
+        && let Some(sample) = sanitize_sample(job, &emulator)?
+    {
+        return Ok(sample);
+    }
+    let runner = Runner::new(job, &emulator)?;
+    let report = sanitize::check_job(&runner)?;
+    Ok(Sanitized { report, outputs: Some(runner.outputs().collect::<Result<_>>()?) })
+}
+
+/// The outputs that a version of a kernel must have.
+pub struct Expected {
+    /// What the outputs are from, for messages.
+    pub source: String,
+    pub outputs: Vec<Vec<u8>>,
+    /// A reference gives only the first output.
+    allows_more: bool,
+}
+
+impl Expected {
+    pub fn outputs_of(name: &str, outputs: Vec<Vec<u8>>) -> Self {
+        Self { source: name.to_owned(), outputs, allows_more: false }
+    }
+
+    pub fn reference(words: &[u64]) -> Self {
+        Self { source: "the reference".into(), outputs: vec![bytemuck::cast_slice(words).to_vec()], allows_more: true }
+    }
+
+    /// Fails, with the first difference, unless `actual` are these outputs.
+    pub fn require(&self, actual: &[Vec<u8>]) -> Result<()> {
+        let (source, count) = (&self.source, self.outputs.len());
+        if actual.len() < count || actual.len() > count && !self.allows_more {
+            return Err(Error::Check(format!("it has {} output buffers, and {source} has {count}", actual.len())));
+        }
+        for (number, (expected, actual)) in (1..).zip(self.outputs.iter().zip(actual)) {
+            let difference = match expected.iter().zip(actual).position(|(expected, actual)| expected != actual) {
+                _ if expected.len() != actual.len() => format!("size: {} bytes, not {}", actual.len(), expected.len()),
+                Some(byte) => format!("word {}", byte / 8),
+                None => continue,
+            };
+            return Err(Error::Check(format!("output {number} differs from that of {source} in {difference}")));
+        }
+        Ok(())
+    }
+}
