@@ -1,7 +1,9 @@
 //! The PTX that `build.rs` embedded: the primitives, and each kernel's module.
 
+use crate::emu::spelling::spelled;
 use crate::error::{Error, Result};
-use crate::ptx::{Library, Source};
+use crate::ptx::ast::Module;
+use crate::ptx::{self, Library, Reach, Source};
 
 struct Embedded {
     name: &'static str,
@@ -71,12 +73,23 @@ impl Modules {
 
     /// Joins several modules into one, in which each `.extern` function and variable has its definition. The result has
     /// yet to be linked with the primitives.
-    pub fn join(&self, mut sources: Vec<Source>) -> Result<Source> {
-        Ok(sources.swap_remove(0))
+    pub fn join(&self, sources: Vec<Source>) -> Result<Source> {
+        Ok(ptx::join(&sources)?)
+    }
+
+    /// Fails if the kernel `entry` of a linked module reaches an undefined symbol, or text that ptxas refuses. The
+    /// emulator checks this as it decodes a kernel. A GPU must check it for each kernel of a [`Self::for_driver`] text.
+    pub fn check_kernel(module: &Module, entry: &str) -> Result<()> {
+        Ok(Reach::of(module, module.entry(entry)?.0).check(spelled)?)
+    }
+
+    /// The text of a linked module for a GPU's driver, in which no kernel keeps the others from loading.
+    pub fn for_driver(module: &Module) -> Source {
+        ptx::loadable(module)
     }
 
     /// Links a module that calls the primitives, and parses the result.
-    pub fn link_and_parse(&self, source: &Source) -> Result<crate::ptx::ast::Module> {
+    pub fn link_and_parse(&self, source: &Source) -> Result<Module> {
         Ok(self.library.link_and_parse(source)?)
     }
 

@@ -1,10 +1,14 @@
-//! PTX source text, places in it, and errors that point at those places.
+//! PTX source text, and errors that point into it.
 
-use std::fmt;
-use std::ops::Range;
+use super::place::Place;
 use std::sync::Arc;
 
 pub type Result<T> = std::result::Result<T, Diagnostic>;
+
+/// In a text that joins several files, the line `// @joined NAME` stands above the first line of each.
+pub const JOINED_NOTE: &str = "// @joined ";
+/// The line `// @line N` follows an inlined call, and counts as line N of its file.
+pub const LINE_NOTE: &str = "\t// @line ";
 
 /// PTX text, and the name by which messages refer to it.
 #[derive(Clone, Debug)]
@@ -32,6 +36,21 @@ impl Source {
         Diagnostic { position: if moved { place.to_string() } else { position }, message, excerpt, caret }
     }
 
+    /// The file and the line, as `FILE:LINE`, that the byte at `offset` had before the text was joined and linked.
+    pub fn position(&self, offset: usize) -> String {
+        let (mut file, mut line) = (&*self.name, 1u64);
+        for text in self.text[..self.text.floor_char_boundary(offset)].split_inclusive('\n') {
+            let Some(text) = text.strip_suffix('\n') else { break };
+            if let Some(name) = text.strip_prefix(JOINED_NOTE) {
+                (file, line) = (name, 0);
+            } else if let Some(number) = text.strip_prefix(LINE_NOTE).and_then(|number| number.parse::<u32>().ok()) {
+                line = number.into();
+            }
+            line += 1;
+        }
+        format!("{file}:{line}")
+    }
+
     /// An error at a byte offset of the text.
     pub fn error(&self, offset: usize, message: impl Into<String>) -> Diagnostic {
         /// Characters shown on each side of the caret.
@@ -42,53 +61,10 @@ impl Source {
         let column = head.chars().count();
         let shown = head.chars().skip(column.saturating_sub(CONTEXT)).chain(tail.chars().take(CONTEXT));
         Diagnostic {
-            position: format!("{}:{}:{}", self.name, before.matches('\n').count() + 1, column + 1),
+            position: format!("{}:{}", self.position(offset), column + 1),
             message: message.into(),
             excerpt: shown.map(|c| if c.is_control() { ' ' } else { c }).collect(),
             caret: column.min(CONTEXT),
-        }
-    }
-}
-
-/// A line of a file.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Origin {
-    pub file: Arc<str>,
-    pub line: u32,
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
-    }
-}
-
-/// Where a statement is in the parsed text, and which source line it came from before linking.
-#[derive(Clone, Debug)]
-pub struct Place {
-    /// The statement's bytes in the parsed text.
-    pub span: Range<usize>,
-    /// The statement's line in the parsed text.
-    pub line: u32,
-    /// The line of the kernel's source, in C or PTX, that produced the statement. For inlined code, this is the call.
-    pub origin: Origin,
-    /// If the linker inlined the statement: the function that it came from, and its line in that function's file.
-    pub inlined: Option<(Arc<str>, Origin)>,
-}
-
-impl Place {
-    /// The line on which the statement was written. All inlined copies of a statement have the same one.
-    pub fn written_at(&self) -> &Origin {
-        self.inlined.as_ref().map_or(&self.origin, |(_, origin)| origin)
-    }
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.inlined {
-            Some((_, inlined)) => write!(f, "{inlined}, inlined at {} (linked line {})", self.origin, self.line),
-            None if self.origin.line == self.line => write!(f, "{}", self.origin),
-            None => write!(f, "{} (linked line {})", self.origin, self.line),
         }
     }
 }

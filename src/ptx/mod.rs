@@ -15,10 +15,11 @@ mod diagnostic;
 pub mod isa;
 mod link;
 mod parse;
+mod place;
 #[cfg(test)]
 mod tests;
 
 use diagnostic::Result;
 pub use diagnostic::{Diagnostic, Source};
-pub use link::{Library, Record, Trace};
+pub use link::{Library, Reach, Record, Trace, join, loadable};
 pub use parse::{MAX_TEXT_BYTES, bound, parse};

@@ -6,11 +6,15 @@
 
 mod marks;
 mod names;
+mod operand;
+mod symbols;
 mod types;
 
-pub use super::diagnostic::{Origin, Place};
+pub use super::place::{Inlining, Origin, Place, SourceFrame};
 pub use marks::{Mark, MarkKind, Wrap};
 pub use names::{Names, numbered};
+pub use operand::{Modifier, Operand};
+pub use symbols::{Alias, Declaration, Linkage};
 pub use types::{Class, Float, Space, Type};
 
 use super::{Diagnostic, Result, Source};
@@ -35,14 +39,18 @@ pub struct Module {
     pub target: Option<u32>,
     /// Every variable and `.param`, including those declared inside functions.
     pub variables: Vec<Variable>,
+    /// The declarations of the variables at module scope, in the order of the text.
+    pub declarations: Vec<Declaration>,
+    /// Every definition and prototype. A prototype that stands in a function's body comes before that function.
     pub functions: Vec<Function>,
+    pub aliases: Vec<Alias>,
     /// The index in `functions` for each name. If a function has both a prototype and a definition, this is the
     /// definition.
     pub by_name: HashMap<String, usize>,
     /// The registers, variables, parameters and labels that are declared inside any function. Each may hide a name that
     /// is declared outside.
     pub local_names: Names,
-    /// The first piece of syntax or declaration that ptxas would refuse, although its meaning is clear.
+    /// The first thing outside the functions' bodies that ptxas would refuse, although its meaning is clear.
     pub objection: Option<Diagnostic>,
 }
 
@@ -57,17 +65,21 @@ impl Module {
         self.functions.iter().filter(|function| function.defined && !function.is_entry)
     }
 
-    /// The numbers N from 1 on for which no name in the module contains `$N_`. A new name that contains `$N_` cannot
-    /// clash with any of the module's.
-    pub fn unused_serials(&self) -> impl Iterator<Item = usize> + use<> {
+    /// The numbers N for which some name in the module contains `$N_`.
+    pub fn used_serials(&self) -> HashSet<usize> {
         let after_dollars = self.source.text.split('$').skip(1);
-        let used: HashSet<usize> = after_dollars.filter_map(|rest| rest.split_once('_')?.0.parse().ok()).collect();
+        after_dollars.filter_map(|rest| rest.split_once('_')?.0.parse().ok()).collect()
+    }
+
+    /// The other numbers, from 1 on. A new name that contains `$N_` for one of these cannot clash with the module's.
+    pub fn unused_serials(&self) -> impl Iterator<Item = usize> + use<> {
+        let used = self.used_serials();
         (1..).filter(move |serial| !used.contains(serial))
     }
 
     /// The names of the module's `.entry` functions.
     pub fn kernel_names(&self) -> Vec<&String> {
-        self.functions.iter().filter(|function| function.is_entry).map(|kernel| &kernel.name).collect()
+        self.functions.iter().filter(|function| function.is_entry && function.defined).map(|kernel| &kernel.name).collect()
     }
 
     /// The kernel called `name`, and the NN of the module's `.target sm_NN`.
@@ -93,6 +105,10 @@ pub struct Variable {
     /// [`Operand::Address`].
     pub initial: Vec<Operand>,
     pub at_module_scope: bool,
+    /// Whether the module declares the variable `.extern`, and does not define it.
+    pub is_extern: bool,
+    /// Whether it is a `.texref`, a `.samplerref` or a `.surfref`. Such a variable is stored as a 64-bit handle.
+    pub is_opaque: bool,
     /// The byte offset of the variable's name in the source text.
     pub offset: usize,
 }
@@ -103,6 +119,8 @@ pub struct Register {
     pub name: String,
     pub ty: Type,
     pub in_vector: bool,
+    /// Whether it is declared `.f16x2`. Its `ty` is then `.b32`, which every instruction on such pairs takes too.
+    pub is_half_pair: bool,
 }
 
 impl Register {
@@ -151,6 +169,9 @@ pub struct Function {
     pub is_entry: bool,
     /// Whether the function has a body. A prototype does not.
     pub defined: bool,
+    pub linkage: Linkage,
+    /// Whether this is a prototype that stands in the body of another function.
+    pub is_nested: bool,
     /// Each result and each parameter is an [`Operand::Register`] or an [`Operand::Variable`].
     pub results: Vec<Operand>,
     pub parameters: Vec<Operand>,
@@ -164,10 +185,20 @@ pub struct Function {
     /// The dimensions that a block must have, from `.reqntid`.
     pub required_block: Option<[u32; 3]>,
     pub clusters: ClusterRules,
+    /// Whether a launch's grid counts clusters and not blocks, from `.blocksareclusters`.
+    pub counts_clusters: bool,
     /// The bytes of the whole function in the source text.
     pub span: Range<usize>,
+    /// The bytes that a prototype must repeat, from `.func` or `.entry` on.
+    pub signature: Range<usize>,
+    /// The byte offset of the function's name in the source text.
+    pub name_offset: usize,
     /// The byte offset just after the brace that opens the body.
     pub body_start: usize,
+    /// The bytes of each `.pragma` and `.target` in the body, with the index of the statement that follows it.
+    pub directives: Vec<(usize, Range<usize>)>,
+    /// The first thing in the body that ptxas would refuse, although its meaning is clear, and the reason.
+    pub objection: Option<(Place, &'static str)>,
 }
 
 impl Function {
@@ -180,6 +211,7 @@ impl Function {
             max_threads: self.max_threads,
             required_block: self.required_block,
             clusters: self.clusters,
+            counts_clusters: self.counts_clusters,
             span: self.span.clone(),
             ..Self::default()
         }
@@ -227,7 +259,7 @@ impl Statement {
 
 #[derive(Clone, Debug)]
 pub struct Instruction {
-    /// The predicate of `@p` or `@!p`: an [`Operand::Register`] or an [`Operand::Not`].
+    /// The predicate of `@p` or `@!p`: an [`Operand::Register`] or an [`Operand::Not`], or rarely a special register.
     pub guard: Option<Operand>,
     /// The whole mnemonic, such as `mad.lo.cc.u32`. The tables `.branchtargets` and `.calltargets` are also stored as
     /// instructions.
@@ -275,60 +307,6 @@ impl Instruction {
         match self.as_any_call()? {
             (results, Operand::Name(callee), arguments) => Some((results, callee, arguments)),
             _ => None,
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Operand {
-    Register(RegisterId),
-    /// A negated predicate: `!p`.
-    Not(RegisterId),
-    /// The bits of an integer constant.
-    Immediate(i64),
-    Float(Float),
-    /// A special register, such as `%tid.x`.
-    Special(String),
-    /// A variable's address, plus a byte offset.
-    Variable(VariableId, i64),
-    Label(LabelId),
-    /// A function's name. The parser treats every name that no enclosing scope declares as one.
-    Name(String),
-    /// `[base + offset]`
-    Address(Box<Operand>, i64),
-    /// `[map + offset, {x, y}]`, a place in a tensor or a texture. The first part is an [`Operand::Address`].
-    Indexed(Vec<Operand>),
-    /// `{a, b}`
-    Vector(Vec<Operand>),
-    /// `(a, b)`
-    List(Vec<Operand>),
-    /// `a|b`
-    Pair(Vec<Operand>),
-    /// A discarded result: `_`.
-    Sink,
-}
-
-impl Operand {
-    /// Calls `visit` on each leaf of this operand. A leaf is an operand that contains no others: the leaves of `{a, b}`
-    /// are `a` and `b`, and the leaf of `[base + 8]` is `base`.
-    pub fn leaves<'a>(&'a self, visit: &mut impl FnMut(&'a Operand)) {
-        match self {
-            Self::Address(base, _) => base.leaves(visit),
-            Self::Indexed(parts) | Self::Vector(parts) | Self::List(parts) | Self::Pair(parts) => {
-                parts.iter().for_each(|part| part.leaves(visit))
-            }
-            leaf => visit(leaf),
-        }
-    }
-
-    /// Calls `visit` on each [leaf](Self::leaves) of this operand, and lets it change the leaf.
-    pub fn leaves_mut(&mut self, visit: &mut impl FnMut(&mut Operand)) {
-        match self {
-            Self::Address(base, _) => base.leaves_mut(visit),
-            Self::Indexed(parts) | Self::Vector(parts) | Self::List(parts) | Self::Pair(parts) => {
-                parts.iter_mut().for_each(|part| part.leaves_mut(visit))
-            }
-            leaf => visit(leaf),
         }
     }
 }

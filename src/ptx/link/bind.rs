@@ -20,8 +20,12 @@ pub fn is_scalar(module: &Module, operand: &Operand) -> bool {
     }
 }
 
-/// Whether every instruction of a function that accepts a register of type `formal` accepts one of type `actual` too.
-fn can_stand_for(actual: Type, formal: Type, usage: &Usage) -> bool {
+/// Whether every instruction of a function that accepts a register of type `formal` accepts the caller's too.
+fn can_stand_for(callers: &Binding, formal: Type, usage: &Usage) -> bool {
+    let actual = callers.ty;
+    if usage.needs_whole_registers && callers.name.contains('.') {
+        return false;
+    }
     if formal.class != Class::Bits || actual.class == Class::Bits {
         return actual.agrees_with(formal);
     }
@@ -65,7 +69,7 @@ pub fn bind<'a>(
         let (id, name, ty) = (id_of(formal), caller.text(actual), caller.bindings[actual_id].ty);
         // If a call names one register for two results, the later result is the one that it keeps.
         let is_first = result_names.insert(name.clone());
-        if is_first && !usage.unset_results.contains(&id) && can_stand_for(ty, frame.ty(id), usage) {
+        if is_first && !usage.unset_results.contains(&id) && can_stand_for(&caller.bindings[actual_id], frame.ty(id), usage) {
             frame.bindings[id] = Binding::of_caller(name, ty);
         } else {
             frame.copied_out.push((id, name));
@@ -77,7 +81,7 @@ pub fn bind<'a>(
         match (known, actual) {
             (Some(value), _) if frame.folding => frame.learn(id, *value),
             (None, &&Operand::Register(actual_id))
-                if !is_overwritten && can_stand_for(caller.bindings[actual_id].ty, frame.ty(id), usage) =>
+                if !is_overwritten && can_stand_for(&caller.bindings[actual_id], frame.ty(id), usage) =>
             {
                 frame.bindings[id] = Binding::of_caller(text.clone(), caller.bindings[actual_id].ty);
             }

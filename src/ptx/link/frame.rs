@@ -47,11 +47,15 @@ pub struct Frame<'a> {
 
 /// The registers that an instruction writes.
 pub fn written(instruction: &Instruction) -> Vec<RegisterId> {
-    let only_reads =
-        matches!(instruction.name(), "bar" | "barrier" | "nanosleep" | "brx") && !instruction.opcode.contains(".red");
+    let only_reads = match instruction.name() {
+        "bar" | "barrier" => !instruction.opcode.contains(".red"),
+        "tcgen05" => !instruction.opcode.starts_with("tcgen05.ld"),
+        name => matches!(name, "nanosleep" | "brx" | "pmevent" | "setmaxnreg" | "stackrestore"),
+    };
     let mut registers = Vec::new();
     match instruction.operands.first() {
-        None | Some(Operand::Address(..) | Operand::Indexed(_)) => {}
+        None | Some(Operand::Address(..) | Operand::Indexed(_) | Operand::Element(_)) => {}
+        Some(Operand::Modified(inner, _)) if matches!(**inner, Operand::Address(..)) => {}
         Some(_) if only_reads => {}
         Some(first) => {
             first.leaves(&mut |leaf| registers.extend(if let Operand::Register(id) = leaf { Some(*id) } else { None }))
@@ -119,48 +123,27 @@ impl<'a> Frame<'a> {
         }
     }
 
-    fn name(&mut self, id: RegisterId) -> String {
+    pub fn name(&mut self, id: RegisterId) -> String {
         self.used.insert(id);
         self.bindings[id].name.clone()
-    }
-
-    /// An operand as the linked text writes it.
-    pub fn text(&mut self, operand: &Operand) -> String {
-        if let Some(value) = self.constant(operand) {
-            return value.to_string();
-        }
-        let mut join =
-            |parts: &[Operand], separator| parts.iter().map(|part| self.text(part)).collect::<Vec<_>>().join(separator);
-        match operand {
-            Operand::Vector(parts) => format!("{{{}}}", join(parts, ", ")),
-            Operand::List(parts) => format!("({})", join(parts, ", ")),
-            Operand::Pair(parts) => join(parts, "|"),
-            Operand::Register(id) => self.name(*id),
-            Operand::Not(id) => format!("!{}", self.name(*id)),
-            Operand::Immediate(value) => value.to_string(),
-            Operand::Float(float) => float.to_string(),
-            Operand::Special(name) | Operand::Name(name) => name.clone(),
-            // Most instructions accept a variable's address only with an offset, even if that is zero.
-            Operand::Variable(id, offset) => format!("{}+{offset}", self.callee.module.variables[*id].name),
-            Operand::Label(id) => {
-                // Labels are numbered after the registers, because a label and a register may have the same name.
-                let function = self.callee.function;
-                format!("{}${}_{}", function.labels[*id], self.serial, function.registers.len() + id)
-            }
-            Operand::Address(base, offset) if let Operand::Variable(id, _) = **base => {
-                format!("[{}]", self.text(&Operand::Variable(id, *offset)))
-            }
-            Operand::Address(base, offset) => format!("[{}+{offset}]", self.text(base)),
-            Operand::Indexed(parts) => {
-                format!("{}]", join(parts, ", ").replacen("], ", ", ", 1))
-            }
-            Operand::Sink => "_".to_owned(),
-        }
     }
 
     /// Appends a line, with an `@at` note that says it came from `place`. `text` must end inside a `//` comment.
     fn emit(&mut self, text: &str, place: &Place) {
         self.body += &format!("\t{text} @at {}\n", place.origin);
+    }
+
+    /// Appends the directives that stand before the callee's statement number `index`. A folded body has no loops, so
+    /// its `nounroll` would apply to a loop of the caller, and is left out.
+    pub fn directives_before(&mut self, index: usize) {
+        let Callee { module, function } = self.callee;
+        let later = &function.directives[function.directives.partition_point(|&(before, _)| before < index)..];
+        for (_, span) in later.iter().take_while(|&&(before, _)| before == index) {
+            let text = &module.source.text[span.clone()];
+            if !(self.folding && text.contains("nounroll")) {
+                self.body += &format!("\t{text}\n");
+            }
+        }
     }
 
     /// Appends a move of `value`, a register or an integer, into the register `id`.
@@ -214,52 +197,6 @@ impl<'a> Frame<'a> {
         }
         let [low, high, _] = pure.apply(&words);
         Some((id, self.ty(id).value(u64::from(high) << 32 | u64::from(low)) as i64))
-    }
-
-    /// Whether `instruction` would still be valid, and mean the same, with the known value of its operand number
-    /// `index` in place of the register.
-    fn takes_constant(&self, instruction: &Instruction, index: usize) -> bool {
-        let operand = &instruction.operands[index];
-        // A vector cannot mix an integer constant with floats or with special registers.
-        let is_unmixable = |leaf: &Operand| {
-            matches!(leaf, Operand::Float(_) | Operand::Special(_))
-                || self.callee.function.register(leaf).is_some_and(|register| register.ty.class == Class::Float)
-        };
-        match (instruction.name(), operand) {
-            (_, Operand::Address(..) | Operand::Indexed(_)) => false,
-            // The position and the length of a bit field can be constants only up to 255.
-            ("bfe" | "bfi", _) if index + 2 >= instruction.operands.len() => {
-                self.constant(operand).is_some_and(|value| (0..256).contains(&value))
-            }
-            // A copy's size and the number of groups to wait for must be constants. Every other operand of `cp` may be
-            // a register. A predicate there, which says to ignore the source, would become a size if it were a
-            // constant.
-            ("cp", _) => instruction.operands.len() == 1 || (index == 2 && !instruction.opcode.contains(".bulk")),
-            // ptxas checks the range of these instructions' constants, even in code that never runs.
-            ("bar" | "barrier" | "mbarrier", _) => false,
-            // The video instructions, such as `vabsdiff4`, and the matrix instructions take only registers. ptxas
-            // crashes on a `vote` with a constant predicate.
-            (name, _) if name.starts_with('v') || name.ends_with("mma") || name.ends_with("matrix") => false,
-            _ => !has_special_type(instruction) && instruction.find_leaf(is_unmixable).is_none(),
-        }
-    }
-
-    /// The text of the source operand number `index` of `instruction`. Where the instruction cannot take a constant,
-    /// this first moves the known value into its register.
-    fn source(&mut self, instruction: &Instruction, index: usize) -> String {
-        let (operand, mut known) = (&instruction.operands[index], Vec::new());
-        operand.leaves(&mut |leaf| {
-            if let &Operand::Register(id) | &Operand::Not(id) = leaf {
-                known.extend(self.bindings[id].known.map(|value| (id, value)));
-            }
-        });
-        if known.is_empty() || self.takes_constant(instruction, index) {
-            return self.text(operand);
-        }
-        known.iter().for_each(|&(id, _)| self.forget(id, true));
-        let text = self.text(operand);
-        known.into_iter().for_each(|(id, value)| self.learn(id, value));
-        text
     }
 
     /// Appends an instruction, or only records its result if it can be evaluated at link time.

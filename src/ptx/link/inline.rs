@@ -5,14 +5,16 @@
 //! instructions that use run-time values are written out. Otherwise the body is written out with its branches.
 
 use super::bind::bind;
+use super::edits::Edits;
 use super::frame::{Binding, Frame, written};
 use super::select::inlined_functions;
 use super::usage::Usage;
 use super::{Callee, Library};
-use crate::ptx::ast::{Function, Instruction, Module, Operand, Statement};
+use crate::ptx::ast::{Float, Function, Instruction, Module, Operand, Place, Register, Statement};
+use crate::ptx::diagnostic::{JOINED_NOTE, LINE_NOTE};
 use crate::ptx::{Diagnostic, MAX_TEXT_BYTES, Result, Source};
 use std::collections::{HashMap, HashSet};
-use std::ops::Range;
+use std::cell::LazyCell;
 use std::rc::Rc;
 
 /// How deep calls may nest. A recursive primitive is refused when it reaches this limit.
@@ -59,32 +61,32 @@ impl<'a> Inliner<'a> {
     pub fn link(mut self) -> Result<Source> {
         let module = self.module;
         let text = &*module.source.text;
-        let (mut linked, mut copied) = (String::new(), 0);
-        // Copies the text up to `span`, skips `span`, and returns the number of line breaks that it skipped.
-        let mut skip = |linked: &mut String, span: &Range<usize>| {
-            linked.push_str(&text[copied..span.start]);
-            copied = span.end;
-            text[span.clone()].matches('\n').count()
-        };
-        let mut declared = HashSet::new();
+        let (mut edits, mut added) = (Edits::new(&module.source), 0);
+        // The line of each `@joined` note, from which the lines of the file below it are counted.
+        let notes = text.split('\n').zip(1..).filter(|(line, _)| line.starts_with(JOINED_NOTE));
+        let file_starts = LazyCell::new(|| Vec::from_iter(notes.map(|(_, number)| number)));
+        // A call of an alias names the alias's target, which may be declared later.
+        let mut declared = HashSet::<&str>::from_iter(module.aliases.iter().map(|alias| &*alias.target));
         for function in &module.functions {
             declared.insert(&*function.name);
             if !function.is_entry && self.resolve(module, &function.name).is_some() {
-                // Every call of this function is inlined, so drop it. Blank lines keep the line numbers.
-                let lines = skip(&mut linked, &function.span);
-                linked += &"\n".repeat(lines);
+                // Every call of this function is inlined, so drop it.
+                edits.remove(function.span.clone());
                 continue;
             }
             for call in function.instructions() {
                 let Some((_, name, _)) = call.as_call() else { continue };
                 if let Some(callee) = self.resolve(module, name) {
-                    let last_line = call.place.line + skip(&mut linked, &call.place.span) as u32;
-                    linked += &self.expand_outermost(function, call, callee)?;
+                    let Place { span, line, .. } = &call.place;
+                    let file_start = file_starts[..file_starts.partition_point(|start| start < line)].last();
+                    let last_line = line - file_start.unwrap_or(&0) + text[span.clone()].matches('\n').count() as u32;
                     // Text after the call moves to a new line. `@line` maps that line back to the call's last line.
-                    linked += &format!("\n\t// @line {}\n", last_line - 1);
-                    if linked.len() > MAX_TEXT_BYTES {
+                    let lines = self.expand_outermost(function, call, callee)? + &format!("\n{LINE_NOTE}{}\n", last_line - 1);
+                    added += lines.len();
+                    if span.start + added > MAX_TEXT_BYTES {
                         return Err(too_large(module, call));
                     }
+                    edits.replace_lines(span.clone(), lines);
                 } else if !module.by_name.contains_key(name) {
                     return Err(self.unknown(module, call, name));
                 } else if !declared.contains(name) {
@@ -94,13 +96,18 @@ impl<'a> Inliner<'a> {
                 }
             }
         }
-        Ok(Source::new(module.source.name.clone(), linked + &text[copied..]))
+        let mut linked = String::with_capacity(text.len() + added);
+        edits.apply(&mut linked);
+        Ok(Source::new(module.source.name.clone(), linked))
     }
 
     /// The error for a call of a function that neither `module` nor the library has.
     fn unknown(&self, module: &Module, call: &Instruction, name: &str) -> Diagnostic {
         let names = self.library.names().collect::<Vec<_>>().join(", ");
-        let message = format!("there is no function `{name}` to inline; the primitives are {names}");
+        let message = format!(
+            "there is no function `{name}` to inline; the primitives are {names}. If another module defines it, add \
+             that module with `--link FILE`"
+        );
         module.source.error(call.place.span.start, message)
     }
 
@@ -129,8 +136,9 @@ impl<'a> Inliner<'a> {
             });
         }
         let mut frame = Frame::blank(Callee { module: self.module, function: &local }, 0, 0, false);
-        frame.bindings =
-            local.registers.iter().map(|register| Binding::of_caller(register.spelling(), register.ty)).collect();
+        // Like a float, a pair of halves cannot stand in for a register that integer instructions use.
+        let ty = |register: &Register| if register.is_half_pair { Float::Single(0).ty() } else { register.ty };
+        frame.bindings = local.registers.iter().map(|register| Binding::of_caller(register.spelling(), ty(register))).collect();
         let guard = call.guard.as_ref().map(|guard| frame.text(guard));
         self.expand(&mut frame, &call, callee, guard)
     }
@@ -202,6 +210,7 @@ impl<'a> Inliner<'a> {
         let Callee { module, function } = frame.callee;
         let (mut next, mut steps) = (0, 0);
         while let Some(statement) = function.body.get(next) {
+            frame.directives_before(next);
             (next, steps, self.steps) = (next + 1, steps + 1, self.steps + 1);
             let instruction = match statement {
                 Statement::Instruction(instruction) => instruction,

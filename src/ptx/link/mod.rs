@@ -16,14 +16,27 @@
 //! Inlining never changes what a name refers to. The callee's registers and labels get new names, which the module does
 //! not use. The module's variables keep their names, so a function is not inlined where one that it names may be
 //! hidden.
+//!
+//! Three more steps work on whole modules. [`join()`] makes one module of several, before any call is inlined.
+//! [`Reach`] finds what one kernel uses, and so whether it can run. [`loadable()`] keeps what other kernels lack from
+//! stopping a GPU's driver.
 
 mod bind;
+mod edits;
 mod frame;
 mod inline;
+mod join;
+mod loadable;
+mod operands;
+mod reach;
 mod select;
+mod symbols;
 mod trace;
 mod usage;
 
+pub use join::join;
+pub use loadable::loadable;
+pub use reach::Reach;
 pub use trace::{Record, Trace};
 
 use super::ast::{Function, Instruction, Module, Operand, Register, VariableId};

@@ -13,8 +13,8 @@ const MAX_DEPTH: usize = 24;
 /// How a module uses its functions.
 #[derive(Default)]
 struct Uses<'a> {
-    /// The functions that must keep their definitions: those whose address is taken, and those that some call passes a
-    /// `.param` or a vector.
+    /// The functions that must keep their definitions: those whose address is taken, those that have an alias, and
+    /// those that some call passes a `.param` or a vector.
     kept: HashSet<&'a str>,
     /// The offset in the text at which each function is first declared.
     declared_at: HashMap<&'a str, usize>,
@@ -25,6 +25,7 @@ struct Uses<'a> {
 impl<'a> Uses<'a> {
     fn of(module: &'a Module) -> Self {
         let mut uses = Self::default();
+        uses.kept.extend(module.aliases.iter().map(|alias| &*alias.target));
         let mut values: Vec<_> = module.variables.iter().flat_map(|variable| &variable.initial).collect();
         for function in &module.functions {
             uses.declared_at.entry(&function.name).or_insert(function.span.start);
@@ -73,7 +74,7 @@ impl<'a> Uses<'a> {
 ///
 /// - it has at least one result or parameter, all of them are registers, and its calls pass only scalars;
 /// - it uses only variables that are declared at module scope, before its first caller, and that no function hides;
-/// - its address is never taken, and it makes no indirect call;
+/// - it names no texture or surface, has no alias, and makes no indirect call, and its address is never taken;
 /// - every function that it calls is a primitive or is inlined too, which rules out recursion;
 /// - its calls of the module's functions nest at most [`MAX_DEPTH`] deep, counting its own.
 pub fn inlined_functions<'a>(library: &Library, module: &'a Module) -> HashSet<&'a str> {
@@ -87,7 +88,7 @@ pub fn inlined_functions<'a>(library: &Library, module: &'a Module) -> HashSet<&
         // `as_call` is `None` for an indirect call, which rules the function out.
         if let Some(mut callees) = calls.map(|call| Some(call.as_call()?.1)).collect::<Option<Vec<_>>>()
             && register_widths(function).is_some_and(|[results, parameters]| results.len() + parameters.len() > 0)
-            && variable_use(function, |id| !module.variables[id].at_module_scope).is_none()
+            && variable_use(function, |id| !module.variables[id].at_module_scope || module.variables[id].is_opaque).is_none()
             && !uses.kept.contains(name)
             && let Some(from) = uses.movable_from(module, function)
         {

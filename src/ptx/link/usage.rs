@@ -14,6 +14,8 @@ pub struct Usage {
     pub unset_results: BTreeSet<RegisterId>,
     /// Whether no register or instruction has a floating-point or a packed type.
     pub has_only_integers: bool,
+    /// Whether some operand is an address or has a modifier. A part of a vector, such as `v.x`, cannot stand in one.
+    pub needs_whole_registers: bool,
 }
 
 impl Usage {
@@ -33,6 +35,9 @@ impl Usage {
             unset_results: function.results.iter().filter_map(unset).collect(),
             has_only_integers: function.registers.iter().all(|register| register.ty.class != Class::Float)
                 && !function.instructions().any(has_special_type),
+            needs_whole_registers: function.instructions().flat_map(|instruction| &instruction.operands).any(|operand| {
+                matches!(operand, Operand::Address(..) | Operand::Indexed(_) | Operand::Element(_) | Operand::Modified(..))
+            }),
             labels,
         }
     }

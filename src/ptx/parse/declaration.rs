@@ -1,11 +1,11 @@
-//! Parses declarations: registers, variables and function headers.
+//! Parses the declarations of registers and variables.
 
 use super::lex::{Class, Token};
 use super::{Parser, Result};
-use crate::ptx::ast::{Function, Operand, Space, Type, Variable};
+use crate::ptx::ast::{Declaration, Linkage, Modifier, Operand, Space, Type, Variable};
 
-/// The size of the largest variable.
-const MAX_VARIABLE_BYTES: u64 = 1 << 32;
+/// The size of the largest variable, which is more than any GPU has.
+const MAX_VARIABLE_BYTES: u64 = 1 << 40;
 
 /// The most zeros that may be added to pad short rows of initial values, over a whole module. Zeros at the end of a
 /// variable are not stored, and do not count.
@@ -13,74 +13,142 @@ const MAX_IMPLIED_ZEROS: u64 = 1 << 20;
 
 /// The part of a declaration that comes before its names, such as `.shared .align 16 .v2 .u32`.
 #[derive(Clone, Copy)]
-struct Shape {
+pub struct Shape {
     /// The state space, or `None` for `.reg`.
-    space: Option<Space>,
-    ty: Type,
+    pub space: Option<Space>,
+    pub ty: Type,
     /// The length of the vector: 2 for `.v2`, 4 for `.v4`, and 1 for a scalar.
-    lanes: u64,
+    pub lanes: u64,
+    pub is_half_pair: bool,
+    is_opaque: bool,
+    is_extern: bool,
     align: u64,
 }
 
+impl Shape {
+    /// A variable of this shape that is not an array, and has no initial value. `offset` is that of its name.
+    pub fn variable(self, name: &str, space: Space, offset: usize, at_module_scope: bool) -> Variable {
+        let Self { ty, lanes, align, is_opaque, is_extern, .. } = self;
+        let (name, bytes, initial) = (name.to_owned(), ty.bytes() * lanes, Vec::new());
+        Variable { name, space, ty, align, bytes, initial, at_module_scope, is_extern, is_opaque, offset }
+    }
+}
+
 impl<'a> Parser<'a> {
-    /// Parses a declaration of one or more names. Its first token, `directive`, has already been consumed.
-    pub(super) fn declarations(&mut self, directive: Token<'a>) -> Result<()> {
-        let shape = self.shape(directive)?;
-        if shape.space.is_none() && self.scopes.len() == 1 {
-            return self.fail(directive, "registers must be declared inside a function");
+    /// Parses a declaration of one or more names. `start` is its first token, or the linkage that came before it.
+    pub(super) fn declarations(&mut self, start: Token<'a>) -> Result<()> {
+        let (first, linkage) = (self.peek(), Linkage::named(start.text).unwrap_or_default());
+        let shape = Shape { is_extern: linkage == Linkage::Extern, ..self.shape()? };
+        let (shape_end, at_module_scope) = (self.previous().end(), self.scopes.len() == 1);
+        if shape.space.is_none() && at_module_scope {
+            return self.fail(first, "registers must be declared inside a function");
         }
-        self.list(";", |parser| parser.declarator(shape)).map(drop)
+        let declared = self.list(";", |parser| {
+            let (name, after_name) = (parser.take(Class::Word, "a name")?, parser.next);
+            if parser.eat("<") {
+                let count = parser.count()?;
+                return parser.declare_family(name, count, shape).and_then(|()| parser.expect(">"));
+            }
+            let meaning = parser.register_or_variable(name, shape)?;
+            if !at_module_scope {
+                return parser.declare(name, meaning);
+            }
+            let variable = parser.declare_at_module_scope(name)?;
+            let dimensions = parser.tokens[after_name..parser.next].iter().take_while(|token| token.text != "=");
+            parser.declarations.push(Declaration {
+                variable,
+                linkage,
+                start: start.offset,
+                shape: first.offset..shape_end,
+                declarator: name.offset..parser.peek().end(),
+                dimensions: name.end()..dimensions.last().unwrap_or(&name).end(),
+            });
+            Ok(())
+        });
+        declared.map(drop)
     }
 
-    fn shape(&mut self, directive: Token<'a>) -> Result<Shape> {
-        let space = Space::named(directive.text.trim_start_matches('.'));
-        if directive.class != Class::Directive || (space.is_none() && directive.text != ".reg") {
-            return self.fail(directive, format!("`{:.40}` is not supported here", directive.text));
+    /// Declares `name` as the variable that was just added, and returns its index. If the name has been declared
+    /// already and either declaration is `.extern`, the two become one variable.
+    fn declare_at_module_scope(&mut self, name: Token<'a>) -> Result<usize> {
+        let last = self.variables.len() - 1;
+        let id = match self.scopes[0].declared(name.text) {
+            Some(&Operand::Variable(id, _)) if self.variables[id].is_extern || self.variables[last].is_extern => id,
+            _ => return self.declare(name, Operand::Variable(last, 0)).map(|()| last),
+        };
+        let (new, old) = (self.variables.remove(last), &mut self.variables[id]);
+        if (old.space, old.ty) != (new.space, new.ty) || (old.bytes != new.bytes && old.bytes.min(new.bytes) > 0) {
+            return self.fail(name, format!("`{}` was declared with another state space, type or size", name.text));
         }
-        let (mut ty, mut lanes, mut align, mut pointer) = (None, 1, 1, false);
+        let (align, bytes) = (old.align.max(new.align), old.bytes.max(new.bytes));
+        if !new.is_extern {
+            *old = new;
+        }
+        (old.align, old.bytes) = (align, bytes);
+        Ok(id)
+    }
+
+    /// Skips the list after `.attribute`, such as `(.managed)`. No attribute changes what a kernel computes.
+    pub(super) fn attributes(&mut self) -> Result<()> {
+        self.expect("(")?;
+        let attributes = self.list(")", |parser| {
+            if parser.eat(".unified") {
+                parser.expect("(").and_then(|()| parser.list(")", Self::count)).map(drop)
+            } else {
+                parser.expect(".managed")
+            }
+        });
+        attributes.map(drop)
+    }
+
+    pub(super) fn shape(&mut self) -> Result<Shape> {
+        let first = self.peek();
+        let (mut storage, mut ty, mut lanes, mut align, mut pointer) = (None, None, 1, 1, false);
         while self.peek().class == Class::Directive {
             let token = self.advance();
-            if ty.is_some() && !pointer && token.text != ".ptr" {
+            let is_late_alignment = token.text == ".align" && self.version >= Some((9, 0));
+            if ty.is_some() && !pointer && token.text != ".ptr" && !is_late_alignment {
                 self.object(token, "this must come before the type, as in `.shared .align 16 .v2 .u32`");
             }
             match &token.text[1..] {
                 "align" => {
                     let bytes = self.count()?;
-                    if !bytes.is_power_of_two() || bytes > 1 << 16 {
-                        return self.fail(token, "an alignment must be a power of two, up to 65536");
+                    if !bytes.is_power_of_two() || bytes > 1 << 31 {
+                        return self.fail(token, "an alignment must be a power of two, up to 2^31");
                     }
                     // After `.ptr`, `.align` describes the memory pointed to, not the parameter.
                     align = if pointer { align } else { bytes };
                 }
+                "attribute" => self.attributes()?,
+                name if storage.is_none() && (name == "reg" || Space::named(name).is_some()) => storage = Some(token),
+                _ if storage.is_none() => return self.fail(token, format!("`{:.40}` is not supported here", token.text)),
                 "ptr" => pointer = true,
-                name if pointer && Space::named(name).is_some() => {}
+                name if pointer && (Space::named(name).is_some() || name.ends_with("ref")) => {}
                 "v2" | "v4" => lanes = if token.text == ".v2" { 2 } else { 4 },
-                name if Type::named(name).is_some() => ty = Type::named(name),
+                name @ "f16x2" => ty = Some((Type::B32, name)),
+                name @ ("texref" | "samplerref" | "surfref") => ty = Some((Type::U64, name)),
+                name if let Some(named) = Type::named(name) => ty = Some((named, name)),
                 _ => return self.fail(token, format!("`{:.40}` is not a supported type or attribute", token.text)),
             }
         }
-        let Some(ty) = ty else { return self.unexpected("a type") };
-        self.check_shape(directive, ty, lanes);
-        Ok(Shape { space, ty, lanes, align: align.max(ty.bytes() * lanes) })
-    }
-
-    /// Parses and declares one name, with its count, dimensions or initial values. Returns the operand that it
-    /// declares, or [`Operand::Sink`] for a family of registers such as `%r<100>`.
-    fn declarator(&mut self, shape: Shape) -> Result<Operand> {
-        let name = self.take(Class::Word, "a name")?;
-        let declared = match shape.space {
-            None if self.eat("<") => {
-                let count = self.count()?;
-                self.declare_family(name, count, shape.ty, shape.lanes)?;
-                return self.expect(">").map(|()| Operand::Sink);
-            }
-            None => self.new_register(self.scopes.len() - 1, name.text, shape.ty, shape.lanes),
-            Some(space) => self.variable(name, space, shape)?,
+        let Some((storage, (ty, written))) = storage.zip(ty) else {
+            return self.unexpected(if self.peek().offset == first.offset { "a directive" } else { "a type" });
         };
-        self.declare(name, declared.clone()).map(|()| declared)
+        self.check_shape(storage, ty, lanes);
+        Ok(Shape {
+            space: Space::named(&storage.text[1..]),
+            ty,
+            lanes,
+            is_half_pair: written == "f16x2",
+            is_opaque: written.ends_with("ref"),
+            is_extern: false,
+            align: align.max(ty.bytes() * lanes),
+        })
     }
 
-    fn variable(&mut self, name: Token<'a>, space: Space, shape: Shape) -> Result<Operand> {
+    /// Parses what follows `name` in its declaration, and creates the register or the variable. The caller declares it.
+    pub(super) fn register_or_variable(&mut self, name: Token<'a>, shape: Shape) -> Result<Operand> {
+        let Some(space) = shape.space else { return Ok(self.new_register(self.scopes.len() - 1, name.text, shape)) };
         let mut dimensions = Vec::new();
         while self.eat("[") {
             dimensions.push(if self.peek().text == "]" { 0 } else { self.count()? });
@@ -95,7 +163,12 @@ impl<'a> Parser<'a> {
             return self.fail(name, format!("a variable is limited to {} GiB", MAX_VARIABLE_BYTES >> 30));
         }
         let mut initial = Vec::new();
-        if self.eat("=") {
+        if shape.is_opaque && self.eat("=") {
+            // These are the properties of a texture, such as `{ filter_mode = nearest }`.
+            while self.peek().text != ";" && self.peek().class != Class::End {
+                self.advance();
+            }
+        } else if self.eat("=") {
             self.initial_values(&mut initial, shape.ty, &parts, 0)?;
             let given = initial.len() as u64 * shape.ty.bytes();
             if bytes != 0 && given > bytes {
@@ -104,16 +177,7 @@ impl<'a> Parser<'a> {
             }
             bytes = bytes.max(given);
         }
-        let variable = Variable {
-            name: name.text.to_owned(),
-            space,
-            ty: shape.ty,
-            align: shape.align,
-            bytes,
-            initial,
-            at_module_scope: self.scopes.len() == 1,
-            offset: name.offset,
-        };
+        let variable = Variable { bytes, initial, ..shape.variable(name.text, space, name.offset, self.scopes.len() == 1) };
         self.check_variable(name, &variable);
         self.variables.push(variable);
         Ok(Operand::Variable(self.variables.len() - 1, 0))
@@ -126,12 +190,7 @@ impl<'a> Parser<'a> {
         if is_misshapen {
             self.object(first, "the initial values of an array go in braces, and that of a scalar does not");
         }
-        if self.eat("generic") {
-            self.expect("(")?;
-            let variable = self.operand(depth)?;
-            self.expect(")")?;
-            values.push(Operand::Address(Box::new(variable), self.displacement(depth)?));
-        } else if self.eat("{") {
+        if self.eat("{") {
             let start = values.len();
             self.list("}", |parser| parser.initial_values(values, ty, parts, depth + 1))?;
             let row = parts.get(depth).filter(|_| depth > 0).copied().unwrap_or(0);
@@ -142,112 +201,40 @@ impl<'a> Parser<'a> {
             }
             values.resize(values.len() + missing as usize, Operand::Immediate(0));
         } else {
-            let value = self.operand(depth)?;
+            let value = self.initial_value(depth)?;
             if !ty.agrees_with(if let Operand::Float(float) = value { float.ty() } else { Type::U64 }) {
                 return self
-                    .fail(first, format!("this is not a value of type .{ty}; a float is written as `0f3F800000`"));
+                    .fail(first, format!("this is not a value of type .{ty}; a float is written as `1.0` or `0f3F800000`"));
             }
             values.push(value);
         }
         Ok(())
     }
 
-    fn count(&mut self) -> Result<u64> {
-        let token = self.take(Class::Number, "a number")?;
-        self.integer(token)
-    }
-
-    fn parameters(&mut self) -> Result<Vec<Operand>> {
-        if !self.eat("(") {
-            return Ok(Vec::new());
+    /// Parses one initial value: a constant, an address, or one byte of either, as in `0xFF00(generic(v) + 4)`.
+    fn initial_value(&mut self, depth: usize) -> Result<Operand> {
+        let first = self.within_depth(depth)?;
+        if first.class == Class::End || self.tokens[self.next + 1].text != "(" {
+            return self.operand(depth);
         }
-        self.list(")", |parser| {
-            if !matches!(parser.peek().text, ".reg" | ".param") {
-                return parser.unexpected("`.reg` or `.param`");
-            }
-            let directive = parser.advance();
-            let shape = parser.shape(directive)?;
-            match parser.declarator(shape)? {
-                Operand::Sink => parser.fail(directive, "a parameter cannot be a family such as `%r<4>`"),
-                parameter => Ok(parameter),
-            }
-        })
-    }
-
-    /// Parses the rest of a function after `.entry` or `.func`. `start` is the first token of its declaration.
-    pub(super) fn function(&mut self, start: Token<'a>, is_entry: bool) -> Result<Function> {
-        self.open_scope();
-        self.function.is_entry = is_entry;
-        if !is_entry {
-            self.function.results = self.parameters()?;
+        if first.text == "generic" {
+            self.next += 2;
+            let variable = self.operand(depth)?;
+            self.expect(")")?;
+            return Ok(Operand::Address(Box::new(variable), self.displacement(depth)?));
         }
-        let name = self.take(Class::Word, "the function's name")?;
-        self.function.name = name.text.to_owned();
-        self.scope().node.function = Some(self.function.name.as_str().into());
-        self.function.parameters = self.parameters()?;
-        while self.peek().class == Class::Directive {
-            self.tuning_directive()?;
+        if first.class != Class::Number {
+            return self.operand(depth);
         }
-        if !self.eat(";") {
-            self.expect("{")?;
-            (self.function.defined, self.function.body_start) = (true, self.previous().end());
-            self.body()?;
-        }
-        self.close_scope();
-        self.function.span = start.offset..self.previous().end();
-        self.check_names()?;
-        self.check_function(name);
-        Ok(std::mem::take(&mut self.function))
-    }
-
-    /// Parses one to three sizes. Missing ones are 1.
-    fn dimensions(&mut self) -> Result<[u32; 3]> {
-        let mut sides = [1; 3];
-        for side in &mut sides {
-            *side = self.count()?.try_into().unwrap_or(u32::MAX);
-            if !self.eat(",") {
-                break;
-            }
-        }
-        Ok(sides)
-    }
-
-    /// Parses one directive between a function's parameters and its body, such as `.maxntid 256`.
-    fn tuning_directive(&mut self) -> Result<()> {
-        let directive = self.advance();
-        match directive.text {
-            ".maxntid" => {
-                let threads = self.dimensions()?.iter().fold(1u64, |all, &side| all.saturating_mul(side.into()));
-                self.function.max_threads = Some(threads);
-            }
-            ".reqntid" => self.function.required_block = Some(self.dimensions()?),
-            ".reqnctapercluster" => self.function.clusters.required = Some(self.dimensions()?),
-            ".maxclusterrank" => self.function.clusters.max_blocks = Some(self.count()?),
-            ".explicitcluster" => self.function.clusters.is_explicit = true,
-            ".minnctapersm" | ".maxnctapersm" | ".maxnreg" => drop(self.count()?),
-            ".pragma" => self.skip_past(";")?,
-            ".noreturn" => {}
-            other => return self.fail(directive, format!("`{other:.40}` is not supported on a function")),
-        }
-        Ok(())
-    }
-
-    /// Reports undeclared names in the function just parsed. A name that is not a register, a variable or a label must
-    /// be a known function. The exception is a callee, which the linker may find among the primitives.
-    fn check_names(&self) -> Result<()> {
-        for instruction in self.function.instructions() {
-            let callee = instruction.as_call().map(|(_, callee, _)| callee);
-            let is_unknown = |name: &String| {
-                let is_callee = callee.is_some_and(|callee| std::ptr::eq(callee, name.as_str()));
-                !is_callee && !self.by_name.contains_key(name) && *name != self.function.name
-            };
-            let unknown = instruction.find_leaf(|leaf| matches!(leaf, Operand::Name(name) if is_unknown(name)));
-            if let Some(Operand::Name(name)) = unknown {
-                let span = instruction.place.span.clone();
-                let within = self.source.text[span.clone()].rfind(name.as_str()).unwrap_or(0);
-                return Err(self.source.error(span.start + within, format!("`{name}` is not declared")));
-            }
-        }
-        Ok(())
+        let mask = self.count()?;
+        let Some(byte) = (0..8).find(|byte| mask == 0xFF << (8 * byte)) else {
+            return self.fail(first, "a mask must select one byte, as `0xFF00` does");
+        };
+        self.expect("(")?;
+        let value = match self.initial_value(depth + 1)? {
+            Operand::Immediate(bits) => Operand::Immediate(bits >> (8 * byte) & 0xFF),
+            address => Operand::Modified(Box::new(address), Modifier::Byte(byte)),
+        };
+        self.expect(")").map(|()| value)
     }
 }

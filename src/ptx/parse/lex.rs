@@ -3,6 +3,7 @@
 use super::comment::AT_SIGNS;
 use crate::ptx::{Result, Source};
 use logos::Logos;
+use std::ops::Range;
 
 #[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
 #[logos(skip r"[ \t\r\n\f\u{feff}]+")]
@@ -10,16 +11,20 @@ pub enum Class {
     /// A name or a mnemonic, with its dotted parts: `%tid.x`, `ld.shared::cta.u32`.
     #[regex(r"[A-Za-z_$%][A-Za-z0-9_$]*(\.[A-Za-z0-9_]+(::[A-Za-z0-9_]+)*)*")]
     Word,
-    #[regex(r"\.[A-Za-z_][A-Za-z0-9_]*")]
+    /// A directive, or a part of a mnemonic or a name that stands apart from it, as in `ld .shared::cta`.
+    #[regex(r"\.[0-9]*[A-Za-z_][A-Za-z0-9_]*(::[A-Za-z0-9_]+)*", priority = 1)]
     Directive,
     #[regex(r"[0-9][0-9A-Za-z.]*")]
+    #[regex(r"[0-9]+(\.[0-9]*)?[eE][+-][0-9]+")]
+    #[regex(r"\.[0-9]+([eE][+-]?[0-9]+)?")]
     Number,
     #[regex(r#""[^"\n]*""#)]
     Text,
-    #[regex(r"[-+*/%,;:@!~|&^=<>(){}\[\]]", priority = 1)]
-    #[token("<<")]
-    #[token(">>")]
+    #[regex(r"[-+*/%,;:?@!~|&^=<>(){}\[\]]", priority = 1)]
+    #[regex(r"<<|>>|<=|>=|==|!=|&&|\|\|")]
     Punctuation,
+    /// A comment, or a line marker that the C preprocessor has left.
+    #[regex(r#"#[ \t]*(line[ \t]+)?[0-9]+[ \t]+"[^"\n]*"[ \t0-9]*"#)]
     #[token("//", |lexer| lexer.bump(lexer.remainder().find('\n').unwrap_or(lexer.remainder().len())))]
     #[token("/*", |lexer| lexer.remainder().find("*/").map(|end| lexer.bump(end + 2)))]
     Comment,
@@ -38,6 +43,15 @@ pub struct Token<'a> {
 impl Token<'_> {
     pub fn end(&self) -> usize {
         self.offset + self.text.len()
+    }
+
+    /// Whether this is a name, and not the constant `WARP_SZ`.
+    pub fn is_name(&self) -> bool {
+        self.class == Class::Word && self.text != "WARP_SZ"
+    }
+
+    pub fn span(&self) -> Range<usize> {
+        self.offset..self.end()
     }
 }
 

@@ -1,10 +1,11 @@
 //! Parses the comments that have a meaning: a kernel's marks, and the linker's notes on where code came from.
 //!
-//! The linker writes three notes:
+//! The linker writes four notes:
 //!
 //! - `{ // @inline NAME PARAMETER=OPERAND ...` opens an inlined body.
 //! - `@at FILE:LINE` ends each line of the body, and gives that line's source.
-//! - `// @line N` follows the body, and says that its own line counts as line N of the unlinked text.
+//! - `// @line N` follows the body, and says that its own line counts as line N of the unlinked file.
+//! - `// @joined NAME` stands above the first line of each file in a text that joins several.
 //!
 //! Whatever [looks like a mark](super::comment) is either read whole or refused. A line of a comment that has marks
 //! starts with them, and may end with an explanation.
@@ -15,22 +16,17 @@ use super::operand::integer;
 use super::{Parser, Result};
 use crate::ptx::Source;
 use crate::ptx::ast::{Mark, MarkKind, Operand, Origin, Place, Statement, Wrap};
+use crate::ptx::diagnostic::JOINED_NOTE;
 use crate::ptx::isa::Pure;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use std::sync::Arc;
 
-/// Tracks which source line the text being parsed came from, using nvcc's `.loc` directives and the linker's notes.
+/// Tracks which source line the text being parsed came from, using the linker's notes.
 #[derive(Default)]
 pub struct Lines {
     parsed_file: Arc<str>,
-    /// The file name for each number in the `.file` directives.
-    files: FxHashMap<String, Arc<str>>,
     /// Interned names, so that statements share one copy of each.
     names: FxHashSet<Arc<str>>,
-    /// The source line that the last `.loc` gave.
-    location: Option<Origin>,
-    /// The `inlined_at` line of the last `.loc`: where nvcc inlined the C function that contains `location`.
-    caller: Option<Origin>,
     /// How many lines the linker has added above this one.
     added: u32,
     /// The line at which the outermost open inlined body starts.
@@ -42,28 +38,8 @@ pub struct Lines {
 }
 
 impl Lines {
-    pub fn new(source: &Source, tokens: &[Token]) -> Self {
-        // Read the `.file` directives first, because nvcc writes them after the code that refers to them.
-        let entries = tokens.windows(3).filter(|entry| entry[0].text == ".file");
-        let files = entries.map(|entry| (entry[1].text.to_owned(), entry[2].text.trim_matches('"').into())).collect();
-        Self { parsed_file: source.name.clone(), files, ..Self::default() }
-    }
-
-    /// Records a `.loc`, given the words `FILE LINE COLUMN[, function_name NAME, inlined_at FILE LINE COLUMN]`.
-    pub fn locate(&mut self, words: &[&str]) {
-        let origin = |words: &[&str]| {
-            Some(Origin { file: self.files.get(*words.first()?)?.clone(), line: words.get(1)?.parse().ok()? })
-        };
-        let inlined_at = words.iter().position(|&word| word == "inlined_at");
-        (self.location, self.caller) = (origin(words), inlined_at.and_then(|at| origin(&words[at + 1..])));
-    }
-
-    /// Whether a comment is a line of C that `nvcc --source-in-ptx` has quoted, as in `//kernel.cu:12 x += y;`.
-    fn is_quoted_source(&self, comment: &str) -> bool {
-        let Some((file, rest)) = comment.strip_prefix("//").and_then(|text| text.split_once(':')) else { return false };
-        let is_numbered = rest.split_once(' ').is_some_and(|(line, _)| line.parse::<u32>().is_ok());
-        let name = file.rsplit(['/', '\\']).next().unwrap_or(file);
-        is_numbered && !name.is_empty() && self.files.values().any(|path| path.ends_with(name))
+    pub fn new(source: &Source) -> Self {
+        Self { parsed_file: source.name.clone(), ..Self::default() }
     }
 
     fn intern(&mut self, name: &str) -> Arc<str> {
@@ -92,10 +68,28 @@ impl<'a> Parser<'a> {
     pub(super) fn place(&self, first: Token, end: usize) -> Place {
         let lines = &self.lines;
         let line = lines.call_line.unwrap_or(first.line).saturating_sub(lines.added);
-        // In C, a primitive is called from a one-line wrapper. The wrapper's caller is the line worth showing.
-        let in_c = lines.caller.as_ref().filter(|_| lines.call_line.is_some()).or(lines.location.as_ref());
-        let origin = in_c.cloned().unwrap_or_else(|| Origin { file: lines.parsed_file.clone(), line });
-        Place { span: first.offset..end, line: first.line, origin, inlined: None }
+        let (origin, inlining) = match &self.locations.current {
+            // In C, a primitive is called from a one-line wrapper. The wrapper's caller is the line worth showing.
+            Some((_, Some(wrapper))) if lines.call_line.is_some() => (wrapper.call.clone(), wrapper.outer.clone()),
+            Some(in_c) => in_c.clone(),
+            None => (Origin { file: lines.parsed_file.clone(), line }, None),
+        };
+        Place { span: first.offset..end, line: first.line, origin, inlined: None, inlining }
+    }
+
+    /// Whether a comment is a line of C that `nvcc --source-in-ptx` has quoted, as in `//kernel.cu:12 x += y;`.
+    fn is_quoted_source(&self, comment: &str) -> bool {
+        let Some((file, rest)) = comment.strip_prefix("//").and_then(|text| text.split_once(':')) else { return false };
+        let is_numbered = rest.split_once(' ').is_some_and(|(line, _)| line.parse::<u32>().is_ok());
+        let name = file.rsplit(['/', '\\']).next().unwrap_or(file);
+        is_numbered && !name.is_empty() && self.locations.files.values().any(|path| path.ends_with(name))
+    }
+
+    /// Reads the `@joined` notes before the byte offset `end`.
+    pub(super) fn note_joined_files(&mut self, end: usize) {
+        while let Some(note) = self.joined.next_if(|note| note.offset < end) {
+            (self.lines.parsed_file, self.lines.added) = (note.text[JOINED_NOTE.len()..].into(), note.line);
+        }
     }
 
     /// Refuses any mark in the unread comments before the byte offset `end`, which lie outside every function's body.
@@ -114,7 +108,7 @@ impl<'a> Parser<'a> {
 
     /// Call this after the brace that opens a function's body.
     pub(super) fn begin_body(&mut self) -> Result<()> {
-        (self.lines.location, self.lines.caller, self.lines.last_instruction) = (None, None, None);
+        (self.locations.current, self.lines.last_instruction) = (None, None);
         self.refuse_marks_before(self.previous().offset)
     }
 
@@ -146,7 +140,7 @@ impl<'a> Parser<'a> {
             offset += text.len() + 1;
             (token, sightings(text))
         }));
-        lines.retain(|(line, found)| !found.is_empty() && !self.lines.is_quoted_source(line.text));
+        lines.retain(|(line, found)| !found.is_empty() && !self.is_quoted_source(line.text));
         lines
     }
 

@@ -7,7 +7,9 @@
 mod comment;
 mod constant;
 mod declaration;
-mod lex;
+mod function;
+pub(super) mod lex;
+mod locations;
 mod marks;
 mod objections;
 mod operand;
@@ -15,8 +17,10 @@ mod scope;
 mod statement;
 
 pub use marks::bound;
+pub(super) use operand::integer;
 
-use super::ast::{Function, Module, Names, Variable};
+use super::ast::{Alias, Declaration, Function, Linkage, Module, Names, Variable};
+use super::diagnostic::JOINED_NOTE;
 use super::{Diagnostic, Result, Source};
 use lex::{Class, Token};
 use std::collections::HashMap;
@@ -34,20 +38,29 @@ pub fn parse(source: &Source) -> Result<Module> {
     if source.text.len() > MAX_TEXT_BYTES {
         return Err(source.error(0, format!("PTX is limited to {} MiB", MAX_TEXT_BYTES >> 20)));
     }
-    let (tokens, marks) = lex::lex(source)?;
-    let mut parser = Parser {
+    let (tokens, mut marks) = lex::lex(source)?;
+    let joined = Vec::from_iter(marks.extract_if(.., |comment| comment.text.starts_with(JOINED_NOTE)));
+    let parser = Parser {
         source,
-        lines: marks::Lines::new(source, &tokens),
+        lines: marks::Lines::new(source),
+        locations: locations::Locations::new(&tokens),
         tokens,
         next: 0,
         marks: marks.into_iter().peekable(),
+        joined: joined.into_iter().peekable(),
         scopes: vec![scope::Scope::default()],
+        version: None,
+        target: None,
         variables: Vec::new(),
+        declarations: Vec::new(),
+        functions: Vec::new(),
+        aliases: Vec::new(),
         function: Function::default(),
         by_name: HashMap::new(),
         local_names: Names::default(),
         zeros: 0,
-        is_extern: false,
+        implied_labels: 0,
+        is_in_call: false,
         objection: None,
     };
     parser.module()
@@ -61,18 +74,28 @@ struct Parser<'a> {
     next: usize,
     /// The comments that contain `@` and have not been read yet.
     marks: std::iter::Peekable<std::vec::IntoIter<Token<'a>>>,
+    /// The `@joined` notes that have not been read yet.
+    joined: std::iter::Peekable<std::vec::IntoIter<Token<'a>>>,
     lines: marks::Lines,
+    locations: locations::Locations<'a>,
     /// The module's scope, followed by the open scopes of the current function.
     scopes: Vec<scope::Scope<'a>>,
+    version: Option<(u32, u32)>,
+    target: Option<u32>,
     variables: Vec<Variable>,
+    declarations: Vec<Declaration>,
+    functions: Vec<Function>,
+    aliases: Vec<Alias>,
     /// The function that is being parsed.
     function: Function,
     by_name: HashMap<String, usize>,
     local_names: Names,
     /// How many zeros have been added to pad short rows of initial values.
     zeros: u64,
-    /// Whether the current declaration at module scope is `.extern`.
-    is_extern: bool,
+    /// How many labels the families in `.branchtargets` have stood for.
+    implied_labels: u64,
+    /// Whether the operands being parsed are those of a `call`.
+    is_in_call: bool,
     objection: Option<Diagnostic>,
 }
 
@@ -139,54 +162,44 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Consumes the remaining tokens on the previous token's line. Some directives end with the line, not with `;`.
-    fn rest_of_line(&mut self) -> &[Token<'a>] {
-        let (start, line) = (self.next, self.previous().line);
-        while self.peek().line == line && self.peek().class != Class::End {
-            self.next += 1;
-        }
-        &self.tokens[start..self.next]
-    }
-
     fn skip_past(&mut self, text: &str) -> Result<()> {
         while self.peek().text != text && self.advance().class != Class::End {}
         self.expect(text)
     }
 
-    fn module(&mut self) -> Result<Module> {
-        let (mut version, mut target, mut functions) = (None, None, Vec::<Function>::new());
+    fn module(mut self) -> Result<Module> {
         let mut previous = None;
         while self.peek().class != Class::End {
             let start = self.peek();
-            self.is_extern = start.text == ".extern";
-            while [".visible", ".extern", ".weak", ".common"].iter().any(|linkage| self.eat(linkage)) {}
-            let directive = self.take(Class::Directive, "a directive such as `.entry` or `.func`")?;
+            self.note_joined_files(start.offset);
+            self.next += usize::from(Linkage::named(start.text).is_some());
+            let directive = self.peek();
+            if directive.class != Class::Directive {
+                return self.unexpected("a directive such as `.entry` or `.func`");
+            }
             self.check_header(previous.replace(directive.text), directive);
             match directive.text {
-                ".version" => version = Some(self.version()?),
-                ".target" => target = Some(self.target(version)?),
-                ".address_size" if self.eat("64") => {}
-                ".address_size" => return self.fail(directive, "only `.address_size 64` is supported"),
-                ".file" => drop(self.rest_of_line()),
+                _ if self.eat(".version") => self.version = Some(self.version()?),
+                _ if self.eat(".address_size") => {
+                    if self.count()? != 64 {
+                        return self.fail(directive, "only `.address_size 64` is supported");
+                    }
+                }
+                ".target" => self.targets()?,
+                ".file" => self.file()?,
                 ".section" => self.skip_past("}")?,
                 ".pragma" => self.skip_past(";")?,
-                ".entry" | ".func" => {
-                    let function = self.function(start, directive.text == ".entry")?;
-                    if !self.by_name.get(&function.name).is_some_and(|&earlier| functions[earlier].defined) {
-                        self.by_name.insert(function.name.clone(), functions.len());
-                    } else if function.defined {
-                        return self.fail(directive, format!("`{}` is defined twice", function.name));
-                    }
-                    functions.push(function);
-                }
-                _ => self.declarations(directive)?,
+                ".alias" => self.alias()?,
+                ".entry" | ".func" => self.function(start)?,
+                _ => self.declarations(start)?,
             }
         }
         self.refuse_marks_before(usize::MAX)?;
-        let (variables, by_name) = (std::mem::take(&mut self.variables), std::mem::take(&mut self.by_name));
-        let (source, local_names) = (self.source.clone(), std::mem::take(&mut self.local_names));
-        let objection = self.objection.take();
-        Ok(Module { source, version, target, variables, functions, by_name, local_names, objection })
+        self.resolve_aliases()?;
+        let Self { version, target, variables, declarations, functions, aliases, by_name, local_names, objection, .. } =
+            self;
+        let source = self.source.clone();
+        Ok(Module { source, version, target, variables, declarations, functions, aliases, by_name, local_names, objection })
     }
 
     fn version(&mut self) -> Result<(u32, u32)> {
@@ -195,19 +208,34 @@ impl<'a> Parser<'a> {
         numbers.ok_or_else(|| self.source.error(token.offset, "expected a version such as `8.4`"))
     }
 
-    fn target(&mut self, version: Option<(u32, u32)>) -> Result<u32> {
-        let token = self.take(Class::Word, "a target such as `sm_80`")?;
-        while self.eat(",") {
-            self.take(Class::Word, "a target option")?;
-        }
-        let number = token.text.strip_prefix("sm_").and_then(|name| name.trim_end_matches(['a', 'f']).parse().ok());
-        let number = number.ok_or_else(|| self.source.error(token.offset, "expected a target such as `sm_80`"))?;
-        let first = FIRST_VERSIONS.iter().rfind(|&&(target, _)| target <= number).map(|&(_, first)| first);
-        match if token.text.ends_with('a') { Some((8, 0)) } else { first } {
-            Some(first @ (major, minor)) if version.is_some_and(|version| version < first) => {
-                self.fail(token, format!("`{}` needs `.version {major}.{minor}` or later", token.text))
+    /// Parses `.target` and its list of architectures and options. The last architecture counts.
+    fn targets(&mut self) -> Result<()> {
+        self.advance();
+        loop {
+            let token = self.take(Class::Word, "a target such as `sm_80`")?;
+            match architecture(token.text) {
+                Some((number, suffix)) => {
+                    let first = FIRST_VERSIONS.iter().rfind(|&&(target, _)| target <= number).map(|&(_, first)| first);
+                    if let Some(first @ (major, minor)) = if suffix == "a" { Some((8, 0)) } else { first }
+                        && self.version.is_some_and(|version| version < first)
+                    {
+                        return self.fail(token, format!("`{}` needs `.version {major}.{minor}` or later", token.text));
+                    }
+                    self.target = Some(number);
+                }
+                None if self.target.is_none() => return self.fail(token, "expected a target such as `sm_80`"),
+                None => {}
             }
-            _ => Ok(number),
+            if !self.eat(",") {
+                return Ok(());
+            }
         }
     }
+}
+
+/// The number and the suffix of a target such as `sm_90a`, or `None` for an option such as `debug`.
+pub(super) fn architecture(target: &str) -> Option<(u32, &str)> {
+    let name = target.strip_prefix("sm_").or(target.strip_prefix("compute_"))?;
+    let number = name.strip_suffix(['a', 'f']).unwrap_or(name);
+    Some((number.parse().ok()?, &name[number.len()..]))
 }

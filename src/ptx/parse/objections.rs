@@ -1,17 +1,20 @@
 //! Notes the syntax and the declarations that have a clear meaning, but that ptxas refuses.
 //!
 //! These do not stop the parser, because the linker may still mend or drop them: a file of primitives has no header,
-//! and an inlined `[x - 4]` becomes `[x+-4]`. The module keeps the first one as its `objection`, and the emulator
-//! refuses a linked module that has one.
+//! and an inlined `[x - 4]` becomes `[x+-4]`. Each function keeps the first one in its body, which refuses the kernels
+//! that reach that function. The module keeps the first of the others, which refuses every kernel.
 
 use super::Parser;
 use super::lex::Token;
-use crate::ptx::ast::{Class, Space, Type, Variable};
+use crate::ptx::ast::{Class, Function, Linkage, Space, Type, Variable};
 
 impl Parser<'_> {
     /// Notes that ptxas would refuse the text at the token `at`.
-    pub(super) fn object(&mut self, at: Token, message: &str) {
-        if self.objection.is_none() {
+    pub(super) fn object(&mut self, at: Token, message: &'static str) {
+        if self.function.defined {
+            let place = self.place(at, at.end());
+            self.function.objection.get_or_insert((place, message));
+        } else if self.objection.is_none() {
             self.objection = Some(self.source.error_at(&self.place(at, at.end()), message.to_owned()));
         }
     }
@@ -40,8 +43,7 @@ impl Parser<'_> {
     }
 
     pub(super) fn check_variable(&mut self, name: Token, variable: &Variable) {
-        let &Variable { space, bytes, at_module_scope, .. } = variable;
-        let is_extern = self.is_extern && at_module_scope;
+        let &Variable { space, bytes, at_module_scope, is_extern, .. } = variable;
         let message = match space {
             Space::Local | Space::Param if at_module_scope => "this state space exists only inside a function",
             _ if at_module_scope && self.by_name.contains_key(name.text) => "a function has this name too",
@@ -59,11 +61,10 @@ impl Parser<'_> {
     }
 
     /// Checks the function that has just been parsed.
-    pub(super) fn check_function(&mut self, name: Token) {
-        let function = &self.function;
+    pub(super) fn check_function(&mut self, name: Token, function: &Function) {
         let message = match (function.max_threads, function.required_block) {
-            _ if self.scopes[0].declares(name.text) => "a variable has this name too",
-            _ if self.is_extern && function.defined => "an `.extern` function cannot have a body",
+            _ if self.scopes[0].declared(name.text).is_some() => "a variable has this name too",
+            _ if function.linkage == Linkage::Extern && function.defined => "an `.extern` function cannot have a body",
             (Some(_), _) | (_, Some(_)) if !function.is_entry => "only a kernel can have `.maxntid` or `.reqntid`",
             (Some(_), Some(_)) => "a kernel cannot have both `.maxntid` and `.reqntid`",
             _ => return,

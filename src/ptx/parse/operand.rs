@@ -1,8 +1,9 @@
 //! Parses operands.
 
 use super::lex::{Class, Token};
+use super::scope::component;
 use super::{MAX_DEPTH, Parser, Result};
-use crate::ptx::ast::Operand;
+use crate::ptx::ast::{Modifier, Operand};
 
 /// Parses an integer literal: decimal, hexadecimal (`0x`), binary (`0b`) or octal, with an optional `U` at the end.
 pub fn integer(text: &str) -> Option<u64> {
@@ -16,6 +17,24 @@ pub fn integer(text: &str) -> Option<u64> {
     u64::from_str_radix(digits, radix).ok()
 }
 
+/// Whether a name that nothing declares is taken to be a special register. Most names that end in a digit, such as
+/// `%r7`, are undeclared registers instead.
+fn is_special(name: &str) -> bool {
+    name.starts_with('%')
+        && (!name.ends_with(|c: char| c.is_ascii_digit())
+            || ["%clock64", "%envreg", "%pm", "%reserved_smem_"].iter().any(|stem| name.starts_with(stem)))
+}
+
+/// Whether `suffix` selects bytes or half-words for a video instruction, as `.b0` and `.h10` do.
+fn is_selector(suffix: &str) -> bool {
+    let digits = suffix.strip_prefix(".b").or(suffix.strip_prefix(".h"));
+    digits.is_some_and(|digits| !digits.is_empty() && digits.bytes().all(|digit| digit.is_ascii_digit()))
+}
+
+fn modified(operand: Operand, modifier: Modifier) -> Operand {
+    Operand::Modified(Box::new(operand), modifier)
+}
+
 impl<'a> Parser<'a> {
     pub(super) fn operand(&mut self, depth: usize) -> Result<Operand> {
         let token = self.within_depth(depth)?;
@@ -27,43 +46,68 @@ impl<'a> Parser<'a> {
             return self.list(")", |parser| parser.passed(depth + 1)).map(Operand::List);
         }
         if self.eat("[") {
-            if self.peek().text.split_once('.').is_some_and(|(vector, _)| self.lookup(vector).is_some()) {
-                self.object(self.peek(), "an address cannot be a part of a vector; `mov` it to a register first");
-            }
-            let (base, offset) = match self.operand(depth + 1)? {
-                Operand::Variable(variable, offset) => (Operand::Variable(variable, 0), offset),
-                base => (base, self.displacement(depth)?),
-            };
-            let address = Operand::Address(Box::new(base), offset);
-            if self.eat(",") {
-                let rest = self.list("]", |parser| parser.operand(depth + 1))?;
-                return Ok(Operand::Indexed([vec![address], rest].concat()));
-            }
-            return self.expect("]").map(|()| address);
+            return self.address(depth);
         }
-        if self.eat("!") {
-            let name = self.take(Class::Word, "a predicate")?;
-            return match self.lookup(name.text) {
-                Some(Operand::Register(id)) => Ok(Operand::Not(id)),
-                _ => self.fail(name, format!("`{}` is not a predicate register", name.text)),
-            };
+        if matches!(token.text, "!" | "-") && self.tokens[self.next + 1].is_name() {
+            self.advance();
+            return if token.text == "!" { self.predicate(true) } else { Ok(modified(self.name(), Modifier::Minus)) };
         }
-        if token.class != Class::Word || token.text == "WARP_SZ" {
+        if !token.is_name() {
             return self.constant(depth);
         }
         match self.name() {
+            array @ Operand::Variable(..) if self.eat("[") => {
+                let index = self.operand(depth + 1)?;
+                self.expect("]").map(|()| Operand::Element(vec![array, index]))
+            }
             Operand::Variable(variable, _) => Ok(Operand::Variable(variable, self.displacement(depth)?)),
+            first if self.peek().class != Class::Punctuation => Ok(first),
             first if self.eat("|") => Ok(Operand::Pair(vec![first, self.operand(depth + 1)?])),
+            base @ (Operand::Register(_) | Operand::Special(_)) if self.peek().text == "+" => {
+                if token.text.contains('.') {
+                    self.object(token, "a constant cannot be added to a part of a vector; `mov` it to a register first");
+                }
+                Ok(modified(base, Modifier::Plus(self.displacement(depth)?)))
+            }
             named => Ok(named),
+        }
+    }
+
+    /// Parses the rest of an address after its `[`.
+    fn address(&mut self, depth: usize) -> Result<Operand> {
+        let first = self.peek();
+        if first.text.split_once('.').is_some_and(|(vector, _)| self.lookup(vector).is_some()) {
+            self.object(first, "an address cannot be a part of a vector; `mov` it to a register first");
+        }
+        let base = if first.is_name() { self.name() } else { self.operand(depth + 1)? };
+        let address = Operand::Address(Box::new(base), self.displacement(depth)?);
+        if self.eat(",") {
+            let rest = self.list("]", |parser| parser.operand(depth + 1))?;
+            return Ok(Operand::Indexed([vec![address], rest].concat()));
+        }
+        self.expect("]")?;
+        Ok(if self.eat(".unified") { modified(address, Modifier::Suffix(".unified".into())) } else { address })
+    }
+
+    /// Parses the name of a predicate, which follows a `!` if it is `negated`.
+    pub(super) fn predicate(&mut self, negated: bool) -> Result<Operand> {
+        let name = self.take(Class::Word, "a predicate")?;
+        match self.meaning(name.text) {
+            Operand::Register(id) => Ok(if negated { Operand::Not(id) } else { Operand::Register(id) }),
+            special @ Operand::Special(_) if name.text == "%is_explicit_cluster" => {
+                Ok(if negated { modified(special, Modifier::Not) } else { special })
+            }
+            _ => self.fail(name, format!("`{}` is not a predicate register", name.text)),
         }
     }
 
     /// Parses a result or an argument of a call.
     fn passed(&mut self, depth: usize) -> Result<Operand> {
-        if matches!(self.peek().text, "{" | "!") {
-            self.object(self.peek(), "a call takes only names and constants; put this value in a register first");
+        let (first, value) = (self.peek(), self.operand(depth)?);
+        if first.text == "{" || matches!(value, Operand::Not(_) | Operand::Modified(..) | Operand::Element(_)) {
+            self.object(first, "a call takes only names and constants; put this value in a register first");
         }
-        self.operand(depth)
+        Ok(value)
     }
 
     /// The next token, or an error if `depth` levels of nesting are too many.
@@ -75,25 +119,45 @@ impl<'a> Parser<'a> {
     /// Whether the next token, a `(`, opens a constant expression such as `(1 << 24) - 1`, and not a list. Only a call
     /// has lists: its results follow the mnemonic, and its arguments follow the callee.
     fn starts_expression(&self) -> bool {
-        let is_call = |token: Token| token.class == Class::Word && token.text.split('.').next() == Some("call");
-        let before = |back: usize| self.tokens[self.next.saturating_sub(back)];
-        let after_callee =
-            before(1).text == "," && (is_call(before(3)) || (before(3).text, before(4).text) == (",", ")"));
-        !(is_call(before(1)) || (after_callee && before(2).class == Class::Word))
+        let (before, after) = (self.previous(), self.next.saturating_sub(2));
+        let follows_callee = before.text == "," && self.tokens[after].class == Class::Word;
+        !(self.is_in_call && (follows_callee || matches!(before.class, Class::Word | Class::Directive)))
     }
 
-    fn name(&mut self) -> Operand {
+    /// Parses a name, with the part of a vector or the selector that follows it.
+    pub(super) fn name(&mut self) -> Operand {
         let text = self.advance().text;
-        // Most names that end in a digit, such as `%r7`, are undeclared registers and not special ones.
-        let is_special = (text.starts_with('%') && !text.ends_with(|c: char| c.is_ascii_digit()))
-            || text == "%clock64"
-            || text.starts_with("%reserved_smem_")
-            || text.starts_with("%envreg");
+        if self.peek().class == Class::Directive {
+            let suffix = self.advance().text;
+            return self.part(text, suffix);
+        }
+        self.meaning(text)
+    }
+
+    fn meaning(&mut self, text: &'a str) -> Operand {
         match self.lookup(text) {
             Some(meaning) => meaning,
             None if text == "_" => Operand::Sink,
-            None if is_special => Operand::Special(text.to_owned()),
+            None if let Some(dot) = text.find('.') => self.part(&text[..dot], &text[dot..]),
+            None if is_special(text) && !self.by_name.contains_key(text) => Operand::Special(text.to_owned()),
             None => Operand::Name(text.to_owned()),
+        }
+    }
+
+    /// What the name `whole` means when `suffix` follows it.
+    fn part(&mut self, whole: &'a str, suffix: &str) -> Operand {
+        match self.lookup(whole) {
+            Some(Operand::Vector(parts)) if let Some(part) = component(&suffix[1..]).and_then(|at| parts.get(at)) => {
+                part.clone()
+            }
+            Some(register @ Operand::Register(_)) if is_selector(suffix) => {
+                modified(register, Modifier::Suffix(suffix.into()))
+            }
+            None if is_special(whole) => match component(&suffix[1..]) {
+                Some(index) => Operand::Special(format!("{whole}.{}", &"xyzw"[index..=index])),
+                None => Operand::Special(format!("{whole}{suffix}")),
+            },
+            _ => Operand::Name(format!("{whole}{suffix}")),
         }
     }
 }

@@ -1,8 +1,9 @@
 //! Name resolution: which register, variable or label a name means in the current scope.
 
+use super::declaration::Shape;
 use super::lex::Token;
 use super::{Parser, Result};
-use crate::ptx::ast::{self, Operand, Register, Statement, Type, numbered};
+use crate::ptx::ast::{self, Operand, Register, Statement, numbered};
 use rustc_hash::FxHashMap;
 
 /// A scope that is still open.
@@ -20,18 +21,25 @@ pub struct Scope<'a> {
     pub node: ast::Scope,
 }
 
-/// A family of registers, such as `%r<100>`. A member is created when it is first used, so a large count costs nothing.
+/// A family of registers or variables, such as `%r<100>`. A member is created when it is first used, so a large count
+/// costs nothing.
 struct Family {
     count: u64,
-    ty: Type,
-    lanes: u64,
+    shape: Shape,
+    /// The byte offset of the prefix in the declaration.
+    offset: usize,
     members: FxHashMap<u64, Operand>,
 }
 
+/// The index of the part of a vector that `letter` names, as `y` and `g` name part 1.
+pub fn component(letter: &str) -> Option<usize> {
+    Some(["x", "y", "z", "w", "r", "g", "b", "a"].iter().position(|&known| known == letter)? % 4)
+}
+
 impl<'a> Scope<'a> {
-    /// Whether this scope has a register or a variable called `name`, outside its families.
-    pub fn declares(&self, name: &str) -> bool {
-        self.names.contains_key(name)
+    /// This scope's register or variable called `name`, outside its families.
+    pub fn declared(&self, name: &str) -> Option<&Operand> {
+        self.names.get(name)
     }
 
     /// If `name` belongs to one of this scope's families: the family, and the name's number.
@@ -81,11 +89,12 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    /// Declares the registers `prefix<count>`.
-    pub(super) fn declare_family(&mut self, prefix: Token<'a>, count: u64, ty: Type, lanes: u64) -> Result<()> {
+    /// Declares the family `prefix<count>`.
+    pub(super) fn declare_family(&mut self, prefix: Token<'a>, count: u64, shape: Shape) -> Result<()> {
         self.check_plain(prefix)?;
         self.local_names.add_family(prefix.text, count);
-        let (scope, family) = (self.scope(), Family { count, ty, lanes, members: FxHashMap::default() });
+        let family = Family { count, shape, offset: prefix.offset, members: FxHashMap::default() };
+        let scope = self.scope();
         let repeated = scope.lowest_numbers.get(prefix.text).copied().filter(|&lowest| lowest < count);
         match repeated.or(scope.families.insert(prefix.text, family).map(|_| 0)) {
             Some(number) => self.fail(prefix, format!("`{}{number}` is declared twice in one scope", prefix.text)),
@@ -93,12 +102,13 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Creates a register in the scope at `depth`. If `lanes` is more than 1, creates a vector of registers called
+    /// Creates a register in the scope at `depth`. If `shape` is a vector, creates one register for each part, called
     /// `name_x`, `name_y` and so on.
-    pub(super) fn new_register(&mut self, depth: usize, name: &str, ty: Type, lanes: u64) -> Operand {
+    pub(super) fn new_register(&mut self, depth: usize, name: &str, shape: Shape) -> Operand {
+        let Shape { ty, lanes, is_half_pair, .. } = shape;
         let mut scalar = |name| {
             self.scopes[depth].node.registers.push(self.function.registers.len());
-            self.function.registers.push(Register { name, ty, in_vector: lanes > 1 });
+            self.function.registers.push(Register { name, ty, in_vector: lanes > 1, is_half_pair });
             Operand::Register(self.function.registers.len() - 1)
         };
         if lanes == 1 {
@@ -123,7 +133,7 @@ impl<'a> Parser<'a> {
     /// the enclosing scopes from its definition on.
     pub(super) fn lookup(&mut self, name: &'a str) -> Option<Operand> {
         if let Some((vector, part)) = name.split_once('.') {
-            let index = ["x", "y", "z", "w", "r", "g", "b", "a"].iter().position(|&letter| letter == part)? % 4;
+            let index = component(part)?;
             let Operand::Vector(parts) = self.lookup(vector)? else { return None };
             return parts.into_iter().nth(index);
         }
@@ -136,10 +146,16 @@ impl<'a> Parser<'a> {
                 if let Some(member) = family.members.get(&number) {
                     return Some(member.clone());
                 }
-                let Family { ty, lanes, .. } = *family;
-                let register = self.new_register(depth, name, ty, lanes);
-                self.scopes[depth].family_of(name)?.0.members.insert(number, register.clone());
-                return Some(register);
+                let Family { shape, offset, .. } = *family;
+                let member = match shape.space {
+                    None => self.new_register(depth, name, shape),
+                    Some(space) => {
+                        self.variables.push(shape.variable(name, space, offset, depth == 0));
+                        Operand::Variable(self.variables.len() - 1, 0)
+                    }
+                };
+                self.scopes[depth].family_of(name)?.0.members.insert(number, member.clone());
+                return Some(member);
             }
         }
         None

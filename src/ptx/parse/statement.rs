@@ -1,10 +1,13 @@
 //! Parses a function's body: instructions, labels, declarations and nested scopes.
 
-use super::lex::Class;
+use super::lex::{Class, Token};
 use super::{MAX_DEPTH, Parser, Result};
-use crate::ptx::ast::{Instruction, Operand, Statement, Type};
+use crate::ptx::ast::{Instruction, Linkage, Operand, Statement, Type};
 
-impl Parser<'_> {
+/// The most labels that the families such as `L<4>` in a module's `.branchtargets` may stand for.
+const MAX_IMPLIED_LABELS: u64 = 1 << 20;
+
+impl<'a> Parser<'a> {
     /// Parses statements, up to and including the brace that closes the function.
     pub(super) fn body(&mut self) -> Result<()> {
         let outermost = self.scopes.len();
@@ -20,16 +23,7 @@ impl Parser<'_> {
                 }
                 _ if self.eat("{") => self.open_scope(),
                 _ if self.eat(";") => self.object(token, "PTX has no empty statement; remove this `;`"),
-                (_, ".pragma" | ".callprototype") => self.skip_past(";")?,
-                (_, ".branchtargets" | ".calltargets") => self.instruction()?,
-                _ if self.eat(".loc") => {
-                    let words: Vec<_> = self.rest_of_line().iter().map(|token| token.text).collect();
-                    self.lines.locate(&words);
-                }
-                (Class::Directive, _) => {
-                    self.advance();
-                    self.declarations(token)?;
-                }
+                (Class::Directive, _) => self.directive_in_body(token)?,
                 (Class::Word, _) if self.tokens[self.next + 1].text == ":" => {
                     self.next += 2;
                     self.define_label(token)?;
@@ -40,12 +34,68 @@ impl Parser<'_> {
         }
     }
 
+    /// Parses a directive, whose first token is the next one, `first`.
+    fn directive_in_body(&mut self, first: Token<'a>) -> Result<()> {
+        match first.text {
+            ".loc" => return self.location(),
+            ".branchtargets" | ".calltargets" => return self.instruction(),
+            ".callprototype" => return self.skip_past(";"),
+            ".alias" => return self.alias(),
+            ".func" => return self.function(first),
+            ".pragma" => self.skip_past(";")?,
+            ".target" => {
+                // The new target holds from here on, so the module needs the higher of the two.
+                let before = self.target;
+                self.targets()?;
+                self.target = self.target.max(before);
+            }
+            linkage if Linkage::named(linkage).is_some() && self.tokens[self.next + 1].text == ".func" => {
+                self.advance();
+                return self.function(first);
+            }
+            _ => return self.declarations(first),
+        }
+        self.function.directives.push((self.function.body.len(), first.offset..self.previous().end()));
+        Ok(())
+    }
+
+    /// Parses the operands of `.branchtargets`, among which `L<2>` stands for `L0, L1`.
+    fn branch_targets(&mut self) -> Result<Vec<Operand>> {
+        let targets = self.list(";", |parser| {
+            let name = parser.take(Class::Word, "a label")?;
+            if !parser.eat("<") {
+                return Ok(vec![Operand::Name(name.text.to_owned())]);
+            }
+            let count = parser.count()?;
+            parser.implied_labels = parser.implied_labels.saturating_add(count);
+            if parser.implied_labels > MAX_IMPLIED_LABELS || name.text.len() > 256 {
+                return parser.fail(name, "this family of labels is too large; list its labels");
+            }
+            parser.expect(">")?;
+            Ok((0..count).map(|number| Operand::Name(format!("{}{number}", name.text))).collect())
+        });
+        Ok(targets?.concat())
+    }
+
     fn instruction(&mut self) -> Result<()> {
         let first = self.peek();
         let guard = if self.eat("@") { Some(self.guard()?) } else { None };
         let class = if first.class == Class::Directive { first.class } else { Class::Word };
-        let opcode = self.take(class, "an instruction")?.text.to_owned();
-        let operands = self.list(";", |parser| parser.operand(0))?;
+        let mut opcode = self.take(class, "an instruction")?.text.to_owned();
+        while self.peek().class == Class::Directive {
+            opcode += self.advance().text;
+        }
+        self.is_in_call = opcode == "call" || opcode.starts_with("call.");
+        let mut operands =
+            if opcode == ".branchtargets" { self.branch_targets()? } else { self.list(";", |parser| parser.operand(0))? };
+        self.is_in_call = false;
+        // A label may look like a special register.
+        if let Some(last) = operands.last_mut()
+            && let Operand::Special(name) = last
+            && ["bra", "brx", "call"].iter().any(|jump| opcode.starts_with(jump))
+        {
+            *last = Operand::Name(std::mem::take(name));
+        }
         if operands.iter().any(|operand| matches!(operand, Operand::Name(_))) {
             // The name may be a label, which is resolved when its scope closes.
             let statement = self.function.body.len();
@@ -58,12 +108,11 @@ impl Parser<'_> {
 
     fn guard(&mut self) -> Result<Operand> {
         let negated = self.eat("!");
-        let name = self.take(Class::Word, "a predicate")?;
-        match self.lookup(name.text) {
-            Some(Operand::Register(id)) if self.function.registers[id].ty == Type::PRED => {
-                Ok(if negated { Operand::Not(id) } else { Operand::Register(id) })
+        match self.predicate(negated)? {
+            Operand::Register(id) | Operand::Not(id) if self.function.registers[id].ty != Type::PRED => {
+                self.fail(self.previous(), format!("`{}` is not a predicate register", self.previous().text))
             }
-            _ => self.fail(name, format!("`{}` is not a predicate register", name.text)),
+            guard => Ok(guard),
         }
     }
 }
