@@ -2,9 +2,10 @@
 
 use super::{HostBuffer, Job};
 use crate::device::{Geometry, LaunchSpec, Modules, Parameter};
+use crate::emu::spelling::{find, spelled};
 use crate::error::{Error, Result};
 use crate::ptx::Source;
-use crate::ptx::ast::Operand;
+use crate::ptx::ast::{Module, Operand};
 
 /// What a user passes for one parameter.
 #[derive(Clone, Debug)]
@@ -17,7 +18,8 @@ pub enum Argument {
 /// The entry of a user's module, with its parameters.
 pub struct Signature {
     module: Source,
-    entry: String,
+    /// The name of the kernel in the PTX.
+    pub entry: String,
     /// The size of each parameter in bytes, and its description for messages.
     parameters: Vec<(u64, String)>,
 }
@@ -25,12 +27,19 @@ pub struct Signature {
 impl Signature {
     /// Links `source`, and finds the kernel named `entry` or else the module's only kernel.
     pub fn of(modules: &Modules, source: &Source, entry: Option<&str>) -> Result<Self> {
-        let module = modules.link_and_parse(source)?;
-        let kernels = module.kernel_names();
+        Self::in_module(&modules.link_and_parse(source)?, entry)
+    }
+
+    /// Finds the kernel named `entry` in a linked module, or else its only kernel.
+    pub fn in_module(module: &Module, entry: Option<&str>) -> Result<Self> {
+        let kernels = Vec::from_iter(module.kernel_names().into_iter().map(String::as_str));
         let entry = match (entry, &kernels[..]) {
-            (Some(entry), _) => entry,
+            (Some(entry), _) => find(&kernels, entry, "kernel").map_err(Error::Input)?,
             (None, [only]) => only,
-            _ => return Err(Error::Input(format!("--entry must name a kernel; {} has {kernels:?}", source.name))),
+            _ => {
+                let (name, kernels) = (&module.source.name, Vec::from_iter(kernels.iter().map(|name| spelled(name))));
+                return Err(Error::Input(format!("--entry must name a kernel; {name} has {kernels:?}")));
+            }
         };
         let parameter = |operand: &Operand| match operand {
             Operand::Variable(id, _) => {
@@ -60,7 +69,7 @@ impl Signature {
             format!("\n  {}. {:<40} is given {}{arrow}", index + 1, wanted.1, given.1)
         };
         let lines: String = (0..self.parameters.len().max(given.len())).map(line).collect();
-        Err(Error::Input(format!("the arguments do not fit the parameters of `{}`:{lines}", self.entry)))
+        Err(Error::Input(format!("the arguments do not fit the parameters of `{}`:{lines}", spelled(&self.entry))))
     }
 
     /// The job of one launch of the kernel.
@@ -76,6 +85,6 @@ impl Signature {
                 }
             }
         }
-        Job { name: self.entry, module: self.module, buffers, launches: vec![launch], shared_items: None }
+        Job::new(spelled(&self.entry), self.module, buffers, vec![launch])
     }
 }
