@@ -5,29 +5,30 @@ use super::subject::{self, Subject};
 use super::table::{Cell, Table};
 use super::{backend, output};
 use crate::device::{Backend, LaunchSpec};
+use crate::emu::spelling::spelled;
 use crate::error::{Error, Result};
 use crate::lab::bounds::{Assumption, Elements, Failure, Interval, Line, Report, Stage, prove, prove_all, skipped};
-use crate::lab::catalog::Job;
+use crate::lab::catalog::{Job, Symbol};
 use crate::ptx::ast::{Class, Type};
 use serde_json::{Value, json};
 
 /// Prove that no arithmetic in a kernel overflows by accident, for any input; KERNEL may be `all`
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What the buffer of argument N (counted from 1) may hold: any, canonical, TYPE:LOW:HIGH as in s32:-2^24:2^24,
-    /// or counter for an atomic work counter [default: any, but a const buffer keeps its actual contents]
+    /// What the buffer of argument N (counted from 1), or a job's buffer with the name N, may hold: any, canonical,
+    /// TYPE:LOW:HIGH as in s32:-2^24:2^24, or counter for an atomic work counter [default: any, but a const buffer keeps
+    /// its actual contents]
     #[arg(long, value_name = "N=ELEMENTS", value_parser = assumption)]
-    assume: Vec<(usize, Option<Elements>)>,
+    assume: Vec<(String, Option<Elements>)>,
     #[command(flatten)]
     subject: subject::Options,
 }
 
-/// Parses the value of `--assume` into an argument's index, counted from 0, and the elements of its buffer. A
-/// work counter has none.
-fn assumption(text: &str) -> Result<(usize, Option<Elements>), String> {
+/// Parses the value of `--assume` into the name or number of a buffer, and its elements. A work counter has none.
+fn assumption(text: &str) -> Result<(String, Option<Elements>), String> {
     let usage = "expected N=any, N=canonical, N=counter or N=TYPE:LOW:HIGH, as in 2=s32:-2^24:2^24-1";
-    let text = text.to_lowercase().replace(' ', "");
-    let (number, what) = text.split_once('=').ok_or(usage)?;
+    let (buffer, what) = text.rsplit_once('=').ok_or(usage)?;
+    let (buffer, what) = (buffer.trim(), what.to_lowercase().replace(' ', ""));
     let elements = match Vec::from_iter(what.split(':'))[..] {
         ["any"] => Some(Elements::ANY),
         ["canonical"] => Some(Elements::CANONICAL),
@@ -43,16 +44,16 @@ fn assumption(text: &str) -> Result<(usize, Option<Elements>), String> {
         }
         _ => return Err(usage.into()),
     };
-    Ok((number.parse::<usize>().ok().and_then(|number| number.checked_sub(1)).ok_or(usage)?, elements))
+    if matches!(buffer, "" | "0") { Err(usage.into()) } else { Ok((buffer.to_owned(), elements)) }
 }
 
-/// One line for each launch that was proved, and one for what each buffer was assumed to hold.
+/// One line for each launch that was proved, and one for what each buffer and symbol was assumed to hold.
 fn premises(job: &Job, assumptions: &[Assumption], counters: &[usize]) -> Vec<String> {
     let sides = |sides: [u32; 3]| format!("{},{},{}", sides[0], sides[1], sides[2]).trim_end_matches(",1").to_owned();
     let launch = |LaunchSpec { entry, geometry, .. }: &LaunchSpec| {
-        format!("{entry} with grid {} and block {}", sides(geometry.grid), sides(geometry.block))
+        format!("{} with grid {} and block {}", spelled(entry), sides(geometry.grid), sides(geometry.block))
     };
-    let buffer = |(argument, buffer): (usize, usize)| {
+    let buffer = |(label, buffer): (String, usize)| {
         let holds = match assumptions.iter().rfind(|assumption| assumption.buffer == buffer) {
             None if counters.contains(&buffer) => "a work counter, whose order is trusted not to matter".to_owned(),
             None => "what it was given, and nothing else".to_owned(),
@@ -65,11 +66,12 @@ fn premises(job: &Job, assumptions: &[Assumption], counters: &[usize]) -> Vec<St
                 if bytes.end == u64::MAX { what } else { what + " for its factors" }
             }
         };
-        format!("argument {} holds {holds}", argument + 1)
+        format!("{label} holds {holds}")
     };
-    let first = &job.launches[0];
-    let buffers = (0..first.parameters.len()).filter_map(|index| Some((index, first.buffer_of(index)?)));
-    job.launches.iter().map(launch).chain(buffers.map(buffer)).collect()
+    let symbol =
+        |symbol: &Symbol| format!("symbol {} holds what it was given, and nothing else", spelled(&symbol.name));
+    let buffers = job.labelled_buffers().into_iter().map(buffer);
+    job.launches.iter().map(launch).chain(buffers).chain(job.setup.symbols.iter().map(symbol)).collect()
 }
 
 /// The bits to spare, rounded down so that the table never promises more than there is.
@@ -172,9 +174,12 @@ impl Arguments {
         // The only atomics in a built-in kernel are its work counters.
         let trusted = 0..if built_in.is_some() { job.buffers.len() } else { 0 };
         let constants = built_in.map(|(kernel, input)| kernel.unknown_constants(emulator.limits(), &input));
-        let assumptions = Assumption::for_job(&job, constants.unwrap_or_default(), &self.assume)?;
-        let counters = self.assume.iter().filter(|(_, elements)| elements.is_none());
-        let counters = Vec::from_iter(counters.filter_map(|&(argument, _)| job.launches[0].buffer_of(argument)));
+        let resolve = |(name, elements): &(String, _)| job.buffer_named(name).map(|buffer| (buffer, *elements));
+        let assumed = self.assume.iter().map(resolve).collect::<Result<Vec<_>, _>>();
+        let assumed = assumed.map_err(|reason| Error::Input(format!("--assume: {reason}")))?;
+        let assumptions = Assumption::for_job(&job, constants.unwrap_or_default(), &assumed);
+        let counters =
+            Vec::from_iter(assumed.iter().filter(|(_, elements)| elements.is_none()).map(|&(buffer, _)| buffer));
         let report = prove(emulator, &job, &assumptions, trusted.chain(counters.iter().copied()))?;
         let premises = premises(&job, &assumptions, &counters);
 

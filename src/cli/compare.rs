@@ -150,7 +150,7 @@ impl Arguments {
         let read = |path: &Option<PathBuf>| {
             path.as_ref().map(|path| subject.compiler.read(path, device.limits(), false)).transpose()
         };
-        let change = Change::new(&original, &modules, read(&subject.ptx)?.as_ref())?;
+        let change = Change::new(&original, &modules, subject.edited(&modules, device.limits())?.as_ref())?;
         warn_of_idle_replacements(&modules, &change.job.name, &change.job.module);
         let compute_only = change.compute_only(read(&self.compute_only_ptx)?.as_ref(), device.limits())?;
 

@@ -30,6 +30,12 @@ pub struct Arguments {
     /// The format of the --expect files [default: from the file extension, or else dec]
     #[arg(long, value_enum, ignore_case = true, requires = "expect")]
     format: Option<Format>,
+    /// The buffer that --reference takes as the input, by its name or its argument's number [default: the first input]
+    #[arg(long, value_name = "BUFFER", requires = "reference")]
+    from: Option<String>,
+    /// The buffer that is the stage `store`, by its name or its argument's number [default: the first output]
+    #[arg(long, value_name = "BUFFER")]
+    to: Option<String>,
     #[command(flatten)]
     subject: subject::Options,
 }
@@ -106,7 +112,8 @@ impl Arguments {
             _ => backend.one_gpu("`gptx diff`")?,
         };
         let emulator = backend.emulator_for_tools();
-        let subject = self.subject.load(&modules, gpu.as_deref().unwrap_or(&emulator), |items| items.few)?;
+        let mut subject = self.subject.load(&modules, gpu.as_deref().unwrap_or(&emulator), |items| items.few)?;
+        subject.job.choose_buffers(self.from.as_deref(), self.to.as_deref())?;
         let probe = gpu.as_deref().map_or(Probe::Registers(emulator), Probe::Stores);
         let report = diff::compare(probe, &subject.job, &self.blueprint(&subject)?, self.exact)?;
         let (text, json) = describe(&subject.job.name, &report);

@@ -8,7 +8,7 @@ use crate::emu::spelling::{find, spelled};
 use crate::error::{Error, Result};
 use crate::lab::catalog::{Job, Setup, Signature, Subject, Symbol, unfilled_tables};
 use crate::ptx::Source;
-use crate::ptx::ast::{self, Space, Variable};
+use crate::ptx::ast::{self, Variable};
 use std::path::Path;
 use toml::Spanned;
 
@@ -51,8 +51,7 @@ impl Description {
 
     /// The `__constant__` or `__device__` variable that a user means by `name`.
     fn variable<'m>(&self, module: &'m ast::Module, name: &Spanned<String>) -> Result<&'m Variable> {
-        let is_symbol = |one: &&Variable| one.at_module_scope && matches!(one.space, Space::Const | Space::Global);
-        let variables = || module.variables.iter().filter(is_symbol);
+        let variables = || module.variables.iter().filter(|variable| variable.is_symbol());
         let names = Vec::from_iter(variables().map(|variable| &*variable.name));
         let found = find(&names, name.get_ref(), "variable").map_err(|message| self.mistake(name.span(), message))?;
         Ok(variables().find(|variable| variable.name == found).expect("the name is one of theirs"))

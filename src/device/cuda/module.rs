@@ -2,7 +2,7 @@
 
 use super::driver::{self, Status};
 use super::{Gpu, InContext};
-use crate::device::{Geometry, Handle, ModuleVariable, RawBuffer};
+use crate::device::{Geometry, Handle, ModuleVariable, Modules, RawBuffer};
 use crate::emu::spelling::spelled;
 use crate::error::{Error, Result};
 use crate::ptx::ast::{Function, Operand, Space, Variable};
@@ -59,7 +59,7 @@ unsafe impl Sync for Loaded {}
 
 fn declared(variable: &Variable) -> Option<Declared> {
     let is_constant = variable.space == Space::Const;
-    (variable.at_module_scope && (is_constant || variable.space == Space::Global)).then(|| Declared {
+    variable.is_symbol().then(|| Declared {
         name: variable.name.clone(),
         is_constant,
         has_initial_value: !variable.initial.is_empty(),
@@ -93,13 +93,15 @@ impl Gpu {
         let parsed = parse(source)?;
         let find = |entry: &&str| {
             let (kernel, target) = parsed.entry(entry)?;
+            Modules::check_kernel(&parsed, entry)?;
             let refusal = |reason| Error::Resource(format!("{} cannot load `{}`: {reason}", self.name, spelled(entry)));
             self.limits.check_target(target).map_err(refusal).map(|()| kernel)
         };
         let kernels = entries.iter().map(find).collect::<Result<Vec<_>>>()?;
         self.enter()?;
         let variables = parsed.variables.iter().filter_map(declared).collect();
-        let module = Arc::new(self.in_context(Module { handle: self.compile(source)?, variables }));
+        let module =
+            Arc::new(self.in_context(Module { handle: self.compile(&Modules::for_driver(&parsed))?, variables }));
         if let Some(fault) = &self.untested {
             return Err(Error::Resource(format!("the test of the carry flag could not run: {fault}")));
         }

@@ -1,7 +1,6 @@
 //! Which parts of a job's buffers a proof treats as unknown, and which values they may hold.
 
 use super::interval::Interval;
-use crate::error::{Error, Result};
 use crate::lab::catalog::{Job, Role, Unknown, Values};
 use std::ops::Range;
 
@@ -40,22 +39,21 @@ impl Assumption {
     ///
     /// 1. Every buffer that is not `const` may hold anything.
     /// 2. `constants` are the unknown parts of `const` buffers.
-    /// 3. `by_argument` has the user's `--assume` options, each with the index of an argument of the first launch.
-    ///    One without elements names a work counter, which keeps its actual contents.
-    pub fn for_job(job: &Job, constants: Vec<Unknown>, by_argument: &[(usize, Option<Elements>)]) -> Result<Vec<Self>> {
+    /// 3. `by_buffer` has the user's `--assume` options, each with the index of a buffer. One without elements names a
+    ///    work counter, which keeps its actual contents.
+    ///
+    /// The module's variables, and so the job's symbols, always keep their actual contents.
+    pub fn for_job(job: &Job, constants: Vec<Unknown>, by_buffer: &[(usize, Option<Elements>)]) -> Vec<Self> {
         let data = (0..job.buffers.len()).filter(|&index| job.buffers[index].role != Role::Const);
         let mut all = Vec::from_iter(data.map(|index| Self::whole(index, Elements::ANY)));
         all.extend(constants.into_iter().map(Self::from));
-        for &(argument, elements) in by_argument {
-            let (name, number, count) = (&job.name, argument + 1, job.launches[0].parameters.len());
-            let message = format!("--assume: argument {number} is not a buffer; {name} has {count} arguments");
-            let buffer = job.launches[0].buffer_of(argument).ok_or(Error::Input(message))?;
+        for &(buffer, elements) in by_buffer {
             match elements {
                 Some(elements) => all.push(Self::whole(buffer, elements)),
                 None => all.retain(|assumption| assumption.buffer != buffer),
             }
         }
-        Ok(all)
+        all
     }
 }
 

@@ -22,7 +22,7 @@ fn prove_built_in(modules: &Modules, kernel: &dyn BuiltIn, items: usize) -> Resu
     let emulator = emulator();
     let input = kernel.input(items, 1);
     let job = kernel.job(modules.get(&kernel.module_name())?, emulator.limits(), &input);
-    let assumptions = Assumption::for_job(&job, kernel.unknown_constants(emulator.limits(), &input), &[])?;
+    let assumptions = Assumption::for_job(&job, kernel.unknown_constants(emulator.limits(), &input), &[]);
     prove(emulator, &job, &assumptions, 0..job.buffers.len())
 }
 

@@ -102,30 +102,26 @@ impl Job {
         (0..first.parameters.len()).filter_map(labelled).collect()
     }
 
-    /// Changes the buffers' roles so that the one with this index is the first input.
-    pub fn choose_input(&mut self, chosen: usize) {
+    /// Changes the buffers' roles so that the one that a user calls `input` is the only input, and the one called
+    /// `output` the only output.
+    pub fn choose_buffers(&mut self, input: Option<&str>, output: Option<&str>) -> Result<()> {
+        let find = |name: Option<&str>| name.map(|name| self.buffer_named(name)).transpose().map_err(Error::Input);
+        let (input, output) = (find(input)?, find(output)?);
+        let is_table = |buffer: usize| self.setup.tables.iter().any(|(table, _)| *table == buffer);
+        if input.is_some_and(|buffer| self.buffers[buffer].role.starts_unwritten() || is_table(buffer)) {
+            return Err(Error::Input("the input must be a buffer that starts with data, such as a file's".into()));
+        }
         for (index, HostBuffer { role, .. }) in self.buffers.iter_mut().enumerate() {
-            *role = match *role {
-                Role::Out | Role::InOut if index == chosen => Role::InOut,
-                _ if index == chosen => Role::In,
-                Role::In => Role::Const,
-                Role::InOut => Role::Out,
-                other => other,
+            let is_input = input.map_or(role.is_input(), |chosen| chosen == index);
+            *role = match (is_input, output.map_or(role.is_output(), |chosen| chosen == index)) {
+                (true, true) => Role::InOut,
+                (true, false) => Role::In,
+                (false, true) => Role::Out,
+                (false, false) if role.starts_unwritten() => Role::Scratch,
+                (false, false) => Role::Const,
             };
         }
-    }
-
-    /// Changes the buffers' roles so that the one with this index is the first output.
-    pub fn choose_output(&mut self, chosen: usize) {
-        for (index, HostBuffer { role, .. }) in self.buffers.iter_mut().enumerate() {
-            *role = match *role {
-                Role::In | Role::InOut if index == chosen => Role::InOut,
-                _ if index == chosen => Role::Out,
-                Role::Out => Role::Scratch,
-                Role::InOut => Role::In,
-                other => other,
-            };
-        }
+        Ok(())
     }
 
     /// The index of the first buffer whose role passes `wanted`.

@@ -163,7 +163,7 @@ impl<'a> Flow<'a> {
 pub fn unfilled_tables(module: &Module, job: &Job) -> Vec<Unfilled> {
     let is_empty = |&id: &VariableId| {
         let variable = &module.variables[id];
-        let is_table = variable.at_module_scope && matches!(variable.space, Space::Const | Space::Global);
+        let is_table = variable.is_symbol() && !variable.is_extern;
         is_table && variable.initial.is_empty() && job.setup.symbols.iter().all(|symbol| symbol.name != variable.name)
     };
     // The variables that nothing has written so far, each with whether a launch has stored its address.

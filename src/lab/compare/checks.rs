@@ -42,7 +42,8 @@ fn sanitize_sample(job: &Job, emulator: &Emulator) -> Result<Option<Sanitized>> 
     let runner = Runner::new(job, emulator)?;
     let has_several = job.launches.len() > 1;
     // A later launch reads what the blocks outside the sample would have written, so that must not count as unwritten.
-    let as_written = |(address, role)| (address, if has_several && role == Role::Out { Role::InOut } else { role });
+    let as_written =
+        |(address, role)| (address, if has_several && Role::starts_unwritten(role) { Role::InOut } else { role });
     let mut is_partial = false;
     let sampled = runner.grids().map(|launch| {
         let (mut grid, global) = launch?;

@@ -84,10 +84,10 @@ impl<'a> Pair<'a> {
     /// Fails unless both versions produce the same outputs when each launch is repeated `times` times.
     pub fn require_same(&self, times: u32) -> Result<()> {
         let stream = self.device.stream()?;
-        let [before, after] = self.launches().map(|launch| {
+        let [before, after] = [self.runner.kernels(), &self.changed].map(|kernels| {
             self.runner.reset()?;
-            stream.time(&repeated(&*stream, &launch, times)?)?;
-            self.runner.outputs().collect::<Result<Vec<_>>>()
+            stream.time(&repeated(&*stream, &self.runner.launches_of(kernels), times)?)?;
+            self.runner.outputs_of(kernels).collect::<Result<Vec<_>>>()
         });
         for (index, (before, after)) in before?.iter().zip(after?).enumerate() {
             if let Some(byte) = before.iter().zip(after).position(|(before, after)| *before != after) {

@@ -79,7 +79,11 @@ impl Module {
 
     /// The names of the module's `.entry` functions.
     pub fn kernel_names(&self) -> Vec<&String> {
-        self.functions.iter().filter(|function| function.is_entry && function.defined).map(|kernel| &kernel.name).collect()
+        self.functions
+            .iter()
+            .filter(|function| function.is_entry && function.defined)
+            .map(|kernel| &kernel.name)
+            .collect()
     }
 
     /// The kernel called `name`, and the NN of the module's `.target sm_NN`.
@@ -111,6 +115,13 @@ pub struct Variable {
     pub is_opaque: bool,
     /// The byte offset of the variable's name in the source text.
     pub offset: usize,
+}
+
+impl Variable {
+    /// Whether a host program can copy to and from it by name, as with a `__constant__` or `__device__` variable.
+    pub fn is_symbol(&self) -> bool {
+        self.at_module_scope && !self.is_opaque && matches!(self.space, Space::Const | Space::Global)
+    }
 }
 
 /// A scalar register. A vector register `v` is stored as the scalars `v_x`, `v_y` and so on.
