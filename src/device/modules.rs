@@ -1,9 +1,8 @@
 //! The PTX that `build.rs` embedded: the primitives, and each kernel's module.
 
-use crate::emu::spelling::spelled;
 use crate::error::{Error, Result};
 use crate::ptx::ast::Module;
-use crate::ptx::{self, Library, Reach, Source};
+use crate::ptx::{self, Library, Source};
 
 struct Embedded {
     name: &'static str,
@@ -75,17 +74,6 @@ impl Modules {
     /// yet to be linked with the primitives.
     pub fn join(&self, sources: Vec<Source>) -> Result<Source> {
         Ok(ptx::join(&sources)?)
-    }
-
-    /// Fails if the kernel `entry` of a linked module reaches an undefined symbol, or text that ptxas refuses. The
-    /// emulator checks this as it decodes a kernel. A GPU must check it for each kernel of a [`Self::for_driver`] text.
-    pub fn check_kernel(module: &Module, entry: &str) -> Result<()> {
-        Ok(Reach::of(module, module.entry(entry)?.0).check(spelled)?)
-    }
-
-    /// The text of a linked module for a GPU's driver, in which no kernel keeps the others from loading.
-    pub fn for_driver(module: &Module) -> Source {
-        ptx::loadable(module)
     }
 
     /// Links a module that calls the primitives, and parses the result.

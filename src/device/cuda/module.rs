@@ -6,7 +6,7 @@ use crate::device::{Geometry, Handle, ModuleVariable, RawBuffer};
 use crate::emu::spelling::spelled;
 use crate::error::{Error, Result};
 use crate::ptx::ast::{Function, Operand, Space, Variable};
-use crate::ptx::{Source, parse};
+use crate::ptx::{Reach, Source, loadable, parse};
 use cust::sys::{self, CUjit_option};
 use std::ffi::{CStr, CString};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -93,13 +93,14 @@ impl Gpu {
         let parsed = parse(source)?;
         let find = |entry: &&str| {
             let (kernel, target) = parsed.entry(entry)?;
+            Reach::of(&parsed, kernel).check(spelled)?;
             let refusal = |reason| Error::Resource(format!("{} cannot load `{}`: {reason}", self.name, spelled(entry)));
             self.limits.check_target(target).map_err(refusal).map(|()| kernel)
         };
         let kernels = entries.iter().map(find).collect::<Result<Vec<_>>>()?;
         self.enter()?;
         let variables = parsed.variables.iter().filter_map(declared).collect();
-        let module = Arc::new(self.in_context(Module { handle: self.compile(source)?, variables }));
+        let module = Arc::new(self.in_context(Module { handle: self.compile(&loadable(&parsed))?, variables }));
         if let Some(fault) = &self.untested {
             return Err(Error::Resource(format!("the test of the carry flag could not run: {fault}")));
         }

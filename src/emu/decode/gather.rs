@@ -3,8 +3,11 @@
 //! Each function is placed before its callers, except where recursion makes that impossible. The machine runs the lanes
 //! at the lowest operation index first, so lanes that make a call return before the rest of their warp moves on.
 
-use crate::ptx::Diagnostic;
+use super::features::GRIDS_OF_CLUSTERS;
+use super::lower::lowered;
+use crate::emu::spelling::spelled;
 use crate::ptx::ast::{Function, Module, Operand, RegisterId, Statement, VariableId};
+use crate::ptx::{Diagnostic, Reach};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
@@ -18,14 +21,16 @@ pub struct Routine<'a> {
     pub registers: Range<RegisterId>,
     pub results: Vec<Operand>,
     pub parameters: Vec<Operand>,
-    /// Whether the function's address is taken, so that an indirect call may reach it.
+    /// Whether the function's address is taken, and some indirect call may reach it.
     pub addressed: bool,
+    /// Whether every chain of calls that leads to it has an indirect call, so that it may well never run.
+    pub is_only_possible: bool,
 }
 
 /// The number that stands for the address of the function `name` in every kernel of `module`, or `None` if the module
-/// defines no such function.
+/// declares no such function.
 pub fn code_address(module: &Module, name: &str) -> Option<i64> {
-    callable(module, name).map(|_| 16 * (1 + module.by_name[name] as i64))
+    Some(16 * (1 + *module.by_name.get(name)? as i64))
 }
 
 /// A kernel, joined with everything that it can reach.
@@ -40,67 +45,28 @@ pub struct Gathered<'a> {
     pub variables: BTreeSet<VariableId>,
 }
 
-/// The functions and variables that a kernel can reach, through calls, operands and initial values.
-#[derive(Default)]
-struct Reach<'a> {
-    functions: HashSet<&'a str>,
-    addressed: BTreeSet<&'a str>,
-    variables: BTreeSet<VariableId>,
-}
-
-impl<'a> Reach<'a> {
-    fn of(module: &'a Module, kernel: &'a Function) -> Self {
-        let (mut reach, mut functions, mut operands) = (Self::default(), vec![kernel], Vec::new());
-        while let Some(function) = functions.pop() {
-            let mut named = Vec::new();
-            operands.extend(function.results.iter().chain(&function.parameters));
-            for instruction in function.instructions() {
-                match instruction.as_call() {
-                    Some((results, callee, arguments)) => {
-                        named.push(callee);
-                        operands.extend(results.iter().chain(arguments));
-                    }
-                    None => operands.extend(&instruction.operands),
-                }
+/// Orders the functions so that each comes after its callees, except for recursive calls. The kernel comes last.
+fn callees_first<'a>(module: &'a Module, kernel: &'a Function, reach: &Reach<'a>) -> Vec<&'a Function> {
+    let callees = |function: &'a Function| {
+        let calls = || function.instructions().filter(|instruction| instruction.name() == "call");
+        let anywhere = function.is_entry || calls().any(|call| call.as_call().is_none());
+        let direct = calls().filter_map(|call| Some(call.as_call()?.1));
+        direct.chain(reach.targets.iter().copied().filter(|_| anywhere)).collect::<Vec<_>>()
+    };
+    let (mut order, mut seen, mut stack) = (Vec::new(), HashSet::new(), vec![(kernel, callees(kernel))]);
+    while let Some((function, left)) = stack.last_mut() {
+        match left.pop() {
+            Some(name) => {
+                let callee = callable(module, name).filter(|_| seen.insert(name));
+                stack.extend(callee.map(|callee| (callee, callees(callee))));
             }
-            while let Some(operand) = operands.pop() {
-                operand.leaves(&mut |leaf| match leaf {
-                    Operand::Variable(id, _) if reach.variables.insert(*id) => {
-                        operands.extend(&module.variables[*id].initial)
-                    }
-                    Operand::Name(name) if reach.addressed.insert(name) => named.push(name),
-                    _ => {}
-                });
-            }
-            let new = named.into_iter().filter(|name| reach.functions.insert(name));
-            functions.extend(new.filter_map(|name| callable(module, name)));
-        }
-        reach
-    }
-
-    /// Orders the functions so that each comes after its callees, except for recursive calls. The kernel comes last.
-    fn callees_first(&self, module: &'a Module, kernel: &'a Function) -> Vec<&'a Function> {
-        let callees = |function: &'a Function| {
-            let calls = || function.instructions().filter(|instruction| instruction.name() == "call");
-            let anywhere = function.is_entry || calls().any(|call| call.as_call().is_none());
-            let direct = calls().filter_map(|call| Some(call.as_call()?.1));
-            direct.chain(self.addressed.iter().copied().filter(|_| anywhere)).collect::<Vec<_>>()
-        };
-        let (mut order, mut seen, mut stack) = (Vec::new(), HashSet::new(), vec![(kernel, callees(kernel))]);
-        while let Some((function, left)) = stack.last_mut() {
-            match left.pop() {
-                Some(name) => {
-                    let callee = callable(module, name).filter(|_| seen.insert(name));
-                    stack.extend(callee.map(|callee| (callee, callees(callee))));
-                }
-                None => {
-                    order.push(*function);
-                    stack.pop();
-                }
+            None => {
+                order.push(*function);
+                stack.pop();
             }
         }
-        order
     }
+    order
 }
 
 /// The `.func` with this name, if the module defines its body.
@@ -110,15 +76,16 @@ fn callable<'a>(module: &'a Module, name: &str) -> Option<&'a Function> {
 
 /// Joins the functions that `kernel` reaches, renumbering their registers, labels and statements.
 pub fn gather<'a>(module: &'a Module, kernel: &'a Function) -> Result<Gathered<'a>, Diagnostic> {
-    if let Some(objection) = &module.objection {
-        return Err(objection.clone());
+    let reach = Reach::of(module, kernel).with_stored_pointers();
+    reach.check(spelled)?;
+    if kernel.counts_clusters {
+        return Err(module.source.error(kernel.name_offset, GRIDS_OF_CLUSTERS));
     }
-    let reach = Reach::of(module, kernel);
-    if reach.functions.len() > MAX_ROUTINES {
+    if reach.called.len() > MAX_ROUTINES {
         return Err(module.source.error(kernel.span.start, format!("a kernel is limited to {MAX_ROUTINES} functions")));
     }
     let (mut joined, mut routines) = (kernel.header(), Vec::new());
-    for function in reach.callees_first(module, kernel) {
+    for function in callees_first(module, kernel, &reach) {
         let (first_statement, first_register, first_label) =
             (joined.body.len(), joined.registers.len(), joined.labels.len());
         let shift = |operand: &mut Operand| {
@@ -128,7 +95,8 @@ pub fn gather<'a>(module: &'a Module, kernel: &'a Function) -> Result<Gathered<'
                 _ => {}
             })
         };
-        let Function { mut results, mut parameters, registers, labels, mut body, mut scopes, .. } = function.clone();
+        let Function { mut results, mut parameters, registers, labels, mut body, mut scopes, .. } =
+            lowered(module, function);
         results.iter_mut().chain(&mut parameters).for_each(shift);
         for statement in &mut body {
             match statement {
@@ -158,7 +126,8 @@ pub fn gather<'a>(module: &'a Module, kernel: &'a Function) -> Result<Gathered<'
             registers: first_register..joined.registers.len(),
             results,
             parameters,
-            addressed: reach.addressed.contains(&*function.name),
+            addressed: reach.targets.contains(&*function.name),
+            is_only_possible: !function.is_entry && !reach.called_directly.contains(&*function.name),
         });
     }
     let functions = routines[..routines.len() - 1].iter().map(|routine| routine.name).zip(0..).collect();

@@ -10,7 +10,7 @@ use super::gather::{Gathered, code_address};
 use crate::emu::Options;
 use crate::emu::program::{Home, Initial, Layout, TAG_SHIFT, window};
 use crate::ptx::Diagnostic;
-use crate::ptx::ast::{Module, Operand, Space, Variable, VariableId};
+use crate::ptx::ast::{Modifier, Module, Operand, Space, Variable, VariableId};
 use std::collections::{HashMap, HashSet};
 
 /// The index of each variable in a layout's `homes`.
@@ -133,12 +133,23 @@ fn check_reached(module: &Module, gathered: &Gathered, homes: &Homes) -> Result<
 fn initial_value(module: &Module, id: VariableId, layout: &Layout, homes: &Homes) -> Option<Initial> {
     let (variable, home) = (&module.variables[id], |id: &VariableId| Some(&layout.homes[*homes.get(id)?]));
     let mut initial = Initial { space: variable.space, offset: home(&id)?.offset, bytes: Vec::new(), pointers: vec![] };
-    for value in &variable.initial {
+    let mut values = &variable.initial[..];
+    while let [first, ..] = values {
+        // nvcc writes a pointer in a packed structure as its eight bytes, each selected by a mask.
+        let (value, count, bytes) = match first {
+            Operand::Modified(pointer, _) => {
+                let byte = |index| Operand::Modified(pointer.clone(), Modifier::Byte(index));
+                let is_whole = variable.ty.bits == 8 && values.starts_with(&[0, 1, 2, 3, 4, 5, 6, 7].map(byte));
+                is_whole.then_some((&**pointer, 8, 8))?
+            }
+            _ => (first, 1, variable.ty.bytes() as usize),
+        };
+        values = &values[count..];
         let mut address = |id, generic: bool, displacement: i64| {
             let (space, offset) = (home(id)?.space, home(id)?.pointer());
             initial.pointers.extend((space == Space::Global).then_some(initial.bytes.len()));
             let address = (offset + if generic { window(space) } else { 0 }) as i64;
-            (space != Space::Global || variable.ty.bits == 64).then(|| address.wrapping_add(displacement))
+            (space != Space::Global || bytes == 8).then(|| address.wrapping_add(displacement))
         };
         let bits = match value {
             Operand::Immediate(bits) => *bits,
@@ -150,7 +161,7 @@ fn initial_value(module: &Module, id: VariableId, layout: &Layout, homes: &Homes
             }
             _ => return None,
         };
-        initial.bytes.extend(&i128::from(bits).to_le_bytes()[..variable.ty.bytes() as usize]);
+        initial.bytes.extend(&i128::from(bits).to_le_bytes()[..bytes]);
     }
     Some(initial)
 }

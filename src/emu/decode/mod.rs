@@ -11,11 +11,13 @@ mod arithmetic;
 mod calls;
 mod comparisons;
 mod decoder;
+mod features;
 mod floats;
 mod gather;
 mod grammar;
 mod layout;
 mod legal;
+mod lower;
 mod memory;
 mod operands;
 mod sync;
@@ -160,7 +162,7 @@ impl<'a> Decoder<'a> {
             Statement::Mark(mark) if self.options.marks => self.mark(mark),
             Statement::Mark(_) => {}
             Statement::Instruction(instruction) => {
-                self.guarded(instruction).and_then(|()| self.check_size()).map_err(|reason| {
+                self.decode_or_name_feature(instruction).and_then(|()| self.check_size()).map_err(|reason| {
                     self.module.source.error_at(&instruction.place, format!("`{:.80}`: {reason}", instruction.opcode))
                 })?
             }

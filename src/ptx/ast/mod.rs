@@ -79,7 +79,11 @@ impl Module {
 
     /// The names of the module's `.entry` functions.
     pub fn kernel_names(&self) -> Vec<&String> {
-        self.functions.iter().filter(|function| function.is_entry && function.defined).map(|kernel| &kernel.name).collect()
+        self.functions
+            .iter()
+            .filter(|function| function.is_entry && function.defined)
+            .map(|kernel| &kernel.name)
+            .collect()
     }
 
     /// The kernel called `name`, and the NN of the module's `.target sm_NN`.

@@ -41,9 +41,11 @@ impl Operand {
     pub fn leaves<'a>(&'a self, visit: &mut impl FnMut(&'a Operand)) {
         match self {
             Self::Address(base, _) | Self::Modified(base, _) => base.leaves(visit),
-            Self::Indexed(parts) | Self::Element(parts) | Self::Vector(parts) | Self::List(parts) | Self::Pair(parts) => {
-                parts.iter().for_each(|part| part.leaves(visit))
-            }
+            Self::Indexed(parts)
+            | Self::Element(parts)
+            | Self::Vector(parts)
+            | Self::List(parts)
+            | Self::Pair(parts) => parts.iter().for_each(|part| part.leaves(visit)),
             leaf => visit(leaf),
         }
     }
@@ -52,9 +54,11 @@ impl Operand {
     pub fn leaves_mut(&mut self, visit: &mut impl FnMut(&mut Operand)) {
         match self {
             Self::Address(base, _) | Self::Modified(base, _) => base.leaves_mut(visit),
-            Self::Indexed(parts) | Self::Element(parts) | Self::Vector(parts) | Self::List(parts) | Self::Pair(parts) => {
-                parts.iter_mut().for_each(|part| part.leaves_mut(visit))
-            }
+            Self::Indexed(parts)
+            | Self::Element(parts)
+            | Self::Vector(parts)
+            | Self::List(parts)
+            | Self::Pair(parts) => parts.iter_mut().for_each(|part| part.leaves_mut(visit)),
             leaf => visit(leaf),
         }
     }

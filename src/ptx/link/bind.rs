@@ -69,7 +69,10 @@ pub fn bind<'a>(
         let (id, name, ty) = (id_of(formal), caller.text(actual), caller.bindings[actual_id].ty);
         // If a call names one register for two results, the later result is the one that it keeps.
         let is_first = result_names.insert(name.clone());
-        if is_first && !usage.unset_results.contains(&id) && can_stand_for(&caller.bindings[actual_id], frame.ty(id), usage) {
+        if is_first
+            && !usage.unset_results.contains(&id)
+            && can_stand_for(&caller.bindings[actual_id], frame.ty(id), usage)
+        {
             frame.bindings[id] = Binding::of_caller(name, ty);
         } else {
             frame.copied_out.push((id, name));

@@ -13,8 +13,8 @@ use super::{Callee, Library};
 use crate::ptx::ast::{Float, Function, Instruction, Module, Operand, Place, Register, Statement};
 use crate::ptx::diagnostic::{JOINED_NOTE, LINE_NOTE};
 use crate::ptx::{Diagnostic, MAX_TEXT_BYTES, Result, Source};
-use std::collections::{HashMap, HashSet};
 use std::cell::LazyCell;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 /// How deep calls may nest. A recursive primitive is refused when it reaches this limit.
@@ -81,7 +81,8 @@ impl<'a> Inliner<'a> {
                     let file_start = file_starts[..file_starts.partition_point(|start| start < line)].last();
                     let last_line = line - file_start.unwrap_or(&0) + text[span.clone()].matches('\n').count() as u32;
                     // Text after the call moves to a new line. `@line` maps that line back to the call's last line.
-                    let lines = self.expand_outermost(function, call, callee)? + &format!("\n{LINE_NOTE}{}\n", last_line - 1);
+                    let lines =
+                        self.expand_outermost(function, call, callee)? + &format!("\n{LINE_NOTE}{}\n", last_line - 1);
                     added += lines.len();
                     if span.start + added > MAX_TEXT_BYTES {
                         return Err(too_large(module, call));
@@ -138,7 +139,8 @@ impl<'a> Inliner<'a> {
         let mut frame = Frame::blank(Callee { module: self.module, function: &local }, 0, 0, false);
         // Like a float, a pair of halves cannot stand in for a register that integer instructions use.
         let ty = |register: &Register| if register.is_half_pair { Float::Single(0).ty() } else { register.ty };
-        frame.bindings = local.registers.iter().map(|register| Binding::of_caller(register.spelling(), ty(register))).collect();
+        frame.bindings =
+            local.registers.iter().map(|register| Binding::of_caller(register.spelling(), ty(register))).collect();
         let guard = call.guard.as_ref().map(|guard| frame.text(guard));
         self.expand(&mut frame, &call, callee, guard)
     }

@@ -66,7 +66,12 @@ impl<'a> Part<'a> {
         match symbol.item {
             Item::Function(function) => format!("{} {};\n", symbol.linkage.directive(), self.line(&function.signature)),
             Item::Variable(declaration, variable) => {
-                format!(".extern {} {}{};\n", self.line(&declaration.shape), variable.name, self.line(&declaration.dimensions))
+                format!(
+                    ".extern {} {}{};\n",
+                    self.line(&declaration.shape),
+                    variable.name,
+                    self.line(&declaration.dimensions)
+                )
             }
             Item::Callee => String::new(),
         }
@@ -81,7 +86,8 @@ impl<'a> Part<'a> {
                 self.edits.remove(span.clone());
             }
         }
-        let is_yielded = |declaration: &Declaration| self.yielded.contains(&*module.variables[declaration.variable].name);
+        let is_yielded =
+            |declaration: &Declaration| self.yielded.contains(&*module.variables[declaration.variable].name);
         for statement in module.declarations.chunk_by(|one, next| one.start == next.start) {
             if !statement.iter().any(is_yielded) {
                 continue;
@@ -131,7 +137,8 @@ impl<'a> Part<'a> {
             rename(tokens, &|name| globals.contains(targets.get(name).copied().unwrap_or(name)));
         };
         for instruction in module.functions.iter().flat_map(|function| function.instructions()) {
-            let before_operands = 1 + instruction.guard.as_ref().map_or(0, |guard| 2 + usize::from(matches!(guard, Operand::Not(_))));
+            let before_operands =
+                1 + instruction.guard.as_ref().map_or(0, |guard| 2 + usize::from(matches!(guard, Operand::Not(_))));
             rename_in(&within(tokens, &instruction.place.span)[before_operands..], &instruction.operands);
         }
         for variable in module.variables.iter().filter(|local| !local.at_module_scope && !local.initial.is_empty()) {
@@ -212,7 +219,8 @@ pub fn join(sources: &[Source]) -> Result<Source> {
     let used: HashSet<_> = modules.iter().flat_map(Module::used_serials).collect();
     let mut parts = Vec::new();
     for (module, serial) in modules.iter().zip((1..).filter(|serial| !used.contains(serial))) {
-        let (tokens, edits, (renamed, yielded)) = (lex(&module.source)?.0, Edits::new(&module.source), Default::default());
+        let (tokens, edits, (renamed, yielded)) =
+            (lex(&module.source)?.0, Edits::new(&module.source), Default::default());
         parts.push(Part { module, tokens, edits, suffix: format!("${serial}_"), renamed, yielded });
     }
 
@@ -258,7 +266,9 @@ pub fn join(sources: &[Source]) -> Result<Source> {
         part.edits.apply(&mut bodies);
     }
     let mut text = String::new();
-    if let (Some((major, minor)), Some((.., target))) = (modules.iter().filter_map(|module| module.version).max(), header.target) {
+    if let (Some((major, minor)), Some((.., target))) =
+        (modules.iter().filter_map(|module| module.version).max(), header.target)
+    {
         let targets = Vec::from_iter(std::iter::once(target).chain(header.options)).join(", ");
         text = format!(".version {major}.{minor}\n.target {targets}\n.address_size 64\n");
     }

@@ -78,7 +78,9 @@ impl<'a> Reach<'a> {
         let mut callers = vec![kernel];
         while let Some(caller) = callers.pop() {
             let callees = caller.instructions().filter_map(|call| Some(call.as_call()?.1));
-            callers.extend(callees.filter(|name| reach.called_directly.insert(name)).filter_map(|name| module.definition(name)));
+            callers.extend(
+                callees.filter(|name| reach.called_directly.insert(name)).filter_map(|name| module.definition(name)),
+            );
         }
         reach
     }
@@ -136,7 +138,9 @@ impl<'a> Reach<'a> {
                     results.iter().chain(arguments).for_each(|operand| self.use_operand(operand, place));
                     continue;
                 }
-                Some((results, _, arguments)) => self.call_indirectly(self.sizes(function, [results, arguments]), place),
+                Some((results, _, arguments)) => {
+                    self.call_indirectly(self.sizes(function, [results, arguments]), place)
+                }
                 None => {}
             }
             instruction.operands.iter().for_each(|operand| self.use_operand(operand, place));
@@ -149,7 +153,8 @@ impl<'a> Reach<'a> {
             operand.leaves(&mut |leaf| match leaf {
                 Operand::Variable(id, _) if self.variables.insert(*id) => {
                     if is_undefined(module, *id) {
-                        self.obstacle.get_or_insert((place, Obstacle::Undefined(&module.variables[*id].name, "variable")));
+                        self.obstacle
+                            .get_or_insert((place, Obstacle::Undefined(&module.variables[*id].name, "variable")));
                     }
                     values.extend(&module.variables[*id].initial);
                 }
@@ -162,7 +167,9 @@ impl<'a> Reach<'a> {
 
     fn take_address(&mut self, name: &'a str, place: &'a Place) {
         let function = self.module.by_name.get(name).map(|&index| &self.module.functions[index]);
-        let Some(function) = function.filter(|function| self.addressed.insert(name) && !function.is_entry) else { return };
+        let Some(function) = function.filter(|function| self.addressed.insert(name) && !function.is_entry) else {
+            return;
+        };
         let (arity, sizes) = self.sizes(function, [&function.results, &function.parameters]);
         if self.indirect_calls.get(&arity).is_some_and(|calls| calls.iter().any(|call| fits(call, &sizes))) {
             self.targets.insert(name);
@@ -174,7 +181,9 @@ impl<'a> Reach<'a> {
 
     fn call_indirectly(&mut self, (arity, call): (Arity, Sizes), place: &'a Place) {
         if self.indirect_calls.entry(arity).or_default().insert(call.clone()) {
-            for (function, _) in self.unmatched.entry(arity).or_default().extract_if(.., |(_, sizes)| fits(&call, sizes)) {
+            for (function, _) in
+                self.unmatched.entry(arity).or_default().extract_if(.., |(_, sizes)| fits(&call, sizes))
+            {
                 self.targets.insert(&function.name);
                 self.pending.push((&function.name, place));
             }
@@ -190,7 +199,11 @@ impl<'a> Reach<'a> {
         let Some((place, obstacle)) = self.obstacle else { return Ok(()) };
         let message = match obstacle {
             Obstacle::Objection(reason) => reason.to_owned(),
-            Obstacle::Undefined(name, _) if name.starts_with("__cudaCDP") || name.starts_with("cudaLaunchDevice") || name.starts_with("cudaGetParameterBuffer") => {
+            Obstacle::Undefined(name, _)
+                if name.starts_with("__cudaCDP")
+                    || name.starts_with("cudaLaunchDevice")
+                    || name.starts_with("cudaGetParameterBuffer") =>
+            {
                 format!(
                     "the kernel uses dynamic parallelism (`{name}`), which the emulator lacks. `--backend cuda` can run \
                      it only with CUDA's device runtime library, which gptx does not link; make each launch a step of a job"

@@ -88,7 +88,8 @@ pub fn inlined_functions<'a>(library: &Library, module: &'a Module) -> HashSet<&
         // `as_call` is `None` for an indirect call, which rules the function out.
         if let Some(mut callees) = calls.map(|call| Some(call.as_call()?.1)).collect::<Option<Vec<_>>>()
             && register_widths(function).is_some_and(|[results, parameters]| results.len() + parameters.len() > 0)
-            && variable_use(function, |id| !module.variables[id].at_module_scope || module.variables[id].is_opaque).is_none()
+            && variable_use(function, |id| !module.variables[id].at_module_scope || module.variables[id].is_opaque)
+                .is_none()
             && !uses.kept.contains(name)
             && let Some(from) = uses.movable_from(module, function)
         {

@@ -61,7 +61,9 @@ impl Symbol<'_> {
                 format!("a {kind} with parameters of {parameters:?} bytes and results of {results:?} bytes")
             }
             Item::Variable(_, Variable { space, bytes: 0, .. }) => format!("a `.{}` array", space.name()),
-            Item::Variable(_, Variable { space, bytes, .. }) => format!("a `.{}` variable of {bytes} bytes", space.name()),
+            Item::Variable(_, Variable { space, bytes, .. }) => {
+                format!("a `.{}` variable of {bytes} bytes", space.name())
+            }
             Item::Callee => "a function".to_owned(),
         }
     }
@@ -94,7 +96,9 @@ pub fn symbols(part: usize, module: &Module) -> BTreeMap<&str, Symbol<'_>> {
     for declaration in &module.declarations {
         let variable = &module.variables[declaration.variable];
         if variable.is_extern || declaration.linkage != Linkage::Extern {
-            symbols.entry(&*variable.name).or_insert(symbol(declaration.linkage, Item::Variable(declaration, variable)));
+            symbols
+                .entry(&*variable.name)
+                .or_insert(symbol(declaration.linkage, Item::Variable(declaration, variable)));
         }
     }
     for function in &module.functions {

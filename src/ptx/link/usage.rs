@@ -35,9 +35,14 @@ impl Usage {
             unset_results: function.results.iter().filter_map(unset).collect(),
             has_only_integers: function.registers.iter().all(|register| register.ty.class != Class::Float)
                 && !function.instructions().any(has_special_type),
-            needs_whole_registers: function.instructions().flat_map(|instruction| &instruction.operands).any(|operand| {
-                matches!(operand, Operand::Address(..) | Operand::Indexed(_) | Operand::Element(_) | Operand::Modified(..))
-            }),
+            needs_whole_registers: function.instructions().flat_map(|instruction| &instruction.operands).any(
+                |operand| {
+                    matches!(
+                        operand,
+                        Operand::Address(..) | Operand::Indexed(_) | Operand::Element(_) | Operand::Modified(..)
+                    )
+                },
+            ),
             labels,
         }
     }

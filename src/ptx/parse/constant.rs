@@ -99,7 +99,8 @@ impl Parser<'_> {
         while let Some(level) = precedence(self.peek().text).filter(|&level| level >= lowest) {
             let operator = self.advance();
             let right = self.operations(level + 1, depth)?;
-            value = self.on_floats(operator, value, right).unwrap_or_else(|| self.on_integers(operator, value, right))?;
+            value =
+                self.on_floats(operator, value, right).unwrap_or_else(|| self.on_integers(operator, value, right))?;
         }
         Ok(value)
     }

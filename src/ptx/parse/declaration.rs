@@ -121,7 +121,9 @@ impl<'a> Parser<'a> {
                 }
                 "attribute" => self.attributes()?,
                 name if storage.is_none() && (name == "reg" || Space::named(name).is_some()) => storage = Some(token),
-                _ if storage.is_none() => return self.fail(token, format!("`{:.40}` is not supported here", token.text)),
+                _ if storage.is_none() => {
+                    return self.fail(token, format!("`{:.40}` is not supported here", token.text));
+                }
                 "ptr" => pointer = true,
                 name if pointer && (Space::named(name).is_some() || name.ends_with("ref")) => {}
                 "v2" | "v4" => lanes = if token.text == ".v2" { 2 } else { 4 },
@@ -177,7 +179,8 @@ impl<'a> Parser<'a> {
             }
             bytes = bytes.max(given);
         }
-        let variable = Variable { bytes, initial, ..shape.variable(name.text, space, name.offset, self.scopes.len() == 1) };
+        let variable =
+            Variable { bytes, initial, ..shape.variable(name.text, space, name.offset, self.scopes.len() == 1) };
         self.check_variable(name, &variable);
         self.variables.push(variable);
         Ok(Operand::Variable(self.variables.len() - 1, 0))
@@ -203,8 +206,10 @@ impl<'a> Parser<'a> {
         } else {
             let value = self.initial_value(depth)?;
             if !ty.agrees_with(if let Operand::Float(float) = value { float.ty() } else { Type::U64 }) {
-                return self
-                    .fail(first, format!("this is not a value of type .{ty}; a float is written as `1.0` or `0f3F800000`"));
+                return self.fail(
+                    first,
+                    format!("this is not a value of type .{ty}; a float is written as `1.0` or `0f3F800000`"),
+                );
             }
             values.push(value);
         }

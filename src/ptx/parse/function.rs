@@ -34,7 +34,8 @@ impl<'a> Parser<'a> {
     pub(super) fn function(&mut self, start: Token<'a>) -> Result<()> {
         let (directive, is_nested) = (self.advance(), self.scopes.len() > 1);
         let (is_entry, linkage) = (directive.text == ".entry", Linkage::named(start.text).unwrap_or_default());
-        let outer = std::mem::replace(&mut self.function, Function { is_entry, is_nested, linkage, ..Function::default() });
+        let outer =
+            std::mem::replace(&mut self.function, Function { is_entry, is_nested, linkage, ..Function::default() });
         self.open_scope();
         let mut repeated = None;
         if !is_entry {

@@ -196,10 +196,22 @@ impl<'a> Parser<'a> {
         }
         self.refuse_marks_before(usize::MAX)?;
         self.resolve_aliases()?;
-        let Self { version, target, variables, declarations, functions, aliases, by_name, local_names, objection, .. } =
-            self;
+        let Self {
+            version, target, variables, declarations, functions, aliases, by_name, local_names, objection, ..
+        } = self;
         let source = self.source.clone();
-        Ok(Module { source, version, target, variables, declarations, functions, aliases, by_name, local_names, objection })
+        Ok(Module {
+            source,
+            version,
+            target,
+            variables,
+            declarations,
+            functions,
+            aliases,
+            by_name,
+            local_names,
+            objection,
+        })
     }
 
     fn version(&mut self) -> Result<(u32, u32)> {

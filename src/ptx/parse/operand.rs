@@ -65,7 +65,10 @@ impl<'a> Parser<'a> {
             first if self.eat("|") => Ok(Operand::Pair(vec![first, self.operand(depth + 1)?])),
             base @ (Operand::Register(_) | Operand::Special(_)) if self.peek().text == "+" => {
                 if token.text.contains('.') {
-                    self.object(token, "a constant cannot be added to a part of a vector; `mov` it to a register first");
+                    self.object(
+                        token,
+                        "a constant cannot be added to a part of a vector; `mov` it to a register first",
+                    );
                 }
                 Ok(modified(base, Modifier::Plus(self.displacement(depth)?)))
             }
@@ -147,7 +150,9 @@ impl<'a> Parser<'a> {
     /// What the name `whole` means when `suffix` follows it.
     fn part(&mut self, whole: &'a str, suffix: &str) -> Operand {
         match self.lookup(whole) {
-            Some(Operand::Vector(parts)) if let Some(part) = component(&suffix[1..]).and_then(|at| parts.get(at)) => {
+            Some(Operand::Vector(ref parts))
+                if let Some(part) = component(&suffix[1..]).and_then(|at| parts.get(at)) =>
+            {
                 part.clone()
             }
             Some(register @ Operand::Register(_)) if is_selector(suffix) => {

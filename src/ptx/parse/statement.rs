@@ -86,8 +86,11 @@ impl<'a> Parser<'a> {
             opcode += self.advance().text;
         }
         self.is_in_call = opcode == "call" || opcode.starts_with("call.");
-        let mut operands =
-            if opcode == ".branchtargets" { self.branch_targets()? } else { self.list(";", |parser| parser.operand(0))? };
+        let mut operands = if opcode == ".branchtargets" {
+            self.branch_targets()?
+        } else {
+            self.list(";", |parser| parser.operand(0))?
+        };
         self.is_in_call = false;
         // A label may look like a special register.
         if let Some(last) = operands.last_mut()
