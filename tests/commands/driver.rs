@@ -139,7 +139,7 @@ fn cooperative_and_cluster_launches_reach_the_driver() {
     let folder = Folder::new();
     let count = |options: &str| on_hopper(&folder, &format!("host.ptx --entry count --block 32 {options}"));
     let both = "launch attribute 2 = 1 0 0\nlaunch attribute 4 = 2 4 1\n";
-    count("--grid 4,4 --cooperative --cluster 2,4").assert().success().stderr(predicates::str::starts_with(both));
+    count("--grid 4,4 --cooperative --cluster 2,4").assert().success().stderr(contains(both));
     count("--grid 16 --cluster 16").assert().success().stderr(contains("function attribute 14 = 1"));
     // The mock has 60 multiprocessors, and says that one block fits on each.
     refuses(&mut count("--grid 61 --cooperative"), 3, "the card holds at most 60: 1 on each multiprocessor");

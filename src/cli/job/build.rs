@@ -54,7 +54,10 @@ impl Description {
         let variables = || module.variables.iter().filter(|variable| variable.is_symbol());
         let names = Vec::from_iter(variables().map(|variable| &*variable.name));
         let found = find(&names, name.get_ref(), "variable").map_err(|message| self.mistake(name.span(), message))?;
-        Ok(variables().find(|variable| variable.name == found).expect("the name is one of theirs"))
+        variables().find(|variable| variable.name == found && !variable.is_extern).ok_or_else(|| {
+            let advice = "add the module that defines it, with --link or to the job's modules";
+            self.mistake(name.span(), format!("the variable `{}` is undefined; {advice}", spelled(found)))
+        })
     }
 
     fn symbols(&self, module: &ast::Module, resolver: &mut Resolver) -> Result<Vec<Symbol>> {

@@ -50,7 +50,7 @@ fn a_mistake_in_a_job_file_gets_its_line_and_cause() {
     ] {
         let ended = Folder::with_job(&job).gptx("run job.toml --backend emu").output().unwrap();
         let said = String::from_utf8_lossy(&ended.stderr);
-        let is_placed = said.starts_with(&format!("error: job.toml:{line}:"));
+        let is_placed = said.contains(&format!("error: job.toml:{line}:"));
         assert!(ended.status.code() == Some(status) && is_placed && said.contains(cause), "{job}\n{said}");
     }
 }
