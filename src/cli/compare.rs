@@ -23,6 +23,9 @@ pub struct Arguments {
     /// With --ptx: the built-in kernel's compute-only variant with the same edit, so that it is timed too
     #[arg(long, value_name = "EDITED.ptx", requires = "ptx")]
     compute_only_ptx: Option<PathBuf>,
+    /// For one change to a job: the launch whose counts are shown [default: 1]
+    #[arg(long, value_name = "N")]
+    launch: Option<usize>,
     /// A further variant: another KERNEL, options or --replace that differ from the command's, or both; may be repeated
     #[arg(long = "variant", value_name = "'[KERNEL] [OPTIONS]'", allow_hyphen_values = true)]
     variants: Vec<String>,
@@ -120,8 +123,8 @@ impl Arguments {
             return Err(Error::Input("`gptx compare` needs a KERNEL; see `gptx compare --help`".into()));
         } else if variants.len() == 1 && edits <= 1 && self.variants.is_empty() && !self.reference.is_given() {
             return self.run_pair(&variants.remove(0).subject?, backend, options);
-        } else if self.compute_only_ptx.is_some() {
-            return Err(Error::Input("--compute-only-ptx goes with one KERNEL and one --ptx, not with a sweep".into()));
+        } else if self.compute_only_ptx.is_some() || self.launch.is_some() {
+            return Err(Error::Input("--compute-only-ptx and --launch go with one change, not with a sweep".into()));
         }
         let sweep = Sweep { backend, reference: &self.reference, rates: self.card.rates(backend)? };
         sweep.run(&sweep::expand(&self.typed, &self.variants, true)?, options)
@@ -147,12 +150,12 @@ impl Arguments {
         let emulator = new_emulator();
         let device: &dyn Backend = gpu.as_deref().unwrap_or(&emulator);
         let original = subject.original(&Modules::default(), device, |items| items.many)?;
-        let read = |path: &Option<PathBuf>| {
-            path.as_ref().map(|path| subject.compiler.read(path, device.limits(), false)).transpose()
-        };
-        let change = Change::new(&original, &modules, read(&subject.ptx)?.as_ref())?;
+        let change = Change::new(&original, &modules, subject.edited(&modules, device.limits())?.as_ref())?;
+        let (number, launches) = (self.launch.unwrap_or(1), original.job.launches.len());
+        original.job.launch(number)?;
         warn_of_idle_replacements(&modules, &change.job.name, &change.job.module);
-        let compute_only = change.compute_only(read(&self.compute_only_ptx)?.as_ref(), device.limits())?;
+        let edited = self.compute_only_ptx.as_ref().map(|path| subject.compiler.read(path, device.limits(), false));
+        let compute_only = change.compute_only(edited.transpose()?.as_ref(), device.limits())?;
 
         let mut checks = Checks::default();
         let outcome = change.check(new_emulator, gpu.as_deref(), &mut checks);
@@ -163,15 +166,22 @@ impl Arguments {
         let has_warnings = checks.sanitizer.is_some_and(|report| !report.warnings.is_empty());
         let found = if has_warnings { "has only warnings" } else { "finds nothing" };
         report.text += &format!("checked: the sanitizer {found}, and the outputs are the original's\n");
-        let estimates = change.estimate(new_emulator, device.limits(), &rates)?;
+        let estimates = change.estimate(number, &emulator, gpu.as_deref(), &rates)?;
         report.add_estimates(&estimates, rates.origin());
+        if launches > 1 {
+            report.text += &format!("These figures are for launch {number} of {launches}; --launch N picks another.\n");
+        }
+        if estimates.iter().any(|estimate| estimate.is_sampled) {
+            report.text += "The counts are scaled up from a sample of the blocks.\n";
+        }
 
         if let Some(gpu) = gpu.as_deref() {
             let mut rows = vec![report.add_race("full", Pair::new(gpu, &original.job, &change.job.module)?.race()?)];
             if let Some((job, changed)) = &compute_only {
                 rows.push(report.add_race("compute-only", Pair::new(gpu, job, changed)?.race()?));
             }
-            report.text += &format!("\nOne launch on {}, as the median of {ROUNDS} alternating rounds:\n", gpu.name());
+            let run = if original.job.setup.launch_places.len() > 1 { "All the launches" } else { "One launch" };
+            report.text += &format!("\n{run} on {}, as the median of {ROUNDS} alternating rounds:\n", gpu.name());
             report.text += &Table::from_iter(rows).text();
             if compute_only.is_none() {
                 report.text += "Compute-only was not timed, because the changed kernel has no such variant.\n";

@@ -78,7 +78,7 @@ impl Arguments {
     }
 
     /// The blueprint that the arguments ask for.
-    fn blueprint(&self, Subject { job, built_in, .. }: &Subject) -> Result<Blueprint> {
+    fn blueprint(&self, Subject { job, built_in, .. }: &mut Subject) -> Result<Blueprint> {
         // Two built-in kernels use the same stage names for different values, so only their outputs are compared.
         let needs_marks = built_in.is_none() || !self.expect.is_empty();
         let marked = if needs_marks { MarkedStages::of(job)? } else { MarkedStages::default() };
@@ -106,9 +106,10 @@ impl Arguments {
             _ => backend.one_gpu("`gptx diff`")?,
         };
         let emulator = backend.emulator_for_tools();
-        let subject = self.subject.load(&modules, gpu.as_deref().unwrap_or(&emulator), |items| items.few)?;
+        let mut subject = self.subject.load(&modules, gpu.as_deref().unwrap_or(&emulator), |items| items.few)?;
         let probe = gpu.as_deref().map_or(Probe::Registers(emulator), Probe::Stores);
-        let report = diff::compare(probe, &subject.job, &self.blueprint(&subject)?, self.exact)?;
+        let blueprint = self.blueprint(&mut subject)?;
+        let report = diff::compare(probe, &subject.job, &blueprint, self.exact)?;
         let (text, json) = describe(&subject.job.name, &report);
         options.report(&output, &text, &json)?;
         report.verdict(&subject.job.name)

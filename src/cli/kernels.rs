@@ -1,5 +1,6 @@
 //! `gptx kernels`: lists the built-in kernels or those of a user's file, or prints a kernel's linked PTX.
 
+use super::job::Description;
 use super::table::{Cell, Table};
 use super::{backend, kernel_source, output};
 use crate::emu::spelling;
@@ -17,10 +18,10 @@ pub fn is_file(kernel: &str) -> bool {
 /// List the built-in kernels or those of a file, or print linked PTX
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// List the kernels of this .ptx or .cu file with their parameters, and its variables
+    /// List the kernels of this .ptx, .cu or job file with their parameters, and its variables
     #[arg(conflicts_with = "dump")]
     file: Option<String>,
-    /// Print the linked PTX of a built-in kernel, or of a .ptx or .cu file that calls the primitives
+    /// Print the linked PTX of a built-in kernel, or of a .ptx, .cu or job file that calls the primitives
     #[arg(long, value_name = "KERNEL", conflicts_with = "json")]
     dump: Option<String>,
     #[command(flatten)]
@@ -103,8 +104,14 @@ fn contents(module: &Module) -> (String, Value) {
 impl Arguments {
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
         let (output, modules) = (options.open()?, backend.modules()?);
-        self.compiler.require_use(self.file.iter().chain(&self.dump).map(Path::new))?;
-        let read = |file: &str| self.compiler.read(Path::new(file), &backend.emu_profile.limits, false);
+        let (files, limits) = (self.file.iter().chain(&self.dump).map(Path::new), &backend.emu_profile.limits);
+        let job = files.clone().find(|path| Description::is_job_file(path)).map(Description::read).transpose()?;
+        let job_modules = job.as_ref().map_or(Vec::new(), Description::module_paths);
+        self.compiler.require_use(files.chain(job_modules.iter().map(|path| &**path)))?;
+        let read = |file: &str| match &job {
+            Some(job) => job.source(None, &self.compiler, &modules, limits),
+            None => self.compiler.read(Path::new(file), limits, false),
+        };
         if let Some(name) = &self.dump {
             let module = if is_file(name) {
                 modules.link(&read(name)?)?

@@ -28,6 +28,12 @@ pub struct Options {
     /// For `--reference ntt`: the coset shift, so that output k is the value at G * w^k [default: 1]
     #[arg(long, value_name = "G", value_parser = numbers::shift, requires = "reference", allow_negative_numbers = true)]
     coset: Option<u64>,
+    /// For --reference: the buffer with the input, by its name in a job or its number as an argument
+    #[arg(long, value_name = "BUFFER", requires = "reference")]
+    input_buffer: Option<String>,
+    /// For --reference: the buffer with the result [default: the first output]
+    #[arg(long, value_name = "BUFFER", requires = "reference")]
+    output_buffer: Option<String>,
 }
 
 impl Options {
@@ -49,12 +55,20 @@ impl Options {
     }
 
     /// The reference's blueprint for the input of `job`, with only the `marked` stages. It is `None` without
-    /// `--reference`.
-    pub fn blueprint(&self, job: &Job, marked: &MarkedStages) -> Result<Option<Blueprint>> {
+    /// `--reference`. The buffer that the blueprint's output is for becomes the job's first output.
+    pub fn blueprint(&self, job: &mut Job, marked: &MarkedStages) -> Result<Option<Blueprint>> {
         self.check()?;
         let Some(name) = &self.reference else { return Ok(None) };
-        if !name.eq_ignore_ascii_case("ntt") {
-            return expected::of_other_kernel(&*catalog::find(name)?, job, marked).map(Some);
+        let index = |typed: &Option<String>| typed.as_ref().map(|name| job.buffer_named(name)).transpose();
+        let (input, output) =
+            (index(&self.input_buffer).map_err(Error::Input)?, index(&self.output_buffer).map_err(Error::Input)?);
+        let is_ntt = name.eq_ignore_ascii_case("ntt");
+        if let Some(output) = output {
+            job.choose_output(output);
+        }
+        let input = expected::input_of(job, input, is_ntt)?;
+        if !is_ntt {
+            return expected::of_other_kernel(&*catalog::find(name)?, input, marked).map(Some);
         }
         let transform = Transform {
             log_n: self.log_n,
@@ -63,6 +77,6 @@ impl Options {
             is_inverse: self.inverse,
             coset: self.coset.unwrap_or(1),
         };
-        expected::of_ntt(job, &transform).map(Some)
+        expected::of_ntt(input, &transform).map(Some)
     }
 }

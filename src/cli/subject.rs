@@ -141,7 +141,10 @@ impl Options {
 
     /// Loads the kernel, ignoring `--ptx`, and gives no warnings.
     fn read(&self, modules: &Modules, device: &dyn Backend, count_of: fn(Items) -> usize) -> Result<Subject> {
-        if let Some(description) = self.description()? {
+        let description = self.description()?;
+        let files = description.as_ref().map_or(Vec::new(), Description::module_paths);
+        self.compiler.require_use(files.iter().chain(&self.ptx).map(PathBuf::as_path))?;
+        if let Some(description) = description {
             return description.build(&self.compiler, modules, device);
         }
         let kernel = catalog::find(&self.kernel)?;
@@ -175,8 +178,6 @@ impl Options {
         device: &dyn Backend,
         count_of: fn(Items) -> usize,
     ) -> Result<Subject> {
-        let files = self.description()?.map_or(Vec::new(), |description| description.module_paths());
-        self.compiler.require_use(files.iter().chain(&self.ptx).map(PathBuf::as_path))?;
         let mut subject = self.read(modules, device, count_of)?;
         if let Some(edited) = self.edited(modules, device.limits())? {
             let module = modules.link_and_parse(&edited)?;

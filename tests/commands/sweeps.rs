@@ -180,3 +180,50 @@ fn the_reference_ntt_has_plonky3s_orders_inverse_and_cosets() {
     let report = json(&mut compare(&folder, &format!("{launch} {reference}")), 1);
     assert_eq!(report["variants"][0]["error"], "output 1 differs from that of the reference in word 0");
 }
+
+/// A job that copies `x.bin` to `y.bin` in two launches with different grids. A table comes first.
+const JOB: &str = r#"
+modules = ["fast.ptx"]
+[buffers]
+table = { from = "fast.ptx", const = true }
+x = { from = "x.bin" }
+middle = { bytes = 8192 }
+y = { bytes = 8192, to = "y.bin" }
+[[launch]]
+grid = [8]
+block = [128]
+args = ["buf:x", "buf:middle"]
+[[launch]]
+grid = [32]
+block = [32]
+args = ["buf:middle", "buf:y"]
+"#;
+
+#[test]
+fn a_job_is_a_variant_and_has_a_reference() {
+    let folder = folder();
+    fs::write(folder.path().join("job.toml"), JOB).unwrap();
+    let sweep = format!("job.toml k.cu -D WASTE=1,2 -D ADDEND=0 --backend emu --grid 8 --block 128 {BUFFERS}");
+    let report = json(&mut compare(&folder, &sweep), 0);
+    assert_eq!(column(&report, "name"), json!(["k.cu WASTE=1", "k.cu WASTE=2", "job.toml"]));
+    let instructions = column(&report, "prediction");
+    assert_eq!(instructions[2]["ptx_per_element"], 2.0 * instructions[0]["ptx_per_element"].as_f64().unwrap());
+    let pair = output(&mut compare(&folder, "job.toml --ptx slow.ptx --launch 2 --backend emu"), 0);
+    assert!(pair.contains("for launch 2 of 2"), "{pair}");
+    assert_eq!(json(gptx("kernels job.toml").current_dir(&folder), 0)["kernels"][0]["name"], "copy");
+
+    // This job copies `z`, which is a transform of `x`. Its table is an input too, but of another size.
+    gptx("ntt x.bin --inverse --coset 7 --order nr -o z.bin").current_dir(&folder).assert().success();
+    let job = JOB.replace("middle = {", "z = { from = \"z.bin\" }\nmiddle = {");
+    fs::write(folder.path().join("job.toml"), job.replace("buf:x", "buf:z").replace(", const = true", "")).unwrap();
+    let diff = |options: &str, status| json(gptx(&format!("diff job.toml {options}")).current_dir(&folder), status);
+    diff("--reference ntt --inverse --coset 7 --order nr", 0);
+    diff("--reference ntt --inverse --coset 7 --order nr --input-buffer x --output-buffer middle", 0);
+    diff("--reference ntt --inverse --coset 7 --order nr --input-buffer z", 1);
+    // A difference is placed in the grid of the launch that wrote the word.
+    let mut expected = fs::read(folder.path().join("z.bin")).unwrap();
+    expected[8 * 1000] ^= 1;
+    fs::write(folder.path().join("expected.bin"), expected).unwrap();
+    let found = &diff("--expect store=expected.bin", 1)["difference"];
+    assert_eq!(json!([found["block"], found["thread"]]), json!([[31, 0, 0], 8]));
+}

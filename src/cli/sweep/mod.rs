@@ -38,8 +38,8 @@ impl Sweep<'_> {
         let mut backend = self.backend.clone();
         backend.replace.extend(variant.replace.iter().cloned());
         let (modules, emulator) = (backend.modules()?, backend.emulator_beside(gpu));
-        let subject = options.load(&modules, gpu.unwrap_or(&emulator), |items| items.many)?;
-        let blueprint = self.reference.blueprint(&subject.job, &MarkedStages::default())?;
+        let mut subject = options.load(&modules, gpu.unwrap_or(&emulator), |items| items.many)?;
+        let blueprint = self.reference.blueprint(&mut subject.job, &MarkedStages::default())?;
         let no_output = || Error::Input("the reference has no output to compare with".into());
         let reference = blueprint.map(|blueprint| blueprint.output.ok_or_else(no_output)).transpose()?;
 
@@ -50,7 +50,7 @@ impl Sweep<'_> {
             (None, Some(baseline)) => baseline.require(&outputs)?,
             (None, None) => *baseline = Some(Expected::outputs_of(&variant.name, outputs)),
         }
-        trial.score(&subject, &modules, new_emulator, gpu, &self.rates)
+        trial.score(&subject, &modules, &emulator, gpu, &self.rates)
     }
 
     pub fn run(&self, variants: &[Variant], options: &output::Options) -> Result<()> {

@@ -5,6 +5,7 @@
 
 use super::expression::{mentions, substitute};
 use super::typed::{self, Setting, Typed};
+use crate::cli::job::Description;
 use crate::cli::{kernel_source, kernels, subject};
 use crate::error::{Error, Result};
 use std::path::Path;
@@ -78,21 +79,20 @@ impl Setting {
                 _ => true,
             }
     }
-
-    fn is_for_nvcc(&self) -> bool {
-        matches!(self.name.as_str(), "define" | "include" | "nvcc-option")
-    }
 }
 
 impl Family {
-    /// The files that it is loaded from.
-    fn files(&self) -> impl Iterator<Item = &Path> {
-        let edited = self.settings.iter().filter(|setting| matches!(setting.name.as_str(), "ptx" | "link"));
-        edited.filter_map(|setting| setting.value.as_deref().map(Path::new)).chain([Path::new(&self.kernel)])
+    fn is_job(&self) -> bool {
+        Description::is_job_file(Path::new(&self.kernel))
     }
 
-    fn is_job(&self) -> bool {
-        Path::new(&self.kernel).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+    /// Whether it is loaded from CUDA C. A job file that cannot be read, perhaps for a macro in its name, may be.
+    fn has_cuda(&self) -> bool {
+        let (kernel, is_cuda) = (Path::new(&self.kernel), |path: &Path| kernel_source::is_cuda(path));
+        let others = self.settings.iter().filter(|setting| matches!(setting.name.as_str(), "ptx" | "link"));
+        let in_job = |job: Description| job.module_paths().iter().any(|path| is_cuda(path));
+        others.filter_map(|setting| setting.value.as_deref().map(Path::new)).chain([kernel]).any(is_cuda)
+            || self.is_job() && Description::read(kernel).map_or(true, in_job)
     }
 
     /// Whether `setting` means something to this kind of KERNEL.
@@ -100,7 +100,8 @@ impl Family {
         match setting.name.as_str() {
             "ptx" => true,
             "count" | "seed" => !kernels::is_file(&self.kernel),
-            _ if setting.is_for_nvcc() => self.files().any(kernel_source::is_cuda) || self.is_job(),
+            "symbol" | "link" => kernels::is_file(&self.kernel),
+            "define" | "include" | "nvcc-option" => self.has_cuda(),
             _ => kernels::is_file(&self.kernel) && !self.is_job(),
         }
     }

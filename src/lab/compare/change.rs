@@ -1,12 +1,12 @@
 //! A changed version of a kernel, and everything that the emulator can tell about it.
 
-use super::checks::{Sanitized, sanitize, test_contracts};
+use super::checks::{Sanitized, sanitize, take_sample, test_contracts};
 use super::race::Pair;
 use crate::device::{Backend, Emulator, Limits, Modules};
 use crate::error::{Error, Result};
-use crate::lab::catalog::{self, Job, Subject};
+use crate::lab::catalog::{self, Job, Runner, Subject};
 use crate::lab::diff::{self, Probe};
-use crate::lab::profile::{self, Prediction, Profile, Rates, Resources};
+use crate::lab::profile::{self, Prediction, Profile, Profiler, Rates, Resources};
 use crate::lab::sanitize::Report;
 use crate::ptx::Source;
 
@@ -29,6 +29,8 @@ pub struct Estimate {
     /// What ptxas reports, or the reason why it gave no answer.
     pub resources: Result<Resources, String>,
     pub prediction: Prediction,
+    /// Whether the counts are scaled up from a sample of the blocks.
+    pub is_sampled: bool,
 }
 
 /// A kernel whose primitives have been replaced, whose PTX has been edited, or both.
@@ -80,12 +82,24 @@ impl<'a> Change<'a> {
         Pair::new(gpu.unwrap_or(&emulator), &self.original.job, &self.job.module)?.require_same(1)
     }
 
-    /// Profiles the first launch of the original and of the changed version, for a card with these limits and rates.
-    pub fn estimate(&self, emulator: impl Fn() -> Emulator, limits: &Limits, rates: &Rates) -> Result<[Estimate; 2]> {
+    /// Profiles launch `number` of the original and of the changed version, for a card with these rates. With a `gpu`,
+    /// the counts are estimated from a sample of the blocks.
+    pub fn estimate(
+        &self,
+        number: usize,
+        emulator: &Emulator,
+        gpu: Option<&dyn Backend>,
+        rates: &Rates,
+    ) -> Result<[Estimate; 2]> {
         let estimate = |modules: &Modules, job: &Job| -> Result<Estimate> {
-            let profile = profile::profile(emulator(), modules, job, 1, job.elements())?;
-            let resources = profile::resources(&job.module, &job.launches[0], limits, profile.shared_bytes);
-            Ok(Estimate { resources, prediction: profile.predict(rates, 1.0), profile })
+            let (launch, runner) = (job.launch(number)?, Runner::new(job, emulator)?);
+            let (mut grid, global) = runner.run_until(number)?;
+            let scale = if gpu.is_some() { take_sample(&mut grid) } else { 1.0 };
+            let profile =
+                Profiler::new(job, modules, emulator.limits(), job.elements())?.run(launch, &grid, &global, scale)?;
+            let resources =
+                profile::resources(&job.module, launch, gpu.unwrap_or(emulator).limits(), profile.shared_bytes);
+            Ok(Estimate { resources, prediction: profile.predict(rates, 1.0), profile, is_sampled: scale > 1.0 })
         };
         Ok([estimate(&Modules::default(), &self.original.job)?, estimate(self.modules, &self.job)?])
     }

@@ -31,41 +31,40 @@ pub struct Sanitized {
     pub outputs: Option<Vec<Vec<u8>>>,
 }
 
-/// Makes the launch run only about [`SAMPLE_BLOCKS`] blocks, and says whether that leaves any out.
-fn take_sample(_grid: &mut Grid) -> bool {
-    // SAMPLE: `grid.sample = Some(SAMPLE_BLOCKS);` and then `grid.geometry.blocks() > SAMPLE_BLOCKS`, unless cooperative.
-    false
+/// Makes a launch run only about [`SAMPLE_BLOCKS`] blocks, unless its blocks communicate. Returns the number of its
+/// blocks divided by the number that will run.
+pub fn take_sample(_grid: &mut Grid) -> f64 {
+    // SAMPLE: grid.sample = Some(SAMPLE_BLOCKS); grid.placement.count() as f64 / grid.clusters_to_run() as f64
+    1.0
 }
 
-/// Runs a sample of each launch's blocks under the sanitizer. The result is `None` if the sample cannot be trusted.
-fn sanitize_sample(job: &Job, emulator: &Emulator) -> Result<Option<Sanitized>> {
-    let runner = Runner::new(job, emulator)?;
+/// Runs a sample of each launch's blocks under the sanitizer. The result is `None` if that would leave no block out, or
+/// if its findings cannot be trusted.
+fn sanitize_sample(job: &Job, runner: &Runner<Emulator>) -> Result<Option<sanitize::Report>> {
+    if !runner.grids().flatten().any(|(mut grid, _)| take_sample(&mut grid) > 1.0) {
+        return Ok(None);
+    }
+    // A later launch reads what the blocks outside the sample would have written. That must not count as unwritten, and
+    // if it was to be an index, the zero in its place can cause a false finding.
     let has_several = job.launches.len() > 1;
-    // A later launch reads what the blocks outside the sample would have written, so that must not count as unwritten.
-    let as_written = |(address, role)| (address, if has_several && role == Role::Out { Role::InOut } else { role });
-    let mut is_partial = false;
+    let as_written = |role: Role| if has_several && role.starts_unwritten() { Role::InOut } else { role };
+    let roles = runner.roles().map(|(address, role)| (address, as_written(role))).collect();
     let sampled = runner.grids().map(|launch| {
         let (mut grid, global) = launch?;
-        is_partial |= take_sample(&mut grid);
+        take_sample(&mut grid);
         Ok((grid, global))
     });
-    let report = sanitize::check(sampled, &runner.roles().map(as_written).collect(), available_host_memory() / 4 * 3)?;
-    // The missing blocks can cause findings: a wait for one of them, or an index that one of them would have computed.
-    let may_be_false = !report.findings.is_empty() && (has_several || !report.completed);
-    Ok((is_partial && !may_be_false).then_some(Sanitized { report, outputs: None }))
+    let report = sanitize::check(sampled, &roles, available_host_memory() / 4 * 3)?;
+    if has_several && !report.findings.is_empty() { runner.reset().map(|()| None) } else { Ok(Some(report)) }
 }
 
 /// Runs a job under the sanitizer: all of it, or with `may_sample` a sample of the blocks of a large launch.
 pub fn sanitize(job: &Job, emulator: Emulator, may_sample: bool) -> Result<Sanitized> {
     let emulator = emulator.with_options(Options::CHECKED);
-    let is_large = job.launches.iter().any(|launch| launch.geometry.blocks() > SAMPLE_BLOCKS);
-    if may_sample
-        && is_large
-        && let Some(sample) = sanitize_sample(job, &emulator)?
-    {
-        return Ok(sample);
-    }
     let runner = Runner::new(job, &emulator)?;
+    if may_sample && let Some(report) = sanitize_sample(job, &runner)? {
+        return Ok(Sanitized { report, outputs: None });
+    }
     let report = sanitize::check_job(&runner)?;
     Ok(Sanitized { report, outputs: Some(runner.outputs().collect::<Result<_>>()?) })
 }

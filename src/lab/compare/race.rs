@@ -57,16 +57,10 @@ pub(super) fn launches_in_a_run(launch_seconds: f64) -> u32 {
     (RUN_SECONDS / launch_seconds).min(200.0) as u32 | 1
 }
 
-/// Prepares work that makes the first launch `times` times, then the second `times` times, and so on.
-fn repeated<'a>(stream: &'a dyn Stream, launches: &'a [Launch], times: u32) -> Result<Work<'a>> {
-    let all = launches.iter().map(|launch| stream.prepare(launch, times)).collect::<Result<Vec<_>>>()?;
-    Ok(Box::new(move || all.iter().try_for_each(|work| work())))
-}
-
 /// The original and the changed version of a job, loaded on one device and sharing their buffers.
 pub struct Pair<'a> {
     device: &'a dyn Backend,
-    name: &'a str,
+    job: &'a Job,
     runner: Runner<'a>,
     changed: Kernels,
 }
@@ -74,24 +68,32 @@ pub struct Pair<'a> {
 impl<'a> Pair<'a> {
     pub fn new(device: &'a dyn Backend, job: &'a Job, changed: &Source) -> Result<Self> {
         let runner = Runner::new(job, device)?;
-        Ok(Self { device, name: &job.name, changed: runner.load(changed)?, runner })
+        Ok(Self { device, job, changed: runner.load(changed)?, runner })
     }
 
     fn launches(&self) -> [Vec<Launch<'_>>; 2] {
         [self.runner.launches(), self.runner.launches_of(&self.changed)]
     }
 
+    /// Prepares work that makes each launch `times` times. A job file's launches depend on each other, so they are
+    /// repeated as a whole. A built-in kernel's are repeated one by one, which is quicker to queue.
+    fn repeated<'w>(&self, stream: &'w dyn Stream, launches: &'w [Launch], times: u32) -> Result<Work<'w>> {
+        let (each, whole) = if self.job.setup.launch_places.len() > 1 { (1, times) } else { (times, 1) };
+        let all = launches.iter().map(|launch| stream.prepare(launch, each)).collect::<Result<Vec<_>>>()?;
+        Ok(Box::new(move || (0..whole).flat_map(|_| &all).try_for_each(|work| work())))
+    }
+
     /// Fails unless both versions produce the same outputs when each launch is repeated `times` times.
     pub fn require_same(&self, times: u32) -> Result<()> {
         let stream = self.device.stream()?;
-        let [before, after] = self.launches().map(|launch| {
+        let [before, after] = [self.runner.kernels(), &self.changed].map(|kernels| {
             self.runner.reset()?;
-            stream.time(&repeated(&*stream, &launch, times)?)?;
-            self.runner.outputs().collect::<Result<Vec<_>>>()
+            stream.time(&self.repeated(&*stream, &self.runner.launches_of(kernels), times)?)?;
+            self.runner.outputs_of(kernels).collect::<Result<Vec<_>>>()
         });
         for (index, (before, after)) in before?.iter().zip(after?).enumerate() {
             if let Some(byte) = before.iter().zip(after).position(|(before, after)| *before != after) {
-                let source = format!("the changed {} on {}", self.name, self.device.name());
+                let source = format!("the changed {} on {}", self.job.name, self.device.name());
                 let difference = format!("output {} differs from the original's in word {}", index + 1, byte / 8);
                 return Err(Error::Check(format!("WRONG RESULT from {source}: {difference}")));
             }
@@ -106,7 +108,7 @@ impl<'a> Pair<'a> {
         let launch_seconds = self.runner.run().and_then(|_| self.runner.run())?;
         let times = launches_in_a_run(launch_seconds);
         self.require_same(times)?;
-        let runs = [repeated(&*stream, &launches[0], times)?, repeated(&*stream, &launches[1], times)?];
+        let runs = [self.repeated(&*stream, &launches[0], times)?, self.repeated(&*stream, &launches[1], times)?];
         warm_up(|| runs.iter().map(|run| stream.time(run)).sum())?;
         let mut rounds = [[0.0; 2]; ROUNDS];
         for (round, seconds) in rounds.iter_mut().enumerate() {

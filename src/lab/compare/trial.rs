@@ -6,7 +6,7 @@ use crate::device::{Backend, Emulator, Geometry, Modules};
 use crate::error::{Error, Result};
 use crate::lab::bench::timing::{Times, measure};
 use crate::lab::catalog::{Job, Runner, Subject};
-use crate::lab::profile::{self, Rates, Resources};
+use crate::lab::profile::{self, Profiler, Rates, Resources};
 use crate::lab::sanitize::{Report, compare_with_reference};
 
 /// The profile and the prediction of a job, summed over its launches. The field names are keys of the JSON of
@@ -44,10 +44,13 @@ pub struct Trial {
     pub score: Option<Score>,
 }
 
-fn predict(job: &Job, modules: &Modules, new_emulator: impl Fn() -> Emulator, rates: &Rates) -> Result<Total> {
+fn predict(job: &Job, modules: &Modules, emulator: &Emulator, rates: &Rates) -> Result<Total> {
+    let (profiler, runner) =
+        (Profiler::new(job, modules, emulator.limits(), job.elements())?, Runner::new(job, emulator)?);
     let (mut total, mut longest) = (Total::default(), 0.0);
-    for number in 1..=job.launches.len() {
-        let profile = profile::profile(new_emulator(), modules, job, number, job.elements())?;
+    for (launch, prepared) in job.launches.iter().zip(runner.grids()) {
+        let (grid, global) = prepared?;
+        let profile = profiler.run(launch, &grid, &global, 1.0)?;
         let prediction = profile.predict(rates, 1.0);
         total.seconds += prediction.seconds();
         total.compute_seconds += prediction.compute_seconds;
@@ -116,12 +119,11 @@ impl Trial {
         &mut self,
         subject: &Subject,
         modules: &Modules,
-        new_emulator: impl Fn() -> Emulator,
+        emulator: &Emulator,
         gpu: Option<&dyn Backend>,
         rates: &Rates,
     ) -> Result<()> {
-        let (job, emulator) = (&subject.job, new_emulator());
-        let limits = gpu.unwrap_or(&emulator).limits();
+        let (job, limits) = (&subject.job, gpu.unwrap_or(emulator).limits());
         let mut entries = std::collections::HashSet::new();
         let kernels = job.launches.iter().filter(|launch| entries.insert(&launch.entry));
         let resources =
@@ -129,8 +131,27 @@ impl Trial {
         self.resources = resources.flatten().max_by_key(|ptxas| ptxas.registers);
         self.score = Some(match gpu {
             Some(gpu) => time(subject, gpu)?,
-            None => Score::Predicted(predict(job, modules, new_emulator, rates)?),
+            None => Score::Predicted(predict(job, modules, emulator, rates)?),
         });
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::emu::CARDS;
+    use crate::lab::catalog;
+
+    /// A second emulator stands in for the GPU.
+    #[test]
+    fn with_a_device_a_variant_is_run_and_timed_there() {
+        let (new_emulator, modules) = (|| Emulator::new(&CARDS[0], u64::MAX), Modules::default());
+        let (device, mut trial) = (new_emulator(), Trial::default());
+        let subject = Subject::of_built_in(catalog::find("ntt32").unwrap(), &modules, &device, 4, 1).unwrap();
+        let outputs = trial.check(&subject, &modules, new_emulator, Some(&device)).unwrap();
+        assert_eq!(outputs, Trial::default().check(&subject, &modules, new_emulator, None).unwrap());
+        trial.score(&subject, &modules, &new_emulator(), Some(&device), &Rates::of(&CARDS[0])).unwrap();
+        assert!(matches!(trial.score, Some(Score::Measured { alone, back_to_back: Some(_) }) if alone.median > 0.0));
     }
 }

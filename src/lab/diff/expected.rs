@@ -20,9 +20,9 @@ pub fn of_built_in(kernel: &dyn BuiltIn, input: &[u64]) -> Result<Blueprint> {
     kernel.blueprint(input).ok_or_else(|| Error::Input(format!("{} has no stages", kernel.name())))
 }
 
-/// A built-in kernel's blueprint for the input of another job, without the stages that the job does not mark.
-pub fn of_other_kernel(kernel: &dyn BuiltIn, job: &Job, marked: &MarkedStages) -> Result<Blueprint> {
-    let mut blueprint = of_built_in(kernel, &input_words(job, Some(kernel.items().words), None)?)?;
+/// A built-in kernel's blueprint for the `input` of another job, without the stages that the job does not mark.
+pub fn of_other_kernel(kernel: &dyn BuiltIn, input: &[u8], marked: &MarkedStages) -> Result<Blueprint> {
+    let mut blueprint = of_built_in(kernel, &whole_items(input, Some(kernel.items().words))?)?;
     blueprint.stages.retain(|stage| marked.contains(&stage.name));
     Ok(blueprint)
 }
@@ -38,12 +38,10 @@ pub struct Transform {
     pub coset: u64,
 }
 
-/// A blueprint with only an output: the job's input after `transform`.
-pub fn of_ntt(job: &Job, transform: &Transform) -> Result<Blueprint> {
+/// A blueprint with only an output: `input` after `transform`.
+pub fn of_ntt(input: &[u8], transform: &Transform) -> Result<Blueprint> {
     let &Transform { log_n, root, orders: [from, to], is_inverse, coset } = transform;
-    // The data is as large as the output, so a table of another size may come before it.
-    let output_bytes = job.first(Role::is_output).map(|index| job.buffers[index].bytes.len());
-    let input = input_words(job, log_n.map(|log_n| 1 << log_n), output_bytes)?;
+    let input = whole_items(input, log_n.map(|log_n| 1 << log_n))?;
     let log_n = log_n.unwrap_or(input.len().ilog2());
     let (points, root) = (1 << log_n, root.of_order(log_n)?);
     // Bit reversal is its own inverse, so this converts both from and to `order`.
@@ -72,12 +70,19 @@ pub fn of_ntt(job: &Job, transform: &Transform) -> Result<Blueprint> {
     Ok(Blueprint { stages: Vec::new(), output: Some(reordered(output, to)) })
 }
 
-/// The words of the job's first input of `preferred_bytes`, or else of its first input. Their number must be a multiple
-/// of `points`, or else a power of two.
-fn input_words(job: &Job, points: Option<usize>, preferred_bytes: Option<usize>) -> Result<Vec<u64>> {
-    let inputs = job.buffers.iter().filter(|buffer| buffer.role.is_input()).map(|buffer| &buffer.bytes);
+/// The first contents of the `chosen` buffer, or else of the job's first input. If the reference `keeps_size`, the first
+/// input that is as large as the first output is preferred, so that a table may come before the data.
+pub fn input_of(job: &Job, chosen: Option<usize>, keeps_size: bool) -> Result<&[u8]> {
+    let size = |index: usize| job.buffers[index].bytes.len();
+    let preferred = job.first(Role::is_output).filter(|_| keeps_size).map(size);
+    let inputs = (0..job.buffers.len()).filter(|&index| job.buffers[index].role.is_input());
+    let index = chosen.or(inputs.min_by_key(|&index| Some(size(index)) != preferred));
     let missing = || Error::Input("--reference needs an `in` or `inout` buffer, or in a job one with `from`".into());
-    let input = inputs.min_by_key(|bytes| Some(bytes.len()) != preferred_bytes).ok_or_else(missing)?;
+    Ok(&job.buffers[index.ok_or_else(missing)?].bytes)
+}
+
+/// The words of `input`. Their number must be a multiple of `points`, or else a power of two.
+fn whole_items(input: &[u8], points: Option<usize>) -> Result<Vec<u64>> {
     let bytes = input.len();
     let points = points.unwrap_or((bytes / 8).next_power_of_two().max(2));
     if bytes == 0 || !bytes.is_multiple_of(8 * points) {

@@ -27,6 +27,7 @@ pub struct Seen {
     /// How often the thread had already marked this element of this item.
     iteration: u32,
     thread_id: ThreadId,
+    thread: Thread,
     element: u64,
     /// The mark's key in `Recording::places`.
     place: usize,
@@ -36,7 +37,8 @@ pub struct Seen {
 /// Everything that one run has shown.
 pub struct Recording<'a> {
     blueprint: &'a Blueprint,
-    geometry: Geometry,
+    /// The geometry of the launch that is being recorded.
+    pub geometry: Geometry,
     /// The values for each stage of the blueprint.
     stages: Vec<Vec<Seen>>,
     /// The operand of the latest `@item` mark of each thread.
@@ -44,7 +46,7 @@ pub struct Recording<'a> {
     /// The source location of each recorded statement, by its byte offset in the linked PTX.
     places: HashMap<usize, Place>,
     /// For each word of the output, the thread that last wrote it and the key of that statement in `places`.
-    writers: Vec<Option<(ThreadId, usize)>>,
+    writers: Vec<Option<(Thread, usize)>>,
     pub broken_mark: Option<String>,
 }
 
@@ -90,7 +92,8 @@ impl<'a> Recording<'a> {
                     .ok_or_else(|| format!("a stage's form is {}", Value::FORMS))?;
                 let (item, place) = (self.items.get(&thread_id).copied().unwrap_or(0), self.remember(&mark.place));
                 if self.stages[stage].len() <= self.blueprint.stages[stage].values.len() {
-                    self.stages[stage].push(Seen { item, iteration: 0, thread_id, element: operands[0], place, value });
+                    let (thread, element) = (self.thread(thread_id), operands[0]);
+                    self.stages[stage].push(Seen { item, iteration: 0, thread_id, thread, element, place, value });
                 }
             }
             _ => {}
@@ -108,7 +111,7 @@ impl<'a> Recording<'a> {
     /// Records a write to the output word with this index. Indices outside the expected output are ignored.
     pub fn note_write(&mut self, word: u64, thread_id: ThreadId, place: &Place) {
         if word < self.writers.len() as u64 {
-            self.writers[word as usize] = Some((thread_id, self.remember(place)));
+            self.writers[word as usize] = Some((self.thread(thread_id), self.remember(place)));
         }
     }
 
@@ -126,13 +129,13 @@ impl<'a> Recording<'a> {
     }
 
     pub fn site(&self, seen: &Seen) -> Site {
-        let Seen { thread_id, element, place, .. } = *seen;
-        Site { thread: self.thread(thread_id), element: Some(element), place: self.places[&place].clone() }
+        let Seen { thread, element, place, .. } = *seen;
+        Site { thread, element: Some(element), place: self.places[&place].clone() }
     }
 
     /// The last write to the output word with this index, if it was recorded.
     pub fn writer(&self, word: usize) -> Option<Site> {
-        let (thread_id, place) = self.writers[word]?;
-        Some(Site { thread: self.thread(thread_id), element: None, place: self.places[&place].clone() })
+        let (thread, place) = self.writers[word]?;
+        Some(Site { thread, element: None, place: self.places[&place].clone() })
     }
 }

@@ -36,6 +36,9 @@ fn run_with_log(
         let overwritten =
             || Error::Check(format!("{} has written outside its buffers; try `gptx run --check`", job.name));
         let &(function, mark) = marks.get(mark).ok_or_else(overwritten)?;
+        // The log does not say which launch wrote a record, so it is taken to be the first one of its kernel.
+        let launch = job.launches.iter().find(|launch| launch.entry == function.name);
+        recording.geometry = launch.unwrap_or(&job.launches[0]).geometry;
         if let Some(message) = mark.broken_range(function, operands[0]) {
             recording.note_broken(&mark.place, (block, thread), &message);
         }

@@ -55,6 +55,7 @@ pub fn run(emulator: Emulator, job: &Job, recording: &mut Recording) -> Result<V
     let output = runner.buffers_with(Role::is_output).next().map_or(0, |buffer| buffer.address());
     for launch in runner.grids() {
         let (grid, global) = launch?;
+        recording.geometry = grid.geometry;
         grid.run_observed(&global, &mut Watcher { recording, output, operands: Vec::new() })?;
     }
     runner.first_output()

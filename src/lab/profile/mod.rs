@@ -17,12 +17,13 @@ pub use predict::Prediction;
 pub use rates::Rates;
 pub use resources::{Resources, resources};
 
-use crate::device::{Backend, Emulator, LaunchSpec, Modules};
-use crate::emu::{LANES, Options, Program};
+use crate::device::{Backend, Emulator, LaunchSpec, Limits, Modules};
+use crate::emu::spelling::spelled;
+use crate::emu::{Global, Grid, LANES, Options, Program};
 use crate::error::Result;
 use crate::lab::catalog::{Job, Runner};
-use crate::ptx::ast::Place;
-use count::{Tally, count};
+use crate::ptx::ast::{Module, Place};
+use count::{Counts, SECTOR_BYTES, Tally, count};
 use machine_code::Cost;
 use std::collections::HashMap;
 use std::iter::zip;
@@ -97,59 +98,100 @@ fn hot_code_bytes(costs: &[Cost], tallies: &[Tally]) -> f64 {
     16.0 * hot.flatten().map(|(_, instructions)| instructions).sum::<f64>()
 }
 
+/// Turns the counts of a sample of the blocks into estimates for `scale` times as many.
+fn extrapolate(counts: &mut Counts, scale: f64, job: &Job) {
+    let scaled = |count: u64| (count as f64 * scale).round() as u64;
+    for Tally { issued, wavefronts, conflicts, sectors, bytes, .. } in &mut counts.tallies {
+        [issued, wavefronts, conflicts]
+            .into_iter()
+            .chain(sectors)
+            .chain(bytes)
+            .for_each(|count| *count = scaled(*count));
+    }
+    counts.read_by_blocks = scaled(counts.read_by_blocks);
+    // All blocks may read the same table, so the distinct sectors are limited to those that the buffers have.
+    let all: u64 = job.buffers.iter().map(|buffer| (buffer.bytes.len() as u64).div_ceil(SECTOR_BYTES)).sum();
+    counts.distinct = counts.distinct.map(|sectors| scaled(sectors).min(all.max(sectors)));
+}
+
 /// Runs a job on the emulator, and profiles launch number `launch`, counted from 1.
 pub fn profile(emulator: Emulator, modules: &Modules, job: &Job, launch: usize, elements: u64) -> Result<Profile> {
-    let LaunchSpec { entry, geometry, .. } = job.launch(launch)?;
-    // The estimate needs a program without slot reuse. It has the same operations as the program that runs.
-    let program =
-        Program::decode(&crate::ptx::parse(&job.module)?, entry, Options { reuse_slots: false, ..Options::FAST })?;
-    let (costs, owners) = (machine_code::estimate(&program), owners(&program, modules));
-    let runner = Runner::new(job, &emulator)?;
+    let spec = job.launch(launch)?;
+    let (profiler, runner) = (Profiler::new(job, modules, emulator.limits(), elements)?, Runner::new(job, &emulator)?);
     let (grid, global) = runner.run_until(launch)?;
-    let counts = count(&grid, &global)?;
+    profiler.run(spec, &grid, &global, 1.0)
+}
 
-    let (mut total, mut machine, mut all) = (Tally::default(), Cost::default(), Share::default());
-    let (mut classes, mut primitives, mut conflicts) = (HashMap::new(), HashMap::new(), HashMap::new());
-    for (at, &tally) in counts.tallies.iter().enumerate().filter(|(_, tally)| tally.issued > 0) {
-        let operation = &program.operations[at];
-        total += tally;
-        machine.add(&costs[at], tally.issued as f64);
-        let (class, _) = machine_code::classify(operation);
-        let owner = owners[operation.statement].unwrap_or(entry);
-        let times = (LANES as u64 * tally.issued) as f64 / elements as f64;
-        for share in [&mut all, classes.entry(class).or_default(), primitives.entry(owner).or_default()] {
-            (share.ptx, share.machine) = (share.ptx + times, share.machine + times * costs[at].instructions());
-        }
-        if let Some(place) = program.place(at).filter(|_| tally.conflicts > 0) {
-            conflicts.entry(&place.origin).or_insert((place.clone(), 0)).1 += tally.conflicts;
-        }
+/// Profiles the launches of one job.
+pub struct Profiler<'a> {
+    job: &'a Job,
+    module: Module,
+    modules: &'a Modules,
+    limits: &'a Limits,
+    elements: u64,
+}
+
+impl<'a> Profiler<'a> {
+    pub fn new(job: &'a Job, modules: &'a Modules, limits: &'a Limits, elements: u64) -> Result<Self> {
+        Ok(Self { job, module: crate::ptx::parse(&job.module)?, modules, limits, elements })
     }
-    let ranked = |shares: HashMap<&str, Share>| {
-        let mut shares = Vec::from_iter(shares.into_iter().map(|(name, share)| Share { name: name.into(), ..share }));
-        shares.sort_by(|one, other| other.ptx.total_cmp(&one.ptx).then_with(|| one.name.cmp(&other.name)));
-        shares
-    };
-    let mut conflicts: Vec<_> = conflicts.into_values().collect();
-    conflicts.sort_by_key(|(place, passes)| (std::cmp::Reverse(*passes), place.line));
 
-    let (threads, shared_bytes) = (geometry.threads(), grid.shared_bytes());
-    let warps = threads.div_ceil(LANES as u64);
-    let (tasks, tasks_in_group) = job.shared_items.map_or((warps * geometry.blocks(), warps), |tasks| (tasks, 1));
-    Ok(Profile {
-        elements,
-        all: Share { name: "all".to_owned(), ..all },
-        by_class: ranked(classes),
-        by_primitive: ranked(primitives),
-        total,
-        conflicts,
-        shared_bytes,
-        hot_code_bytes: hot_code_bytes(&costs, &counts.tallies),
-        live_registers: crate::emu::flow::most_live(&program.operations),
-        distinct_sectors: counts.distinct,
-        read_by_blocks: counts.read_by_blocks,
-        machine,
-        tasks,
-        tasks_in_group,
-        resident_warps: emulator.limits().residency(threads, shared_bytes, 32).0.max(warps),
-    })
+    /// Runs the `grid` of one launch, and profiles it. The counts are multiplied by `scale`, which is more than 1 if
+    /// the grid runs only a sample of its blocks.
+    pub fn run(&self, launch: &LaunchSpec, grid: &Grid, global: &Global, scale: f64) -> Result<Profile> {
+        let (LaunchSpec { entry, geometry, .. }, &Self { job, elements, .. }) = (launch, self);
+        // The estimate needs a program without slot reuse. It has the same operations as the program that runs.
+        let program = Program::decode(&self.module, entry, Options { reuse_slots: false, ..Options::FAST })?;
+        let (costs, owners) = (machine_code::estimate(&program), owners(&program, self.modules));
+        let mut counts = count(grid, global)?;
+        if scale > 1.0 {
+            extrapolate(&mut counts, scale, job);
+        }
+
+        let (mut total, mut machine, mut all) = (Tally::default(), Cost::default(), Share::default());
+        let (mut classes, mut primitives, mut conflicts) = (HashMap::new(), HashMap::new(), HashMap::new());
+        for (at, &tally) in counts.tallies.iter().enumerate().filter(|(_, tally)| tally.issued > 0) {
+            let operation = &program.operations[at];
+            total += tally;
+            machine.add(&costs[at], tally.issued as f64);
+            let (class, _) = machine_code::classify(operation);
+            let owner = owners[operation.statement].unwrap_or(entry);
+            let times = (LANES as u64 * tally.issued) as f64 / elements as f64;
+            for share in [&mut all, classes.entry(class).or_default(), primitives.entry(owner).or_default()] {
+                (share.ptx, share.machine) = (share.ptx + times, share.machine + times * costs[at].instructions());
+            }
+            if let Some(place) = program.place(at).filter(|_| tally.conflicts > 0) {
+                conflicts.entry(&place.origin).or_insert((place.clone(), 0)).1 += tally.conflicts;
+            }
+        }
+        let ranked = |shares: HashMap<&str, Share>| {
+            let mut shares =
+                Vec::from_iter(shares.into_iter().map(|(name, share)| Share { name: spelled(name), ..share }));
+            shares.sort_by(|one, other| other.ptx.total_cmp(&one.ptx).then_with(|| one.name.cmp(&other.name)));
+            shares
+        };
+        let mut conflicts: Vec<_> = conflicts.into_values().collect();
+        conflicts.sort_by_key(|(place, passes)| (std::cmp::Reverse(*passes), place.line));
+
+        let (threads, shared_bytes) = (geometry.threads(), grid.shared_bytes());
+        let warps = threads.div_ceil(LANES as u64);
+        let (tasks, tasks_in_group) = job.shared_items.map_or((warps * geometry.blocks(), warps), |tasks| (tasks, 1));
+        Ok(Profile {
+            elements,
+            all: Share { name: "all".to_owned(), ..all },
+            by_class: ranked(classes),
+            by_primitive: ranked(primitives),
+            total,
+            conflicts,
+            shared_bytes,
+            hot_code_bytes: hot_code_bytes(&costs, &counts.tallies),
+            live_registers: crate::emu::flow::most_live(&program.operations),
+            distinct_sectors: counts.distinct,
+            read_by_blocks: counts.read_by_blocks,
+            machine,
+            tasks,
+            tasks_in_group,
+            resident_warps: self.limits.residency(threads, shared_bytes, 32).0.max(warps),
+        })
+    }
 }
