@@ -28,17 +28,17 @@ pub struct Options {
     /// For `--reference ntt`: the coset shift, so that output k is the value at G * w^k [default: 1]
     #[arg(long, value_name = "G", value_parser = numbers::shift, requires = "reference", allow_negative_numbers = true)]
     coset: Option<u64>,
-    /// For --reference: the buffer with the input, by its name in a job or its number as an argument
+    /// The buffer that --reference takes as the input, by its name or its argument's number [default: the first input]
     #[arg(long, value_name = "BUFFER", requires = "reference")]
-    input_buffer: Option<String>,
-    /// For --reference: the buffer with the result [default: the first output]
-    #[arg(long, value_name = "BUFFER", requires = "reference")]
-    output_buffer: Option<String>,
+    from: Option<String>,
+    /// The buffer that holds the result, by its name or its argument's number [default: the first output]
+    #[arg(long, value_name = "BUFFER")]
+    to: Option<String>,
 }
 
 impl Options {
     pub fn is_given(&self) -> bool {
-        self.reference.is_some()
+        self.reference.is_some() || self.to.is_some()
     }
 
     /// Refuses a reference that does not exist, and options that it does not take.
@@ -55,17 +55,16 @@ impl Options {
     }
 
     /// The reference's blueprint for the input of `job`, with only the `marked` stages. It is `None` without
-    /// `--reference`. The buffer that the blueprint's output is for becomes the job's first output.
+    /// `--reference`. The buffer of `--to` becomes the job's only output.
     pub fn blueprint(&self, job: &mut Job, marked: &MarkedStages) -> Result<Option<Blueprint>> {
         self.check()?;
-        let Some(name) = &self.reference else { return Ok(None) };
-        let index = |typed: &Option<String>| typed.as_ref().map(|name| job.buffer_named(name)).transpose();
-        let (input, output) =
-            (index(&self.input_buffer).map_err(Error::Input)?, index(&self.output_buffer).map_err(Error::Input)?);
-        let is_ntt = name.eq_ignore_ascii_case("ntt");
+        let index = |typed: &Option<String>| typed.as_ref().map(|name| job.buffer_named(name).map_err(Error::Input));
+        let (input, output) = (index(&self.from).transpose()?, index(&self.to).transpose()?);
         if let Some(output) = output {
             job.choose_output(output);
         }
+        let Some(name) = &self.reference else { return Ok(None) };
+        let is_ntt = name.eq_ignore_ascii_case("ntt");
         let input = expected::input_of(job, input, is_ntt)?;
         if !is_ntt {
             return expected::of_other_kernel(&*catalog::find(name)?, input, marked).map(Some);

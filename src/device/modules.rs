@@ -1,7 +1,8 @@
 //! The PTX that `build.rs` embedded: the primitives, and each kernel's module.
 
 use crate::error::{Error, Result};
-use crate::ptx::{Library, Source};
+use crate::ptx::ast::Module;
+use crate::ptx::{self, Library, Source};
 
 struct Embedded {
     name: &'static str,
@@ -71,12 +72,12 @@ impl Modules {
 
     /// Joins several modules into one, in which each `.extern` function and variable has its definition. The result has
     /// yet to be linked with the primitives.
-    pub fn join(&self, mut sources: Vec<Source>) -> Result<Source> {
-        Ok(sources.swap_remove(0))
+    pub fn join(&self, sources: Vec<Source>) -> Result<Source> {
+        Ok(ptx::join(&sources)?)
     }
 
     /// Links a module that calls the primitives, and parses the result.
-    pub fn link_and_parse(&self, source: &Source) -> Result<crate::ptx::ast::Module> {
+    pub fn link_and_parse(&self, source: &Source) -> Result<Module> {
         Ok(self.library.link_and_parse(source)?)
     }
 

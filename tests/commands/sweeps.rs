@@ -218,8 +218,8 @@ fn a_job_is_a_variant_and_has_a_reference() {
     fs::write(folder.path().join("job.toml"), job.replace("buf:x", "buf:z").replace(", const = true", "")).unwrap();
     let diff = |options: &str, status| json(gptx(&format!("diff job.toml {options}")).current_dir(&folder), status);
     diff("--reference ntt --inverse --coset 7 --order nr", 0);
-    diff("--reference ntt --inverse --coset 7 --order nr --input-buffer x --output-buffer middle", 0);
-    diff("--reference ntt --inverse --coset 7 --order nr --input-buffer z", 1);
+    diff("--reference ntt --inverse --coset 7 --order nr --from x --to middle", 0);
+    diff("--reference ntt --inverse --coset 7 --order nr --from z", 1);
     // A difference is placed in the grid of the launch that wrote the word.
     let mut expected = fs::read(folder.path().join("z.bin")).unwrap();
     expected[8 * 1000] ^= 1;
