@@ -37,6 +37,7 @@ mod run;
 mod selftest;
 mod subject;
 mod table;
+mod terminal;
 mod tester;
 mod transform;
 
