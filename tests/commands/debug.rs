@@ -42,11 +42,12 @@ fn session(bytes: u32) -> (tempfile::TempDir, assert_cmd::Command) {
     (folder, command)
 }
 
-/// Runs a script with an output buffer of `bytes` bytes. Each step is a command, and text that its reply must contain.
+/// Runs a script in a debugger. Each step is a command, and text that its reply must contain. A step with no text must
+/// only succeed.
 #[track_caller]
-fn expect_with(bytes: u32, steps: &[(&str, &str)]) {
+pub fn expect_replies(debugger: &mut assert_cmd::Command, steps: &[(&str, &str)]) {
     let script: String = steps.iter().map(|(command, _)| format!("{command}\r\n\n# a comment\n")).collect();
-    let transcript = json(session(bytes).1.write_stdin(script), 0);
+    let transcript = json(debugger.write_stdin(script), 0);
     for ((command, wanted), done) in steps.iter().zip(0..) {
         let reply = transcript["commands"][done]["reply"].as_str().unwrap();
         assert!(reply.contains(wanted), "step {done}, `{command}`: {reply}");
@@ -55,7 +56,7 @@ fn expect_with(bytes: u32, steps: &[(&str, &str)]) {
 
 #[track_caller]
 fn expect(steps: &[(&str, &str)]) {
-    expect_with(512, steps);
+    expect_replies(&mut session(512).1, steps);
 }
 
 #[test]
@@ -68,7 +69,7 @@ fn it_steps_by_instruction_and_by_line_and_into_calls() {
         ("x/2dw cells + 4 * 62", "shared memory at cells + 248:  62  63"),
         ("until 25", "call (back)"),
         ("step", "k.ptx:6"),
-        ("bt", "#0  in twice"),
+        ("bt", "#0  in twice\n#1  in k at k.ptx:25\n"),
         ("finish", "k.ptx:26"),
         ("restart", "k.ptx:13"),
         ("until 25", "k.ptx:25"),
@@ -128,10 +129,104 @@ fn a_watchpoint_names_the_thread_that_wrote() {
 
 #[test]
 fn the_state_can_be_inspected_after_a_fault() {
-    expect_with(
-        500,
+    expect_replies(
+        &mut session(500).1,
         &[("continue", "offset 500 of a buffer of 500 bytes\nIn block 1, warp 1, lane 29"), ("print t", "t = 125")],
     );
+}
+
+#[test]
+fn set_changes_what_the_kernel_computes() {
+    expect(&[
+        ("until LOOP", "k.ptx:20"),
+        ("set lanes sum = 1000 * lane", ""),
+        ("set var i = 2", ""),
+        ("set cells[63] = -1", ""),
+        ("set/b [cells + 249] = 1", ""),
+        ("x/2dw cells + 248", "318   -1"),
+        ("until 23", "@more bra LOOP"),
+        ("lanes more", "lane  0:  0  1  1"),
+        ("set lanes more = 0", ""),
+        ("set carry = 1", ""),
+        ("carry", "lanes 0 to 31: 10000"),
+        ("set to = 0x123456789", ""),
+        ("print/x to", "0x0000000123456789"),
+        ("set/f sum = 2", ""),
+        ("print/x sum", "0x40000000"),
+        ("set sum = -4", ""),
+        ("continue", "The kernel has ended."),
+        ("x/3dw out", "-8  2002  4004"),
+    ]);
+}
+
+#[test]
+fn breakpoints_can_be_disabled_and_ignored() {
+    expect(&[
+        ("break LOOP", "Breakpoint 1"),
+        ("watch/w arg0", "Watchpoint 2"),
+        ("break 28", "Breakpoint 3"),
+        ("ignore 1 2", "Breakpoint 1 ignores its next 2 hits."),
+        ("disable 2-3", ""),
+        (
+            "info breakpoints",
+            "hits: 0; ignores the next 2\n2   4 bytes of global memory at out + 0; hits: 0; disabled\n",
+        ),
+        ("continue", "Breakpoint 1"),
+        ("print i", "i = 2"),
+        ("info breakpoints", "k.ptx:20; hits: 3\n"),
+        ("disable", ""),
+        ("continue", "The kernel has ended."),
+        ("enable 2", ""),
+        ("run", "Watchpoint 2"),
+        ("ignore 2 1", "Watchpoint 2 ignores its next hit."),
+        ("run", "The kernel has ended."),
+        ("break LOOP if cells[2 * thread] == 1", ""),
+        ("run", "The condition of breakpoint 4 failed: there is no element 64"),
+    ]);
+}
+
+#[test]
+fn displays_are_shown_at_every_stop_where_they_have_a_value() {
+    expect(&[
+        ("until LOOP", ""),
+        ("display/d i", "1: i = 0\n"),
+        ("display/2dw cells + 4", "2: shared memory at cells + 4:  1  2\n"),
+        ("step 2", "i, 3;\n1: i = 1\n2: shared"),
+        ("until twice", "[given];\n2: shared"),
+        ("disable display 1", ""),
+        ("info display", "1: display/d i; disabled\n2: display/2dw cells + 4\n"),
+        ("finish", "[back];\n2: shared"),
+        ("enable display", ""),
+        ("undisplay 2", ""),
+        ("info breakpoints", "1: display/d i\n"),
+        ("thread 1", "[back];\n1: i = 3\n"),
+    ]);
+}
+
+#[test]
+fn next_and_finish_count_the_depth_of_recursion() {
+    let kernel = ".version 8.4\n.target sm_80\n.address_size 64
+.func down(.param .b32 given) {
+    .reg .u32 n; .reg .pred deeper; .param .b32 less;
+    ld.param.u32 n, [given]; setp.ne.u32 deeper, n, 0; sub.u32 n, n, 1; st.param.u32 [less], n;
+    @deeper call down, (less);
+    add.u32 n, n, 1;
+}
+.entry k() { .param .b32 depth; st.param.u32 [depth], 3; call down, (depth);
+    ret;
+}";
+    let steps = [
+        ("tbreak 7 if n == 0", ""),
+        ("continue", "k.ptx:7"),
+        ("next", "k.ptx:8"),
+        ("print n", "n = 0 "),
+        ("where", "#0  in down\n#1  in down at k.ptx:7\n#2  in down at k.ptx:7\n#3  in k at k.ptx:10\n"),
+        ("up", "#1  in down"),
+        ("finish", "k.ptx:8"),
+        ("print n", "n = 2 "),
+        ("finish", "k.ptx:11"),
+    ];
+    with("k.ptx", kernel, "debug --block 2", |debugger| expect_replies(debugger, &steps));
 }
 
 #[test]
@@ -147,6 +242,19 @@ fn help_lists_every_command_and_a_bad_one_names_its_line() {
         ("x/999xw cells", "that memory has 256 bytes"),
         ("stage", "marks no stage"),
         ("continue 3", "`continue` takes no argument"),
+        ("set t", "`set TARGET = VALUE`"),
+        ("set t = 0x100000000", "does not fit a .u32"),
+        ("set more = 2", "does not fit a .pred"),
+        ("set lane = 2", "`lane` cannot be changed"),
+        ("set/w to = 2", "write `[to]`"),
+        ("set [arg0] = 2", "give the size"),
+        ("set/w [arg0 + 512] = 2", "offset 512 of a buffer of 512 bytes"),
+        ("print (t + ", "expected a number or a name"),
+        (&format!("print {}t", "(".repeat(100_000)), "nests at most"),
+        ("display q", "`q` is not a number"),
+        ("undisplay 1", "there is no display 1"),
+        ("disable 1", "there is no breakpoint 1"),
+        ("ignore 1", "a breakpoint's number and a count"),
         ("c ; print t", "a line holds one command"),
     ] {
         let (_folder, mut debugger) = session(512);

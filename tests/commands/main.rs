@@ -8,6 +8,7 @@ mod commit;
 mod common;
 mod cuda_c;
 mod debug;
+mod debug_source;
 mod digests;
 mod driver;
 mod files;

@@ -33,7 +33,13 @@ impl Request {
 impl<D: Domain> Block<'_, D> {
     /// Fails if the access is out of bounds, writes to read-only memory, or is misaligned.
     #[inline(always)]
-    fn check(&self, at: Location, lane: usize, request: Request, global: &impl GlobalMemory<D::Word>) -> Stepped {
+    pub(super) fn check(
+        &self,
+        at: Location,
+        lane: usize,
+        request: Request,
+        global: &impl GlobalMemory<D::Word>,
+    ) -> Stepped {
         let refuse = |kind, reason: &str| request.refuse(kind, lane, at, reason);
         if at.space == Space::Global {
             global.check(at.address, request.bytes).or_else(|reason| refuse(FaultKind::OutOfBounds, &reason))?;
@@ -50,7 +56,7 @@ impl<D: Domain> Block<'_, D> {
 
     /// Reads whole words, starting with the word that contains `at`. The warp and lane select the thread's local
     /// memory. The access must have been checked.
-    fn fetch(
+    pub(super) fn fetch(
         &self,
         at: Location,
         (warp, lane): (usize, usize),
@@ -75,7 +81,7 @@ impl<D: Domain> Block<'_, D> {
 
     /// Writes whole words for a lane of the current warp, starting with the word that contains `at`. The access must
     /// have been checked.
-    fn write(&mut self, at: Location, lane: usize, words: &[D::Word], global: &impl GlobalMemory<D::Word>) {
+    pub(super) fn write(&mut self, at: Location, lane: usize, words: &[D::Word], global: &impl GlobalMemory<D::Word>) {
         let range = (at.address / 4) as usize..(at.address / 4) as usize + words.len();
         match at.space {
             Space::Global => {

@@ -16,6 +16,7 @@ mod executor;
 mod memory;
 mod observer;
 mod pending;
+mod poke;
 mod run;
 mod sync;
 mod warp;

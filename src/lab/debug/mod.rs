@@ -6,24 +6,49 @@
 //!
 //! Throughout this module, `at` is an index into the decoded program's operations, and `statement` is an index into the
 //! kernel's body. One PTX instruction can decode to several operations.
+//!
+//! | files | job |
+//! |---|---|
+//! | `commands`, `complete` | read a command line, and complete one |
+//! | `resume`, `stops`, `watch` | run the kernel, and stop it |
+//! | `show`, `displays`, `set`, `format` | show and change values |
+//! | `syntax`, `names`, `expression` | parse and evaluate expressions |
+//! | `places`, `frames`, `stack`, `sources` | relate code to the functions and lines of the source |
+//! | `variables`, `declarations`, `dwarf` | find the names and types of the source's variables |
 
 mod commands;
+mod complete;
+mod declarations;
+mod displays;
+mod dwarf;
 mod expression;
+mod format;
+mod frames;
+mod names;
 mod places;
 mod resume;
+mod set;
 mod show;
+mod sources;
+mod stack;
 mod stops;
+mod syntax;
+mod variables;
+mod watch;
 
 use crate::emu::{Block, Global, Grid, LANES, Words};
+use expression::Reader;
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use variables::Variables;
 
 /// A command's result, or a message that says why it failed.
 type Outcome<T = String> = Result<T, String>;
 
 /// A thread of the grid, usually the one that commands apply to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Focus {
     block: u64,
     warp: usize,
@@ -46,6 +71,8 @@ struct Progress<'a> {
     /// The block, warp and operation of each stop that has been reported but not yet executed. Resuming does not stop
     /// there again.
     shown: BTreeSet<(u64, usize, usize)>,
+    /// For each thread that is inside a call, the operations that made its calls, from the outermost.
+    calls: BTreeMap<Focus, Vec<usize>>,
     /// The operation at which the thread in focus faulted. Nothing can run after a fault.
     fault: Option<usize>,
 }
@@ -57,13 +84,20 @@ pub struct Session<'a> {
     pristine: Global,
     global: Global,
     places: places::Places<'a>,
+    sources: sources::Sources,
+    variables: OnceCell<Variables>,
     progress: Progress<'a>,
     focus: Focus,
+    /// The number of the selected frame of the thread in focus. The innermost is 0.
+    selected: usize,
+    /// The file of CUDA C that was last listed at this stop.
+    listed: Option<Arc<str>>,
     /// The thread that the user last chose. A restart moves the focus back to it.
     chosen: Focus,
     stops: stops::Stops,
+    displays: displays::Displays,
     history: Vec<String>,
-    /// Setting this flag, as the Ctrl-C handler does, stops a command that is running the kernel.
+    /// Setting this flag, as the Ctrl-C handler does, stops a command that is running the kernel, which clears it.
     pub interrupt: Arc<AtomicBool>,
 }
 
@@ -76,7 +110,12 @@ impl<'a> Session<'a> {
             progress: Progress::default(),
             pristine: global.clone(),
             global,
-            places: places::Places::new(&grid.program),
+            places: places::Places::new(grid),
+            sources: sources::Sources::new(&grid.program.source.name),
+            variables: OnceCell::new(),
+            selected: 0,
+            listed: None,
+            displays: displays::Displays::default(),
             focus: Focus::default(),
             chosen: Focus::default(),
             stops: stops::Stops::default(),
@@ -99,14 +138,31 @@ impl<'a> Session<'a> {
         &self.progress.blocks[&self.focus.block]
     }
 
-    /// The next operation of the thread in focus, or `None` if the thread has exited.
-    fn position(&self) -> Option<usize> {
-        let path = self.block().paths(self.focus.warp).iter().find(|path| path.lanes >> self.focus.lane & 1 == 1);
-        self.progress.fault.or(path.map(|path| self.places.visible(path.at)))
+    fn reader(&self) -> Reader<'_> {
+        Reader { block: self.block(), global: &self.global, focus: self.focus }
     }
 
-    /// The statement that the thread in focus is at, or the last statement if it has exited. Register names are looked
-    /// up in this statement's scopes.
+    fn variables(&self) -> &Variables {
+        self.variables.get_or_init(|| Variables::new(self.grid, &self.places.frames, &self.sources))
+    }
+
+    /// Selects the innermost frame, and forgets the listed file, when the thread in focus moves or changes.
+    fn forget_selection(&mut self) {
+        (self.selected, self.listed) = (0, None);
+    }
+
+    /// The next operation of the thread in focus, or `None` if the thread has exited.
+    fn operation(&self) -> Option<usize> {
+        let path = self.block().paths(self.focus.warp).iter().find(|path| path.lanes >> self.focus.lane & 1 == 1);
+        self.progress.fault.or(path.map(|path| path.at))
+    }
+
+    /// The operation at which the thread in focus is shown, or `None` if the thread has exited.
+    fn position(&self) -> Option<usize> {
+        self.operation().map(|at| self.places.visible(at))
+    }
+
+    /// The statement that the thread in focus is at, or the last statement if it has exited.
     fn statement(&self) -> usize {
         let last = self.grid.program.kernel.body.len().saturating_sub(1);
         self.position().map_or(last, |at| self.grid.program.operations[at].statement.min(last))
@@ -124,14 +180,15 @@ impl<'a> Session<'a> {
         }
         self.chosen = focus;
         self.move_focus(focus);
-        Ok(self.location())
+        self.forget_selection();
+        Ok(self.stop_report())
     }
 
     fn restart(&mut self) -> &mut Self {
         self.progress = Progress::default();
         self.global = self.pristine.clone();
         self.move_focus(self.chosen);
-        self.stops.forget_values();
+        self.forget_selection();
         self
     }
 }

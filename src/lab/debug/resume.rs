@@ -1,26 +1,26 @@
 //! Runs the kernel until the thread in focus reaches a [`Goal`]. A breakpoint, a watchpoint, a fault, Ctrl-C or the end
 //! of the kernel stops it sooner.
 
+use super::expression::Reader;
+use super::frames::Frame;
+use super::places::Found;
+use super::stack::Active;
+use super::stops::Hit;
 use super::{Focus, Outcome, Session};
 use crate::emu::program::Action;
 use crate::emu::{Fault, LANES, Touch, lanes_of};
-use std::collections::BTreeSet;
-use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Where the thread in focus should stop.
-///
-/// `function` is the first statement of the function that the thread started in. The decoder puts callees before their
-/// callers, so a statement before `function` is inside a call, which is stepped over.
 pub enum Goal {
     /// After this number of PTX instructions.
     Steps(u64),
-    /// At an instruction of this function or a caller that is on a different source line from `statement`.
-    OtherLine { function: usize, statement: usize },
-    /// At an instruction of this function or a caller that is outside the statements `scope`.
-    Outside { function: usize, scope: Range<usize> },
+    /// On another line of the last of these frames, or outside it. The frames are listed from the outermost.
+    OtherLine(Vec<Frame>),
+    /// Outside the last of these frames.
+    Outside(Vec<Frame>),
     /// At one of these operations.
-    Operations(BTreeSet<usize>),
+    Operations(Found),
     /// Nowhere: run until something else stops the kernel.
     Never,
 }
@@ -36,18 +36,12 @@ struct Next {
 }
 
 impl Session<'_> {
-    /// The first statement of the function that the thread in focus is in. Inlined primitives count as part of it.
-    fn function_start(&self) -> usize {
-        self.grid.program.kernel.scopes_at(self.statement()).last().map_or(0, |scope| scope.statements.start)
-    }
-
     pub(super) fn next_line(&self) -> Goal {
-        Goal::OtherLine { function: self.function_start(), statement: self.statement() }
+        Goal::OtherLine(self.source_stack().into_iter().map(|active| active.frame).collect())
     }
 
     pub(super) fn end_of_function(&self) -> Goal {
-        let scope = self.grid.program.kernel.scopes_at(self.statement()).find(|scope| scope.function.is_some());
-        Goal::Outside { function: self.function_start(), scope: scope.map_or(0..0, |scope| scope.statements.clone()) }
+        Goal::Outside(self.selected_stack().into_iter().map(|active| active.frame).collect())
     }
 
     /// The goal for `stage NAME`. If `name` is empty, this is the stage after the latest one that has a mark at or
@@ -60,19 +54,32 @@ impl Session<'_> {
         self.places.stage(if name.is_empty() { next } else { name }).map(Goal::Operations)
     }
 
-    fn is_reached(&self, goal: &Goal, at: usize) -> bool {
-        let program = &self.grid.program;
-        let statement = program.operations[at].statement;
-        let origin = |statement: usize| program.kernel.body[statement].place().map(|place| &place.origin);
-        match goal {
-            Goal::Operations(operations) => operations.contains(&at),
-            _ if !self.places.starts_instruction(at) => false,
-            Goal::Steps(left) => *left == 0,
-            Goal::OtherLine { function, statement: start } => {
-                statement >= *function && origin(statement) != origin(*start)
+    /// Checks whether the thread in focus, at `statement`, has left the frames `start`, or if `by_line`, their line.
+    /// If so, returns the number of the frame that it goes on in. The frames inside that one are calls that it has yet
+    /// to step over.
+    fn has_left(&self, start: &[Frame], by_line: bool, statement: usize) -> Option<usize> {
+        let mut stack = self.stack_at(statement);
+        let level = start.iter().enumerate().find_map(|(level, start_frame)| match stack.next() {
+            Some(Active { frame, .. }) if frame.is_same_call(start_frame) => {
+                (frame.at != start_frame.at && (by_line || level + 1 < start.len())).then_some(level)
             }
-            Goal::Outside { function, scope } => statement >= *function && !scope.contains(&statement),
-            Goal::Never => false,
+            _ => Some(level.saturating_sub(1)),
+        })?;
+        let mut inner = self.stack_at(statement).skip(level);
+        Some(if inner.next().is_some_and(|active| active.frame.is_cuda) { inner.count() } else { 0 })
+    }
+
+    /// If the thread in focus reaches the goal at the operation `at`, the number of the frame to select there.
+    fn reaches(&self, goal: &Goal, at: usize) -> Option<usize> {
+        let statement = self.grid.program.operations[at].statement;
+        match goal {
+            Goal::Operations(operations) => operations.get(&at).copied(),
+            Goal::Never => None,
+            _ if !self.places.starts_instruction(at) => None,
+            Goal::Steps(left) => (*left == 0).then_some(0),
+            _ if !self.places.frames.has_line(statement) => None,
+            Goal::OtherLine(start) => self.has_left(start, true, statement),
+            Goal::Outside(start) => self.has_left(start, false, statement),
         }
     }
 
@@ -107,16 +114,17 @@ impl Session<'_> {
     fn run_to(&mut self, goal: &mut Goal) -> Result<String, Box<Fault>> {
         let mut moved = false;
         let mut prefer_focus = true;
+        self.forget_selection();
         loop {
             let focus = self.focus;
             if std::mem::take(&mut prefer_focus) {
                 let block = self.progress.blocks.get_mut(&focus.block).expect("the block in focus has started");
                 block.prefer(focus.warp);
-                self.stops.changes(block, &self.global);
+                self.stops.note_values(block, &self.global);
             }
             if !matches!(goal, Goal::Never) && self.position().is_none() {
                 return Ok(String::new());
-            } else if self.interrupt.load(Relaxed) {
+            } else if self.interrupt.swap(false, Relaxed) {
                 return Ok("Interrupted, ".into());
             }
             let Some(Next { warp, at, lanes, writer }) = self.upcoming()? else {
@@ -126,11 +134,13 @@ impl Session<'_> {
             let key = (focus.block, warp, at);
             let is_focus = warp == focus.warp && lanes >> focus.lane & 1 == 1;
             if !self.progress.shown.contains(&key) {
-                let hit = self.stops.breaks(&self.progress.blocks[&focus.block], Focus { warp, ..focus }, at, lanes);
-                let reached = (is_focus && moved && self.is_reached(goal, at)).then(|| (String::new(), focus.lane));
-                if let Some((why, lane)) = hit.or(reached) {
+                let (block, global) = (&self.progress.blocks[&focus.block], &self.global);
+                let hit = self.stops.breaks(Reader { block, global, focus: Focus { warp, ..focus } }, at, lanes);
+                let reached = if is_focus && moved { self.reaches(goal, at) } else { None };
+                let reached = reached.map(|frame| Hit { why: String::new(), lane: focus.lane, frame });
+                if let Some(Hit { why, lane, frame }) = hit.or(reached) {
                     self.progress.shown.insert(key);
-                    self.focus = Focus { warp, lane, ..focus };
+                    (self.focus, self.selected) = (Focus { warp, lane, ..focus }, frame);
                     return Ok(why);
                 }
             }
@@ -148,7 +158,9 @@ impl Session<'_> {
             let check_watches = !matches!(action, Action::Compute(_) | Action::Mark);
             if check_watches && let Some(changes) = self.stops.changes(block, &self.global) {
                 self.focus = Focus { warp, lane: writer, ..focus };
-                return Ok(format!("{changes}  by {}Now in ", self.describe(at)));
+                return Ok(format!("{changes}  by {}Now in ", self.describe_write(at)));
+            } else if matches!(action, Action::Branch(_)) {
+                self.follow_calls(focus.block, warp, at, lanes);
             }
         }
     }
@@ -159,7 +171,6 @@ impl Session<'_> {
         if self.progress.fault.is_some() || self.progress.ended.len() as u64 == self.grid.geometry.blocks() {
             return Err("the kernel is not running; `restart` or `run` starts it again".into());
         }
-        self.interrupt.store(false, Relaxed);
         let mut why = String::new();
         for _ in 0..times {
             why = match self.run_to(&mut goal(self)?) {
@@ -174,6 +185,6 @@ impl Session<'_> {
                 break;
             }
         }
-        Ok(if why.ends_with('\n') { why } else { why + &self.location() })
+        Ok(if why.ends_with('\n') { why } else { why + &self.stop_report() })
     }
 }

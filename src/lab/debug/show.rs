@@ -1,91 +1,58 @@
-//! The commands that show registers, memory and source, and do not change the kernel's state.
+//! The commands that show registers, memory and threads, and do not change the kernel's state.
 
-use super::expression::{Expression, Term};
+use super::expression::Expression;
+use super::format::{Format, Number, little_endian, rows};
+use super::syntax::Target;
+use super::variables::{Shape, Storage, Variable};
 use super::{Focus, Outcome, Session};
-use crate::emu::program::{Address, Home};
+use crate::emu::program::Home;
 use crate::emu::{Domain, LANES, Location, State, Words};
 use crate::field::Value;
-use crate::ptx::ast::{Class, MarkKind, Operand, Space, Statement, Type};
+use crate::ptx::ast::{Class, MarkKind, Operand, Origin, Statement, Type};
 
-/// The most values that `x` shows.
-const MAX_VALUES: u64 = 1 << 16;
-
-pub fn little_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
-}
-
-/// The `/COUNT FORMAT SIZE` suffix of a command, as in gdb: `/8xg` means 8 values, in hexadecimal, of 8 bytes each.
-#[derive(Clone, Copy, Default)]
-pub struct Format {
-    count: Option<u64>,
-    letter: Option<char>,
-    pub bytes: Option<u64>,
-}
-
-impl Format {
-    pub fn parse(text: &str) -> Outcome<Self> {
-        let letters = text.trim_start_matches(|c: char| c.is_ascii_digit());
-        let digits = &text[..text.len() - letters.len()];
-        let mut format = Self::default();
-        if !digits.is_empty() {
-            let count = digits.parse().ok().filter(|&count| count <= MAX_VALUES);
-            format.count = Some(count.ok_or(format!("the count must be at most {MAX_VALUES}"))?);
-        }
-        for letter in letters.chars() {
-            match (letter, "bhwg".find(letter)) {
-                (_, Some(size)) => format.bytes = Some(1 << size),
-                ('x' | 'd' | 'u', _) => format.letter = Some(letter),
-                _ => return Err(format!("`{letter}` is not a format (x, d, u) or a size (b, h, w, g)")),
-            }
-        }
-        Ok(format)
-    }
-
-    /// Formats a value. With a format letter, its low `bits` bits are shown as hexadecimal, signed or unsigned.
-    fn show(self, value: i128, bits: u8) -> String {
-        let read = |low| Type::for_range(low, bits).value(value as u64);
-        match self.letter {
-            Some('x') => format!("{:#01$x}", read(0), 2 + usize::from(bits).div_ceil(4)),
-            Some('d') => read(-1).to_string(),
-            Some(_) => read(0).to_string(),
-            None => value.to_string(),
-        }
-    }
-}
-
-/// Lays out values of `bits` bits in rows of 8, or of 4 if they are wider than 32 bits. `label` gives a row's label
-/// from the index of its first value.
-fn rows(cells: &[String], bits: u8, label: impl Fn(usize) -> String) -> String {
-    let across = if bits > 32 { 4 } else { 8 };
-    let width = cells.iter().map(String::len).max().unwrap_or(0);
-    let row = |(index, row): (usize, &[String])| {
-        label(index * across) + &row.iter().map(|cell| format!("  {cell:>width$}")).collect::<String>() + "\n"
-    };
-    cells.chunks(across).enumerate().map(row).collect()
-}
+/// The most elements of an array that `print` shows.
+const MAX_ELEMENTS: u64 = 64;
 
 impl Session<'_> {
-    fn expression(&self, text: &str) -> Outcome<Expression> {
-        Expression::parse(text, self.grid, self.statement())
+    fn expression(&self, text: &str, format: Format) -> Outcome<Expression> {
+        self.scope()?.expression(text, format)
     }
 
-    /// Evaluates an address, `[SPACE] EXPRESSION`. The default state space is that of the first variable in the
-    /// expression. If there is no variable either, the address is generic.
-    pub(super) fn address(&self, text: &str) -> Outcome<Location> {
-        let text = text.replace(['[', ']'], " ");
-        let (first, rest) = text.trim().split_once([' ', ':', '+']).unwrap_or((text.trim(), "0"));
-        let (space, expression) = match Space::named(first) {
-            Some(space) => (Some(space), self.expression(rest)?),
-            None => (None, self.expression(&text)?),
-        };
-        let address = Address { space: space.or(expression.space()), offset: 0, is_tagged: false };
-        Ok(address.resolve(expression.value(self.block(), self.focus, false) as u64))
+    /// Evaluates an address in the thread in focus.
+    pub(super) fn address(&self, text: &str, format: Format) -> Outcome<(Location, Target)> {
+        let target = self.scope()?.target(text, format)?;
+        Ok((target.locate(self.reader())?, target))
     }
 
-    /// Two lines: an operation's place in the source, and its PTX text.
-    pub(super) fn describe(&self, at: usize) -> String {
-        let Some(place) = self.grid.program.place(at) else { return "the end of a function\n".into() };
-        format!("{place}\n    {}\n", self.grid.program.text(place))
+    /// Describes a location for a message, as in `shared memory at tile + 16`.
+    pub(super) fn describe_memory(&self, at: Location) -> String {
+        let statement = self.scope().map_or(self.statement(), |scope| scope.statement);
+        self.variables().describe(at, statement, self.grid, &self.global)
+    }
+
+    /// An operation's place in the source. `line` takes the place of its own line, and is that of a frame further out.
+    pub(super) fn place_text(&self, at: usize, line: Option<Origin>) -> Option<String> {
+        let place = self.grid.program.place(at)?;
+        Some(match line.filter(|line| *line != place.origin) {
+            Some(line) => format!("{line} (linked line {})", place.line),
+            None => place.to_string(),
+        })
+    }
+
+    /// An operation's place in the source, its PTX text, and the text of `line`, its line of CUDA C.
+    fn describe(&self, at: usize, line: Option<Origin>) -> String {
+        let program = &self.grid.program;
+        let quoted = line.as_ref().and_then(|line| self.quote(line)).unwrap_or_default();
+        match self.place_text(at, line).zip(program.place(at)) {
+            Some((text, place)) => format!("{text}\n    {}\n{quoted}", program.text(place)),
+            None => "the end of a function\n".into(),
+        }
+    }
+
+    /// Describes the operation that has set off a watchpoint.
+    pub(super) fn describe_write(&self, at: usize) -> String {
+        let frames = self.places.frames.at(self.grid.program.operations[at].statement);
+        self.describe(at, frames.into_iter().rfind(|frame| frame.is_cuda).and_then(|frame| frame.at))
     }
 
     /// Which thread is in focus, and where it is.
@@ -93,33 +60,46 @@ impl Session<'_> {
         let Focus { block, warp, lane } = self.focus;
         let who = format!("block {block}, warp {warp}, lane {lane} (thread {})", self.focus.thread());
         let Some(at) = self.position() else { return format!("{who} has exited.\n") };
-        format!("{who} at {}{}", self.describe(at), self.marked_value(at).unwrap_or_default())
+        // The instruction is the thread's, so a frame that waits for a real call is not shown with it.
+        let is_own = self.selected_stack().last().is_none_or(|active| active.statement == self.statement());
+        let line = self.cuda_line().filter(|_| is_own);
+        format!("{who} at {}{}", self.describe(at, line), self.marked_value(at).unwrap_or_default())
+    }
+
+    /// What to show when the thread in focus has moved, or the focus has: the location and the displays.
+    pub(super) fn stop_report(&self) -> String {
+        self.location() + &self.position().map(|_| self.show_displays()).unwrap_or_default()
     }
 
     /// If `at` is a stage mark, a line that shows the field element which the thread in focus holds there.
     fn marked_value(&self, at: usize) -> Option<String> {
         let Statement::Mark(mark) = self.grid.program.statement(at)? else { return None };
         let MarkKind::Stage { name, form, numbered } = &mark.kind else { return None };
-        let terms = mark.operands.iter().filter_map(|operand| Term::of(operand, &self.grid.program));
-        let mut bits: Vec<_> = terms.map(|term| term.value(self.block(), self.focus, false) as u64).collect();
+        let terms = mark.operands.iter().filter_map(|operand| Expression::of(operand, &self.grid.program));
+        let mut bits: Vec<_> =
+            terms.filter_map(|term| Some(term.value(self.reader(), false).ok()?.raw as u64)).collect();
         let number = bits.pop_if(|_| *numbered).map_or(String::new(), |number| number.to_string());
         Some(format!("    {name}{number}[{}] = {}\n", bits[0], Value::in_form(form, &bits[1..])?))
     }
 
+    /// The elements of an array of CUDA C, if `name` is one whose type and length are known.
+    fn array(&self, name: &str, format: Format) -> Option<String> {
+        let named = self.scope().ok()?.find(name).ok().filter(|named| named.is_cuda)?;
+        let Expression::Variable(at) = named.value else { return None };
+        let ty = format.ty().or(named.shape.filter(|shape| shape.scalar().is_none()).map(|shape| shape.element))?;
+        let count = named.bytes? / ty.bytes();
+        let bytes = self.reader().bytes(at, count.min(MAX_ELEMENTS) * ty.bytes()).ok()?;
+        let cells = bytes.chunks(ty.bytes() as usize).map(|it| format.show(Number::of_type(little_endian(it), ty)));
+        let more = (count > MAX_ELEMENTS).then(|| format!("and {} more", count - MAX_ELEMENTS));
+        Some(format!("{{{}}}", Vec::from_iter(cells.chain(more)).join(", ")))
+    }
+
     /// One line of `print`: `NAME = VALUE`.
     fn print_one(&self, name: &str, format: Format) -> Outcome {
-        let expression = self.expression(name)?;
-        let value = expression.value(self.block(), self.focus, false);
-        let ty = expression.ty();
-        let bits = ty.map_or(64, |ty| ty.bits.min(64));
-        let [hex, signed] = ['x', 'd'].map(|letter| Format { letter: Some(letter), ..format }.show(value, bits));
-        Ok(match ty.map(|ty| ty.class) {
-            _ if format.letter.is_some() => format!("{name} = {}\n", format.show(value, bits)),
-            None if value >= 0 => format!("{name} = {value} ({value:#x})\n"),
-            Some(Class::Predicate) => format!("{name} = {value}\n"),
-            Some(Class::Bits) if signed.starts_with('-') => format!("{name} = {value} ({hex}, signed {signed})\n"),
-            _ => format!("{name} = {value} ({hex})\n"),
-        })
+        let expression = self.expression(name, format)?;
+        let array = if matches!(expression, Expression::Variable(_)) { self.array(name, format) } else { None };
+        let value = expression.value(self.reader(), false)?;
+        Ok(format!("{name} = {}\n", array.unwrap_or_else(|| format.show_fully(value))))
     }
 
     pub(super) fn print(&self, text: &str, format: Format) -> Outcome {
@@ -128,12 +108,12 @@ impl Session<'_> {
 
     /// The `lanes` command: an expression's value in every lane of the warp in focus.
     pub(super) fn lanes(&self, text: &str, format: Format) -> Outcome {
-        let expression = self.expression(text)?;
-        let bits = expression.ty().map_or(64, |ty| ty.bits.min(64));
+        let expression = self.expression(text, format)?;
         let lanes = (self.grid.geometry.threads() as usize - self.focus.warp * LANES).min(LANES);
-        let cell = |lane| format.show(expression.value(self.block(), Focus { lane, ..self.focus }, false), bits);
-        let cells: Vec<_> = (0..lanes).map(cell).collect();
-        Ok(rows(&cells, bits, |lane| format!("lane {lane:>2}:")))
+        let values = (0..lanes).map(|lane| expression.value(self.reader().in_lane(lane), false));
+        let values = values.collect::<Outcome<Vec<_>>>()?;
+        let cells = Vec::from_iter(values.iter().map(|&value| format.show(value)));
+        Ok(rows(&cells, values[0].bits(), |lane| format!("lane {lane:>2}:")))
     }
 
     /// The `limbs` command: several registers as one field element. A single NAME that is not a register stands for
@@ -141,11 +121,11 @@ impl Session<'_> {
     pub(super) fn limbs(&self, text: &str) -> Outcome {
         let mut names: Vec<_> =
             text.split([' ', ',', '{', '}']).filter(|name| !name.is_empty()).map(str::to_owned).collect();
-        if names.len() == 1 && self.expression(&format!("{}3", names[0])).is_ok() && self.expression(&names[0]).is_err()
-        {
+        let expression = |name: &str| self.expression(name, Format::default());
+        if names.len() == 1 && expression(&format!("{}3", names[0])).is_ok() && expression(&names[0]).is_err() {
             names = (0..4).map(|limb| format!("{}{limb}", names[0])).collect();
         }
-        let bits = names.iter().map(|name| Ok(self.expression(name)?.value(self.block(), self.focus, true) as u64));
+        let bits = names.iter().map(|name| Ok(expression(name)?.value(self.reader(), true)?.raw as u64));
         let bits = bits.collect::<Outcome<Vec<_>>>()?;
         let value = ["limbs", "gauss", "u64"].into_iter().find_map(|form| Value::in_form(form, &bits));
         let value = value.ok_or("`limbs` takes four limbs, the two parts of the Gaussian form, or one u64")?;
@@ -154,29 +134,35 @@ impl Session<'_> {
 
     /// The `x` command: values from memory.
     pub(super) fn examine(&self, text: &str, format: Format) -> Outcome {
-        let at = self.address(text)?;
-        let (bytes, count) = (format.bytes.unwrap_or(8), format.count.unwrap_or(4));
-        let read = |count| self.block().bytes(at, count * bytes, (self.focus.warp, self.focus.lane), &self.global);
+        let (at, target) = self.address(text, format)?;
+        // An array of bytes is usually storage for something wider.
+        let known = target.element.filter(|element| element.bits > 8);
+        let unknown = if format.letter == Some('f') { Type { class: Class::Float, bits: 32 } } else { Type::U64 };
+        let ty = format.ty().or(known).unwrap_or(unknown);
+        let (bytes, count) = (ty.bytes(), format.count.unwrap_or(4));
+        let read = |count| self.reader().bytes(at, count * bytes);
         // Without a count, show four values, or as many as there are before the memory ends.
         let memory = (1..=count).rev().take(if format.count.is_some() { 1 } else { 4 }).map(read).reduce(Result::or);
-        let format = Format { letter: format.letter.or(Some('x')), ..format };
-        let cell = |word: &[u8]| format.show(little_endian(word).into(), 8 * bytes as u8);
+        let format = Format { letter: format.letter.or((ty.class != Class::Float).then_some('x')), ..format };
+        let cell = |word: &[u8]| format.show(Number::of_type(little_endian(word), ty));
         let cells: Vec<_> = memory.unwrap_or(Ok(Vec::new()))?.chunks(bytes as usize).map(cell).collect();
         let location = |index: usize| Location { address: at.address + index as u64 * bytes, ..at };
-        Ok(rows(&cells, 8 * bytes as u8, |index| self.grid.describe(location(index), &self.global) + ":"))
+        Ok(rows(&cells, ty.bits, |index| self.describe_memory(location(index)) + ":"))
     }
 
     /// The `info registers` command: the registers of the innermost function. A register that still holds the
     /// emulator's fill pattern has not been written, and is left out.
     pub(super) fn registers(&self, format: Format) -> String {
         let kernel = &self.grid.program.kernel;
-        let mut text = String::new();
+        let (mut text, program) = (String::new(), &self.grid.program);
         for scope in kernel.scopes_at(self.statement()) {
             let locals = scope.registers.iter().map(|&id| (kernel.registers[id].source_name(), Operand::Register(id)));
             for (name, operand) in scope.aliases.iter().map(|(name, actual)| (&**name, actual.clone())).chain(locals) {
                 let unwritten =
                     matches!(operand, Operand::Register(id) if self.is_unwritten(self.grid.program.registers[id]));
-                text.extend(self.print(name, format).ok().filter(|_| !unwritten));
+                let value = Expression::of(&operand, program).and_then(|it| it.value(self.reader(), false).ok());
+                let line = |value| format!("{name} = {}\n", format.show_fully(value));
+                text.extend(value.filter(|_| !unwritten).map(line));
             }
             if scope.function.is_some() {
                 break;
@@ -224,27 +210,34 @@ impl Session<'_> {
 
     pub(super) fn arguments(&self) -> String {
         let parameters = self.grid.program.layout.parameters.iter().enumerate();
-        let line = |(index, home): (_, &Home)| {
-            let value = self.grid.argument(home);
+        let line = |(index, home): (usize, &Home)| {
+            let (name, value) = (&self.variables().arguments[index].name, self.grid.argument(home));
             let buffer = self.global.buffer(value).map(|buffer| format!(", a buffer of {} bytes", buffer.bytes()));
-            format!("arg{index}  {} = {value} ({value:#x}){}\n", home.name, buffer.unwrap_or_default())
+            format!("arg{index}  {} = {value} ({value:#x}){}\n", name, buffer.unwrap_or_default())
         };
         parameters.map(line).collect()
     }
 
-    pub(super) fn backtrace(&self) -> String {
-        let scopes = self.grid.program.kernel.scopes_at(self.statement());
-        let functions = scopes.filter_map(|scope| scope.function.as_ref()).enumerate();
-        self.location() + &functions.map(|(depth, name)| format!("#{depth}  in {name}\n")).collect::<String>()
+    /// The `info variables` command: the state space, the size and the type of each variable that PTX declares.
+    pub(super) fn static_variables(&self) -> String {
+        let line = |Variable { name, storage, bytes, shape, .. }: &Variable| {
+            let Storage::Memory(at) = storage else { return None };
+            let size = if *bytes == 0 { "dynamic".into() } else { format!("{bytes} bytes") };
+            let ty = shape.as_ref().map(|shape| format!(" of {}", Shape::scalar(shape).unwrap_or(shape.element)));
+            Some(format!("{:<7}{name}: {size}{}\n", at.space.name(), ty.unwrap_or_default()))
+        };
+        let text: String = self.variables().statics.iter().filter_map(line).collect();
+        if text.is_empty() { "The kernel has no variables in memory.\n".into() } else { text }
     }
 
-    /// The `list` command: 11 lines of linked PTX around a place, or around the thread in focus.
-    pub(super) fn list(&self, text: &str) -> Outcome {
-        let at = if text.is_empty() { self.position() } else { self.places.find(text)?.first().copied() };
-        let line = |at: Option<usize>| Some(self.grid.program.place(at?)?.line as usize);
-        let middle = line(at).ok_or("the thread is not at a source line, so give a place")?;
-        let arrow = |number| if Some(number) == line(self.position()) { "=>" } else { "  " };
-        let lines = (1..).zip(self.grid.program.source.text.lines()).skip(middle.saturating_sub(6)).take(11);
-        Ok(lines.map(|(number, text)| format!("{} {number:<6}{text}\n", arrow(number))).collect())
+    /// The `info locals` command: the variables of CUDA C that the selected frame has.
+    pub(super) fn locals(&self, format: Format) -> Outcome {
+        let scope = self.scope()?;
+        let callers =
+            scope.level.checked_sub(1).map_or(0, |level| self.scope_at(scope.statement, level).locals().count());
+        let mut names = Vec::from_iter(scope.locals().map(|local| &*local.name));
+        names.truncate(names.len() - callers);
+        let text: String = names.into_iter().rev().filter_map(|name| self.print_one(name, format).ok()).collect();
+        Ok(if text.is_empty() { "No variable is known here. nvcc names them only with -G.\n".into() } else { text })
     }
 }
