@@ -41,6 +41,7 @@ mod selftest;
 mod subject;
 mod sweep;
 mod table;
+mod terminal;
 mod tester;
 mod transform;
 
