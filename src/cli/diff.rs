@@ -30,12 +30,6 @@ pub struct Arguments {
     /// The format of the --expect files [default: from the file extension, or else dec]
     #[arg(long, value_enum, ignore_case = true, requires = "expect")]
     format: Option<Format>,
-    /// The buffer that --reference takes as the input, by its name or its argument's number [default: the first input]
-    #[arg(long, value_name = "BUFFER", requires = "reference")]
-    from: Option<String>,
-    /// The buffer that is the stage `store`, by its name or its argument's number [default: the first output]
-    #[arg(long, value_name = "BUFFER")]
-    to: Option<String>,
     #[command(flatten)]
     subject: subject::Options,
 }
@@ -84,7 +78,7 @@ impl Arguments {
     }
 
     /// The blueprint that the arguments ask for.
-    fn blueprint(&self, Subject { job, built_in, .. }: &Subject) -> Result<Blueprint> {
+    fn blueprint(&self, Subject { job, built_in, .. }: &mut Subject) -> Result<Blueprint> {
         // Two built-in kernels use the same stage names for different values, so only their outputs are compared.
         let needs_marks = built_in.is_none() || !self.expect.is_empty();
         let marked = if needs_marks { MarkedStages::of(job)? } else { MarkedStages::default() };
@@ -113,9 +107,9 @@ impl Arguments {
         };
         let emulator = backend.emulator_for_tools();
         let mut subject = self.subject.load(&modules, gpu.as_deref().unwrap_or(&emulator), |items| items.few)?;
-        subject.job.choose_buffers(self.from.as_deref(), self.to.as_deref())?;
         let probe = gpu.as_deref().map_or(Probe::Registers(emulator), Probe::Stores);
-        let report = diff::compare(probe, &subject.job, &self.blueprint(&subject)?, self.exact)?;
+        let blueprint = self.blueprint(&mut subject)?;
+        let report = diff::compare(probe, &subject.job, &blueprint, self.exact)?;
         let (text, json) = describe(&subject.job.name, &report);
         options.report(&output, &text, &json)?;
         report.verdict(&subject.job.name)

@@ -28,11 +28,17 @@ pub struct Options {
     /// For `--reference ntt`: the coset shift, so that output k is the value at G * w^k [default: 1]
     #[arg(long, value_name = "G", value_parser = numbers::shift, requires = "reference", allow_negative_numbers = true)]
     coset: Option<u64>,
+    /// The buffer that --reference takes as the input, by its name or its argument's number [default: the first input]
+    #[arg(long, value_name = "BUFFER", requires = "reference")]
+    from: Option<String>,
+    /// The buffer that holds the result, by its name or its argument's number [default: the first output]
+    #[arg(long, value_name = "BUFFER")]
+    to: Option<String>,
 }
 
 impl Options {
     pub fn is_given(&self) -> bool {
-        self.reference.is_some()
+        self.reference.is_some() || self.to.is_some()
     }
 
     /// Refuses a reference that does not exist, and options that it does not take.
@@ -49,12 +55,19 @@ impl Options {
     }
 
     /// The reference's blueprint for the input of `job`, with only the `marked` stages. It is `None` without
-    /// `--reference`.
-    pub fn blueprint(&self, job: &Job, marked: &MarkedStages) -> Result<Option<Blueprint>> {
+    /// `--reference`. The buffer of `--to` becomes the job's only output.
+    pub fn blueprint(&self, job: &mut Job, marked: &MarkedStages) -> Result<Option<Blueprint>> {
         self.check()?;
+        let index = |typed: &Option<String>| typed.as_ref().map(|name| job.buffer_named(name).map_err(Error::Input));
+        let (input, output) = (index(&self.from).transpose()?, index(&self.to).transpose()?);
+        if let Some(output) = output {
+            job.choose_output(output);
+        }
         let Some(name) = &self.reference else { return Ok(None) };
-        if !name.eq_ignore_ascii_case("ntt") {
-            return expected::of_other_kernel(&*catalog::find(name)?, job, marked).map(Some);
+        let is_ntt = name.eq_ignore_ascii_case("ntt");
+        let input = expected::input_of(job, input, is_ntt)?;
+        if !is_ntt {
+            return expected::of_other_kernel(&*catalog::find(name)?, input, marked).map(Some);
         }
         let transform = Transform {
             log_n: self.log_n,
@@ -63,6 +76,6 @@ impl Options {
             is_inverse: self.inverse,
             coset: self.coset.unwrap_or(1),
         };
-        expected::of_ntt(job, &transform).map(Some)
+        expected::of_ntt(input, &transform).map(Some)
     }
 }
