@@ -13,11 +13,13 @@ mod clusters;
 mod comparisons;
 mod copies;
 mod decoder;
+mod features;
 mod floats;
 mod gather;
 mod grammar;
 mod layout;
 mod legal;
+mod lower;
 mod matrix;
 mod memory;
 mod operands;
@@ -164,7 +166,7 @@ impl<'a> Decoder<'a> {
             Statement::Mark(mark) if self.options.marks => self.mark(mark),
             Statement::Mark(_) => {}
             Statement::Instruction(instruction) => {
-                self.guarded(instruction).and_then(|()| self.check_size()).map_err(|reason| {
+                self.decode_or_name_feature(instruction).and_then(|()| self.check_size()).map_err(|reason| {
                     self.module.source.error_at(&instruction.place, format!("`{:.80}`: {reason}", instruction.opcode))
                 })?
             }

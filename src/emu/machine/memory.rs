@@ -33,7 +33,13 @@ impl Request {
 impl<D: Domain> Block<'_, D> {
     /// Fails if the access is out of bounds, writes to read-only memory, or is misaligned.
     #[inline(always)]
-    fn check(&self, at: Location, lane: usize, request: Request, global: &impl GlobalMemory<D::Word>) -> Stepped {
+    pub(super) fn check(
+        &self,
+        at: Location,
+        lane: usize,
+        request: Request,
+        global: &impl GlobalMemory<D::Word>,
+    ) -> Stepped {
         let refuse = |kind, reason: &str| request.refuse(kind, lane, at, reason);
         if at.space == Space::Global {
             global.check(at.address, request.bytes).or_else(|reason| refuse(FaultKind::OutOfBounds, &reason))?;

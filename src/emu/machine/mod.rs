@@ -21,6 +21,7 @@ mod mbarrier;
 mod memory;
 mod observer;
 mod pending;
+mod poke;
 mod print;
 mod run;
 mod schedule;
