@@ -35,7 +35,7 @@ pub enum Takes {
 /// The start of a mnemonic, its modifiers, and its operands. The last kind of operand applies to all further ones.
 pub type Form = (&'static str, &'static str, &'static [Takes]);
 
-pub const GROUPS: [(&str, &str); 10] = [
+pub const GROUPS: [(&str, &str); 13] = [
     ("SHARED", "shared|shared::cta|shared::cluster"),
     ("PARAM", "param|param::entry|param::func"),
     ("SCOPE", "cta|cluster|gpu|sys"),
@@ -46,6 +46,9 @@ pub const GROUPS: [(&str, &str); 10] = [
     ("DATA", "b8|b16|b32|b64|b128|u8|u16|u32|u64|s8|s16|s32|s64|f32|f64"),
     ("WORD", "b16|b32|b64|u16|u32|u64|s16|s32|s64"),
     ("LOGIC", "and|or|xor"),
+    ("NUMBER", "u8|u16|u32|u64|s8|s16|s32|s64|f32|f64"),
+    ("ROUND", "rn|rz|rm|rp"),
+    ("RELATION", "eq|ne|lt|le|gt|ge|equ|neu|ltu|leu|gtu|geu|num|nan"),
 ];
 
 const VALUES: &[Takes] = &[Last];
@@ -115,9 +118,9 @@ pub const FORMS: &[Form] = &[
     ("st", "volatile ?global|SHARED ?v2|v4 DATA", STORE),
     ("st", "relaxed|release SCOPE ?global ?EVICT ?v2|v4 DATA", STORE),
     ("st", "relaxed|release SCOPE SHARED ?v2|v4 DATA", STORE),
-    ("atom", "?relaxed|acquire|release|acq_rel ?SCOPE ?global|SHARED add u32|s32|u64", ATOM),
+    ("atom", "?relaxed|acquire|release|acq_rel ?SCOPE ?global|SHARED add u32|s32|u64|f32|f64", ATOM),
     ("atom", "?relaxed|acquire|release|acq_rel ?SCOPE ?global|SHARED LOGIC|min|max|inc|dec|exch|cas DATA", ATOM),
-    ("red", "?relaxed|release ?SCOPE ?global|SHARED add u32|s32|u64", STORE),
+    ("red", "?relaxed|release ?SCOPE ?global|SHARED add u32|s32|u64|f32|f64", STORE),
     ("red", "?relaxed|release ?SCOPE ?global|SHARED LOGIC|min|max|inc|dec DATA", STORE),
     ("prefetch", "?global|local L1|L2", &[Address]),
     ("prefetch", "?global L2::evict_last|L2::evict_normal", &[Address]),
@@ -180,6 +183,7 @@ pub const FEATURES: &[(&str, &str, u32, (u32, u32))] = &[
     ("", "relu|u16x2|s16x2", 90, (8, 0)),
     ("activemask", "", 0, (6, 2)),
     ("atom", "SCOPE", 60, (5, 0)),
+    ("atom", "f64", 60, (5, 0)),
     ("atom", "b16", 70, (6, 3)),
     ("atom", "b128", 90, (8, 3)),
     ("bar", "cta", 0, (7, 8)),
@@ -209,6 +213,7 @@ pub const FEATURES: &[(&str, &str, u32, (u32, u32))] = &[
     ("mbarrier", "expect_tx|shared::cluster", 90, (8, 0)),
     ("nanosleep", "", 70, (6, 2)),
     ("red", "SCOPE", 60, (5, 0)),
+    ("red", "f64", 60, (5, 0)),
     ("redux", "", 80, (7, 0)),
     ("shfl", "", 0, (6, 0)),
     ("szext", "", 70, (7, 6)),

@@ -4,6 +4,7 @@
 use super::decoder::Decoder;
 use super::grammar::{FEATURES, FORMS, Form, GROUPS, Takes};
 use super::syntax::Decoded;
+use super::{float_grammar::FLOAT_FORMS, floats::computes_with_floats};
 use crate::ptx::ast::{Class, Instruction, Operand, Space, Type, VariableId};
 
 /// The modifiers in a group such as `global|SHARED`.
@@ -34,7 +35,8 @@ fn operand_kinds(opcode: &str) -> Decoded<&'static [Takes]> {
     // Directly after the name of a barrier instruction, `.cta` is optional and changes nothing.
     let after_cta = opcode[name.len()..].strip_prefix(".cta").filter(|_| matches!(name, "bar" | "barrier"));
     let opcode = after_cta.map_or(opcode.to_owned(), |rest| format!("{name}{rest}"));
-    let family: Vec<&Form> = FORMS.iter().filter(|form| form.0.split('.').next() == Some(name)).collect();
+    let forms = if computes_with_floats(&opcode) { FLOAT_FORMS } else { FORMS };
+    let family: Vec<&Form> = forms.iter().filter(|form| form.0.split('.').next() == Some(name)).collect();
     let fits = family.iter().filter_map(|&&(start, groups, kinds)| {
         let rest = opcode.strip_prefix(start).filter(|rest| rest.is_empty() || rest.starts_with('.'))?;
         Some((start.len(), faults(groups, rest.split('.').skip(1).collect()), kinds))

@@ -85,6 +85,7 @@ impl Decoder<'_> {
     pub fn atomic(&mut self, returns: bool, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let (space, ordering, ty) = (suffixes.space(), suffixes.ordering(Semantics::Relaxed), suffixes.ty()?);
         let atomic = match suffixes.choice(&COMBINING) {
+            Some(Op::Add) if ty.class == Class::Float => Pure::of(Op::FloatAdd, ty).map(Atomic::Apply),
             Some(op) => Pure::of(op, ty).map(Atomic::Apply),
             None if ty.class == Class::Bits && returns => {
                 suffixes.choice(&[("exch", Atomic::Exchange), ("cas", Atomic::CompareAndSwap)])
@@ -107,6 +108,9 @@ impl Decoder<'_> {
         let outputs = self.output(if returns { &operands[0] } else { &Operand::Sink }, ty.bits)?;
         let (address, mut inputs) = self.address(&operands[usize::from(returns)], space)?;
         inputs.extend(self.inputs(&operands[1 + usize::from(returns)..], ty.bits)?);
+        if ty.class == Class::Float {
+            inputs.push(self.atomic_mode(ty, address.space, &inputs));
+        }
         self.emit(Action::Atomic { address, atomic, bytes: ty.bytes() as u8, ordering }, inputs, outputs);
         Ok(())
     }

@@ -11,6 +11,7 @@ mod arithmetic;
 mod calls;
 mod comparisons;
 mod decoder;
+mod float_grammar;
 mod floats;
 mod gather;
 mod grammar;

@@ -3,6 +3,7 @@
 
 mod calls;
 mod faults;
+mod floats;
 mod legal;
 mod linking;
 mod liveness;

@@ -94,6 +94,8 @@ impl<'a> Schedule<'a> {
     /// Whether this atomic may run in any order with others like it.
     fn commutes(&mut self, atomic: Atomic, at: usize, location: Location) -> bool {
         let counts = match atomic {
+            // A sum of floats is rounded at each step, so it depends on the order.
+            Atomic::Apply(pure) if pure.is_float() => return false,
             Atomic::Apply(pure) => pure.op() == Op::Add,
             Atomic::Increment | Atomic::Decrement => true,
             Atomic::Exchange | Atomic::CompareAndSwap => return false,

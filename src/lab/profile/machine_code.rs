@@ -27,6 +27,12 @@ pub struct Cost {
     pub other: f64,
     /// Multiply-adds with a 64-bit result.
     pub wide: f64,
+    /// Arithmetic on `f32`.
+    pub single: f64,
+    /// Arithmetic on `f64`.
+    pub double: f64,
+    /// Approximate functions, and conversions to and from floats.
+    pub special: f64,
     /// The length of a basic block's longest chain of dependent instructions. It is stored on the block's first
     /// operation.
     pub chain: f64,
@@ -34,7 +40,7 @@ pub struct Cost {
 
 impl Cost {
     pub fn instructions(&self) -> f64 {
-        self.logic + self.multiply + self.other + self.wide
+        self.logic + self.multiply + self.other + self.wide + self.single + self.double + self.special
     }
 
     pub fn add(&mut self, other: &Self, times: f64) {
@@ -42,13 +48,42 @@ impl Cost {
         self.multiply += times * other.multiply;
         self.other += times * other.other;
         self.wide += times * other.wide;
+        self.single += times * other.single;
+        self.double += times * other.double;
+        self.special += times * other.special;
         self.chain += times * other.chain;
     }
 }
 
 fn cost(logic: u8, multiply: u8, other: u8, wide: u8) -> Cost {
     let [logic, multiply, other, wide] = [logic, multiply, other, wide].map(f64::from);
-    Cost { logic, multiply, other, wide, chain: 0.0 }
+    Cost { logic, multiply, other, wide, ..Cost::default() }
+}
+
+/// The class of a floating-point instruction in a profile, and its cost. A rounded quotient or root is counted as the
+/// path that ptxas's routine takes for normal operands.
+fn classify_float(pure: Pure) -> (&'static str, Cost) {
+    use Op::*;
+    let long = pure.ty().bits == 64;
+    let (arithmetic, special, logic) = match (pure.op(), long) {
+        // These become modifiers of another instruction's operands.
+        (FloatAbs | FloatNeg, _) => (0, 0, 0),
+        (FloatMin | FloatMax | FloatCompare, false) => (0, 0, 1),
+        (FloatMin | FloatMax, true) => (1, 0, 3),
+        (Testp, _) => (0, 0, 2),
+        (FloatDiv, false) => (5, 1, 4),
+        (FloatDiv | Sqrt, true) => (8, 1, 6),
+        (Rcp | Sqrt, false) => (4, 1, 5),
+        (Rcp | Rsqrt, true) => (5, 1, 5),
+        (DivApprox | Sin | Cos, _) => (1, 1, 0),
+        (DivFull, _) => (5, 1, 2),
+        (RcpApprox | SqrtApprox | Rsqrt | Lg2 | Ex2 | Tanh, _) => (0, 1, 0),
+        (ToInteger | FromInteger | ToIntegral | Widen | Narrow, _) => (0, 1, 0),
+        _ => (1, 0, 0),
+    };
+    let [single, double] = [!long, long].map(|is_used| if is_used { arithmetic.into() } else { 0.0 });
+    let class = if special > 0 { "special function" } else { ["f32", "f64"][usize::from(long)] };
+    (class, Cost { single, double, special: special.into(), ..cost(logic, 0, 0, 0) })
 }
 
 /// The class of an arithmetic instruction in a profile, and its cost before fusion.
@@ -85,6 +120,7 @@ pub fn classify(operation: &Operation) -> (&'static str, Cost) {
     use Action::*;
     let one = cost(0, 0, 1, 0);
     match operation.action {
+        Compute(pure) if pure.is_float() => classify_float(pure),
         Compute(pure) => classify_pure(pure),
         Load { address, .. } | Store { address, .. } | Atomic { address, .. } => match address.space {
             Some(Space::Shared) => ("shared memory", one),

@@ -45,15 +45,32 @@ fn largest<const N: usize>(candidates: [(&'static str, f64); N]) -> (&'static st
     candidates.into_iter().rev().max_by(|one, other| one.1.total_cmp(&other.1)).expect("there are candidates")
 }
 
+/// The issue slots for which one instruction occupies the FP32 pipe, the FP64 pipe and the special-function unit. They
+/// are not measured: they follow from the results per clock that NVIDIA states for each compute capability.
+fn float_slots(sm: u32) -> [f64; 3] {
+    let results_per_clock = match sm {
+        70 | 80 => [64.0, 32.0, 16.0],
+        75 => [64.0, 2.0, 16.0],
+        90 | 100 => [128.0, 64.0, 16.0],
+        _ => [128.0, 2.0, 16.0],
+    };
+    // The four schedulers of a multiprocessor issue for 128 lanes in one slot.
+    results_per_clock.map(|results| 128.0 / results)
+}
+
 impl Profile {
     /// Predicts one launch in a back-to-back series, where each launch does `scale` times the work that was profiled.
     pub fn predict(&self, rates: &Rates, scale: f64) -> Prediction {
         let (cost, total) = (&self.machine, &self.total);
+        let [single, double, special] = float_slots(rates.sm);
         let (resource, slots) = largest([
             ("issue", cost.instructions() + cost.wide * (rates.wide - 1.0)),
             ("the instruction cache", cost.instructions() * rates.fetch_slots(self.hot_code_bytes)),
             ("the logic pipe", cost.logic * rates.logic),
             ("the multiplier", cost.multiply * rates.multiply + cost.wide * rates.wide),
+            ("the FP32 pipe", cost.single * single),
+            ("the FP64 pipe", cost.double * double),
+            ("the special-function unit", cost.special * special),
             ("shared memory", total.wavefronts as f64 * 4.0 * rates.wavefront),
         ]);
         // Groups of tasks are spread evenly over the multiprocessors, and each one's tasks over its four schedulers.

@@ -17,7 +17,7 @@ pub struct InstructionForm {
     pub body: String,
 }
 
-fn form(name: impl Into<String>, inputs: &str, outputs: &str, body: impl Into<String>) -> InstructionForm {
+pub fn form(name: impl Into<String>, inputs: &str, outputs: &str, body: impl Into<String>) -> InstructionForm {
     let types = |list: &str| list.split_whitespace().map(str::to_owned).collect();
     InstructionForm { name: name.into(), inputs: types(inputs), outputs: types(outputs), body: body.into() }
 }
@@ -29,14 +29,14 @@ fn simple(name: String, inputs: &str, outputs: &str) -> InstructionForm {
     form(name, inputs, outputs, body)
 }
 
-const INTEGERS: [&str; 8] = ["u8", "s8", "u16", "s16", "u32", "s32", "u64", "s64"];
+pub const INTEGERS: [&str; 8] = ["u8", "s8", "u16", "s16", "u32", "s32", "u64", "s64"];
 /// Sets `mask` to the 16 lanes of this thread's half of the warp, so that the two halves act separately.
 const HALF_MASK: &str = ".reg .u32 mask; and.b32 mask, thread, 16; shl.b32 mask, 0xFFFF, mask;";
 
 impl InstructionForm {
     /// The lowest compute capability that has the instruction, as in `sm_80`.
     pub fn target(&self) -> u32 {
-        if ["16x2", "relu", "elect", "b128"].iter().any(|part| self.name.contains(part)) { 90 } else { 80 }
+        if ["16x2", "relu", "elect", "b128", "xorsign"].iter().any(|part| self.name.contains(part)) { 90 } else { 80 }
     }
 }
 
@@ -71,17 +71,8 @@ fn pure(pure: Pure) -> Vec<InstructionForm> {
         form
     };
     match pure.op() {
-        // Conversions have forms of their own.
-        Op::Extend => Vec::new(),
-        // The result is an approximation, so the form only tests that its error is at most 1.5 ulp.
-        Op::Reciprocal => vec![form(
-            pure.to_string(),
-            "b32",
-            "pred",
-            ".reg .b32 x, r; .reg .s64 error; and.b32 x, in0, 0x7FFFFF; or.b32 r, x, 0x3F800000; rcp.approx.f32 r, r; \
-             or.b32 x, x, 0x800000; sub.u32 r, r, 0x3E800000; mad.wide.s32 error, x, r, -0x800000000000; \
-             abs.s64 error, error; mad.wide.s32 error, x, -1, error; setp.le.s64 out0, error, 0x400000;",
-        )],
+        // Conversions and floating-point instructions have forms of their own.
+        op if op == Op::Extend || pure.is_float() => Vec::new(),
         // PTX leaves a base above 31 undefined.
         Op::Fns => {
             let body = "and.b32 in1, in1, 31; rem.s32 in2, in2, 35; fns.b32 out0, in0, in1, in2;";
@@ -140,7 +131,7 @@ fn vectors() -> [InstructionForm; 3] {
 
 /// PTX that points `cell` at 16 bytes in `space` that only this thread uses, and stores `in0` and `in1` there. If
 /// `space` is empty, `cell` is a generic address of shared memory.
-fn private_cell(space: &str) -> String {
+pub fn private_cell(space: &str) -> String {
     let find = match space {
         ".global" => "mov.u64 cell, from;",
         ".local" => ".local .align 16 .b8 cells[16]; mov.u64 cell, cells;",

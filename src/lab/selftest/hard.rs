@@ -18,6 +18,11 @@ impl Hard {
         Self(Xoshiro256PlusPlus::seed_from_u64(seed))
     }
 
+    /// A uniform number below `count`.
+    pub fn below(&mut self, count: u64) -> u64 {
+        self.0.random_range(0..count)
+    }
+
     /// 64 bits made of long runs of ones and zeros. The runs often end at byte boundaries.
     fn runs(&mut self) -> u64 {
         let flips = self.0.random_range(0..6);

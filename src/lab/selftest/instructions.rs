@@ -3,6 +3,7 @@
 //! With a GPU, the results are compared directly. Without one, a digest of the emulator's results is compared with the
 //! digest in `recorded.txt`, which was recorded on a GPU.
 
+use super::float_operands::Format;
 use super::forms::{self, InstructionForm};
 use super::hard::Hard;
 use super::harness::Harness;
@@ -26,16 +27,26 @@ const EDGES: [i64; 20] = [
     -1, -2, -1 << 15, (1 << 15) - 1, -1 << 31, (1 << 31) - 1, i64::MIN,
 ];
 
-/// A table of operands. In its first half, the first two columns go through all the pairs of edge values.
+/// A table of operands. In its first half, the first two columns go through all the pairs of edge values. A column of
+/// floats has edge values and hard values of its own.
 fn operands(form: &InstructionForm) -> Vec<u64> {
-    let mut hard = Hard::new(SEED);
-    let mut operand = |row: usize, column: usize| match column {
-        0 | 1 if row < ROWS / 2 => EDGES[row / EDGES.len().pow(column as u32) % EDGES.len()] as u64,
-        _ if hard.within(&(0..=1)) == 0 => EDGES[hard.within(&(0..=1000)) as usize % EDGES.len()] as u64,
-        _ => hard.within(&ANY_WORD) as u64,
-    };
-    let columns = form.inputs.len();
-    (0..ROWS * columns).map(|index| operand(index / columns, index % columns)).collect()
+    let formats = Vec::from_iter(form.inputs.iter().map(|ty| Format::named(ty)));
+    let edges = |format: &Option<Format>| format.map_or(EDGES.map(|edge| edge as u64).to_vec(), Format::edges);
+    let columns = Vec::from_iter(formats.iter().map(|format| (*format, edges(format))));
+    let (mut hard, mut table) = (Hard::new(SEED), Vec::new());
+    for row in 0..ROWS {
+        for (column, (format, edges)) in columns.iter().enumerate() {
+            let floats_before = formats[..column].iter().rev().take_while(|&earlier| earlier == format).count();
+            table.push(match (column, format) {
+                (0 | 1, _) if row < ROWS / 2 => edges[row / edges.len().pow(column as u32) % edges.len()],
+                (_, Some(_)) if hard.below(4) == 0 => edges[hard.below(edges.len() as u64) as usize],
+                (_, Some(format)) => format.hard(&mut hard, &table[table.len() - floats_before..]),
+                _ if hard.within(&(0..=1)) == 0 => edges[hard.within(&(0..=1000)) as usize % edges.len()],
+                _ => hard.within(&ANY_WORD) as u64,
+            });
+        }
+    }
+    table
 }
 
 fn results(form: &InstructionForm, device: &dyn Backend, table: &[u64]) -> Result<Vec<u64>> {
@@ -94,4 +105,44 @@ pub fn judge(emulator: &dyn Backend, gpu: Option<&dyn Backend>) -> Result<Verdic
     }
     let judge = gpu.map_or_else(|| format!("the record of {card}"), |gpu| gpu.name().to_owned());
     Ok(Verdict { judge, forms: forms.len(), differences })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::device::Emulator;
+    use crate::emu::CARDS;
+    use crate::lab::selftest::{approximate_forms, float_forms};
+
+    #[test]
+    fn the_approximate_instructions_are_within_their_bounds() {
+        let emulator = Emulator::new(&CARDS[0], u64::MAX);
+        for form in approximate_forms::errors() {
+            let verdicts = results(&form, &emulator, &operands(&form)).unwrap();
+            assert!(verdicts.iter().all(|&is_within| is_within == 1), "{}", form.name);
+        }
+    }
+
+    #[test]
+    #[ignore = "needs ptxas on the PATH"]
+    fn ptxas_assembles_the_float_forms() {
+        let folder = tempfile::tempdir().unwrap();
+        for form in float_forms::all() {
+            let declare = |stem, types: &[String]| {
+                String::from_iter(types.iter().zip(0..).map(|(ty, index)| format!(".reg .{ty} {stem}{index};")))
+            };
+            let text = format!(
+                ".version 8.4 .target sm_{} .address_size 64 .entry k() {{ .reg .u32 thread, row; .reg .u64 from; \
+                 {} {}\n{}\n}}",
+                form.target(),
+                declare("in", &form.inputs),
+                declare("out", &form.outputs),
+                form.body
+            );
+            std::fs::write(folder.path().join("k.ptx"), text).unwrap();
+            let mut ptxas = std::process::Command::new("ptxas");
+            let output = ptxas.args(["-O0", "-arch=sm_90", "k.ptx"]).current_dir(&folder).output().unwrap();
+            assert!(output.status.success(), "{}: {}", form.name, String::from_utf8_lossy(&output.stderr));
+        }
+    }
 }

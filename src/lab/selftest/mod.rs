@@ -5,9 +5,11 @@
 //!
 //! Both wrap a few lines of PTX in the same small kernel, the harness, which runs one case in each thread.
 
+mod approximate_forms;
 mod contract;
 mod contracts;
 mod float_forms;
+mod float_operands;
 mod forms;
 mod hard;
 mod harness;

@@ -16,7 +16,7 @@ pub enum Kind {
     Predicate,
     /// The carry flag. It is implicit in PTX text, but is an operand here.
     Flag,
-    /// An integer, with its width in bits.
+    /// An integer, or the bits of a float, with its width.
     Int(u8),
 }
 
@@ -67,6 +67,8 @@ values! {
     i32: Kind::Int(32), |raw| raw as i32, |value| value as u64;
     u64: Kind::Int(64), |raw| raw, |value| value;
     i64: Kind::Int(64), |raw| raw as i64, |value| value as u64;
+    f32: Kind::Int(32), |raw| f32::from_bits(raw as u32), |value| value.to_bits().into();
+    f64: Kind::Int(64), |raw| f64::from_bits(raw), |value| value.to_bits();
 }
 
 /// What an instruction's function returns: a value, or a value and the carry flag.

@@ -5,13 +5,14 @@
 //! and the emulator's loops over lanes all use this table, so they cannot disagree.
 
 mod exact;
+pub mod float;
 mod meaning;
 mod table;
 
 pub use meaning::{Kind, MAX_INPUTS, MAX_OUTPUTS, Meaning, Outputs, Visitor};
 pub use table::Op;
 
-use super::ast::Type;
+use super::ast::{Class, Type};
 use rustc_hash::FxHashMap;
 use std::sync::LazyLock;
 use table::{Suffix, TABLE};
@@ -44,10 +45,12 @@ impl Pure {
         TABLE[op as usize].2.iter().find(|suffix| suffix.ty() == ty).map(|&suffix| Self { op, suffix })
     }
 
-    /// The instruction with this whole mnemonic. Its modifiers may be in any order.
+    /// The integer instruction with this whole mnemonic. Its modifiers may be in any order.
     pub fn named(opcode: &str) -> Option<Self> {
-        static FORMS: LazyLock<FxHashMap<String, Pure>> =
-            LazyLock::new(|| Pure::all().map(|pure| (ordered(&pure.to_string()).join("."), pure)).collect());
+        static FORMS: LazyLock<FxHashMap<String, Pure>> = LazyLock::new(|| {
+            let integer = Pure::all().filter(|pure| !pure.is_float());
+            integer.map(|pure| (ordered(&pure.to_string()).join("."), pure)).collect()
+        });
         FORMS.get(opcode).or_else(|| FORMS.get(&ordered(opcode).join("."))).copied()
     }
 
@@ -62,6 +65,11 @@ impl Pure {
 
     pub fn ty(self) -> Type {
         self.suffix.ty()
+    }
+
+    /// Whether it computes with floats. Its last input is then a [`float::Mode`], which PTX writes as modifiers.
+    pub fn is_float(self) -> bool {
+        self.ty().class == Class::Float
     }
 
     pub fn signature(self) -> Signature {

@@ -1,5 +1,6 @@
 //! The table of pure instructions: each mnemonic, its types, and the Rust function that computes it.
 
+use super::float::{self, Mode, approximate};
 use super::{Pure, Visitor};
 use crate::ptx::ast::{Class, Type};
 use crate::ptx::compat;
@@ -26,7 +27,7 @@ suffixes! {
     B16: u16, Bits 16; U16: u16, Unsigned 16; S16: i16, Signed 16;
     B32: u32, Bits 32; U32: u32, Unsigned 32; S32: i32, Signed 32;
     B64: u64, Bits 64; U64: u64, Unsigned 64; S64: i64, Signed 64;
-    F32: u32, Float 32;
+    F32: f32, Float 32; F64: f64, Float 64;
 }
 
 /// Defines [`Op`], [`TABLE`] and [`Pure::visit`] from rows of the form `Variant "mnemonic" [types] function;`.
@@ -84,6 +85,11 @@ fn sum_of_distances(signed: bool) -> impl Fn(u32, u32, u32) -> u32 + Copy {
     move |a, b, c| byte_distances(a, b, signed).into_iter().fold(c, |sum, byte| sum.wrapping_add(byte.into()))
 }
 
+// The floating-point rows give pointers to their functions. All rows with one signature then share one loop over lanes,
+// which saves compile time.
+type Unary<A, R = A> = fn(A, Mode) -> R;
+type Binary<A, R = A> = fn(A, A, Mode) -> R;
+
 table! { <T>
     Mov "mov" [Pred B16 U16 S16 B32 U32 S32 B64 U64 S64] |a: T| a;
     Add "add" [U16 S16 U32 S32 U64 S64] compat::add::<T>;
@@ -133,8 +139,6 @@ table! { <T>
         let distances = halves(u16::abs_diff)(a, b);
         c.wrapping_add((distances >> 16) + (distances & 0xFFFF))
     };
-    // nvcc uses this estimate to start a 128-bit division. A GPU's result may differ from ours by one ulp.
-    Reciprocal "rcp.approx" [F32] |a: T| f32::from_bits(a).recip().to_bits();
 
     AddCc "add.cc" [U32 S32 U64 S64] compat::add_cc::<T>;
     Addc "addc" [U32 S32 U64 S64] compat::addc::<T>;
@@ -189,4 +193,34 @@ table! { <T>
     Ge "setp.ge" [U16 S16 U32 S32 U64 S64] |a: T, b: T| a >= b;
     Selp "selp" [B16 U16 S16 B32 U32 S32 B64 U64 S64] compat::selp::<T>;
     Extend "cvt.u64" [U8 S8 U16 S16 U32 S32 U64 S64] compat::cvt::<u64, T>;
+
+    FloatAdd "add" [F32 F64] float::add as Binary<T>;
+    FloatSub "sub" [F32 F64] float::sub as Binary<T>;
+    FloatMul "mul" [F32 F64] float::mul as Binary<T>;
+    Fma "fma" [F32 F64] float::fma::<T>;
+    FloatDiv "div" [F32 F64] float::div as Binary<T>;
+    Rcp "rcp" [F32 F64] float::rcp as Unary<T>;
+    Sqrt "sqrt" [F32 F64] float::sqrt as Unary<T>;
+    FloatAbs "abs" [F32 F64] float::abs as Unary<T>;
+    FloatNeg "neg" [F32 F64] float::neg as Unary<T>;
+    FloatMin "min" [F32 F64] float::min as Binary<T>;
+    FloatMax "max" [F32 F64] float::max as Binary<T>;
+    FloatCompare "setp" [F32 F64] float::compare::<T>;
+    Testp "testp" [F32 F64] float::test::<T>;
+    ToInteger "cvt.rni.s64" [F32 F64] float::to_integer as Unary<T, u64>;
+    FromInteger "cvt.rn.*.s64" [F32 F64] float::from_integer as Unary<u64, T>;
+    ToIntegral "cvt.rni.*.*" [F32 F64] float::to_integral as Unary<T>;
+    Clamp "cvt.sat.*.*" [F32 F64] float::clamp as Unary<T>;
+    Widen "cvt.f64" [F32] float::widen as Unary<T, f64>;
+    Narrow "cvt.rn.f32" [F64] float::narrow as Unary<T, f32>;
+    DivApprox "div.approx" [F32] approximate::div as Binary<T>;
+    DivFull "div.full" [F32] float::div as Binary<T>;
+    RcpApprox "rcp.approx" [F32 F64] approximate::rcp as Unary<T>;
+    SqrtApprox "sqrt.approx" [F32] float::sqrt as Unary<T>;
+    Rsqrt "rsqrt.approx" [F32 F64] approximate::rsqrt as Unary<T>;
+    Sin "sin.approx" [F32] approximate::sin as Unary<T>;
+    Cos "cos.approx" [F32] approximate::cos as Unary<T>;
+    Lg2 "lg2.approx" [F32] approximate::lg2 as Unary<T>;
+    Ex2 "ex2.approx" [F32] approximate::ex2 as Unary<T>;
+    Tanh "tanh.approx" [F32] approximate::tanh as Unary<T>;
 }

@@ -1,8 +1,8 @@
 //! Works out which bits of a pure instruction's result depend on undefined bits of its operands.
 //!
 //! The rules never call a bit defined if it is not. They are exact for logic, moves, shifts, bit fields, sums and
-//! comparisons. A product is undefined from the lowest to the highest bit that could change. Any other instruction
-//! gives a wholly undefined result.
+//! comparisons. A product is undefined from the lowest to the highest bit that could change. Any other instruction,
+//! such as one that computes with floats, gives a wholly undefined result.
 
 use crate::emu::program::Slot;
 use crate::ptx::ast::Class;
