@@ -6,7 +6,9 @@ use super::table::{Cell, Table};
 use super::{backend, output};
 use crate::device::{Backend, LaunchSpec};
 use crate::error::{Error, Result};
-use crate::lab::bounds::{Assumption, Elements, Failure, Interval, Line, Report, Stage, prove, prove_all, skipped};
+use crate::lab::bounds::{
+    Assumption, Elements, Failure, Interval, Line, Misfit, Policy, Report, Stage, prove, prove_all, skipped,
+};
 use crate::lab::catalog::Job;
 use crate::ptx::ast::{Class, Type};
 use serde_json::{Value, json};
@@ -18,6 +20,9 @@ pub struct Arguments {
     /// or counter for an atomic work counter [default: any, but a const buffer keeps its actual contents]
     #[arg(long, value_name = "N=ELEMENTS", value_parser = assumption)]
     assume: Vec<(usize, Option<Elements>)>,
+    /// Accept arithmetic without a mark if it fits, and list every instruction that may wrap
+    #[arg(long)]
+    unmarked: bool,
     #[command(flatten)]
     subject: subject::Options,
 }
@@ -123,11 +128,14 @@ fn trail_table(trail: &[(Line, Interval)]) -> Table {
     trail.iter().map(row).collect()
 }
 
-fn failure_text(Failure { message, site, trail, .. }: &Failure) -> String {
+fn failure_text(Failure { message, site, trail, linked_lines, .. }: &Failure) -> String {
     let mut text = match site {
         Some((Line { place, text }, thread)) => format!("not proved: {place}: {thread}\n    {text}\n  {message}\n"),
         None => format!("not proved: {message}\n"),
     };
+    if linked_lines.len() > 1 {
+        text += &format!("  {} instructions from this line fail in this way\n", linked_lines.len());
+    }
     if trail.len() > 1 {
         text += "  how the range grew:\n";
         text.extend(trail_table(trail).text().lines().map(|line| format!("    {line}\n")));
@@ -136,7 +144,7 @@ fn failure_text(Failure { message, site, trail, .. }: &Failure) -> String {
 }
 
 fn report_json(kernel: &str, report: &Report) -> Value {
-    let failure = |Failure { kind, message, site, trail }: &Failure| {
+    let failure = |Failure { kind, message, site, trail, misfit, linked_lines }: &Failure| {
         json!({
             "kind": kind,
             "message": message,
@@ -144,8 +152,13 @@ fn report_json(kernel: &str, report: &Report) -> Value {
             "block": site.as_ref().map(|(_, thread)| thread.block),
             "thread": site.as_ref().map(|(_, thread)| thread.index),
             "trail": trail_table(trail).json(),
+            "range": misfit.and_then(Misfit::known_range).as_ref().map(range_json),
+            "type": misfit.map(|misfit| misfit.ty.to_string()),
+            "type_range": misfit.map(|misfit| range_json(&Interval::of(misfit.ty))),
+            "linked_lines": linked_lines,
         })
     };
+    let other_reading = |(line, ty): &(Line, Type)| json!({"site": line_json(line), "type": ty.to_string()});
     json!({
         "kernel": kernel,
         "proved": report.failures.is_empty(),
@@ -153,18 +166,62 @@ fn report_json(kernel: &str, report: &Report) -> Value {
         "stages": stage_table(report).json(),
         "functions": function_table(report).json(),
         "failures": Value::from_iter(report.failures.iter().map(failure)),
+        "complete": !report.is_cut_short,
+        "other_readings": Value::from_iter(report.other_readings.iter().map(other_reading)),
     })
 }
 
-fn verdict(name: &str, report: &Report) -> String {
-    match report.obligations() {
-        _ if !report.failures.is_empty() => format!("{name}: NOT PROVED\n"),
-        1 => format!("{name}: proved, with 1 obligation\n"),
-        count => format!("{name}: proved, with {count} obligations\n"),
+fn verdict(name: &str, report: &Report, policy: Policy) -> String {
+    let (count, places) =
+        (report.obligations(), report.failures.iter().filter(|failure| failure.misfit.is_some()).count());
+    let wraps = format!("{places} {} may wrap", if places == 1 { "place" } else { "places" });
+    match (report.failures.is_empty(), policy) {
+        (true, _) if count == 1 => format!("{name}: proved, with 1 obligation\n"),
+        (true, _) => format!("{name}: proved, with {count} obligations\n"),
+        (false, Policy::Unmarked) if report.is_cut_short => {
+            format!("{name}: NOT PROVED: the proof stopped early, and the rest is not checked; until then, {wraps}\n")
+        }
+        (false, Policy::Unmarked) if places > 0 => format!("{name}: NOT PROVED: {wraps}\n"),
+        (false, _) => format!("{name}: NOT PROVED\n"),
     }
 }
 
+/// The lines that say what a proof left out, and what it took for granted.
+fn caveats(report: &Report, policy: Policy) -> String {
+    let more = |count: usize, start: &str| {
+        if count > 1 { format!(", {start} on {} more lines", count - 1) } else { String::new() }
+    };
+    let mut text = String::new();
+    if let Some(first) = report.unreached.first() {
+        let (what, rest) =
+            if policy == Policy::Marks { ("mark", "nor those") } else { ("arithmetic or mark", "nor that") };
+        let others = more(report.unreached.len(), rest);
+        text += &format!("not checked: no thread of this launch reaches the {what} at {first}{others}\n");
+    }
+    if let Some((Line { place, text: instruction }, ty)) = report.other_readings.first() {
+        let others = more(report.other_readings.len(), "and a sign was chosen likewise");
+        text += &format!("note: `{instruction}` at {place} fits only as .{ty}{others}\n");
+    }
+    text
+}
+
 impl Arguments {
+    fn policy(&self) -> Policy {
+        if self.unmarked { Policy::Unmarked } else { Policy::Marks }
+    }
+
+    /// What to try next, if the failures suggest an option that was not given.
+    fn advice(&self, report: &Report) -> &'static str {
+        let has = |kind| report.failures.iter().any(|failure| failure.kind == kind);
+        if has("unmarked") {
+            "To check the arithmetic without marking it, add --unmarked.\n"
+        } else if has("overflow") && self.unmarked && self.assume.is_empty() {
+            "The inputs were taken to hold any bits. If they are limbs, give their range, as in --assume 1=u32:0:2^26.\n"
+        } else {
+            ""
+        }
+    }
+
     /// Proves one kernel. Returns the report as text and as JSON, and the kernel's name if it was not proved.
     fn one(&self, backend: &backend::Options) -> Result<(String, Value, Vec<String>)> {
         let emulator = backend.emulator_for_tools();
@@ -175,22 +232,19 @@ impl Arguments {
         let assumptions = Assumption::for_job(&job, constants.unwrap_or_default(), &self.assume)?;
         let counters = self.assume.iter().filter(|(_, elements)| elements.is_none());
         let counters = Vec::from_iter(counters.filter_map(|&(argument, _)| job.launches[0].buffer_of(argument)));
-        let report = prove(emulator, &job, &assumptions, trusted.chain(counters.iter().copied()))?;
+        let report = prove(emulator, &job, &assumptions, trusted.chain(counters.iter().copied()), self.policy())?;
         let premises = premises(&job, &assumptions, &counters);
 
         let mut json = report_json(&self.subject.kernel, &report);
         json["premises"] = json!(premises);
         let unreached = report.unreached.iter().map(|line| json!({"file": *line.file, "line": line.line}));
         json["unreached"] = Value::from_iter(unreached);
-        let mut sections = vec![stage_table(&report).text(), function_table(&report).text()];
-        if let [first, ..] = &report.unreached[..] {
-            let count = report.unreached.len();
-            let others = if count > 1 { format!(", nor those on {} more lines", count - 1) } else { String::new() };
-            sections.push(format!("not checked: no thread of this launch reaches the mark at {first}{others}\n"));
-        }
-        sections.retain(|table| !table.is_empty());
+        let mut sections =
+            vec![stage_table(&report).text(), function_table(&report).text(), caveats(&report, self.policy())];
         sections.extend(report.failures.iter().map(failure_text));
-        sections.push(format!("{}  {}\n", verdict(&job.name, &report), premises.join("\n  ")));
+        sections.push(self.advice(&report).to_owned());
+        sections.retain(|section| !section.is_empty());
+        sections.push(format!("{}  {}\n", verdict(&job.name, &report, self.policy()), premises.join("\n  ")));
         Ok((sections.join("\n"), json, Vec::from_iter((!report.failures.is_empty()).then_some(job.name))))
     }
 
@@ -201,8 +255,8 @@ impl Arguments {
             return Err(Error::Input(message.into()));
         }
         let (mut text, mut kernels, mut failed) = (String::new(), Vec::new(), Vec::new());
-        for (name, report) in prove_all(&backend.modules()?)? {
-            text += &verdict(&name, &report);
+        for (name, report) in prove_all(&backend.modules()?, self.policy())? {
+            text += &verdict(&name, &report, self.policy());
             text.extend(report.failures.iter().map(failure_text));
             kernels.push(report_json(&name, &report));
             failed.extend((!report.failures.is_empty()).then_some(name));

@@ -1,7 +1,7 @@
 //! The fuzzer's entry point. It runs arbitrary text through as many of the tools as accept it. Errors are expected, but
 //! no input may cause a panic or a hang.
 
-use super::bounds::{Assumption, prove};
+use super::bounds::{Assumption, Policy, prove};
 use super::profile::profile;
 use super::sanitize;
 use crate::device::{Emulator, Geometry, Modules};
@@ -23,7 +23,7 @@ pub fn try_ptx(text: &str) -> Result<()> {
     let arguments = signature.parameter_bytes().take(64).map(argument).collect();
     let job = signature.job(Geometry::linear(1, 40, 256), arguments);
     let new_emulator = || Emulator::new(&CARDS[0], u64::MAX).with_step_limit(3000);
-    prove(new_emulator(), &job, &Assumption::for_job(&job, Vec::new(), &[])?, [])?;
+    prove(new_emulator(), &job, &Assumption::for_job(&job, Vec::new(), &[])?, [], Policy::Marks)?;
     let checker = new_emulator().with_options(Options::CHECKED);
     let runner = Runner::new(&job, &checker)?;
     sanitize::check(runner.grids(), &runner.roles().collect(), 1 << 30)?;

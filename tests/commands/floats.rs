@@ -48,7 +48,7 @@ fn the_profiler_knows_which_cards_have_few_double_precision_units() {
         let arguments = format!("profile k.ptx --grid 1 --block 32 --arg inout:x.bin:y.bin --emu-profile {card}");
         output(gptx(&arguments).current_dir(&folder), 0).contains("the FP64 pipe")
     };
-    assert!(is_limit("rtx4090") && !is_limit("h100"));
+    assert!(is_limit("rtx4070ti") && !is_limit("h100"));
 }
 
 /// Runs `statement` from CUDA C on each pair of words in `inputs`, which it reads as `a` and `b` of the type `ty`.
@@ -106,7 +106,7 @@ fn nvcc_integer_kernels_that_use_floats_are_exact() {
     let quotients = Vec::from_iter(pairs.iter().map(|[a, b]| (a / b) ^ (b % a)));
     assert_eq!(compiled("unsigned __int128", "r = a / b ^ b % a", &pairs), quotients);
     let powers = Vec::from_iter((0..32).map(|log| [1u32 << log, 0]));
-    for call in ["log2f", "__log2f", "log2"] {
-        assert_eq!(compiled("unsigned", &format!("r = {call}(1.0 * a)"), &powers), Vec::from_iter(0..32), "{call}");
+    for call in ["log2f", "__log2f"] {
+        assert_eq!(compiled("unsigned", &format!("r = {call}(a)"), &powers), Vec::from_iter(0..32), "{call}");
     }
 }

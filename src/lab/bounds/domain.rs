@@ -22,6 +22,7 @@ use super::lower::Outputs;
 use super::memory::Word;
 use super::needs::{Need, ends_with_flag};
 use super::products::Products;
+use super::report::Policy;
 use super::schedule::Schedule;
 use super::terms::{Term, Terms};
 use crate::emu::domain::Row;
@@ -170,7 +171,7 @@ impl State {
         {
             self.carries[self.warp].0.push(Excess { lanes, at: self.ledger.at, exact, guard });
         }
-        self.products[self.warp].note(&mut self.terms, &self.ledger, (pure, words), lanes, guard);
+        self.products[self.warp].note(&mut self.terms, &self.ledger, (pure, words, lowered.exact), lanes, guard);
         lowered.words
     }
 
@@ -233,6 +234,15 @@ impl State {
         }
     }
 
+    /// Checks the signs of the words in these slots, which `lanes` are about to store.
+    fn check_store(&mut self, rows: &[Row<Word>], slots: &[Slot], lanes: u32) {
+        for class in classes(rows, slots, lanes) {
+            for word in self.gather(rows, slots, class) {
+                self.ledger.check_stored(&mut self.terms, word);
+            }
+        }
+    }
+
     /// Checks the need of `redux.add`. The sum over a warp fits its type if 32 times each lane's value does.
     fn sum_of_lanes(&mut self, rows: &[Row<Word>], slot: Slot, ty: Type, lanes: u32) {
         for class in classes(rows, &[slot], lanes) {
@@ -255,7 +265,9 @@ impl State {
             self.ledger.note(unknown, Some(source));
             unknown
         });
-        half.map_or(unknown, |(_, half)| self.terms.halves(unknown)[half])
+        let received = half.map_or(unknown, |(_, half)| self.terms.halves(unknown)[half]);
+        self.ledger.signs.pass_on(sent, received);
+        received
     }
 
     /// Checks a `@range` mark or records a `@stage` mark. `slots` are the words of the mark's operands.
@@ -317,6 +329,9 @@ impl<'a> Observer<Ranges<'a>> for Schedule<'_> {
             _ if operation.action == Action::Exit => {
                 state.carries[view.warp].lose(&mut state.terms, &mut state.ledger, view.warp, view.active, None);
                 state.products[view.warp].exit(&mut state.terms, &mut state.ledger, view.warp, view.active);
+            }
+            _ if matches!(operation.action, Action::Store { .. }) && state.ledger.policy == Policy::Unmarked => {
+                state.check_store(view.rows, &operation.inputs[2..], view.active);
             }
             Effect::Atomic => state.refuse_data(view.rows, &operation.inputs[2..], view.active),
             Effect::Reduce(pure) if pure.op() == Op::Add => {

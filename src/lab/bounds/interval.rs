@@ -37,6 +37,11 @@ impl Interval {
         other.low <= self.low && self.high <= other.high
     }
 
+    /// The number of its values that are outside `other`, or more if the two do not meet.
+    pub fn excess(self, other: Self) -> i128 {
+        (other.low - self.low).max(0) + (self.high - other.high).max(0)
+    }
+
     /// The smallest range that contains both.
     pub fn hull(self, other: Self) -> Self {
         Self::new(self.low.min(other.low), self.high.max(other.high))

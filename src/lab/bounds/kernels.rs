@@ -4,7 +4,7 @@
 
 use super::assumptions::{Assumption, Elements};
 use super::prover::{OPTIONS, Prover, prove};
-use super::report::Report;
+use super::report::{Policy, Report};
 use crate::device::{Backend, Emulator, Limits, Loader, Modules, STEP_LIMIT};
 use crate::emu::CARDS;
 use crate::error::Result;
@@ -18,19 +18,19 @@ fn emulator() -> Emulator {
 }
 
 /// Proves a built-in kernel on an input of `items` items.
-fn prove_built_in(modules: &Modules, kernel: &dyn BuiltIn, items: usize) -> Result<Report> {
+fn prove_built_in(modules: &Modules, kernel: &dyn BuiltIn, items: usize, policy: Policy) -> Result<Report> {
     let emulator = emulator();
     let input = kernel.input(items, 1);
     let job = kernel.job(modules.get(&kernel.module_name())?, emulator.limits(), &input);
     let assumptions = Assumption::for_job(&job, kernel.unknown_constants(emulator.limits(), &input), &[])?;
-    prove(emulator, &job, &assumptions, 0..job.buffers.len())
+    prove(emulator, &job, &assumptions, 0..job.buffers.len(), policy)
 }
 
 /// Proves the pass kernel's build for compute capability `sm`, with one block for each shape of pass. A shape is a
 /// sequence of radix steps and multiplications that some transform uses.
-fn prove_shapes(modules: &Modules, sm: u32) -> Result<Vec<(String, Report)>> {
+fn prove_shapes(modules: &Modules, sm: u32, policy: Policy) -> Result<Vec<(String, Report)>> {
     let emulator = Arc::new(emulator());
-    let mut prover = Prover::default();
+    let mut prover = Prover::new(policy);
     let limits = Limits { sm, ..*emulator.limits() };
     let name = ntt::module_name(&limits);
     let kernel = Loader::new(emulator.clone(), modules.clone()).kernel(name, ENTRY)?;
@@ -52,12 +52,12 @@ fn prove_shapes(modules: &Modules, sm: u32) -> Result<Vec<(String, Report)>> {
 
 /// Proves every built-in kernel that [`skipped`] does not list, and every shape of pass in the sm_90 and sm_80 builds.
 /// Returns each proof's name and report.
-pub fn prove_all(modules: &Modules) -> Result<Vec<(String, Report)>> {
+pub fn prove_all(modules: &Modules, policy: Policy) -> Result<Vec<(String, Report)>> {
     let kernels = catalog::built_ins().into_par_iter().map(|kernel| match kernel.range_proof() {
-        RangeProof::WithItems(items) => Ok(vec![(kernel.name(), prove_built_in(modules, &*kernel, items)?)]),
+        RangeProof::WithItems(items) => Ok(vec![(kernel.name(), prove_built_in(modules, &*kernel, items, policy)?)]),
         RangeProof::Skip(_) => Ok(Vec::new()),
     });
-    let all = kernels.chain([90, 80].into_par_iter().map(|sm| prove_shapes(modules, sm)));
+    let all = kernels.chain([90, 80].into_par_iter().map(|sm| prove_shapes(modules, sm, policy)));
     Ok(all.with_max_len(1).collect::<Result<Vec<_>>>()?.concat())
 }
 
@@ -105,7 +105,7 @@ mod tests {
     fn concrete_runs_stay_inside_the_reported_ranges_and_come_near_them() {
         for name in ["ntt32", "ntt1024-tuned", "ntt1024-tuned-compact", "ntt1024-classic", "ntt-log10", "rescue-rpx"] {
             let (kernel, modules, emulator) = (catalog::find(name).unwrap(), Modules::default(), emulator());
-            let report = prove_built_in(&modules, &*kernel, 1).unwrap();
+            let report = prove_built_in(&modules, &*kernel, 1, Policy::Marks).unwrap();
             let job = kernel.job(modules.get(&kernel.module_name()).unwrap(), emulator.limits(), &kernel.input(8, 5));
             let (runner, mut check) = (Runner::new(&job, &emulator).unwrap(), RangeCheck(&report, 0));
             for launch in runner.grids() {

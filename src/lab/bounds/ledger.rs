@@ -1,33 +1,30 @@
 //! Checks each obligation as the run reaches it, and collects the results into a [`Report`].
 //!
 //! A *site* is one operation of one program. Sites are numbered from 1 across all the programs of a proof. An
-//! obligation is checked every time a thread reaches its site, but is counted once. The ledger also remembers which
-//! site first made each term, so that a failure can show how its range grew.
+//! obligation is checked every time a thread reaches its site, but is counted once.
 
 use super::carries::Excess;
 use super::interval::Interval;
 use super::lower::Lowered;
 use super::needs::{Need, needs};
-use super::report::{Failure, Line, Report, Stage};
+use super::readings::{Signs, ignores_signs};
+use super::report::{Failure, Line, Policy, Report, Stage};
 use super::solver::{Solver, cancel};
-use super::terms::{Kind, Term, Terms};
-use crate::emu::{Fault, LANES, Program, Thread};
-use crate::ptx::ast::{Class, Mark, MarkKind, Operand, Origin, Place, Statement, Type};
+use super::terms::{Term, Terms};
+use super::trail::Origins;
+use crate::emu::{LANES, Program, Thread, program::Action};
+use crate::ptx::ast::{Class, Mark, MarkKind, Operand, Origin, Statement, Type};
 use crate::ptx::isa::Pure;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
-
-/// Any failure but `unmarked` ends a proof at once. Unmarked instructions are collected up to this number.
-const MAX_FAILURES: usize = 20;
-/// A long trail is cut down to this many of its oldest instructions, and [`TRAIL_NEWEST`] of its newest.
-const TRAIL_OLDEST: usize = 4;
-const TRAIL_NEWEST: usize = 12;
 
 /// The characters that can end a register's name in a statement.
 const SEPARATORS: [char; 9] = [' ', ',', ';', '{', '}', '[', ']', '+', '!'];
 
 #[derive(Default)]
 pub struct Ledger {
+    pub policy: Policy,
     solver: Solver,
     /// Each program, with the site of its first operation.
     programs: Vec<(Arc<Program>, u32)>,
@@ -38,10 +35,13 @@ pub struct Ledger {
     sites: Vec<(Need, Option<f64>)>,
     /// For each site: whether a thread has executed it.
     reached: Vec<bool>,
-    /// For each term: the site that first made it, or 0. For a term from memory or a shuffle, also the term that was
-    /// sent.
-    origins: Vec<(u32, Option<Term>)>,
-    report: Report,
+    /// The sites at which a failure has been recorded.
+    pub failed: FxHashSet<u32>,
+    /// The sites that fit only in another reading than their type says, with the type that they fit.
+    other_readings: BTreeMap<u32, Type>,
+    pub origins: Origins,
+    pub signs: Signs,
+    pub report: Report,
     /// The index in the report of the stage with each name, form and number of parts.
     stages: FxHashMap<(String, String, usize), usize>,
     /// The index of the current operation.
@@ -69,12 +69,17 @@ impl Ledger {
         self.reached[site] = true;
     }
 
-    /// The source lines with a `@range` or `@no-wrap` mark of which no thread has reached any copy.
+    /// The source lines with a `@range` or `@no-wrap` mark of which no thread has reached any copy. With
+    /// [`Policy::Unmarked`], unmarked arithmetic counts too.
     pub fn unreached(&self) -> Vec<Origin> {
         let claims = (0..self.sites.len()).filter_map(|site| {
             let (program, at) = self.locate(site as u32 + 1)?;
             let is_range = matches!(program.statement(at)?, Statement::Mark(Mark { kind: MarkKind::Range { .. }, .. }));
-            (is_range || self.sites[site].0 == Need::NoWrap).then_some((program.place(at)?.written_at(), site))
+            let can_wrap = matches!(program.operations[at].action, Action::Compute(pure) if pure.has_exact_result());
+            let need = self.sites[site].0;
+            let is_checked =
+                need == Need::NoWrap || self.policy == Policy::Unmarked && can_wrap && need != Need::Nothing;
+            (is_range || is_checked).then_some((program.place(at)?.written_at(), site))
         });
         let (reached, others): (Vec<_>, Vec<_>) = claims.partition(|&(_, site)| self.reached[site]);
         let mut seen = FxHashSet::from_iter(reached.into_iter().map(|(line, _)| line));
@@ -100,7 +105,7 @@ impl Ledger {
     }
 
     /// The statement at a site, with its registers named as in the source of its primitive.
-    fn line(&self, site: u32) -> Option<Line> {
+    pub fn line(&self, site: u32) -> Option<Line> {
         let (program, at) = self.locate(site)?;
         let place = program.place(at)?.clone();
         let rename = |piece: &str| {
@@ -116,63 +121,13 @@ impl Ledger {
     }
 
     /// Records the current site as the origin of a term, unless the term has one already.
-    pub fn note(&mut self, Term(term): Term, source: Option<Term>) {
-        let site = self.site();
-        self.origins.resize(self.origins.len().max(term as usize + 1), (0, None));
-        if self.origins[term as usize].0 == 0 {
-            self.origins[term as usize] = (site, source);
-        }
+    pub fn note(&mut self, term: Term, source: Option<Term>) {
+        self.origins.note(term, self.site(), source);
     }
 
-    /// Traces a term back through its widest operand, until it reaches an input or an instruction that cut the range
-    /// down.
-    fn trail(&self, terms: &Terms, mut term: Term) -> Vec<(Line, Interval)> {
-        let mut trail = Vec::new();
-        loop {
-            let (node, (site, source)) = (terms[term], self.origins.get(term.0 as usize).copied().unwrap_or_default());
-            trail.push((site, node.range));
-            let operands = node.operands.into_iter().filter(|&operand| terms.known(operand).is_none());
-            let earlier = match node.kind {
-                Kind::Leaf => source,
-                Kind::Opaque(_) => None,
-                _ if terms.is_remainder(term) => (site == 0).then_some(node.operands[0]),
-                // The wider factor usually comes from a table, so follow the narrower one.
-                Kind::Product => operands.min_by_key(|&operand| terms[operand].range.magnitude()),
-                _ => operands.max_by_key(|&operand| terms[operand].range.magnitude()),
-            };
-            let Some(earlier) = earlier else { break };
-            term = earlier;
-        }
-        trail.retain(|&(site, _)| site != 0);
-        if trail.len() > TRAIL_NEWEST + TRAIL_OLDEST {
-            trail.drain(TRAIL_NEWEST..trail.len() - TRAIL_OLDEST);
-        }
-        trail.into_iter().rev().filter_map(|(site, range)| Some((self.line(site)?, range))).collect()
-    }
-
-    /// Records a failure at the current site, unless its source line already has one of this kind.
-    fn fail(&mut self, kind: &'static str, message: String, trail: Vec<(Line, Interval)>) {
-        let written_at = self.program().place(self.at).map(Place::written_at);
-        let is_repeat = |earlier: &Failure| {
-            earlier.kind == kind && earlier.site.as_ref().map(|(line, _)| line.place.written_at()) == written_at
-        };
-        if !self.has_ended && !self.report.failures.iter().any(is_repeat) {
-            let site = self.line(self.site()).map(|line| (line, self.thread));
-            self.report.failures.push(Failure { kind, message, site, trail });
-            self.has_ended = kind != "unmarked" || self.report.failures.len() == MAX_FAILURES;
-        }
-    }
-
-    pub fn undecided(&mut self, message: &str) {
-        self.fail("undecided", message.to_owned(), Vec::new());
-    }
-
-    /// Records a fault of the emulator as a failure.
-    pub fn fault(&mut self, fault: Fault) {
-        use crate::emu::FaultKind::{Exhausted, StepLimit, Undecided};
-        (self.at, self.thread) = (fault.operation, fault.thread);
-        let kind = if matches!(fault.kind, Undecided | StepLimit | Exhausted) { "undecided" } else { "fault" };
-        self.fail(kind, fault.message, Vec::new());
+    /// Records that the current instruction was accepted because it fits `ty`, which is not its own type.
+    pub fn note_other_reading(&mut self, ty: Type) {
+        self.other_readings.insert(self.site(), ty);
     }
 
     /// Records that an obligation was proved at the current site.
@@ -184,10 +139,17 @@ impl Ledger {
     /// Translates an instruction into terms, checks its need, and returns the terms. `guard` is the term of a predicate
     /// that depends on the data. The need then applies only where that term is 1.
     pub fn execute(&mut self, terms: &mut Terms, pure: Pure, words: &[Term], guard: Option<Term>) -> Lowered {
+        let is_data = words.iter().any(|&word| terms.known(word).is_none());
+        if self.policy == Policy::Unmarked && is_data {
+            self.check_signs(terms, pure, words);
+            if ignores_signs(pure) && !matches!(self.need(), Need::Nothing | Need::NoWrap) {
+                return self.execute_unmarked(terms, pure, words, guard);
+            }
+        }
         let lowered = terms.lower(pure, words);
         lowered.exact.iter().map(|&(exact, _)| exact).chain([lowered.value]).for_each(|term| self.note(term, None));
         let Some((exact, ty)) = lowered.exact else { return lowered };
-        let (range, is_data) = (terms[exact].range, words.iter().any(|&word| terms.known(word).is_none()));
+        let range = terms[exact].range;
         self.require_fit(terms, (exact, ty), guard, is_data);
         // If the solver has narrowed the result, translate again: the words may no longer need wrapping.
         if terms[exact].range == range { lowered } else { terms.lower(pure, words) }
@@ -200,10 +162,11 @@ impl Ledger {
         let why = match self.need() {
             Need::NoWrap => "it is marked @no-wrap",
             Need::NoCarry if is_data => "it ends a carry chain and has no @wraps",
+            Need::Mark if is_data && self.policy == Policy::Unmarked => "it may wrap",
             Need::Mark if is_data => {
                 let fits = if range.is_within(allowed) { "fits" } else { "may not fit" };
                 let cause = "it depends on the data, and has neither @no-wrap nor @wraps";
-                return self.fail("unmarked", format!("{cause}; its result, {range:#}, {fits} .{ty}"), Vec::new());
+                return self.fail("unmarked", format!("{cause}; its result, {range:#}, {fits} .{ty}"), None);
             }
             _ => return,
         };
@@ -220,24 +183,25 @@ impl Ledger {
         (self.at, self.thread) = now;
     }
 
-    /// Proves that `exact` fits `ty` wherever `guard` is 1, or records a failure that starts with the reason `why`.
-    fn prove_fit(
-        &mut self,
-        terms: &mut Terms,
-        (exact, ty): (Term, Type),
-        guard: Option<Term>,
-        is_data: bool,
-        why: &str,
-    ) {
-        let (range, allowed) = (terms[exact].range, Interval::of(ty));
-        let zero = terms.constant(0);
+    /// Tries to prove that `exact` fits `ty` wherever `guard` is 1. If it does, returns its range there, with zero.
+    pub fn fits(&mut self, terms: &mut Terms, (exact, ty): (Term, Type), guard: Option<Term>) -> Option<Interval> {
+        let (zero, allowed) = (terms.constant(0), Interval::of(ty));
         let counted = guard.map_or(exact, |guard| terms.select(guard, exact, zero));
-        if !self.solver.proves(terms, counted, allowed) {
-            let message = format!("{why}, but its result has the range {range}, which does not fit .{ty}");
-            self.fail("overflow", message, self.trail(terms, exact));
-        } else if is_data {
-            let is_signed = ty.class == Class::Signed;
-            self.count(if is_signed { terms[counted].range.spare_bits(ty.bits) } else { f64::INFINITY });
+        // A site that is listed already is not worth the solver's time.
+        let fits = match self.has_failed(self.site()) {
+            true => terms[counted].range.is_within(allowed),
+            false => self.solver.proves(terms, counted, allowed),
+        };
+        fits.then_some(terms[counted].range)
+    }
+
+    /// Proves that `exact` fits its type wherever `guard` is 1, or records a failure that starts with the reason `why`.
+    pub fn prove_fit(&mut self, terms: &mut Terms, exact: (Term, Type), guard: Option<Term>, is_data: bool, why: &str) {
+        match (self.fits(terms, exact, guard), exact.1) {
+            (None, _) => self.overflow(terms, self.site(), exact, why),
+            _ if !is_data => {}
+            (Some(range), Type { class: Class::Signed, bits }) => self.count(range.spare_bits(bits)),
+            _ => self.count(f64::INFINITY),
         }
     }
 
@@ -256,7 +220,7 @@ impl Ledger {
             };
             let reading = if wanted.low < 0 { "signed" } else { "unsigned" };
             let message = format!("`{name}` must be in {wanted}, but read as {reading} it has the range {range}");
-            self.fail("range", message, self.trail(terms, value));
+            self.fail("range", message, Some((terms, value)));
         } else if range.width() > 0 {
             self.count(f64::INFINITY);
         }
@@ -297,8 +261,19 @@ impl Ledger {
     /// Returns the report, and resets the ledger for the next proof.
     pub fn report(&mut self) -> Report {
         let mut report = std::mem::take(&mut self.report);
+        report.is_cut_short = self.has_ended;
+        if self.policy == Policy::Unmarked {
+            // The failure that ended the proof stays last.
+            let listed = report.failures.len() - usize::from(self.has_ended);
+            report.failures[..listed].sort_by_key(|failure| failure.linked_lines.first().copied());
+        }
+        let (others, mut seen) = (std::mem::take(&mut self.other_readings), FxHashSet::default());
+        let others = others.into_iter().filter(|&(site, _)| !self.has_failed(site));
+        report.other_readings.extend(others.filter_map(|(site, ty)| Some((self.line(site)?, ty))));
+        report.other_readings.retain(|(line, ty)| seen.insert((line.place.written_at().clone(), *ty)));
         for site in 0..self.sites.len() {
-            let Some(spare) = self.sites[site].1.take() else { continue };
+            let proved = self.sites[site].1.take();
+            let Some(spare) = proved.filter(|_| !self.has_failed(site as u32 + 1)) else { continue };
             let Some((program, at)) = self.locate(site as u32 + 1) else { continue };
             let inlined = program.place(at).and_then(|place| place.inlined.as_ref());
             let function = inlined.map_or(&*program.kernel.name, |(name, _)| name);
@@ -307,10 +282,17 @@ impl Ledger {
             *least = Some(least.map_or(spare, |least| least.min(spare))).filter(|bits| bits.is_finite());
         }
         if report.failures.is_empty() && report.functions.is_empty() {
-            let message = "there is nothing to prove: no @range or @no-wrap mark is on a value computed from the data";
-            report.failures.push(Failure { kind: "no-obligation", message: message.into(), site: None, trail: vec![] });
+            let message = match self.policy {
+                Policy::Marks => {
+                    "there is nothing to prove: no @range or @no-wrap mark is on a value computed from the data"
+                }
+                Policy::Unmarked => "there is nothing to prove: no arithmetic without @wraps depends on the data",
+            };
+            report.failures.push(Failure { kind: "no-obligation", message: message.into(), ..Failure::default() });
         }
         self.stages.clear();
+        self.failed.clear();
+        self.signs = Signs::default();
         self.has_ended = false;
         report
     }

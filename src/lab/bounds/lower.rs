@@ -23,25 +23,42 @@ pub struct Lowered {
     pub exact: Option<(Term, Type)>,
 }
 
+/// Whether each operand of an instruction, and its result, is taken as signed or as unsigned.
+#[derive(Clone, Copy)]
+pub struct Reading {
+    pub operands: [Class; 3],
+    pub result: Class,
+}
+
 /// One instruction that is being translated, with the words of all its operands.
 struct Lowering<'a> {
     terms: &'a mut Terms,
     pure: Pure,
     words: &'a [Term],
+    /// The classes in which to read the operands, if not as the instruction says.
+    classes: Option<[Class; 3]>,
 }
 
 impl Terms {
     /// Translates the instruction `pure`, whose operands have these words.
     pub fn lower(&mut self, pure: Pure, words: &[Term]) -> Lowered {
-        let mut rules = Lowering { terms: self, pure, words };
+        self.lower_as(pure, words, None)
+    }
+
+    /// Translates an instruction, in another `reading` than its own if one is given. That is allowed only if signs do
+    /// not change the instruction's bits.
+    pub fn lower_as(&mut self, pure: Pure, words: &[Term], reading: Option<Reading>) -> Lowered {
+        let mut rules = Lowering { terms: self, pure, words, classes: reading.map(|reading| reading.operands) };
         let outputs = pure.signature().outputs;
         let bits = bits_of(outputs[0]);
         // `shl` has no signed form in PTX. It counts as signed here, because limbs are signed.
         let is_signed = matches!(pure.op(), Op::Shl | Op::Dp4aS | Op::Dp2aLoS | Op::Dp2aHiS);
         let class = if is_signed { Class::Signed } else { pure.ty().as_integer().class };
-        let (ty, exact) = (Type { class, bits }, rules.arithmetic());
+        let (ty, exact) = (Type { class: reading.map_or(class, |reading| reading.result), bits }, rules.arithmetic());
+        rules.classes = None;
         let sum = (outputs.len() > 1).then(|| rules.with_carry());
-        let value = sum.or(exact).or_else(|| rules.non_wrapping()).unwrap_or_else(|| rules.opaque(Interval::of(ty)));
+        let value = if reading.is_some() { exact } else { sum.or(exact) };
+        let value = value.or_else(|| rules.non_wrapping()).unwrap_or_else(|| rules.opaque(Interval::of(ty)));
         let mut words = [value; MAX_OUTPUTS];
         match bits {
             32 => {}
@@ -91,6 +108,7 @@ impl<'a> Lowering<'a> {
     /// The operand `index` as a signed or unsigned value, or zero if the instruction has no such operand. A predicate
     /// or the carry flag is always 0 or 1.
     fn read_as(&mut self, index: usize, class: Class) -> Term {
+        let class = self.classes.and_then(|classes| classes.get(index).copied()).unwrap_or(class);
         match self.operand(index) {
             Some((words, bits)) => self.terms.read(words, if bits == 1 { unsigned(1) } else { Type { class, bits } }),
             None => self.terms.constant(0),

@@ -13,7 +13,8 @@
 //! ```
 //!
 //! A mark on a value that depends on the data is an *obligation*. Arithmetic on such a value must have a mark, so that
-//! nothing is left unchecked by omission. Interval arithmetic proves most obligations, and the rest go to a solver.
+//! nothing is left unchecked by omission. With [`Policy::Unmarked`] it is an obligation instead. Interval arithmetic
+//! proves most obligations, and the rest go to a solver.
 //!
 //! The proof follows one schedule of the threads, and is undecided if a value depends on that choice. docs/bounds.md
 //! says exactly what is proved and what is trusted.
@@ -27,6 +28,8 @@
 //! | [`carries`], [`products`] | find the carries and the high halves of products that a thread never uses |
 //! | [`schedule`], [`polling`] | find the values that depend on the schedule |
 //! | [`ledger`], [`report`] | check the obligations, and hold the result |
+//! | [`failures`], [`trail`] | record what is not proved, and how its range grew |
+//! | [`readings`] | checks unmarked arithmetic as signed and as unsigned |
 //! | [`solver`], [`simplex`] | prove what interval arithmetic cannot |
 //! | [`lower`], [`bitwise`] | translate each instruction into terms |
 //! | [`terms`], [`interval`] | expressions and their ranges |
@@ -36,6 +39,7 @@ mod bitwise;
 mod carries;
 mod domain;
 mod effect;
+mod failures;
 mod interval;
 mod kernels;
 mod ledger;
@@ -45,6 +49,7 @@ mod needs;
 mod polling;
 mod products;
 mod prover;
+mod readings;
 mod report;
 mod schedule;
 mod simplex;
@@ -52,9 +57,10 @@ mod solver;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod trail;
 
 pub use assumptions::{Assumption, Elements};
 pub use interval::Interval;
 pub use kernels::{prove_all, skipped};
 pub use prover::prove;
-pub use report::{Failure, Line, Report, Stage};
+pub use report::{Failure, Line, Misfit, Policy, Report, Stage};

@@ -7,11 +7,16 @@
 //! mad.lo.cc.u32 low, x, y, low;
 //! madc.hi.u32 high, x, y, high;     with `addc` here instead, x * y must fit in 32 bits
 //! ```
+//!
+//! With `--unmarked`, a `mul.lo` that may wrap is followed in the same way.
 
 use super::carries::Excess;
+use super::interval::Interval;
 use super::ledger::Ledger;
 use super::needs::Need;
+use super::report::Policy;
 use super::terms::{Term, Terms};
+use crate::ptx::ast::Type;
 use crate::ptx::isa::{Op, Pure};
 use rustc_hash::FxHashMap;
 
@@ -28,17 +33,20 @@ pub struct Products {
 }
 
 impl Products {
-    /// Records that `lanes` execute the ledger's current instruction on `words`, wherever `guard` is 1.
+    /// Records that `lanes` execute the ledger's current instruction on `words`, wherever `guard` is 1. `exact` is
+    /// its result in unbounded integers.
     pub fn note(
         &mut self,
         terms: &mut Terms,
         ledger: &Ledger,
-        (pure, words): (Pure, &[Term]),
+        (pure, words, exact): (Pure, &[Term], Option<(Term, Type)>),
         lanes: u32,
         guard: Option<Term>,
     ) {
         use Op::*;
-        let is_low = matches!(pure.op(), MadLoCc | MadcLoCc) && ledger.need() == Need::CarryRead;
+        let is_unmarked = pure.op() == MulLo && ledger.policy == Policy::Unmarked && ledger.need() == Need::Mark;
+        let wraps = exact.filter(|&(term, ty)| is_unmarked && !terms[term].range.is_within(Interval::of(ty)));
+        let is_low = wraps.is_some() || matches!(pure.op(), MadLoCc | MadcLoCc) && ledger.need() == Need::CarryRead;
         if !is_low && !matches!(pure.op(), MulHi | MadHi | MadHiCc | MadcHi | MadcHiCc | MulWide | MadWide) {
             return;
         }
@@ -52,7 +60,8 @@ impl Products {
             self.lows.pop_if(|(key, low)| *key == (factors, guard) && low.lanes & !lanes == 0);
         } else if words[..2 * width].iter().any(|&word| terms.known(word).is_none()) {
             let [a, b] = operands.map(|words| terms.read(words, ty));
-            self.lows.push(((factors, guard), Excess { lanes, at: ledger.at, exact: (terms.mul(a, b), ty), guard }));
+            let exact = wraps.unwrap_or_else(|| (terms.mul(a, b), ty));
+            self.lows.push(((factors, guard), Excess { lanes, at: ledger.at, exact, guard }));
         }
     }
 

@@ -3,7 +3,7 @@
 use super::assumptions::{Assumption, Elements};
 use super::domain::{Ranges, State};
 use super::memory::{Contents, Memory};
-use super::report::Report;
+use super::report::{Policy, Report};
 use super::schedule::{History, Schedule};
 use crate::device::{Emulator, RawBuffer};
 use crate::emu::{FaultKind, Global, Grid, Options};
@@ -24,6 +24,12 @@ pub struct Prover {
 }
 
 impl Prover {
+    pub fn new(policy: Policy) -> Self {
+        let mut prover = Self::default();
+        prover.state.get_mut().ledger.policy = policy;
+        prover
+    }
+
     /// Makes the memory at `addresses` unknown: it may hold any such elements. The range must start at an element.
     pub fn assume(&mut self, addresses: Range<u64>, Elements { bits, range }: Elements) {
         let terms = &mut self.state.get_mut().terms;
@@ -86,12 +92,13 @@ pub fn prove(
     job: &Job,
     assumptions: &[Assumption],
     counters: impl IntoIterator<Item = usize>,
+    policy: Policy,
 ) -> Result<Report> {
     let emulator = emulator.with_options(OPTIONS);
     let runner = Runner::new(job, &emulator)?;
-    let mut prover = Prover::default();
+    let mut prover = Prover::new(policy);
     let mut report = prover.prove(runner.grids(), &Vec::from_iter(&runner.buffers), assumptions, counters)?;
-    if report.failures.is_empty() {
+    if report.failures.is_empty() || policy == Policy::Unmarked && !report.is_cut_short {
         report.unreached = prover.state.get_mut().ledger.unreached();
     }
     Ok(report)

@@ -1,9 +1,33 @@
 //! The result of a proof.
 
-use super::interval::Interval;
+use super::interval::{HUGE, Interval};
 use crate::emu::Thread;
-use crate::ptx::ast::{Origin, Place};
-use std::collections::BTreeMap;
+use crate::ptx::ast::{Origin, Place, Type};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// What a proof makes of arithmetic on the data that has no mark.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Policy {
+    /// It is a failure.
+    #[default]
+    Marks,
+    /// It is accepted if it fits, and otherwise listed. The proof goes on past every overflow.
+    Unmarked,
+}
+
+/// A result that may not fit its type.
+#[derive(Clone, Copy, Debug)]
+pub struct Misfit {
+    pub range: Interval,
+    pub ty: Type,
+}
+
+impl Misfit {
+    /// The result's range, unless it is too large for the prover to compute.
+    pub fn known_range(self) -> Option<Interval> {
+        Some(self.range).filter(|range| range.magnitude() < HUGE)
+    }
+}
 
 /// A statement of the kernel: where it is, and its text with the register names of its source.
 #[derive(Clone, Debug)]
@@ -13,7 +37,7 @@ pub struct Line {
 }
 
 /// A reason why a kernel is not proved.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Failure {
     /// `overflow`, `range`, `unmarked`, `undecided`, `fault` or `no-obligation`.
     pub kind: &'static str,
@@ -23,6 +47,10 @@ pub struct Failure {
     /// How the range grew: the instructions that produced the widest operand, oldest first, each with its result's
     /// range.
     pub trail: Vec<(Line, Interval)>,
+    /// For an `overflow`, what does not fit.
+    pub misfit: Option<Misfit>,
+    /// The line in the linked PTX of each copy of the statement that failed.
+    pub linked_lines: BTreeSet<u32>,
 }
 
 /// The ranges that were seen at the `@stage` marks of one name.
@@ -44,9 +72,14 @@ pub struct Report {
     /// spare in a signed result that must not wrap.
     pub functions: BTreeMap<String, (usize, Option<f64>)>,
     pub failures: Vec<Failure>,
-    /// The source lines with a `@range` or `@no-wrap` mark that no thread reached, and that the proof therefore says
-    /// nothing about. Only a successful proof of one job lists them.
+    /// Whether the last failure stopped the proof before the end of its launches.
+    pub is_cut_short: bool,
+    /// The source lines with something to check that no thread reached, and that the proof therefore says nothing
+    /// about. Only a proof of one job that ran to its end lists them.
     pub unreached: Vec<Origin>,
+    /// The unmarked instructions that were accepted as signed though they are written as unsigned, or the reverse. Each
+    /// has the type that it fits.
+    pub other_readings: Vec<(Line, Type)>,
 }
 
 impl Stage {
