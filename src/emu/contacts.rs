@@ -3,7 +3,7 @@
 //! Every atomic, volatile, relaxed, acquire or release access is a contact. The scheduler makes the contacts with global
 //! memory in an order that does not depend on the host, and it watches contacts to notice threads that wait.
 
-use super::program::{Action, Flow, Operation};
+use super::program::{Action, Flow, Operation, Program};
 use crate::ptx::ast::Space;
 
 /// The most operations in a loop that is examined for plain loads of a flag.
@@ -37,4 +37,14 @@ pub fn find(operations: &[Operation]) -> Vec<bool> {
         }
     }
     contacts
+}
+
+/// Whether a program has a contact that may be with global memory, so that its blocks may communicate.
+pub fn may_be_global(program: &Program) -> bool {
+    program.operations.iter().zip(&program.contacts).any(|(operation, &is_contact)| match operation.action {
+        Action::Load { address, .. } | Action::Store { address, .. } | Action::Atomic { address, .. } => {
+            is_contact && matches!(address.space, None | Some(Space::Global))
+        }
+        _ => false,
+    })
 }

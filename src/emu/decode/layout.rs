@@ -8,7 +8,7 @@
 
 use super::gather::{Gathered, code_address};
 use crate::emu::Options;
-use crate::emu::program::{Home, Initial, Layout, TAG_SHIFT, window};
+use crate::emu::program::{Home, Initial, Layout, RANK_SHIFT, TAG_SHIFT, window};
 use crate::ptx::Diagnostic;
 use crate::ptx::ast::{Modifier, Module, Operand, Space, Variable, VariableId};
 use std::collections::{HashMap, HashSet};
@@ -30,12 +30,13 @@ pub fn limit(space: Space) -> u64 {
 /// Gives the variables outside global memory their tags. A variable that is alone in its state space needs none, and
 /// neither do the later ones if the tags run out. The arrays in dynamic shared memory count as one variable.
 fn assign_tags(homes: &mut [Home]) {
-    const MAX_TAG: u32 = (u32::MAX >> TAG_SHIFT) - 1;
     for space in [Space::Shared, Space::Local, Space::Const, Space::Param] {
         let mut homes: Vec<_> = homes.iter_mut().filter(|home| home.space == space).collect();
         let variables = homes.chunk_by_mut(|one, next| one.bytes == 0 && next.bytes == 0).collect::<Vec<_>>();
         if variables.len() > 1 || space == Space::Local {
-            let tagged = variables.into_iter().zip(1..=MAX_TAG);
+            // The top bits of a shared address may hold a rank.
+            let tag_bits = if space == Space::Shared { RANK_SHIFT } else { 32 } - TAG_SHIFT;
+            let tagged = variables.into_iter().zip(1..(1 << tag_bits) - 1);
             tagged.for_each(|(aliases, tag)| aliases.iter_mut().for_each(|home| home.tag = tag));
         }
     }

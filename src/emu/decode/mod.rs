@@ -14,6 +14,7 @@ mod comparisons;
 mod copies;
 mod decoder;
 mod features;
+mod float_grammar;
 mod floats;
 mod gather;
 mod grammar;

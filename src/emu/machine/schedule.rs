@@ -16,7 +16,7 @@ use super::run::{Pause, Turn};
 use super::waiting::{NO_WRITER, WAITING_WEIGHT, still_waiting};
 use crate::emu::fault::{Fault, FaultKind};
 use crate::emu::printed::Printed;
-use crate::emu::{global::Global, grid::Grid, words::Words};
+use crate::emu::{contacts, global::Global, grid::Grid, words::Words};
 use rayon::prelude::*;
 use std::sync::PoisonError;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -228,7 +228,7 @@ impl<T: Send> Scheduler<'_, T> {
 impl Grid {
     /// The number of clusters that a run executes: all of them, or its sample if they do not communicate.
     pub fn clusters_to_run(&self) -> u64 {
-        let sample = self.sample.filter(|_| !self.program.contacts.contains(&true));
+        let sample = self.sample.filter(|_| !contacts::may_be_global(&self.program));
         self.placement
             .count()
             .min(sample.map_or(u64::MAX, |blocks| blocks.div_ceil(self.placement.ranks as u64).max(1)))

@@ -4,6 +4,7 @@
 mod calls;
 mod copies;
 mod faults;
+mod floats;
 mod legal;
 mod linking;
 mod liveness;

@@ -22,11 +22,12 @@ use super::lower::Outputs;
 use super::memory::Word;
 use super::needs::{Need, ends_with_flag};
 use super::products::Products;
+use super::report::Policy;
 use super::schedule::Schedule;
 use super::terms::{Term, Terms};
 use crate::emu::domain::Row;
 use crate::emu::program::{Action, Compute, Operation, Slot};
-use crate::emu::{Domain, Event, FaultKind, Grid, LANES, Observer, Problem, Thread, View, coordinates, lanes_of};
+use crate::emu::{Domain, Event, FaultKind, Grid, LANES, Observer, Problem, View, lanes_of};
 use crate::ptx::ast::{Mark, MarkKind, Statement, Type};
 use crate::ptx::isa::{MAX_INPUTS, MAX_OUTPUTS, Op, Pure};
 use rustc_hash::FxHashMap;
@@ -44,7 +45,6 @@ pub struct State {
     owners: u64,
     /// The owner number of the current block's thread 0.
     first_owner: u64,
-    block: [u32; 3],
     warp: usize,
     /// The unread carries of each warp of the block.
     carries: Vec<Carries>,
@@ -85,12 +85,13 @@ fn concrete(rows: &[Row<Word>], slots: &[Slot], lanes: u32) -> u32 {
 
 impl State {
     pub fn start_block(&mut self, grid: &Grid, index: u64) {
-        let threads = grid.geometry.threads();
-        (self.first_owner, self.block) = (self.new_owners(threads), coordinates(index, grid.geometry.grid));
-        self.counts = vec![0; threads as usize];
-        self.carries = vec![Carries::default(); (threads as usize).div_ceil(LANES)];
+        let threads = grid.placement.warps() * LANES;
+        self.first_owner = self.new_owners(threads as u64);
+        self.counts = vec![0; threads];
+        self.carries = vec![Carries::default(); grid.placement.warps()];
         self.products = vec![Products::default(); self.carries.len()];
-        self.ledger.thread.block = self.block;
+        self.ledger.cluster = Some((grid.placement, index));
+        self.ledger.blame(0);
         self.received.clear();
     }
 
@@ -127,7 +128,7 @@ impl State {
     /// failure names.
     fn gather(&mut self, rows: &[Row<Word>], slots: &[Slot], class: u32) -> Vec<Term> {
         let lane = class.trailing_zeros() as usize;
-        self.ledger.thread = Thread { block: self.block, index: self.warp * LANES + lane };
+        self.ledger.blame(self.warp * LANES + lane);
         slots.iter().map(|&slot| self.term(get(rows, slot, lane))).collect()
     }
 
@@ -170,7 +171,7 @@ impl State {
         {
             self.carries[self.warp].0.push(Excess { lanes, at: self.ledger.at, exact, guard });
         }
-        self.products[self.warp].note(&mut self.terms, &self.ledger, (pure, words), lanes, guard);
+        self.products[self.warp].note(&mut self.terms, &self.ledger, (pure, words, lowered.exact), lanes, guard);
         lowered.words
     }
 
@@ -233,6 +234,15 @@ impl State {
         }
     }
 
+    /// Checks the signs of the words in these slots, which `lanes` are about to store.
+    fn check_store(&mut self, rows: &[Row<Word>], slots: &[Slot], lanes: u32) {
+        for class in classes(rows, slots, lanes) {
+            for word in self.gather(rows, slots, class) {
+                self.ledger.check_stored(&mut self.terms, word);
+            }
+        }
+    }
+
     /// Checks the need of `redux.add`. The sum over a warp fits its type if 32 times each lane's value does.
     fn sum_of_lanes(&mut self, rows: &[Row<Word>], slot: Slot, ty: Type, lanes: u32) {
         for class in classes(rows, &[slot], lanes) {
@@ -255,7 +265,9 @@ impl State {
             self.ledger.note(unknown, Some(source));
             unknown
         });
-        half.map_or(unknown, |(_, half)| self.terms.halves(unknown)[half])
+        let received = half.map_or(unknown, |(_, half)| self.terms.halves(unknown)[half]);
+        self.ledger.signs.pass_on(sent, received);
+        received
     }
 
     /// Checks a `@range` mark or records a `@stage` mark. `slots` are the words of the mark's operands.
@@ -317,6 +329,9 @@ impl<'a> Observer<Ranges<'a>> for Schedule<'_> {
             _ if operation.action == Action::Exit => {
                 state.carries[view.warp].lose(&mut state.terms, &mut state.ledger, view.warp, view.active, None);
                 state.products[view.warp].exit(&mut state.terms, &mut state.ledger, view.warp, view.active);
+            }
+            _ if matches!(operation.action, Action::Store { .. }) && state.ledger.policy == Policy::Unmarked => {
+                state.check_store(view.rows, &operation.inputs[2..], view.active);
             }
             Effect::Atomic => state.refuse_data(view.rows, &operation.inputs[2..], view.active),
             Effect::Reduce(pure) if pure.op() == Op::Add => {

@@ -3,6 +3,7 @@
 //! With a GPU, the results are compared directly. Without one, a digest of the emulator's results is compared with the
 //! digest in `recorded.txt`, which was recorded on a GPU.
 
+use super::float_operands::Format;
 use super::forms::{self, InstructionForm};
 use super::hard::Hard;
 use super::harness::Harness;
@@ -26,21 +27,31 @@ const EDGES: [i64; 20] = [
     -1, -2, -1 << 15, (1 << 15) - 1, -1 << 31, (1 << 31) - 1, i64::MIN,
 ];
 
-/// A table of operands. In its first half, the first two columns go through all the pairs of edge values.
+/// A table of operands. In its first half, the first two columns go through all the pairs of edge values. A column of
+/// floats has edge values and hard values of its own.
 fn operands(form: &InstructionForm) -> Vec<u64> {
-    let mut hard = Hard::new(SEED);
-    let mut operand = |row: usize, column: usize| match column {
-        0 | 1 if row < ROWS / 2 => EDGES[row / EDGES.len().pow(column as u32) % EDGES.len()] as u64,
-        _ if hard.within(&(0..=1)) == 0 => EDGES[hard.within(&(0..=1000)) as usize % EDGES.len()] as u64,
-        _ => hard.within(&ANY_WORD) as u64,
-    };
-    let columns = form.inputs.len();
-    (0..ROWS * columns).map(|index| operand(index / columns, index % columns)).collect()
+    let formats = Vec::from_iter(form.inputs.iter().map(|ty| Format::named(ty)));
+    let edges = |format: &Option<Format>| format.map_or(EDGES.map(|edge| edge as u64).to_vec(), Format::edges);
+    let columns = Vec::from_iter(formats.iter().map(|format| (*format, edges(format))));
+    let (mut hard, mut table) = (Hard::new(SEED), Vec::new());
+    for row in 0..ROWS {
+        for (column, (format, edges)) in columns.iter().enumerate() {
+            let floats_before = formats[..column].iter().rev().take_while(|&earlier| earlier == format).count();
+            table.push(match (column, format) {
+                (0 | 1, _) if row < ROWS / 2 => edges[row / edges.len().pow(column as u32) % edges.len()],
+                (_, Some(_)) if hard.below(4) == 0 => edges[hard.below(edges.len() as u64) as usize],
+                (_, Some(format)) => format.hard(&mut hard, &table[table.len() - floats_before..]),
+                _ if hard.within(&(0..=1)) == 0 => edges[hard.within(&(0..=1000)) as usize % edges.len()],
+                _ => hard.within(&ANY_WORD) as u64,
+            });
+        }
+    }
+    table
 }
 
 fn results(form: &InstructionForm, device: &dyn Backend, table: &[u64]) -> Result<Vec<u64>> {
     let types = [&form.inputs, &form.outputs].map(|types| Vec::from_iter(types.iter().map(String::as_str)));
-    Harness::new(device, &Modules::default(), form.target(), types, &form.body)?.run(device, table)
+    Harness::new(device, &Modules::default(), form.needs.clone(), types, &form.body)?.run(device, table)
 }
 
 fn digest(form: &InstructionForm, device: &dyn Backend) -> Result<String> {
@@ -71,7 +82,7 @@ pub fn judge(emulator: &dyn Backend, gpu: Option<&dyn Backend>) -> Result<Verdic
     let recorded: HashMap<_, _> =
         lines.lines().filter_map(|line| line.split_once(' ')).map(|(digest, name)| (name, digest)).collect();
     let mut forms = forms::all();
-    forms.retain(|form| [emulator].into_iter().chain(gpu).all(|device| form.target() <= device.limits().sm));
+    forms.retain(|form| [emulator].into_iter().chain(gpu).all(|device| form.needs.sm <= device.limits().sm));
     let mut differences = Vec::new();
     for form in &forms {
         let Some(gpu) = gpu else {
@@ -94,4 +105,21 @@ pub fn judge(emulator: &dyn Backend, gpu: Option<&dyn Backend>) -> Result<Verdic
     }
     let judge = gpu.map_or_else(|| format!("the record of {card}"), |gpu| gpu.name().to_owned());
     Ok(Verdict { judge, forms: forms.len(), differences })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::device::Emulator;
+    use crate::emu::CARDS;
+    use crate::lab::selftest::approximate_forms;
+
+    #[test]
+    fn the_approximate_instructions_are_within_their_bounds() {
+        let emulator = Emulator::new(&CARDS[0], u64::MAX);
+        for form in approximate_forms::errors() {
+            let verdicts = results(&form, &emulator, &operands(&form)).unwrap();
+            assert!(verdicts.iter().all(|&is_within| is_within == 1), "{}", form.name);
+        }
+    }
 }

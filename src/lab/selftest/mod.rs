@@ -5,13 +5,18 @@
 //!
 //! Both wrap a few lines of PTX in the same small kernel, the harness, which runs one case in each thread.
 
+mod approximate_forms;
+mod cluster_forms;
 mod contract;
 mod contracts;
+mod copy_forms;
 mod float_forms;
+mod float_operands;
 mod forms;
 mod hard;
 mod harness;
 pub mod instructions;
+mod matrix_forms;
 mod operand;
 mod primitives;
 #[cfg(test)]

@@ -6,7 +6,7 @@
 
 use super::contract::{Case, Contract};
 use super::hard::Hard;
-use super::harness::{Harness, register_list};
+use super::harness::{Harness, Needs, register_list};
 use crate::device::{Backend, Emulator, Modules};
 use crate::emu::{CARDS, FaultKind, Options};
 use crate::error::{Error, Result};
@@ -65,7 +65,13 @@ impl Contract {
             }
         }
         body += &call(results - 1, register_list("in", 0..inputs.len()));
-        Harness::new(device, modules, 80, [inputs, vec![shape.ty; results * shape.registers]], &body)
+        Harness::new(
+            device,
+            modules,
+            Needs { sm: 80, ..Needs::default() },
+            [inputs, vec![shape.ty; results * shape.registers]],
+            &body,
+        )
     }
 
     /// Runs the primitive on `device` for each case, and returns the first case that fails.
