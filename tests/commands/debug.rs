@@ -180,6 +180,7 @@ fn breakpoints_can_be_disabled_and_ignored() {
         ("run", "Watchpoint 2"),
         ("ignore 2 1", "Watchpoint 2 ignores its next hit."),
         ("run", "The kernel has ended."),
+        ("disable 2", ""),
         ("break LOOP if cells[2 * thread] == 1", ""),
         ("run", "The condition of breakpoint 4 failed: there is no element 64"),
     ]);
@@ -226,7 +227,7 @@ fn next_and_finish_count_the_depth_of_recursion() {
         ("print n", "n = 2 "),
         ("finish", "k.ptx:11"),
     ];
-    with("k.ptx", kernel, "debug --block 2", |debugger| expect_replies(debugger, &steps));
+    with("k.ptx", kernel, "debug --grid 1 --block 2", |debugger| expect_replies(debugger, &steps));
 }
 
 #[test]

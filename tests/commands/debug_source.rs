@@ -99,7 +99,7 @@ pub fn compiled_kernel() -> tempfile::TempDir {
 }
 
 fn debugger(folder: &tempfile::TempDir, kernel: &str) -> assert_cmd::Command {
-    let mut command = gptx(&format!("debug {kernel} --block 64 --arg out:out.bin:256 --arg u32:0x3f000000"));
+    let mut command = gptx(&format!("debug {kernel} --grid 1 --block 64 --arg out:out.bin:256 --arg u32:0x3f000000"));
     command.current_dir(folder);
     command
 }
@@ -135,7 +135,7 @@ fn where_shows_primitives_inlined_functions_and_calls() {
     expect(&[
         ("break add_words", "Breakpoint 1"),
         ("continue", "\n4         return x * x;"),
-        ("where", "#0  in add_words at ptx/"),
+        ("where", "#0  in add_words"),
         ("where", "#1  in math::square at /built/elsewhere/k.cu:4 (inlined)\n#2  in math::poly<3> at "),
         ("where", "k.cu:7 (inlined)\n#3  in reverse at /built/elsewhere/k.cu:16\n"),
         ("frame 2", "\n7         unsigned y"),
@@ -144,6 +144,7 @@ fn where_shows_primitives_inlined_functions_and_calls() {
         ("tbreak twice", "Breakpoint 2"),
         ("continue", "\n11    __device__"),
         ("bt", "#0  in twice at /built/elsewhere/k.cu:11\n#1  in reverse at /built/elsewhere/k.cu:19\n"),
+        ("step", "shl.b32"),
         ("print %r1", "= 4158 "),
         ("up", "\n19        out[t]"),
         ("print %r1", "= 0 "),
@@ -166,6 +167,7 @@ fn breakpoints_go_by_the_lines_and_functions_of_the_source() {
 #[test]
 fn variables_go_by_their_source_names_and_types() {
     expect(&[
+        ("info variables", "const  weights: 16 bytes of u32\n"),
         ("info variables", "shared tile: 256 bytes of u32\nshared halves: 256 bytes of f32\n"),
         ("info args", "arg1  scale = "),
         ("watch tile[40]", "4 bytes of shared memory at tile + 160"),

@@ -29,7 +29,7 @@ impl Terminal {
     }
 
     fn on_source() -> Self {
-        Self::open(compiled_kernel(), "debug k.ptx --block 64 --arg out:out.bin:256 --arg u32:0x3f000000")
+        Self::open(compiled_kernel(), "debug k.ptx --grid 1 --block 64 --arg out:out.bin:256 --arg u32:0x3f000000")
     }
 
     fn press(&mut self, keys: &str) {
@@ -101,7 +101,7 @@ fn ctrl_c_interrupts_an_endless_kernel_and_set_lets_it_end() {
     let kernel = ".version 8.4\n.target sm_80\n.address_size 64
         .entry k() { .reg .pred spin; setp.eq.u32 spin, 0, 0;\nLOOP: @spin bra LOOP;\n}";
     std::fs::write(folder.path().join("k.ptx"), kernel).unwrap();
-    let mut terminal = Terminal::open(folder, "debug k.ptx --block 32 --step-limit 1000000000000");
+    let mut terminal = Terminal::open(folder, "debug k.ptx --grid 1 --block 32 --step-limit 1000000000000");
     terminal.enter("step", "@spin bra LOOP");
     for _ in 0..2 {
         terminal.press("continue\r");

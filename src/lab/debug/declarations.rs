@@ -1,7 +1,7 @@
 //! Reads the types of variables, and the names of a kernel's parameters, from the text of CUDA C.
 //!
-//! `nvcc -lineinfo` records neither. This is no C++ parser: it understands plain declarations of built-in types, such as
-//! `__shared__ float tile[32][33];`. It gives no answer for anything else, nor if two declarations of one name differ.
+//! `nvcc -lineinfo` records neither. This is no C++ parser: it understands plain declarations of built-in types, such
+//! as `__shared__ float tile[32][33];`. It gives no answer for anything else, nor if two declarations of a name differ.
 
 use super::variables::Shape;
 use crate::ptx::ast::Type;
@@ -160,7 +160,8 @@ mod tests {
         __constant__ static const std::uint64_t table[2 * N] = {1, 2};
         __device__ unsigned long long *next, count = 0;
         __device__ int helper(double* flat) { return 0; }
-        template <int K, class T> __global__ void __launch_bounds__(64) k(const float* __restrict__ in, Pair<T, T> pair) {
+        template <int K, class T>
+        __global__ void __launch_bounds__(64) k(const float* __restrict__ in, Pair<T, T> pair) {
             __shared__ float flat[N], tile[32][33], ragged[N][N + 1];
             extern __shared__ __align__(16) unsigned char bytes[];
             __shared__ T generic[4];

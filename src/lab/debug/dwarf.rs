@@ -1,8 +1,8 @@
 //! Reads the DWARF that `nvcc -G` puts in PTX: the calls that it inlined, and the variables of each function.
 //!
-//! The sections are lists of numbers and symbols, which are first assembled into bytes. A label becomes the index of its
-//! statement plus 1, and a variable becomes its index in the layout plus 1. Any other symbol becomes 0, so the code and
-//! the variables that this kernel does not use are at address 0.
+//! The sections are lists of numbers and symbols, which are first assembled into bytes. A label becomes the index of
+//! its statement plus 1, and a variable becomes its index in the layout plus 1. Any other symbol becomes 0, so the code
+//! and the variables that this kernel does not use are at address 0.
 
 use super::variables::{Local, Shape, Storage, Variable};
 use crate::emu::Grid;

@@ -147,7 +147,7 @@ impl Scope<'_> {
             names.extend(scope.aliases.iter().map(|(alias, _)| alias.to_string()));
             names.extend(scope.registers.iter().map(|&id| kernel.registers[id].source_name().to_owned()));
         }
-        let variables = self.locals().chain(&self.variables.statics).chain(&self.variables.arguments);
+        let variables = self.locals().chain(self.variables.declared()).chain(&self.variables.arguments);
         names.extend(variables.map(|variable| variable.name.clone()));
         names.extend((0..self.variables.arguments.len()).map(|index| format!("arg{index}")));
         names.extend(self.grid.buffer_names.values().cloned());

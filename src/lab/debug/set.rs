@@ -14,14 +14,14 @@ enum Destination {
 }
 
 /// The bits with which a place of the type `ty` holds `number`. `/x` takes an integer as the bits of a float, and `/f`
-/// converts an integer for an untyped place, such as a `.b32`.
+/// stores the number as a float whatever the type of the place.
 fn encode(number: Number, ty: Type, format: Format) -> Outcome<u64> {
     let wants_float = ty.class == Class::Float && format.letter != Some('x') || format.letter == Some('f');
     if wants_float || number.is_float() {
-        return match (ty.class, ty.bits) {
-            (Class::Float | Class::Bits, 32) => Ok((number.to_double() as f32).to_bits().into()),
-            (Class::Float | Class::Bits, 64) => Ok(number.to_double().to_bits()),
-            _ => Err(format!("a float cannot be put in a .{ty}; give an integer, or its bits with `set/x`")),
+        return match (wants_float || ty.class == Class::Bits, ty.bits) {
+            (true, 32) => Ok((number.to_double() as f32).to_bits().into()),
+            (true, 64) => Ok(number.to_double().to_bits()),
+            _ => Err(format!("a float cannot be put in a .{ty}; give an integer, or store its bits with `set/f`")),
         };
     }
     let lowest = if ty == Type::PRED { 0 } else { -1 << (ty.bits - 1) };

@@ -226,7 +226,7 @@ impl Session<'_> {
             let ty = shape.as_ref().map(|shape| format!(" of {}", Shape::scalar(shape).unwrap_or(shape.element)));
             Some(format!("{:<7}{name}: {size}{}\n", at.space.name(), ty.unwrap_or_default()))
         };
-        let text: String = self.variables().statics.iter().filter_map(line).collect();
+        let text: String = self.variables().declared().filter_map(line).collect();
         if text.is_empty() { "The kernel has no variables in memory.\n".into() } else { text }
     }
 

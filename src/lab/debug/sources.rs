@@ -83,7 +83,7 @@ impl Session<'_> {
         Ok(listing(&self.grid.program.source.text, middle, line(self.position())))
     }
 
-    /// The line of CUDA C that `list` is asked for, or `None` if the place is in PTX. A line needs no code to be listed.
+    /// The line of CUDA C that `list` is asked for, or `None` if the place is in PTX. The line needs no code.
     fn line_to_list(&self, text: &str) -> Outcome<Option<Origin>> {
         let (file, line) = text.rsplit_once(':').unwrap_or(("", text));
         Ok(match line.trim().parse() {

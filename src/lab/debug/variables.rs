@@ -11,6 +11,7 @@ use super::sources::Sources;
 use crate::emu::program::Home;
 use crate::emu::{Global, Grid, Location, spelling};
 use crate::ptx::ast::{Space, Type};
+use std::collections::HashSet;
 use std::ops::Range;
 
 /// The type of a scalar, of an array of scalars, or of a pointer to either.
@@ -96,6 +97,8 @@ pub struct Variables {
     /// The name in PTX of each of `statics`.
     symbols: Vec<String>,
     pub arguments: Vec<Variable>,
+    /// The symbols of the `.param`s with which functions are called, which the emulator keeps in local memory.
+    passed: HashSet<String>,
     /// A variable comes after those that it hides.
     locals: Vec<Local>,
     /// Whether the kernel is CUDA C that was compiled without `-G`.
@@ -141,13 +144,21 @@ impl Variables {
                 None => variable(home, spelling::spelled(&home.name), None, false),
             }
         });
+        let passed = module.iter().flat_map(|module| &module.variables).filter(|it| it.space == Space::Param);
         Self {
+            passed: passed.map(|parameter| parameter.name.clone()).collect(),
             statics: statics.collect(),
             symbols: symbols.into_iter().map(str::to_owned).collect(),
             arguments: arguments.collect(),
             locals: dwarf.locals.clone(),
             lacks_locals: is_cuda && dwarf.locals.is_empty(),
         }
+    }
+
+    /// The [`Self::statics`] that are not the arguments and results of calls.
+    pub fn declared(&self) -> impl Iterator<Item = &Variable> {
+        let all = self.statics.iter().zip(&self.symbols);
+        all.filter(|(_, symbol)| !self.passed.contains(*symbol)).map(|(variable, _)| variable)
     }
 
     /// The variables of functions that are in scope at a statement, from the innermost outwards, leaving out those that
