@@ -1,5 +1,6 @@
 //! `gptx run`: runs a kernel once, on a GPU or the emulator, and with `--check` under the sanitizer.
 
+use super::output::Output;
 use super::subject::{self, Subject};
 use super::{backend, output};
 use crate::device::Backend;
@@ -9,6 +10,8 @@ use crate::lab::catalog::{Job, Runner};
 use crate::lab::sanitize::{self, Finding, Kind, MAX_FINDINGS, Report, Site};
 use crate::ptx::ast::Place;
 use serde_json::{Value, json};
+use std::io::Write;
+use std::sync::PoisonError;
 
 /// Run a built-in kernel, a PTX or CUDA C file of your own, or a job of several launches
 #[derive(clap::Args)]
@@ -91,6 +94,23 @@ fn summary(Report { findings, warnings, completed }: &Report) -> String {
     format!("the sanitizer has {}{warnings}{stop}", counted(findings, "finding"))
 }
 
+/// Calls `run`, and shows what its kernels write with `printf`, even after a fault. That goes to standard output, as in a
+/// CUDA program, unless that is to be `json`.
+fn printing<T>(device: &dyn Backend, json: bool, run: impl FnOnce() -> Result<T>) -> Result<T> {
+    let Some(counters) = device.counters() else {
+        // A GPU's driver prints by itself.
+        return if json { output::to_standard_error(run) } else { run() };
+    };
+    let outcome = run();
+    let text = std::mem::take(&mut *counters.printed.lock().unwrap_or_else(PoisonError::into_inner));
+    if json {
+        _ = std::io::stderr().write_all(&text);
+    } else {
+        Output::Standard.write(|to| to.write_all(&text))?;
+    }
+    outcome
+}
+
 impl Arguments {
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
         let (output, files, modules) = (options.open()?, self.subject.outputs()?, backend.modules()?);
@@ -106,7 +126,7 @@ impl Arguments {
 
         let (report, outputs): (_, Vec<_>) = if self.check {
             let runner = Runner::new(&subject.job, &emulator)?;
-            let mut report = sanitize::check_job(&runner)?;
+            let mut report = printing(device, options.json, || sanitize::check_job(&runner))?;
             report.warnings.splice(..0, unfilled_warnings(&subject.job));
             let outputs = runner.outputs().take_while(|_| report.completed).collect::<Result<_>>()?;
             (report, outputs)
@@ -118,7 +138,8 @@ impl Arguments {
                 0 | 1 => "one cold launch".to_owned(),
                 count => format!("{count} cold launches"),
             };
-            note!("time: {:.3} ms of {clock} time, for {launches}", 1e3 * runner.run()?);
+            let seconds = printing(device, options.json, || runner.run())?;
+            note!("time: {:.3} ms of {clock} time, for {launches}", 1e3 * seconds);
             let report = Report { findings: Vec::new(), warnings: Vec::new(), completed: true };
             (report, runner.outputs().collect::<Result<_>>()?)
         };

@@ -104,6 +104,9 @@ impl Grid {
     /// contains it, or its buffer, or else the kernel parameter that points to its buffer.
     pub fn describe(&self, Location { space, address }: Location, global: &Global) -> String {
         let layout = &self.program.layout;
+        let is_in_cluster = space == Space::Shared && self.placement.ranks > 1;
+        let (rank, address) = if is_in_cluster { self.placement.split(address) } else { (0, address) };
+        let block = if is_in_cluster { format!(" in the block of rank {rank}") } else { String::new() };
         let holds = |home: &&Home| {
             let within = address.checked_sub(self.address(home));
             home.space == space && within.is_some_and(|within| within < home.bytes || home.bytes == 0)
@@ -115,8 +118,8 @@ impl Grid {
         };
         let variable = layout.homes.iter().find(holds).map(|home| (spelled(&home.name), self.address(home)));
         match variable.or_else(|| start.and_then(buffer_name)) {
-            Some((name, start)) => format!("{} memory at {name} + {}", space.name(), address - start),
-            None => format!("{} memory at {address:#x}", space.name()),
+            Some((name, start)) => format!("{} memory at {name} + {}{block}", space.name(), address - start),
+            None => format!("{} memory at {address:#x}{block}", space.name()),
         }
     }
 }

@@ -40,6 +40,11 @@ pub fn coordinates(index: u64, [x, y, _]: [u32; 3]) -> [u32; 3] {
     [index % x, index / x % y, index / (x * y)].map(|coordinate| coordinate as u32)
 }
 
+/// The inverse of [`coordinates`].
+pub fn linear([x, y, z]: [u32; 3], [width, height, _]: [u32; 3]) -> u64 {
+    u64::from(x) + u64::from(width) * (u64::from(y) + u64::from(height) * u64::from(z))
+}
+
 pub fn volume(sides: [u32; 3]) -> u64 {
     sides.iter().fold(1, |all, &side| all.saturating_mul(side.into()))
 }

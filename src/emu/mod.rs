@@ -48,7 +48,7 @@ pub use global::{Allocation, Global, GlobalMemory};
 pub use grid::{Counters, Grid};
 pub use instance::Instance;
 pub use lanes::{LANES, lanes_of};
-pub use launch::{Geometry, coordinates};
+pub use launch::{Geometry, coordinates, linear};
 pub use machine::{Access, Block, Event, Observer, State, Touch, View};
 pub use marks::MarkChecker;
 pub use placement::Placement;

@@ -8,7 +8,7 @@
 
 use super::fault::Thread;
 use super::lanes::LANES;
-use super::launch::{Geometry, coordinates, volume};
+use super::launch::{Geometry, coordinates, linear, volume};
 use super::program::{Address, Location, Reach};
 use crate::ptx::ast::Space;
 use std::ops::Range;
@@ -126,9 +126,4 @@ impl Placement {
         let is_valid = self.split(at.address).0 == 0 && (named == rank || address.reach == Reach::Cluster);
         Location { address: if is_valid { self.shared_address(named, at.address) } else { 1 << 32 | at.address }, ..at }
     }
-}
-
-/// The inverse of [`coordinates`].
-fn linear([x, y, z]: [u32; 3], [width, height, _]: [u32; 3]) -> u64 {
-    u64::from(x) + u64::from(width) * (u64::from(y) + u64::from(height) * u64::from(z))
 }

@@ -120,7 +120,7 @@ fn next_steps_over_inlined_calls_and_finish_leaves_them() {
         ("next", "\n17        halves"),
         ("next 3", "\n20    }"),
         ("restart", "\n12    __global__"),
-        ("until 16", "\n16        tile"),
+        ("until k.cu:16", "\n16        tile"),
         ("down", "#1  in math::poly<3> at /built/elsewhere/k.cu:7 (inlined)  <- selected\n7 "),
         ("next", "\n8         return y + N * x;"),
         ("finish", "mad.lo.u32 %r4, %r1, 4, %r3;\n16 "),
@@ -175,7 +175,7 @@ fn variables_go_by_their_source_names_and_types() {
         ("c", "  [7] old -0.0013270393 (0xbaadf00d), new 0.5 (0x3f000000)\n  and 24 more\n"),
         ("c", "new 1720 (0x6b8)\n  by /built/elsewhere/k.cu:16"),
         ("delete", ""),
-        ("break 19 if tile[63 - thread] == 18 && scale < 0.75", ""),
+        ("break k.cu:19 if tile[63 - thread] == 18 && scale < 0.75", ""),
         ("c", "(thread 60)"),
         ("x/2d tile+8", "shared memory at tile + 8:  10  18\n"),
         ("x/2xb tile[3]", "tile + 12:  0x12  0x00\n"),
@@ -187,7 +187,7 @@ fn variables_go_by_their_source_names_and_types() {
         ("set halves[1][2] = -1e-3", ""),
         ("print/fw halves[34], 2 * halves[1][3]", "= -0.001\n2 * halves[1][3] = 1.0\n"),
         ("set tile[3] = 50", ""),
-        ("until 20", "\n20    }"),
+        ("until k.cu:20", "\n20    }"),
         ("print out[60]", "out[60] = 100 "),
         ("x/1d out + 240", "global memory at out + 240:  100"),
     ]);
@@ -212,7 +212,7 @@ fn without_the_source_file_the_ptx_is_listed_and_sizes_are_given() {
     let folder = compiled_kernel();
     fs::remove_file(folder.path().join("k.cu")).unwrap();
     let steps = [
-        ("until 19", "k.cu:19"),
+        ("until k.cu:19", "k.cu:19"),
         ("list", "Cannot read /built/elsewhere/k.cu: "),
         ("list", "mad.lo.s32 %r6"),
         ("print/w tile[3]", "= 18 "),

@@ -57,6 +57,20 @@ impl Options {
     }
 }
 
+/// Calls `run` while everything that the process writes to standard output goes to standard error.
+pub fn to_standard_error<T>(run: impl FnOnce() -> T) -> T {
+    #[cfg(unix)]
+    {
+        use filedescriptor::{FileDescriptor, StdioDescriptor::Stdout};
+        let original = FileDescriptor::redirect_stdio(&io::stderr(), Stdout);
+        let result = run();
+        _ = original.and_then(|original| FileDescriptor::redirect_stdio(&original, Stdout));
+        result
+    }
+    #[cfg(not(unix))]
+    run()
+}
+
 impl Output {
     /// Checks that `path` can be written, and that no earlier output of this command is the same file.
     pub fn to(path: &Path) -> Result<Self> {

@@ -159,7 +159,7 @@ impl Gpu {
             set(driver::MAX_DYNAMIC_SHARED_BYTES, geometry.shared_bytes as i32, "reserving shared memory")?;
             *allowed = geometry.shared_bytes;
         }
-        if cluster.is_some_and(|sides| sides.iter().product::<u32>() > PORTABLE_CLUSTER_BLOCKS) {
+        if ranks as u32 > PORTABLE_CLUSTER_BLOCKS {
             set(driver::NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1, "allowing a cluster of more than 8 blocks")?;
         }
         if geometry.cooperative {

@@ -13,7 +13,7 @@
 use super::block::Block;
 use super::observer::Observer;
 use super::run::{Pause, Turn};
-use super::waiting::{NO_WRITER, WAITING_WEIGHT, still_waiting};
+use super::waiting::{WAITING_WEIGHT, still_waiting};
 use crate::emu::fault::{Fault, FaultKind};
 use crate::emu::printed::Printed;
 use crate::emu::{contacts, global::Global, grid::Grid, words::Words};
@@ -172,24 +172,13 @@ impl<T: Send> Scheduler<'_, T> {
     /// Why the run cannot go on, if that is known, when all resident clusters have done nothing but wait.
     fn verdict(&self) -> Option<(FaultKind, String)> {
         let Supply { grid, .. } = self.supply;
-        let residency = || {
-            format!(
-                "the card holds at most {} of this grid's {} blocks at once, and the others cannot start until one of \
-                 those ends",
-                grid.placement.resident,
-                grid.geometry.blocks()
-            )
-        };
-        let is_full = self.supply.unstarted() > 0;
-        let hint = |message: String| if is_full { format!("{message}; {}", residency()) } else { message };
+        let is_crowded = self.supply.unstarted() > 0;
         if self.waiting.iter().all(|task| task.cluster.is_stuck()) {
-            let crowded = || format!("deadlock: every resident block waits for another block, but {}", residency());
-            Some((FaultKind::Deadlock, if is_full { crowded() } else { NO_WRITER.to_owned() }))
-        } else if self.futile_steps > grid.step_limit / WAITING_WEIGHT {
-            Some((FaultKind::StepLimit, hint(still_waiting(self.futile_steps))))
-        } else {
-            None
+            return Some((FaultKind::Deadlock, grid.deadlock(is_crowded)));
         }
+        let hint = if is_crowded { format!("; {}", grid.residency()) } else { String::new() };
+        let is_overdue = self.futile_steps > grid.step_limit / WAITING_WEIGHT;
+        is_overdue.then(|| (FaultKind::StepLimit, still_waiting(self.futile_steps) + &hint))
     }
 
     /// Runs rounds until all clusters have ended, or one has a fault.

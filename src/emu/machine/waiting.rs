@@ -8,8 +8,8 @@
 //! that counts its attempts or reads the clock never repeats, so it is left to the step limit.
 
 use super::block::Block;
-use crate::emu::domain::Domain;
 use crate::emu::fault::{Fault, FaultKind, Problem, Stepped};
+use crate::emu::{domain::Domain, grid::Grid};
 use rustc_hash::{FxHashSet, FxHasher};
 use std::hash::{Hash, Hasher};
 
@@ -182,4 +182,23 @@ pub const NO_WRITER: &str = "deadlock: this thread waits for a write that no thr
 /// The message for a wait that has not been proved endless.
 pub fn still_waiting(steps: u64) -> String {
     format!("every thread has only waited for the last {steps} steps; is there a deadlock? --step-limit allows more")
+}
+
+impl Grid {
+    /// Says why some blocks have not started.
+    pub(super) fn residency(&self) -> String {
+        let (resident, blocks) = (self.placement.resident, self.geometry.blocks());
+        format!(
+            "the card holds at most {resident} of this grid's {blocks} blocks at once, and no other starts until one of those ends"
+        )
+    }
+
+    /// The message for a launch whose resident clusters are all stuck. `is_crowded` says that others have not started.
+    pub fn deadlock(&self, is_crowded: bool) -> String {
+        if is_crowded {
+            format!("deadlock: every resident block waits for another, but {}", self.residency())
+        } else {
+            NO_WRITER.to_owned()
+        }
+    }
 }

@@ -3,7 +3,7 @@
 
 use super::format::Format;
 use super::resume::Goal;
-use super::{Focus, Outcome, Session};
+use super::{Outcome, Seat, Session};
 use crate::emu::{LANES, spelling};
 
 /// The text of `help`, which is also the list of commands. Blank lines separate its entries. An entry's first line has
@@ -94,7 +94,7 @@ impl Session<'_> {
             None => ("", rest.trim()),
         };
         let format = Format::parse(suffix)?;
-        let focus = self.focus;
+        let seat = self.seat();
         let Command { names, has_arguments, .. } = Command::named(typed)?;
         let reply = match names[0] {
             "history" => (1..).zip(&self.history).map(|(number, line)| format!("{number:>4}  {line}\n")).collect(),
@@ -127,11 +127,11 @@ impl Session<'_> {
             "display" => self.add_display(text, suffix)?,
             "undisplay" => self.displays.delete(text)?,
             "set" => self.set(text, format)?,
-            "block" => self.choose(Focus { block: number(text, focus.block)?, ..focus })?,
-            "warp" => self.choose(Focus { warp: number(text, focus.warp)?, ..focus })?,
-            "lane" => self.choose(Focus { lane: number(text, focus.lane)?, ..focus })?,
-            "thread" => number(text, focus.thread())
-                .and_then(|thread| self.choose(Focus { warp: thread / LANES, lane: thread % LANES, ..focus }))?,
+            "block" => self.choose(Seat { block: number(text, seat.block)?, ..seat })?,
+            "warp" => self.choose(Seat { warp: number(text, seat.warp)?, ..seat })?,
+            "lane" => self.choose(Seat { lane: number(text, seat.lane)?, ..seat })?,
+            "thread" => number(text, seat.thread())
+                .and_then(|thread| self.choose(Seat { warp: thread / LANES, lane: thread % LANES, ..seat }))?,
             "print" => self.print(text, format)?,
             "lanes" => self.lanes(text, format)?,
             "limbs" => self.limbs(text)?,

@@ -5,7 +5,7 @@
 
 use super::format::{Number, little_endian};
 use super::{Focus, Outcome};
-use crate::emu::program::{Address, Program, Slot};
+use crate::emu::program::{Address, Program, Reach, Slot};
 use crate::emu::{Block, Global, Location, Words, coordinates};
 use crate::ptx::ast::{Class, Operand, Space, Type};
 use std::cmp::Ordering;
@@ -24,8 +24,15 @@ impl Reader<'_> {
         Self { focus: Focus { lane, ..self.focus }, ..self }
     }
 
+    /// The place in the cluster's memory that an address means to this thread.
+    pub fn locate(self, at: Location) -> Location {
+        let (placement, rank) = (&self.block.grid().placement, self.block.rank(self.focus.warp));
+        let address = Address { space: Some(at.space), offset: 0, is_tagged: false, reach: Reach::Cluster };
+        if at.space == Space::Shared { placement.locate(address, at.address, rank) } else { at }
+    }
+
     pub fn bytes(self, at: Location, count: u64) -> Outcome<Vec<u8>> {
-        self.block.bytes(at, count, (self.focus.warp, self.focus.lane), self.global)
+        self.block.bytes(self.locate(at), count, (self.focus.warp, self.focus.lane), self.global)
     }
 }
 
@@ -56,7 +63,7 @@ impl Element {
 
 /// The location of an address in a state space, or of a generic address.
 pub fn resolve(space: Option<Space>, address: u64) -> Location {
-    Address { space, offset: 0, is_tagged: false, reach: crate::emu::program::Reach::Unranked }.resolve(address)
+    Address { space, offset: 0, is_tagged: false, reach: Reach::Unranked }.resolve(address)
 }
 
 #[derive(Clone)]
@@ -98,7 +105,7 @@ impl Expression {
     /// The value in one thread. An untyped register, such as a `.b32`, is read as signed if `signed`.
     pub fn value(&self, reader: Reader, signed: bool) -> Outcome<Number> {
         let Reader { block, focus, .. } = reader;
-        let geometry = block.grid().geometry;
+        let (geometry, seat) = (block.grid().geometry, || focus.seat(&block.grid().placement));
         let typed = |bits: u64, ty: Type| {
             let class = if signed && ty.class == Class::Bits { Class::Signed } else { ty.class };
             Number::of_type(bits, Type { class, ..ty })
@@ -125,12 +132,12 @@ impl Expression {
                 typed(little_endian(&reader.bytes(element.location(reader)?, element.ty.bytes())?), element.ty)
             }
             Self::AddressOf(element) => Number::integer(element.address(reader)?),
-            Self::Thread => Number::integer(focus.thread() as u64),
+            Self::Thread => Number::integer(seat().thread() as u64),
             Self::Lane => Number::integer(focus.lane as u64),
-            Self::Warp => Number::integer(focus.warp as u64),
-            Self::Block => Number::integer(focus.block),
-            Self::ThreadAxis(axis) => Number::integer(coordinates(focus.thread() as u64, geometry.block)[*axis]),
-            Self::BlockAxis(axis) => Number::integer(coordinates(focus.block, geometry.grid)[*axis]),
+            Self::Warp => Number::integer(seat().warp as u64),
+            Self::Block => Number::integer(seat().block),
+            Self::ThreadAxis(axis) => Number::integer(coordinates(seat().thread() as u64, geometry.block)[*axis]),
+            Self::BlockAxis(axis) => Number::integer(coordinates(seat().block, geometry.grid)[*axis]),
             Self::Sum(terms) => return fold(terms, i128::wrapping_add, |a, b| a + b),
             Self::Product(factors) => return fold(factors, i128::wrapping_mul, |a, b| a * b),
         })

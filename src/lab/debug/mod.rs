@@ -1,6 +1,6 @@
 //! The debugger behind `gptx debug`. [`Session::execute`] takes one command and returns the text to show.
 //!
-//! The debugger runs the emulator's blocks one operation at a time. One thread is in focus: commands step that thread
+//! The debugger runs the emulator's clusters of blocks one operation at a time. One thread is in focus: commands step that thread
 //! and show its registers. Its warp runs first whenever it can. Other warps run when it has to wait, or when the
 //! scheduler gives them a turn. A breakpoint, a watchpoint or a fault moves the focus to the thread that caused it.
 //!
@@ -10,7 +10,7 @@
 //! | files | job |
 //! |---|---|
 //! | `commands`, `complete` | read a command line, and complete one |
-//! | `resume`, `stops`, `watch` | run the kernel, and stop it |
+//! | `resume`, `turns`, `stops`, `watch` | run the kernel, and stop it |
 //! | `show`, `displays`, `set`, `format` | show and change values |
 //! | `syntax`, `names`, `expression` | parse and evaluate expressions |
 //! | `places`, `frames`, `stack`, `sources` | relate code to the functions and lines of the source |
@@ -33,10 +33,11 @@ mod sources;
 mod stack;
 mod stops;
 mod syntax;
+mod turns;
 mod variables;
 mod watch;
 
-use crate::emu::{Block, Global, Grid, LANES, Words};
+use crate::emu::{Block, Global, Grid, LANES, Placement, Words};
 use expression::Reader;
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -50,31 +51,57 @@ type Outcome<T = String> = Result<T, String>;
 /// A thread of the grid, usually the one that commands apply to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Focus {
+    cluster: u64,
+    /// The warp's number in the cluster.
+    warp: usize,
+    lane: usize,
+}
+
+/// A thread as users name it.
+#[derive(Clone, Copy)]
+struct Seat {
+    /// The block's linear index in the grid.
     block: u64,
+    /// The warp's number in the block.
     warp: usize,
     lane: usize,
 }
 
 impl Focus {
+    fn seat(self, placement: &Placement) -> Seat {
+        let (rank, warp) = (self.warp / placement.block_warps, self.warp % placement.block_warps);
+        Seat { block: placement.block_index(self.cluster, rank), warp, lane: self.lane }
+    }
+}
+
+impl Seat {
     /// The thread's linear index in its block.
     fn thread(self) -> usize {
         self.warp * LANES + self.lane
+    }
+
+    fn focus(self, placement: &Placement) -> Focus {
+        let (cluster, rank) = placement.of_block(self.block);
+        Focus { cluster, warp: placement.warps_of(rank).start + self.warp, lane: self.lane }
     }
 }
 
 /// How far the kernel launch has run. A restart resets this.
 #[derive(Default)]
 struct Progress<'a> {
-    /// The blocks that have started. A block that has ended is kept only while it is in focus.
-    blocks: BTreeMap<u64, Block<'a, Words>>,
+    /// The clusters that have started. One that has ended is kept only while it is in focus.
+    clusters: BTreeMap<u64, Block<'a, Words>>,
     ended: BTreeSet<u64>,
-    /// The block, warp and operation of each stop that has been reported but not yet executed. Resuming does not stop
+    /// The cluster, warp and operation of each stop that has been reported but not yet executed. Resuming does not stop
     /// there again.
     shown: BTreeSet<(u64, usize, usize)>,
     /// For each thread that is inside a call, the operations that made its calls, from the outermost.
     calls: BTreeMap<Focus, Vec<usize>>,
     /// The operation at which the thread in focus faulted. Nothing can run after a fault.
     fault: Option<usize>,
+    waits: turns::Waits,
+    /// What the kernel has written with `printf` since the last stop.
+    printed: Vec<u8>,
 }
 
 /// One kernel launch under the debugger, with its breakpoints and its command history.
@@ -126,16 +153,25 @@ impl<'a> Session<'a> {
         session
     }
 
-    /// Moves the focus, and starts its block if that block has not started yet.
+    /// Starts a cluster if it has not started yet, and returns it.
+    fn start(&mut self, index: u64) -> &mut Block<'a, Words> {
+        self.progress.clusters.entry(index).or_insert_with(|| self.grid.block(index, Words))
+    }
+
     fn move_focus(&mut self, focus: Focus) {
-        let Progress { blocks, ended, .. } = &mut self.progress;
-        blocks.retain(|index, _| *index == focus.block || !ended.contains(index));
-        blocks.entry(focus.block).or_insert_with(|| self.grid.block(focus.block, Words));
+        if focus.cluster != self.focus.cluster && self.progress.ended.contains(&self.focus.cluster) {
+            self.progress.clusters.remove(&self.focus.cluster);
+        }
+        self.start(focus.cluster);
         self.focus = focus;
     }
 
+    fn seat(&self) -> Seat {
+        self.focus.seat(&self.grid.placement)
+    }
+
     fn block(&self) -> &Block<'a, Words> {
-        &self.progress.blocks[&self.focus.block]
+        &self.progress.clusters[&self.focus.cluster]
     }
 
     fn reader(&self) -> Reader<'_> {
@@ -169,14 +205,16 @@ impl<'a> Session<'a> {
     }
 
     /// Moves the focus to a thread that the user named, after checking that the thread exists.
-    fn choose(&mut self, focus: Focus) -> Outcome {
+    fn choose(&mut self, seat: Seat) -> Outcome {
         let (blocks, threads) = (self.grid.geometry.blocks(), self.grid.geometry.threads() as usize);
-        if focus.block >= blocks {
+        if seat.block >= blocks {
             return Err(format!("the blocks are 0 to {}", blocks - 1));
-        } else if focus.lane >= LANES || focus.warp >= threads || focus.thread() >= threads {
+        } else if seat.lane >= LANES || seat.warp >= threads || seat.thread() >= threads {
             return Err(format!("a block has the threads 0 to {}, in warps of lanes 0 to 31", threads - 1));
-        } else if focus.block != self.focus.block && self.progress.ended.contains(&focus.block) {
-            return Err(format!("block {} has ended; use `restart` to run it again", focus.block));
+        }
+        let focus = seat.focus(&self.grid.placement);
+        if focus.cluster != self.focus.cluster && self.progress.ended.contains(&focus.cluster) {
+            return Err(format!("block {} has ended; use `restart` to run it again", seat.block));
         }
         self.chosen = focus;
         self.move_focus(focus);

@@ -58,7 +58,9 @@ impl Scope<'_> {
                 Expression::Number(scalar.map_or(Number::integer(*bits), |ty| Number::of_type(*bits, ty)))
             }
             Storage::Register(name) => match (self.register(name)?, scalar) {
-                (Expression::Register(slot, own), Some(ty)) if ty.bits <= own.bits => Expression::Register(slot, ty),
+                (Expression::Register(slot, declared), Some(ty)) if ty.bits <= declared.bits => {
+                    Expression::Register(slot, ty)
+                }
                 (register, _) => register,
             },
         };
@@ -77,7 +79,7 @@ impl Scope<'_> {
 
     /// The address of a buffer that a job has named.
     fn buffer(&self, name: &str) -> Option<Expression> {
-        let (&address, _) = self.grid.buffer_names.iter().find(|(_, own)| *own == name)?;
+        let (&address, _) = self.grid.buffer_names.iter().find(|(_, given)| *given == name)?;
         Some(Expression::Variable(Location { space: Space::Global, address }))
     }
 

@@ -207,6 +207,10 @@ impl Session<'_> {
         let found = match (prefix.trim(), rest.trim_start_matches('*').parse()) {
             ("stage", _) => return places.stage(rest),
             ("", Ok(line)) if rest.starts_with('*') => places.linked_line(line),
+            // If the kernel was given as PTX, a LINE is one of that file's, unless CUDA C has just been listed.
+            ("" | "line", Ok(line)) if self.listed.is_none() && self.grid.program.source.name.ends_with(".ptx") => {
+                places.bare_line(&[], line)
+            }
             ("" | "line", Ok(line)) => places.bare_line(&self.current_files(), line),
             ("" | "label", _) => places.named(rest),
             (file, Ok(line)) => places.line_of(file, line).map(|(_, found)| found),

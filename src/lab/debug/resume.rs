@@ -6,9 +6,9 @@ use super::frames::Frame;
 use super::places::Found;
 use super::stack::Active;
 use super::stops::Hit;
-use super::{Focus, Outcome, Session};
+use super::{Focus, Outcome, Seat, Session};
 use crate::emu::program::Action;
-use crate::emu::{Fault, LANES, Touch, lanes_of};
+use crate::emu::{Fault, LANES, Touch, lanes_of, linear};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Where the thread in focus should stop.
@@ -83,9 +83,9 @@ impl Session<'_> {
         }
     }
 
-    /// The next operation of the block in focus, or `None` if the block has ended.
-    fn upcoming(&mut self) -> Result<Option<Next>, Box<Fault>> {
-        let block = self.progress.blocks.get_mut(&self.focus.block).expect("the block in focus has started");
+    /// The next operation of a cluster, or `None` if it has ended.
+    fn upcoming(&mut self, cluster: u64) -> Result<Option<Next>, Box<Fault>> {
+        let block = self.progress.clusters.get_mut(&cluster).expect("the running cluster has started");
         Ok(block.upcoming()?.map(|view| {
             let mut writer = lanes_of(view.active).chain(lanes_of(view.lanes)).next().unwrap_or(0);
             for watch in self.stops.watches() {
@@ -100,25 +100,18 @@ impl Session<'_> {
         }))
     }
 
-    /// Records that the block in focus has ended, and moves the focus to the next one. Returns false if none is left.
-    fn next_block(&mut self) -> bool {
-        let blocks = self.grid.geometry.blocks();
-        let ended = &mut self.progress.ended;
-        ended.insert(self.focus.block);
-        let next = (self.focus.block..blocks).chain(0..self.focus.block).find(|block| !ended.contains(block));
-        next.inspect(|&block| self.move_focus(Focus { block, ..self.focus })).is_some()
-    }
-
     /// Runs until the goal or another stop. Returns the reason, such as `Breakpoint 1, `, to print before the location.
     /// The reason is empty if the thread reached the goal or exited.
     fn run_to(&mut self, goal: &mut Goal) -> Result<String, Box<Fault>> {
         let mut moved = false;
         let mut prefer_focus = true;
+        // Another cluster runs only while the one in focus waits for it.
+        let mut cluster = self.focus.cluster;
         self.forget_selection();
         loop {
             let focus = self.focus;
-            if std::mem::take(&mut prefer_focus) {
-                let block = self.progress.blocks.get_mut(&focus.block).expect("the block in focus has started");
+            if std::mem::take(&mut prefer_focus) && cluster == focus.cluster {
+                let block = self.progress.clusters.get_mut(&cluster).expect("the running cluster has started");
                 block.prefer(focus.warp);
                 self.stops.note_values(block, &self.global);
             }
@@ -127,40 +120,46 @@ impl Session<'_> {
             } else if self.interrupt.swap(false, Relaxed) {
                 return Ok("Interrupted, ".into());
             }
-            let Some(Next { warp, at, lanes, writer }) = self.upcoming()? else {
-                prefer_focus = self.next_block();
-                if prefer_focus { continue } else { return Ok("The kernel has ended.\n".into()) }
+            let Some(Next { warp, at, lanes, writer }) = self.upcoming(cluster)? else {
+                let Some(next) = self.after_end(cluster) else { return Ok("The kernel has ended.\n".into()) };
+                (cluster, prefer_focus) = (next, true);
+                continue;
             };
-            let key = (focus.block, warp, at);
-            let is_focus = warp == focus.warp && lanes >> focus.lane & 1 == 1;
+            let key = (cluster, warp, at);
+            let is_focus = (cluster, warp) == (focus.cluster, focus.warp) && lanes >> focus.lane & 1 == 1;
             if !self.progress.shown.contains(&key) {
-                let (block, global) = (&self.progress.blocks[&focus.block], &self.global);
-                let hit = self.stops.breaks(Reader { block, global, focus: Focus { warp, ..focus } }, at, lanes);
+                let (block, global) = (&self.progress.clusters[&cluster], &self.global);
+                let hit =
+                    self.stops.breaks(Reader { block, global, focus: Focus { cluster, warp, ..focus } }, at, lanes);
                 let reached = if is_focus && moved { self.reaches(goal, at) } else { None };
                 let reached = reached.map(|frame| Hit { why: String::new(), lane: focus.lane, frame });
                 if let Some(Hit { why, lane, frame }) = hit.or(reached) {
                     self.progress.shown.insert(key);
-                    (self.focus, self.selected) = (Focus { warp, lane, ..focus }, frame);
+                    (self.focus, self.selected) = (Focus { cluster, warp, lane }, frame);
                     return Ok(why);
                 }
             }
 
-            let block = self.progress.blocks.get_mut(&focus.block).expect("the block in focus has started");
+            let block = self.progress.clusters.get_mut(&cluster).expect("the running cluster has started");
             self.progress.shown.remove(&key);
             block.advance(&self.global)?;
+            self.progress.printed.append(&mut block.printed);
+            let has_waited = block.has_waited();
             moved |= is_focus;
             if let (Goal::Steps(left), true) = (&mut *goal, is_focus && self.places.starts_instruction(at)) {
                 *left = left.saturating_sub(1);
             }
             let action = self.grid.program.operations[at].action;
             // The warp in focus may have been waiting for this, so it gets a new turn.
-            prefer_focus = matches!(action, Action::Barrier { .. } | Action::Exit);
+            prefer_focus = matches!(action, Action::Barrier { .. } | Action::ClusterArrive { .. } | Action::Exit);
             let check_watches = !matches!(action, Action::Compute(_) | Action::Mark);
             if check_watches && let Some(changes) = self.stops.changes(block, &self.global) {
-                self.focus = Focus { warp, lane: writer, ..focus };
+                self.focus = Focus { cluster, warp, lane: writer };
                 return Ok(format!("{changes}  by {}Now in ", self.describe_write(at)));
             } else if matches!(action, Action::Branch(_)) {
-                self.follow_calls(focus.block, warp, at, lanes);
+                self.follow_calls(cluster, warp, at, lanes);
+            } else if has_waited {
+                cluster = self.after_wait(cluster)?;
             }
         }
     }
@@ -168,15 +167,19 @@ impl Session<'_> {
     /// Runs to a goal `times` times, asking `goal` for a new one each time, and returns the reply to show. Any other
     /// stop ends the repetition.
     pub(super) fn resume(&mut self, times: u64, goal: impl Fn(&Self) -> Outcome<Goal>) -> Outcome {
-        if self.progress.fault.is_some() || self.progress.ended.len() as u64 == self.grid.geometry.blocks() {
+        if self.progress.fault.is_some() || self.progress.ended.len() as u64 == self.grid.placement.count() {
             return Err("the kernel is not running; `restart` or `run` starts it again".into());
         }
+        // The user may have changed a register or memory.
+        self.progress.waits.disturb();
+        self.progress.clusters.values_mut().for_each(|cluster| cluster.reconsider());
         let mut why = String::new();
         for _ in 0..times {
             why = match self.run_to(&mut goal(self)?) {
                 Ok(why) => why,
                 Err(fault) => {
-                    (self.focus.warp, self.focus.lane) = (fault.thread.index / LANES, fault.thread.index % LANES);
+                    let (block, thread) = (linear(fault.thread.block, self.grid.geometry.grid), fault.thread.index);
+                    self.focus = Seat { block, warp: thread / LANES, lane: thread % LANES }.focus(&self.grid.placement);
                     self.progress.fault = Some(fault.operation);
                     format!("Fault: {}\nIn ", fault.message)
                 }
@@ -185,6 +188,8 @@ impl Session<'_> {
                 break;
             }
         }
-        Ok(if why.ends_with('\n') { why } else { why + &self.stop_report() })
+        let printed = String::from_utf8_lossy(&std::mem::take(&mut self.progress.printed)).into_owned();
+        let line_end = if printed.is_empty() || printed.ends_with('\n') { "" } else { "\n" };
+        Ok(printed + line_end + &if why.ends_with('\n') { why } else { why + &self.stop_report() })
     }
 }

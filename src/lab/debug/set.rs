@@ -68,24 +68,25 @@ impl Session<'_> {
         let (target, value) = text.split_once('=').ok_or("write `set TARGET = VALUE`; `help set` explains both")?;
         let target = target.trim();
         let target = after("var", target).or(after("variable", target)).unwrap_or(target);
-        let (warp, own) = (self.focus.warp, self.focus.lane);
+        let warp = self.focus.warp;
         let live = self.block().paths(warp).iter().fold(0, |live, path| live | path.lanes);
-        let (target, lanes) = after("lanes", target).map_or((target, 1 << own), |target| (target, live));
+        let (target, lanes) = after("lanes", target).map_or((target, 1 << self.focus.lane), |target| (target, live));
         if lanes == 0 {
             return Err("the warp has exited".into());
         }
         let value = self.scope()?.expression(value, format)?;
         let change = |lane| {
             let reader = self.reader().in_lane(lane);
-            let (destination, ty) = self.destination(target, format, reader)?;
+            let (mut destination, ty) = self.destination(target, format, reader)?;
             if let Destination::Memory(at) = destination {
                 reader.bytes(at, ty.bytes())?;
+                destination = Destination::Memory(reader.locate(at));
             }
             Ok((lane, destination, ty, encode(value.value(reader, false)?, ty, format)?))
         };
         let changes = lanes_of(lanes).map(change).collect::<Outcome<Vec<_>>>()?;
 
-        let block = self.progress.blocks.get_mut(&self.focus.block).expect("the block in focus has started");
+        let block = self.progress.clusters.get_mut(&self.focus.cluster).expect("the cluster in focus has started");
         for (lane, destination, ty, bits) in changes {
             match destination {
                 Destination::Register(slot) => {

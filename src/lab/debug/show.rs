@@ -4,11 +4,12 @@ use super::expression::Expression;
 use super::format::{Format, Number, little_endian, rows};
 use super::syntax::Target;
 use super::variables::{Shape, Storage, Variable};
-use super::{Focus, Outcome, Session};
+use super::{Outcome, Seat, Session};
 use crate::emu::program::Home;
+use crate::emu::program::RANK_SHIFT;
 use crate::emu::{Domain, LANES, Location, State, Words};
 use crate::field::Value;
-use crate::ptx::ast::{Class, MarkKind, Operand, Origin, Statement, Type};
+use crate::ptx::ast::{Class, MarkKind, Operand, Origin, Space, Statement, Type};
 
 /// The most elements of an array that `print` shows.
 const MAX_ELEMENTS: u64 = 64;
@@ -27,6 +28,9 @@ impl Session<'_> {
     /// Describes a location for a message, as in `shared memory at tile + 16`.
     pub(super) fn describe_memory(&self, at: Location) -> String {
         let statement = self.scope().map_or(self.statement(), |scope| scope.statement);
+        // A pointer into another block names the same variable there.
+        let at =
+            if at.space == Space::Shared { Location { address: at.address % (1 << RANK_SHIFT), ..at } } else { at };
         self.variables().describe(at, statement, self.grid, &self.global)
     }
 
@@ -57,8 +61,8 @@ impl Session<'_> {
 
     /// Which thread is in focus, and where it is.
     pub(super) fn location(&self) -> String {
-        let Focus { block, warp, lane } = self.focus;
-        let who = format!("block {block}, warp {warp}, lane {lane} (thread {})", self.focus.thread());
+        let seat @ Seat { block, warp, lane } = self.seat();
+        let who = format!("block {block}, warp {warp}, lane {lane} (thread {})", seat.thread());
         let Some(at) = self.position() else { return format!("{who} has exited.\n") };
         // The instruction is the thread's, so a frame that waits for a real call is not shown with it.
         let is_own = self.selected_stack().last().is_none_or(|active| active.statement == self.statement());
@@ -188,7 +192,7 @@ impl Session<'_> {
     /// The `info warps` command: a line for each group of lanes that are at the same instruction.
     pub(super) fn warps(&self) -> String {
         let mut text = String::new();
-        for warp in 0..self.block().warps() {
+        for (number, warp) in self.grid.placement.warps_of(self.block().rank(self.focus.warp)).enumerate() {
             let mark = if warp == self.focus.warp { '*' } else { ' ' };
             for path in self.block().paths(warp) {
                 let place = self.grid.program.place(self.places.visible(path.at));
@@ -200,10 +204,10 @@ impl Session<'_> {
                 };
                 let place = place.map_or("the end of a function".into(), ToString::to_string);
                 let count = path.lanes.count_ones();
-                text += &format!("{mark} warp {warp:<3}{count:>2} lanes {:#010x}  {state} at {place}\n", path.lanes);
+                text += &format!("{mark} warp {number:<3}{count:>2} lanes {:#010x}  {state} at {place}\n", path.lanes);
             }
             if self.block().paths(warp).is_empty() {
-                text += &format!("{mark} warp {warp:<3}has exited\n");
+                text += &format!("{mark} warp {number:<3}has exited\n");
             }
         }
         text

@@ -31,13 +31,13 @@ impl Session<'_> {
     }
 
     /// Updates the lists of calls after `lanes` of a warp have executed the operation `at`.
-    pub(super) fn follow_calls(&mut self, block: u64, warp: usize, at: usize, lanes: u32) {
-        let thread = |lane| Focus { block, warp, lane };
+    pub(super) fn follow_calls(&mut self, cluster: u64, warp: usize, at: usize, lanes: u32) {
+        let thread = |lane| Focus { cluster, warp, lane };
         if self.enters_function(at) {
             lanes_of(lanes).for_each(|lane| self.progress.calls.entry(thread(lane)).or_default().push(at));
         } else if self.grid.program.statement(at).is_none() {
             // The code that returns from a function has no statement.
-            for path in self.progress.blocks[&block].paths(warp) {
+            for path in self.progress.clusters[&cluster].paths(warp) {
                 for lane in lanes_of(path.lanes & lanes) {
                     let Some(calls) = self.progress.calls.get_mut(&thread(lane)) else { continue };
                     if calls.pop_if(|call| *call + 1 == path.at).is_some() && calls.is_empty() {

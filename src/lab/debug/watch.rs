@@ -11,8 +11,8 @@ const MAX_BYTES: u64 = 1 << 18;
 const MAX_LISTED: usize = 8;
 
 pub struct Watch {
-    /// For shared memory, the block that it belongs to.
-    block: Option<u64>,
+    /// For shared memory, the cluster that it belongs to.
+    cluster: Option<u64>,
     pub at: Location,
     pub bytes: u64,
     element: Type,
@@ -32,7 +32,7 @@ impl Watch {
 
     /// Reads the memory, if `block` can see it. Returns the old and the new values if it has changed.
     pub fn change(&mut self, block: &Block<Words>, global: &Global) -> Option<String> {
-        if self.block.is_some_and(|owner| owner != block.index()) {
+        if self.cluster.is_some_and(|owner| owner != block.index()) {
             return None;
         }
         let new = block.bytes(self.at, self.bytes, (0, 0), global).ok().filter(|new| *new != self.contents)?;
@@ -71,8 +71,9 @@ impl Session<'_> {
             return Err(format!("a watchpoint has 1 to {MAX_BYTES} bytes, not {bytes}; `watch/64w` watches 64 words"));
         }
         let contents = self.reader().bytes(at, bytes)?;
-        let block = (at.space == Space::Shared).then_some(self.focus.block);
+        let cluster = (at.space == Space::Shared).then_some(self.focus.cluster);
         let description = format!("{bytes} bytes of {}", self.describe_memory(at));
-        Ok(self.stops.add_watch(description, Watch { block, at, bytes, element, contents }))
+        let at = self.reader().locate(at);
+        Ok(self.stops.add_watch(description, Watch { cluster, at, bytes, element, contents }))
     }
 }
