@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 #[derive(clap::Args)]
 pub struct Arguments {
     /// What the buffer of argument N (counted from 1), or a job's buffer with the name N, may hold: any, canonical,
-    /// TYPE:LOW:HIGH as in s32:-2^24:2^24, or counter for an atomic work counter [default: any, but a const buffer keeps
-    /// its actual contents]
+    /// TYPE:LOW:HIGH as in s32:-2^24:2^24, or counter for an atomic work counter [default: any, but a const buffer
+    /// keeps its actual contents]
     #[arg(long, value_name = "N=ELEMENTS", value_parser = assumption)]
     assume: Vec<(String, Option<Elements>)>,
     #[command(flatten)]

@@ -1,5 +1,5 @@
-//! The values of `--arg` and `--symbol`. They are those of a job file, except that a structure is written in brackets and
-//! that a buffer is declared where it is passed:
+//! The values of `--arg` and `--symbol`. They are those of a job file, except that a structure is written in brackets
+//! and that a buffer is declared where it is passed:
 //!
 //! ```text
 //! --arg inout:x.bin:y.bin       a buffer, whose name is the argument's number, 1

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 #[derive(clap::Args, Clone)]
 #[group(skip)]
 pub struct Options {
-    /// A built-in kernel, which `gptx kernels` lists, or FILE.ptx or FILE.cu, which may call the primitives, or JOB.toml
+    /// A built-in kernel, which `gptx kernels` lists; FILE.ptx or FILE.cu, which may call the primitives; or JOB.toml
     pub kernel: String,
     /// Use this edited copy of the kernel's PTX, with the same launch
     #[arg(long, value_name = "EDITED.ptx")]

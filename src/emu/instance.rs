@@ -14,8 +14,8 @@ pub struct Instance {
 }
 
 impl Instance {
-    /// Gives the variables their initial values. `layout` is that of any of the module's kernels, and `globals` is a new
-    /// buffer with the size of its global memory.
+    /// Gives the variables their initial values. `layout` is that of any of the module's kernels, and `globals` is a
+    /// new buffer with the size of its global memory.
     pub fn new(layout: &Layout, globals: Arc<Allocation>) -> Self {
         let instance = Self { globals, constants: Arc::new(Allocation::new(1, layout.bytes[Space::Const as usize])) };
         for initial in &layout.initial {

@@ -1,8 +1,8 @@
 /* A libcuda.so.1 with one card that computes nothing but the test of the carry flag. Variables say what kind it is and
- * what goes wrong: MOCK_SM, MOCK_VERSION, MOCK_FREE, MOCK_JIT_ERROR; MOCK_FAIL_AT, the number of the first call to fail;
- * MOCK_BORROW, which makes the flag a borrow, as the PTX manual has it; and MOCK_TEST_ERROR, which only that test meets.
- * MOCK_LAUNCH_ERROR fails the other launches, and MOCK_LOG prints their attributes. -DOLD_DRIVER leaves out tensor maps.
- */
+ * what goes wrong: MOCK_SM, MOCK_VERSION, MOCK_FREE, MOCK_JIT_ERROR; MOCK_FAIL_AT, the number of the first call to
+ * fail; MOCK_BORROW, which makes the flag a borrow, as the PTX manual has it; MOCK_TEST_ERROR, which only that test
+ * meets; and MOCK_LAUNCH_ERROR, which the other launches meet. MOCK_LOG prints the attributes of kernels and launches.
+ * -DOLD_DRIVER leaves out tensor maps. */
 
 #include <stdint.h>
 #include <stdio.h>

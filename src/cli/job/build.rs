@@ -1,6 +1,6 @@
 //! Makes a job of a description: compiles and links the modules, and checks the symbols and launches against them.
 
-use super::resolve::Resolver;
+use super::resolve::{Receiver, Resolver};
 use super::{Description, Launch, Module, Sides, Value};
 use crate::cli::kernel_source;
 use crate::device::{Backend, Geometry, LaunchSpec, Limits, Modules, Parameter};
@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::lab::catalog::{Job, Setup, Signature, Subject, Symbol, unfilled_tables};
 use crate::ptx::Source;
 use crate::ptx::ast::{self, Variable};
+use std::iter::repeat;
 use std::path::Path;
 use toml::Spanned;
 
@@ -77,7 +78,7 @@ impl Description {
                 Value::Structure(_) => Err(Error::Input(wrong_size(format!("at least {bytes}")))),
                 _ => Err(Error::Input(wrong_size(bytes.to_string()))),
             };
-            let filled = resolver.value(value, &check_size)?;
+            let filled = resolver.value(value, Receiver { align: variable.align, check_size: &check_size })?;
             if filled.size() != wanted {
                 return Err(self.mistake(value.span(), wrong_size(filled.size().to_string())));
             }
@@ -99,7 +100,10 @@ impl Description {
             ..=MAX_ARGUMENT_BYTES => Ok(()),
             _ => Err(Error::Input(format!("{bytes} bytes are too many to pass by value; put them in a buffer"))),
         };
-        let parameters = values.iter().map(|value| resolver.value(value, &check_size)).collect::<Result<Vec<_>>>()?;
+        let receivers =
+            kernel.parameter_aligns().chain(repeat(1)).map(|align| Receiver { align, check_size: &check_size });
+        let parameters = values.iter().zip(receivers).map(|(value, receiver)| resolver.value(value, receiver));
+        let parameters = parameters.collect::<Result<Vec<_>>>()?;
         let sizes = || parameters.iter().map(Parameter::size);
         let given = Vec::from_iter(sizes().zip(values).map(|(size, value)| (size, value.get_ref().describe(size))));
         let first_wrong = sizes().zip(kernel.parameter_bytes()).position(|(given, wanted)| given != wanted);

@@ -12,11 +12,23 @@ use std::ops::Range;
 use std::path::Path;
 use toml::Spanned;
 
-/// The alignment of a `CUtensorMap` in a structure.
-const TENSOR_MAP_ALIGN: u64 = 64;
+/// What a value is given to.
+#[derive(Clone, Copy)]
+pub struct Receiver<'a> {
+    /// The alignment that the PTX declares for it, or 1 if it declares none.
+    pub align: u64,
+    pub check_size: SizeCheck<'a>,
+}
+
+impl Receiver<'_> {
+    /// A `CUtensorMap` is aligned to 64 bytes in CUDA 12 and to 128 in CUDA 13, and so is a structure that holds one.
+    fn tensor_map_align(self) -> u64 {
+        if self.align == 128 { 128 } else { 64 }
+    }
+}
 
 /// Refuses a value that would take this many bytes, before they are read or allocated.
-pub type SizeCheck<'a> = &'a dyn Fn(u64) -> Result<()>;
+type SizeCheck<'a> = &'a dyn Fn(u64) -> Result<()>;
 
 fn read(path: &Path, check_size: SizeCheck) -> Result<Vec<u8>> {
     let mut reader = open(path)?;
@@ -67,13 +79,13 @@ impl<'a> Resolver<'a> {
         Self { description, buffers, tensor_maps, pointers: Vec::new() }
     }
 
-    pub fn value(&mut self, value: &Spanned<Value>, check_size: SizeCheck) -> Result<Parameter> {
-        self.aligned(value, check_size).map(|(parameter, _)| parameter)
+    pub fn value(&mut self, value: &Spanned<Value>, receiver: Receiver) -> Result<Parameter> {
+        self.aligned(value, receiver).map(|(parameter, _)| parameter)
     }
 
     /// A value, and its alignment as a member of a structure.
-    fn aligned(&mut self, value: &Spanned<Value>, check_size: SizeCheck) -> Result<(Parameter, u64)> {
-        let description = self.description;
+    fn aligned(&mut self, value: &Spanned<Value>, receiver: Receiver) -> Result<(Parameter, u64)> {
+        let (description, check_size) = (self.description, receiver.check_size);
         let mistake = |message: String| description.mistake(value.span(), message);
         Ok(match value.get_ref() {
             Value::Numbers { bytes, width, .. } => (Parameter::Value(bytes.clone()), *width),
@@ -83,7 +95,8 @@ impl<'a> Resolver<'a> {
                 (Parameter::Pointer { buffer, byte_offset: offset }, 8)
             }
             Value::TensorMap(name) => {
-                (Parameter::TensorMap(self.tensor_maps.find(name, "tensor map").map_err(mistake)?), TENSOR_MAP_ALIGN)
+                let index = self.tensor_maps.find(name, "tensor map").map_err(mistake)?;
+                (Parameter::TensorMap(index), receiver.tensor_map_align())
             }
             Value::File(path) => {
                 let bytes = read(&description.path(value.span(), path), check_size);
@@ -93,13 +106,13 @@ impl<'a> Resolver<'a> {
                 description.at(value.span(), check_size(*bytes))?;
                 (Parameter::Value(vec![0; *bytes as usize]), 1)
             }
-            Value::Structure(members) => self.structure(members, check_size)?,
+            Value::Structure(members) => self.structure(members, receiver)?,
         })
     }
 
     /// Lays out a structure as C does: each member starts at a multiple of its alignment, and the size is a multiple of
     /// the largest alignment. A structure with no pointer and no tensor map becomes plain bytes.
-    fn structure(&mut self, members: &[Spanned<Value>], check_size: SizeCheck) -> Result<(Parameter, u64)> {
+    fn structure(&mut self, members: &[Spanned<Value>], receiver: Receiver) -> Result<(Parameter, u64)> {
         fn push(parts: &mut Vec<Parameter>, part: Parameter) {
             match (parts.last_mut(), part) {
                 (Some(Parameter::Value(bytes)), Parameter::Value(more)) => bytes.extend(more),
@@ -109,7 +122,8 @@ impl<'a> Resolver<'a> {
         let padding = |size: u64, align: u64| Parameter::Value(vec![0; (size.next_multiple_of(align) - size) as usize]);
         let (mut parts, mut size, mut largest) = (Vec::new(), 0u64, 1);
         for member in members {
-            let (part, align) = self.aligned(member, &|bytes| check_size(size.saturating_add(bytes)))?;
+            let check_size = &|bytes| (receiver.check_size)(size.saturating_add(bytes));
+            let (part, align) = self.aligned(member, Receiver { check_size, ..receiver })?;
             push(&mut parts, padding(size, align));
             (size, largest) = (size.next_multiple_of(align) + part.size(), largest.max(align));
             push(&mut parts, part);
@@ -138,7 +152,7 @@ impl<'a> Resolver<'a> {
             (None, None, Some(bytes)) => &Spanned::new(bytes.span(), Value::Zeros(bytes.get_ref().0)),
             (None, None, None) => return refuse("a buffer needs `from`, `bytes` or `value`"),
         };
-        let contents = self.value(value, check_size)?;
+        let contents = self.value(value, Receiver { align: 1, check_size })?;
         let size = contents.size();
         if let Some(bytes) = buffer.bytes.as_ref().filter(|bytes| bytes.get_ref().0 != size) {
             let advice = "leave `bytes` out, or add zeros as in value = [\"file:x.bin\", \"zeros:4096\"]";

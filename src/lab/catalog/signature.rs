@@ -22,6 +22,7 @@ pub struct Signature {
     pub entry: String,
     /// The size of each parameter in bytes, and its description for messages.
     parameters: Vec<(u64, String)>,
+    aligns: Vec<u64>,
 }
 
 impl Signature {
@@ -44,16 +45,23 @@ impl Signature {
         let parameter = |operand: &Operand| match operand {
             Operand::Variable(id, _) => {
                 let variable = &module.variables[*id];
-                (variable.bytes, format!(".{} {} ({} bytes)", variable.ty, variable.name, variable.bytes))
+                (variable.bytes, format!(".{} {} ({} bytes)", variable.ty, spelled(&variable.name), variable.bytes))
             }
             _ => (0, "a register, which a kernel cannot take".to_owned()),
         };
-        let parameters = module.entry(entry)?.0.parameters.iter().map(parameter).collect();
-        Ok(Self { entry: entry.to_owned(), parameters, module: module.source.clone() })
+        let align =
+            |operand: &Operand| if let Operand::Variable(id, _) = operand { module.variables[*id].align } else { 1 };
+        let declared = &module.entry(entry)?.0.parameters;
+        let (parameters, aligns) = declared.iter().map(|operand| (parameter(operand), align(operand))).unzip();
+        Ok(Self { entry: entry.to_owned(), parameters, aligns, module: module.source.clone() })
     }
 
     pub fn parameter_bytes(&self) -> impl Iterator<Item = u64> {
         self.parameters.iter().map(|(bytes, _)| *bytes)
+    }
+
+    pub fn parameter_aligns(&self) -> impl Iterator<Item = u64> {
+        self.aligns.iter().copied()
     }
 
     /// Refuses arguments whose sizes are not the parameters'. Each is given by its size in bytes and a description, and

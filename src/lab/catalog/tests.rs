@@ -79,6 +79,6 @@ fn an_unfilled_table_is_followed_through_registers_calls_and_memory() {
         (call("put") + &call("get"), false),
     ] {
         let job = job_of(declarations, &body);
-        assert_eq!(unfilled_tables(&parse(&job.module).unwrap(), &job).len(), is_unfilled.into(), "{body}");
+        assert_eq!(unfilled_tables(&parse(&job.module).unwrap(), &job).len(), usize::from(is_unfilled), "{body}");
     }
 }

@@ -2,9 +2,9 @@
 //! has no counterpart in the job. They read as zeros, so the kernel runs and its result is wrong.
 //!
 //! The search reads the PTX, and so serves a GPU as well as the emulator. For each kernel it follows the address of a
-//! variable through registers, calls and memory, to the instructions that read or write through it. It ignores the order
-//! and the guards of instructions. So a variable that a launch might write counts as written, and a read counts even if
-//! no thread reaches it.
+//! variable through registers, calls and memory, to the instructions that read or write through it. It ignores the
+//! order and the guards of instructions. So a variable that a launch might write counts as written, and a read counts
+//! even if no thread reaches it.
 
 use super::Job;
 use crate::emu::spelling::spelled;

@@ -209,3 +209,43 @@ fn a_variable_that_a_kernel_does_not_reach_cannot_make_it_fail() {
         assert_eq!(folder.words("y.bin")[..4], [11, 22, 33, 44]);
     }
 }
+
+#[test]
+fn a_structure_that_is_aligned_to_128_has_its_tensor_map_there() {
+    let folder = tensor_map_job();
+    let module = String::from_utf8(folder.read("host.ptx")).unwrap();
+    folder.write("host.ptx", module.replace(".align 64 .b8 structure[192]", ".align 128 .b8 structure[256]"));
+    folder.said("run job.toml --backend emu");
+    assert_eq!(folder.words("passed.bin")[16..], folder.words("stored.bin")[..8]);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn nvcc_compiles_each_module_with_its_own_options() {
+    let folder = Folder::new();
+    folder.write(
+        "kernels.cu",
+        "extern __constant__ unsigned long long scale;
+        namespace tables { __device__ unsigned long long offsets[2]; }
+        template <int N> __global__ void fill(unsigned long long* out) {
+            out[threadIdx.x] = N * VALUE * scale + tables::offsets[threadIdx.x];
+        }
+        template __global__ void fill<1>(unsigned long long*);
+        template __global__ void fill<2>(unsigned long long*);",
+    );
+    folder.write("scale.cu", "__constant__ unsigned long long scale = VALUE;");
+    let write_job = |entry: &str| {
+        let job = "modules = [{ path = 'kernels.cu', defines = ['VALUE=3'] },
+                       { path = 'scale.cu', defines = ['VALUE=5'] }]
+            buffers.y = { bytes = 16, to = 'y.bin' }
+            symbols.offsets = 'u64:100,200'\n";
+        folder.write("job.toml", job.to_owned() + &launch(entry, 2, "'buf:y'"));
+    };
+    write_job("fill<2>");
+    folder.said("run job.toml --check --strict");
+    assert_eq!(folder.words("y.bin"), [130, 230]);
+    folder.said("run job.toml --backend emu -D VALUE=1");
+    assert_eq!(folder.words("y.bin"), [102, 202]);
+    write_job("fill");
+    refuses(&mut folder.gptx("run job.toml --backend emu"), 2, "job.toml:6:9: the kernel `fill` is ambiguous");
+}
