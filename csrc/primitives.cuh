@@ -4,7 +4,7 @@
 // body. The asm statements are volatile so that the PTX keeps the order of the source, and so that nvcc does not hoist
 // them out of loops.
 #pragma once
-
+#include "prototypes.cuh"
 using u32 = unsigned;
 using u64 = unsigned long long;
 using s64 = long long;
@@ -38,53 +38,53 @@ struct alignas(16) Twiddle {
     return r
 
 INLINE Limbs operator+(Limbs x, Limbs y) {
-    PRIMITIVE(Limbs, "call (%0, %1, %2, %3), add, (%4, %5, %6, %7, %8, %9, %10, %11);"
+    PRIMITIVE(Limbs, INVOKE(add, "%0, %1, %2, %3", "%4, %5, %6, %7, %8, %9, %10, %11")
               : LIMBS_OUT(r) : LIMBS_IN(x), LIMBS_IN(y));
 }
 
 INLINE Limbs operator-(Limbs x, Limbs y) {
-    PRIMITIVE(Limbs, "call (%0, %1, %2, %3), sub, (%4, %5, %6, %7, %8, %9, %10, %11);"
+    PRIMITIVE(Limbs, INVOKE(sub, "%0, %1, %2, %3", "%4, %5, %6, %7, %8, %9, %10, %11")
               : LIMBS_OUT(r) : LIMBS_IN(x), LIMBS_IN(y));
 }
 
 template <int K>
 INLINE Limbs shift_root8(Limbs x) {
-    PRIMITIVE(Limbs, "call (%0, %1, %2, %3), shift_root8, (%4, %5, %6, %7, %8);" : LIMBS_OUT(r) : LIMBS_IN(x), "n"(K));
+    PRIMITIVE(Limbs, INVOKE(shift_root8, "%0, %1, %2, %3", "%4, %5, %6, %7, %8") : LIMBS_OUT(r) : LIMBS_IN(x), "n"(K));
 }
 
 template <int K>
 INLINE Limbs shift_root32(Limbs x) {
-    PRIMITIVE(Limbs, "call (%0, %1, %2, %3), shift_root32, (%4, %5, %6, %7, %8);" : LIMBS_OUT(r) : LIMBS_IN(x), "n"(K));
+    PRIMITIVE(Limbs, INVOKE(shift_root32, "%0, %1, %2, %3", "%4, %5, %6, %7, %8") : LIMBS_OUT(r) : LIMBS_IN(x), "n"(K));
 }
 
 INLINE Limbs split(u64 x) {
-    PRIMITIVE(Limbs, "call (%0, %1, %2, %3), split, (%4);" : LIMBS_OUT(r) : "l"(x));
+    PRIMITIVE(Limbs, INVOKE(split, "%0, %1, %2, %3", "%4") : LIMBS_OUT(r) : "l"(x));
 }
 
 INLINE Limbs mul(u64 x, u64 y) {
-    PRIMITIVE(Limbs, "call (%0, %1, %2, %3), mul, (%4, %5);" : LIMBS_OUT(r) : "l"(x), "l"(y));
+    PRIMITIVE(Limbs, INVOKE(mul, "%0, %1, %2, %3", "%4, %5") : LIMBS_OUT(r) : "l"(x), "l"(y));
 }
 
 INLINE u64 mul_loose(u64 x, u64 y) {
-    PRIMITIVE(u64, "call (%0), mul_loose, (%1, %2);" : "=l"(r) : "l"(x), "l"(y));
+    PRIMITIVE(u64, INVOKE(mul_loose, "%0", "%1, %2") : "=l"(r) : "l"(x), "l"(y));
 }
 
 INLINE u64 normalize(Limbs x) {
-    PRIMITIVE(u64, "call (%0), normalize, (%1, %2, %3, %4);" : "=l"(r) : LIMBS_IN(x));
+    PRIMITIVE(u64, INVOKE(normalize, "%0", "%1, %2, %3, %4") : "=l"(r) : LIMBS_IN(x));
 }
 
 INLINE u64 normalize_lifted(Limbs x) {
-    PRIMITIVE(u64, "call (%0), normalize_lifted, (%1, %2, %3, %4);" : "=l"(r) : LIMBS_IN(x));
+    PRIMITIVE(u64, INVOKE(normalize_lifted, "%0", "%1, %2, %3, %4") : "=l"(r) : LIMBS_IN(x));
 }
 
 INLINE Gauss twiddle(Limbs x, Twiddle w, Gauss sum = {0, 0}) {
-    PRIMITIVE(Gauss, "call (%0, %1), twiddle, (%2, %3, %4, %5, %6, %7, %8, %9, %10, %11);"
+    PRIMITIVE(Gauss, INVOKE(twiddle, "%0, %1", "%2, %3, %4, %5, %6, %7, %8, %9, %10, %11")
               : GAUSS_OUT(r) : LIMBS_IN(x), "r"(w.a0), "r"(w.b0), "r"(w.a1), "r"(w.b1), GAUSS_IN(sum));
 }
 
 template <int K>
 INLINE Gauss gauss_add(Gauss x, Gauss y) {
-    PRIMITIVE(Gauss, "call (%0, %1), gauss_add, (%2, %3, %4, %5, %6);"
+    PRIMITIVE(Gauss, INVOKE(gauss_add, "%0, %1", "%2, %3, %4, %5, %6")
               : GAUSS_OUT(r) : GAUSS_IN(x), GAUSS_IN(y), "n"(K));
 }
 
@@ -93,12 +93,12 @@ INLINE Gauss operator-(Gauss x, Gauss y) { return gauss_add<2>(x, y); }
 
 template <int K>
 INLINE Limbs cut(Gauss x) {
-    PRIMITIVE(Limbs, "call (%0, %1, %2, %3), cut, (%4, %5, %6);" : LIMBS_OUT(r) : GAUSS_IN(x), "n"(K));
+    PRIMITIVE(Limbs, INVOKE(cut, "%0, %1, %2, %3", "%4, %5, %6") : LIMBS_OUT(r) : GAUSS_IN(x), "n"(K));
 }
 
-INLINE u64 mont_square(u64 x) { PRIMITIVE(u64, "call (%0), mont_square, (%1);" : "=l"(r) : "l"(x)); }
-INLINE u64 mont_mul(u64 x, u64 y) { PRIMITIVE(u64, "call (%0), mont_mul, (%1, %2);" : "=l"(r) : "l"(x), "l"(y)); }
-INLINE u64 add_words(u64 x, u64 y) { PRIMITIVE(u64, "call (%0), add_words, (%1, %2);" : "=l"(r) : "l"(x), "l"(y)); }
+INLINE u64 mont_square(u64 x) { PRIMITIVE(u64, INVOKE(mont_square, "%0", "%1") : "=l"(r) : "l"(x)); }
+INLINE u64 mont_mul(u64 x, u64 y) { PRIMITIVE(u64, INVOKE(mont_mul, "%0", "%1, %2") : "=l"(r) : "l"(x), "l"(y)); }
+INLINE u64 add_words(u64 x, u64 y) { PRIMITIVE(u64, INVOKE(add_words, "%0", "%1, %2") : "=l"(r) : "l"(x), "l"(y)); }
 
 // Four asm operands, v.x[n] to v.x[n + 3], each with the constraint c.
 #define FOUR(c, v, n) c(v.x[n]), c(v.x[n + 1]), c(v.x[n + 2]), c(v.x[n + 3])
@@ -109,21 +109,21 @@ struct Sum {
 };
 
 INLINE Sum mul_add(Sum s, u64 x, u64 y) {
-    PRIMITIVE(Sum, "call (%0, %1, %2, %3, %4, %5, %6, %7), mul_add, (%8, %9, %10, %11, %12, %13, %14, %15, %16, %17);"
+    PRIMITIVE(Sum, INVOKE(mul_add, "%0, %1, %2, %3, %4, %5, %6, %7", "%8, %9, %10, %11, %12, %13, %14, %15, %16, %17")
               : FOUR("=r", r, 0), FOUR("=r", r, 4) : FOUR("r", s, 0), FOUR("r", s, 4), "l"(x), "l"(y));
 }
 
 INLINE u64 reduce_sum(Sum s, u64 c) {
-    PRIMITIVE(u64, "call (%0), reduce_sum, (%1, %2, %3, %4, %5, %6, %7, %8, %9);"
+    PRIMITIVE(u64, INVOKE(reduce_sum, "%0", "%1, %2, %3, %4, %5, %6, %7, %8, %9")
               : "=l"(r) : FOUR("r", s, 0), FOUR("r", s, 4), "l"(c));
 }
 
 INLINE void thirds(u64 x, int& r0, int& r1, int& r2) {
-    asm volatile("call (%0, %1, %2), thirds, (%3);" : "=r"(r0), "=r"(r1), "=r"(r2) : "l"(x));
+    asm volatile(INVOKE(thirds, "%0, %1, %2", "%3") : "=r"(r0), "=r"(r1), "=r"(r2) : "l"(x));
 }
 
 INLINE u64 join(int y0, int y1, int y2, u64 c) {
-    PRIMITIVE(u64, "call (%0), join, (%1, %2, %3, %4);" : "=l"(r) : "r"(y0), "r"(y1), "r"(y2), "l"(c));
+    PRIMITIVE(u64, INVOKE(join, "%0", "%1, %2, %3, %4") : "=l"(r) : "r"(y0), "r"(y1), "r"(y2), "l"(c));
 }
 
 // One part (r0, r1 or r2 of `thirds`) of each of the twelve elements of a Rescue state.
@@ -132,24 +132,24 @@ struct Column {
 };
 
 INLINE Column circulant(Column v) {
-    PRIMITIVE(Column, "call (%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11), circulant, "
-                      "(%12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23);"
+    PRIMITIVE(Column, INVOKE(circulant, "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11",
+                             "%12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23")
               : FOUR("=r", r, 0), FOUR("=r", r, 4), FOUR("=r", r, 8)
               : FOUR("r", v, 0), FOUR("r", v, 4), FOUR("r", v, 8));
 }
 
 INLINE u64 add_canonical(u64 x, u64 y) {
-    PRIMITIVE(u64, "call (%0), add_canonical, (%1, %2);" : "=l"(r) : "l"(x), "l"(y));
+    PRIMITIVE(u64, INVOKE(add_canonical, "%0", "%1, %2") : "=l"(r) : "l"(x), "l"(y));
 }
 
 INLINE u64 sub_canonical(u64 x, u64 y) {
-    PRIMITIVE(u64, "call (%0), sub_canonical, (%1, %2);" : "=l"(r) : "l"(x), "l"(y));
+    PRIMITIVE(u64, INVOKE(sub_canonical, "%0", "%1, %2") : "=l"(r) : "l"(x), "l"(y));
 }
 
-INLINE u64 sub_loose(u64 x, u64 y) { PRIMITIVE(u64, "call (%0), sub_loose, (%1, %2);" : "=l"(r) : "l"(x), "l"(y)); }
+INLINE u64 sub_loose(u64 x, u64 y) { PRIMITIVE(u64, INVOKE(sub_loose, "%0", "%1, %2") : "=l"(r) : "l"(x), "l"(y)); }
 
 INLINE Limbs carry(Limbs x) {
-    PRIMITIVE(Limbs, "call (%0, %1, %2, %3), carry, (%4, %5, %6, %7);" : LIMBS_OUT(r) : LIMBS_IN(x));
+    PRIMITIVE(Limbs, INVOKE(carry, "%0, %1, %2, %3", "%4, %5, %6, %7") : LIMBS_OUT(r) : LIMBS_IN(x));
 }
 
 // A 256-bit integer, least significant word first.
@@ -159,7 +159,7 @@ struct alignas(16) Wide {
 
 #define BN254(name)                                                                          \
     INLINE Wide name(Wide x, Wide y) {                                                       \
-        PRIMITIVE(Wide, "call (%0, %1, %2, %3), " #name ", (%4, %5, %6, %7, %8, %9, %10, %11);" \
+        PRIMITIVE(Wide, INVOKE(name, "%0, %1, %2, %3", "%4, %5, %6, %7, %8, %9, %10, %11") \
                   : FOUR("=l", r, 0) : FOUR("l", x, 0), FOUR("l", y, 0));                    \
     }
 BN254(bn254_add)
@@ -167,5 +167,5 @@ BN254(bn254_sub)
 BN254(bn254_mul)
 
 INLINE Wide bn254_inv(Wide x) {
-    PRIMITIVE(Wide, "call (%0, %1, %2, %3), bn254_inv, (%4, %5, %6, %7);" : FOUR("=l", r, 0) : FOUR("l", x, 0));
+    PRIMITIVE(Wide, INVOKE(bn254_inv, "%0, %1, %2, %3", "%4, %5, %6, %7") : FOUR("=l", r, 0) : FOUR("l", x, 0));
 }

@@ -208,8 +208,8 @@ fn what_ptxas_refuses_is_mended_in_an_inlined_function() {
     let text = ".version 8.4 .target sm_80 .func (.reg .u32 r) f(.reg .u64 at) { ld.u32 r, [at - 4];; } \
                 .entry k() { .reg .u32 a; .reg .u64 x; call (a), f, (x); }";
     let source = Source::new("k.ptx", text);
-    assert!(parse(&source).unwrap().objection.is_some());
-    assert!(parse(&Library::default().link(&source).unwrap()).unwrap().objection.is_none());
+    assert!(parse(&source).unwrap().functions[0].objection.is_some());
+    assert!(parse(&Library::default().link(&source).unwrap()).unwrap().functions[0].objection.is_none());
 }
 
 #[test]
@@ -224,4 +224,16 @@ fn a_trace_hides_none_of_the_kernels_registers() {
     let (traced, _) = Trace { address: 0, capacity: 1 }.instrument(&module, |_| true).unwrap();
     let kernel = &parse(&traced).unwrap().functions[0];
     assert_eq!(kernel.registers.iter().filter(|register| register.name == "$a").count(), 1);
+}
+
+#[test]
+fn a_primitives_prototype_is_dropped_and_a_pragma_is_kept() {
+    let prototype = ".extern .func (.reg .b32 w) scale(.reg .b32 w, .reg .b32 w);";
+    let [declared, bare] =
+        [prototype, ""].map(|text| library().link(&kernel(&format!("{text} call (a), scale, (b, 2);"))));
+    assert_eq!(declared.unwrap().text, bare.unwrap().text);
+
+    let text = ".func f(.reg .pred p) { L: .pragma \"nounroll\"; @p bra L; } .entry k() { .reg .pred p; call f, (p); }";
+    let linked = Library::default().link(&Source::new("k.ptx", text)).unwrap().text;
+    assert!(linked.contains(":\n\t.pragma \"nounroll\";\n\t@p bra"), "{linked}");
 }

@@ -3,10 +3,12 @@
 
 mod calls;
 mod faults;
+mod joining;
 mod legal;
 mod linking;
 mod liveness;
 mod machine;
+mod syntax;
 mod tools;
 
 use super::*;

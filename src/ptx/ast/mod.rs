@@ -10,7 +10,7 @@ mod operand;
 mod symbols;
 mod types;
 
-pub use super::place::{Inlining, Origin, Place, SourceFrame};
+pub use super::place::{Inlining, Origin, Place};
 pub use marks::{Mark, MarkKind, Wrap};
 pub use names::{Names, numbered};
 pub use operand::{Modifier, Operand};

@@ -39,9 +39,11 @@ impl<'a> Parser<'a> {
     pub(super) fn operand(&mut self, depth: usize) -> Result<Operand> {
         let token = self.within_depth(depth)?;
         if self.eat("{") {
-            return self.list("}", |parser| parser.operand(depth + 1)).map(Operand::Vector);
+            let vector = Operand::Vector(self.list("}", |parser| parser.operand(depth + 1))?);
+            return Ok(if self.eat("|") { Operand::Pair(vec![vector, self.operand(depth + 1)?]) } else { vector });
         }
-        if token.text == "(" && !self.starts_expression() {
+        // Only a call has lists. Anywhere else, `(` opens a constant expression.
+        if token.text == "(" && self.is_in_call && depth == 0 {
             self.advance();
             return self.list(")", |parser| parser.passed(depth + 1)).map(Operand::List);
         }
@@ -117,14 +119,6 @@ impl<'a> Parser<'a> {
     pub(super) fn within_depth(&self, depth: usize) -> Result<Token<'a>> {
         let token = self.peek();
         if depth > MAX_DEPTH { self.fail(token, format!("operands nest at most {MAX_DEPTH} deep")) } else { Ok(token) }
-    }
-
-    /// Whether the next token, a `(`, opens a constant expression such as `(1 << 24) - 1`, and not a list. Only a call
-    /// has lists: its results follow the mnemonic, and its arguments follow the callee.
-    fn starts_expression(&self) -> bool {
-        let (before, after) = (self.previous(), self.next.saturating_sub(2));
-        let follows_callee = before.text == "," && self.tokens[after].class == Class::Word;
-        !(self.is_in_call && (follows_callee || matches!(before.class, Class::Word | Class::Directive)))
     }
 
     /// Parses a name, with the part of a vector or the selector that follows it.
