@@ -34,11 +34,14 @@ mod pipeline;
 mod plot;
 mod profile;
 mod progress;
+mod reference;
 mod roofline;
 mod run;
 mod selftest;
 mod subject;
+mod sweep;
 mod table;
+mod terminal;
 mod tester;
 mod transform;
 

@@ -8,7 +8,7 @@ use crate::emu::spelling::{find, spelled};
 use crate::error::{Error, Result};
 use crate::lab::catalog::{Job, Setup, Signature, Subject, Symbol, unfilled_tables};
 use crate::ptx::Source;
-use crate::ptx::ast::{self, Space, Variable};
+use crate::ptx::ast::{self, Variable};
 use std::path::Path;
 use toml::Spanned;
 
@@ -51,11 +51,13 @@ impl Description {
 
     /// The `__constant__` or `__device__` variable that a user means by `name`.
     fn variable<'m>(&self, module: &'m ast::Module, name: &Spanned<String>) -> Result<&'m Variable> {
-        let is_symbol = |one: &&Variable| one.at_module_scope && matches!(one.space, Space::Const | Space::Global);
-        let variables = || module.variables.iter().filter(is_symbol);
+        let variables = || module.variables.iter().filter(|variable| variable.is_symbol());
         let names = Vec::from_iter(variables().map(|variable| &*variable.name));
         let found = find(&names, name.get_ref(), "variable").map_err(|message| self.mistake(name.span(), message))?;
-        Ok(variables().find(|variable| variable.name == found).expect("the name is one of theirs"))
+        variables().find(|variable| variable.name == found && !variable.is_extern).ok_or_else(|| {
+            let advice = "add the module that defines it, with --link or to the job's modules";
+            self.mistake(name.span(), format!("the variable `{}` is undefined; {advice}", spelled(found)))
+        })
     }
 
     fn symbols(&self, module: &ast::Module, resolver: &mut Resolver) -> Result<Vec<Symbol>> {

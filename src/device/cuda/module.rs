@@ -59,7 +59,7 @@ unsafe impl Sync for Loaded {}
 
 fn declared(variable: &Variable) -> Option<Declared> {
     let is_constant = variable.space == Space::Const;
-    (variable.at_module_scope && (is_constant || variable.space == Space::Global)).then(|| Declared {
+    variable.is_symbol().then(|| Declared {
         name: variable.name.clone(),
         is_constant,
         has_initial_value: !variable.initial.is_empty(),

@@ -102,20 +102,7 @@ impl Job {
         (0..first.parameters.len()).filter_map(labelled).collect()
     }
 
-    /// Changes the buffers' roles so that the one with this index is the first input.
-    pub fn choose_input(&mut self, chosen: usize) {
-        for (index, HostBuffer { role, .. }) in self.buffers.iter_mut().enumerate() {
-            *role = match *role {
-                Role::Out | Role::InOut if index == chosen => Role::InOut,
-                _ if index == chosen => Role::In,
-                Role::In => Role::Const,
-                Role::InOut => Role::Out,
-                other => other,
-            };
-        }
-    }
-
-    /// Changes the buffers' roles so that the one with this index is the first output.
+    /// Changes the buffers' roles so that the one with the index `chosen` is the only output.
     pub fn choose_output(&mut self, chosen: usize) {
         for (index, HostBuffer { role, .. }) in self.buffers.iter_mut().enumerate() {
             *role = match *role {

@@ -117,6 +117,13 @@ pub struct Variable {
     pub offset: usize,
 }
 
+impl Variable {
+    /// Whether a host program can copy to and from it by name, as with a `__constant__` or `__device__` variable.
+    pub fn is_symbol(&self) -> bool {
+        self.at_module_scope && !self.is_opaque && matches!(self.space, Space::Const | Space::Global)
+    }
+}
+
 /// A scalar register. A vector register `v` is stored as the scalars `v_x`, `v_y` and so on.
 #[derive(Clone, Debug)]
 pub struct Register {
