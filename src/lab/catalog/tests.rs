@@ -75,6 +75,9 @@ fn an_unfilled_table_is_followed_through_registers_calls_and_memory() {
         ("ld.global.u64 p, [pointer]; ld.u64 x, [p];".into(), true),
         ("ld.global.u64 p, [pointer]; st.u64 [p], 1; ld.global.u64 x, [table];".into(), false),
         (".shared .align 8 .u64 s; cp.async.ca.shared.global [s], [table], 8;".into(), true),
+        ("mov.u64 p, table; ld.global.u64 x, [p]; mov.u64 p, slot; st.global.u64 [p], x;".into(), true),
+        ("mov.u64 p, slot; AGAIN: st.u64 [p], 1; mov.u64 p, table; ld.u64 x, [p]; bra AGAIN;".into(), false),
+        (".reg .pred c; mov.u64 p, table; ld.u64 x, [p]; @c mov.u64 p, slot; st.u64 [p], x;".into(), false),
         (call("get"), true),
         (call("put") + &call("get"), false),
     ] {

@@ -2,13 +2,13 @@
 //! has no counterpart in the job. They read as zeros, so the kernel runs and its result is wrong.
 //!
 //! The search reads the PTX, and so serves a GPU as well as the emulator. For each kernel it follows the address of a
-//! variable through registers, calls and memory, to the instructions that read or write through it. It ignores the
-//! order and the guards of instructions. So a variable that a launch might write counts as written, and a read counts
-//! even if no thread reaches it.
+//! variable through registers, calls and memory, to the instructions that read or write through it. It follows a
+//! register's values in order within a basic block, and otherwise ignores the order and the guards of instructions. So
+//! a variable that a launch might write counts as written, and a read counts even if no thread reaches it.
 
 use super::Job;
 use crate::emu::spelling::spelled;
-use crate::ptx::ast::{Function, Instruction, Module, Operand, Place, RegisterId, Space, VariableId};
+use crate::ptx::ast::{Function, Instruction, Module, Operand, Place, RegisterId, Space, Statement, VariableId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::fmt;
 
@@ -40,8 +40,10 @@ impl fmt::Display for Unfilled {
 enum Holder {
     /// The name of a variable, which stands for its address. For a `.param` it stands for the contents.
     Variable(VariableId),
-    /// A register of the function that starts at this offset in the text.
+    /// A register of the function that starts at this offset in the text, at the start of any basic block.
     Register(usize, RegisterId),
+    /// The value that the instruction at this offset gives to a register.
+    Result(usize, RegisterId),
     /// Any memory.
     Memory,
 }
@@ -53,6 +55,8 @@ struct Flow<'a> {
     copies: FxHashMap<Holder, Vec<Holder>>,
     reads: FxHashMap<Holder, &'a Place>,
     writes: FxHashSet<Holder>,
+    /// The latest value of each register that the current basic block has set.
+    latest: FxHashMap<Holder, Holder>,
 }
 
 /// The registers and variables that `operands` name.
@@ -75,10 +79,17 @@ impl<'a> Flow<'a> {
         let (mut flow, mut functions, mut operands) = (Self::default(), vec![kernel], Vec::new());
         let (mut seen_functions, mut seen_variables) = (FxHashSet::default(), FxHashSet::default());
         while let Some(function) = functions.pop() {
-            for instruction in function.instructions() {
-                flow.add(module, function, instruction);
-                operands.extend(&instruction.operands);
+            for statement in &function.body {
+                match statement {
+                    Statement::Instruction(instruction) => {
+                        flow.add(module, function, instruction);
+                        operands.extend(&instruction.operands);
+                    }
+                    Statement::Label(_) => flow.end_block(),
+                    Statement::Mark(_) => {}
+                }
             }
+            flow.end_block();
             while let Some(operand) = operands.pop() {
                 operand.leaves(&mut |leaf| match leaf {
                     Operand::Name(name) if seen_functions.insert(name) => functions.extend(module.definition(name)),
@@ -97,48 +108,77 @@ impl<'a> Flow<'a> {
         from.iter().for_each(|&source| self.copies.entry(source).or_default().extend(to));
     }
 
-    fn add_call(&mut self, module: &Module, caller: &Function, call: (&[Operand], &Operand, &[Operand])) {
-        let (results, Operand::Name(name), arguments) = call else {
-            // An indirect call may write through any address that it is given.
-            return self.writes.extend(holders(caller, call.2));
-        };
-        // A function with no body, such as `vprintf`, fills no table.
-        let Some(callee) = module.definition(name) else { return };
-        for (actual, formal) in arguments.iter().zip(&callee.parameters) {
-            self.copy(&holders(caller, [actual]), &holders(callee, [formal]));
+    fn end_block(&mut self) {
+        for (register, value) in std::mem::take(&mut self.latest) {
+            self.copy(&[value], &[register]);
         }
-        for (actual, formal) in results.iter().zip(&callee.results) {
-            self.copy(&holders(callee, [formal]), &holders(caller, [actual]));
+    }
+
+    /// The holders that an instruction reads through `operands`.
+    fn sources<'o>(&self, function: &Function, operands: impl IntoIterator<Item = &'o Operand>) -> Vec<Holder> {
+        holders(function, operands).into_iter().map(|holder| *self.latest.get(&holder).unwrap_or(&holder)).collect()
+    }
+
+    /// Records that `instruction` sets `target` from `sources`.
+    fn assign(&mut self, function: &Function, instruction: &Instruction, sources: &[Holder], target: &Operand) {
+        for holder in holders(function, [target]) {
+            let Holder::Register(_, id) = holder else {
+                self.copy(sources, &[holder]);
+                continue;
+            };
+            let value = Holder::Result(instruction.place.span.start, id);
+            let earlier = self.latest.insert(holder, value).unwrap_or(holder);
+            self.copy(sources, &[value]);
+            self.copy(instruction.guard.as_ref().map(|_| earlier).as_slice(), &[value]);
         }
     }
 
     fn add(&mut self, module: &Module, function: &Function, instruction: &'a Instruction) {
-        if let Some(call) = instruction.as_any_call() {
-            return self.add_call(module, function, call);
+        match instruction.as_any_call() {
+            // A function with no body, such as `vprintf`, fills no table.
+            Some((results, Operand::Name(name), arguments)) => {
+                let Some(callee) = module.definition(name) else { return };
+                for (actual, formal) in arguments.iter().zip(&callee.parameters) {
+                    self.copy(&self.sources(function, [actual]), &holders(callee, [formal]));
+                }
+                for (actual, formal) in results.iter().zip(&callee.results) {
+                    self.assign(function, instruction, &holders(callee, [formal]), actual);
+                }
+            }
+            // An indirect call may write through any address that it is given.
+            Some((_, _, arguments)) => self.writes.extend(self.sources(function, arguments)),
+            None if matches!(instruction.name(), "bra" | "brx" | "ret") => self.end_block(),
+            None => self.add_data_instruction(function, instruction),
         }
+    }
+
+    fn add_data_instruction(&mut self, function: &Function, instruction: &'a Instruction) {
         let Some((first, rest)) = instruction.operands.split_first() else { return };
         let is_address = |operand: &&Operand| matches!(operand, Operand::Address(..) | Operand::Indexed(_));
         let (addresses, values): (Vec<_>, Vec<_>) = rest.iter().partition(is_address);
-        let (target, values) = (holders(function, [first]), holders(function, values));
+        let is_load = !addresses.is_empty();
+        let (addresses, values) = (self.sources(function, addresses), self.sources(function, values));
+        let loaded = instruction.opcode.ends_with("64").then_some(Holder::Memory);
         let is_parameter = instruction.opcode.contains(".param");
         match instruction.name() {
             "prefetch" | "prefetchu" | "fence" => {}
-            "st" if is_parameter => self.copy(&values, &target),
-            "ld" if is_parameter => self.copy(&holders(function, addresses), &target),
+            "st" if is_parameter => self.copy(&values, &self.sources(function, [first])),
+            "ld" if is_parameter => self.assign(function, instruction, &addresses, first),
             "atom" => {
                 self.copy(&values, &[Holder::Memory]);
-                self.writes.extend(holders(function, addresses));
+                self.writes.extend(addresses);
+                self.assign(function, instruction, loaded.as_slice(), first);
             }
             _ if is_address(&first) => {
                 self.copy(&values, &[Holder::Memory]);
-                self.writes.extend(target);
-                self.add_reads(holders(function, addresses), instruction);
+                self.writes.extend(self.sources(function, [first]));
+                self.add_reads(addresses, instruction);
             }
-            _ if addresses.is_empty() => self.copy(&values, &target),
-            _ => {
-                self.copy(&[Holder::Memory], if instruction.opcode.ends_with("64") { &target } else { &[] });
-                self.add_reads(holders(function, addresses), instruction);
+            _ if is_load => {
+                self.add_reads(addresses, instruction);
+                self.assign(function, instruction, loaded.as_slice(), first);
             }
+            _ => self.assign(function, instruction, &values, first),
         }
     }
 
