@@ -174,6 +174,6 @@ fn nvcc_finds_each_header_on_its_own() {
     let headers = ["primitives", "marks", "unroll", "copies", "field/field", "ntt/ntt8", "ntt/ntt32", "ntt/ntt_step"];
     for header in headers {
         let folder = folder(&[("k.cu", &format!("#include <{header}.cuh>\n__global__ void k() {{}}"))]);
-        assert_eq!(json(&mut real(&folder, "kernels k.cu"), 0)["kernels"][0]["name"], "k", "{header}");
+        assert_eq!(json(&mut real(&folder, "kernels k.cu -DMODE=Full"), 0)["kernels"][0]["name"], "k", "{header}");
     }
 }
