@@ -3,7 +3,8 @@
 use super::card::Limits;
 use super::global::Global;
 use super::instance::Instance;
-use super::launch::{Geometry, Placement};
+use super::launch::Geometry;
+use super::placement::Placement;
 use super::program::{Home, Location, Program};
 use super::spelling::spelled;
 use crate::ptx::ast::Space;
@@ -16,6 +17,8 @@ use std::sync::atomic::AtomicU64;
 pub struct Counters {
     /// The number of bytes written to global memory.
     pub stored: AtomicU64,
+    /// What the launches that have ended wrote with `printf`.
+    pub printed: std::sync::Mutex<Vec<u8>>,
 }
 
 /// A kernel launch that has passed the card's checks. It holds everything that the blocks share, except global memory.
@@ -32,6 +35,8 @@ pub struct Grid {
     pub(super) multiprocessors: u32,
     /// The most operations that one block may execute.
     pub step_limit: u64,
+    /// If set, only about this many blocks run, spread over the grid. It has no effect if blocks may communicate.
+    pub sample: Option<u64>,
     pub counters: Arc<Counters>,
     /// The names that the user has given to buffers, by their addresses.
     pub buffer_names: BTreeMap<u64, String>,
@@ -68,6 +73,7 @@ impl Grid {
             globals: instance.globals.address(),
             multiprocessors: limits.multiprocessors,
             step_limit: u64::MAX,
+            sample: None,
             counters: Arc::default(),
             buffer_names: BTreeMap::new(),
         })
