@@ -104,8 +104,8 @@ impl Options {
         self.emulator().with_step_limit(self.step_limit.unwrap_or(device::STEP_LIMIT))
     }
 
-    /// The emulator that checks a KERNEL which is compiled for `gpu`. It has the profile of `--emu-profile`, unless that
-    /// card is too old to load the GPU's PTX.
+    /// The emulator that checks a KERNEL which is compiled for `gpu`. It has the profile of `--emu-profile`, unless
+    /// that card is too old to load the GPU's PTX.
     pub fn emulator_beside(&self, gpu: Option<&dyn Backend>) -> Emulator {
         let sm = gpu.map(|gpu| gpu.limits().sm).filter(|&sm| sm > self.emu_profile.limits.sm);
         let newer =

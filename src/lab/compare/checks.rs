@@ -33,9 +33,9 @@ pub struct Sanitized {
 
 /// Makes a launch run only about [`SAMPLE_BLOCKS`] blocks, unless its blocks communicate. Returns the number of its
 /// blocks divided by the number that will run.
-pub fn take_sample(_grid: &mut Grid) -> f64 {
-    // SAMPLE: grid.sample = Some(SAMPLE_BLOCKS); grid.placement.count() as f64 / grid.clusters_to_run() as f64
-    1.0
+pub fn take_sample(grid: &mut Grid) -> f64 {
+    grid.sample = Some(SAMPLE_BLOCKS);
+    grid.placement.count() as f64 / grid.clusters_to_run() as f64
 }
 
 /// Runs a sample of each launch's blocks under the sanitizer. The result is `None` if that would leave no block out, or

@@ -9,6 +9,8 @@
 mod change;
 mod checks;
 mod race;
+#[cfg(test)]
+mod tests;
 mod trial;
 
 pub use change::{Change, Checks, Estimate};

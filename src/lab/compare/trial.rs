@@ -136,22 +136,3 @@ impl Trial {
         Ok(())
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::emu::CARDS;
-    use crate::lab::catalog;
-
-    /// A second emulator stands in for the GPU.
-    #[test]
-    fn with_a_device_a_variant_is_run_and_timed_there() {
-        let (new_emulator, modules) = (|| Emulator::new(&CARDS[0], u64::MAX), Modules::default());
-        let (device, mut trial) = (new_emulator(), Trial::default());
-        let subject = Subject::of_built_in(catalog::find("ntt32").unwrap(), &modules, &device, 4, 1).unwrap();
-        let outputs = trial.check(&subject, &modules, new_emulator, Some(&device)).unwrap();
-        assert_eq!(outputs, Trial::default().check(&subject, &modules, new_emulator, None).unwrap());
-        trial.score(&subject, &modules, &new_emulator(), Some(&device), &Rates::of(&CARDS[0])).unwrap();
-        assert!(matches!(trial.score, Some(Score::Measured { alone, back_to_back: Some(_) }) if alone.median > 0.0));
-    }
-}
