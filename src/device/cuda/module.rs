@@ -12,7 +12,7 @@ use std::ffi::{CStr, CString};
 use std::sync::{Arc, Mutex, PoisonError};
 
 /// The most blocks that a cluster may have on every card that has clusters.
-const PORTABLE_CLUSTER_BLOCKS: u32 = 8;
+const PORTABLE_CLUSTER_BLOCKS: usize = 8;
 
 /// What the PTX says of a `.global` or `.const` variable at module scope.
 struct Declared {
@@ -148,7 +148,7 @@ impl Gpu {
     pub(super) fn allow_launch(&self, kernel: &Loaded, geometry: &Geometry, arguments: &[Vec<u8>]) -> Result<()> {
         let refusal = |reason| Error::Resource(format!("{} refuses the launch: {reason}", self.name));
         let checked = self.limits.check_launch(&kernel.header, 0, geometry, &kernel.parameter_bytes, arguments);
-        let cluster = checked.map_err(refusal)?.cluster;
+        let cluster_blocks = checked.map_err(refusal)?.ranks;
         let set = |attribute, value, doing| {
             self.enter()?;
             // SAFETY: the kernel's module is loaded.
@@ -159,7 +159,7 @@ impl Gpu {
             set(driver::MAX_DYNAMIC_SHARED_BYTES, geometry.shared_bytes as i32, "reserving shared memory")?;
             *allowed = geometry.shared_bytes;
         }
-        if cluster.is_some_and(|sides| sides.iter().product::<u32>() > PORTABLE_CLUSTER_BLOCKS) {
+        if cluster_blocks > PORTABLE_CLUSTER_BLOCKS {
             set(driver::NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1, "allowing a cluster of more than 8 blocks")?;
         }
         if geometry.cooperative {
