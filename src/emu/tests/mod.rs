@@ -5,11 +5,13 @@ mod calls;
 mod copies;
 mod faults;
 mod floats;
+mod joining;
 mod legal;
 mod linking;
 mod liveness;
 mod machine;
 mod print;
+mod syntax;
 mod together;
 mod tools;
 
