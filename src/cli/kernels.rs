@@ -51,7 +51,10 @@ fn kernel_row(module: &Module, kernel: &Function, name: String) -> [Cell; 4] {
     let declared = |Variable { name, ty, .. }: &Variable| format!(".{ty} {}", spelling::spelled(name));
     let list = |text: &dyn Fn(&Variable) -> String| Vec::from_iter(parameters.iter().map(|one| text(one))).join(", ");
     let signature = spelling::parameters(&kernel.name).unwrap_or_else(|| format!("({})", list(&declared)));
-    let stored = |Variable { name, ty, bytes, .. }: &&Variable| json!({"name": spelling::spelled(name), "type": ty.to_string(), "bytes": bytes});
+    let stored = |parameter: &&Variable| {
+        let Variable { name, ty, bytes, .. } = parameter;
+        json!({"name": spelling::spelled(name), "type": ty.to_string(), "bytes": bytes})
+    };
     let threads = match (kernel.required_block, kernel.max_threads) {
         (Some([x, y, z]), _) => format!("{x},{y},{z}"),
         (None, Some(most)) => format!("at most {most}"),

@@ -165,8 +165,8 @@ impl Nvcc {
         Ok(arguments)
     }
 
-    /// Compiles the file at `path` for a card of architecture `sm`, and shows nvcc's warnings. The code is relocatable if
-    /// that is asked for, or if the file uses a variable that it does not define.
+    /// Compiles the file at `path` for a card of architecture `sm`, and shows nvcc's warnings. The code is relocatable
+    /// if that is asked for, or if the file uses a variable that it does not define.
     pub fn compile(&self, path: &Path, options: &Options, sm: u32, relocatable: bool) -> Result<Source> {
         let name = path.display().to_string();
         let absolute = fs::canonicalize(path).map_err(|error| elements::unreadable(path, &error))?;

@@ -208,8 +208,8 @@ fn listed(symbols: &[&str], chosen: &[usize]) -> String {
 }
 
 /// Finds the one of `symbols` that a user means by `typed`, mangled or as the source spells it. Namespaces, template
-/// arguments and the parameter list may be left out. `what` says what the symbols are, such as "kernel". The error lists
-/// the candidates.
+/// arguments and the parameter list may be left out. `what` says what the symbols are, such as "kernel". The error
+/// lists the candidates.
 pub fn find<'a>(symbols: &[&'a str], typed: &str, what: &str) -> Result<&'a str, String> {
     if let Some(symbol) = symbols.iter().find(|&&symbol| symbol == typed) {
         return Ok(symbol);

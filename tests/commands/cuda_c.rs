@@ -147,7 +147,8 @@ fn nvcc_takes_templates_macros_and_headers() {
         #include "mine.h"
         template <int A, int B> struct Pair { static constexpr int sum = A + B; };
         namespace ns { namespace {
-        template <unsigned N, bool B> __global__ void k(u64* y) { int idle; *y = mul_loose(N, PAIR::sum + sizeof(TEXT) + MINE); }
+        template <unsigned N, bool B>
+        __global__ void k(u64* y) { int idle; *y = mul_loose(N, PAIR::sum + sizeof(TEXT) + MINE); }
         } }
         void host(u64* y) { ns::k<8, true><<<1, 1>>>(y); ns::k<9, false><<<1, 1>>>(y); }"#;
     let folder = folder(&[("-a, b.CU", source), ("my headers/mine.h", "#define MINE 100")]);

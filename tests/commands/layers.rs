@@ -11,7 +11,7 @@ const LAYERS: &[&[&str]] = &[
     &["lab::bench", "lab::bounds"],
     &["lab::diff", "lab::debug", "lab::sanitize", "lab::profile", "lab::selftest"],
     &["lab::catalog"],
-    &["lab::bench::chains"],
+    &["lab::bench::chains", "lab::cuda_sources"],
     &["ops::commit"],
     &["ops::merkle"],
     &["ops::hash", "ops::ntt"],

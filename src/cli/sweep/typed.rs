@@ -1,7 +1,7 @@
 //! A KERNEL's options as they were typed, before their values are parsed.
 //!
-//! `gptx compare` takes the options of [`subject::Options`], but a value may be a list or may hold an expression. So the
-//! options are first collected as text, and each variant's are parsed once its macros are known.
+//! `gptx compare` takes the options of [`subject::Options`], but a value may be a list or may hold an expression. So
+//! the options are first collected as text, and each variant's are parsed once its macros are known.
 
 use crate::cli::subject;
 use crate::error::{Error, Result};

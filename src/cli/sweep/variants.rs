@@ -155,8 +155,8 @@ impl Family {
         Variant { name: words.join(" "), macros, replace: self.replace.clone(), subject }
     }
 
-    /// The options with the `chosen` value of each macro. A value may use the macros before it, and `macros` receives the
-    /// final values.
+    /// The options with the `chosen` value of each macro. A value may use the macros before it, and `macros` receives
+    /// the final values.
     fn options(&self, chosen: &[(&str, Option<&str>)], macros: &mut Vec<(String, String)>) -> Result<subject::Options> {
         let mut settings = Vec::new();
         for &(name, value) in chosen {

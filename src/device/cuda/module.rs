@@ -148,7 +148,7 @@ impl Gpu {
     pub(super) fn allow_launch(&self, kernel: &Loaded, geometry: &Geometry, arguments: &[Vec<u8>]) -> Result<()> {
         let refusal = |reason| Error::Resource(format!("{} refuses the launch: {reason}", self.name));
         let checked = self.limits.check_launch(&kernel.header, 0, geometry, &kernel.parameter_bytes, arguments);
-        let cluster = checked.map_err(refusal)?.cluster;
+        let cluster = checked.map(|placement| placement.is_explicit.then_some(placement.shape)).map_err(refusal)?;
         let set = |attribute, value, doing| {
             self.enter()?;
             // SAFETY: the kernel's module is loaded.

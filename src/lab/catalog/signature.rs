@@ -2,7 +2,7 @@
 
 use super::{HostBuffer, Job};
 use crate::device::{Geometry, LaunchSpec, Modules, Parameter};
-use crate::emu::spelling::{find, spelled};
+use crate::emu::spelling::{distinct, find, spelled};
 use crate::error::{Error, Result};
 use crate::ptx::Source;
 use crate::ptx::ast::{Module, Operand};
@@ -38,7 +38,7 @@ impl Signature {
             (Some(entry), _) => find(&kernels, entry, "kernel").map_err(Error::Input)?,
             (None, [only]) => only,
             _ => {
-                let (name, kernels) = (&module.source.name, Vec::from_iter(kernels.iter().map(|name| spelled(name))));
+                let (name, kernels) = (&module.source.name, distinct(&kernels));
                 return Err(Error::Input(format!("--entry must name a kernel; {name} has {kernels:?}")));
             }
         };

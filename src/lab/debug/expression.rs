@@ -56,7 +56,7 @@ impl Element {
 
 /// The location of an address in a state space, or of a generic address.
 pub fn resolve(space: Option<Space>, address: u64) -> Location {
-    Address { space, offset: 0, is_tagged: false }.resolve(address)
+    Address { space, offset: 0, is_tagged: false, reach: crate::emu::program::Reach::Unranked }.resolve(address)
 }
 
 #[derive(Clone)]

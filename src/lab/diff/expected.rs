@@ -70,8 +70,8 @@ pub fn of_ntt(input: &[u8], transform: &Transform) -> Result<Blueprint> {
     Ok(Blueprint { stages: Vec::new(), output: Some(reordered(output, to)) })
 }
 
-/// The first contents of the `chosen` buffer, or else of the job's first input. If the reference `keeps_size`, the first
-/// input that is as large as the first output is preferred, so that a table may come before the data.
+/// The first contents of the `chosen` buffer, or else of the job's first input. If the reference `keeps_size`, the
+/// first input that is as large as the first output is preferred, so that a table may come before the data.
 pub fn input_of(job: &Job, chosen: Option<usize>, keeps_size: bool) -> Result<&[u8]> {
     let is_table = |buffer: usize| job.setup.tables.iter().any(|(table, _)| *table == buffer);
     if chosen.is_some_and(|buffer| job.buffers[buffer].role.starts_unwritten() || is_table(buffer)) {
