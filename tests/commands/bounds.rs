@@ -6,7 +6,7 @@ use serde_json::Value;
 /// The JSON report on a kernel that has `body` from line 2 on. When `body` starts, `w` holds an unknown word, `x` its
 /// low 24 bits, and `t` the thread's index. `at` and `to` point to the thread's element of the input and of a constant
 /// buffer.
-fn report(body: &str, options: &str) -> Value {
+pub fn report(body: &str, options: &str) -> Value {
     let text = format!(
         ".version 8.4 .target sm_80 .address_size 64 .entry k(.param .u64 input, .param .u64 other) {{ \
          .shared .align 8 .u64 s[64]; .reg .b32 t, w, x, y, z; .reg .b64 at, to, a, b; .reg .pred p; \

@@ -26,4 +26,5 @@ mod terminal;
 mod tester;
 mod tools;
 mod transform;
+mod unmarked;
 mod walkthroughs;

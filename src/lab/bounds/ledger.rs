@@ -5,11 +5,12 @@
 
 use super::carries::Excess;
 use super::interval::Interval;
+use super::linear::cancel;
 use super::lower::Lowered;
 use super::needs::{Need, needs};
 use super::readings::{Signs, ignores_signs};
 use super::report::{Failure, Line, Policy, Report, Stage};
-use super::solver::{Solver, cancel};
+use super::solver::Solver;
 use super::terms::{Term, Terms};
 use super::trail::Origins;
 use crate::emu::{LANES, Program, Thread, program::Action};

@@ -278,6 +278,17 @@ impl<'a> Lowering<'a> {
     fn shift_right(&mut self) -> Option<Term> {
         let (a, power) = (self.typed(0), self.power());
         if let Some(divisor) = self.terms.known(power) {
+            // For a signed number that is shifted as unsigned, keep the sign's share apart. It is a multiple of 2^32,
+            // and so drops out of the low word.
+            if self.pure.ty().as_integer() == Type::U64 && divisor <= 1 << 32 {
+                let small = self.raw(0);
+                if self.terms[small].range.low < 0 {
+                    let [shifted, sign] = [divisor, 1 << 64].map(|by| self.terms.quotient(small, by));
+                    let share = self.terms.scale(sign, (1 << 64) / divisor);
+                    let result = self.terms.sub(shifted, share);
+                    return Some(self.terms.narrow(result, Interval::new(0, (1 << 64) / divisor - 1)));
+                }
+            }
             return Some(self.terms.quotient(a, divisor));
         }
         let range = self.terms[a].range.corners(self.terms[power].range, i128::checked_div_euclid)?;
@@ -303,6 +314,15 @@ impl<'a> Lowering<'a> {
     fn logic(&mut self) -> Term {
         let (op, bits) = (self.pure.op(), self.pure.ty().bits);
         let [a, b] = [0, 1].map(|index| if op == Op::And { self.raw(index) } else { self.unsigned(index) });
+        // Clearing the low bits of a signed number rounds it down to a multiple of a power of two.
+        if let (Op::And, Some(mask), true) = (op, self.terms.known(b), self.terms[a].range.low < 0)
+            && let step = signed(bits).value(mask as u64).wrapping_neg()
+            && step > 0
+            && step.count_ones() == 1
+        {
+            let multiples = self.terms.quotient(a, step);
+            return self.terms.scale(multiples, step);
+        }
         let result = match op {
             Op::And => self.terms.and(a, b, bits),
             Op::Or => self.terms.or(a, b, bits),

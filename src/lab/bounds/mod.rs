@@ -29,8 +29,9 @@
 //! | [`schedule`], [`polling`] | find the values that depend on the schedule |
 //! | [`ledger`], [`report`] | check the obligations, and hold the result |
 //! | [`failures`], [`trail`] | record what is not proved, and how its range grew |
-//! | [`readings`] | checks unmarked arithmetic as signed and as unsigned |
-//! | [`solver`], [`simplex`] | prove what interval arithmetic cannot |
+//! | [`readings`], [`idioms`] | check unmarked arithmetic as signed and as unsigned |
+//! | [`solver`], [`simplex`], [`samples`] | prove what interval arithmetic cannot |
+//! | [`linear`] | narrows a sum in which terms cancel |
 //! | [`lower`], [`bitwise`] | translate each instruction into terms |
 //! | [`terms`], [`interval`] | expressions and their ranges |
 
@@ -40,9 +41,11 @@ mod carries;
 mod domain;
 mod effect;
 mod failures;
+mod idioms;
 mod interval;
 mod kernels;
 mod ledger;
+mod linear;
 mod lower;
 mod memory;
 mod needs;
@@ -51,6 +54,7 @@ mod products;
 mod prover;
 mod readings;
 mod report;
+mod samples;
 mod schedule;
 mod simplex;
 mod solver;

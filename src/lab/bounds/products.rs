@@ -67,7 +67,10 @@ impl Products {
 
     /// Records that `lanes` exit. Each product whose high half they have not computed must fit its low half.
     pub fn exit(&mut self, terms: &mut Terms, ledger: &mut Ledger, warp: usize, lanes: u32) {
-        let why = "it has no @wraps, and this thread never computes the high half of its product";
+        let why = match ledger.policy {
+            Policy::Marks => "it has no @wraps, and this thread never computes the high half of its product",
+            Policy::Unmarked => "it may wrap, and this thread never computes the high half of the product",
+        };
         let taken = |key: Key| self.highs.get(&key).copied().unwrap_or(0);
         self.lows.retain_mut(|((factors, guard), low)| {
             low.lanes &= !(taken((*factors, None)) | taken((*factors, *guard)));

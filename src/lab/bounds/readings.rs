@@ -10,27 +10,27 @@
 //! shr.s32 d, s, 26;    reads s as signed, so the addition is listed
 //! ```
 
+use super::idioms::{extended_word_constant, is_top_word_unused};
 use super::interval::Interval;
 use super::ledger::Ledger;
+use super::linear::{cancel_carries, cancel_in_word};
 use super::lower::{Lowered, Reading};
 use super::needs::Need;
 use super::terms::{Term, Terms};
-use crate::emu::program::Action;
 use crate::ptx::ast::Class::{Signed, Unsigned};
-use crate::ptx::ast::{Statement, Type};
+use crate::ptx::ast::Type;
 use crate::ptx::isa::{Op, Pure};
 use rustc_hash::FxHashMap;
-
-/// How many operations are searched for the one that reads a right shift's result.
-const LOOKAHEAD: usize = 256;
 
 /// A result that fits its register in one reading, and perhaps not in the other.
 #[derive(Clone, Copy)]
 struct OneSided {
     /// The site of the instruction that computed it.
     site: u32,
-    /// The result in unbounded integers, and the type that it fits.
-    exact: (Term, Type),
+    /// The type that it fits.
+    fits: Type,
+    /// The result in unbounded integers in the other reading, and the type that it must fit there.
+    other: (Term, Type),
     /// Whether that instruction has an unsigned type, which no compiler gives it unasked.
     is_declared_unsigned: bool,
 }
@@ -65,40 +65,47 @@ fn signed_operands(pure: Pure) -> usize {
     }
 }
 
-fn opposite(ty: Type) -> Type {
-    Type { class: if ty.class == Signed { Unsigned } else { Signed }, ..ty }
-}
-
-/// The readings to try: all unsigned, all signed, and then a large unsigned operand with small signed ones, as in
-/// `add.s32 y, x, -1`.
+/// The readings to try. In the mixed ones, only a negative constant or a value that is much smaller as signed is taken
+/// as signed, as in `add.s32 y, x, -1`. An instruction that is declared unsigned has no other signed operands.
 fn readings(terms: &mut Terms, pure: Pure, words: &[Term]) -> Vec<Reading> {
     let bits = pure.ty().bits;
     let mut mixed = [Unsigned; 3];
     for (class, operand) in mixed.iter_mut().zip(words.chunks_exact(usize::from(bits).div_ceil(32))) {
         let [signed, unsigned] = [Signed, Unsigned].map(|class| terms.read(operand, Type { class, bits }));
-        if terms[signed].range.magnitude() < terms[unsigned].range.magnitude() / 2 {
+        let is_negative_constant = terms.known(signed).is_some_and(|value| value < 0);
+        if is_negative_constant || terms[signed].range.magnitude() < terms[unsigned].range.magnitude() / 2 {
             *class = Signed;
         }
     }
-    let all = [([Unsigned; 3], Unsigned), ([Signed; 3], Signed), (mixed, Unsigned)];
+    let mut all = vec![([Unsigned; 3], Unsigned), (mixed, Unsigned), (mixed, Signed)];
+    all.extend((pure.ty().class != Unsigned).then_some(([Signed; 3], Signed)));
+    all.dedup();
     let reading = |(mut operands, result): ([_; 3], _)| {
         if pure.op() == Op::Shl {
             operands[1] = Unsigned;
         }
         Reading { operands, result }
     };
-    all[..if mixed.contains(&Signed) { 3 } else { 2 }].iter().copied().map(reading).collect()
+    all.into_iter().map(reading).collect()
 }
 
 impl Ledger {
     /// Translates an unmarked instruction on the data that [ignores signs](ignores_signs), and checks that it fits in
     /// some reading. A product or a carry whose excess may yet be used is left for the caller to follow.
     pub fn execute_unmarked(&mut self, terms: &mut Terms, pure: Pure, words: &[Term], guard: Option<Term>) -> Lowered {
+        if let Some(constant) = extended_word_constant(self.program(), self.at).filter(|_| pure.ty().bits == 64) {
+            let on_word = Pure::of(pure.op(), Type { bits: 32, ..pure.ty() }).expect("it has a 32-bit form");
+            let (words, zero) = ([words[0], terms.constant(constant.into())], terms.constant(0));
+            let lowered = self.execute_unmarked(terms, on_word, &words, guard);
+            return Lowered { words: [zero, lowered.words[0], zero], ..lowered };
+        }
         let exact = |lowered: Lowered| lowered.exact.expect("these instructions can wrap");
         let readings = readings(terms, pure, words).into_iter();
         let mut candidates =
             Vec::from_iter(readings.map(|reading| (reading, exact(terms.lower_as(pure, words, Some(reading))))));
-        candidates.sort_by_key(|&(_, (term, ty))| terms[term].range.excess(Interval::of(ty)));
+        candidates.iter().for_each(|&(_, (term, _))| cancel_carries(terms, term));
+        candidates
+            .sort_by_key(|&(_, (term, ty))| (terms[term].range.excess(Interval::of(ty)), terms[term].range.width()));
         candidates.iter().for_each(|&(_, (term, _))| self.note(term, None));
         if self.need() == Need::CarryRead {
             let lowered = terms.lower(pure, words);
@@ -106,14 +113,19 @@ impl Ledger {
             return Lowered { exact: Some(candidates[0].1), ..lowered };
         }
         let fitting = candidates.iter().copied().find(|&(_, exact)| self.fits(terms, exact, guard).is_some());
-        let (reading, exact @ (term, ty)) = fitting.unwrap_or(candidates[0]);
+        let (reading, exact @ (_, ty)) = fitting.unwrap_or(candidates[0]);
         let lowered = terms.lower_as(pure, words, Some(reading));
         self.note(lowered.value, None);
+        if ty.bits >= 32 {
+            cancel_in_word(terms, lowered.words[0]);
+        }
         if fitting.is_some() || pure.op() != Op::MulLo {
             self.prove_fit(terms, exact, guard, true, "it may wrap, whether it is signed or unsigned");
         }
-        if fitting.is_some() && guard.is_none() && !terms[term].range.is_within(Interval::of(opposite(ty))) {
-            let result = OneSided { site: self.site(), exact, is_declared_unsigned: pure.ty().class == Unsigned };
+        let other = candidates.iter().map(|&(_, exact)| exact).find(|other| other.1 != ty).expect("both are tried");
+        if fitting.is_some() && guard.is_none() && !terms[other.0].range.is_within(Interval::of(other.1)) {
+            let is_declared_unsigned = pure.ty().class == Unsigned;
+            let result = OneSided { site: self.site(), fits: ty, other, is_declared_unsigned };
             self.signs.0.insert(lowered.words[usize::from(ty.bits == 64)], result);
             if pure.ty().is_integer() && pure.ty() != ty {
                 self.note_other_reading(ty);
@@ -127,7 +139,12 @@ impl Ledger {
         let ty = pure.ty().as_integer();
         for operand in words.chunks(usize::from(ty.bits).div_ceil(32)).take(signed_operands(pure)) {
             let Some(&result) = operand.last().and_then(|word| self.signs.0.get(word)) else { continue };
-            if result.exact.1 == opposite(ty) && !(ty.class == Unsigned && self.is_shift_of_a_field()) {
+            // nvcc shifts a signed value as unsigned if the bits that this changes are never used.
+            let is_short = words.last().and_then(|&count| terms.known(count)).is_some_and(|count| count <= 32);
+            let is_harmless = || {
+                pure.op() == Op::Shr && ty.class == Unsigned && is_short && is_top_word_unused(self.program(), self.at)
+            };
+            if result.other.1 == ty && !is_harmless() {
                 self.require_other_reading(terms, result, "reads");
             }
         }
@@ -138,35 +155,18 @@ impl Ledger {
     pub fn check_stored(&mut self, terms: &mut Terms, word: Term) {
         if let Some(&result) = self.signs.0.get(&word)
             && result.is_declared_unsigned
-            && result.exact.1.class == Signed
+            && result.fits.class == Signed
         {
             self.require_other_reading(terms, result, "stores");
         }
     }
 
-    /// Whether the current operation is a right shift whose top bits are then dropped. nvcc makes such a shift an
-    /// unsigned one even for a signed value.
-    fn is_shift_of_a_field(&self) -> bool {
-        let (program, shift) = (self.program(), &self.program().operations[self.at]);
-        let mut later = program.operations.iter().enumerate().skip(self.at + 1).take(LOOKAHEAD);
-        let reader = later.find(|(_, operation)| operation.reads().any(|slot| shift.outputs.contains(&slot)));
-        let drops_top = reader.is_some_and(|(at, reader)| match program.statement(at) {
-            Some(Statement::Instruction(instruction)) => match (instruction.name(), &shift.outputs[..]) {
-                ("cvt" | "st", [_, high]) => !reader.inputs.contains(high),
-                (name, _) => name == "and",
-            },
-            _ => false,
-        });
-        matches!(shift.action, Action::Compute(pure) if pure.op() == Op::Shr) && drops_top
-    }
-
     /// Lists the instruction that computed `result`, unless it also fits in the reading that the current one needs.
     fn require_other_reading(&mut self, terms: &mut Terms, result: OneSided, does: &str) {
-        let (term, ty) = result.exact;
-        if !self.has_failed(result.site) && self.fits(terms, (term, opposite(ty)), None).is_none() {
+        let OneSided { site, fits, other, .. } = result;
+        if !self.has_failed(site) && self.fits(terms, other, None).is_none() {
             let user = self.name((self.site(), self.thread));
-            let why = format!("it fits .{ty}, but {user} {does} it as .{}", opposite(ty));
-            self.overflow(terms, result.site, (term, opposite(ty)), &why);
+            self.overflow(terms, site, other, &format!("it fits .{fits}, but {user} {does} it as .{}", other.1));
         }
     }
 }

@@ -16,22 +16,23 @@
 //! primitive gives the same slice wherever it is inlined, so each is solved once.
 
 use super::interval::Interval;
+use super::samples::escapes;
 use super::simplex::{Bounds, Form, Tableau};
 use super::terms::{Kind, Node, Term, Terms};
 use num_bigint::BigInt;
 use rustc_hash::FxHashMap;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, hash_map::Entry};
 
 /// The slices to try, in order: the most terms to expand, and whether to expand those that are settled.
 const ATTEMPTS: [(usize, bool); 4] = [(24, false), (96, false), (320, false), (320, true)];
 
 /// One term of a slice. A term that is not expanded appears as a leaf with its range.
 #[derive(PartialEq, Eq, Hash)]
-struct Step {
-    range: Interval,
-    kind: Kind,
+pub struct Step {
+    pub range: Interval,
+    pub kind: Kind,
     /// The indices of the operands in the slice. Operands come after the steps that use them.
-    operands: [u16; 2],
+    pub operands: [u16; 2],
     is_narrowed: bool,
 }
 
@@ -44,52 +45,22 @@ impl Solver {
     pub fn proves(&mut self, terms: &mut Terms, term: Term, target: Interval) -> bool {
         let attempt = |(size, expands_settled)| {
             let key = (slice(terms, term, size, expands_settled), target);
-            *self.0.entry(key).or_insert_with_key(|(steps, _)| solve(steps, target))
+            match self.0.entry(key) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(new) if escapes(&new.key().0, target) => None,
+                Entry::Vacant(new) => {
+                    let range = solve(&new.key().0, target);
+                    *new.insert(range)
+                }
+            }
         };
         terms[term].range.is_within(target)
             || ATTEMPTS.into_iter().find_map(attempt).map(|range| terms.narrow(term, range)).is_some()
     }
 }
 
-/// Narrows a term by expanding it into a linear sum, in which equal parts cancel: `(x + y) - x` gets the range of `y`.
-/// This is cheaper than [`Solver::proves`], because it ignores the constraints.
-pub fn cancel(terms: &mut Terms, term: Term) {
-    if let Some(range) = range_of_sum(terms, term) {
-        terms.narrow(term, range);
-    }
-}
-
-/// The range of `root` as a linear sum of older terms, or `None` if the sum overflows.
-fn range_of_sum(terms: &Terms, root: Term) -> Option<Interval> {
-    // Each term passes its coefficient in the sum on to its operands, which are older.
-    let (mut factors, mut ends, mut opened) = (BTreeMap::from([(root, 1i128)]), [0i128; 2], 0);
-    while let Some((term, factor)) = factors.pop_last() {
-        let Node { kind, operands, range, .. } = terms[term];
-        let opens = opened < ATTEMPTS[2].0 && can_open(terms, term, term == root);
-        let weights = match (kind, terms.known(operands[1])) {
-            _ if !opens => None,
-            (Kind::Sum, _) => Some([1, 1]),
-            (Kind::Difference, _) => Some([1, -1]),
-            (Kind::Product, Some(by)) => Some([by, 0]),
-            _ => None,
-        };
-        if opens {
-            opened += 1;
-            for (operand, weight) in operands.into_iter().zip(weights.unwrap_or_default()) {
-                let sum = factors.entry(operand).or_default();
-                *sum = sum.checked_add(factor.checked_mul(weight)?)?;
-            }
-        }
-        if weights.is_none() {
-            let [low, high] = [factor.checked_mul(range.low)?, factor.checked_mul(range.high)?];
-            ends = [ends[0].checked_add(low.min(high))?, ends[1].checked_add(low.max(high))?];
-        }
-    }
-    Some(Interval::new(ends[0], ends[1]))
-}
-
 /// Whether a term can be expanded into its operands.
-fn can_open(terms: &Terms, term: Term, even_if_settled: bool) -> bool {
+pub fn can_open(terms: &Terms, term: Term, even_if_settled: bool) -> bool {
     let Node { kind, is_settled, .. } = terms[term];
     !matches!(kind, Kind::Leaf | Kind::Opaque(_)) && (even_if_settled || !is_settled) && terms.known(term).is_none()
 }

@@ -3,9 +3,12 @@
 
 use super::assumptions::Elements;
 use super::interval::{HUGE, Interval};
+use super::linear::{cancel, cancel_carries, cancel_in_word};
+use super::lower::Reading;
 use super::prover::{OPTIONS, Prover};
+use super::readings::ignores_signs;
 use super::simplex::Tableau;
-use super::solver::{Solver, cancel};
+use super::solver::Solver;
 use super::terms::{Kind, Term, Terms};
 use crate::emu::Geometry;
 use crate::emu::tests::{launch, source};
@@ -152,6 +155,60 @@ fn the_solver_narrows_no_range_past_a_value_that_a_program_reaches() {
         }
     }
     assert!(narrowed > 50, "{narrowed}");
+}
+
+#[test]
+fn carry_steps_in_any_reading_keep_every_value_that_a_program_reaches() {
+    use crate::ptx::ast::Class::{Signed, Unsigned};
+    let names =
+        "add.s64 sub.s64 sub.s64 and.b64 shr.s64 shr.u64 shl.b64 add.s32 sub.u32 and.b32 shr.s32 shl.b32 mad.lo.s32";
+    let forms = Vec::from_iter(names.split(' ').map(|name| Pure::named(name).unwrap()));
+    let (mut rng, mut narrowed) = (Rng::seed_from_u64(4), 0);
+    for _ in 0..3000 {
+        let (mut terms, shift) = (Terms::default(), rng.random_range(1..32));
+        let wide = Interval::new(-1 << rng.random_range(0..63), 1 << rng.random_range(0..62));
+        let (input, given) = (terms.unknown(1, wide), [0; 12].map(|_| sample(&mut rng, wide)));
+        // Each register has two words, and its value in each run.
+        let mut registers = vec![(terms.halves(input), given.map(|value| value as u64))];
+        for _ in 0..6 {
+            let pure = forms[rng.random_range(0..forms.len())];
+            let constant = match pure.op() {
+                Op::Shl | Op::Shr => Some(shift),
+                Op::And => Some([u64::MAX, u32::MAX.into()][rng.random_range(0..2)] >> shift << shift),
+                _ => rng.random_ratio(1, 4).then_some(1u64 << shift),
+            };
+            let mut operands = [0; 3].map(|_| registers[rng.random_range(0..registers.len())]);
+            operands[0] = registers[[0, registers.len() - 1][rng.random_range(0..2)]];
+            if let Some(value) = constant {
+                operands[1] =
+                    ([value as u32, (value >> 32) as u32].map(|word| terms.constant(word.into())), [value; 12]);
+            }
+            let used = pure.signature().inputs.iter().zip(&operands);
+            let inputs = Vec::from_iter(used.clone().flat_map(|(kind, (words, _))| words[..kind.words()].to_vec()));
+            let [a, b, c, result] = [0; 4].map(|_| [Signed, Unsigned][rng.random_range(0..2)]);
+            let reading = Reading { operands: [a, if pure.op() == Op::Shl { Unsigned } else { b }, c], result };
+            let lowered = terms.lower_as(pure, &inputs, ignores_signs(pure).then_some(reading));
+            let before = terms[lowered.value].range;
+            cancel_carries(&mut terms, lowered.value);
+            cancel_in_word(&mut terms, lowered.words[0]);
+            narrowed += usize::from(terms[lowered.value].range != before);
+            let values: [u64; 12] = std::array::from_fn(|run| {
+                let bits = used.clone().flat_map(|(kind, (_, values))| {
+                    [values[run] as u32, (values[run] >> 32) as u32].into_iter().take(kind.words())
+                });
+                let [low, high, _] = pure.apply(&Vec::from_iter(bits));
+                u64::from(high) << 32 | u64::from(low)
+            });
+            let words = [lowered.words[0], if pure.ty().bits == 64 { lowered.words[1] } else { terms.constant(0) }];
+            for ty in [Type::S32, Type::U32, Type::U64, Type::for_range(-1, 64)] {
+                let read = terms.read(&words, ty);
+                let Interval { low, high } = terms[read].range;
+                assert!(values.iter().all(|&value| (low..=high).contains(&ty.value(value))), "{pure}: {values:x?}");
+            }
+            registers.push((words, values));
+        }
+    }
+    assert!(narrowed > 100, "{narrowed}");
 }
 
 #[test]
