@@ -159,7 +159,7 @@ fn a_kernels_text_goes_to_standard_output_unless_that_is_json() {
 #[test]
 fn the_range_prover_is_undecided_where_blocks_wait_for_each_other() {
     let (_folder, mut command) = meeting("bounds --assume 1=counter", 4);
-    assert!(output(&mut command, 1).contains("undecided"));
+    assert_eq!(json(&mut command, 1)["failures"][0]["kind"], "undecided");
 }
 
 #[test]

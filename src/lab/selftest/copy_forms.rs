@@ -54,7 +54,7 @@ fn tracked() -> Vec<InstructionForm> {
         "{} cp.async.ca.shared.global [cell + 8], [from], 8, in2; cp.async.wait_all; {read}",
         private_cell(".shared")
     );
-    let gates = ".shared .align 8 .b64 gates[128]; .reg .u32 gate, count; .reg .u64 state; .reg .pred over; \
+    let gates = ".shared .align 8 .b64 gates[128]; .reg .u32 gate, taken; .reg .u64 state; .reg .pred over; \
         mov.u32 gate, gates; mad.lo.u32 gate, thread, 8, gate;";
     let arrivals = [("", "mbarrier.arrive.shared.b64 state, [gate];"), (".noinc", "")].map(|(kind, arrive)| {
         let body = format!(
@@ -67,14 +67,14 @@ fn tracked() -> Vec<InstructionForm> {
     });
     // Two of five arrivals drop out, so three complete the second phase.
     let drops = format!(
-        "{gates} rem.u32 count, in0, 3; add.u32 count, count, 1; mbarrier.init.shared.b64 [gate], 5; \
+        "{gates} rem.u32 taken, in0, 3; add.u32 taken, taken, 1; mbarrier.init.shared.b64 [gate], 5; \
          mbarrier.arrive_drop.noComplete.shared.b64 state, [gate], 2; mbarrier.pending_count.b64 out0, state; \
          mbarrier.arrive.shared.b64 state, [gate], 3; mbarrier.test_wait.shared.b64 out1, [gate], state; \
-         mbarrier.arrive.shared.b64 state, [gate], count; mbarrier.test_wait.shared.b64 out2, [gate], state;"
+         mbarrier.arrive.shared.b64 state, [gate], taken; mbarrier.test_wait.shared.b64 out2, [gate], state;"
     );
     let counts = format!(
-        "{gates} rem.u32 count, in0, 3; mbarrier.init.shared.b64 [gate], 1; \
-         mbarrier.arrive.expect_tx.shared.b64 state, [gate], 2; mbarrier.complete_tx.shared.b64 [gate], count; \
+        "{gates} rem.u32 taken, in0, 3; mbarrier.init.shared.b64 [gate], 1; \
+         mbarrier.arrive.expect_tx.shared.b64 state, [gate], 2; mbarrier.complete_tx.shared.b64 [gate], taken; \
          mbarrier.test_wait.shared.b64 out0, [gate], state;"
     );
     let others = [
