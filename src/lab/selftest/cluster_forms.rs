@@ -46,9 +46,9 @@ fn copies() -> Vec<InstructionForm> {
     let halves = "[far_tile], [tile + 2048], 2048, [far_gate];";
     // Each block sends a quarter of its operands to itself and to the next block.
     let multicast = format!(
-        ".reg .u32 to, ranks; .reg .b16 mask; mov.u32 to, tile; mad.lo.u32 to, rank, 1024, to; shl.b32 ranks, 0x33, rank; \
+        ".reg .u32 part, ranks; .reg .b16 mask; mov.u32 part, tile; mad.lo.u32 part, rank, 1024, part; shl.b32 ranks, 0x33, rank; \
          bfe.u32 ranks, ranks, 4, 4; cvt.u16.u32 mask, ranks; \
-         @first cp.async.bulk.shared::cluster.global.{COUNTED}.multicast::cluster [to], [start], 1024, [gate], mask;"
+         @first cp.async.bulk.shared::cluster.global.{COUNTED}.multicast::cluster [part], [start], 1024, [gate], mask;"
     );
     let low_word = ".reg .u32 word; cvt.u32.u64 word, in0;";
     let mut forms = vec![
