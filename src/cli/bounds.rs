@@ -216,7 +216,7 @@ impl Arguments {
         if has("unmarked") {
             "To check the arithmetic without marking it, add --unmarked.\n"
         } else if has("overflow") && self.unmarked && self.assume.is_empty() {
-            "The inputs were taken to hold any bits. If they are limbs, give their range, as in --assume 1=u32:0:2^26.\n"
+            "The inputs may hold any bits here. If they are limbs, give their range, as in --assume 1=u32:0:2^26.\n"
         } else {
             ""
         }

@@ -33,8 +33,8 @@ fn one_undefined_bit_makes_a_float_result_undefined() {
 fn the_prover_knows_a_float_result_only_if_it_knows_the_operands() {
     let body = |source| {
         format!(
-            "cvt.rn.f64.u32 z, t; sqrt.rn.f64 y, {source}; cvt.rzi.u32.f64 n, y; mov.b64 {{m, _}}, x; and.b32 m, m, 7;\n\
-             add.u32 n, n, m; // @no-wrap\n// @range n 0 12"
+            "cvt.rn.f64.u32 z, t; sqrt.rn.f64 y, {source}; cvt.rzi.u32.f64 n, y; mov.b64 {{m, _}}, x;\n\
+             and.b32 m, m, 7;\nadd.u32 n, n, m; // @no-wrap\n// @range n 0 12"
         )
     };
     report("bounds", &body("z"), 0);

@@ -97,8 +97,9 @@ fn candidates() -> Vec<String> {
     let doubtful = "add.f32 f, f, 1; add.f32 f, f, a; add.f32 _, f, f; add.f32.rn f, f, 0d3FF0000000000000; \
         add.rn.rn.f32 f, f, f; add.f32 f, f; add.f64 x, x, f; cvt.rn.f32.u32 f, %tid.x; cvt.rn.f32.u32 x, x; \
         cvt.rn.f32.u32 a, a; cvt.rzi.u32.f32 f, f; cvt.rzi.u32.f32 x, x; setp.nan.and.f32 p|p, f, f, !p; \
-        selp.f32 f, f, 1, p; testp.normal.f32 _, f; min.f32 f, f, f, f; atom.add.f32 f, [x], f; atom.add.f32 a, [x], f; \
-        atom.min.f32 f, [x], f; red.shared.add.f64 [x], x; red.add.ftz.f32 [x], f; atom.exch.f32 f, [x], f;";
+        selp.f32 f, f, 1, p; testp.normal.f32 _, f; min.f32 f, f, f, f; atom.add.f32 f, [x], f; \
+        atom.add.f32 a, [x], f; atom.min.f32 f, [x], f; red.shared.add.f64 [x], x; \
+        red.add.ftz.f32 [x], f; atom.exch.f32 f, [x], f;";
     lines.into_iter().chain(doubtful.split_inclusive(';').map(str::to_owned)).collect()
 }
 

@@ -78,8 +78,9 @@ fn readings(terms: &mut Terms, pure: Pure, words: &[Term]) -> Vec<Reading> {
         }
     }
     let mut all = vec![([Unsigned; 3], Unsigned), (mixed, Unsigned), (mixed, Signed)];
-    all.extend((pure.ty().class != Unsigned).then_some(([Signed; 3], Signed)));
-    all.dedup();
+    if pure.ty().class != Unsigned {
+        all.insert(1, ([Signed; 3], Signed));
+    }
     let reading = |(mut operands, result): ([_; 3], _)| {
         if pure.op() == Op::Shl {
             operands[1] = Unsigned;

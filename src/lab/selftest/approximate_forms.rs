@@ -100,8 +100,8 @@ pub fn errors() -> Vec<InstructionForm> {
         ]);
     }
     // This tests with integers alone that the error is at most 1.5 ulp.
-    let body = ".reg .b32 x, r; .reg .s64 error; and.b32 x, in0, 0x7FFFFF; or.b32 r, x, 0x3F800000; rcp.approx.f32 r, r; \
-        or.b32 x, x, 0x800000; sub.u32 r, r, 0x3E800000; mad.wide.s32 error, x, r, -0x800000000000; \
+    let body = ".reg .b32 x, r; .reg .s64 error; and.b32 x, in0, 0x7FFFFF; or.b32 r, x, 0x3F800000; \
+        rcp.approx.f32 r, r; or.b32 x, x, 0x800000; sub.u32 r, r, 0x3E800000; mad.wide.s32 error, x, r, -0x800000000000; \
         abs.s64 error, error; mad.wide.s32 error, x, -1, error; setp.le.s64 out0, error, 0x400000;";
     forms.push(form("rcp.approx.f32", "b32", "pred", body));
     forms

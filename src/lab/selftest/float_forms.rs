@@ -152,11 +152,13 @@ fn nans() -> impl Iterator<Item = InstructionForm> {
         let mut form = each(opcode.to_owned(), &format!("{from} ").repeat(count), &to.replace('f', "b"));
         let keep_first = (0..count).map(|index| {
             format!(
-                "setp.nan.and.{from} again, in{index}, in{index}, seen; setp.nan.or.{from} seen, in{index}, in{index}, seen; \
+                "setp.nan.and.{from} again, in{index}, in{index}, seen; \
+                 setp.nan.or.{from} seen, in{index}, in{index}, seen; \
                  @again mov.{from} in{index}, 0d3FF0000000000000;\n"
             )
         });
-        form.body = format!(".reg .pred seen, again; mov.pred seen, 0; {}{}", keep_first.collect::<String>(), form.body);
+        let prologue = String::from_iter(keep_first);
+        form.body = format!(".reg .pred seen, again; mov.pred seen, 0; {prologue}{}", form.body);
         form.name = format!("NaNs of {opcode}");
         form
     })

@@ -4,7 +4,7 @@
 //! decoder supplies as a constant.
 //!
 //! No result depends on the host. `rustc_apfloat` does the directed roundings, and `libm` the approximate functions.
-//! The host only rounds to nearest, where IEEE 754 fixes every bit except those of a NaN, and this module chooses those.
+//! The host only rounds to nearest, where IEEE 754 fixes every bit except those of a NaN, which are chosen here.
 
 pub mod approximate;
 mod convert;
