@@ -1,6 +1,6 @@
 //! The errors that stop a run.
 //!
-//! The code that executes an operation reports a [`Problem`], which names only a lane. The block then adds the thread
+//! The code that executes an operation reports a [`Problem`], which names only a lane. The cluster then adds the thread
 //! and the source line, and returns a [`Fault`].
 
 use crate::ptx::ast::Place;
@@ -15,7 +15,7 @@ pub enum FaultKind {
     Misaligned,
     /// Threads wait for something that can never happen.
     Deadlock,
-    /// A block has executed as many operations as the grid's `step_limit` allows.
+    /// A cluster has executed as many operations as the grid's `step_limit` allows.
     StepLimit,
     /// The kernel executed `trap`, or did something else that PTX forbids.
     Illegal,

@@ -33,7 +33,7 @@ pub struct Grid {
     /// The address of the buffer that holds the module's `.global` variables.
     pub(super) globals: u64,
     pub(super) multiprocessors: u32,
-    /// The most operations that one block may execute.
+    /// The most operations that one cluster may execute.
     pub step_limit: u64,
     /// If set, only about this many blocks run, spread over the grid. It has no effect if blocks may communicate.
     pub sample: Option<u64>,

@@ -1,12 +1,12 @@
 //! A PTX emulator. It runs the same text that a GPU would load, and knows nothing about what the kernel computes.
 //!
 //! ```text
-//! parsed module --Program::decode--> Program --Grid::new--> Grid --Grid::run--> one Block per thread block
+//! parsed module --Program::decode--> Program --Grid::new--> Grid --Grid::run--> one Cluster per cluster of blocks
 //!                 (once per kernel)            (per launch)        (on all cores)
 //! ```
 //!
 //! [`Program::decode`] lowers a kernel to simple operations on 32-bit words. A [`Grid`] is one kernel launch. Each of
-//! its [`Block`]s steps its warps through the operations, 32 lanes at a time.
+//! its [`Cluster`]s, which is usually one thread block, steps its warps through the operations, 32 lanes at a time.
 //!
 //! The tools in `lab` run on this machine through two hooks. An [`Observer`] sees every operation as it executes. A
 //! [`Domain`] replaces plain 32-bit words with other values, such as ranges.
@@ -49,7 +49,7 @@ pub use grid::{Counters, Grid};
 pub use instance::Instance;
 pub use lanes::{LANES, lanes_of};
 pub use launch::{Geometry, coordinates, linear};
-pub use machine::{Access, Block, Event, Observer, State, Touch, View};
+pub use machine::{Access, Cluster, Event, Observer, State, Touch, View};
 pub use marks::MarkChecker;
 pub use placement::Placement;
 pub use program::{Location, Program};

@@ -156,7 +156,9 @@ fn where_shows_primitives_inlined_functions_and_calls() {
 
 #[test]
 fn breakpoints_go_by_the_lines_and_functions_of_the_source() {
-    for (place, line) in [("k.cu:7", 7), ("k.cu:16", 16), ("k.cu:13", 15), ("square", 4), ("math::poly", 7), ("poly<3>", 7)] {
+    for (place, line) in
+        [("k.cu:7", 7), ("k.cu:16", 16), ("k.cu:13", 15), ("square", 4), ("math::poly", 7), ("poly<3>", 7)]
+    {
         // Each warp hits it once.
         let stop = format!("\n{line:<6}");
         let steps = [(&*format!("break {place}"), ""), ("c", &stop), ("c", "warp 1"), ("c", "The kernel has ended.")];

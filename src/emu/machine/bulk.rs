@@ -15,9 +15,9 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
     /// Lists the pieces of the active lanes' copies in the cluster's `planned`.
     #[inline(never)]
     pub fn plan(&mut self, bulk: Bulk) -> Stepped {
-        self.block.planned.clear();
+        self.cluster.planned.clear();
         for lane in lanes_of(self.active) {
-            let first = self.block.planned.len();
+            let first = self.cluster.planned.len();
             let bases = [self.base(0, lane)?, self.base(2, lane)?, self.base(4, lane)?];
             let [to, from] = [self.resolve(bulk.to, bases[0]), self.resolve(bulk.from, bases[1])];
             let pointers = [bulk.to.pointer_in(to.space, bases[0]), bulk.from.pointer_in(from.space, bases[1])];
@@ -32,7 +32,7 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
                 let message = format!("a bulk copy must move a multiple of 16 bytes, not {bytes}");
                 return FaultKind::Misaligned.at(lane, message);
             } else {
-                self.block.planned.push(whole);
+                self.cluster.planned.push(whole);
             }
             if bulk.is_multicast {
                 self.multicast(first, self.known(Bulk::MASK, lane)? & 0xFFFF);
@@ -43,11 +43,11 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
 
     /// Replaces the planned pieces from `first` on with a copy of them for each block in the mask `ranks`.
     fn multicast(&mut self, first: usize, ranks: u32) {
-        let (placement, pieces) = (&self.block.grid.placement, self.block.planned.split_off(first));
+        let (placement, pieces) = (&self.cluster.grid.placement, self.cluster.planned.split_off(first));
         for (rank, mut piece) in lanes_of(ranks).flat_map(|rank| pieces.iter().map(move |&piece| (rank, piece))) {
             let moved = |address: u64| address >> 32 << 32 | placement.shared_address(rank, placement.split(address).1);
             (piece.transfer.to.address, piece.mbarrier) = (moved(piece.transfer.to.address), piece.mbarrier.map(moved));
-            self.block.planned.push(piece);
+            self.cluster.planned.push(piece);
         }
     }
 
@@ -80,25 +80,25 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
             // What lies outside the tensor is read as zeros, and is not written.
             let bytes = if loads { CHUNK as u32 } else { inside };
             let transfer = Transfer { to: ends[0], from: ends[1], bytes, filled: inside, reduction };
-            self.block.planned.extend((bytes > 0).then_some(Piece { transfer, pointers, ..whole }));
+            self.cluster.planned.extend((bytes > 0).then_some(Piece { transfer, pointers, ..whole }));
         }
         Ok(())
     }
 
     /// Checks the planned pieces, and makes them pending.
     pub fn start_bulk_copies(&mut self) -> Stepped {
-        for Piece { lane, transfer, mbarrier, .. } in std::mem::take(&mut self.block.planned) {
+        for Piece { lane, transfer, mbarrier, .. } in std::mem::take(&mut self.cluster.planned) {
             self.check(transfer.to, lane, Request { bytes: transfer.bytes.into(), align: 16, writes: true })?;
             if transfer.filled > 0 {
                 self.check(transfer.from, lane, Request { bytes: transfer.filled.into(), align: 16, writes: false })?;
             }
             let Some(address) = mbarrier else {
-                let now = self.block.steps;
+                let now = self.cluster.steps;
                 self.warp().copies[Group::Bulk as usize].start(lane, now, transfer);
                 continue;
             };
             self.check(Location { space: Space::Shared, address }, lane, Request::aligned(8, true))?;
-            let placement = &self.block.grid.placement;
+            let placement = &self.cluster.grid.placement;
             if placement.split(address).0 != placement.split(transfer.to.address).0 {
                 return FaultKind::Illegal.at(lane, "a copy's mbarrier must be in the block that receives it".into());
             }

@@ -18,13 +18,13 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
             return G::exclusively(|| self.merge(transfer));
         }
         let [start, end, last] = [0, filled, bytes].map(|offset| (to.address + u64::from(offset)).div_ceil(4) as usize);
-        self.block.shared[end..last].fill(D::constant(0));
+        self.cluster.shared[end..last].fill(D::constant(0));
         if filled > 0 {
-            self.global.read(from.address, &mut self.block.shared[start..end]);
+            self.global.read(from.address, &mut self.cluster.shared[start..end]);
         }
         if filled % 4 != 0 {
             let mask = D::constant((1 << (filled % 4 * 8)) - 1);
-            self.block.shared[end - 1] = self.apply(Op::And, Type::B32, &[self.block.shared[end - 1], mask]);
+            self.cluster.shared[end - 1] = self.apply(Op::And, Type::B32, &[self.cluster.shared[end - 1], mask]);
         }
     }
 
@@ -32,7 +32,7 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
     fn merge(&mut self, Transfer { to, from, bytes, filled, reduction }: Transfer) {
         let read = |executor: &Self, at: Location, bytes: u32| {
             let mut words = vec![D::constant(0); bytes.div_ceil(4) as usize];
-            executor.block.fetch(at, (0, 0), &mut words, executor.global);
+            executor.cluster.fetch(at, (0, 0), &mut words, executor.global);
             words
         };
         let mut words = if filled > 0 { read(self, from, filled) } else { Vec::new() };
@@ -47,7 +47,7 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
             words[last] = self.insert(words[last], rest, tail, (filled % 4) as u8);
         }
         words.resize(bytes.div_ceil(4) as usize, D::constant(0));
-        self.block.write(to, 0, &words, self.global);
+        self.cluster.write(to, 0, &words, self.global);
     }
 
     /// `cp.async`: adds one copy to each active lane's current group.
@@ -65,7 +65,7 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
                 self.locate(from, 2, lane, read)?
             };
             let (transfer, now) =
-                (Transfer { to, from, bytes: bytes.into(), filled, reduction: None }, self.block.steps);
+                (Transfer { to, from, bytes: bytes.into(), filled, reduction: None }, self.cluster.steps);
             self.warp().copies[Group::Plain as usize].start(lane, now, transfer);
         }
         Ok(())
@@ -74,22 +74,22 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
     /// Completes those pending copies of a warp for which `is_due` holds. It is also given the number of groups that the
     /// copy's thread has committed.
     pub fn complete_group(&mut self, warp: usize, group: Group, is_due: impl Fn(&Grouped, u64) -> bool) {
-        let mut pending = std::mem::take(&mut self.block.warps[warp].copies[group as usize].pending);
+        let mut pending = std::mem::take(&mut self.cluster.warps[warp].copies[group as usize].pending);
         pending.retain(|copy| {
-            let is_due = is_due(copy, self.block.warps[warp].copies[group as usize].committed[copy.lane]);
+            let is_due = is_due(copy, self.cluster.warps[warp].copies[group as usize].committed[copy.lane]);
             if is_due {
                 self.complete(copy.transfer);
             }
             !is_due
         });
-        self.block.warps[warp].copies[group as usize].pending = pending;
+        self.cluster.warps[warp].copies[group as usize].pending = pending;
     }
 
     /// Completes the active lanes' committed copies, except those in the `newest` groups. With `None`, it completes
     /// their uncommitted copies too.
     pub fn wait_for_copies(&mut self, group: Group, newest: Option<u32>) {
         let active = self.active;
-        self.complete_group(self.block.current, group, |copy, committed| {
+        self.complete_group(self.cluster.current, group, |copy, committed| {
             active >> copy.lane & 1 == 1 && newest.is_none_or(|newest| copy.group + u64::from(newest) < committed)
         });
     }

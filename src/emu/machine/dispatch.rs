@@ -12,7 +12,7 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
     /// A hash of `seed` and of what the active lanes hold in these slots.
     fn digest(&self, seed: u64, slots: &[Slot]) -> u64 {
         let (mut hasher, warp) =
-            (rustc_hash::FxHasher::with_seed(seed as usize), &self.block.warps[self.block.current]);
+            (rustc_hash::FxHasher::with_seed(seed as usize), &self.cluster.warps[self.cluster.current]);
         for &slot in slots {
             lanes_of(self.active).for_each(|lane| hasher.write_u32(D::known(warp.get(slot, lane)).unwrap_or(0)));
         }
@@ -21,23 +21,23 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
 
     /// Makes the [contact](crate::emu::contacts) `at` by calling `access`, which returns whether it has changed memory.
     fn contact(&mut self, at: usize, access: impl FnOnce(&mut Self) -> Stepped<bool>) -> Stepped {
-        let source = if self.block.view(at, self.active, self.active).reaches_global() {
+        let source = if self.cluster.view(at, self.active, self.active).reaches_global() {
             Polled::Global
         } else {
             Polled::Private
         };
         let operands = self.digest(self.active.into(), &self.operation.inputs);
         if G::exclusively(|| access(self))? {
-            self.block.note_progress();
+            self.cluster.note_progress();
             return Ok(());
         }
         let (lane, digest) = (self.active.trailing_zeros() as usize, self.digest(operands, &self.operation.outputs));
-        self.block.poll(Poll { at, lane, digest, source })
+        self.cluster.poll(Poll { at, lane, digest, source })
     }
 
     /// The message for a `trap`. CUDA's grid barrier traps if the launch is not cooperative.
     fn trap(&self, reason: &str) -> String {
-        let grid = self.block.grid;
+        let grid = self.cluster.grid;
         let syncs_grid = grid.program.presets.iter().any(|(preset, _)| *preset == Preset::WorkspaceHigh);
         let advice = "; it synchronises the whole grid, which needs a cooperative launch (--cooperative)";
         reason.to_owned() + if syncs_grid && !grid.geometry.cooperative { advice } else { "" }
@@ -47,7 +47,7 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
     /// next operation.
     pub fn execute(&mut self, path: usize) -> Stepped {
         let (active, at) = (self.active, self.warp().paths[path].at - 1);
-        let is_contact = self.block.grid.program.contacts[at];
+        let is_contact = self.cluster.grid.program.contacts[at];
         match self.operation.action {
             Action::Compute(_) | Action::Mark | Action::Nothing => {}
             Action::Load { address, bytes, .. } if !is_contact => self.load(address, bytes)?,
@@ -65,20 +65,20 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
             Action::WaitCopies { group, newest, .. } => self.wait_for_copies(group, Some(newest)),
             Action::CopyBulk(_) => self.start_bulk_copies()?,
             Action::Mbarrier(address, kind) => self.mbarrier(address, kind, at)?,
-            Action::ClusterArrive { relaxed } => self.block.arrive_at_cluster(active, relaxed)?,
+            Action::ClusterArrive { relaxed } => self.cluster.arrive_at_cluster(active, relaxed)?,
             Action::ClusterWait => {
                 self.warp().send(path, active, at, State::AtCluster);
-                self.block.wait_for_cluster(active)?;
+                self.cluster.wait_for_cluster(active)?;
             }
             Action::Print(generic) => self.print(generic)?,
             Action::Barrier { .. } => {
                 self.warp().send(path, active, at, State::AtBarrier);
-                self.block.arrive()?;
+                self.cluster.arrive()?;
             }
             Action::Collective(_) => {
                 self.warp().send(path, active, at, State::AtCollective);
                 // The lanes may have to wait for other members, so they are settled when the collective completes.
-                return self.block.complete_collectives();
+                return self.cluster.complete_collectives();
             }
             Action::ActiveMask => lanes_of(active).for_each(|lane| self.set_outputs(lane, &[D::constant(active)])),
             Action::Fence(_) => fence(Ordering::SeqCst),
@@ -93,22 +93,22 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
                 }
             }
             Action::Clock => {
-                self.block.reconsider();
-                let time = [self.block.steps, self.block.steps >> 32].map(|word| D::constant(word as u32));
+                self.cluster.reconsider();
+                let time = [self.cluster.steps, self.cluster.steps >> 32].map(|word| D::constant(word as u32));
                 lanes_of(active).for_each(|lane| self.set_outputs(lane, &time));
             }
             Action::Branch(target) => self.warp().send(path, active, target, State::Ready),
             Action::Exit => {
                 // Collectives and barriers do not wait for threads that have exited, so some may now be complete.
                 self.warp().exit(path, active);
-                self.block.complete_collectives()?;
-                self.block.arrive()?;
-                self.block.open_cluster_barrier();
+                self.cluster.complete_collectives()?;
+                self.cluster.arrive()?;
+                self.cluster.open_cluster_barrier();
                 self.wait_for_copies(Group::Bulk, None);
             }
             Action::Trap(reason) => return FaultKind::Illegal.at(active.trailing_zeros() as usize, self.trap(reason)),
         }
-        self.block.domain.settle(self.operation, &mut self.block.warps[self.block.current].rows, active);
+        self.cluster.domain.settle(self.operation, &mut self.cluster.warps[self.cluster.current].rows, active);
         Ok(())
     }
 }

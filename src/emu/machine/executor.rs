@@ -1,14 +1,14 @@
 //! The context in which a warp executes one operation that is not arithmetic.
 
-use super::{block::Block, warp::Warp};
+use super::{cluster::Cluster, warp::Warp};
 use crate::emu::program::{Address, Location, Operation};
 use crate::emu::{domain::Domain, fault::Stepped};
 use crate::ptx::ast::Type;
 use crate::ptx::isa::{Op, Pure};
 
-/// One operation, as the block's current warp executes it. The sibling modules add a method for each kind of action.
+/// One operation, as the cluster's current warp executes it. The sibling modules add a method for each kind of action.
 pub struct Executor<'a, 'grid, D: Domain, G> {
-    pub block: &'a mut Block<'grid, D>,
+    pub cluster: &'a mut Cluster<'grid, D>,
     pub operation: &'a Operation,
     /// The lanes that execute the operation. There is at least one.
     pub active: u32,
@@ -18,13 +18,13 @@ pub struct Executor<'a, 'grid, D: Domain, G> {
 impl<D: Domain, G> Executor<'_, '_, D, G> {
     /// The warp that executes the operation.
     pub fn warp(&mut self) -> &mut Warp<D> {
-        &mut self.block.warps[self.block.current]
+        &mut self.cluster.warps[self.cluster.current]
     }
 
     /// The bits of input number `input` in one lane, or a fault if the domain does not know them.
     #[inline(always)]
     pub fn known(&self, input: usize, lane: usize) -> Stepped<u32> {
-        self.block.warps[self.block.current].known(self.operation.inputs[input], lane)
+        self.cluster.warps[self.cluster.current].known(self.operation.inputs[input], lane)
     }
 
     /// The 64-bit value in the inputs `first` and `first + 1` of one lane.
@@ -36,7 +36,7 @@ impl<D: Domain, G> Executor<'_, '_, D, G> {
     /// The location that `address` refers to with this `base`. It has not been checked.
     #[inline(always)]
     pub fn resolve(&self, address: Address, base: u64) -> Location {
-        self.block.grid.placement.locate(address, base, self.block.rank(self.block.current))
+        self.cluster.grid.placement.locate(address, base, self.cluster.rank(self.cluster.current))
     }
 
     /// Writes one lane's outputs, in order. Surplus words are ignored.
@@ -47,6 +47,6 @@ impl<D: Domain, G> Executor<'_, '_, D, G> {
 
     /// Computes one word with a pure instruction. Going through the domain makes this work for unknown words too.
     pub fn apply(&mut self, op: Op, ty: Type, inputs: &[D::Word]) -> D::Word {
-        self.block.domain.apply(Pure::of(op, ty).expect("the machine uses forms that exist"), inputs)[0]
+        self.cluster.domain.apply(Pure::of(op, ty).expect("the machine uses forms that exist"), inputs)[0]
     }
 }

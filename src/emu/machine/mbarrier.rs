@@ -1,6 +1,6 @@
 //! The `mbarrier` instructions.
 
-use super::block::{Event, Phase};
+use super::cluster::{Event, Phase};
 use super::pending::MbarrierState;
 use super::waiting::{Poll, Polled};
 use super::{executor::Executor, memory::Request};
@@ -11,8 +11,8 @@ use crate::ptx::ast::Space;
 
 impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
     pub fn mbarrier_at(&mut self, address: u64, lane: usize) -> Stepped<&mut MbarrierState> {
-        let (_, offset) = self.block.grid.placement.split(address);
-        match self.block.mbarriers.get_mut(&address) {
+        let (_, offset) = self.cluster.grid.placement.split(address);
+        match self.cluster.mbarriers.get_mut(&address) {
             Some(state) => Ok(state),
             None => FaultKind::Illegal.at(lane, format!("no `mbarrier.init` has run for shared address {offset:#x}")),
         }
@@ -20,14 +20,14 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
 
     /// Executes the `mbarrier` instruction `at` for each active lane, from the lowest lane to the highest.
     pub fn mbarrier(&mut self, address: Address, kind: Mbarrier, at: usize) -> Stepped {
-        let (warp, mut failed) = (self.block.current, 0);
+        let (warp, mut failed) = (self.cluster.current, 0);
         for lane in lanes_of(self.active) {
             let Location { space: Space::Shared, address } =
                 self.locate(address, 0, lane, Request::aligned(8, true))?
             else {
                 return FaultKind::Illegal.at(lane, "an mbarrier must be in shared memory".into());
             };
-            let is_remote = self.block.grid.placement.split(address).0 != self.block.rank(warp);
+            let is_remote = self.cluster.grid.placement.split(address).0 != self.cluster.rank(warp);
             if is_remote && !matches!(kind, Mbarrier::Arrive { .. }) {
                 return FaultKind::Illegal.at(lane, "a thread can only arrive at another block's mbarrier".into());
             }
@@ -40,29 +40,29 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
                 Mbarrier::Init => {
                     let state =
                         MbarrierState { arrivals_per_phase: operand, arrivals_left: operand, ..Default::default() };
-                    self.block.mbarriers.insert(address, state);
-                    self.block.events.push(Event::Initialised { mbarrier: address });
+                    self.cluster.mbarriers.insert(address, state);
+                    self.cluster.events.push(Event::Initialised { mbarrier: address });
                     [0; 2]
                 }
                 Mbarrier::Invalidate => {
-                    self.block.mbarriers.remove(&address);
+                    self.cluster.mbarriers.remove(&address);
                     [0; 2]
                 }
                 Mbarrier::Arrive { relaxed, drops } => self.arrive(address, lane, relaxed, drops)?,
                 Mbarrier::ArriveAfterCopies => {
-                    let now = self.block.steps;
+                    let now = self.cluster.steps;
                     let state = self.mbarrier_at(address, lane)?;
                     state.arrivals_left += operand;
                     state.after_copies.push((warp, lane, now));
                     let at = Phase { mbarrier: address, completed: state.phase };
-                    self.block.raise(lane, |lanes| Event::Tracks { at, lanes });
+                    self.cluster.raise(lane, |lanes| Event::Tracks { at, lanes });
                     [0; 2]
                 }
                 Mbarrier::Test { relaxed } => {
                     let completed = self.test(address, operand, lane)?;
                     if let Some(completed) = completed {
                         let (at, relaxed) = (Phase { mbarrier: address, completed }, relaxed.then_some(Scope::Block));
-                        self.block.raise(lane, |lanes| Event::Acquired { at, warp, lanes, relaxed });
+                        self.cluster.raise(lane, |lanes| Event::Acquired { at, warp, lanes, relaxed });
                     }
                     failed |= u32::from(completed.is_none()) << lane;
                     [completed.is_some().into(), 0]
@@ -71,7 +71,7 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
             self.set_outputs(lane, &results.map(D::constant));
         }
         let poll = |lane| Poll { at, lane, digest: failed.into(), source: Polled::Mbarrier };
-        lanes_of(failed).next().map_or(Ok(()), |lane| self.block.poll(poll(lane)))
+        lanes_of(failed).next().map_or(Ok(()), |lane| self.cluster.poll(poll(lane)))
     }
 
     /// Makes one lane's arrivals, and changes the bytes to expect. Returns the phase and the arrivals that it had left.
@@ -82,10 +82,10 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
         state.bytes_left += i64::from(bytes);
         state.arrivals_per_phase = state.arrivals_per_phase.saturating_sub(if drops { arrivals } else { 0 });
         state.count(arrivals, lane)?;
-        self.block.note_progress();
+        self.cluster.note_progress();
         if arrivals > 0 || !relaxed {
             let at = Phase { mbarrier: address, completed: before[0] };
-            self.block.raise(lane, |lanes| Event::Released { at, lanes, relaxed: relaxed.then_some(Scope::Block) });
+            self.cluster.raise(lane, |lanes| Event::Released { at, lanes, relaxed: relaxed.then_some(Scope::Block) });
         }
         Ok(before)
     }

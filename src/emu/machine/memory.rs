@@ -1,6 +1,6 @@
 //! Loads, stores and atomics, one lane at a time. Every access is checked for bounds and alignment.
 
-use super::{block::Block, executor::Executor};
+use super::{cluster::Cluster, executor::Executor};
 use crate::emu::domain::{Domain, Row};
 use crate::emu::fault::{FaultKind, Stepped};
 use crate::emu::lanes::{LANES, lanes_of};
@@ -30,7 +30,7 @@ impl Request {
     }
 }
 
-impl<D: Domain> Block<'_, D> {
+impl<D: Domain> Cluster<'_, D> {
     /// Fails if the access is out of bounds, writes to read-only memory, or is misaligned.
     #[inline(always)]
     pub(super) fn check(
@@ -121,7 +121,7 @@ impl<D: Domain> Block<'_, D> {
     }
 }
 
-impl Block<'_, Words> {
+impl Cluster<'_, Words> {
     /// Reads `count` bytes at `at` as one lane of a warp would, or says why that lane could not read them.
     pub fn bytes(
         &self,
@@ -142,10 +142,10 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
     /// Fails if one lane cannot make an access.
     #[inline(always)]
     pub fn check(&self, at: Location, lane: usize, request: Request) -> Stepped {
-        self.block.check(at, lane, request, self.global)?;
-        let placement = &self.block.grid.placement;
+        self.cluster.check(at, lane, request, self.global)?;
+        let placement = &self.cluster.grid.placement;
         let (rank, address) = placement.split(at.address);
-        if placement.ranks > 1 && at.space == Space::Shared && self.block.has_exited(rank) {
+        if placement.ranks > 1 && at.space == Space::Shared && self.cluster.has_exited(rank) {
             let reason = format!("the block of rank {rank} has exited; keep it alive with a barrier of the cluster");
             return request.refuse(FaultKind::Illegal, lane, Location { address, ..at }, &reason);
         }
@@ -162,7 +162,7 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
     pub fn read_bytes(&self, at: Location, lane: usize, request: Request) -> Stepped<Vec<u8>> {
         self.check(at, lane, request)?;
         let mut words = vec![D::undefined(); (at.address % 4 + request.bytes).div_ceil(4) as usize];
-        self.block.fetch(at, (self.block.current, lane), &mut words, self.global);
+        self.cluster.fetch(at, (self.cluster.current, lane), &mut words, self.global);
         let bytes = words.into_iter().flat_map(|word| D::known(word).unwrap_or(0).to_le_bytes());
         Ok(bytes.skip(at.address as usize % 4).take(request.bytes as usize).collect())
     }
@@ -175,7 +175,7 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
         for lane in lanes_of(self.active) {
             let at = self.locate(address, 0, lane, Request::aligned(bytes, false))?;
             let mut words = [D::undefined(); 4];
-            self.block.fetch(at, (self.block.current, lane), &mut words[..width], self.global);
+            self.cluster.fetch(at, (self.cluster.current, lane), &mut words[..width], self.global);
             if bytes < 4 {
                 words[0] = self.extract(words[0], at, bytes);
             }
@@ -194,10 +194,10 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
             let mut words = [D::undefined(); 4];
             words.iter_mut().zip(values).for_each(|(word, &slot)| *word = self.warp().get(slot, lane));
             if bytes < 4 {
-                self.block.fetch(at, (self.block.current, lane), &mut words[1..2], self.global);
+                self.cluster.fetch(at, (self.cluster.current, lane), &mut words[1..2], self.global);
                 words[0] = self.insert(words[0], words[1], at, bytes);
             }
-            self.block.write(at, lane, &words[..values.len()], self.global);
+            self.cluster.write(at, lane, &words[..values.len()], self.global);
         }
         Ok(())
     }
@@ -213,7 +213,7 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
             }
             // `words` holds the old value, followed by the operands.
             let mut words = vec![D::undefined(); width];
-            self.block.fetch(at, (self.block.current, lane), &mut words, self.global);
+            self.cluster.fetch(at, (self.cluster.current, lane), &mut words, self.global);
             words.extend(self.operation.inputs[2..].iter().map(|&slot| self.warp().get(slot, lane)));
             let whole = words[0];
             if bytes == 2 {
@@ -226,7 +226,7 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
             }
             let old = std::iter::once(&whole).chain(&words[1..width]);
             if !old.zip(&new).all(|(&old, &new)| D::known(old).is_some() && D::known(old) == D::known(new)) {
-                self.block.write(at, lane, &new[..width], self.global);
+                self.cluster.write(at, lane, &new[..width], self.global);
                 has_changed = true;
             }
             self.set_outputs(lane, &words);
@@ -251,7 +251,7 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
         let (zero, one) = (D::constant(0), D::constant(1));
         let (old, operand) = (words[0], words[width]);
         match atomic {
-            Atomic::Apply(pure) => self.block.domain.apply(pure, words).to_vec(),
+            Atomic::Apply(pure) => self.cluster.domain.apply(pure, words).to_vec(),
             Atomic::Exchange => words[width..].to_vec(),
             Atomic::CompareAndSwap => {
                 let equal = (0..width).fold(one, |all, word| {

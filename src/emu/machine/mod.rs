@@ -7,12 +7,12 @@
 //! | `dispatch` | executes every other action, using the files of the next row |
 //! | `memory`, `whole_warp`, `copies`, `bulk`, `mbarrier`, `sync`, `matrix`, `print` | one family of actions each |
 //! | `observer`, `executor` | the view of a cluster that a tool gets, and the view that an action gets |
-//! | `block`, `warp`, `pending`, `waiting` | the state of a cluster |
+//! | `cluster`, `warp`, `pending`, `waiting` | the state of a cluster |
 //!
 //! Each row uses only the rows below it.
 
-mod block;
 mod bulk;
+mod cluster;
 mod copies;
 mod dispatch;
 mod executor;
@@ -30,7 +30,7 @@ mod waiting;
 mod warp;
 mod whole_warp;
 
-pub use block::{Block, CLUSTER_BARRIER, Event, Phase};
+pub use cluster::{CLUSTER_BARRIER, Cluster, Event, Phase};
 pub use observer::{Access, Observer, Touch, View};
 pub use sync::shuffle_source;
 pub use warp::State;

@@ -1,9 +1,9 @@
 //! The hook through which a tool watches a run.
 //!
 //! An [`Observer`] is called before each operation with a [`View`] of the warp that is about to execute it. From the
-//! view it can read registers, list the memory accesses, and inspect the rest of the block.
+//! view it can read registers, list the memory accesses, and inspect the rest of the cluster.
 
-use super::block::{Block, Event};
+use super::cluster::{Cluster, Event};
 use super::pending::Piece;
 use crate::emu::domain::{Domain, Row};
 use crate::emu::fault::Stepped;
@@ -45,7 +45,7 @@ pub struct Access {
 /// A read-only view of one warp at one operation.
 pub struct View<'a, D: Domain> {
     pub program: &'a Program,
-    pub block: &'a Block<'a, D>,
+    pub cluster: &'a Cluster<'a, D>,
     pub warp: usize,
     /// The index of the operation in the program.
     pub at: usize,
@@ -57,12 +57,12 @@ pub struct View<'a, D: Domain> {
     pub rows: &'a [Row<D::Word>],
 }
 
-impl<D: Domain> Block<'_, D> {
+impl<D: Domain> Cluster<'_, D> {
     /// A view of the current warp.
     #[inline(always)]
     pub(super) fn view(&self, at: usize, lanes: u32, active: u32) -> View<'_, D> {
         let (warp, rows) = (self.current, &self.warps[self.current].rows);
-        View { program: &self.grid.program, block: self, warp, at, lanes, active, rows }
+        View { program: &self.grid.program, cluster: self, warp, at, lanes, active, rows }
     }
 }
 
@@ -109,7 +109,7 @@ impl<D: Domain> View<'_, D> {
     /// The accesses of the bulk copy that is about to start.
     fn pieces(&self, visit: &mut dyn FnMut(Access)) {
         for (side, touch) in [(1, Touch::CopyFrom), (0, Touch::CopyTo)] {
-            for &Piece { lane, transfer, pointers, mbarrier } in &self.block.planned {
+            for &Piece { lane, transfer, pointers, mbarrier } in &self.cluster.planned {
                 let (at, bytes) = [(transfer.to, transfer.bytes), (transfer.from, transfer.filled)][side];
                 let mbarrier = mbarrier.map(|address| address.min(u32::MAX.into()) as u32);
                 visit(Access { lane, at, pointer: pointers[side], bytes: bytes.into(), touch, mbarrier });
@@ -149,7 +149,7 @@ impl<D: Domain> View<'_, D> {
             Action::Compute(_) | Action::ActiveMask | Action::Clock | Action::Nothing | Action::Mark => return,
             Action::Branch(_) | Action::Exit | Action::Trap(_) => return,
         };
-        let (placement, rank) = (&self.block.grid.placement, self.block.rank(self.warp));
+        let (placement, rank) = (&self.cluster.grid.placement, self.cluster.rank(self.warp));
         for (address, first, size, touch) in ends.into_iter().flatten() {
             for lane in lanes_of(self.active) {
                 let bytes = size.unwrap_or_else(|slot| self.word(slot, lane).into());
@@ -173,7 +173,7 @@ impl<D: Domain<Word = u32>> View<'_, D> {
     }
 }
 
-/// A tool that watches a block run. Every method has a default that does nothing.
+/// A tool that watches a cluster run. Every method has a default that does nothing.
 pub trait Observer<D: Domain> {
     /// If false, `before` and `after` are never called, and cost nothing.
     const WATCHES: bool = true;

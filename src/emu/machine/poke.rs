@@ -1,10 +1,10 @@
-//! Lets the debugger change a block's registers and memory.
+//! Lets the debugger change a cluster's registers and memory.
 
-use super::{block::Block, memory::Request};
+use super::{cluster::Cluster, memory::Request};
 use crate::emu::program::{Location, Slot};
 use crate::emu::{global::GlobalMemory, words::Words};
 
-impl Block<'_, Words> {
+impl Cluster<'_, Words> {
     /// Sets the word that one lane of `warp` holds in `slot`. The slot must be a register's, because a constant's slot
     /// is shared by every instruction that uses that constant.
     pub fn set_word(&mut self, warp: usize, slot: Slot, lane: usize, word: u32) {

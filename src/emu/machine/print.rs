@@ -92,8 +92,8 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
                 0 => (String::new(), u32::MAX),
                 format => (values.format(format)?, values.count),
             };
-            if self.block.printed.len() <= MAX_BYTES {
-                self.block.printed.extend(text.bytes());
+            if self.cluster.printed.len() <= MAX_BYTES {
+                self.cluster.printed.extend(text.bytes());
             }
             self.set_outputs(lane, &[D::constant(count)]);
         }

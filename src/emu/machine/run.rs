@@ -3,7 +3,7 @@
 //! The warps take turns in a fixed order. A warp runs until it must wait, polls in vain or has executed [`TURN`]
 //! operations, so a cluster's schedule is repeatable.
 
-use super::block::{Block, TURN};
+use super::cluster::{Cluster, TURN};
 use super::executor::Executor;
 use super::observer::{Observer, View};
 use super::waiting::{NO_WRITER, WAITING_WEIGHT, still_waiting};
@@ -40,12 +40,12 @@ pub enum Pause {
 
 impl Grid {
     /// Creates the cluster with this linear index, ready to execute its first operation.
-    pub fn block<D: Domain>(&self, index: u64, domain: D) -> Block<'_, D> {
-        Block::new(self, index, domain)
+    pub fn cluster<D: Domain>(&self, index: u64, domain: D) -> Cluster<'_, D> {
+        Cluster::new(self, index, domain)
     }
 }
 
-impl<D: Domain> Block<'_, D> {
+impl<D: Domain> Cluster<'_, D> {
     /// Runs the cluster by itself until every thread has exited, or until a fault.
     pub fn run(
         &mut self,
@@ -186,7 +186,7 @@ impl<D: Domain> Block<'_, D> {
             return FaultKind::StepLimit.at(warp.paths[path].first_lane(), message);
         }
         if let Action::CopyBulk(bulk) = operation.action {
-            Executor { block: self, operation, active, global }.plan(bulk)?;
+            Executor { cluster: self, operation, active, global }.plan(bulk)?;
         }
         if O::WATCHES {
             observer.before(&self.view(at, lanes, active))?;
@@ -200,7 +200,7 @@ impl<D: Domain> Block<'_, D> {
         self.steps += length as u64;
         if active != 0 && run.is_empty() {
             self.events.clear();
-            Executor { block: self, operation, active, global }.execute(path)?;
+            Executor { cluster: self, operation, active, global }.execute(path)?;
             if O::WATCHES {
                 observer.after(&self.view(at, lanes, active), &self.events);
             }

@@ -10,7 +10,7 @@
 //! room for few clusters. The room doubles whenever they may be waiting for more, up to what the card holds. If all of
 //! those are stuck, no GPU could go on either.
 
-use super::block::Block;
+use super::cluster::Cluster;
 use super::observer::Observer;
 use super::run::{Pause, Turn};
 use super::waiting::{WAITING_WEIGHT, still_waiting};
@@ -31,9 +31,9 @@ type Outcome<T = ()> = Result<T, Box<Fault>>;
 
 /// A resident cluster, with the state that a tool keeps for it.
 struct Task<'a, T> {
-    cluster: Block<'a, Words>,
+    cluster: Cluster<'a, Words>,
     tool: T,
-    /// The cluster's [progress](Block::progress) and its steps when the scheduler last looked.
+    /// The cluster's [progress](Cluster::progress) and its steps when the scheduler last looked.
     progress: u64,
     steps: u64,
     fault: Option<Box<Fault>>,
@@ -41,11 +41,11 @@ struct Task<'a, T> {
 
 /// What the scheduler calls for each cluster.
 struct Hooks<'h, T> {
-    start: &'h (dyn Fn(&Block<Words>) -> T + Sync),
-    #[allow(clippy::type_complexity, reason = "it is the signature of `Block::take_turn`")]
-    turn: &'h (dyn Fn(&mut Block<Words>, Turn, &mut T) -> Outcome<Pause> + Sync),
+    start: &'h (dyn Fn(&Cluster<Words>) -> T + Sync),
+    #[allow(clippy::type_complexity, reason = "it is the signature of `Cluster::take_turn`")]
+    turn: &'h (dyn Fn(&mut Cluster<Words>, Turn, &mut T) -> Outcome<Pause> + Sync),
     #[allow(clippy::type_complexity, reason = "it is the signature of `finish` in `Grid::run_watched`")]
-    finish: &'h (dyn Fn(T, &Block<Words>, Option<&Fault>) + Sync),
+    finish: &'h (dyn Fn(T, &Cluster<Words>, Option<&Fault>) + Sync),
     is_parallel: bool,
 }
 
@@ -71,7 +71,7 @@ impl<'a, T: Send> Supply<'a, T> {
         let number = (self.first_fault.load(Relaxed) == u64::MAX).then(|| self.taken.fetch_add(1, Relaxed));
         // A sample is spread evenly over the grid.
         let index = u128::from(number.filter(|&number| number < self.count)?) * u128::from(self.grid.placement.count());
-        let cluster = self.grid.block((index / u128::from(self.count)) as u64, Words);
+        let cluster = self.grid.cluster((index / u128::from(self.count)) as u64, Words);
         Some(Box::new(Task { tool: (self.hooks.start)(&cluster), cluster, progress: 0, steps: 0, fault: None }))
     }
 
@@ -261,17 +261,17 @@ impl Grid {
     pub fn run_watched<O: Observer<Words> + Send>(
         &self,
         global: &Global,
-        watch: impl Fn(&Block<Words>) -> O + Sync,
-        finish: impl Fn(O, &Block<Words>, Option<&Fault>) + Sync,
+        watch: impl Fn(&Cluster<Words>) -> O + Sync,
+        finish: impl Fn(O, &Cluster<Words>, Option<&Fault>) + Sync,
     ) -> Outcome {
-        let turn = &|cluster: &mut Block<Words>, turn, observer: &mut O| cluster.take_turn(turn, global, observer);
+        let turn = &|cluster: &mut Cluster<Words>, turn, observer: &mut O| cluster.take_turn(turn, global, observer);
         self.schedule(Hooks { start: &watch, turn, finish: &finish, is_parallel: true })
     }
 
     /// Runs the launch on this thread, while `observer` watches all of it.
     pub fn run_observed(&self, global: &Global, observer: &mut (impl Observer<Words> + Send)) -> Outcome {
         let observer = std::sync::Mutex::new(observer);
-        let turn = &|cluster: &mut Block<Words>, turn, (): &mut ()| {
+        let turn = &|cluster: &mut Cluster<Words>, turn, (): &mut ()| {
             cluster.take_turn(turn, global, *observer.lock().unwrap_or_else(PoisonError::into_inner))
         };
         self.schedule(Hooks { start: &|_| (), turn, finish: &|(), _, _| {}, is_parallel: false })

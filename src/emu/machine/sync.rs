@@ -4,7 +4,7 @@
 //! Lanes that reach one are put in a waiting [`State`]. The last to arrive completes the operation and releases them
 //! all.
 
-use super::block::{BARRIERS, Barrier, Block, CLUSTER_BARRIER, Event, Phase};
+use super::cluster::{BARRIERS, Barrier, CLUSTER_BARRIER, Cluster, Event, Phase};
 use super::warp::{State, Warp};
 use crate::emu::domain::Domain;
 use crate::emu::fault::{FaultKind, Stepped};
@@ -108,7 +108,7 @@ impl<D: Domain> Warp<D> {
     }
 }
 
-impl<D: Domain> Block<'_, D> {
+impl<D: Domain> Cluster<'_, D> {
     /// Completes each collective of the current warp whose members have all arrived. The members may be at different
     /// instructions, as long as they have the same action and the same member mask.
     pub(super) fn complete_collectives(&mut self) -> Stepped {

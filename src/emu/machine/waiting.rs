@@ -7,7 +7,7 @@
 //! That much only chooses a schedule. A deadlock is claimed only when the whole state of the cluster has repeated. A loop
 //! that counts its attempts or reads the clock never repeats, so it is left to the step limit.
 
-use super::block::Block;
+use super::cluster::Cluster;
 use crate::emu::fault::{Fault, FaultKind, Problem, Stepped};
 use crate::emu::{domain::Domain, grid::Grid};
 use rustc_hash::{FxHashSet, FxHasher};
@@ -68,7 +68,7 @@ pub struct Polls {
     last: Option<(usize, Poll)>,
 }
 
-impl<D: Domain> Block<'_, D> {
+impl<D: Domain> Cluster<'_, D> {
     /// Records that the cluster has done something that may end a wait.
     pub(super) fn note_progress(&mut self) {
         let (mut seen, restarts) = (std::mem::take(&mut self.polls.seen), self.polls.restarts + 1);

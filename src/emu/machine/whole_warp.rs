@@ -67,9 +67,9 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
 
     /// Loads or stores `N` words in every lane, or returns `None` if the general path must do it.
     fn move_words<const N: usize, const STORES: bool>(&mut self, address: Address) -> Option<()> {
-        let Self { ref mut block, operation, global, .. } = *self;
-        let (bytes, rank) = (4 * N as u32, block.rank(block.current));
-        let rows = &mut block.warps[block.current].rows;
+        let Self { ref mut cluster, operation, global, .. } = *self;
+        let (bytes, rank) = (4 * N as u32, cluster.rank(cluster.current));
+        let rows = &mut cluster.warps[cluster.current].rows;
         let slots = if STORES { &operation.inputs[2..] } else { &operation.outputs[..] };
         let mut low = known::<D>(&rows[operation.inputs[0] as usize])?;
         match address.space? {
@@ -79,12 +79,12 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
                     return None;
                 }
                 low.iter_mut().for_each(|at| *at = at.wrapping_add(address.offset as u32) & address.mask());
-                let limit = (block.grid.shared_bytes() as u32).checked_sub(bytes)?;
+                let limit = (cluster.grid.shared_bytes() as u32).checked_sub(bytes)?;
                 if low.iter().fold(0, |bad, &at| bad | (at % bytes) | u32::from(at > limit)) != 0 {
                     return None;
                 }
                 let pieces =
-                    block.shared[block.grid.placement.shared_address(rank, 0) as usize / 4..].as_chunks_mut::<N>().0;
+                    cluster.shared[cluster.grid.placement.shared_address(rank, 0) as usize / 4..].as_chunks_mut::<N>().0;
                 if steps_by(&low, bytes) {
                     exchange::<_, N, STORES>(rows, slots, pieces[(low[0] / bytes) as usize..].first_chunk_mut()?);
                     return Some(());
@@ -112,7 +112,7 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
                 if STORES {
                     exchange::<_, N, STORES>(rows, slots, &mut run);
                     global.write(first, run.as_flattened());
-                    block.stored += total;
+                    cluster.stored += total;
                 } else {
                     global.read(first, run.as_flattened_mut());
                     exchange::<_, N, STORES>(rows, slots, &mut run);

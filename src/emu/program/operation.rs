@@ -105,7 +105,7 @@ pub enum Action {
     Fence(Fence),
     /// Makes a register or a local variable undefined, where a function starts or returns.
     Undefine(Storage),
-    /// A read of `%clock`, `%clock64` or `%globaltimer`. Outputs: the number of steps that the block has executed.
+    /// A read of `%clock`, `%clock64` or `%globaltimer`. Outputs: the number of steps that the cluster has executed.
     Clock,
     /// A hint, such as `prefetch`, that changes no state.
     Nothing,

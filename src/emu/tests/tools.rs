@@ -19,7 +19,7 @@ fn prepare(body: &str, blocks: u32, options: Options) -> (Grid, Global) {
 fn a_block_can_be_paused_cloned_and_resumed_at_every_step() {
     let (grid, global) = prepare(SUMS, 5, Options::LITERAL);
     let expected = Vec::from_iter((0..64).map(|tid| 2000 + tid + (tid ^ 32)));
-    let (mut block, mut steps) = (grid.block(3, Words), 0);
+    let (mut block, mut steps) = (grid.cluster(3, Words), 0);
     while block.upcoming().unwrap().is_some() {
         let (mut copy, memory) = (block.clone(), global.clone());
         copy.run(&memory, &mut ()).unwrap();
@@ -101,7 +101,7 @@ fn the_same_machine_runs_over_another_domain() {
     let stored = |body: &str| {
         let memory = Unknown::default();
         let (grid, _) = prepare(body, 1, Options::FAST);
-        grid.block(0, Taint).run(&memory, &mut ()).map(|_| memory.0.take()).map_err(|fault| fault.kind)
+        grid.cluster(0, Taint).run(&memory, &mut ()).map(|_| memory.0.take()).map_err(|fault| fault.kind)
     };
     assert_eq!(stored("mul.lo.u32 r, tid, 2;"), Ok((0..64).map(|tid| Some(2 * tid)).collect()));
     assert_eq!(stored(SUMS), Ok(vec![None; 64]));

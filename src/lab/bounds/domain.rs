@@ -33,7 +33,7 @@ use crate::ptx::isa::{MAX_INPUTS, MAX_OUTPUTS, Op, Pure};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 
-/// The limit on the terms of a proof, and on the words that one block receives. Reaching both takes about 1.5 GB.
+/// The limit on the terms of a proof, and on the words that one cluster receives. Reaching both takes about 1.5 GB.
 const MAX_TERMS: usize = 1 << 23;
 
 /// The state of a proof, apart from the registers and the memory.
@@ -43,14 +43,14 @@ pub struct State {
     pub ledger: Ledger,
     /// How many [`Word::owner`] numbers have been given out.
     owners: u64,
-    /// The owner number of the current block's thread 0.
+    /// The owner number of the current cluster's thread 0.
     first_owner: u64,
     warp: usize,
-    /// The unread carries of each warp of the block.
+    /// The unread carries of each warp of the cluster.
     carries: Vec<Carries>,
-    /// The products of each warp of the block.
+    /// The products of each warp of the cluster.
     products: Vec<Products>,
-    /// The number of unknowns that each thread of the block has received.
+    /// The number of unknowns that each thread of the cluster has received.
     counts: Vec<u32>,
     /// Maps (receiving thread, owner, term sent, whether it was sent as a 64-bit whole) to the receiver's unknown. A
     /// term sent as one word stands only for its low 32 bits, so it gets another unknown than the same term sent whole.
@@ -84,7 +84,7 @@ fn concrete(rows: &[Row<Word>], slots: &[Slot], lanes: u32) -> u32 {
 }
 
 impl State {
-    pub fn start_block(&mut self, grid: &Grid, index: u64) {
+    pub fn start_cluster(&mut self, grid: &Grid, index: u64) {
         let threads = grid.placement.warps() * LANES;
         self.first_owner = self.new_owners(threads as u64);
         self.counts = vec![0; threads];
@@ -314,7 +314,7 @@ pub struct Ranges<'a>(pub &'a RefCell<State>);
 /// The observer of a proof. It tracks the current operation, and makes the checks that are not about its result.
 impl<'a> Observer<Ranges<'a>> for Schedule<'_> {
     fn before(&mut self, view: &View<Ranges<'a>>) -> Result<(), Box<Problem>> {
-        let (state, operation) = (&mut *view.block.domain.0.borrow_mut(), view.operation());
+        let (state, operation) = (&mut *view.cluster.domain.0.borrow_mut(), view.operation());
         (state.warp, state.ledger.at) = (view.warp, view.at);
         if state.ledger.has_ended {
             return FaultKind::Mark.at(0, String::new());

@@ -43,10 +43,10 @@ impl Prover {
         let mut schedule = Schedule::new(grid, global, &mut self.history);
         self.state.borrow_mut().ledger.enter(&grid.program);
         for index in (0..grid.placement.count()).take_while(|_| !self.state.borrow().ledger.has_ended) {
-            self.state.borrow_mut().start_block(grid, index);
-            schedule.start_block(index);
+            self.state.borrow_mut().start_cluster(grid, index);
+            schedule.start_cluster(index);
             // `FaultKind::Mark` means that the ledger stopped the block, and has recorded the failure already.
-            if let Err(fault) = grid.block(index, Ranges(&self.state)).run(&memory, &mut schedule)
+            if let Err(fault) = grid.cluster(index, Ranges(&self.state)).run(&memory, &mut schedule)
                 && fault.kind != FaultKind::Mark
             {
                 self.state.borrow_mut().ledger.fault(*fault);

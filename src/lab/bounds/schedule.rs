@@ -42,7 +42,7 @@ struct Contest {
 pub struct History {
     /// The addresses at which atomic increments are trusted to do no more than hand out work.
     pub work_counters: Vec<Range<u64>>,
-    /// The contested bytes of global memory, and those of the current block's shared memory, by address.
+    /// The contested bytes of global memory, and those of the current cluster's shared memory, by address.
     contests: [FxHashMap<u64, Contest>; 2],
     /// The number of launches, and the number of barriers of a whole block. Each launch orders all accesses to global
     /// memory, and each such barrier all accesses to shared memory.
@@ -55,7 +55,7 @@ pub struct Schedule<'a> {
     global: &'a Global,
     history: &'a mut History,
     order: Order,
-    /// The shadow pages of global memory, and those of the current block's shared memory, by number.
+    /// The shadow pages of global memory, and those of the current cluster's shared memory, by number.
     pages: [FxHashMap<u64, Page>; 2],
     /// For each operation that has written memory: its words, if they have always been the same constants.
     constants: FxHashMap<usize, Option<Vec<u32>>>,
@@ -85,7 +85,7 @@ impl<'a> Schedule<'a> {
         }
     }
 
-    pub fn start_block(&mut self, index: u64) {
+    pub fn start_cluster(&mut self, index: u64) {
         self.order = Order::new(index, &self.grid.placement);
         self.pages[1].clear();
         self.history.contests[1].clear();
@@ -208,7 +208,7 @@ impl<'a> Schedule<'a> {
         if let Some(lane) = lanes_of(view.active).next()
             && let Some(reason) = self.reason(view, lane)
         {
-            ledger.thread = view.block.thread(view.warp, lane);
+            ledger.thread = view.cluster.thread(view.warp, lane);
             ledger.undecided(reason);
         }
         if !matches!(operation.action, Action::Mbarrier(..)) {

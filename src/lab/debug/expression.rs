@@ -6,14 +6,14 @@
 use super::format::{Number, little_endian};
 use super::{Focus, Outcome};
 use crate::emu::program::{Address, Program, Reach, Slot};
-use crate::emu::{Block, Global, Location, Words, coordinates};
+use crate::emu::{Cluster, Global, Location, Words, coordinates};
 use crate::ptx::ast::{Class, Operand, Space, Type};
 use std::cmp::Ordering;
 
 /// A thread, with the registers and the memory that it sees.
 #[derive(Clone, Copy)]
 pub struct Reader<'a> {
-    pub block: &'a Block<'a, Words>,
+    pub cluster: &'a Cluster<'a, Words>,
     pub global: &'a Global,
     pub focus: Focus,
 }
@@ -26,13 +26,13 @@ impl Reader<'_> {
 
     /// The place in the cluster's memory that an address means to this thread.
     pub fn locate(self, at: Location) -> Location {
-        let (placement, rank) = (&self.block.grid().placement, self.block.rank(self.focus.warp));
+        let (placement, rank) = (&self.cluster.grid().placement, self.cluster.rank(self.focus.warp));
         let address = Address { space: Some(at.space), offset: 0, is_tagged: false, reach: Reach::Cluster };
         if at.space == Space::Shared { placement.locate(address, at.address, rank) } else { at }
     }
 
     pub fn bytes(self, at: Location, count: u64) -> Outcome<Vec<u8>> {
-        self.block.bytes(self.locate(at), count, (self.focus.warp, self.focus.lane), self.global)
+        self.cluster.bytes(self.locate(at), count, (self.focus.warp, self.focus.lane), self.global)
     }
 }
 
@@ -104,8 +104,8 @@ impl Expression {
 
     /// The value in one thread. An untyped register, such as a `.b32`, is read as signed if `signed`.
     pub fn value(&self, reader: Reader, signed: bool) -> Outcome<Number> {
-        let Reader { block, focus, .. } = reader;
-        let (geometry, seat) = (block.grid().geometry, || focus.seat(&block.grid().placement));
+        let Reader { cluster, focus, .. } = reader;
+        let (geometry, seat) = (cluster.grid().geometry, || focus.seat(&cluster.grid().placement));
         let typed = |bits: u64, ty: Type| {
             let class = if signed && ty.class == Class::Bits { Class::Signed } else { ty.class };
             Number::of_type(bits, Type { class, ..ty })
@@ -124,7 +124,7 @@ impl Expression {
         Ok(match self {
             Self::Number(number) => *number,
             &Self::Register(slot, ty) => {
-                let word = |index: u8| u64::from(block.word(focus.warp, slot + Slot::from(index), focus.lane));
+                let word = |index: u8| u64::from(cluster.word(focus.warp, slot + Slot::from(index), focus.lane));
                 typed(if ty.bits > 32 { word(1) << 32 | word(0) } else { word(0) }, ty)
             }
             Self::Variable(at) => Number::integer(at.address),

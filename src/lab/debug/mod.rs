@@ -37,7 +37,7 @@ mod turns;
 mod variables;
 mod watch;
 
-use crate::emu::{Block, Global, Grid, LANES, Placement, Words};
+use crate::emu::{Cluster, Global, Grid, LANES, Placement, Words};
 use expression::Reader;
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -90,7 +90,7 @@ impl Seat {
 #[derive(Default)]
 struct Progress<'a> {
     /// The clusters that have started. One that has ended is kept only while it is in focus.
-    clusters: BTreeMap<u64, Block<'a, Words>>,
+    clusters: BTreeMap<u64, Cluster<'a, Words>>,
     ended: BTreeSet<u64>,
     /// The cluster, warp and operation of each stop that has been reported but not yet executed. Resuming does not stop
     /// there again.
@@ -154,8 +154,8 @@ impl<'a> Session<'a> {
     }
 
     /// Starts a cluster if it has not started yet, and returns it.
-    fn start(&mut self, index: u64) -> &mut Block<'a, Words> {
-        self.progress.clusters.entry(index).or_insert_with(|| self.grid.block(index, Words))
+    fn start(&mut self, index: u64) -> &mut Cluster<'a, Words> {
+        self.progress.clusters.entry(index).or_insert_with(|| self.grid.cluster(index, Words))
     }
 
     fn move_focus(&mut self, focus: Focus) {
@@ -170,12 +170,12 @@ impl<'a> Session<'a> {
         self.focus.seat(&self.grid.placement)
     }
 
-    fn block(&self) -> &Block<'a, Words> {
+    fn cluster(&self) -> &Cluster<'a, Words> {
         &self.progress.clusters[&self.focus.cluster]
     }
 
     fn reader(&self) -> Reader<'_> {
-        Reader { block: self.block(), global: &self.global, focus: self.focus }
+        Reader { cluster: self.cluster(), global: &self.global, focus: self.focus }
     }
 
     fn variables(&self) -> &Variables {
@@ -189,7 +189,7 @@ impl<'a> Session<'a> {
 
     /// The next operation of the thread in focus, or `None` if the thread has exited.
     fn operation(&self) -> Option<usize> {
-        let path = self.block().paths(self.focus.warp).iter().find(|path| path.lanes >> self.focus.lane & 1 == 1);
+        let path = self.cluster().paths(self.focus.warp).iter().find(|path| path.lanes >> self.focus.lane & 1 == 1);
         self.progress.fault.or(path.map(|path| path.at))
     }
 

@@ -85,8 +85,8 @@ impl Session<'_> {
 
     /// The next operation of a cluster, or `None` if it has ended.
     fn upcoming(&mut self, cluster: u64) -> Result<Option<Next>, Box<Fault>> {
-        let block = self.progress.clusters.get_mut(&cluster).expect("the running cluster has started");
-        Ok(block.upcoming()?.map(|view| {
+        let running = self.progress.clusters.get_mut(&cluster).expect("the running cluster has started");
+        Ok(running.upcoming()?.map(|view| {
             let mut writer = lanes_of(view.active).chain(lanes_of(view.lanes)).next().unwrap_or(0);
             for watch in self.stops.watches() {
                 view.accesses(|access| {
@@ -111,9 +111,9 @@ impl Session<'_> {
         loop {
             let focus = self.focus;
             if std::mem::take(&mut prefer_focus) && cluster == focus.cluster {
-                let block = self.progress.clusters.get_mut(&cluster).expect("the running cluster has started");
-                block.prefer(focus.warp);
-                self.stops.note_values(block, &self.global);
+                let running = self.progress.clusters.get_mut(&cluster).expect("the running cluster has started");
+                running.prefer(focus.warp);
+                self.stops.note_values(running, &self.global);
             }
             if !matches!(goal, Goal::Never) && self.position().is_none() {
                 return Ok(String::new());
@@ -128,9 +128,12 @@ impl Session<'_> {
             let key = (cluster, warp, at);
             let is_focus = (cluster, warp) == (focus.cluster, focus.warp) && lanes >> focus.lane & 1 == 1;
             if !self.progress.shown.contains(&key) {
-                let (block, global) = (&self.progress.clusters[&cluster], &self.global);
-                let hit =
-                    self.stops.breaks(Reader { block, global, focus: Focus { cluster, warp, ..focus } }, at, lanes);
+                let (running, global) = (&self.progress.clusters[&cluster], &self.global);
+                let hit = self.stops.breaks(
+                    Reader { cluster: running, global, focus: Focus { cluster, warp, ..focus } },
+                    at,
+                    lanes,
+                );
                 let reached = if is_focus && moved { self.reaches(goal, at) } else { None };
                 let reached = reached.map(|frame| Hit { why: String::new(), lane: focus.lane, frame });
                 if let Some(Hit { why, lane, frame }) = hit.or(reached) {
@@ -140,11 +143,11 @@ impl Session<'_> {
                 }
             }
 
-            let block = self.progress.clusters.get_mut(&cluster).expect("the running cluster has started");
+            let running = self.progress.clusters.get_mut(&cluster).expect("the running cluster has started");
             self.progress.shown.remove(&key);
-            block.advance(&self.global)?;
-            self.progress.printed.append(&mut block.printed);
-            let has_waited = block.has_waited();
+            running.advance(&self.global)?;
+            self.progress.printed.append(&mut running.printed);
+            let has_waited = running.has_waited();
             moved |= is_focus;
             if let (Goal::Steps(left), true) = (&mut *goal, is_focus && self.places.starts_instruction(at)) {
                 *left = left.saturating_sub(1);
@@ -153,7 +156,7 @@ impl Session<'_> {
             // The warp in focus may have been waiting for this, so it gets a new turn.
             prefer_focus = matches!(action, Action::Barrier { .. } | Action::ClusterArrive { .. } | Action::Exit);
             let check_watches = !matches!(action, Action::Compute(_) | Action::Mark);
-            if check_watches && let Some(changes) = self.stops.changes(block, &self.global) {
+            if check_watches && let Some(changes) = self.stops.changes(running, &self.global) {
                 self.focus = Focus { cluster, warp, lane: writer };
                 return Ok(format!("{changes}  by {}Now in ", self.describe_write(at)));
             } else if matches!(action, Action::Branch(_)) {

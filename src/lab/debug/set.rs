@@ -69,7 +69,7 @@ impl Session<'_> {
         let target = target.trim();
         let target = after("var", target).or(after("variable", target)).unwrap_or(target);
         let warp = self.focus.warp;
-        let live = self.block().paths(warp).iter().fold(0, |live, path| live | path.lanes);
+        let live = self.cluster().paths(warp).iter().fold(0, |live, path| live | path.lanes);
         let (target, lanes) = after("lanes", target).map_or((target, 1 << self.focus.lane), |target| (target, live));
         if lanes == 0 {
             return Err("the warp has exited".into());
@@ -86,15 +86,15 @@ impl Session<'_> {
         };
         let changes = lanes_of(lanes).map(change).collect::<Outcome<Vec<_>>>()?;
 
-        let block = self.progress.clusters.get_mut(&self.focus.cluster).expect("the cluster in focus has started");
+        let cluster = self.progress.clusters.get_mut(&self.focus.cluster).expect("the cluster in focus has started");
         for (lane, destination, ty, bits) in changes {
             match destination {
                 Destination::Register(slot) => {
                     let words = (slot..).zip([bits as u32, (bits >> 32) as u32]).take(ty.bits.div_ceil(32).into());
-                    words.for_each(|(slot, word)| block.set_word(warp, slot, lane, word));
+                    words.for_each(|(slot, word)| cluster.set_word(warp, slot, lane, word));
                 }
                 Destination::Memory(at) => {
-                    block.set_bytes(at, &bits.to_le_bytes()[..ty.bytes() as usize], (warp, lane), &self.global)?;
+                    cluster.set_bytes(at, &bits.to_le_bytes()[..ty.bytes() as usize], (warp, lane), &self.global)?;
                 }
             }
         }

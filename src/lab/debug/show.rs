@@ -176,7 +176,7 @@ impl Session<'_> {
     }
 
     fn is_unwritten(&self, slot: u32) -> bool {
-        self.block().word(self.focus.warp, slot, self.focus.lane) == Words::undefined()
+        self.cluster().word(self.focus.warp, slot, self.focus.lane) == Words::undefined()
     }
 
     pub(super) fn carry(&self) -> String {
@@ -184,7 +184,7 @@ impl Session<'_> {
         if self.is_unwritten(flag) {
             return "The carry flag has not been set.\n".into();
         }
-        let bit = |lane| (self.block().word(self.focus.warp, flag, lane) & 1).to_string();
+        let bit = |lane| (self.cluster().word(self.focus.warp, flag, lane) & 1).to_string();
         let all: String = (0..LANES).map(bit).collect();
         format!("carry = {} (after a subtraction, 1 means no borrow)\nlanes 0 to 31: {all}\n", bit(self.focus.lane))
     }
@@ -192,9 +192,9 @@ impl Session<'_> {
     /// The `info warps` command: a line for each group of lanes that are at the same instruction.
     pub(super) fn warps(&self) -> String {
         let mut text = String::new();
-        for (number, warp) in self.grid.placement.warps_of(self.block().rank(self.focus.warp)).enumerate() {
+        for (number, warp) in self.grid.placement.warps_of(self.cluster().rank(self.focus.warp)).enumerate() {
             let mark = if warp == self.focus.warp { '*' } else { ' ' };
-            for path in self.block().paths(warp) {
+            for path in self.cluster().paths(warp) {
                 let place = self.grid.program.place(self.places.visible(path.at));
                 let state = match path.state {
                     State::Ready | State::GaveWay => "ready",
@@ -206,7 +206,7 @@ impl Session<'_> {
                 let count = path.lanes.count_ones();
                 text += &format!("{mark} warp {number:<3}{count:>2} lanes {:#010x}  {state} at {place}\n", path.lanes);
             }
-            if self.block().paths(warp).is_empty() {
+            if self.cluster().paths(warp).is_empty() {
                 text += &format!("{mark} warp {number:<3}has exited\n");
             }
         }

@@ -4,7 +4,7 @@ use super::expression::{Condition, Reader};
 use super::format::Format;
 use super::watch::Watch;
 use super::{Outcome, Session};
-use crate::emu::{Block, Global, Words, lanes_of};
+use crate::emu::{Cluster, Global, Words, lanes_of};
 use std::collections::BTreeMap;
 
 /// One of the operations at which a breakpoint stops.
@@ -156,21 +156,21 @@ impl Stops {
         Some(hit)
     }
 
-    /// Reads the watched memory that `block` can see, and reports nothing. So a restart or a `set` is not a hit.
-    pub fn note_values(&mut self, block: &Block<Words>, global: &Global) {
+    /// Reads the watched memory that `cluster` can see, and reports nothing. So a restart or a `set` is not a hit.
+    pub fn note_values(&mut self, cluster: &Cluster<Words>, global: &Global) {
         for stop in self.all.values_mut() {
             if let Trigger::Watch(watch) = &mut stop.trigger {
-                watch.change(block, global);
+                watch.change(cluster, global);
             }
         }
     }
 
-    /// Reads the watched memory that `block` can see. Returns a report if any of it has changed since the last check.
-    pub fn changes(&mut self, block: &Block<Words>, global: &Global) -> Option<String> {
+    /// Reads the watched memory that `cluster` can see. Returns a report if any of it has changed since the last check.
+    pub fn changes(&mut self, cluster: &Cluster<Words>, global: &Global) -> Option<String> {
         let mut text = String::new();
         for (number, stop) in self.all.iter_mut().filter(|(_, stop)| stop.is_enabled) {
             let Trigger::Watch(watch) = &mut stop.trigger else { continue };
-            if let Some(change) = watch.change(block, global).filter(|_| stop.count_hit()) {
+            if let Some(change) = watch.change(cluster, global).filter(|_| stop.count_hit()) {
                 text += &format!("Watchpoint {number}: {}\n{change}", stop.description);
             }
         }

@@ -56,7 +56,7 @@ impl Session<'_> {
             if std::mem::take(&mut progress.waits.is_stale) {
                 progress.clusters.values_mut().for_each(|cluster| cluster.reconsider());
             } else if progress.clusters.values().all(|cluster| cluster.is_stuck()) {
-                return Err(self.block().fault_in_wait(FaultKind::Deadlock, self.grid.deadlock(has_unstarted)));
+                return Err(self.cluster().fault_in_wait(FaultKind::Deadlock, self.grid.deadlock(has_unstarted)));
             }
         }
         let clusters = &self.progress.clusters;

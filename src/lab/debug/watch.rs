@@ -2,7 +2,7 @@
 
 use super::format::{Format, Number, little_endian};
 use super::{Outcome, Session};
-use crate::emu::{Block, Global, Location, Words};
+use crate::emu::{Cluster, Global, Location, Words};
 use crate::ptx::ast::{Class, Space, Type};
 
 /// The most bytes that one watchpoint watches. They are all compared after every access to memory.
@@ -30,12 +30,12 @@ impl Watch {
         })
     }
 
-    /// Reads the memory, if `block` can see it. Returns the old and the new values if it has changed.
-    pub fn change(&mut self, block: &Block<Words>, global: &Global) -> Option<String> {
-        if self.cluster.is_some_and(|owner| owner != block.index()) {
+    /// Reads the memory, if `cluster` can see it. Returns the old and the new values if it has changed.
+    pub fn change(&mut self, cluster: &Cluster<Words>, global: &Global) -> Option<String> {
+        if self.cluster.is_some_and(|owner| owner != cluster.index()) {
             return None;
         }
-        let new = block.bytes(self.at, self.bytes, (0, 0), global).ok().filter(|new| *new != self.contents)?;
+        let new = cluster.bytes(self.at, self.bytes, (0, 0), global).ok().filter(|new| *new != self.contents)?;
         let old = std::mem::replace(&mut self.contents, new);
         let size = self.element.bytes() as usize;
         if old.len() <= size {

@@ -19,9 +19,9 @@ struct Watcher<'r, 'a> {
 impl Observer<Words> for Watcher<'_, '_> {
     fn before(&mut self, view: &View<Words>) -> Result<(), Box<Problem>> {
         let Some(place) = view.program.place(view.at) else { return Ok(()) };
-        let (placement, rank) = (&view.block.grid().placement, view.block.rank(view.warp));
+        let (placement, rank) = (&view.cluster.grid().placement, view.cluster.rank(view.warp));
         let first_thread = placement.warps_of(rank).start * LANES;
-        let thread_id = |lane| (placement.block_index(view.block.index(), rank), view.thread(lane) - first_thread);
+        let thread_id = |lane| (placement.block_index(view.cluster.index(), rank), view.thread(lane) - first_thread);
         if self.recording.broken_mark.is_none()
             && let Err(problem) = MarkChecker.before(view)
         {

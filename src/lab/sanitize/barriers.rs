@@ -15,7 +15,7 @@ use super::causes::{Cause, Findings, Witness};
 use super::finding::Kind;
 use crate::emu::flow::successors;
 use crate::emu::program::{Action, Collective::*, Program};
-use crate::emu::{Block, Event, LANES, State, View, Words, lanes_of};
+use crate::emu::{Cluster, Event, LANES, State, View, Words, lanes_of};
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
@@ -101,7 +101,7 @@ pub struct Barriers<'a> {
 }
 
 impl<'a> Barriers<'a> {
-    pub fn new(flow: &'a Flow<'a>, block: &Block<Words>) -> Self {
+    pub fn new(flow: &'a Flow<'a>, block: &Cluster<Words>) -> Self {
         Self { flow, histories: vec![History::default(); block.warps() * LANES], arrivals: HashMap::new() }
     }
 
@@ -138,7 +138,8 @@ impl<'a> Barriers<'a> {
 
     /// Reports the first thread of its block that has skipped the barrier at which the thread `waiter` waits.
     fn check_none_skipped(&self, view: &View<Words>, (waiter, barrier): (usize, usize), findings: &mut Findings) {
-        let (cluster, warps) = (view.block.index(), view.block.grid().placement.warps_of(view.block.rank(view.warp)));
+        let (cluster, warps) =
+            (view.cluster.index(), view.cluster.grid().placement.warps_of(view.cluster.rank(view.warp)));
         let mut in_block = self.histories[..warps.end * LANES].iter().enumerate().skip(warps.start * LANES);
         let has_skipped = |(thread, &History { work, exit, .. }): (usize, &History)| {
             let exit = exit.filter(|_| self.flow.behind.contains_key(&barrier))?;
@@ -154,7 +155,7 @@ impl<'a> Barriers<'a> {
     }
 
     pub fn after(&mut self, view: &View<Words>, events: &[Event], findings: &mut Findings) {
-        let cluster = view.block.index();
+        let cluster = view.cluster.index();
         for event in events.iter().filter(|_| !self.flow.behind.is_empty()) {
             match *event {
                 Event::Arrived { barrier, lanes } => {
@@ -177,7 +178,7 @@ impl<'a> Barriers<'a> {
     }
 
     /// Called after a deadlock. Reports each warp whose lanes wait at different barrier instructions.
-    pub fn stuck(&self, block: &Block<Words>, findings: &mut Findings) {
+    pub fn stuck(&self, block: &Cluster<Words>, findings: &mut Findings) {
         for warp in 0..block.warps() {
             let waiting = block.paths(warp).iter().filter(|path| path.state == State::AtBarrier);
             let threads = waiting.map(|path| (warp * LANES + path.first_lane(), path.at));

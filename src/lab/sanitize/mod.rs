@@ -30,7 +30,7 @@ pub use launch::Roles;
 pub use reference::compare_with_reference;
 
 use crate::device::{Emulator, available_host_memory};
-use crate::emu::{Access, Block, Event, Fault, FaultKind, Global, Grid, Observer, Problem, View, Words};
+use crate::emu::{Access, Cluster, Event, Fault, FaultKind, Global, Grid, Observer, Problem, View, Words};
 use crate::error::{Error, Result};
 use crate::lab::catalog::Runner;
 use causes::{Findings, Found};
@@ -94,7 +94,7 @@ impl Sanitizer<'_> {
 
     /// Adds the findings of a cluster that has ended or been stopped to `all`. Returns whether one of them is the cause
     /// of its `fault`.
-    fn finish(mut self, cluster: &Block<Words>, fault: Option<&Fault>, all: &Mutex<Found>) -> bool {
+    fn finish(mut self, cluster: &Cluster<Words>, fault: Option<&Fault>, all: &Mutex<Found>) -> bool {
         if fault.is_some_and(|fault| fault.kind == FaultKind::Deadlock) {
             self.barriers.stuck(cluster, &mut self.findings);
         }
@@ -137,14 +137,14 @@ pub fn check(launches: impl IntoIterator<Item = Result<(Grid, Global)>>, roles: 
         let launch = Launch::new(&grid, &global, roles);
         let (history, flow) = (History::new(&launch, &written_tables, memory), barriers::Flow::new(&grid.program));
         let all = &*by_kernel.entry(grid.program.kernel.name.clone()).or_default();
-        let watch = |cluster: &Block<Words>| Sanitizer {
+        let watch = |cluster: &Cluster<Words>| Sanitizer {
             races: races::Races::new(&history, cluster.index()),
             undefined: undefined::Undefined::new(&buffers, cluster),
             barriers: barriers::Barriers::new(&flow, cluster),
             findings: Findings { launch: &launch, found: Found::default() },
             accesses: Vec::new(),
         };
-        let finish = |sanitizer: Sanitizer, cluster: &Block<Words>, fault: Option<&Fault>| {
+        let finish = |sanitizer: Sanitizer, cluster: &Cluster<Words>, fault: Option<&Fault>| {
             is_explained.fetch_or(sanitizer.finish(cluster, fault, all), Relaxed);
         };
         stop = grid.run_watched(&global, watch, finish).err();

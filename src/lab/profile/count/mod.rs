@@ -2,7 +2,7 @@
 
 mod banks;
 
-use crate::emu::{Access, Block, Fault, Global, Grid, Observer, Problem, Touch, View, Words};
+use crate::emu::{Access, Cluster, Fault, Global, Grid, Observer, Problem, Touch, View, Words};
 use crate::ptx::ast::Space;
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
@@ -81,7 +81,7 @@ impl Observer<Words> for Counter<'_> {
         view.accesses(|access| {
             let Access { at, bytes, touch, .. } = access;
             // An access that is larger than all of shared memory is about to fault, so it is not counted.
-            if bytes == 0 || bytes > view.block.grid().shared_bytes().max(16) {
+            if bytes == 0 || bytes > view.cluster.grid().shared_bytes().max(16) {
             } else if at.space == Space::Global {
                 let side = match touch {
                     Touch::Read | Touch::StrongRead | Touch::CopyFrom => 0,
@@ -121,7 +121,7 @@ pub fn count(grid: &Grid, global: &Global) -> Result<Counts, Box<Fault>> {
     let blank = vec![Tally::default(); grid.program.operations.len()];
     let parts = banks::parts(&grid.program.operations);
     let all = Mutex::new((Counts { tallies: blank.clone(), ..Counts::default() }, Sectors::default()));
-    let watch = |_: &Block<Words>| Counter { parts: &parts, tallies: blank.clone(), ..Counter::default() };
+    let watch = |_: &Cluster<Words>| Counter { parts: &parts, tallies: blank.clone(), ..Counter::default() };
     grid.run_watched(global, watch, |counter, _, _| {
         let (counts, sectors) = &mut *all.lock().unwrap_or_else(PoisonError::into_inner);
         counts.tallies.iter_mut().zip(counter.tallies).for_each(|(total, tally)| *total += tally);

@@ -72,7 +72,7 @@ impl<'a> Flags<'a> {
         let known = releases.then(|| order.release(warp, lanes, Knowledge::default()));
         let mut device = (at.space == Space::Global).then(|| lock(published));
         let tables = [
-            (Scope::Block, Some(&mut self.in_block[view.block.rank(warp)])),
+            (Scope::Block, Some(&mut self.in_block[view.cluster.rank(warp)])),
             (Scope::Cluster, self.in_cluster.as_mut()),
             (Scope::Device, device.as_deref_mut()),
         ];

@@ -135,7 +135,7 @@ impl Order {
         let thread = view.thread(access.lane);
         Some(match (view.operation().action, access.mbarrier) {
             (Action::CopyBulk(_), Some(mbarrier)) => {
-                let phases = self.phases(view.block.phase(mbarrier.into())?);
+                let phases = self.phases(view.cluster.phase(mbarrier.into())?);
                 (phases.agent, phases.base.wrapping_add(phases.phase))
             }
             (Action::CopyBulk(_), None) => {

@@ -46,15 +46,15 @@ impl Races<'_> {
 
     /// Records that some lanes have exited. If they were the last of their block, checks the uses of its memory.
     pub(super) fn exit(&mut self, view: &View<Words>, findings: &mut Findings) {
-        let rank = view.block.rank(view.warp);
+        let rank = view.cluster.rank(view.warp);
         let known = std::mem::take(&mut self.visits[rank].at_exit);
         self.visits[rank].at_exit = self.order.release(view.warp, view.active, known);
-        if !view.block.has_exited(rank) {
+        if !view.cluster.has_exited(rank) {
             return;
         }
         let Visits { latest, at_exit } = &self.visits[rank];
         let thread = view.thread(view.active.trailing_zeros() as usize);
-        let exits = Witness { cluster: view.block.index(), thread, at: view.at, does: "exits" };
+        let exits = Witness { cluster: view.cluster.index(), thread, at: view.at, does: "exits" };
         for &(stamp, at) in latest.values().filter(|(stamp, _)| !self.order.outlook_on(&at_exit.all).is_after(*stamp)) {
             findings.add(Kind::Lifetime, Cause::Lines, &[self.witness(stamp), exits], || {
                 let advice = if stamp.rank() == rank { "for the copy" } else { "at the cluster's barrier" };

@@ -204,7 +204,7 @@ impl<'a> Races<'a> {
                 let entry =
                     Entry { stamp: Stamp::new(view, lane, conflicts.class, when), conflicts, digest: 0, proxied };
                 // A copy that is larger than shared memory is about to fault.
-                let end = access.at.address.saturating_add(access.bytes.min(view.block.grid().shared_bytes()));
+                let end = access.at.address.saturating_add(access.bytes.min(view.cluster.grid().shared_bytes()));
                 while access.at.address < end {
                     access.bytes = (end - access.at.address).min(PAGE_BYTES - access.at.address % PAGE_BYTES);
                     self.record(&access, entry, held, findings);

@@ -71,8 +71,8 @@ impl Stamp {
     #[inline(always)]
     pub fn new<D: Domain>(view: &View<D>, lane: usize, class: Class, (agent, time): (usize, u32)) -> Self {
         Self {
-            who: view.block.index() << 40
-                | (view.block.rank(view.warp) << 36 | view.at << 14 | view.thread(lane)) as u64,
+            who: view.cluster.index() << 40
+                | (view.cluster.rank(view.warp) << 36 | view.at << 14 | view.thread(lane)) as u64,
             when: u64::from(time) << 32 | (agent as u64) << 14 | u64::from(class),
         }
     }

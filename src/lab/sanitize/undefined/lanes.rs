@@ -89,7 +89,7 @@ fn received(registers: &Registers, view: &View<Words>, collective: Collective, l
         Collective::Shuffle(mode) => {
             let source =
                 shuffle_source(mode, lane, view.word(inputs[1], lane), view.word(inputs[2], lane)).unwrap_or(lane);
-            let live = view.block.paths(view.warp).iter().fold(0, |live, path| live | path.lanes);
+            let live = view.cluster.paths(view.warp).iter().fold(0, |live, path| live | path.lanes);
             if (live & members) >> source & 1 == 0 {
                 Taint::new(u32::MAX, Source::Shuffle).read_by(view.at, view.thread(lane))
             } else if view.active >> source & 1 == 1 {

@@ -29,7 +29,7 @@ pub use memory::Buffers;
 use super::causes::{Cause, Findings, Witness};
 use super::finding::Kind;
 use crate::emu::program::{Action, Atomic, Operation, Slot, Storage};
-use crate::emu::{Access, Block, LANES, Touch, View, Words, lanes_of};
+use crate::emu::{Access, Cluster, LANES, Touch, View, Words, lanes_of};
 use crate::lab::catalog::Role;
 use crate::ptx::ast::Space;
 use crate::ptx::isa::Op;
@@ -64,7 +64,7 @@ fn controls(operation: &Operation) -> &[Slot] {
 /// Adds a finding for an undefined value that one lane of the current operation uses as `does` says.
 #[cold]
 fn report(view: &View<Words>, lane: usize, taint: Taint, does: &'static str, findings: &mut Findings) {
-    let (cluster, launch) = (view.block.index(), findings.launch);
+    let (cluster, launch) = (view.cluster.index(), findings.launch);
     let user = Witness { cluster, thread: view.thread(lane), at: view.at, does };
     let Origin { source, first_read } = taint.origin;
     let reader = first_read.filter(|&(at, _)| at as usize != view.at);
@@ -92,7 +92,7 @@ fn report(view: &View<Words>, lane: usize, taint: Taint, does: &'static str, fin
 }
 
 impl<'a> Undefined<'a> {
-    pub fn new(buffers: &'a Buffers, block: &Block<Words>) -> Self {
+    pub fn new(buffers: &'a Buffers, block: &Cluster<Words>) -> Self {
         let (grid, warps) = (block.grid(), block.warps());
         let memory =
             Memory::new(buffers, grid.placement.shared_end(), grid.program.layout.bytes[Space::Local as usize], warps);
@@ -197,7 +197,7 @@ impl<'a> Undefined<'a> {
     /// copy is complete is a race.
     fn copy(&mut self, view: &View<Words>, from: &Access, to: &Access, findings: &mut Findings) {
         // A copy that is larger than shared memory is about to fault.
-        if to.bytes > view.block.grid().shared_bytes() {
+        if to.bytes > view.cluster.grid().shared_bytes() {
             return;
         }
         self.memory.define(to, view.thread(to.lane));

@@ -190,7 +190,7 @@ fn offsets_have_64_bits() {
         let table = upload_new(&device, bytemuck::cast_slice(&design.family.table())).unwrap();
         let launch = design.launch(count, 132).bind(&kernel, &[&data, &table, &work_counter, &data]);
         let (grid, global) = device.grid_of(&launch).unwrap();
-        grid.block(0, Words).run(&global, &mut ()).unwrap();
+        grid.cluster(0, Words).run(&global, &mut ()).unwrap();
 
         let mut output = vec![0; POINTS];
         stream.download(&data, last, bytemuck::cast_slice_mut(&mut output)).unwrap();

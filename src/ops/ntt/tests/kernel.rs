@@ -97,7 +97,7 @@ fn offsets_have_64_bits() {
                 groups => item % groups == groups - 1,
             };
             for item in (0..parameters.items).filter(is_last_group) {
-                grid.block(item.into(), Words).run(&global, &mut ()).unwrap();
+                grid.cluster(item.into(), Words).run(&global, &mut ()).unwrap();
             }
         }
         let expected = oracles::expected(&spec, Root::Winterfell, &column);

@@ -72,7 +72,7 @@ impl Event {
 /// The whole state of one cluster, which is one block unless the launch has [clusters](crate::emu::Placement). A clone
 /// of it and a clone of global memory together form a checkpoint.
 #[derive(Clone)]
-pub struct Block<'a, D: Domain> {
+pub struct Cluster<'a, D: Domain> {
     pub(super) grid: &'a Grid,
     pub(super) index: u64,
     pub domain: D,
@@ -104,7 +104,7 @@ pub struct Block<'a, D: Domain> {
     pub printed: Vec<u8>,
 }
 
-impl<'a, D: Domain> Block<'a, D> {
+impl<'a, D: Domain> Cluster<'a, D> {
     pub(super) fn new(grid: &'a Grid, index: u64, domain: D) -> Self {
         Self {
             grid,
