@@ -32,8 +32,15 @@ impl Source {
     /// An error at a statement. If linking has moved the statement, the error names the line that its author wrote.
     pub fn error_at(&self, place: &Place, message: String) -> Diagnostic {
         let Diagnostic { position, message, excerpt, caret } = self.error(place.span.start, message);
-        let moved = place.inlined.is_some() || place.origin.line != place.line;
-        Diagnostic { position: if moved { place.to_string() } else { position }, message, excerpt, caret }
+        let position = match (&place.inlined, &place.frames()[..]) {
+            // The line is likely to be in a header, so the caller's line is needed too.
+            (None, [_, .., outermost]) => {
+                format!("{}, inlined at {} (linked line {})", place.origin, outermost.origin, place.line)
+            }
+            (None, _) if place.origin.line == place.line => position,
+            _ => place.to_string(),
+        };
+        Diagnostic { position, message, excerpt, caret }
     }
 
     /// The file and the line, as `FILE:LINE`, that the byte at `offset` had before the text was joined and linked.

@@ -21,5 +21,5 @@ mod tests;
 
 use diagnostic::Result;
 pub use diagnostic::{Diagnostic, Source};
-pub use link::{Library, Reach, Record, Trace, join, loadable};
+pub use link::{Library, Reach, Record, Trace, is_the_drivers, join, loadable};
 pub use parse::{MAX_TEXT_BYTES, bound, parse};

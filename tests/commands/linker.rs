@@ -85,6 +85,8 @@ fn nvcc_kernels_are_refused_only_for_what_they_use() {
             refuses(&mut one_thread(folder, &format!("main.ptx --entry {entry}")), 2, cause);
         }
     }
+    // The instruction is in one of CUDA's headers, and the message leads back to the kernel.
+    refuses(&mut one_thread(folder, "main.ptx --entry halves"), 2, "lacking.cu:49");
 }
 
 #[test]
@@ -96,7 +98,8 @@ fn nvcc_takes_calls_of_the_primitives_for_any_target() {
         extern \"C\" __global__ void k(u32* out) {\n\
             int a, b, c;\n\
             thirds(mont_square(mont_mul(*out, 3)), a, b, c);\n\
-            Limbs x = carry(shift_root8<1>(split(*out)) + shift_root32<1>(mul(a, b)) - cut<1>(twiddle({}, {}) + Gauss{}));\n\
+            Limbs x = carry(shift_root8<1>(split(*out)) + shift_root32<1>(mul(a, b)));\n\
+            x = x - cut<1>(twiddle({}, {}) + Gauss{});\n\
             u64 y = add_words(normalize(x), normalize_lifted({0, 256})) + reduce_sum(mul_add({}, a, b), c);\n\
             y = add_canonical(sub_canonical(y, join(a, b, circulant({}).x[0], 0)), sub_loose(y, mul_loose(y, 7)));\n\
             *out = bn254_inv(bn254_add(bn254_sub({y}, {}), bn254_mul({y}, {}))).x[0];\n\

@@ -6,6 +6,7 @@ use super::decoder::Decoder;
 use super::syntax::Decoded;
 use crate::emu::program::{Action, Guard};
 use crate::ptx::ast::{Instruction, Modifier, Operand};
+use crate::ptx::is_the_drivers;
 
 macro_rules! lacks {
     ($feature:literal) => {
@@ -68,7 +69,8 @@ fn feature(instruction: &Instruction, is_unknown: bool) -> Option<&'static str> 
     };
     match instruction.as_call() {
         Some((_, "malloc" | "free", _)) => Some(lacks!("`malloc` and `free` in a kernel")),
-        Some((_, callee, _)) if callee.starts_with("__cuda_syscall") => Some(lacks!("the driver's system calls")),
+        Some((_, "vprintf" | "__assertfail", _)) => None,
+        Some((_, callee, _)) if is_the_drivers(callee) => Some(lacks!("this function of the driver")),
         _ if has(VIDEO, name.trim_end_matches(['2', '4']))
             && (is_unknown || instruction.operands.iter().any(selects)) =>
         {

@@ -9,8 +9,8 @@ const CASES: &[(&str, &str, &str, u32)] = &[
     (
         ".extern .func (.param .b32 z) f(.param .b32 n);",
         ".param .b32 z, n; st.param.b32 [n], 4; call (z), f, (n); ld.param.b32 r, [z];",
-        ".visible .func (.param .b32 z) f(.param .b32 n) // doubles\n{ .reg .b32 v; ld.param.b32 v, [n]; add.u32 v, v, v; \
-         st.param.b32 [z], v; }",
+        ".visible .func (.param .b32 z) f(.param .b32 n) // doubles\n{ .reg .b32 v; ld.param.b32 v, [n]; \
+         add.u32 v, v, v; st.param.b32 [z], v; }",
         8,
     ),
     // A call needs no prototype, and a definition takes the linkage of its own.
@@ -31,11 +31,14 @@ const CASES: &[(&str, &str, &str, u32)] = &[
     ),
     // Internal names clash with each other, with external ones, with a register and with an instruction.
     (
-        ".global .u32 v3 = 1; .func (.reg .u32 z) ret() { ld.global.u32 z, [v3]; ret; } .extern .func (.reg .u32 z) f();",
+        ".global .u32 v3 = 1; .func (.reg .u32 z) ret() { ld.global.u32 z, [v3]; ret; } \
+         .extern .func (.reg .u32 z) f();",
         "call (a), ret; call (b), f; mad.lo.u32 r, a, 100, b;",
-        ".global .u32 v3 = 20; .global .u64 at = generic(v3); .func (.reg .u32 z) ret() { .reg .u32 v<4>; mov.u32 v3, 3; \
-         mov.u32 z, v3; ret; } .visible .func (.reg .u32 z) f() { .reg .u64 x; .reg .u32 y; .global .u64 own = generic(v3), \
-         again = generic(at); ld.global.u64 x, [own]; ld.u32 y, [x]; call (z), ret; add.u32 z, z, y; }",
+        ".global .u32 v3 = 20; .global .u64 at = generic(v3); \
+         .func (.reg .u32 z) ret() { .reg .u32 v<4>; mov.u32 v3, 3; mov.u32 z, v3; ret; } \
+         .visible .func (.reg .u32 z) f() { .reg .u64 x; .reg .u32 y; \
+         .global .u64 own = generic(v3), again = generic(at); \
+         ld.global.u64 x, [own]; ld.u32 y, [x]; call (z), ret; add.u32 z, z, y; }",
         123,
     ),
     (".global .u32 v = 1;", "ld.global.u32 r, [v];", ".visible .global .u32 v = 2;", 1),
@@ -134,7 +137,8 @@ fn with_line_information(name: char) -> Source {
     let text = format!(
         ".visible .entry {name}() {{\n.loc 1 22 9\n.loc 2 80 5, function_name $name0, inlined_at 1 22 9\n\
          .loc 2 7 1, function_name .debug_str+2, inlined_at 2 80 5\ntrap;\n.loc 1 23 1\nret; }}\n\
-         .file 1 \"{name}.cu\"\n.file 2 \"{name}.h\"\n.section .debug_str {{ $name0: .b8 {}, 0\n.b8 105, 110, 110, 101, 114, 0 }}\n\
+         .file 1 \"{name}.cu\"\n.file 2 \"{name}.h\"\n\
+         .section .debug_str {{ $name0: .b8 {}, 0\n.b8 105, 110, 110, 101, 114, 0 }}\n\
          .section .debug_info {{ .b8 1 }}",
         name as u8
     );

@@ -185,7 +185,8 @@ fn a_pointer_may_lead_to_a_function_that_only_another_kernel_names() {
 }
 
 /// Functions and variables, none of which a kernel may reach.
-const FAULTY: &str = ".extern .func (.param .b32 z) missing(.param .b32 n); .extern .const .align 8 .b8 _ZN2ns5tableE[]; \
+const FAULTY: &str = ".extern .func (.param .b32 z) missing(.param .b32 n); \
+    .extern .const .align 8 .b8 _ZN2ns5tableE[]; \
     .extern .entry child(); .extern .global .u32 v; .global .u64 pointer = generic(v); \
     .func objected() { ret;; } \
     .func calls() { .param .b32 z, n; call (z), missing, (n); .extern .func nested(); call nested; } \

@@ -24,7 +24,10 @@ pub fn loadable(module: &Module) -> Source {
             let (shape, name) = (&text[declaration.shape.clone()], &module.variables[id].name);
             let dimensions = String::from_iter(text[declaration.dimensions.clone()].split_whitespace());
             let length = (module.variables[id].bytes / module.variables[id].ty.bytes()).max(1);
-            stubs += &format!("\n.visible {shape} {name}{};", dimensions.replace("[]", &format!("[{length}]")));
+            stubs += &format!(
+                "\n.visible {shape} {name}{};",
+                dimensions.replace("[0]", "[]").replace("[]", &format!("[{length}]"))
+            );
         }
     }
 

@@ -36,7 +36,7 @@ mod usage;
 
 pub use join::join;
 pub use loadable::loadable;
-pub use reach::Reach;
+pub use reach::{Reach, is_the_drivers};
 pub use trace::{Record, Trace};
 
 use super::ast::{Function, Instruction, Module, Operand, Register, VariableId};

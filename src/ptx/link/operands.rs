@@ -65,6 +65,7 @@ impl Frame<'_> {
             (_, Operand::Address(..) | Operand::Indexed(_) | Operand::Element(_) | Operand::Modified(..)) => false,
             // These take their coordinates, handles and addresses only in registers.
             ("tex" | "tld4" | "txq" | "suld" | "sust" | "sured" | "suq" | "istypep" | "stackrestore", _) => false,
+            ("tcgen05" | "multimem" | "clusterlaunchcontrol", _) => false,
             // The position and the length of a bit field can be constants only up to 255.
             ("bfe" | "bfi", _) if index + 2 >= instruction.operands.len() => {
                 self.constant(operand).is_some_and(|value| (0..256).contains(&value))

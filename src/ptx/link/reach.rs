@@ -9,12 +9,15 @@ use crate::ptx::Result;
 use crate::ptx::ast::{Function, Module, Operand, Place, Space, VariableId};
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-/// The functions that a GPU's driver provides.
-const DRIVER_FUNCTIONS: [&str; 5] = ["vprintf", "__assertfail", "malloc", "free", "__profile"];
+/// The starts of the names of the functions with which a kernel launches another.
+const LAUNCHERS: [&str; 3] = ["__cudaCDP", "cudaLaunchDevice", "cudaGetParameterBuffer"];
 
-/// Whether the driver defines the function `name`, which a module then only declares.
+/// Whether a GPU's driver defines the function `name`, which a module then only declares.
 pub fn is_the_drivers(name: &str) -> bool {
-    DRIVER_FUNCTIONS.contains(&name) || name.starts_with("__cuda_syscall")
+    let is_of_runtime = name.strip_prefix("cnp").is_some_and(|rest| rest.starts_with(char::is_uppercase));
+    matches!(name, "vprintf" | "vfprintf" | "__assertfail" | "malloc" | "free" | "__profile" | "cudaGraphLaunch")
+        || name.starts_with("__cuda_syscall")
+        || is_of_runtime
 }
 
 /// Whether the variable `id` needs a definition that `module` lacks. `.extern .shared` is dynamic shared memory.
@@ -190,8 +193,8 @@ impl<'a> Reach<'a> {
         }
     }
 
-    /// Fails if the kernel reaches a name that has no definition, or text that ptxas refuses. `spelled` gives a symbol's
-    /// name in the source.
+    /// Fails if the kernel reaches a name that has no definition, or text that ptxas refuses. `spelled` gives a
+    /// symbol's name in the source.
     pub fn check(&self, spelled: impl Fn(&str) -> String) -> Result<()> {
         if let Some(objection) = &self.module.objection {
             return Err(objection.clone());
@@ -199,16 +202,11 @@ impl<'a> Reach<'a> {
         let Some((place, obstacle)) = self.obstacle else { return Ok(()) };
         let message = match obstacle {
             Obstacle::Objection(reason) => reason.to_owned(),
-            Obstacle::Undefined(name, _)
-                if name.starts_with("__cudaCDP")
-                    || name.starts_with("cudaLaunchDevice")
-                    || name.starts_with("cudaGetParameterBuffer") =>
-            {
-                format!(
-                    "the kernel uses dynamic parallelism (`{name}`), which the emulator lacks. `--backend cuda` can run \
-                     it only with CUDA's device runtime library, which gptx does not link; make each launch a step of a job"
-                )
-            }
+            Obstacle::Undefined(name, _) if LAUNCHERS.iter().any(|start| name.starts_with(start)) => format!(
+                "the kernel uses dynamic parallelism (`{name:.80}`), which the emulator lacks. `--backend cuda` could \
+                 run it only with CUDA's device runtime library, which gptx does not link; make each launch a step of \
+                 a job"
+            ),
             Obstacle::Undefined(name, kind) => format!(
                 "the {kind} `{:.200}` is undefined; add the module that defines it with `--link FILE`. It must be \
                  `.visible` there, as `nvcc -rdc=true` makes it",

@@ -75,6 +75,7 @@ impl<'a> Uses<'a> {
 /// - it has at least one result or parameter, all of them are registers, and its calls pass only scalars;
 /// - it uses only variables that are declared at module scope, before its first caller, and that no function hides;
 /// - it names no texture or surface, has no alias, and makes no indirect call, and its address is never taken;
+/// - it has no `alloca`, whose memory only a real return would free;
 /// - every function that it calls is a primitive or is inlined too, which rules out recursion;
 /// - its calls of the module's functions nest at most [`MAX_DEPTH`] deep, counting its own.
 pub fn inlined_functions<'a>(library: &Library, module: &'a Module) -> HashSet<&'a str> {
@@ -91,6 +92,7 @@ pub fn inlined_functions<'a>(library: &Library, module: &'a Module) -> HashSet<&
             && variable_use(function, |id| !module.variables[id].at_module_scope || module.variables[id].is_opaque)
                 .is_none()
             && !uses.kept.contains(name)
+            && function.instructions().all(|instruction| instruction.name() != "alloca")
             && let Some(from) = uses.movable_from(module, function)
         {
             callees.retain(|&callee| {

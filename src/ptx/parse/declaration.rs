@@ -170,7 +170,7 @@ impl<'a> Parser<'a> {
             while self.peek().text != ";" && self.peek().class != Class::End {
                 self.advance();
             }
-        } else if self.eat("=") {
+        } else if !self.function.is_nested && self.eat("=") {
             self.initial_values(&mut initial, shape.ty, &parts, 0)?;
             let given = initial.len() as u64 * shape.ty.bytes();
             if bytes != 0 && given > bytes {

@@ -18,6 +18,9 @@ pub enum Class {
     #[regex(r"[0-9]+(\.[0-9]*)?[eE][+-][0-9]+")]
     #[regex(r"\.[0-9]+([eE][+-]?[0-9]+)?")]
     Number,
+    /// A line of data in a `.section`, such as `.b8 95,90,0`. These can be most of a module that has line information.
+    #[regex(r"\.b8 [0-9][0-9A-Za-z]*(,[0-9][0-9A-Za-z]*)*")]
+    Bytes,
     #[regex(r#""[^"\n]*""#)]
     Text,
     #[regex(r"[-+*/%,;:?@!~|&^=<>(){}\[\]]", priority = 1)]
@@ -71,12 +74,17 @@ pub fn lex(source: &Source) -> Result<(Vec<Token<'_>>, Vec<Token<'_>>)> {
             };
             return Err(source.error(span.start, message));
         };
-        line += text[counted..span.start].bytes().filter(|&byte| byte == b'\n').count() as u32;
-        counted = span.start;
+        for &byte in &text.as_bytes()[counted..span.start] {
+            if byte == b'\n' {
+                line += 1;
+            }
+        }
+        // Only a `/* */` comment can have a line break inside it.
+        counted = if class == Class::Comment && text[span.start..].starts_with("/*") { span.start } else { span.end };
         let token = Token { class, text: &text[span.clone()], offset: span.start, line };
         if class != Class::Comment {
             tokens.push(token);
-        } else if token.text.contains(AT_SIGNS) {
+        } else if AT_SIGNS.iter().any(|&sign| token.text.contains(sign)) {
             marks.push(token);
         }
     }

@@ -35,6 +35,8 @@ pub struct Locations<'a> {
     names: FxHashMap<usize, Option<Arc<str>>>,
     /// For each position in inlined code, the call that it was last inlined by.
     inlinings: FxHashMap<Position, Arc<Inlining>>,
+    /// The last call that was inlined at each position.
+    calls: FxHashMap<Position, Arc<Inlining>>,
     /// The source line that the last `.loc` gave, and the call that inlined it.
     pub current: Option<(Origin, Option<Arc<Inlining>>)>,
 }
@@ -66,7 +68,10 @@ impl<'a> Locations<'a> {
         for token in section {
             match token.class {
                 Class::Word => _ = self.labels.insert(token.text, self.strings.len()),
-                Class::Number => self.strings.push(integer(token.text).unwrap_or_default() as u8),
+                Class::Number | Class::Bytes => {
+                    let numbers = token.text.trim_start_matches(".b8 ").split([',']);
+                    self.strings.extend(numbers.map(|number| integer(number).unwrap_or_default() as u8));
+                }
                 _ => {}
             }
         }
@@ -81,6 +86,21 @@ impl<'a> Locations<'a> {
             Some(String::from_utf8_lossy(&bytes[..length]).into())
         };
         self.names.entry(start).or_insert_with(read).clone()
+    }
+
+    /// The call of `function` at the position `call`. The lines of one inlined body share the result.
+    fn inlining(&mut self, function: Option<Arc<str>>, call: Position) -> Option<Arc<Inlining>> {
+        let outer = self.inlinings.get(&call).filter(|outer| outer.depth < MAX_INLINING_DEPTH);
+        let is_same = |known: &&Arc<Inlining>| {
+            known.outer.as_ref().map(Arc::as_ptr) == outer.map(Arc::as_ptr) && known.function == function
+        };
+        if let Some(known) = self.calls.get(&call).filter(is_same) {
+            return Some(known.clone());
+        }
+        let depth = outer.map_or(1, |outer| outer.depth + 1);
+        let inlining = Arc::new(Inlining { function, call: self.origin(call)?, outer: outer.cloned(), depth });
+        self.calls.insert(call, inlining.clone());
+        Some(inlining)
     }
 
     fn origin(&self, [file, line, _]: Position) -> Option<Origin> {
@@ -118,10 +138,7 @@ impl Parser<'_> {
             }
             self.expect("inlined_at")?;
             let call = self.position()?;
-            let outer = self.locations.inlinings.get(&call).filter(|outer| outer.depth < MAX_INLINING_DEPTH).cloned();
-            let depth = outer.as_ref().map_or(1, |outer| outer.depth + 1);
-            let function = function.take();
-            inlining = self.locations.origin(call).map(|call| Arc::new(Inlining { function, call, outer, depth }));
+            inlining = self.locations.inlining(function.take(), call);
         }
         match &inlining {
             Some(inlining) => self.locations.inlinings.insert(position, inlining.clone()),
