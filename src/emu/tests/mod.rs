@@ -2,13 +2,16 @@
 //! real hardware.
 
 mod calls;
+mod copies;
 mod faults;
 mod joining;
 mod legal;
 mod linking;
 mod liveness;
 mod machine;
+mod print;
 mod syntax;
+mod together;
 mod tools;
 
 use super::*;

@@ -196,6 +196,7 @@ impl Session<'_> {
                     State::Ready | State::GaveWay => "ready",
                     State::AtCollective => "waits for lanes",
                     State::AtBarrier | State::Arrived(_) => "waits at a barrier",
+                    State::AtCluster => "waits for the cluster",
                 };
                 let place = place.map_or("the end of a function".into(), ToString::to_string);
                 let count = path.lanes.count_ones();
