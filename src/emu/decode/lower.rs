@@ -140,6 +140,8 @@ impl Lowering<'_> {
             {
                 operand
             }
+            // ptxas takes a negated special register only as a guard and in `mov`.
+            Operand::Modified(_, Modifier::Not) if self.original.name() != "mov" => operand,
             _ => self.operand(operand),
         };
         let operands = operands.into_iter().enumerate().map(lower).collect();

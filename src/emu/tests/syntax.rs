@@ -38,6 +38,7 @@ const RUNNING: &[(&str, &str, u32)] = &[
     ("", "add.u32 r, a + 1, a + -2 * 3;", 77),
     ("", "mov.u32 b, -1; cvt.u64.u32 x, b + 3; shr.u64 y, x, 32; add.u64 x, x + 1, y; cvt.u32.u64 r, x;", 3),
     ("", "mov.u32 r, %laneid + 5;", 5),
+    ("", "@%is_explicit_cluster mov.u32 a, 0; mov.pred p, !%is_explicit_cluster; selp.u32 r, a, 1, p;", 41),
     (".global .u32 m[] = {1, 2, 3};", "ld.global.u32 r, m[2];", 3),
     (".global .u32 m[] = {1, 2, 3};", "st.global.u32 m[a + -40], 8; mov.u64 x, m[1]; ld.global.u32 r, [x];", 8),
     (".shared .u16 m[50];", "st.u16 m[a], 6; mov.u32 b, m[a]; ld.shared.u16 r, [b];", 6),
