@@ -146,11 +146,15 @@ impl TensorMap {
     /// in global memory, and how many of its bytes lie inside the tensor.
     pub fn chunks(&self, corner: &[i32], start: u64) -> impl Iterator<Item = (u64, u64, u32)> {
         let (counts, element) = (Vec::from_iter(self.counts()), self.element.bytes());
+        // A row that is narrower than the swizzle is padded to that width.
+        let (pitch, mask) =
+            ((counts[0] * CHUNK).max(self.swizzle.into()), u64::from(self.swizzle).saturating_sub(CHUNK));
         (0..self.box_bytes() / CHUNK).map(move |chunk| {
-            let offset = i64::from(corner[0]) * element as i64 + (chunk % counts[0] * CHUNK) as i64;
+            let (row, in_row) = (chunk / counts[0], chunk % counts[0] * CHUNK);
+            let offset = i64::from(corner[0]) * element as i64 + in_row as i64;
             let mut inside =
                 if offset < 0 { 0 } else { (self.sizes[0] * element).saturating_sub(offset as u64).min(CHUNK) };
-            let (mut address, mut rest) = (self.address.wrapping_add_signed(offset), chunk / counts[0]);
+            let (mut address, mut rest) = (self.address.wrapping_add_signed(offset), row);
             for axis in 1..counts.len() {
                 let index =
                     i64::from(corner[axis]) + (rest % counts[axis]) as i64 * i64::from(self.element_strides[axis]);
@@ -158,8 +162,8 @@ impl TensorMap {
                 address = address.wrapping_add((index as u64).wrapping_mul(self.strides[axis - 1]));
                 rest /= counts[axis];
             }
-            // The swizzle adds the number of a 128-byte line to the number of the chunk within it, without carries.
-            let (place, mask) = (start + chunk * CHUNK, u64::from(self.swizzle).saturating_sub(1) & !(CHUNK - 1));
+            // The swizzle XORs the number of a 128-byte line into the number of the chunk within it.
+            let place = start + row * pitch + in_row;
             (place ^ (place >> 3 & mask), address, inside as u32)
         })
     }

@@ -77,10 +77,10 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
                 ends.reverse();
                 pointers.reverse();
             }
-            // What lies outside the tensor is read as zeros, and is not written.
-            let bytes = if loads { CHUNK as u32 } else { inside };
-            let transfer = Transfer { to: ends[0], from: ends[1], bytes, filled: inside, reduction };
-            self.cluster.planned.extend((bytes > 0).then_some(Piece { transfer, pointers, ..whole }));
+            // What lies outside the tensor is read as zeros. But a store writes the whole of a chunk that is partly inside.
+            let filled = if loads { inside } else { inside.next_multiple_of(CHUNK as u32) };
+            let transfer = Transfer { to: ends[0], from: ends[1], bytes: CHUNK as u32, filled, reduction };
+            self.cluster.planned.extend((loads || filled > 0).then_some(Piece { transfer, pointers, ..whole }));
         }
         Ok(())
     }

@@ -96,6 +96,8 @@ pub struct Cluster<'a, D: Domain> {
     pub(super) events: Vec<Event>,
     /// While a bulk copy starts, the pieces that it will move.
     pub(super) planned: Vec<Piece>,
+    /// Room for the words of one transfer.
+    pub(super) in_transit: Vec<D::Word>,
     pub(super) polls: Polls,
     /// The bytes written to global memory, and how many of those have been added to the grid's counters.
     pub(super) stored: u64,
@@ -121,6 +123,7 @@ impl<'a, D: Domain> Cluster<'a, D> {
             last_contact: 0,
             events: Vec::new(),
             planned: Vec::new(),
+            in_transit: Vec::new(),
             polls: Default::default(),
             stored: 0,
             reported: 0,

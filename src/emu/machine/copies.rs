@@ -13,41 +13,30 @@ use crate::ptx::isa::Op;
 
 impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
     /// Moves the data of a transfer that has been checked.
-    pub fn complete(&mut self, transfer @ Transfer { to, from, bytes, filled, reduction }: Transfer) {
-        if to.space != Space::Shared || from.space != Space::Global || reduction.is_some() {
-            return G::exclusively(|| self.merge(transfer));
-        }
-        let [start, end, last] = [0, filled, bytes].map(|offset| (to.address + u64::from(offset)).div_ceil(4) as usize);
-        self.cluster.shared[end..last].fill(D::constant(0));
+    pub fn complete(&mut self, Transfer { to, from, bytes, filled, reduction }: Transfer) {
+        let mut words = std::mem::take(&mut self.cluster.in_transit);
+        words.clear();
+        words.resize(bytes as usize / 4, D::constant(0));
         if filled > 0 {
-            self.global.read(from.address, &mut self.cluster.shared[start..end]);
+            self.cluster.fetch(from, (0, 0), &mut words[..filled.div_ceil(4) as usize], self.global);
         }
         if filled % 4 != 0 {
-            let mask = D::constant((1 << (filled % 4 * 8)) - 1);
-            self.cluster.shared[end - 1] = self.apply(Op::And, Type::B32, &[self.cluster.shared[end - 1], mask]);
+            let (last, mask) = (filled as usize / 4, D::constant((1 << (filled % 4 * 8)) - 1));
+            words[last] = self.apply(Op::And, Type::B32, &[words[last], mask]);
         }
-    }
-
-    /// Moves the data of any transfer, which may have to be combined with what its destination holds.
-    fn merge(&mut self, Transfer { to, from, bytes, filled, reduction }: Transfer) {
-        let read = |executor: &Self, at: Location, bytes: u32| {
-            let mut words = vec![D::constant(0); bytes.div_ceil(4) as usize];
-            executor.cluster.fetch(at, (0, 0), &mut words, executor.global);
-            words
-        };
-        let mut words = if filled > 0 { read(self, from, filled) } else { Vec::new() };
-        if let Some((atomic, width)) = reduction {
-            for (new, old) in words.chunks_mut(width.into()).zip(read(self, to, bytes).chunks(width.into())) {
-                let combined = self.combine(atomic, &[old, new].concat(), new.len());
-                new.copy_from_slice(&combined[..new.len()]);
-            }
-        } else if filled % 4 != 0 {
-            let (last, tail) = (words.len() - 1, Location { address: to.address + u64::from(filled & !3), ..to });
-            let rest = if filled < bytes { D::constant(0) } else { read(self, tail, 4)[0] };
-            words[last] = self.insert(words[last], rest, tail, (filled % 4) as u8);
+        match reduction {
+            None => self.cluster.write(to, 0, &words, self.global),
+            Some((atomic, width)) => G::exclusively(|| {
+                let mut olds = words.clone();
+                self.cluster.fetch(to, (0, 0), &mut olds, self.global);
+                for (new, old) in words.chunks_mut(width.into()).zip(olds.chunks(width.into())) {
+                    let combined = self.combine(atomic, &[old, new].concat(), old.len());
+                    new.copy_from_slice(&combined[..old.len()]);
+                }
+                self.cluster.write(to, 0, &words, self.global);
+            }),
         }
-        words.resize(bytes.div_ceil(4) as usize, D::constant(0));
-        self.cluster.write(to, 0, &words, self.global);
+        self.cluster.in_transit = words;
     }
 
     /// `cp.async`: adds one copy to each active lane's current group.

@@ -241,7 +241,7 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
     }
 
     /// The word `whole`, with the 1 or 2 bytes at `at` replaced by the low bytes of `value`.
-    pub fn insert(&mut self, value: D::Word, whole: D::Word, at: Location, bytes: u8) -> D::Word {
+    fn insert(&mut self, value: D::Word, whole: D::Word, at: Location, bytes: u8) -> D::Word {
         let [start, length] = [at.address as u32 % 4, bytes.into()].map(|bytes| D::constant(8 * bytes));
         self.apply(Op::Bfi, Type::B32, &[value, whole, start, length])
     }

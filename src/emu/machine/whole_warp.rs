@@ -83,8 +83,9 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
                 if low.iter().fold(0, |bad, &at| bad | (at % bytes) | u32::from(at > limit)) != 0 {
                     return None;
                 }
-                let pieces =
-                    cluster.shared[cluster.grid.placement.shared_address(rank, 0) as usize / 4..].as_chunks_mut::<N>().0;
+                let pieces = cluster.shared[cluster.grid.placement.shared_address(rank, 0) as usize / 4..]
+                    .as_chunks_mut::<N>()
+                    .0;
                 if steps_by(&low, bytes) {
                     exchange::<_, N, STORES>(rows, slots, pieces[(low[0] / bytes) as usize..].first_chunk_mut()?);
                     return Some(());

@@ -127,7 +127,13 @@ fn exact_values() -> [InstructionForm; 4] {
     let power = ".reg .b32 k, x; rem.u32 k, row, 253; add.u32 x, k, 1; shl.b32 x, x, 23; sub.s32 k, k, 126;";
     let huge = "and.b32 in1, in1, 0x807FFFFF; or.b32 in1, in1, 0x7F000000; div.approx.f32 out0, in0, in1;";
     [
-        form("lg2.approx.f32 of a power of two", "b32", "b32", format!("{power} lg2.approx.f32 out0, x;")),
+        // Below 1, an H100 is off by one unit in the last place.
+        form(
+            "lg2.approx.f32 of a power of two from 1 up",
+            "b32",
+            "b32",
+            format!("{power} max.u32 x, x, 0x3F800000; lg2.approx.f32 out0, x;"),
+        ),
         form("rcp.approx.f32 of a power of two", "b32", "b32", format!("{power} rcp.approx.f32 out0, x;")),
         form(
             "ex2.approx.f32 of an integer",

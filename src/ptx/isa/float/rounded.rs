@@ -50,8 +50,9 @@ pub fn div<T: Real>(a: T, b: T, mode: Mode) -> T {
     })
 }
 
+/// As on an H100, `.ftz` has no effect on an `f64`.
 pub fn rcp<T: Real>(a: T, mode: Mode) -> T {
-    div(T::of(1.0), a, mode)
+    div(T::of(1.0), a, Mode { flushes: mode.flushes && size_of::<T>() == 4, ..mode })
 }
 
 /// The soft-float library has no square root. This takes the nearest one, and moves it by one unit in the last place if
