@@ -4,22 +4,22 @@ use crate::common::{gptx, json, output, refuses};
 use std::collections::BTreeSet;
 use std::path::Path;
 
-/// A kernel of `tests/nvcc/together.cu`, the word that its thread `i` writes when `in[i]` is `i`, and the tool of
-/// compute-sanitizer that reports its broken version. It does not look for races in global memory.
-type Case = (&'static str, fn(u32) -> u32, Option<&'static str>);
+/// A kernel of `tests/nvcc/together.cu`, the word that its thread `i` writes when `in[i]` is `i`, and whether
+/// compute-sanitizer's racecheck can see what its broken version lacks.
+type Case = (&'static str, fn(u32) -> u32, bool);
 
 const CASES: [Case; 11] = [
-    ("grid_sync", |i| i ^ 64, None),
-    ("spin_barrier", |i| i ^ 64, None),
-    ("lock", |_| 255 * 128, None),
-    ("cluster_barrier", |i| i ^ 64, Some("racecheck")),
-    ("cluster_exit", |i| i ^ 64, Some("racecheck")),
-    ("remote_store", |i| i ^ 64, Some("racecheck")),
-    ("multicast", |i| i & !64, Some("racecheck")),
-    ("bulk_store", |i| i ^ 1, Some("racecheck")),
-    ("copy_then_arrive", |i| i ^ 32, Some("racecheck")),
-    ("load_matrix", |i| i ^ 32, Some("racecheck")),
-    ("load_box", |i| i / 128 * 128 + i % 64 / 8 * 16 + i / 64 % 2 * 8 + i % 8, Some("racecheck")),
+    ("grid_sync", |i| i ^ 64, false),
+    ("spin_barrier", |i| i ^ 64, false),
+    ("lock", |_| 255 * 128, false),
+    ("cluster_barrier", |i| i ^ 64, true),
+    ("cluster_exit", |i| i ^ 64, true),
+    ("remote_store", |i| i ^ 64, false),
+    ("multicast", |i| i & !64, true),
+    ("bulk_store", |i| i ^ 1, false),
+    ("copy_then_arrive", |i| i ^ 32, true),
+    ("load_matrix", |i| i ^ 32, true),
+    ("load_box", |i| i / 128 * 128 + i % 64 / 8 * 16 + i / 64 % 2 * 8 + i % 8, false),
 ];
 
 /// A folder with the PTX of both versions of the kernels, and the jobs `NAME-mended.toml` and `NAME-broken.toml`.
@@ -92,10 +92,12 @@ fn compute_sanitizer_agrees_where_it_has_a_verdict() {
         ]);
         command.current_dir(&folder).output().unwrap().status.success()
     };
-    for case @ (name, _, tool) in CASES {
-        assert!(is_clean(tool.unwrap_or("racecheck"), format!("{name}-mended.toml")), "{name}");
-        check_output(folder.path(), case);
-        assert!(tool.is_none_or(|tool| !is_clean(tool, format!("{name}-broken.toml"))), "{name}");
+    for case @ (name, _, is_visible) in CASES {
+        for tool in ["racecheck", "memcheck", "synccheck"] {
+            assert!(is_clean(tool, format!("{name}-mended.toml")), "{name} under {tool}");
+            check_output(folder.path(), case);
+        }
+        assert!(!is_visible || !is_clean("racecheck", format!("{name}-broken.toml")), "{name}");
     }
 }
 

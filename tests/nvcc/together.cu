@@ -142,10 +142,10 @@ KERNEL(bulk_store) {
 KERNEL(copy_then_arrive) {
     __shared__ u32 tile[THREADS];
     __shared__ Gate gate;
-    gate.init(THREADS);
+    gate.init(THREADS NEEDED(+ THREADS));
     __syncthreads();
     asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared(tile + threadIdx.x)), "l"(in + me()) : "memory");
-    NEEDED(asm volatile("cp.async.mbarrier.arrive.shared.b64 [%0];" ::"r"(shared(&gate)) : "memory"));
+    NEEDED(asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared(&gate)) : "memory"));
     gate.arrive();
     gate.wait();
     out[me()] = tile[threadIdx.x ^ 32];
