@@ -36,8 +36,8 @@ fn build() -> Result<()> {
     Ok(())
 }
 
-/// The files in `folder` and below it that have one of these extensions, named relative to the crate. They are sorted by
-/// file name, so that moving one to another folder does not reorder a linked module.
+/// The files in `folder` and below it that have one of these extensions, named relative to the crate. They are sorted
+/// by file name, so that moving one to another folder does not reorder a linked module.
 fn read_sources(folder: &str, extensions: &[&str]) -> Result<Vec<Source>> {
     let mut sources = Vec::new();
     for entry in fs::read_dir(folder)? {

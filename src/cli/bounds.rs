@@ -112,7 +112,11 @@ fn stage_table(report: &Report) -> Table {
 fn function_table(report: &Report) -> Table {
     let rows = report.functions.iter().map(|(name, &(count, bits))| {
         let obligations = Cell::number("obligations", count).json("obligations", count);
-        [Cell::text("function", name).json("name", name), obligations, spare_cell(bits).json("spare_bits", bits)]
+        [
+            Cell::text("function", spelled(name)).json("name", name),
+            obligations,
+            spare_cell(bits).json("spare_bits", bits),
+        ]
     });
     rows.collect()
 }
@@ -202,7 +206,8 @@ fn caveats(report: &Report, policy: Policy) -> String {
     }
     if let Some((Line { place, text: instruction }, ty)) = report.other_readings.first() {
         let others = more(report.other_readings.len(), "and a sign was chosen likewise");
-        text += &format!("note: `{instruction}` at {place} fits only as .{ty}{others}\n");
+        let meaning = if ty.class == Class::Signed { "may be negative, and " } else { "" };
+        text += &format!("note: `{instruction}` at {place} {meaning}fits only as .{ty}{others}\n");
     }
     text
 }

@@ -45,6 +45,10 @@ impl Options {
     /// The unlinked PTX of the module at `path`, for a card with these limits. `with_others` says that it will be
     /// linked with other modules.
     pub fn read(&self, path: &Path, limits: &Limits, with_others: bool) -> Result<Source> {
-        if is_cuda(path) { Nvcc::find()?.compile(path, self, limits.sm, with_others) } else { read_text(path) }
+        if !is_cuda(path) {
+            return read_text(path);
+        }
+        super::output::protect(path)?;
+        Nvcc::find()?.compile(path, self, limits.sm, with_others)
     }
 }

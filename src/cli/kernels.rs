@@ -48,7 +48,15 @@ fn kernel_row(module: &Module, kernel: &Function, name: String) -> [Cell; 4] {
     let variable =
         |operand: &Operand| if let Operand::Variable(id, _) = operand { Some(&module.variables[*id]) } else { None };
     let parameters = Vec::from_iter(kernel.parameters.iter().filter_map(variable));
-    let declared = |Variable { name, ty, .. }: &Variable| format!(".{ty} {}", spelling::spelled(name));
+    // The names that nvcc gives to parameters only repeat the kernel's.
+    let declared = |Variable { name, ty, bytes, .. }: &Variable| {
+        let length = if *bytes > ty.bytes() { format!("[{}]", bytes / ty.bytes()) } else { String::new() };
+        if name.starts_with(&format!("{}_param_", kernel.name)) {
+            format!(".{ty}{length}")
+        } else {
+            format!(".{ty} {name}{length}")
+        }
+    };
     let list = |text: &dyn Fn(&Variable) -> String| Vec::from_iter(parameters.iter().map(|one| text(one))).join(", ");
     let signature = spelling::parameters(&kernel.name).unwrap_or_else(|| format!("({})", list(&declared)));
     let stored = |parameter: &&Variable| {

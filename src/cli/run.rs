@@ -94,8 +94,8 @@ fn summary(Report { findings, warnings, completed }: &Report) -> String {
     format!("the sanitizer has {}{warnings}{stop}", counted(findings, "finding"))
 }
 
-/// Calls `run`, and shows what its kernels write with `printf`, even after a fault. That goes to standard output, as in a
-/// CUDA program, unless that is to be `json`.
+/// Calls `run`, and shows what its kernels write with `printf`, even after a fault. That goes to standard output, as in
+/// a CUDA program, unless that is to be `json`.
 fn printing<T>(device: &dyn Backend, json: bool, run: impl FnOnce() -> Result<T>) -> Result<T> {
     let Some(counters) = device.counters() else {
         // A GPU's driver prints by itself.

@@ -33,7 +33,8 @@ impl Default for Modules {
 }
 
 impl Modules {
-    /// Finds a primitive by the name that a user typed. `shiftRoot32` and `shift-root32` are `shift_root32`, and `multiply` is `mul`.
+    /// Finds a primitive by the name that a user typed. `shiftRoot32` and `shift-root32` are `shift_root32`, and
+    /// `multiply` is `mul`.
     pub fn primitive(&self, typed: &str) -> Result<&str> {
         let plain = |name: &str| name.to_lowercase().replace(['_', '-'], "").replace("multiply", "mul");
         self.library.names().find(|name| plain(name) == plain(typed)).ok_or_else(|| {

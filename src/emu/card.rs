@@ -22,8 +22,8 @@ impl Limits {
         Ok(())
     }
 
-    /// The number of warps of a launch that one multiprocessor can hold, and the most it can hold of any launch. A block
-    /// has `threads` threads with `registers` registers each, and `shared_bytes` of shared memory in all.
+    /// The number of warps of a launch that one multiprocessor can hold, and the most it can hold of any launch. A
+    /// block has `threads` threads with `registers` registers each, and `shared_bytes` of shared memory in all.
     pub fn residency(&self, threads: u64, shared_bytes: u64, registers: u64) -> (u64, u64) {
         let (most_warps, most_blocks) = match self.sm {
             80 | 90..110 => (64, 32),

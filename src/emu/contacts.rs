@@ -1,7 +1,7 @@
 //! Finds a program's *contacts*: the accesses through which threads communicate while they run.
 //!
-//! Every atomic, volatile, relaxed, acquire or release access is a contact. The scheduler makes the contacts with global
-//! memory in an order that does not depend on the host, and it watches contacts to notice threads that wait.
+//! Every atomic, volatile, relaxed, acquire or release access is a contact. The scheduler makes the contacts with
+//! global memory in an order that does not depend on the host, and it watches contacts to notice threads that wait.
 
 use super::program::{Action, Flow, Operation, Program};
 use crate::ptx::ast::Space;
@@ -12,8 +12,8 @@ const MAX_LOOP: usize = 32;
 /// Whether `body` is a loop that only loads and computes.
 fn only_reads(body: &[Operation]) -> bool {
     body.iter().all(|operation| {
-        use Action::{Branch, Compute, Fence, Load, Nothing, Undefine};
-        matches!(operation.action, Load { .. } | Compute(_) | Branch(_) | Fence(_) | Nothing | Undefine(_))
+        use Action::{Branch, Clock, Compute, Fence, Load, Nothing, Undefine};
+        matches!(operation.action, Load { .. } | Compute(_) | Branch(_) | Fence(_) | Clock | Nothing | Undefine(_))
     })
 }
 

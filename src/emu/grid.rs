@@ -5,7 +5,7 @@ use super::global::Global;
 use super::instance::Instance;
 use super::launch::Geometry;
 use super::placement::Placement;
-use super::program::{Home, Location, Program};
+use super::program::{Home, Location, Preset, Program};
 use super::spelling::spelled;
 use crate::ptx::ast::Space;
 use std::collections::BTreeMap;
@@ -57,6 +57,7 @@ impl Grid {
         let sizes: Vec<_> = layout.parameters.iter().map(|parameter| parameter.bytes).collect();
         let static_shared = layout.bytes[Space::Shared as usize];
         let placement = limits.check_launch(&program.kernel, static_shared, &geometry, &sizes, arguments)?;
+        let placement = if program.has(Preset::Reserved) { placement.with_reserved() } else { placement };
 
         let blank = |space: Space| vec![0u32; layout.bytes[space as usize].div_ceil(4) as usize];
         let (mut parameters, mut constants) = (blank(Space::Param), blank(Space::Const));

@@ -13,6 +13,10 @@ use super::program::{Address, Location, Reach};
 use crate::ptx::ast::Space;
 use std::ops::Range;
 
+/// The size of the shared memory that the driver reserves in each block.
+const RESERVED_BYTES: u64 = 1024;
+
+/// How a card runs the blocks of a launch.
 #[derive(Clone, Copy, Debug)]
 pub struct Placement {
     /// The size of a cluster along each axis, in blocks.
@@ -30,6 +34,8 @@ pub struct Placement {
     pub resident: u64,
     /// The size of each block's shared memory.
     shared_bytes: u64,
+    /// The offset of the shared memory that the driver reserves in each block, if the kernel uses it.
+    pub(super) reserved: Option<u64>,
     /// The base-2 logarithm of the distance between the shared memories of two blocks.
     shared_shift: u32,
 }
@@ -45,9 +51,16 @@ impl Placement {
             block_warps: (geometry.threads() as usize).div_ceil(LANES),
             resident,
             shared_bytes,
+            reserved: None,
             // A tensor map's swizzle repeats every 1024 bytes.
             shared_shift: shared_bytes.max(512).ilog2() + 1,
         }
+    }
+
+    /// Adds the driver's reserved memory to each block. It lies after a gap, so that an overrun does not reach it.
+    pub(super) fn with_reserved(self) -> Self {
+        let start = self.shared_bytes.next_multiple_of(1024) + 4096;
+        Self { reserved: Some(start), shared_shift: (start + RESERVED_BYTES).ilog2() + 1, ..self }
     }
 
     /// The number of clusters in the grid.
@@ -104,14 +117,15 @@ impl Placement {
 
     /// The end of the last block's shared memory.
     pub fn shared_end(&self) -> u64 {
-        self.shared_address(self.ranks - 1, self.shared_bytes)
+        self.shared_address(self.ranks - 1, self.reserved.map_or(self.shared_bytes, |start| start + RESERVED_BYTES))
     }
 
     /// Whether the `bytes` bytes at a shared address lie in the shared memory of one block.
     #[inline(always)]
     pub fn holds(&self, address: u64, bytes: u64) -> bool {
         let (rank, offset) = self.split(address);
-        rank < self.ranks && offset + bytes <= self.shared_bytes
+        let is_reserved = |start: u64| start <= offset && offset + bytes <= start + RESERVED_BYTES;
+        rank < self.ranks && (offset + bytes <= self.shared_bytes || self.reserved.is_some_and(is_reserved))
     }
 
     /// The location that `address` refers to, with this `base`, in the block with this rank. A shared address that is

@@ -123,19 +123,24 @@ impl Name {
 
     /// Whether `typed` is the end of this name, with any of the lists left out.
     fn ends_with(&self, typed: &Self) -> bool {
-        let fits = |own: &str, typed: &str| typed.is_empty() || comparable(own) == comparable(typed);
-        let is_same = |(own, typed): (&Part, &Part)| {
-            own.name == typed.name
-                && fits(&own.template_arguments, &typed.template_arguments)
-                && fits(&own.parameters, &typed.parameters)
+        let fits = |whole: &str, typed: &str| typed.is_empty() || comparable(whole) == comparable(typed);
+        // The last template arguments may have defaults.
+        let starts = |whole: &str, typed: &str| {
+            typed.strip_suffix('>').is_some_and(|open| comparable(whole).starts_with(&comparable(&format!("{open},"))))
+        };
+        let is_same = |(part, typed): (&Part, &Part)| {
+            let (arguments, typed_arguments) = (&part.template_arguments, &typed.template_arguments);
+            part.name == typed.name
+                && (fits(arguments, typed_arguments) || starts(arguments, typed_arguments))
+                && fits(&part.parameters, &typed.parameters)
         };
         typed.0.len() <= self.0.len() && self.0.iter().rev().zip(typed.0.iter().rev()).all(is_same)
     }
 }
 
 /// The tokens of a list of arguments or parameters, without what differs between spellings of the same list: spaces,
-/// qualifiers, scopes, and the casts and suffixes of numbers.
-fn comparable(list: &str) -> Vec<&str> {
+/// qualifiers, scopes, and the casts, suffixes and bases of numbers.
+fn comparable(list: &str) -> Vec<String> {
     let (mut tokens, mut rest) = (Vec::new(), list);
     while let Some(first) = rest.chars().next() {
         let word = rest.find(|character| !is_word(character)).unwrap_or(rest.len());
@@ -156,7 +161,11 @@ fn comparable(list: &str) -> Vec<&str> {
             _ => tokens.push(token),
         }
     }
-    tokens
+    let in_decimal = |token: &str| {
+        let digits = token.strip_prefix("0x").or(token.strip_prefix("0X"))?;
+        Some(u128::from_str_radix(digits, 16).ok()?.to_string())
+    };
+    tokens.into_iter().map(|token| in_decimal(token).unwrap_or_else(|| token.to_owned())).collect()
 }
 
 /// The name in the source of the PTX symbol `symbol`, such as `ns::kernel<8, true>`. A function's static variable goes

@@ -74,3 +74,11 @@ fn every_listed_name_finds_its_symbol() {
         assert_eq!(find(&symbols, name, "name"), Ok(symbol));
     }
 }
+
+#[test]
+fn a_template_argument_may_be_hexadecimal_or_left_to_its_default() {
+    let symbols = ["_Z1kILy18446744069414584321ELb0EEvv", "_Z1kILy8ELb0EEvv"];
+    assert_eq!(find(&symbols, "k<0xFFFFFFFF00000001ull, false>", "kernel"), Ok(symbols[0]));
+    assert_eq!(find(&symbols, "k<8>", "kernel"), Ok(symbols[1]));
+    assert!(find(&symbols, "k<1>", "kernel").is_err());
+}

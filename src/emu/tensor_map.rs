@@ -66,8 +66,8 @@ pub struct TensorMap {
     pub box_sizes: Vec<u32>,
     /// Along each dimension, a copy takes one element in this many.
     pub element_strides: Vec<u32>,
-    /// The width in bytes of the pattern that permutes the box's 16-byte chunks in shared memory: 32, 64 or 128. It is 0
-    /// if they stay in order.
+    /// The width in bytes of the pattern that permutes the box's 16-byte chunks in shared memory: 32, 64 or 128. It is
+    /// 0 if they stay in order.
     pub swizzle: u32,
 }
 
@@ -103,7 +103,7 @@ impl TensorMap {
             "each stride must be a multiple of 16 bytes, and below 2^40"
         } else if self.box_sizes.iter().any(|size| !(1..=256).contains(size)) {
             "each side of the box must be from 1 to 256 elements"
-        } else if row_bytes % 16 != 0 {
+        } else if !row_bytes.is_multiple_of(16) {
             "the first side of the box must be a multiple of 16 bytes"
         } else if self.element_strides.iter().any(|stride| !(1..=8).contains(stride)) {
             "each element stride must be from 1 to 8"
@@ -117,8 +117,8 @@ impl TensorMap {
         Err(reason.to_owned())
     }
 
-    /// Fails if the hardware cannot copy the box whose first element has the coordinates `corner`. `loads` is true for a
-    /// copy to shared memory.
+    /// Fails if the hardware cannot copy the box whose first element has the coordinates `corner`. `loads` is true for
+    /// a copy to shared memory.
     pub fn check_corner(&self, corner: &[i32], loads: bool) -> Result<(), String> {
         if corner.len() != self.sizes.len() {
             Err(format!("the tensor has {} dimensions, not {}", self.sizes.len(), corner.len()))
@@ -142,8 +142,8 @@ impl TensorMap {
         CHUNK * self.counts().product::<u64>()
     }
 
-    /// For each chunk of the box at `corner`: its address in a box that starts at the shared address `start`, its address
-    /// in global memory, and how many of its bytes lie inside the tensor.
+    /// For each chunk of the box at `corner`: its address in a box that starts at the shared address `start`, its
+    /// address in global memory, and how many of its bytes lie inside the tensor.
     pub fn chunks(&self, corner: &[i32], start: u64) -> impl Iterator<Item = (u64, u64, u32)> {
         let (counts, element) = (Vec::from_iter(self.counts()), self.element.bytes());
         // A row that is narrower than the swizzle is padded to that width.

@@ -21,5 +21,7 @@ mod tests;
 
 use diagnostic::Result;
 pub use diagnostic::{Diagnostic, Source};
-pub use link::{Library, Reach, Record, Trace, is_the_drivers, join, loadable};
+#[allow(unused_imports, reason = "only the GPU back end uses it")]
+pub use link::loadable;
+pub use link::{Library, Reach, Record, Trace, is_the_drivers, join};
 pub use parse::{MAX_TEXT_BYTES, bound, parse};

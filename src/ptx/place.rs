@@ -59,6 +59,13 @@ impl Place {
         self.inlined.as_ref().map_or(&self.origin, |(_, origin)| origin)
     }
 
+    /// The innermost line of the kernel's source that is not in a library's `include` folder, such as the toolkit's.
+    pub fn outside_libraries(&self) -> &Origin {
+        let calls = std::iter::successors(self.inlining.as_deref(), |inner| inner.outer.as_deref());
+        let mut origins = std::iter::once(&self.origin).chain(calls.map(|inlining| &inlining.call));
+        origins.find(|origin| !origin.file.contains("/include/")).unwrap_or(&self.origin)
+    }
+
     /// The statement's line, and the line of each call that was inlined to bring it here, innermost first.
     pub fn frames(&self) -> Vec<SourceFrame<'_>> {
         let primitive = self.inlined.iter().map(|(name, origin)| SourceFrame { origin, function: Some(name) });
@@ -76,6 +83,9 @@ impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.inlined {
             Some((_, inlined)) => write!(f, "{inlined}, inlined at {} (linked line {})", self.origin, self.line),
+            None if *self.outside_libraries() != self.origin => {
+                write!(f, "{}, inlined at {} (linked line {})", self.origin, self.outside_libraries(), self.line)
+            }
             None if self.origin.line == self.line => write!(f, "{}", self.origin),
             None => write!(f, "{} (linked line {})", self.origin, self.line),
         }

@@ -86,10 +86,10 @@ fn a_cu_file_is_compiled_for_the_card_and_run() {
 fn a_files_kernels_and_variables_are_listed_as_the_source_spells_them() {
     let folder = folder(&[("k.cu", PTX)]);
     let expected = "\
-kernel       parameters              bytes  threads
-ns::fill<8>  (unsigned long long*)   8      at most 64
-ns::fill<9>  (unsigned long long*)   8      any
-plain        (.b8 view, .u32 count)  16, 4  any
+kernel       parameters                  bytes  threads
+ns::fill<8>  (unsigned long long*)       8      at most 64
+ns::fill<9>  (unsigned long long*)       8      any
+plain        (.b8 view[16], .u32 count)  16, 4  any
 
 variable  memory  bytes  initialiser
 ns::rc    const      32  no

@@ -19,7 +19,10 @@ fn folder(body: &str) -> TempDir {
 }
 
 fn report(tool: &str, body: &str, status: i32) -> serde_json::Value {
-    json(gptx(&format!("{tool} k.ptx --grid 1 --block 32 --arg inout:x.bin:y.bin")).current_dir(&folder(body)), status)
+    json(
+        gptx(&format!("{tool} k.ptx --grid 1 --block 32 --arg inout:x.bin:y.bin")).current_dir(folder(body).path()),
+        status,
+    )
 }
 
 #[test]

@@ -44,6 +44,18 @@ fn either_sign_is_accepted_until_an_instruction_reads_the_other() {
     for misuse in ["cvt.u64.u32 a, y;", "setp.lt.u32 p, y, 5;", "st.u32 [at], y;", "shr.u32 z, y, 4; st.u32 [at], z;"] {
         lists(&format!("{negative} {misuse}"), &[3]);
     }
+    lists(&format!("{large} and.b32 z, y, -16; shr.s32 z, z, 2;"), &[3]);
+    lists(&format!("{large} setp.lt.u32 p, w, 5; selp.u32 z, y, x, p; shr.s32 z, z, 2;"), &[3]);
+    for misuse in [
+        ".reg .f64 f; cvt.rn.f64.u32 f, y;",
+        "shf.r.wrap.b32 z, y, 0, 8;",
+        "add.cc.u32 z, y, x; addc.u32 z, 0, 0;",
+        "mov.b64 a, {y, 0}; shl.b64 a, a, 1;",
+    ] {
+        lists(&format!("{negative} {misuse}"), &[3]);
+    }
+    lists(&format!("{negative} .reg .f64 f; cvt.rn.f64.s32 f, y;"), &[]);
+    assert_eq!(report("shr.u32 y, w, 8; sub.s32 y, x, y;", "--unmarked")["other_readings"][0]["type"], "s32");
     lists("or.b32 y, w, 1; add.s32 y, y, -1;\nadd.s32 y, w, -1;", &[3]);
     assert_eq!(report(large, "--unmarked")["other_readings"][0]["type"], "u32");
 }
@@ -54,6 +66,15 @@ fn carries_and_high_halves_that_are_used_lose_nothing() {
     lists("add.cc.u32 y, w, w;\naddc.u32 z, w, 0;", &[3]);
     lists("add.cc.u32 y, w, w;\nsetp.lt.u32 p, t, 5; @p addc.u32 z, x, 0;", &[2]);
     lists("mul.lo.s32 y, w, w; mul.hi.u32 z, w, w;\nmul.lo.s32 y, w, x;", &[3]);
+}
+
+#[test]
+fn the_sums_of_a_matrix_product_are_checked() {
+    let product = |c| format!("mma.sync.aligned.m8n8k16.row.col.s32.u8.u8.s32 {{y, z}}, {{w}}, {{w}}, {{{c}, 0}};");
+    lists(&format!("{}\n{}\nshl.b32 z, y, 6;", product("x"), product("y")), &[]);
+    lists(&format!("shr.u32 y, w, 1;\n{}", product("y")), &[3]);
+    assert_eq!(report(&product("x"), "")["failures"][0]["kind"], "unmarked");
+    assert_eq!(report(&(product("x") + " // @no-wrap"), "")["proved"], true);
 }
 
 #[test]

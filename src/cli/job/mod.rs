@@ -132,6 +132,7 @@ impl Description {
     /// Reads a job file.
     pub fn read(path: &Path) -> Result<Self> {
         let file = read_text(path)?;
+        super::output::protect(path)?;
         let parsed: Self = toml::from_str(&file.text)
             .map_err(|error| file.error(error.span().map_or(0, |span| span.start), error.message()))?;
         if parsed.modules.is_empty() {

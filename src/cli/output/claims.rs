@@ -11,6 +11,8 @@ pub enum Access {
     Shared,
     /// The output replaces the file, or opens it anew.
     Exclusive,
+    /// It is no output, but source code or a job file that the command reads.
+    Source,
 }
 
 /// What makes two names the same file, however they are spelt or linked.
@@ -50,7 +52,10 @@ pub fn claim(name: &str, file: &Path, access: Access) -> Result<()> {
     let mut claims = CLAIMS.lock().unwrap_or_else(PoisonError::into_inner);
     let clashes =
         |earlier: &&Claim| earlier.identity == identity && [earlier.access, access].contains(&Access::Exclusive);
-    if let Some(Claim { name: earlier, .. }) = claims.iter().find(clashes) {
+    if let Some(Claim { name: earlier, access: earlier_access, .. }) = claims.iter().find(clashes) {
+        if [*earlier_access, access].contains(&Access::Source) {
+            return Err(Error::Input(format!("an output would replace {name}, which describes the kernel")));
+        }
         return Err(Error::Input(format!(
             "two outputs name the same file: {earlier} and {name}; give each output a file of its own"
         )));

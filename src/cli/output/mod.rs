@@ -57,6 +57,11 @@ impl Options {
     }
 }
 
+/// Keeps the outputs of this command from replacing `path`, which is CUDA C or a job file.
+pub fn protect(path: &Path) -> Result<()> {
+    claim(&path.display().to_string(), path, Access::Source)
+}
+
 /// Calls `run` while everything that the process writes to standard output goes to standard error.
 pub fn to_standard_error<T>(run: impl FnOnce() -> T) -> T {
     #[cfg(unix)]

@@ -132,8 +132,8 @@ impl Decoder<'_> {
         operands.next().map_or(Ok(()), |_| Err("it has too many operands".to_owned()))
     }
 
-    /// `red.async` if `reduces`, and otherwise `st.async`. Each is an ordinary access, and then a release that counts its
-    /// bytes at an `mbarrier`.
+    /// `red.async` if `reduces`, and otherwise `st.async`. Each is an ordinary access, and then a release that counts
+    /// its bytes at an `mbarrier`.
     pub fn store_async(&mut self, reduces: bool, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
         let ([access @ .., mbarrier], true) = (operands, suffixes.has(ON_MBARRIER)) else { return unsupported() };
         let space = Suffixes(suffixes.0.clone()).space();

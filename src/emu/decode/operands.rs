@@ -36,8 +36,7 @@ fn special(name: &str) -> Option<Preset> {
             "%dynamic_smem_size" => Preset::DynamicSharedBytes,
             "%smid" => Preset::Multiprocessor,
             "%nsmid" => Preset::Multiprocessors,
-            // CUDA's cooperative groups read this register, but only in code that larger tiles reach.
-            "%reserved_smem_offset_1" => Preset::Constant(0),
+            "%reserved_smem_offset_1" => Preset::Reserved,
             _ => return None,
         },
     })

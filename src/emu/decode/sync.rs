@@ -8,9 +8,9 @@ use crate::ptx::ast::Operand;
 use crate::ptx::isa::Pure;
 
 impl Decoder<'_> {
-    /// The instructions that become one operation without inputs, such as `bra`, `ret`, `trap` and `fence`.
+    /// The instructions that become one simple operation, such as `bra`, `ret`, `trap` and `fence`.
     pub fn control(&mut self, name: &str, suffixes: &mut Suffixes, operands: &[Operand]) -> Decoded {
-        let mut outputs = Vec::new();
+        let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
         let action = match (name, operands) {
             ("bra", [Operand::Label(label)]) => Action::Branch(*label),
             ("ret", []) if self.routine + 1 < self.routines.len() => Action::Branch(self.linkages[self.routine].exit),
@@ -21,7 +21,10 @@ impl Decoder<'_> {
                 outputs = self.output(mask, 32)?;
                 Action::ActiveMask
             }
-            ("nanosleep", [time]) if suffixes.has("u32") => self.input(time, 32).map(|_| Action::Nothing)?,
+            ("nanosleep", [time]) if suffixes.has("u32") => {
+                inputs = self.input(time, 32)?;
+                Action::Clock
+            }
             ("griddepcontrol", []) if suffixes.has("wait") => Action::Fence(Fence::PreviousLaunch),
             ("griddepcontrol", []) if suffixes.has("launch_dependents") => Action::Nothing,
             ("fence", []) if suffixes.has("proxy") && suffixes.has("async") => {
@@ -51,7 +54,7 @@ impl Decoder<'_> {
         if matches!(name, "bra" | "ret") {
             suffixes.has("uni");
         }
-        self.emit(action, Vec::new(), outputs);
+        self.emit(action, inputs, outputs);
         Ok(())
     }
 

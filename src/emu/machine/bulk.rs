@@ -1,7 +1,8 @@
 //! Bulk copies: `cp.async.bulk` and `cp.reduce.async.bulk`, of a run of bytes or of a box of a tensor.
 //!
-//! A copy is first planned as a list of pieces, which an observer sees as its accesses. Then the pieces are checked, and
-//! join an `mbarrier` or their thread's group. Their data moves when a thread waits, as that of any [copy](super::copies).
+//! A copy is first planned as a list of pieces, which an observer sees as its accesses. Then the pieces are checked,
+//! and join an `mbarrier` or their thread's group. Their data moves when a thread waits, as that of any
+//! [copy](super::copies).
 
 use super::pending::{Piece, Transfer};
 use super::{executor::Executor, memory::Request};
@@ -51,7 +52,8 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
         }
     }
 
-    /// Plans the copy of a box. In `whole`, one end is the box's place in shared memory and the other is the tensor map.
+    /// Plans the copy of a box. In `whole`, one end is the box's place in shared memory and the other is the tensor
+    /// map.
     fn plan_box(&mut self, bulk: Bulk, whole @ Piece { lane, transfer, .. }: Piece) -> Stepped {
         let loads = bulk.mbarrier.is_some();
         let (shared, map) = if loads { (transfer.to, transfer.from) } else { (transfer.from, transfer.to) };
@@ -77,7 +79,8 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
                 ends.reverse();
                 pointers.reverse();
             }
-            // What lies outside the tensor is read as zeros. But a store writes the whole of a chunk that is partly inside.
+            // What lies outside the tensor is read as zeros. But a store writes the whole of a chunk that is partly
+            // inside.
             let filled = if loads { inside } else { inside.next_multiple_of(CHUNK as u32) };
             let transfer = Transfer { to: ends[0], from: ends[1], bytes: CHUNK as u32, filled, reduction };
             self.cluster.planned.extend((loads || filled > 0).then_some(Piece { transfer, pointers, ..whole }));

@@ -45,10 +45,11 @@ pub struct Phase {
 pub enum Event {
     /// The lanes in `lanes` have all reached `bar.warp.sync`.
     Synchronised { lanes: u32 },
-    /// All the remaining lanes of the warp, `lanes`, have reached a named barrier. Barriers are numbered block by block.
+    /// All the remaining lanes of the warp, `lanes`, have reached a named barrier. Barriers are numbered block by
+    /// block.
     Arrived { barrier: usize, lanes: u32 },
-    /// A named barrier is complete, and releases the warps in the mask `warps`, whose bit 0 is `first_warp`. `for_all` is
-    /// true if the barrier had no thread count, and so waited for the whole block.
+    /// A named barrier is complete, and releases the warps in the mask `warps`, whose bit 0 is `first_warp`. `for_all`
+    /// is true if the barrier had no thread count, and so waited for the whole block.
     Opened { barrier: usize, first_warp: usize, warps: u32, for_all: bool },
     /// The `mbarrier` at this shared address has been initialised.
     Initialised { mbarrier: u64 },
@@ -90,6 +91,8 @@ pub struct Cluster<'a, D: Domain> {
     pub(super) turn_end: u64,
     /// The number of operations that the cluster's warps have executed.
     pub(super) steps: u64,
+    /// The nanoseconds that they have asked to sleep.
+    pub(super) slept: u64,
     /// The value of `steps` at the last contact with global memory.
     pub(super) last_contact: u64,
     /// The events caused by the last operation that was not arithmetic.
@@ -120,6 +123,7 @@ impl<'a, D: Domain> Cluster<'a, D> {
             current: 0,
             turn_end: TURN,
             steps: 0,
+            slept: 0,
             last_contact: 0,
             events: Vec::new(),
             planned: Vec::new(),

@@ -60,8 +60,8 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
         Ok(())
     }
 
-    /// Completes those pending copies of a warp for which `is_due` holds. It is also given the number of groups that the
-    /// copy's thread has committed.
+    /// Completes those pending copies of a warp for which `is_due` holds. It is also given the number of groups that
+    /// the copy's thread has committed.
     pub fn complete_group(&mut self, warp: usize, group: Group, is_due: impl Fn(&Grouped, u64) -> bool) {
         let mut pending = std::mem::take(&mut self.cluster.warps[warp].copies[group as usize].pending);
         pending.retain(|copy| {

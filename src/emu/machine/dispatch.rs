@@ -1,6 +1,6 @@
 //! What each [`Action`] does. Every action that is not arithmetic is executed from the one `match` in this file.
 
-use super::waiting::{Poll, Polled};
+use super::waiting::{Poll, Polled, Signal};
 use super::{executor::Executor, warp::State};
 use crate::emu::fault::{FaultKind, Stepped};
 use crate::emu::program::{Action, Group, Preset, Slot, Storage};
@@ -21,14 +21,12 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
 
     /// Makes the [contact](crate::emu::contacts) `at` by calling `access`, which returns whether it has changed memory.
     fn contact(&mut self, at: usize, access: impl FnOnce(&mut Self) -> Stepped<bool>) -> Stepped {
-        let source = if self.cluster.view(at, self.active, self.active).reaches_global() {
-            Polled::Global
-        } else {
-            Polled::Private
-        };
+        let global = self.cluster.view(at, self.active, self.active).global_address();
+        let source = global.map_or(Polled::Private, Polled::Global);
         let operands = self.digest(self.active.into(), &self.operation.inputs);
         if G::exclusively(|| access(self))? {
             self.cluster.note_progress();
+            self.cluster.polls.signal = global.map(Signal::Sent);
             return Ok(());
         }
         let (lane, digest) = (self.active.trailing_zeros() as usize, self.digest(operands, &self.operation.outputs));
@@ -38,7 +36,7 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
     /// The message for a `trap`. CUDA's grid barrier traps if the launch is not cooperative.
     fn trap(&self, reason: &str) -> String {
         let grid = self.cluster.grid;
-        let syncs_grid = grid.program.presets.iter().any(|(preset, _)| *preset == Preset::WorkspaceHigh);
+        let syncs_grid = grid.program.has(Preset::WorkspaceHigh);
         let advice = "; it synchronises the whole grid, which needs a cooperative launch (--cooperative)";
         reason.to_owned() + if syncs_grid && !grid.geometry.cooperative { advice } else { "" }
     }
@@ -55,7 +53,10 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
                 self.contact(at, |this| this.load(address, bytes).map(|()| false))?
             }
             Action::Store { address, bytes: bytes @ 4.., .. } if !is_contact => self.store(address, bytes)?,
-            // A store of 1 or 2 bytes reads and rewrites the whole word, so it needs the lock as a strong store does.
+            Action::Store { address, bytes, .. } if is_contact => {
+                self.contact(at, |this| this.store(address, bytes).map(|()| true))?
+            }
+            // A store of 1 or 2 bytes reads and rewrites the whole word, so it needs the lock as a contact does.
             Action::Store { address, bytes, .. } => G::exclusively(|| self.store(address, bytes))?,
             Action::Atomic { address, atomic, bytes, .. } => {
                 self.contact(at, |this| this.atomic(address, atomic, bytes))?
@@ -92,9 +93,15 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
                     rows.for_each(|row| row.0[lane] = D::undefined());
                 }
             }
+            Action::Clock if self.operation.outputs.is_empty() => {
+                // PTX limits one sleep to a millisecond.
+                self.cluster.slept +=
+                    u64::from(self.known(0, active.trailing_zeros() as usize).unwrap_or(0).min(1_000_000));
+            }
             Action::Clock => {
                 self.cluster.reconsider();
-                let time = [self.cluster.steps, self.cluster.steps >> 32].map(|word| D::constant(word as u32));
+                let now = self.cluster.steps + self.cluster.slept;
+                let time = [now, now >> 32].map(|word| D::constant(word as u32));
                 lanes_of(active).for_each(|lane| self.set_outputs(lane, &time));
             }
             Action::Branch(target) => self.warp().send(path, active, target, State::Ready),

@@ -6,8 +6,8 @@ use crate::emu::lanes::LANES;
 use crate::emu::program::{Arrange, Multiply, Operation};
 
 impl<D: Domain> Warp<D> {
-    /// Sets each output of every lane to `result(input, lane, output)`, where `input` reads an input of any lane. A result
-    /// of `None` depends on unknown words.
+    /// Sets each output of every lane to `result(input, lane, output)`, where `input` reads an input of any lane. A
+    /// result of `None` depends on unknown words.
     fn set_all(
         &mut self,
         operation: &Operation,

@@ -90,8 +90,8 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
         Ok(before)
     }
 
-    /// If the phase with the parity of `phase` is complete, returns the number of completed phases. If it is not yet, the
-    /// copies that report to the `mbarrier` complete first, which may complete the phase.
+    /// If the phase with the parity of `phase` is complete, returns the number of completed phases. If it is not yet,
+    /// the copies that report to the `mbarrier` complete first, which may complete the phase.
     fn test(&mut self, address: u64, phase: u32, lane: usize) -> Stepped<Option<u32>> {
         let completed = |state: &MbarrierState| ((state.phase ^ phase) & 1 == 1).then_some(state.phase);
         let state = self.mbarrier_at(address, lane)?;

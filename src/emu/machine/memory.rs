@@ -62,7 +62,7 @@ impl<D: Domain> Cluster<'_, D> {
     #[cold]
     fn refuse_shared(&self, at: Location, lane: usize, request: Request) -> Stepped {
         let (placement, bytes) = (&self.grid.placement, self.grid.shared_bytes());
-        let has_ranks = self.grid.program.presets.iter().any(|(preset, _)| *preset == Preset::SharedBase);
+        let has_ranks = self.grid.program.has(Preset::SharedBase);
         let (address, reason) = match (at.address >> 32, placement.split(at.address)) {
             (0, (rank, offset)) if rank >= placement.ranks && (has_ranks || placement.ranks > 1) => {
                 (offset, format!("it is in the block of rank {rank}, and a cluster has {} blocks", placement.ranks))

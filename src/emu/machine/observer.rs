@@ -99,10 +99,10 @@ impl<D: Domain> View<'_, D> {
         u64::from(self.word(slots[1], lane)) << 32 | u64::from(self.word(slots[0], lane))
     }
 
-    /// Whether any of the operation's accesses is to global memory.
-    pub(super) fn reaches_global(&self) -> bool {
-        let mut found = false;
-        self.accesses(|access| found |= access.at.space == Space::Global);
+    /// The address of the operation's first access to global memory, if it has one.
+    pub(super) fn global_address(&self) -> Option<u64> {
+        let mut found = None;
+        self.accesses(|access| found = found.or((access.at.space == Space::Global).then_some(access.at.address)));
         found
     }
 
@@ -137,7 +137,9 @@ impl<D: Domain> View<'_, D> {
                 [Some((from, 2, Err(inputs[4]), Touch::CopyFrom)), fixed(to, bytes, Touch::CopyTo)]
             }
             Action::CopyBulk(_) => return self.pieces(&mut visit),
-            Action::Mbarrier(address, Mbarrier::Init | Mbarrier::Invalidate) => [fixed(address, 8, Touch::Write), None],
+            Action::Mbarrier(address, Mbarrier::Init) => [fixed(address, 8, Touch::Write), None],
+            // libcu++ invalidates a pipeline's barriers after no more than a vote, so this cannot count as a write.
+            Action::Mbarrier(address, Mbarrier::Invalidate) => [fixed(address, 8, Touch::StrongRead), None],
             Action::Mbarrier(
                 address,
                 Mbarrier::Arrive { .. } | Mbarrier::ArriveAfterCopies | Mbarrier::Test { .. },

@@ -6,7 +6,7 @@ use crate::emu::fault::Stepped;
 use crate::emu::printed::MAX_BYTES;
 use crate::emu::program::Address;
 use crate::emu::{domain::Domain, global::GlobalMemory, lanes::lanes_of};
-use sprintf::{Printf, vsprintf};
+use fish_printf::{Arg, printf_c_locale};
 
 /// The most bytes of a format or of a string value that are read.
 const MAX_STRING: u64 = 1 << 16;
@@ -44,24 +44,21 @@ impl<F: Fn(u64, u8) -> Stepped<u64>> Values<'_, F> {
             _ => 32,
         };
         let mut integer = || self.take(if bits == 64 { 8 } else { 4 }).map(|value| value << (64 - bits));
-        let value: Box<dyn Printf> = match specifier.chars().last() {
+        let value = match specifier.chars().last() {
             Some('%') => return Ok("%".to_owned()),
-            Some('d' | 'i') => Box::new(integer()? as i64 >> (64 - bits)),
-            Some('u' | 'o' | 'x' | 'X' | 'p') => Box::new(integer()? >> (64 - bits)),
-            Some('c') => Box::new(char::from(self.take(4)? as u8)),
+            Some('d' | 'i') => Arg::SInt(integer()? as i64 >> (64 - bits), 64),
+            Some('u' | 'o' | 'x' | 'X' | 'p') => Arg::UInt(integer()? >> (64 - bits)),
+            Some('c') => Arg::UInt(self.take(4)? & 0xFF),
             Some('s') => match self.take(8)? {
-                0 => Box::new("(null)"),
-                address => Box::new(self.string(address)?),
+                0 => Arg::Str("(null)"),
+                address => Arg::String(self.string(address)?),
             },
-            Some('e' | 'E' | 'f' | 'F' | 'g' | 'G' | 'a' | 'A') => Box::new(f64::from_bits(self.take(8)?)),
+            Some('e' | 'E' | 'f' | 'F' | 'g' | 'G' | 'a' | 'A') => Arg::Float(f64::from_bits(self.take(8)?)),
             _ => return Ok(specifier),
         };
-        // The library ignores an integer's precision, which by itself means the same as padding with zeros.
-        if specifier.starts_with("%.") && specifier.ends_with(['u', 'o', 'x', 'X']) {
-            specifier.replace_range(1..2, "0");
-        }
         let is_too_wide = specifier.split(|letter: char| !letter.is_ascii_digit()).any(|digits| digits.len() > 4);
-        Ok((!is_too_wide).then(|| vsprintf(&specifier, &[&*value]).ok()).flatten().unwrap_or(specifier))
+        let mut text = String::new();
+        Ok(if is_too_wide || printf_c_locale(&mut text, &*specifier, &mut [value]).is_err() { specifier } else { text })
     }
 
     /// The text that the format at `address` makes of the values.

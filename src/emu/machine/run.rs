@@ -7,6 +7,7 @@ use super::cluster::{Cluster, TURN};
 use super::executor::Executor;
 use super::observer::{Observer, View};
 use super::waiting::{NO_WRITER, WAITING_WEIGHT, still_waiting};
+use super::warp::Path;
 use crate::emu::fault::{Fault, FaultKind, Problem, Stepped};
 use crate::emu::global::GlobalMemory;
 use crate::emu::program::Action;
@@ -21,8 +22,10 @@ const CLOSE_CONTACTS: u64 = 128;
 pub enum Turn {
     /// They may. The turn ends before the first [contact](crate::emu::contacts) with global memory.
     Parallel,
-    /// They do not. The turn ends when the contacts become rare.
-    Exclusive,
+    /// They do not. The turn ends when the contacts become rare. `watched` is an address that other clusters poll.
+    Exclusive { watched: Option<u64> },
+    /// They do not. The turn ends after one contact.
+    Glance,
     /// They do not. The turn lasts until the cluster ends or waits.
     Alone,
 }
@@ -34,6 +37,8 @@ pub enum Pause {
     Ended,
     /// It needs the other kind of [`Turn`].
     Running,
+    /// It has just passed a barrier, or opened one.
+    Passed,
     /// Its threads wait for another cluster to write to global memory.
     Waiting,
 }
@@ -52,7 +57,7 @@ impl<D: Domain> Cluster<'_, D> {
         global: &impl GlobalMemory<D::Word>,
         observer: &mut impl Observer<D>,
     ) -> Result<(), Box<Fault>> {
-        let (mut progress, mut since) = (0, 0);
+        let (mut progress, mut since, has_others) = (0, 0, self.grid.placement.count() > 1);
         loop {
             let pause = self.take_turn(Turn::Alone, global, observer)?;
             if std::mem::replace(&mut progress, self.progress()) != progress {
@@ -61,13 +66,12 @@ impl<D: Domain> Cluster<'_, D> {
             let (kind, message) = match pause {
                 Pause::Ended => return Ok(()),
                 Pause::Waiting if self.is_stuck() => (FaultKind::Deadlock, NO_WRITER.to_owned()),
-                Pause::Waiting if self.steps - since > self.grid.step_limit / WAITING_WEIGHT => {
+                Pause::Waiting if self.steps - since > self.grid.step_limit / WAITING_WEIGHT && has_others => {
                     (FaultKind::StepLimit, still_waiting(self.steps - since))
                 }
-                Pause::Running | Pause::Waiting => continue,
+                Pause::Running | Pause::Passed | Pause::Waiting => continue,
             };
             let alone = "this thread waits for another block, and the blocks are examined one at a time";
-            let has_others = self.grid.placement.count() > 1;
             let (kind, message) = if has_others { (FaultKind::Undecided, alone.to_owned()) } else { (kind, message) };
             return Err(self.fault_in_wait(kind, message));
         }
@@ -81,18 +85,31 @@ impl<D: Domain> Cluster<'_, D> {
         observer: &mut impl Observer<D>,
     ) -> Result<Pause, Box<Fault>> {
         let (contacts, start) = (&self.grid.program.contacts[..], self.steps);
-        let mut end = if turn == Turn::Exclusive { start + CLOSE_CONTACTS } else { u64::MAX };
+        let futile = self.futile_polls();
+        let mut end = if matches!(turn, Turn::Parallel | Turn::Alone) { u64::MAX } else { start + CLOSE_CONTACTS };
         let outcome = loop {
             let Some(path) = self.next_path() else { break self.end().map(|()| Pause::Ended) };
-            let at = self.warps[self.current].paths[path].at;
+            let Path { at, lanes, .. } = self.warps[self.current].paths[path];
             if self.steps >= end {
-                break Ok(Pause::Running);
-            } else if contacts[at] && turn != Turn::Alone && self.reaches_global(path) {
-                if turn == Turn::Parallel {
-                    break Ok(Pause::Running);
-                }
-                let is_close = self.steps - std::mem::replace(&mut self.last_contact, self.steps) <= CLOSE_CONTACTS;
-                end = (self.steps + if is_close { CLOSE_CONTACTS } else { 0 }).min(start + TURN);
+                break Ok(if turn == Turn::Glance && self.futile_polls() > futile {
+                    Pause::Waiting
+                } else {
+                    Pause::Running
+                });
+            } else if contacts[at]
+                && let Some(address) = self.global_address(path)
+            {
+                let is_close = self.steps - self.last_contact <= CLOSE_CONTACTS;
+                end = match turn {
+                    Turn::Parallel => break Ok(Pause::Running),
+                    Turn::Exclusive { watched } if self.has_passed((at, lanes), address, watched) => {
+                        break Ok(Pause::Passed);
+                    }
+                    Turn::Exclusive { .. } if is_close => (self.steps + CLOSE_CONTACTS).min(start + TURN),
+                    Turn::Exclusive { .. } | Turn::Glance => self.steps,
+                    Turn::Alone => end,
+                };
+                self.last_contact = self.steps;
             }
             if let Err(problem) = self.step(path, global, observer) {
                 break Err(self.fault(*problem, self.current, at));
@@ -104,11 +121,11 @@ impl<D: Domain> Cluster<'_, D> {
         outcome
     }
 
-    /// Whether the next operation of a path of the current warp accesses global memory.
-    fn reaches_global(&self, path: usize) -> bool {
+    /// The first address in global memory that the next operation of a path of the current warp accesses.
+    fn global_address(&self, path: usize) -> Option<u64> {
         let (warp, path) = (&self.warps[self.current], self.warps[self.current].paths[path]);
         let active = warp.guarded(&self.grid.program.operations[path.at], path.lanes).unwrap_or(0);
-        self.view(path.at, path.lanes, active).reaches_global()
+        self.view(path.at, path.lanes, active).global_address()
     }
 
     fn report_progress(&mut self) {

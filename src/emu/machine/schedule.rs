@@ -6,6 +6,10 @@
 //! 1. All running clusters continue in parallel, each up to its next contact. New ones start where there is room.
 //! 2. One at a time, in the order of their indices, they make their contacts.
 //!
+//! A cluster that passes a barrier stops before its next contact, until those that wait there have polled again.
+//! Otherwise they might also see its arrival at the next barrier, which would hide a race between the two from the
+//! sanitizer.
+//!
 //! A cluster that only polls is set aside until the others have had their turns. To save memory, the run starts with
 //! room for few clusters. The room doubles whenever they may be waiting for more, up to what the card holds. If all of
 //! those are stuck, no GPU could go on either.
@@ -124,9 +128,11 @@ struct Scheduler<'a, T> {
     steps: u64,
     /// The steps since there was progress.
     futile_steps: u64,
+    /// The address in global memory at which a cluster was last seen to poll.
+    watched: Option<u64>,
 }
 
-impl<T: Send> Scheduler<'_, T> {
+impl<'a, T: Send> Scheduler<'a, T> {
     fn free_seats(&self) -> u64 {
         (self.room - (self.running.len() + self.waiting.len()) as u64).min(self.supply.unstarted())
     }
@@ -146,21 +152,37 @@ impl<T: Send> Scheduler<'_, T> {
 
     /// The second step of a round.
     fn run_in_order(&mut self) {
+        let mut has_passed = false;
         for task in std::mem::take(&mut self.running) {
             if self.supply.first_fault.load(Relaxed) != u64::MAX {
                 self.running.push(task);
                 continue;
             }
-            // In an endless loop, all the clusters would creep towards the step limit together. So once they have used that
-            // many steps between them, one goes on alone.
-            let turn = if self.steps > self.supply.grid.step_limit { Turn::Alone } else { Turn::Exclusive };
+            // In an endless loop, all the clusters would creep towards the step limit together. So once they have used
+            // that many steps between them, one goes on alone.
+            let turn = if self.steps > self.supply.grid.step_limit {
+                Turn::Alone
+            } else {
+                Turn::Exclusive { watched: self.watched }
+            };
             self.steps = if turn == Turn::Alone { 0 } else { self.steps };
             let Some((mut task, pause)) = self.supply.turn(task, turn) else { continue };
             self.has_progressed |= std::mem::replace(&mut task.progress, task.cluster.progress()) != task.progress;
             let steps = task.cluster.steps - std::mem::replace(&mut task.steps, task.cluster.steps);
             (self.steps, self.futile_steps) = (self.steps + steps, self.futile_steps + steps);
-            if pause == Pause::Waiting { &mut self.waiting } else { &mut self.running }.push(task);
+            (self.watched, has_passed) =
+                (task.cluster.watched().or(self.watched), has_passed || pause == Pause::Passed);
+            self.keep(task, pause);
         }
+        for task in if has_passed { std::mem::take(&mut self.waiting) } else { Vec::new() } {
+            let Some((mut task, pause)) = self.supply.turn(task, Turn::Glance) else { continue };
+            task.cluster.polls.signal = None;
+            self.keep(task, pause);
+        }
+    }
+
+    fn keep(&mut self, task: Box<Task<'a, T>>, pause: Pause) {
+        if pause == Pause::Waiting { &mut self.waiting } else { &mut self.running }.push(task);
     }
 
     /// Doubles the room, and returns whether that lets more clusters start.
@@ -177,7 +199,7 @@ impl<T: Send> Scheduler<'_, T> {
             return Some((FaultKind::Deadlock, grid.deadlock(is_crowded)));
         }
         let hint = if is_crowded { format!("; {}", grid.residency()) } else { String::new() };
-        let is_overdue = self.futile_steps > grid.step_limit / WAITING_WEIGHT;
+        let is_overdue = self.futile_steps > grid.step_limit / if is_crowded { WAITING_WEIGHT } else { 1 };
         is_overdue.then(|| (FaultKind::StepLimit, still_waiting(self.futile_steps) + &hint))
     }
 
@@ -237,10 +259,13 @@ impl Grid {
             rounds: 0,
             steps: 0,
             futile_steps: 0,
+            watched: None,
         };
         scheduler.run();
         let (Scheduler { supply, running, waiting, .. }, mut first) = (scheduler, None);
-        for mut task in running.into_iter().chain(waiting) {
+        let mut left = Vec::from_iter(running.into_iter().chain(waiting));
+        left.sort_by_key(|task| task.cluster.index);
+        for mut task in left {
             let (fault, index) = (task.fault.take().filter(|_| first.is_none()), task.cluster.index);
             supply.finish(*task, fault.as_deref());
             first = first.or(fault.map(|fault| (fault, index)));
@@ -256,8 +281,8 @@ impl Grid {
         self.run_watched(global, |_| (), |(), _, _| {})
     }
 
-    /// Runs the launch on all cores, with an observer from `watch` for each cluster. `finish` gets the observer back when
-    /// its cluster has ended or the run has stopped, with the fault if it is the one that the run returns.
+    /// Runs the launch on all cores, with an observer from `watch` for each cluster. `finish` gets the observer back
+    /// when its cluster has ended or the run has stopped, with the fault if it is the one that the run returns.
     pub fn run_watched<O: Observer<Words> + Send>(
         &self,
         global: &Global,

@@ -1,11 +1,11 @@
 //! Notices threads that wait in a loop, and proves it when they would wait for ever.
 //!
 //! A *poll* is a [contact](crate::emu::contacts) that changes nothing, such as a volatile load or a failed
-//! compare-and-swap, or a failed test of an `mbarrier`. A poll is *futile* if the same lanes have lately made it with the
-//! same result. A futile poll ends the warp's turn, and once every path has had a turn, it ends the cluster's.
+//! compare-and-swap, or a failed test of an `mbarrier`. A poll is *futile* if the same lanes have lately made it with
+//! the same result. A futile poll ends the warp's turn, and once every path has had a turn, it ends the cluster's.
 //!
-//! That much only chooses a schedule. A deadlock is claimed only when the whole state of the cluster has repeated. A loop
-//! that counts its attempts or reads the clock never repeats, so it is left to the step limit.
+//! That much only chooses a schedule. A deadlock is claimed only when the whole state of the cluster has repeated. A
+//! loop that counts its attempts or reads the clock never repeats, so it is left to the step limit.
 
 use super::cluster::Cluster;
 use crate::emu::fault::{Fault, FaultKind, Problem, Stepped};
@@ -13,7 +13,8 @@ use crate::emu::{domain::Domain, grid::Grid};
 use rustc_hash::{FxHashSet, FxHasher};
 use std::hash::{Hash, Hasher};
 
-/// A step that is spent waiting counts as this many towards the step limit.
+/// A step counts as this many towards the step limit if it is spent waiting for an `mbarrier`, or waiting while some
+/// blocks cannot start. Any other loop over flags may be doing work.
 pub const WAITING_WEIGHT: u64 = 16;
 
 /// The most different polls that are remembered.
@@ -32,10 +33,20 @@ pub struct Poll {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Polled {
-    Global,
+    /// Global memory, at this address in the first lane.
+    Global(u64),
     /// Any memory that only this cluster can change.
     Private,
     Mbarrier,
+}
+
+/// A contact after which a barrier may have opened.
+#[derive(Clone, Copy)]
+pub enum Signal {
+    /// A poll by this warp that gave a new result.
+    Seen(usize, Poll),
+    /// A change of the memory at this address.
+    Sent(u64),
 }
 
 /// The state of a cluster at one futile poll.
@@ -66,6 +77,8 @@ pub struct Polls {
     is_stuck: bool,
     /// The warp that made the last futile poll, and that poll.
     last: Option<(usize, Poll)>,
+    /// The last contact with global memory, if it may have ended a wait.
+    pub(super) signal: Option<Signal>,
 }
 
 impl<D: Domain> Cluster<'_, D> {
@@ -96,6 +109,31 @@ impl<D: Domain> Cluster<'_, D> {
     /// Whether the cluster is certain to wait until another one writes to global memory.
     pub fn is_stuck(&self) -> bool {
         self.polls.is_stuck
+    }
+
+    /// The address in global memory that the cluster has last polled, if it may be waiting there.
+    pub(super) fn watched(&self) -> Option<u64> {
+        let seen = if let Some(Signal::Seen(_, poll)) = self.polls.signal { Some(poll) } else { None };
+        if let Polled::Global(address) = seen.or(self.polls.last.map(|(_, poll)| poll))?.source {
+            Some(address)
+        } else {
+            None
+        }
+    }
+
+    /// Whether the last contact has probably opened a barrier, given that these `lanes` of the current warp are about
+    /// to make the contact `at` with `address`, and that other clusters poll the address `watched`.
+    pub(super) fn has_passed(&mut self, (at, lanes): (usize, u32), address: u64, watched: Option<u64>) -> bool {
+        match self.polls.signal.take() {
+            Some(Signal::Seen(warp, poll)) => warp == self.current && lanes >> poll.lane & 1 == 1 && poll.at != at,
+            Some(Signal::Sent(changed)) => Some(changed) == watched && changed != address,
+            None => false,
+        }
+    }
+
+    /// The number of futile polls since the cluster last made progress.
+    pub(super) fn futile_polls(&self) -> u64 {
+        self.polls.futile
     }
 
     /// A fault at the last futile poll, or else at the operation that the current warp has reached.
@@ -149,8 +187,13 @@ impl<D: Domain> Cluster<'_, D> {
         let mut hasher = FxHasher::default();
         (self.current, poll.at, poll.digest).hash(&mut hasher);
         let (polls, digest) = (&mut self.polls, hasher.finish());
-        (polls.last_step, polls.watches_global) = (self.steps, polls.watches_global || poll.source == Polled::Global);
-        if polls.seen.insert(digest) && poll.source != Polled::Mbarrier {
+        (polls.last_step, polls.watches_global) =
+            (self.steps, polls.watches_global || matches!(poll.source, Polled::Global(_)));
+        let is_new = polls.seen.insert(digest) && poll.source != Polled::Mbarrier;
+        if let Polled::Global(_) = poll.source {
+            polls.signal = is_new.then_some(Signal::Seen(self.current, poll));
+        }
+        if is_new {
             return Ok(());
         }
 
@@ -169,7 +212,7 @@ impl<D: Domain> Cluster<'_, D> {
             return FaultKind::Deadlock.at(poll.lane, "deadlock: no thread will complete this mbarrier's phase".into());
         } else if self.polls.is_stuck {
             return FaultKind::Deadlock.at(poll.lane, NO_WRITER.into());
-        } else if waited > self.grid.step_limit / WAITING_WEIGHT {
+        } else if poll.source == Polled::Mbarrier && waited > self.grid.step_limit / WAITING_WEIGHT {
             return FaultKind::StepLimit.at(poll.lane, still_waiting(waited));
         }
         Ok(())

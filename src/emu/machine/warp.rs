@@ -89,6 +89,7 @@ impl<D: Domain> Warp<D> {
                 Preset::WorkspaceHigh => u32::from(geometry.cooperative) * (Global::WORKSPACE >> 32) as u32,
                 Preset::LaneBelow(end) => (lane < end).into(),
                 Preset::SharedBytes => grid.shared_bytes().next_multiple_of(128) as u32,
+                Preset::Reserved => placement.reserved.unwrap_or(0) as u32,
                 Preset::Lane => lane as u32,
                 Preset::Warp => warp as u32,
                 Preset::LaneMask { below, equal, above } => {

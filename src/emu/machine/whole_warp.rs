@@ -1,8 +1,8 @@
 //! A fast path for the loads and stores on which kernels spend most of their time.
 //!
-//! It applies when all 32 lanes move 4, 8 or 16 bytes each, either anywhere in their block's shared memory or at consecutive
-//! addresses in global memory. All lanes are checked at once. Any other access, and any access that would fault, is
-//! left to the lane-by-lane code in `memory`.
+//! It applies when all 32 lanes move 4, 8 or 16 bytes each, either anywhere in their block's shared memory or at
+//! consecutive addresses in global memory. All lanes are checked at once. Any other access, and any access that would
+//! fault, is left to the lane-by-lane code in `memory`.
 
 use super::executor::Executor;
 use crate::emu::domain::{Domain, Row};

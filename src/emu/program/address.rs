@@ -17,8 +17,8 @@ pub const TAG_SHIFT: u32 = 20;
 
 /// The position of a block's rank in a shared address.
 ///
-/// In a kernel that uses `mapa` or `getctarank`, the top five bits of a shared address say whose shared memory it means.
-/// They hold 1 more than that block's rank in the cluster, or 0 for whichever block uses the address.
+/// In a kernel that uses `mapa` or `getctarank`, the top five bits of a shared address say whose shared memory it
+/// means. They hold 1 more than that block's rank in the cluster, or 0 for whichever block uses the address.
 pub const RANK_SHIFT: u32 = 27;
 
 /// The blocks whose shared memory an address may refer to.

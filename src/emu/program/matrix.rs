@@ -72,6 +72,17 @@ impl Multiply {
         ((lane, height * depth + depth + output), (0..4 * depth).map(pair))
     }
 
+    /// The least and the greatest sum of products that can be added to an element of C.
+    pub fn extremes(self) -> [i128; 2] {
+        let (bits, signed) =
+            if let Product::Dot { bits, signed } = self.product { (bits, signed) } else { (1, [false; 2]) };
+        let [a, b] = signed
+            .map(|is_signed| if is_signed { [-1 << (bits - 1), (1 << (bits - 1)) - 1] } else { [0, (1 << bits) - 1] });
+        let mut products: [i128; 4] = [a[0] * b[0], a[0] * b[1], a[1] * b[0], a[1] * b[1]];
+        products.sort_unstable();
+        [products[0], products[3]].map(|product| product * 128 * i128::from(self.depth) / i128::from(bits))
+    }
+
     /// One element of D.
     pub fn result(self, c: u32, pairs: impl Iterator<Item = [u32; 2]>) -> u32 {
         let product = |[a, b]: [u32; 2]| -> i64 {

@@ -71,6 +71,8 @@ pub enum Preset {
     DynamicSharedBytes,
     /// `%total_smem_size`.
     SharedBytes,
+    /// `%reserved_smem_offset_1`: the address of the shared memory in which cooperative groups synchronise large tiles.
+    Reserved,
     /// `%smid`.
     Multiprocessor,
     /// `%nsmid`.
@@ -138,6 +140,11 @@ pub struct Program {
 }
 
 impl Program {
+    /// Whether the kernel reads this special register or constant.
+    pub fn has(&self, preset: Preset) -> bool {
+        self.presets.iter().any(|(other, _)| *other == preset)
+    }
+
     /// The instruction or mark that an operation was decoded from. Operations that the decoder adds to enter and leave
     /// functions have none.
     pub fn statement(&self, operation: usize) -> Option<&Statement> {

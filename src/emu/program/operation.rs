@@ -96,7 +96,8 @@ pub enum Action {
     },
     /// `barrier.cluster.wait`.
     ClusterWait,
-    /// A call of `vprintf`. Inputs: the generic addresses of the format and of the values. Output: the number of values.
+    /// A call of `vprintf`. Inputs: the generic addresses of the format and of the values. Output: the number of
+    /// values.
     Print(Address),
     /// A warp-level instruction with a member mask, such as `shfl.sync`.
     Collective(Collective),
@@ -105,7 +106,8 @@ pub enum Action {
     Fence(Fence),
     /// Makes a register or a local variable undefined, where a function starts or returns.
     Undefine(Storage),
-    /// A read of `%clock`, `%clock64` or `%globaltimer`. Outputs: the number of steps that the cluster has executed.
+    /// A read of `%clock`, `%clock64` or `%globaltimer`. Outputs: the steps that the cluster has executed, plus the
+    /// nanoseconds that it has slept. With no outputs, it is a `nanosleep` of as long as its input says.
     Clock,
     /// A hint, such as `prefetch`, that changes no state.
     Nothing,
@@ -186,11 +188,11 @@ pub enum Mbarrier {
     /// `mbarrier.inval`. Input: an unused zero.
     Invalidate,
     /// `mbarrier.arrive`, `expect_tx` and `complete_tx`. Inputs: the number of arrivals, and the signed change in the
-    /// number of bytes to expect. Outputs: the current phase and the arrivals that it had left, as a 64-bit state. It is
-    /// a release, unless it is `relaxed`. If it `drops`, later phases expect that many fewer arrivals.
+    /// number of bytes to expect. Outputs: the current phase and the arrivals that it had left, as a 64-bit state. It
+    /// is a release, unless it is `relaxed`. If it `drops`, later phases expect that many fewer arrivals.
     Arrive { relaxed: bool, drops: bool },
-    /// `cp.async.mbarrier.arrive`: arrives once the thread's `cp.async` copies so far are complete. Input: the number of
-    /// further arrivals that the phase is to expect, which is 0 with `.noinc`.
+    /// `cp.async.mbarrier.arrive`: arrives once the thread's `cp.async` copies so far are complete. Input: the number
+    /// of further arrivals that the phase is to expect, which is 0 with `.noinc`.
     ArriveAfterCopies,
     /// `mbarrier.test_wait` and `try_wait`. Input: a phase or its parity. Output: whether that phase is complete. A
     /// test that succeeds is an acquire, unless it is `relaxed`.

@@ -14,8 +14,8 @@ fn refused(cases: &[(&str, &str)]) {
 #[test]
 fn what_is_not_understood_is_refused_even_if_it_never_runs() {
     refused(&[
-        ("exit; ex2.approx.f16 a, b;", "`ex2.approx.f16`: the emulator does not support this instruction"),
-        ("add.f16 a, a, b;", "does not support this instruction"),
+        ("exit; ex2.approx.f16 a, b;", "`ex2.approx.f16`: the emulator does not support half-precision arithmetic"),
+        ("add.f16 a, a, b;", "does not support half-precision"),
         ("add.b32 a, a, b;", "does not support this instruction"),
         ("ld.global.sideways.u32 a, [base];", "does not support `.sideways`"),
         ("mov.u32 a, %sideways.x;", "`%sideways.x` is not declared"),

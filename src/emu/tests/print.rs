@@ -38,9 +38,16 @@ fn values_are_formatted_as_in_c() {
         0,
         0,
     ];
-    let format = "%u|%llu|%016llx|%hhd|%-4d|%.3f|%*d|%c|%.4lX|100%%|%p %lu %zu|%q|%s|ok";
+    let format = "%u|%llu|%016llx|%hhd|%-4d|%.3f|%*d|%c|%.4lX|100%%|%x %lu %zu|%q|%s|ok";
     let text = printed(format, bytemuck::cast_slice(&words), Geometry::linear(1, 1, 0), "");
-    assert_eq!(text, "0|18446744073709551614|00000000000000ab|-1|-5  |1.500|   7|z|000F|100%|0x0 0 0|%q|ok|ok");
+    assert_eq!(text, "0|18446744073709551614|00000000000000ab|-1|-5  |1.500|   7|z|000F|100%|0 0 0|%q|ok|ok");
+}
+
+#[test]
+fn floats_and_precisions_are_formatted_as_in_c() {
+    let words = [0.0, 0.0, 0.0, 0.5, 1.0, 2.5, 1.5, f64::NEG_INFINITY].map(f64::to_bits);
+    let text = printed("%.3d|%g|%e|%.20f|%g|%.0f|%a|%f", bytemuck::cast_slice(&words), Geometry::linear(1, 1, 0), "");
+    assert_eq!(text, "000|0|0.000000e+00|0.50000000000000000000|1|2|0x1.8p+0|-inf");
 }
 
 #[test]

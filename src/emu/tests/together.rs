@@ -52,6 +52,21 @@ fn a_wait_is_called_a_deadlock_only_if_it_is_certain() {
 }
 
 #[test]
+fn sleeping_lets_a_timeout_expire() {
+    let body =
+        "W: nanosleep.u32 500000; add.u32 r, r, 1; mov.u64 x, %globaltimer; setp.lt.u64 p, x, 10000000; @p bra W;";
+    assert_eq!(run(1, body).unwrap()[0], 20);
+}
+
+#[test]
+fn reserved_shared_memory_lies_apart_from_the_kernels() {
+    let body = "mov.u32 a, %reserved_smem_offset_1; st.shared.u32 [s], 1; st.shared.u32 [a], 2; ld.shared.u32 r, [s]; \
+        ld.shared.u32 b, [a]; mad.lo.u32 r, r, 10, b;";
+    assert_eq!(run(1, body).unwrap()[0], 12);
+    assert!(run(1, &body.replace("[s], 1", "[s + 1024], 1")).unwrap_err().starts_with("OutOfBounds"));
+}
+
+#[test]
 fn a_block_may_wait_for_a_later_one() {
     // Each block adds 1 to what the next block has published, which it waits for with `load`.
     for load in ["ld.acquire.gpu", "ld.global.cv"] {

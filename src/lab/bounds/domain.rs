@@ -26,7 +26,7 @@ use super::report::Policy;
 use super::schedule::Schedule;
 use super::terms::{Term, Terms};
 use crate::emu::domain::Row;
-use crate::emu::program::{Action, Compute, Operation, Slot};
+use crate::emu::program::{Action, Compute, Multiply, Operation, Slot};
 use crate::emu::{Domain, Event, FaultKind, Grid, LANES, Observer, Problem, View, lanes_of};
 use crate::ptx::ast::{Mark, MarkKind, Statement, Type};
 use crate::ptx::isa::{MAX_INPUTS, MAX_OUTPUTS, Op, Pure};
@@ -50,6 +50,8 @@ pub struct State {
     carries: Vec<Carries>,
     /// The products of each warp of the cluster.
     products: Vec<Products>,
+    /// The range of the results of the current `mma`.
+    sums: Option<Interval>,
     /// The number of unknowns that each thread of the cluster has received.
     counts: Vec<u32>,
     /// Maps (receiving thread, owner, term sent, whether it was sent as a 64-bit whole) to the receiver's unknown. A
@@ -253,6 +255,24 @@ impl State {
         }
     }
 
+    /// Checks the need of `mma`, whatever the elements of A and B are, and notes the range of its results.
+    fn multiply(&mut self, rows: &[Row<Word>], operation: &Operation, multiply: Multiply, lanes: u32) {
+        let (inputs, [low, high]) = (&operation.inputs[..operation.inputs.len() - 1], multiply.extremes());
+        let is_data = concrete(rows, inputs, lanes) != lanes;
+        self.sums = None;
+        for slot in inputs.chunks(1).skip(inputs.len() - operation.outputs.len()) {
+            for class in classes(rows, slot, lanes) {
+                let (words, products) = (self.gather(rows, slot, class), self.fresh_unknown(Interval::new(low, high)));
+                let c = self.terms.read(&words, Type::S32);
+                let sum = self.terms.add(c, products);
+                self.ledger.require_fit(&mut self.terms, (sum, Type::S32), None, is_data);
+                let range = self.terms[sum].range;
+                let range = if range.is_within(Interval::of(Type::S32)) { range } else { Interval::of(Type::S32) };
+                self.sums = Some(self.sums.map_or(range, |others| others.hull(range)));
+            }
+        }
+    }
+
     /// The term under which `thread` sees a word that it has loaded or got from another lane.
     fn receive(&mut self, word: Word, thread: usize) -> Term {
         let sent = self.term(word);
@@ -337,7 +357,13 @@ impl<'a> Observer<Ranges<'a>> for Schedule<'_> {
             Effect::Reduce(pure) if pure.op() == Op::Add => {
                 state.sum_of_lanes(view.rows, operation.inputs[0], pure.ty(), view.active);
             }
-            Effect::None | Effect::Compute(_) | Effect::Reduce(_) | Effect::Receive => {}
+            Effect::Multiply(multiply) if view.active == u32::MAX => {
+                state.multiply(view.rows, operation, multiply, view.active)
+            }
+            Effect::Multiply(_) if view.active != 0 => {
+                state.ledger.undecided("the lanes of a warp reach an `mma` apart")
+            }
+            Effect::None | Effect::Compute(_) | Effect::Reduce(_) | Effect::Multiply(_) | Effect::Receive => {}
             Effect::Arbitrary | Effect::Mark => {}
         }
         self.check(view, &mut state.ledger);
@@ -397,10 +423,16 @@ impl Domain for Ranges<'_> {
                 state.mark(mark, &operation.inputs, rows, lanes);
             }
             Effect::Atomic => state.refuse_data(rows, &operation.outputs, lanes),
-            kind @ (Effect::Receive | Effect::Reduce(_) | Effect::Arbitrary) => {
+            kind @ (Effect::Receive | Effect::Reduce(_) | Effect::Multiply(_) | Effect::Arbitrary) => {
                 for &slot in &operation.outputs {
                     for lane in lanes_of(lanes) {
-                        let word = if kind == Effect::Arbitrary { Self::undefined() } else { get(rows, slot, lane) };
+                        let word = match (kind, get(rows, slot, lane), state.sums) {
+                            (Effect::Arbitrary, ..) => Self::undefined(),
+                            (Effect::Multiply(_), word, Some(range)) if !word.is_constant() => {
+                                Word::of(state.fresh_unknown(range), state.new_owners(1))
+                            }
+                            (_, word, _) => word,
+                        };
                         if !word.is_constant() {
                             let term = state.receive(word, state.warp * LANES + lane);
                             state.scatter(rows, &[slot], &[term], 1 << lane);

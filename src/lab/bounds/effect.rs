@@ -1,6 +1,6 @@
 //! What each kind of instruction means to the range prover.
 
-use crate::emu::program::{Action, Collective::*};
+use crate::emu::program::{self as program, Action, Collective::*};
 use crate::ptx::isa::Pure;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -11,6 +11,8 @@ pub enum Effect {
     Compute(Pure),
     /// `redux`: arithmetic over the lanes of a warp, whose result each lane then receives.
     Reduce(Pure),
+    /// `mma`: each output is the lane's element of C plus a sum of products.
+    Multiply(program::Multiply),
     /// The outputs come from memory or from another lane, so they become new unknowns of this thread.
     Receive,
     /// The outputs may be anything.
@@ -25,7 +27,8 @@ pub fn effect(action: Action) -> Effect {
     match action {
         Action::Compute(pure) => Effect::Compute(pure),
         Action::Collective(Reduce(pure)) => Effect::Reduce(pure),
-        Action::Load { .. } | Action::Collective(Shuffle(_) | Arrange(_) | Multiply(_)) => Effect::Receive,
+        Action::Load { .. } | Action::Collective(Shuffle(_) | Arrange(_)) => Effect::Receive,
+        Action::Collective(Multiply(product)) => Effect::Multiply(product),
         Action::Clock => Effect::Arbitrary,
         Action::Atomic { .. } => Effect::Atomic,
         Action::Mark => Effect::Mark,

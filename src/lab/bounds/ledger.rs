@@ -156,6 +156,9 @@ impl Ledger {
             }
         }
         let lowered = terms.lower(pure, words);
+        if self.policy == Policy::Unmarked && is_data {
+            self.follow_signs(terms, pure, words, &lowered.words);
+        }
         lowered.exact.iter().map(|&(exact, _)| exact).chain([lowered.value]).for_each(|term| self.note(term, None));
         let Some((exact, ty)) = lowered.exact else { return lowered };
         let range = terms[exact].range;

@@ -11,8 +11,8 @@
 use super::effect::{Effect, effect};
 use crate::emu::Program;
 use crate::emu::flow::successors;
-use crate::ptx::ast::{Statement, Wrap};
-use crate::ptx::isa::{Kind, Pure};
+use crate::ptx::ast::{Statement, Type, Wrap};
+use crate::ptx::isa::{Kind, Op, Pure};
 
 /// What an operation must satisfy. It applies only to instructions that can wrap.
 #[derive(Clone, Copy, PartialEq)]
@@ -65,6 +65,7 @@ pub fn needs(program: &Program) -> Vec<Need> {
         let pure = match effect(program.operations[at].action) {
             Effect::Compute(pure) => Pure::named(&instruction.opcode).filter(|&named| named == pure),
             Effect::Reduce(pure) => Some(pure),
+            Effect::Multiply(multiply) => Pure::of(Op::Add, Type::S32).filter(|_| !multiply.saturates),
             Effect::None | Effect::Receive | Effect::Arbitrary | Effect::Atomic | Effect::Mark => None,
         };
         match (pure.map(Pure::signature), instruction.wrap) {

@@ -39,7 +39,7 @@ fn come_back(view: &View<Ranges>, lane: usize) -> Option<()> {
         }
         match *action {
             Action::Branch(target) => next = target,
-            Action::Nothing => {}
+            Action::Nothing | Action::Clock if outputs.is_empty() => {}
             Action::Compute(pure) => {
                 inherited.extend(inputs.iter().copied().filter(|slot| !written.contains_key(slot)));
                 let results = pure.apply(&inputs.iter().map(|&slot| value(slot)).collect::<Option<Vec<_>>>()?);

@@ -18,7 +18,7 @@ use super::lower::{Lowered, Reading};
 use super::needs::Need;
 use super::terms::{Term, Terms};
 use crate::ptx::ast::Class::{Signed, Unsigned};
-use crate::ptx::ast::Type;
+use crate::ptx::ast::{Statement, Type};
 use crate::ptx::isa::{Op, Pure};
 use rustc_hash::FxHashMap;
 
@@ -58,11 +58,17 @@ pub fn ignores_signs(pure: Pure) -> bool {
 fn signed_operands(pure: Pure) -> usize {
     use Op::*;
     match pure.op() {
-        Shr | Extend | Abs => 1,
+        Shr | ShfRClamp | ShfRWrap | Extend | Abs => 1,
         MulHi | MadHi | MadHiCc | MadcHi | MadcHiCc | MulWide | MadWide | Div | Rem | Sad | AddSat | SubSat => 2,
         Min | Max | MinRelu | MaxRelu | Lt | Le | Gt | Ge => 2,
         _ => 0,
     }
+}
+
+/// Whether the value of this many `bits` in `words` has a clear sign bit.
+fn is_positive(terms: &mut Terms, words: &[Term], bits: u8) -> bool {
+    let value = terms.read(words, Type { class: Signed, bits });
+    terms[value].range.is_within(Interval::of(Type { class: Unsigned, bits }))
 }
 
 /// The readings to try. In the mixed ones, only a negative constant or a value that is much smaller as signed is taken
@@ -128,17 +134,56 @@ impl Ledger {
             let is_declared_unsigned = pure.ty().class == Unsigned;
             let result = OneSided { site: self.site(), fits: ty, other, is_declared_unsigned };
             self.signs.0.insert(lowered.words[usize::from(ty.bits == 64)], result);
-            if pure.ty().is_integer() && pure.ty() != ty {
+            // nvcc writes a difference of unsigned values as signed too, so a negative one may be an underflow.
+            let is_unsigned_difference = matches!(pure.op(), Op::Sub | Op::Neg)
+                && words.chunks(usize::from(ty.bits).div_ceil(32)).all(|operand| is_positive(terms, operand, ty.bits));
+            if pure.ty().is_integer() && pure.ty() != ty || is_unsigned_difference && ty.class == Signed {
                 self.note_other_reading(ty);
             }
         }
         lowered
     }
 
+    /// The integer type that the current instruction reads, if it converts an integer to a float.
+    fn integer_converted(&self, pure: Pure) -> Option<Type> {
+        let Some(Statement::Instruction(instruction)) = self.program().statement(self.at) else { return None };
+        instruction.opcode.rsplit('.').find_map(Type::named).filter(|_| pure.op() == Op::FromInteger)
+    }
+
+    /// Passes a one-sided operand of a bitwise instruction or a selection on to its `results`, if they keep a sign bit.
+    pub fn follow_signs(&mut self, terms: &mut Terms, pure: Pure, words: &[Term], results: &[Term]) {
+        let (bits, width) = (pure.ty().bits, usize::from(pure.ty().bits).div_ceil(32));
+        if matches!(pure.op(), Op::And | Op::Or | Op::Selp)
+            && bits >= 32
+            && !is_positive(terms, &results[..width], bits)
+        {
+            words
+                .chunks_exact(width)
+                .take(2)
+                .for_each(|operand| self.signs.pass_on(operand[width - 1], results[width - 1]));
+        }
+    }
+
     /// Checks that the current instruction reads each one-sided operand in the way that it fits.
     pub fn check_signs(&mut self, terms: &mut Terms, pure: Pure, words: &[Term]) {
         let ty = pure.ty().as_integer();
-        for operand in words.chunks(usize::from(ty.bits).div_ceil(32)).take(signed_operands(pure)) {
+        let width = usize::from(ty.bits).div_ceil(32);
+        // A carry is that of unsigned operands, and a word under a high word of zero has been widened as unsigned.
+        let carried = if self.need() == Need::CarryRead && ignores_signs(pure) { 2 } else { 0 };
+        let mut unsigned = Vec::from_iter(words.chunks(width).take(carried).filter_map(|operand| operand.last()));
+        if ty.bits == 64 && !pure.is_float() {
+            unsigned.extend(words.chunks_exact(2).filter(|pair| terms.known(pair[1]) == Some(0)).map(|pair| &pair[0]));
+        }
+        for word in unsigned {
+            if let Some(&result) = self.signs.0.get(word).filter(|result| result.fits.class == Signed) {
+                self.require_other_reading(terms, result, "reads");
+            }
+        }
+        let (ty, count) = match self.integer_converted(pure) {
+            Some(ty) => (ty, 1),
+            None => (ty, signed_operands(pure)),
+        };
+        for operand in words.chunks(usize::from(ty.bits).div_ceil(32)).take(count) {
             let Some(&result) = operand.last().and_then(|word| self.signs.0.get(word)) else { continue };
             // nvcc shifts a signed value as unsigned if the bits that this changes are never used.
             let is_short = words.last().and_then(|&count| terms.known(count)).is_some_and(|count| count <= 32);

@@ -67,7 +67,8 @@ pub trait BuiltIn: Send + Sync + 'static {
 }
 
 impl dyn BuiltIn {
-    /// A test input of `count` items. Of every four items, one has edge values, one has only `u64::MAX`, and two are random.
+    /// A test input of `count` items. Of every four items, one has edge values, one has only `u64::MAX`, and two are
+    /// random.
     pub fn input(&self, count: usize, seed: u64) -> Vec<u64> {
         let item_words = self.items().words;
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);

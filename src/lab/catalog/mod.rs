@@ -2,7 +2,8 @@
 //!
 //! Either becomes a [`Job`]: a module, some buffers, and the launches over them. Every tool starts from a job.
 //!
-//! A built-in kernel is one implementation of [`BuiltIn`] and one entry in [`built_ins`]. CONTRIBUTING.md has the recipe.
+//! A built-in kernel is one implementation of [`BuiltIn`] and one entry in [`built_ins`]. CONTRIBUTING.md has the
+//! recipe.
 
 mod built_in;
 mod chains;

@@ -204,7 +204,12 @@ pub fn unfilled_tables(module: &Module, job: &Job) -> Vec<Unfilled> {
     let is_empty = |&id: &VariableId| {
         let variable = &module.variables[id];
         let is_table = variable.is_symbol() && !variable.is_extern;
-        is_table && variable.initial.is_empty() && job.setup.symbols.iter().all(|symbol| symbol.name != variable.name)
+        // With -G, nvcc gives a byte to each empty object of C++, such as a tag, and copies it.
+        let is_empty_object = variable.bytes == 1 && (variable.name.starts_with("_Z") || variable.name.contains('$'));
+        is_table
+            && !is_empty_object
+            && variable.initial.is_empty()
+            && job.setup.symbols.iter().all(|symbol| symbol.name != variable.name)
     };
     // The variables that nothing has written so far, each with whether a launch has stored its address.
     let mut empty = Vec::from_iter((0..module.variables.len()).filter(is_empty).map(|id| (id, false)));

@@ -80,8 +80,12 @@ fn declarator<'a>(tokens: &[&'a str], inherited: &[&'a str]) -> Option<(Declared
         words = inherited.to_vec();
     }
     let length = |group: &[&str]| if let ["[", length, "]"] = group { length.parse().unwrap_or(0) } else { 0 };
-    let dimensions = Vec::from_iter(brackets.split_inclusive(|&token| token == "]").map(length));
-    let element = scalar(&words).filter(|_| !dimensions.iter().skip(1).any(|&length| length == 0));
+    let mut dimensions = Vec::from_iter(brackets.split_inclusive(|&token| token == "]").map(length));
+    // An array whose rows have a length that is not a plain number is taken as flat.
+    if dimensions.iter().skip(1).any(|&length| length == 0) {
+        dimensions = vec![0];
+    }
+    let element = scalar(&words);
     let shape = match (head.iter().filter(|&&word| word == "*").count(), &dimensions[..]) {
         (0, _) => element.map(|element| Shape::new(element, dimensions)),
         (1, []) => element.and_then(|element| Shape::new(element, dimensions).pointer()),
@@ -180,7 +184,7 @@ mod tests {
             ("flat", Some(shape("f32", &[0]))),
             ("tile", Some(shape("f32", &[32, 33]))),
             ("bytes", Some(shape("u8", &[0]))),
-            ("ragged", None),
+            ("ragged", Some(shape("f32", &[0]))),
             ("generic", None),
             ("twice", None),
         ] {

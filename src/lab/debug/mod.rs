@@ -1,8 +1,9 @@
 //! The debugger behind `gptx debug`. [`Session::execute`] takes one command and returns the text to show.
 //!
-//! The debugger runs the emulator's clusters of blocks one operation at a time. One thread is in focus: commands step that thread
-//! and show its registers. Its warp runs first whenever it can. Other warps run when it has to wait, or when the
-//! scheduler gives them a turn. A breakpoint, a watchpoint or a fault moves the focus to the thread that caused it.
+//! The debugger runs the emulator's clusters of blocks one operation at a time. One thread is in focus: commands step
+//! that thread and show its registers. Its warp runs first whenever it can. Other warps run when it has to wait, or
+//! when the scheduler gives them a turn. A breakpoint, a watchpoint or a fault moves the focus to the thread that
+//! caused it.
 //!
 //! Throughout this module, `at` is an index into the decoded program's operations, and `statement` is an index into the
 //! kernel's body. One PTX instruction can decode to several operations.

@@ -79,7 +79,8 @@ impl Scope<'_> {
 
     /// The address of a buffer that a job has named.
     fn buffer(&self, name: &str) -> Option<Expression> {
-        let (&address, _) = self.grid.buffer_names.iter().find(|(_, given)| *given == name)?;
+        let (&address, _) =
+            self.grid.buffer_names.iter().find(|(_, given)| given.strip_prefix("buffer ") == Some(name))?;
         Some(Expression::Variable(Location { space: Space::Global, address }))
     }
 
@@ -152,7 +153,9 @@ impl Scope<'_> {
         let variables = self.locals().chain(self.variables.declared()).chain(&self.variables.arguments);
         names.extend(variables.map(|variable| variable.name.clone()));
         names.extend((0..self.variables.arguments.len()).map(|index| format!("arg{index}")));
-        names.extend(self.grid.buffer_names.values().cloned());
+        names.extend(
+            self.grid.buffer_names.values().filter_map(|label| label.strip_prefix("buffer ")).map(str::to_owned),
+        );
         names
     }
 }

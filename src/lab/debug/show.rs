@@ -86,11 +86,21 @@ impl Session<'_> {
         Some(format!("    {name}{number}[{}] = {}\n", bits[0], Value::in_form(form, &bits[1..])?))
     }
 
-    /// The elements of an array of CUDA C, if `name` is one whose type and length are known.
+    /// The elements of an array of CUDA C, if `name` is one whose length is known. If its type is not, they are words.
     fn array(&self, name: &str, format: Format) -> Option<String> {
         let named = self.scope().ok()?.find(name).ok().filter(|named| named.is_cuda)?;
         let Expression::Variable(at) = named.value else { return None };
-        let ty = format.ty().or(named.shape.filter(|shape| shape.scalar().is_none()).map(|shape| shape.element))?;
+        let ty = match (format.ty(), named.shape) {
+            (Some(ty), _) => ty,
+            (None, Some(shape)) => shape.scalar().is_none().then_some(shape.element)?,
+            (None, None) => {
+                if named.bytes?.is_multiple_of(4) {
+                    Type::U32
+                } else {
+                    Type { bits: 8, ..Type::U32 }
+                }
+            }
+        };
         let count = named.bytes? / ty.bytes();
         let bytes = self.reader().bytes(at, count.min(MAX_ELEMENTS) * ty.bytes()).ok()?;
         let cells = bytes.chunks(ty.bytes() as usize).map(|it| format.show(Number::of_type(little_endian(it), ty)));

@@ -19,6 +19,16 @@ pub struct Active {
     pub level: usize,
 }
 
+/// A function's name, without its template arguments if it is too long to read.
+fn abridged(name: String) -> String {
+    let mut depth = 0;
+    let outside = |letter: &char| {
+        depth += i32::from(*letter == '<') - i32::from(*letter == '>');
+        depth == i32::from(*letter == '<')
+    };
+    if name.len() <= 60 { name } else { String::from_iter(name.chars().filter(outside)).replace("<>", "<...>") }
+}
+
 impl Session<'_> {
     /// Whether the operation `at` is the jump with which a call enters its callee. The callee returns to `at + 1`.
     fn enters_function(&self, at: usize) -> bool {
@@ -103,7 +113,7 @@ impl Session<'_> {
         let at = frame.at.as_ref().filter(|_| shows_line).map(|at| format!(" at {at}")).unwrap_or_default();
         let inlined = if shows_line && frame.entered != Entered::Called { " (inlined)" } else { "" };
         let selected = if number == self.selected && number > 0 { "  <- selected" } else { "" };
-        format!("#{number}  in {}{at}{inlined}{selected}\n", spelling::spelled(&frame.function))
+        format!("#{number}  in {}{at}{inlined}{selected}\n", abridged(spelling::spelled(&frame.function)))
     }
 
     /// The `where` command.

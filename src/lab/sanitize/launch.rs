@@ -24,7 +24,9 @@ pub struct Launch<'a> {
 
 fn lines(program: &Program) -> Vec<usize> {
     let mut firsts = HashMap::new();
-    let line = |at| program.place(at).map(|place| (&place.origin, place.inlined.as_ref().map(|(_, origin)| origin)));
+    let line = |at| {
+        program.place(at).map(|place| (place.outside_libraries(), place.inlined.as_ref().map(|(_, origin)| origin)))
+    };
     (0..program.operations.len()).map(|at| *firsts.entry(line(at)).or_insert(at)).collect()
 }
 

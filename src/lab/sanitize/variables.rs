@@ -8,6 +8,7 @@
 //! and a kernel that divides its dynamic shared memory into arrays has only one variable there.
 
 use crate::emu::program::{Home, TAG_SHIFT};
+use crate::emu::spelling::spelled;
 use crate::emu::{Access, FaultKind, Global, Grid, Location, Problem, Touch};
 use crate::ptx::ast::Space;
 
@@ -92,7 +93,7 @@ fn refuse(
     let verb = if matches!(touch, Touch::Read | Touch::StrongRead | Touch::CopyFrom) { "read" } else { "write" };
     let place = match meant {
         Some((name, offset, size)) => {
-            format!("offset {offset} of the {} variable `{name}`, which has {size} bytes", at.space.name())
+            format!("offset {offset} of the {} variable `{}`, which has {size} bytes", at.space.name(), spelled(name))
         }
         None => format!("{} address {pointer:#x}: no variable lies there", at.space.name()),
     };

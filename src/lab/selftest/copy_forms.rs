@@ -6,9 +6,9 @@ use crate::emu::tensor_map::{Element, TensorMap};
 /// The types of four operands or results. A block's rows of them fill the [`TILE`].
 pub const FOUR: &str = "b64 b64 b64 b64";
 
-/// Declares 4096 bytes of shared memory named `tile`, with 32 for each thread at `cell`, and fills them with the operands
-/// in reverse order. `first` is true in thread 0, which prepares the `mbarrier` `gate` for one arrival. `start` is the
-/// global address of the block's operands.
+/// Declares 4096 bytes of shared memory named `tile`, with 32 for each thread at `cell`, and fills them with the
+/// operands in reverse order. `first` is true in thread 0, which prepares the `mbarrier` `gate` for one arrival.
+/// `start` is the global address of the block's operands.
 pub const TILE: &str = ".shared .align 1024 .b8 tile[4096]; .shared .align 8 .b64 gate; .reg .pred first, over; \
     .reg .u32 cell; .reg .u64 start, state; mov.u32 cell, tile; mad.lo.u32 cell, thread, 32, cell; \
     mad.wide.s32 start, thread, -32, from; st.shared.v2.u64 [cell], {in3, in2}; st.shared.v2.u64 [cell + 16], {in1, in0}; \

@@ -85,8 +85,8 @@ impl Harness {
         thread.block[0] as usize * THREADS + thread.index
     }
 
-    /// Uploads a table of operands. Returns the kernel launch, and its buffers: the operands, the results and the tensor
-    /// map.
+    /// Uploads a table of operands. Returns the kernel launch, and its buffers: the operands, the results and the
+    /// tensor map.
     fn prepare(&self, device: &dyn Backend, table: &[u64]) -> Result<(LaunchSpec, [RawBuffer; 3])> {
         let rows = table.len() / self.inputs;
         let operands = upload_new(device, bytemuck::cast_slice(table))?;

@@ -13,6 +13,7 @@ use crate::ptx::ast::{Linkage, Module};
 use std::collections::HashSet;
 
 /// The text of `module` for the driver. It is the module's own text if nothing stands in the way.
+#[allow(dead_code, reason = "only the GPU back end uses it")]
 pub fn loadable(module: &Module) -> Source {
     let (source, mut edits, mut stubs) = (&module.source, Edits::new(&module.source), String::new());
 

@@ -278,7 +278,10 @@ impl<'a> Parser<'a> {
     fn attach(&mut self, index: usize, wrap: Wrap, offset: usize) -> Result<()> {
         let Statement::Instruction(instruction) = &mut self.function.body[index] else { unreachable!() };
         let opcode = &instruction.opcode;
-        let sums_lanes = instruction.name() == "redux" && opcode.contains(".add");
+        let sums_lanes = match instruction.name() {
+            "redux" => opcode.contains(".add"),
+            name => name == "mma" && opcode.contains(".s32") && !opcode.contains(".satfinite"),
+        };
         if wrap == Wrap::Never && !sums_lanes && !Pure::named(opcode).is_some_and(Pure::has_exact_result) {
             let advice = match instruction.name() {
                 "call" => "put it on the callee's instructions",

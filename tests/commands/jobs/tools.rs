@@ -83,3 +83,17 @@ fn compare_checks_buffers_and_saved_variables() {
 fn compare_checks_buffers_and_saved_variables_on_a_gpu() {
     check_compare("cuda");
 }
+
+#[test]
+fn the_debugger_knows_a_jobs_buffers_and_no_output_replaces_the_job() {
+    let folder = tempfile::tempdir().unwrap();
+    let job = "modules = ['k.ptx']\nbuffers.data = { value = ['u64:77'], to = 'job.toml' }\n\
+        [[launch]]\ngrid = [1]\nblock = [1]\nargs = ['buf:data']";
+    let kernel = ".version 8.4 .target sm_80 .address_size 64 .entry k(.param .u64 p) { ret; }";
+    for (name, text) in [("job.toml", job), ("k.ptx", kernel)] {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
+    let shown = output(gptx("debug job.toml").current_dir(&folder).write_stdin("x/1dg data\n"), 0);
+    assert!(shown.contains("77"), "{shown}");
+    refuses(gptx("run job.toml --backend emu").current_dir(&folder), 2, "would replace");
+}

@@ -78,8 +78,14 @@ impl Observer<Words> for Counter<'_> {
         let uses_banks = banks::makes_wavefronts(view.operation().action);
         self.shared.clear();
         self.requested.clear();
+        let mut first_receiver = None;
         view.accesses(|access| {
-            let Access { at, bytes, touch, .. } = access;
+            let Access { at, bytes, touch, lane, mbarrier, .. } = access;
+            // A multicast reads once, however many blocks receive the data.
+            let (first_lane, first_mbarrier) = *first_receiver.get_or_insert((lane, mbarrier));
+            if lane == first_lane && mbarrier != first_mbarrier {
+                return;
+            }
             // An access that is larger than all of shared memory is about to fault, so it is not counted.
             if bytes == 0 || bytes > view.cluster.grid().shared_bytes().max(16) {
             } else if at.space == Space::Global {

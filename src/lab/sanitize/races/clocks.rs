@@ -1,7 +1,7 @@
 //! Vector clocks, and the sets of accesses that they stand for.
 //!
-//! A *clock* has a time for each [agent](super::happens_before) of one cluster. It stands for all the accesses that each
-//! agent made before its time.
+//! A *clock* has a time for each [agent](super::happens_before) of one cluster. It stands for all the accesses that
+//! each agent made before its time.
 
 use crate::emu::program::Scope;
 use std::sync::Arc;
@@ -19,8 +19,9 @@ const CHILDREN: usize = 4;
 
 /// A clock for each cluster of a launch.
 ///
-/// When thousands of clusters pass through one counter, each learns the clocks of all the earlier ones. So this is a tree
-/// whose nodes are shared with the trees that it was made from, and a union takes time only where its operands differ.
+/// When thousands of clusters pass through one counter, each learns the clocks of all the earlier ones. So this is a
+/// tree whose nodes are shared with the trees that it was made from, and a union takes time only where its operands
+/// differ.
 #[derive(Clone, Default)]
 pub struct Clocks(Option<Arc<Node>>);
 

@@ -1,8 +1,8 @@
 //! Checks that a block's shared memory exists for as long as something outside the block uses it.
 //!
 //! Another block of the cluster may use it only once it knows that the block has started, and only if the block cannot
-//! exit first. A bulk copy from it must have been read before the block exits. A barrier of the cluster at each end is the
-//! usual way:
+//! exit first. A bulk copy from it must have been read before the block exits. A barrier of the cluster at each end is
+//! the usual way:
 //!
 //! ```text
 //! barrier.cluster.arrive; barrier.cluster.wait;    // without this, the other block may not have started

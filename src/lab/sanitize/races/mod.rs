@@ -265,7 +265,8 @@ impl<'a> Races<'a> {
     /// Records the synchronisation that the operation has completed.
     pub fn after(&mut self, view: &View<Words>, events: &[Event], findings: &mut Findings) {
         match view.operation().action {
-            // On a GPU a test may fail where it succeeds here, so it orders nothing unless the thread looks at its result.
+            // On a GPU a test may fail where it succeeds here, so it orders nothing unless the thread looks at its
+            // result.
             Action::Mbarrier(_, Mbarrier::Test { .. }) if !self.history.is_result_used(view.at) => return,
             Action::Exit if !self.visits.is_empty() => self.exit(view, findings),
             _ => {}

@@ -55,8 +55,8 @@ impl Conflicts {
 /// One access, packed into two words. The class 0 means that there is no access.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Stamp {
-    /// From the top: 24 bits for the cluster, 4 for the rank of the block, 22 for the index of the operation, and 14 for
-    /// the thread's number in the cluster.
+    /// From the top: 24 bits for the cluster, 4 for the rank of the block, 22 for the index of the operation, and 14
+    /// for the thread's number in the cluster.
     who: u64,
     /// From the top: 32 bits for the time, 18 for the agent, 3 for the distance and 11 for the class. The distance is
     /// zero until [`Self::followed_by`] sets it.

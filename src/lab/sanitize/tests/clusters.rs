@@ -121,6 +121,24 @@ fn a_spin_barrier_orders_the_whole_grid_if_it_has_its_fences() {
 }
 
 #[test]
+fn a_fast_block_cannot_hide_a_race_by_reaching_the_next_barrier() {
+    // Both barriers count their rounds in `a`. One polls the counter itself, and the other a word that its last block
+    // sets.
+    let counting = "add.u32 a, a, 3; red.add.u32 [base + 4092], 1; \
+        W: ld.relaxed.gpu.u32 b, [base + 4092]; sub.u32 b, b, 2023; setp.lt.u32 q, b, a; @q bra W;";
+    let announcing = "add.u32 a, a, 3; atom.add.u32 b, [base + 4092], 1; sub.u32 b, b, 2022; setp.eq.u32 q, b, a; \
+        membar.gl; @q atom.add.u32 b, [base + 4088], 3; @q bra ON; \
+        W: atom.add.u32 b, [base + 4088], 0; sub.u32 b, b, 2022; setp.lt.u32 q, b, a; @q bra W; ON:";
+    for meet in [counting, announcing] {
+        let barrier = format!("{{ bar.sync 0; @p bra MET; membar.gl; {meet} membar.gl; MET: bar.sync 0; }}");
+        let round = format!("st.global.u32 [mine], a; {barrier} ld.global.u32 r, [x];");
+        let start = "setp.ne.u32 p, tid, 0; mov.u32 a, 0; add.u32 c, c, 1; rem.u32 c, c, 3; mad.lo.u32 c, c, 64, tid; \
+            mad.wide.u32 x, c, 4, base;";
+        needs(3, &format!("{start} {round} <{barrier}> {round} ret;"));
+    }
+}
+
+#[test]
 fn a_lock_orders_its_critical_sections_if_it_acquires_and_releases() {
     let locked = |acquire, release| {
         format!(

@@ -73,7 +73,8 @@ fn received(registers: &Registers, view: &View<Words>, collective: Collective, l
             low.or(high).with(high.bits << 16 | low.bits)
         }
         Collective::Multiply(multiply) => {
-            // A zero times anything is defined, which lets a kernel pad one matrix with zeros and leave the other as it is.
+            // A zero times anything is defined, which lets a kernel pad one matrix with zeros and leave the other as it
+            // is.
             let is_zero = |word @ (lane, index): (usize, usize)| {
                 multiply.product != Product::Xor && input(word).bits == 0 && view.word(inputs[index], lane) == 0
             };

@@ -18,7 +18,7 @@ fn exact<T: Real>(a: T) -> BigInt {
     let (raw, bits) = (a.with_sign(false).raw(), fraction_bits::<T>());
     let (exponent, bias) = ((raw >> bits) as u32, (1 << (T::BITS - bits - 2)) - 1);
     let digits = raw & ((1 << bits) - 1) | u64::from(exponent > 0) << bits;
-    BigInt::from(digits) * if a.has_sign_bit() { -1 } else { 1 } << (SCALE + exponent.max(1) - bias - bits)
+    (BigInt::from(digits) * if a.has_sign_bit() { -1 } else { 1 }) << (SCALE + exponent.max(1) - bias - bits)
 }
 
 /// A finite float with few or many digits, whose exponent is often extreme or close to that of `near`.

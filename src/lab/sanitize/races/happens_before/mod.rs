@@ -14,12 +14,15 @@
 //! at time 0, and then arrives at a barrier at time 1. When the barrier opens, each waiting thread's clock gets 1 for
 //! agent 3. Since 0 < 1, their loads are ordered after the store.
 
+mod copies;
+
 use super::clocks::{COVERS, Clocks, Cover, Knowledge, Seen};
 use super::stamp::Stamp;
 use crate::emu::machine::{CLUSTER_BARRIER, Phase};
-use crate::emu::program::{Action, Fence, Group, Scope};
-use crate::emu::{Access, Domain, Event, LANES, Placement, Touch, View, lanes_of};
-use std::collections::{HashMap, VecDeque};
+use crate::emu::program::{Action, Fence, Scope};
+use crate::emu::{Domain, Event, LANES, Placement, View, lanes_of};
+use copies::{BulkQueue, Queue};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 /// What one thread knows at some moment. Threads that have just synchronised share one [`Knowledge`].
@@ -28,23 +31,6 @@ struct Moment {
     known: Arc<Knowledge>,
     /// The time before which the thread has waited for its `cp.async` copies.
     landed: u32,
-}
-
-/// One thread's `cp.async` copies.
-#[derive(Clone, Default)]
-struct Queue {
-    /// The time of the copies that start now.
-    now: u32,
-    /// The time after each group that the thread has committed and not yet waited for.
-    groups: VecDeque<u32>,
-}
-
-/// One thread's bulk copies to global memory.
-#[derive(Clone, Copy)]
-struct BulkQueue {
-    /// The agent of their reads. The next agent has their writes.
-    agent: usize,
-    committed: u32,
 }
 
 /// The record of one `mbarrier`, or of the cluster's barrier.
@@ -124,28 +110,6 @@ impl Order {
         (thread, self.now)
     }
 
-    fn bulk_queue(&mut self, thread: usize) -> &mut BulkQueue {
-        let agent = self.next_agent();
-        self.bulk_queues.entry(thread).or_insert(BulkQueue { agent, committed: 0 })
-    }
-
-    /// The agent and the time of an access of the copy that is about to start. It is `None` if the copy's `mbarrier` is
-    /// not initialised, which is a fault.
-    pub fn of_copy<D: Domain>(&mut self, view: &View<D>, access: &Access) -> Option<(usize, u32)> {
-        let thread = view.thread(access.lane);
-        Some(match (view.operation().action, access.mbarrier) {
-            (Action::CopyBulk(_), Some(mbarrier)) => {
-                let phases = self.phases(view.cluster.phase(mbarrier.into())?);
-                (phases.agent, phases.base.wrapping_add(phases.phase))
-            }
-            (Action::CopyBulk(_), None) => {
-                let BulkQueue { agent, committed } = *self.bulk_queue(thread);
-                (agent + usize::from(access.touch == Touch::CopyTo), committed)
-            }
-            _ => (self.threads.len() + thread, self.queues[thread].now),
-        })
-    }
-
     #[inline(always)]
     pub fn outlook(&self, thread: usize) -> Outlook<'_> {
         let Moment { known, landed } = &self.threads[thread];
@@ -179,31 +143,6 @@ impl Order {
                 .any(|clock| clock.get(agent).is_some_and(|&time: &u32| time > 0))
         };
         self.mbarriers.get(&CLUSTER_BARRIER).map(|barrier| barrier.agent).into_iter().chain(others).any(knows)
-    }
-
-    fn commit_copies(&mut self, thread: usize, group: Group) {
-        if group == Group::Bulk {
-            self.bulk_queue(thread).committed += 1;
-        } else {
-            let queue = &mut self.queues[thread];
-            queue.now += 1;
-            queue.groups.push_back(queue.now);
-        }
-    }
-
-    /// `wait_group`: all of the thread's committed groups are complete, except the `newest` ones.
-    fn wait_for_copies(&mut self, thread: usize, group: Group, newest: u32, only_reads: bool) {
-        if group == Group::Plain {
-            let groups = &mut self.queues[thread].groups;
-            if let Some(landed) = groups.drain(..groups.len().saturating_sub(newest as usize)).next_back() {
-                self.threads[thread].landed = landed;
-            }
-        } else if let Some(&BulkQueue { agent, committed }) = self.bulk_queues.get(&thread) {
-            let agents = agent..=agent + usize::from(!only_reads);
-            self.learn(thread / LANES, 1 << (thread % LANES), |known| {
-                agents.clone().for_each(|agent| known.all.raise(agent, committed.saturating_sub(newest)));
-            });
-        }
     }
 
     fn tick(&mut self) -> u32 {
@@ -344,13 +283,7 @@ impl Order {
                 let fenced = relaxed.map(|scope| news.only_fenced(Cover::OF_SCOPE[scope as usize]));
                 self.phases(at).open.join(&fenced.unwrap_or(news));
             }
-            Event::Tracks { at, lanes } => {
-                for thread in lanes_of(lanes).map(|lane| warp * LANES + lane) {
-                    self.queues[thread].now += 1;
-                    let (agent, time) = (self.threads.len() + thread, self.queues[thread].now);
-                    self.phases(at).open.all.raise(agent, time);
-                }
-            }
+            Event::Tracks { at, lanes } => lanes_of(lanes).for_each(|lane| self.track_copies(warp * LANES + lane, at)),
             Event::Acquired { at, warp, lanes, relaxed } => {
                 let closed = self.phases(at).closed.clone();
                 let observed = relaxed.map(|scope: Scope| closed.observed_in(scope));
