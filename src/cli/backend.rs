@@ -96,12 +96,14 @@ impl Options {
     }
 
     pub fn emulator(&self) -> Emulator {
-        Emulator::new(self.emu_profile, self.shared_limit()).with_step_limit(self.step_limit.unwrap_or(u64::MAX))
+        Emulator::new(self.emu_profile, self.shared_limit())
+            .with_step_limit(self.step_limit.unwrap_or(u64::MAX))
+            .unordered(true)
     }
 
     /// The emulator for a KERNEL, which may be a user's and so may never end.
     pub fn emulator_for_tools(&self) -> Emulator {
-        self.emulator().with_step_limit(self.step_limit.unwrap_or(device::STEP_LIMIT))
+        self.emulator().unordered(false).with_step_limit(self.step_limit.unwrap_or(device::STEP_LIMIT))
     }
 
     /// The emulator that checks a KERNEL which is compiled for `gpu`. It has the profile of `--emu-profile`, unless

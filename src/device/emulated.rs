@@ -21,6 +21,7 @@ pub struct Emulator {
     memory_bytes: u64,
     options: Options,
     step_limit: u64,
+    is_unordered: bool,
     memory: Mutex<Memory>,
     counters: Arc<Counters>,
 }
@@ -58,6 +59,7 @@ impl Emulator {
             memory_bytes: card.memory_bytes,
             options: Options::FAST,
             step_limit: u64::MAX,
+            is_unordered: false,
             memory: Mutex::default(),
             counters: Arc::default(),
         }
@@ -73,6 +75,11 @@ impl Emulator {
         Self { step_limit: step_limit.min(self.step_limit), ..self }
     }
 
+    /// Whether blocks may make their atomics in any order. That is for the built-in kernels, whose results it does not affect.
+    pub fn unordered(self, is_unordered: bool) -> Self {
+        Self { is_unordered, ..self }
+    }
+
     fn memory(&self) -> MutexGuard<'_, Memory> {
         self.memory.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -82,7 +89,8 @@ impl Emulator {
         let Loaded { program, instance } = launch.kernel.0.get()?;
         let mut grid = Grid::new(program.clone(), &self.limits, launch.geometry, &launch.arguments, instance)
             .map_err(|reason| Error::Resource(format!("{} refuses the launch: {reason}", self.name)))?;
-        (grid.step_limit, grid.counters) = (self.step_limit, self.counters.clone());
+        (grid.step_limit, grid.is_unordered, grid.counters) =
+            (self.step_limit, self.is_unordered, self.counters.clone());
         Ok((grid, Global::new(self.memory().live().collect())))
     }
 }

@@ -71,7 +71,7 @@ impl Device {
 
     /// Makes an emulated H100, which runs the kernels' PTX on all of the host's cores. It is for checking, and is slow.
     pub fn emulator() -> Self {
-        Self::running(Box::new(Emulator::new(&CARDS[0], u64::MAX)), Modules::default())
+        Self::running(Box::new(Emulator::new(&CARDS[0], u64::MAX).unordered(true)), Modules::default())
     }
 
     /// The host's CPU, which runs optimised Rust code on all cores.

@@ -13,6 +13,18 @@ use crate::ptx::isa::{MAX_INPUTS, MAX_OUTPUTS, Pure};
 #[repr(align(64))]
 pub struct Row<W>(pub [W; LANES]);
 
+impl<W: Copy> Row<W> {
+    /// The bits in all 32 lanes, or `None` if the domain does not know them all.
+    #[inline(always)]
+    pub fn known<D: Domain<Word = W>>(&self) -> Option<[u32; LANES]> {
+        let mut bits = [0; LANES];
+        for (bits, &word) in bits.iter_mut().zip(&self.0) {
+            *bits = D::known(word)?;
+        }
+        Some(bits)
+    }
+}
+
 /// A set of values that stand for 32-bit words, and the arithmetic on them.
 pub trait Domain: Clone {
     type Word: Copy;

@@ -37,6 +37,9 @@ pub struct Grid {
     pub step_limit: u64,
     /// If set, only about this many blocks run, spread over the grid. It has no effect if blocks may communicate.
     pub sample: Option<u64>,
+    /// Whether the kernel is trusted to give the same result for any order of its atomics. They then need no fixed order,
+    /// which is faster.
+    pub is_unordered: bool,
     pub counters: Arc<Counters>,
     /// The names that the user has given to buffers, by their addresses.
     pub buffer_names: BTreeMap<u64, String>,
@@ -75,6 +78,7 @@ impl Grid {
             multiprocessors: limits.multiprocessors,
             step_limit: u64::MAX,
             sample: None,
+            is_unordered: false,
             counters: Arc::default(),
             buffer_names: BTreeMap::new(),
         })

@@ -99,8 +99,6 @@ pub struct Cluster<'a, D: Domain> {
     pub(super) events: Vec<Event>,
     /// While a bulk copy starts, the pieces that it will move.
     pub(super) planned: Vec<Piece>,
-    /// Room for the words of one transfer.
-    pub(super) in_transit: Vec<D::Word>,
     pub(super) polls: Polls,
     /// The bytes written to global memory, and how many of those have been added to the grid's counters.
     pub(super) stored: u64,
@@ -127,7 +125,6 @@ impl<'a, D: Domain> Cluster<'a, D> {
             last_contact: 0,
             events: Vec::new(),
             planned: Vec::new(),
-            in_transit: Vec::new(),
             polls: Default::default(),
             stored: 0,
             reported: 0,
@@ -135,15 +132,15 @@ impl<'a, D: Domain> Cluster<'a, D> {
         }
     }
 
-    /// Adds an event of one lane, which it makes with `of_lanes`. Neighbours that do the same share one event.
-    pub(super) fn raise(&mut self, lane: usize, of_lanes: impl Fn(u32) -> Event) {
+    /// Adds an event of the lanes `more`, which it makes with `of_lanes`. Neighbours that do the same share one event.
+    pub(super) fn raise(&mut self, more: u32, of_lanes: impl Fn(u32) -> Event) {
         if let Some(last) = self.events.last_mut()
             && let Some(&mut lanes) = last.lanes_mut()
             && *last == of_lanes(lanes)
         {
-            *last = of_lanes(lanes | 1 << lane);
+            *last = of_lanes(lanes | more);
         } else {
-            self.events.push(of_lanes(1 << lane));
+            self.events.push(of_lanes(more));
         }
     }
 

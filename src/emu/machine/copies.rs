@@ -14,9 +14,13 @@ use crate::ptx::isa::Op;
 impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
     /// Moves the data of a transfer that has been checked.
     pub fn complete(&mut self, Transfer { to, from, bytes, filled, reduction }: Transfer) {
-        let mut words = std::mem::take(&mut self.cluster.in_transit);
-        words.clear();
-        words.resize(bytes as usize / 4, D::constant(0));
+        if (to.space, from.space, filled, reduction) == (Space::Shared, Space::Global, bytes, None) {
+            let words = &mut self.cluster.shared[to.address as usize / 4..][..bytes as usize / 4];
+            return if bytes > 0 {
+                self.global.read(from.address, words)
+            };
+        }
+        let mut words = vec![D::constant(0); bytes as usize / 4];
         if filled > 0 {
             self.cluster.fetch(from, (0, 0), &mut words[..filled.div_ceil(4) as usize], self.global);
         }
@@ -36,7 +40,6 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
                 self.cluster.write(to, 0, &words, self.global);
             }),
         }
-        self.cluster.in_transit = words;
     }
 
     /// `cp.async`: adds one copy to each active lane's current group.

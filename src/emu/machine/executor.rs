@@ -2,7 +2,7 @@
 
 use super::{cluster::Cluster, warp::Warp};
 use crate::emu::program::{Address, Location, Operation};
-use crate::emu::{domain::Domain, fault::Stepped};
+use crate::emu::{domain::Domain, fault::Stepped, lanes::LANES};
 use crate::ptx::ast::Type;
 use crate::ptx::isa::{Op, Pure};
 
@@ -25,6 +25,24 @@ impl<D: Domain, G> Executor<'_, '_, D, G> {
     #[inline(always)]
     pub fn known(&self, input: usize, lane: usize) -> Stepped<u32> {
         self.cluster.warps[self.cluster.current].known(self.operation.inputs[input], lane)
+    }
+
+    /// Whether the whole warp executes the operation, with the same inputs in every lane.
+    #[inline(always)]
+    pub fn is_uniform(&self) -> bool {
+        let rows = &self.cluster.warps[self.cluster.current].rows;
+        let is_alike = |bits: [u32; LANES]| bits.iter().fold(0, |differs, word| differs | (word ^ bits[0])) == 0;
+        self.active == u32::MAX
+            && self.operation.inputs.iter().all(|&slot| rows[slot as usize].known::<D>().is_some_and(is_alike))
+    }
+
+    /// Gives every lane the outputs of lane 0.
+    #[inline(always)]
+    pub fn broadcast(&mut self) {
+        for &slot in &self.operation.outputs {
+            let row = &mut self.warp().rows[slot as usize].0;
+            *row = [row[0]; LANES];
+        }
     }
 
     /// The 64-bit value in the inputs `first` and `first + 1` of one lane.

@@ -21,7 +21,10 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
     /// Executes the `mbarrier` instruction `at` for each active lane, from the lowest lane to the highest.
     pub fn mbarrier(&mut self, address: Address, kind: Mbarrier, at: usize) -> Stepped {
         let (warp, mut failed) = (self.cluster.current, 0);
-        for lane in lanes_of(self.active) {
+        // Usually a whole warp tests one `mbarrier`, and its first lane can do that for all.
+        let is_uniform = matches!(kind, Mbarrier::Test { .. }) && self.is_uniform();
+        for lane in lanes_of(if is_uniform { 1 } else { self.active }) {
+            let alike = if is_uniform { u32::MAX } else { 1 << lane };
             let Location { space: Space::Shared, address } =
                 self.locate(address, 0, lane, Request::aligned(8, true))?
             else {
@@ -55,20 +58,23 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
                     state.arrivals_left += operand;
                     state.after_copies.push((warp, lane, now));
                     let at = Phase { mbarrier: address, completed: state.phase };
-                    self.cluster.raise(lane, |lanes| Event::Tracks { at, lanes });
+                    self.cluster.raise(alike, |lanes| Event::Tracks { at, lanes });
                     [0; 2]
                 }
                 Mbarrier::Test { relaxed } => {
                     let completed = self.test(address, operand, lane)?;
                     if let Some(completed) = completed {
                         let (at, relaxed) = (Phase { mbarrier: address, completed }, relaxed.then_some(Scope::Block));
-                        self.cluster.raise(lane, |lanes| Event::Acquired { at, warp, lanes, relaxed });
+                        self.cluster.raise(alike, |lanes| Event::Acquired { at, warp, lanes, relaxed });
                     }
-                    failed |= u32::from(completed.is_none()) << lane;
+                    failed |= if completed.is_none() { alike } else { 0 };
                     [completed.is_some().into(), 0]
                 }
             };
             self.set_outputs(lane, &results.map(D::constant));
+        }
+        if is_uniform {
+            self.broadcast();
         }
         let poll = |lane| Poll { at, lane, digest: failed.into(), source: Polled::Mbarrier };
         lanes_of(failed).next().map_or(Ok(()), |lane| self.cluster.poll(poll(lane)))
@@ -85,7 +91,11 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
         self.cluster.note_progress();
         if arrivals > 0 || !relaxed {
             let at = Phase { mbarrier: address, completed: before[0] };
-            self.cluster.raise(lane, |lanes| Event::Released { at, lanes, relaxed: relaxed.then_some(Scope::Block) });
+            self.cluster.raise(1 << lane, |lanes| Event::Released {
+                at,
+                lanes,
+                relaxed: relaxed.then_some(Scope::Block),
+            });
         }
         Ok(before)
     }

@@ -78,6 +78,7 @@ impl<D: Domain> Cluster<'_, D> {
 
     /// Reads whole words, starting with the word that contains `at`. The warp and lane select the thread's local
     /// memory. The access must have been checked.
+    #[inline]
     pub(super) fn fetch(
         &self,
         at: Location,
@@ -172,7 +173,9 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
             return Ok(());
         }
         let width = bytes.div_ceil(4).into();
-        for lane in lanes_of(self.active) {
+        // Each lane has local memory of its own, and a generic address may lead there.
+        let is_uniform = address.space.is_some_and(|space| space != Space::Local) && bytes >= 4 && self.is_uniform();
+        for lane in lanes_of(if is_uniform { 1 } else { self.active }) {
             let at = self.locate(address, 0, lane, Request::aligned(bytes, false))?;
             let mut words = [D::undefined(); 4];
             self.cluster.fetch(at, (self.cluster.current, lane), &mut words[..width], self.global);
@@ -180,6 +183,9 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
                 words[0] = self.extract(words[0], at, bytes);
             }
             self.set_outputs(lane, &words[..width]);
+        }
+        if is_uniform {
+            self.broadcast();
         }
         Ok(())
     }

@@ -26,7 +26,7 @@ pub enum Turn {
     Exclusive { watched: Option<u64> },
     /// They do not. The turn ends after one contact.
     Glance,
-    /// They do not. The turn lasts until the cluster ends or waits.
+    /// The turn lasts until the cluster ends or waits. No others run, unless the grid is [unordered](Grid::is_unordered).
     Alone,
 }
 
@@ -202,7 +202,10 @@ impl<D: Domain> Cluster<'_, D> {
             );
             return FaultKind::StepLimit.at(warp.paths[path].first_lane(), message);
         }
-        if let Action::CopyBulk(bulk) = operation.action {
+        let run = &program.computes[program.runs[at].clone()];
+        if run.is_empty()
+            && let Action::CopyBulk(bulk) = operation.action
+        {
             Executor { cluster: self, operation, active, global }.plan(bulk)?;
         }
         if O::WATCHES {
@@ -210,7 +213,6 @@ impl<D: Domain> Cluster<'_, D> {
         }
 
         let warp = &mut self.warps[self.current];
-        let run = &program.computes[program.runs[at].clone()];
         let run = if observer.skips_arithmetic(self.current) { run } else { &run[..run.len().min(1)] };
         let length = run.len().max(1);
         warp.paths[path].at += length;

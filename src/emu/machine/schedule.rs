@@ -106,7 +106,9 @@ impl<'a, T: Send> Supply<'a, T> {
             let task = seat.take().or_else(|| self.start())?;
             if task.cluster.index > self.first_fault.load(Relaxed) {
                 return Some(task);
-            } else if let Some((task, _)) = self.turn(task, Turn::Parallel) {
+            } else if let Some((task, _)) =
+                self.turn(task, if self.grid.is_unordered { Turn::Alone } else { Turn::Parallel })
+            {
                 return Some(task);
             }
         }

@@ -137,6 +137,10 @@ impl<D: Domain> Warp<D> {
     #[inline(always)]
     pub fn guarded(&self, operation: &Operation, lanes: u32) -> Stepped<u32> {
         let Some(guard) = operation.guard else { return Ok(lanes) };
+        if let Some(bits) = self.rows[guard.slot as usize].known::<D>() {
+            let set = (0..LANES).fold(0, |set, lane| set | (bits[lane] & 1) << lane);
+            return Ok(lanes & if guard.negated { !set } else { set });
+        }
         let selects = D::SELECTS && matches!(operation.action, Action::Compute(_));
         lanes_of(lanes).try_fold(0, |set, lane| {
             let is_open = selects && D::known(self.get(guard.slot, lane)).is_none();

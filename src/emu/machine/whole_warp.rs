@@ -13,16 +13,6 @@ use crate::ptx::ast::Space;
 /// `N` words for each lane, in the order that they have in memory when the lanes' addresses are consecutive.
 type Run<W, const N: usize> = [[W; N]; LANES];
 
-/// The bits of a slot in all 32 lanes, or `None` if the domain does not know them all.
-#[inline(always)]
-fn known<D: Domain>(row: &Row<D::Word>) -> Option<[u32; LANES]> {
-    let mut bits = [0; LANES];
-    for (bits, &word) in bits.iter_mut().zip(&row.0) {
-        *bits = D::known(word)?;
-    }
-    Some(bits)
-}
-
 /// Whether each lane's value is `step` more than the previous lane's, without wrapping around.
 #[inline(always)]
 fn steps_by(values: &[u32; LANES], step: u32) -> bool {
@@ -71,7 +61,7 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
         let (bytes, rank) = (4 * N as u32, cluster.rank(cluster.current));
         let rows = &mut cluster.warps[cluster.current].rows;
         let slots = if STORES { &operation.inputs[2..] } else { &operation.outputs[..] };
-        let mut low = known::<D>(&rows[operation.inputs[0] as usize])?;
+        let mut low = rows[operation.inputs[0] as usize].known::<D>()?;
         match address.space? {
             Space::Shared => {
                 let is_remote = |&base: &u32| address.rank(base.into()).is_some_and(|named| named != rank);
@@ -100,7 +90,7 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
                 }
             }
             Space::Global => {
-                let high = known::<D>(&rows[operation.inputs[1] as usize])?;
+                let high = rows[operation.inputs[1] as usize].known::<D>()?;
                 let first = (u64::from(high[0]) << 32 | u64::from(low[0])).wrapping_add_signed(address.offset);
                 let total = u64::from(bytes) * LANES as u64;
                 if !(steps_by(&high, 0) && steps_by(&low, bytes))
