@@ -124,8 +124,14 @@ impl Placement {
     #[inline(always)]
     pub fn holds(&self, address: u64, bytes: u64) -> bool {
         let (rank, offset) = self.split(address);
-        let is_reserved = |start: u64| start <= offset && offset + bytes <= start + RESERVED_BYTES;
-        rank < self.ranks && (offset + bytes <= self.shared_bytes || self.reserved.is_some_and(is_reserved))
+        let ends_in_reserved = || self.is_reserved(address) && self.is_reserved(address + bytes.max(1) - 1);
+        rank < self.ranks && (offset + bytes <= self.shared_bytes || bytes <= RESERVED_BYTES && ends_in_reserved())
+    }
+
+    /// Whether a shared address is in the memory that the driver reserves.
+    #[inline(always)]
+    pub fn is_reserved(&self, address: u64) -> bool {
+        self.reserved.is_some_and(|start| (start..start + RESERVED_BYTES).contains(&self.split(address).1))
     }
 
     /// The location that `address` refers to, with this `base`, in the block with this rank. A shared address that is

@@ -7,7 +7,7 @@ use super::cluster::{Cluster, TURN};
 use super::executor::Executor;
 use super::observer::{Observer, View};
 use super::waiting::{NO_WRITER, WAITING_WEIGHT, still_waiting};
-use super::warp::Path;
+use super::warp::{Path, State};
 use crate::emu::fault::{Fault, FaultKind, Problem, Stepped};
 use crate::emu::global::GlobalMemory;
 use crate::emu::program::Action;
@@ -169,8 +169,15 @@ impl<D: Domain> Cluster<'_, D> {
 
     /// Makes `current` a warp that can run, and returns the index of the path to run in it. Returns `None` if no warp
     /// can run.
-    #[inline]
+    #[inline(always)]
     fn next_path(&mut self) -> Option<usize> {
+        let goes_on = self.steps < self.turn_end
+            && matches!(self.warps[self.current].paths[..], [Path { state: State::Ready, .. }]);
+        if goes_on { Some(0) } else { self.find_path() }
+    }
+
+    /// [`Self::next_path`], for a warp that has diverged or whose turn is over.
+    fn find_path(&mut self) -> Option<usize> {
         if self.steps < self.turn_end {
             if let Some(path) = self.warps[self.current].choose() {
                 return Some(path);

@@ -22,9 +22,9 @@ fn steps_by(values: &[u32; LANES], step: u32) -> bool {
 
 /// Transposes words from the registers in `slots` into `run` if `STORES`, and in the other direction otherwise. Copying
 /// through a local array tells the compiler that the source and destination do not overlap.
-#[multiversion::multiversion(targets("x86_64+avx2"))]
+#[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "plain counted loops are what vectorises")]
-fn exchange<W: Copy, const N: usize, const STORES: bool>(rows: &mut [Row<W>], slots: &[u32], run: &mut Run<W, N>) {
+fn transpose<W: Copy, const N: usize, const STORES: bool>(rows: &mut [Row<W>], slots: &[u32], run: &mut Run<W, N>) {
     let mut transposed = [[run[0][0]; LANES]; N];
     if STORES {
         (0..N).for_each(|word| transposed[word] = rows[slots[word] as usize].0);
@@ -41,6 +41,52 @@ fn exchange<W: Copy, const N: usize, const STORES: bool>(rows: &mut [Row<W>], sl
     if !STORES {
         (0..N).for_each(|word| rows[slots[word] as usize].0 = transposed[word]);
     }
+}
+
+/// [`transpose`], with the host's widest vectors.
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn exchange<W: Copy, const N: usize, const STORES: bool>(rows: &mut [Row<W>], slots: &[u32], run: &mut Run<W, N>) {
+    transpose::<_, N, STORES>(rows, slots, run);
+}
+
+/// Moves `N` words between each lane's `slots` and the address `(base + offset) & mask` in one block's `shared` memory.
+/// Returns `None`, with nothing changed, if an address is out of bounds or misaligned.
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+#[allow(clippy::needless_range_loop, reason = "plain counted loops are what vectorises")]
+fn move_shared<W: Copy, const N: usize, const STORES: bool>(
+    rows: &mut [Row<W>],
+    slots: &[u32],
+    shared: &mut [W],
+    bases: &[u32; LANES],
+    offset: u32,
+    mask: u32,
+) -> Option<()> {
+    let (pieces, bytes) = (shared.as_chunks_mut::<N>().0, 4 * N as u32);
+    let (last, mut indices, mut is_bad) = (pieces.len().checked_sub(1)?, [0; LANES], 0);
+    for lane in 0..LANES {
+        let address = bases[lane].wrapping_add(offset) & mask;
+        indices[lane] = address / bytes;
+        is_bad |= (address % bytes) | u32::from(indices[lane] > last as u32);
+    }
+    if is_bad != 0 {
+        return None;
+    } else if steps_by(&indices, 1) {
+        transpose::<_, N, STORES>(rows, slots, pieces[indices[0] as usize..].first_chunk_mut()?);
+        return Some(());
+    }
+    let mut run = [pieces[0]; LANES];
+    if STORES {
+        transpose::<_, N, STORES>(rows, slots, &mut run);
+        for lane in 0..LANES {
+            pieces[indices[lane] as usize] = run[lane];
+        }
+    } else {
+        for lane in 0..LANES {
+            run[lane] = pieces[indices[lane] as usize];
+        }
+        transpose::<_, N, STORES>(rows, slots, &mut run);
+    }
+    Some(())
 }
 
 impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
@@ -61,33 +107,16 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
         let (bytes, rank) = (4 * N as u32, cluster.rank(cluster.current));
         let rows = &mut cluster.warps[cluster.current].rows;
         let slots = if STORES { &operation.inputs[2..] } else { &operation.outputs[..] };
-        let mut low = rows[operation.inputs[0] as usize].known::<D>()?;
+        let low = rows[operation.inputs[0] as usize].known::<D>()?;
         match address.space? {
             Space::Shared => {
                 let is_remote = |&base: &u32| address.rank(base.into()).is_some_and(|named| named != rank);
                 if address.reach != Reach::Unranked && low.iter().any(is_remote) {
                     return None;
                 }
-                low.iter_mut().for_each(|at| *at = at.wrapping_add(address.offset as u32) & address.mask());
-                let limit = (cluster.grid.shared_bytes() as u32).checked_sub(bytes)?;
-                if low.iter().fold(0, |bad, &at| bad | (at % bytes) | u32::from(at > limit)) != 0 {
-                    return None;
-                }
-                let pieces = cluster.shared[cluster.grid.placement.shared_address(rank, 0) as usize / 4..]
-                    .as_chunks_mut::<N>()
-                    .0;
-                if steps_by(&low, bytes) {
-                    exchange::<_, N, STORES>(rows, slots, pieces[(low[0] / bytes) as usize..].first_chunk_mut()?);
-                    return Some(());
-                }
-                let mut run = [[D::undefined(); N]; LANES];
-                if STORES {
-                    exchange::<_, N, STORES>(rows, slots, &mut run);
-                    low.iter().zip(&run).for_each(|(at, piece)| pieces[(at / bytes) as usize] = *piece);
-                } else {
-                    low.iter().zip(&mut run).for_each(|(at, piece)| *piece = pieces[(at / bytes) as usize]);
-                    exchange::<_, N, STORES>(rows, slots, &mut run);
-                }
+                let start = cluster.grid.placement.shared_address(rank, 0) as usize / 4;
+                let shared = &mut cluster.shared[start..][..cluster.grid.shared_bytes() as usize / 4];
+                move_shared::<_, N, STORES>(rows, slots, shared, &low, address.offset as u32, address.mask())?;
             }
             Space::Global => {
                 let high = rows[operation.inputs[1] as usize].known::<D>()?;

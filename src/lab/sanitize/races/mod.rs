@@ -161,7 +161,8 @@ impl<'a> Races<'a> {
         let (Access { at, bytes, .. }, Entry { stamp, conflicts, digest, proxied }) = (*access, entry);
         let number = at.address / PAGE_BYTES;
         let page = match at.space {
-            Space::Shared if self.placement.holds(at.address, bytes) => {
+            // Only cooperative groups use the reserved memory, and they rely on the lanes of a warp running together.
+            Space::Shared if self.placement.holds(at.address, bytes) && !self.placement.is_reserved(at.address) => {
                 if !self.visits.is_empty() {
                     self.visit(access, stamp, findings);
                 }
