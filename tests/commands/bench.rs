@@ -82,7 +82,7 @@ fn a_report_is_written_and_then_compared_with() {
 fn the_emulated_cards_and_the_cpu_are_listed_with_options_that_work() {
     let list = crate::common::json(gptx("devices --shared-limit 100K").env("CUDA_VISIBLE_DEVICES", ""), 0);
     let devices = list["devices"].as_array().unwrap();
-    assert_eq!((devices.len(), list["unusable"].as_array().unwrap().len()), (4, 1));
+    assert_eq!((devices.len(), list["unusable"].as_array().unwrap().len()), (6, 1));
     assert_eq!(
         [&devices[0]["shared_bytes"], &devices[0]["ntt1024"]],
         [&json!(102_400), &json!("ntt1024-tuned-compact")]

@@ -30,7 +30,7 @@ fn scratch_memory_and_tables_stay_small() {
 fn a_card_with_slow_memory_keeps_a_transform_in_l2() {
     let spec = new_spec(20, 256, Root::Winterfell, 1, FORWARD);
     let scratch = |limits| new_schedule(&spec, limits).scratch_bytes() >> 20;
-    assert_eq!(CARDS.each_ref().map(|card| scratch(&card.limits)), [256, 256, 8, 256, 256]);
+    assert_eq!(CARDS.each_ref().map(|card| scratch(&card.limits)), [256, 256, 8, 256, 16]);
 
     // A row-major matrix is not split into chunks narrower than a sector, even if it then does not fit in L2.
     let chunk = |layout| {
