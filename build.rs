@@ -102,6 +102,18 @@ fn build_shim(out: &Path) -> Result<()> {
         .link_lib_modifier("+whole-archive")
         .try_compile("driver_shim")?;
     println!("cargo::rustc-link-lib=dylib=dl");
-    // Where the real find_cuda_helper is in use, it asks for `-lcuda`. An empty archive satisfies that.
-    Ok(fs::write(out.join("libcuda.a"), "!<arch>\n")?)
+
+    // Where the real find_cuda_helper is in use, cust asks for `-lcuda` in these folders. If the linker would not find
+    // it, an empty archive stands in. Otherwise there must be none, since it would hide the real library.
+    println!("cargo::rerun-if-env-changed=CUDA_LIBRARY_PATH");
+    let folders = find_cuda_helper::find_cuda_lib_dirs();
+    let by_compiler = cc::Build::new().try_get_compiler()?.to_command().arg("-print-file-name=libcuda.so").output()?;
+    let is_found = by_compiler.stdout.starts_with(b"/") || folders.iter().any(|at| at.join("libcuda.so").exists());
+    let stand_in = out.join("libcuda.a");
+    if !folders.is_empty() && !is_found {
+        fs::write(stand_in, "!<arch>\n")?;
+    } else if stand_in.exists() {
+        fs::remove_file(stand_in)?;
+    }
+    Ok(())
 }

@@ -1,54 +1,44 @@
-/* Defines the CUDA driver functions that the crate calls, and forwards each to libcuda.so.1, loaded on first use.
+/* Defines the CUDA driver functions that this crate or cust calls, and forwards each to libcuda.so.1, loaded on first
+ * use.
  *
- * This lets the program link without the CUDA toolkit and start without a driver. Every parameter of these functions is
- * an integer or a pointer, so the list below gives only each function's name and its number of parameters. */
+ * This lets a program link without the CUDA toolkit and start without a driver, even if it uses cust itself. Every
+ * parameter of these functions is an integer or a pointer, so the list below gives only each function's name and its
+ * number of parameters. */
 
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
 
-#define FORWARDED(X)                                      \
-    X(cuCtxCreate_v2, 3)                                  \
-    X(cuCtxDestroy_v2, 1)                                 \
-    X(cuCtxSetCurrent, 1)                                 \
-    X(cuDeviceGet, 2)                                     \
-    X(cuDeviceGetAttribute, 3)                            \
-    X(cuDeviceGetCount, 1)                                \
-    X(cuDeviceGetName, 3)                                 \
-    X(cuDevicePrimaryCtxRelease_v2, 1)                    \
-    X(cuDevicePrimaryCtxRetain, 2)                        \
-    X(cuDriverGetVersion, 1)                              \
-    X(cuEventCreate, 2)                                   \
-    X(cuEventDestroy_v2, 1)                               \
-    X(cuEventElapsedTime, 3)                              \
-    X(cuEventRecord, 2)                                   \
-    X(cuEventSynchronize, 1)                              \
-    X(cuFuncSetAttribute, 3)                              \
-    X(cuGraphDestroy, 1)                                  \
-    X(cuGraphExecDestroy, 1)                              \
-    X(cuGraphInstantiateWithFlags, 3)                     \
-    X(cuGraphLaunch, 2)                                   \
-    X(cuGraphUpload, 2)                                   \
-    X(cuInit, 1)                                          \
-    X(cuLaunchKernelEx, 4)                                \
-    X(cuMemAlloc_v2, 2)                                   \
-    X(cuMemFree_v2, 1)                                    \
-    X(cuMemGetInfo_v2, 2)                                 \
-    X(cuMemcpyDtoDAsync_v2, 4)                            \
-    X(cuMemcpyDtoHAsync_v2, 4)                            \
-    X(cuMemcpyHtoDAsync_v2, 4)                            \
-    X(cuModuleGetFunction, 3)                             \
-    X(cuModuleGetGlobal_v2, 4)                            \
-    X(cuModuleLoadDataEx, 5)                              \
-    X(cuModuleUnload, 1)                                  \
-    X(cuOccupancyMaxActiveBlocksPerMultiprocessor, 4)     \
-    X(cuStreamBeginCapture_v2, 2)                         \
-    X(cuStreamCreateWithPriority, 3)                      \
-    X(cuStreamDestroy_v2, 1)                              \
-    X(cuStreamEndCapture, 2)                              \
-    X(cuStreamSynchronize, 1)                             \
-    X(cuTensorMapEncodeTiled, 12)
+#define FORWARDED(X) \
+    X(cuArray3DCreate_v2, 2) X(cuArray3DGetDescriptor_v2, 2) X(cuArrayDestroy, 1) X(cuCtxCreate_v2, 3) \
+    X(cuCtxDestroy_v2, 1) X(cuCtxGetApiVersion, 2) X(cuCtxGetCacheConfig, 1) X(cuCtxGetCurrent, 1) \
+    X(cuCtxGetDevice, 1) X(cuCtxGetFlags, 1) X(cuCtxGetLimit, 2) X(cuCtxGetSharedMemConfig, 1) \
+    X(cuCtxGetStreamPriorityRange, 2) X(cuCtxPopCurrent_v2, 1) X(cuCtxPushCurrent_v2, 1) X(cuCtxSetCacheConfig, 1) \
+    X(cuCtxSetCurrent, 1) X(cuCtxSetLimit, 2) X(cuCtxSetSharedMemConfig, 1) X(cuCtxSynchronize, 0) \
+    X(cuDestroyExternalMemory, 1) X(cuDeviceGet, 2) X(cuDeviceGetAttribute, 3) X(cuDeviceGetCount, 1) \
+    X(cuDeviceGetName, 3) X(cuDevicePrimaryCtxRelease_v2, 1) X(cuDevicePrimaryCtxReset_v2, 1) \
+    X(cuDevicePrimaryCtxRetain, 2) X(cuDevicePrimaryCtxSetFlags_v2, 2) X(cuDeviceTotalMem_v2, 2) \
+    X(cuDriverGetVersion, 1) X(cuEventCreate, 2) X(cuEventDestroy_v2, 1) X(cuEventElapsedTime, 3) X(cuEventQuery, 1) \
+    X(cuEventRecord, 2) X(cuEventSynchronize, 1) X(cuExternalMemoryGetMappedBuffer, 3) X(cuFuncGetAttribute, 3) \
+    X(cuFuncSetAttribute, 3) X(cuFuncSetCacheConfig, 2) X(cuFuncSetSharedMemConfig, 2) X(cuGraphAddKernelNode, 5) \
+    X(cuGraphCreate, 2) X(cuGraphDebugDotPrint, 3) X(cuGraphDestroy, 1) X(cuGraphExecDestroy, 1) \
+    X(cuGraphGetEdges, 4) X(cuGraphGetNodes, 3) X(cuGraphInstantiateWithFlags, 3) X(cuGraphKernelNodeGetParams, 2) \
+    X(cuGraphLaunch, 2) X(cuGraphNodeGetType, 2) X(cuGraphUpload, 2) X(cuImportExternalMemory, 2) X(cuInit, 1) \
+    X(cuLaunchHostFunc, 3) X(cuLaunchKernel, 11) X(cuLaunchKernelEx, 4) X(cuLinkAddData_v2, 8) X(cuLinkComplete, 3) \
+    X(cuLinkCreate_v2, 4) X(cuLinkDestroy, 1) X(cuMemAdvise, 4) X(cuMemAllocAsync, 3) X(cuMemAllocHost_v2, 2) \
+    X(cuMemAllocManaged, 3) X(cuMemAlloc_v2, 2) X(cuMemFreeAsync, 2) X(cuMemFreeHost, 1) X(cuMemFree_v2, 1) \
+    X(cuMemGetInfo_v2, 2) X(cuMemHostAlloc, 3) X(cuMemPrefetchAsync, 4) X(cuMemcpy2D_v2, 1) X(cuMemcpyAtoH_v2, 4) \
+    X(cuMemcpyDtoDAsync_v2, 4) X(cuMemcpyDtoD_v2, 3) X(cuMemcpyDtoHAsync_v2, 4) X(cuMemcpyDtoH_v2, 3) \
+    X(cuMemcpyHtoA_v2, 4) X(cuMemcpyHtoDAsync_v2, 4) X(cuMemcpyHtoD_v2, 3) X(cuMemsetD16Async, 4) \
+    X(cuMemsetD16_v2, 3) X(cuMemsetD32Async, 4) X(cuMemsetD32_v2, 3) X(cuMemsetD8Async, 4) X(cuMemsetD8_v2, 3) \
+    X(cuModuleGetFunction, 3) X(cuModuleGetGlobal_v2, 4) X(cuModuleLoad, 2) X(cuModuleLoadData, 2) \
+    X(cuModuleLoadDataEx, 5) X(cuModuleUnload, 1) X(cuOccupancyAvailableDynamicSMemPerBlock, 4) \
+    X(cuOccupancyMaxActiveBlocksPerMultiprocessor, 4) X(cuOccupancyMaxPotentialBlockSize, 6) \
+    X(cuStreamBeginCapture_v2, 2) X(cuStreamCreateWithPriority, 3) X(cuStreamDestroy_v2, 1) X(cuStreamEndCapture, 2) \
+    X(cuStreamGetFlags, 2) X(cuStreamGetPriority, 2) X(cuStreamSynchronize, 1) X(cuStreamWaitEvent, 3) \
+    X(cuSurfObjectCreate, 2) X(cuSurfObjectDestroy, 1) X(cuSurfObjectGetResourceDesc, 2) \
+    X(cuTensorMapEncodeTiled, 12) X(cuTexObjectCreate, 4) X(cuTexObjectDestroy, 1) X(cuTexObjectGetResourceDesc, 2)
 
 enum { SUCCESS = 0, NO_DEVICE = 100, NOT_SUPPORTED = 801 };
 
@@ -79,6 +69,7 @@ const char *gptx_driver_failure(void) {
     return driver ? NULL : failure;
 }
 
+#define EACH_0(prefix)
 #define EACH_1(prefix) prefix a
 #define EACH_2(prefix) EACH_1(prefix), prefix b
 #define EACH_3(prefix) EACH_2(prefix), prefix c

@@ -32,19 +32,27 @@
 //! | compute a low-degree extension (LDE) | [`Lde`] |
 //! | hash rows and build Merkle trees | [`Hasher`] |
 //! | commit to a trace as Winterfell does, on one device or several | [`Commit`] |
+//! | chain these on the device, with your own kernels between them, and wait only once | [`Queue`] |
 //! | move a Winterfell prover to the GPU | the `winterfell` module, with the feature of that name |
 //! | compare your own PTX kernel with expected values, stage by stage | [`diff`] |
 //! | try PTX's integer instructions as plain Rust functions | [`compat`] |
 //!
 //! The README introduces the two commands, `tester` and `gptx`.
 
-pub use device::{buffer::Buffer, public::Device};
-pub use error::Error;
+/// The version of cust whose streams and pointers [`Queue::with_cuda`] gives.
+#[cfg(gpu)]
+pub use cust;
+pub use device::kernel::{Argument, PtxKernel};
+pub use device::queue::{Event, Pending, Queue};
+pub use device::slice::{Slice, SliceMut};
+pub use device::{buffer::Buffer, pinned::PinnedBuffer, public::Device};
+pub use error::{Error, ErrorKind};
 pub use lab::diff::public as diff;
+pub use ops::Layout;
 pub use ops::commit::{Commit, Commitment, Partitions, RowOpening, Usage};
 pub use ops::hash::{Digest, Hash, Hasher, State};
 pub use ops::merkle::{Approach, BatchOpening, MerkleTree, Opening, TreeOptions};
-pub use ops::ntt::{Caching, Layout, Lde, LdePlan, Memory, Ntt, NttPlan, Order, Root};
+pub use ops::ntt::{Caching, Lde, LdePlan, Memory, Ntt, NttPlan, Order, Root};
 #[cfg(feature = "winterfell")]
 pub use provers::winterfell;
 pub use ptx::compat;

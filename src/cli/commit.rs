@@ -4,8 +4,8 @@ use super::elements::{Input, Writer, digest_text, write_digests};
 use super::table::{Cell, Table};
 use super::{backend, numbers, output, progress};
 use crate::error::{Error, Result};
-use crate::ops::commit::DEFAULT_HASH_RATE;
-use crate::{Commit, Device, Digest, Hash, Layout, Partitions, RowOpening, Usage};
+use crate::ops::commit::{DEFAULT_HASH_RATE, MAX_COLUMNS};
+use crate::{Commit, Device, Digest, Hash, Layout, Partitions, Root, RowOpening, Usage};
 use indicatif::BinaryBytes;
 use serde_json::{Value, json};
 use std::io::{self, Write};
@@ -30,7 +30,7 @@ pub struct Arguments {
     #[command(flatten)]
     input: Input,
     /// The number of columns, where an extension field element counts as one [default: the width of a matrix file]
-    #[arg(long, value_name = "C", value_parser = numbers::count(255), allow_negative_numbers = true)]
+    #[arg(long, value_name = "C", value_parser = numbers::count(MAX_COLUMNS as u32), allow_negative_numbers = true)]
     columns: Option<u32>,
     /// The rows of the LDE for each row of the trace: a power of two from 2 to 128
     #[arg(long, value_name = "B", allow_negative_numbers = true)]
@@ -45,6 +45,12 @@ pub struct Arguments {
     /// The order of the elements in the file
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     layout: Layout,
+    /// The root of unity: winterfell, plonky3, tester, or a number whose order is the number of rows of the LDE
+    #[arg(long, value_parser = numbers::root, default_value = "winterfell", allow_negative_numbers = true)]
+    root: Root,
+    /// The coset shift: row r of the LDE holds the values at G * w^r
+    #[arg(long, value_name = "G", value_parser = numbers::shift, default_value = "7", allow_negative_numbers = true)]
+    coset: u64,
     /// Hash each row in up to N partitions, by Winterfell's rule; auto picks N from the columns and the devices. This
     /// changes the root [default: 1]
     #[arg(long, value_name = "N|auto", value_parser = choice(16), allow_negative_numbers = true)]
@@ -54,7 +60,7 @@ pub struct Arguments {
     #[arg(requires = "partitions")]
     hash_rate: Option<u32>,
     /// Hash each row in partitions of S columns. This changes the root
-    #[arg(long, value_name = "S|auto", value_parser = choice(255), allow_negative_numbers = true)]
+    #[arg(long, value_name = "S|auto", value_parser = choice(MAX_COLUMNS as u32), allow_negative_numbers = true)]
     #[arg(conflicts_with_all = ["partitions", "hash_rate"])]
     partition_size: Option<Choice>,
     /// Allocate no more than this on each device, such as 2G. The root is the same
@@ -164,7 +170,7 @@ impl Arguments {
         let (trace, log_rows, columns) = self.read()?;
         let (partitions, degree) = (self.partitions(columns, devices.len()), self.extension as usize);
         let commit = Commit::new(log_rows, columns, self.blowup).extension(degree).layout(self.layout);
-        let commit = commit.hash(self.hash).partitions(partitions);
+        let commit = commit.hash(self.hash).partitions(partitions).root(self.root).coset(self.coset);
         let shape = commit.shape()?;
         // Refuse bad indices before the work, not after it.
         if !self.open.is_empty() {

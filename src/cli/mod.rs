@@ -22,10 +22,12 @@ mod diff;
 mod elements;
 mod gptx;
 mod hash;
+mod hints;
 mod job;
 mod kernel_arguments;
 mod kernel_source;
 mod kernels;
+mod matrix;
 mod memory;
 mod numbers;
 mod nvcc;
@@ -76,6 +78,6 @@ fn run(command: fn() -> Result<()>) -> ExitCode {
         Err(Error::Input(message)) => (2, message),
         Err(Error::Resource(message)) => (3, message),
     };
-    note!("error: {message}");
+    note!("error: {}", hints::with_options(&message));
     ExitCode::from(status)
 }

@@ -1,18 +1,19 @@
 //! `gptx ntt` and `gptx lde`: their arguments, their files and their reports.
 
 use super::elements::{Contents, Format, Input, Writer};
+use super::matrix::Matrix;
 use super::output::{self, Output};
 use super::{backend, numbers, pipeline, progress};
 use crate::device::reserve_host_memory;
 use crate::error::{Error, Result};
 use crate::ops::ntt::{MAX_LOG_N, log_blowup};
-use crate::{Caching, Device, Layout, Lde, Ntt, NttPlan, Order, Root};
+use crate::{Buffer, Caching, Device, Layout, Lde, Ntt, NttPlan, Order, Root};
 use serde_json::{Value, json};
 use std::io::Read;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Files are processed in pieces of about this many words (32 MiB) per device.
-const PIECE_WORDS: usize = 1 << 22;
+pub const PIECE_WORDS: usize = 1 << 22;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Orders {
@@ -37,6 +38,14 @@ impl Orders {
     }
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LdeOrders {
+    /// Natural in, natural out
+    Nn,
+    /// Natural in, bit-reversed out
+    Nr,
+}
+
 #[derive(clap::Args)]
 #[group(skip)]
 struct Common {
@@ -59,6 +68,10 @@ pub struct NttArguments {
     #[arg(long, value_name = "K", value_parser = clap::value_parser!(u32).range(0..=i64::from(MAX_LOG_N)))]
     #[arg(allow_negative_numbers = true)]
     log_n: Option<u32>,
+    /// Treat the file as a row-major matrix of C columns, and transform each column
+    #[arg(long, value_name = "C", value_parser = numbers::count(u32::MAX), allow_negative_numbers = true)]
+    #[arg(conflicts_with = "log_n")]
+    columns: Option<u32>,
     /// Compute the inverse transform, including the factor 1/n
     #[arg(long)]
     inverse: bool,
@@ -87,6 +100,9 @@ pub struct LdeArguments {
     /// The layout of the matrix, in both the input file and the output file
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     layout: Layout,
+    /// The order of the rows in the input file and in the output file
+    #[arg(long, value_enum, ignore_case = true, default_value = "nn")]
+    order: LdeOrders,
 }
 
 /// Where the elements of a result go.
@@ -127,6 +143,13 @@ impl<'a> Sink<'a> {
         })
     }
 
+    /// Streams a whole buffer into the output.
+    fn download(&self, result: &Buffer, matrix: (Option<usize>, Layout)) -> Result<()> {
+        let mut offset = 0;
+        let read = |piece: &mut [u64]| result.read(offset, piece).map(|()| offset += piece.len());
+        self.fill((result.len() as u64, PIECE_WORDS), matrix, read, |_| Ok(()))
+    }
+
     fn report(&self, device: &Device, what: &str, seconds: f64, mut json: Value) -> Result<()> {
         note!("time: {:.3} ms for {what} on {}, without transfers", 1e3 * seconds, device.name());
         (json["device"], json["seconds"]) = (device.name().into(), seconds.into());
@@ -145,9 +168,29 @@ impl NttArguments {
         Err(self.common.input.refusal(format!("has {words} elements, {cause}")))
     }
 
+    fn ntt(&self, log_n: u32, batch: usize) -> Ntt {
+        let (Common { root, caching, .. }, [from, to]) = (&self.common, self.order.of_input_and_output());
+        let ntt = Ntt::new(log_n).batch(batch).root(*root).coset(self.coset).orders(from, to).caching(*caching);
+        if self.inverse { ntt.inverse() } else { ntt }
+    }
+
+    fn run_on_columns(&self, sink: &Sink, device: &Device, columns: usize) -> Result<()> {
+        let matrix = Matrix::open(&self.common.input, Some(columns), Layout::RowMajor)?;
+        let log_n = matrix.log_rows;
+        let ntt = self.ntt(log_n, columns).layout(Layout::RowMajor);
+        let mut data = matrix.upload(device, ntt.memory(device)?, 0)?;
+        let seconds = ntt.plan(device)?.run_on(&mut data)?;
+        sink.download(&data, (Some(columns), Layout::RowMajor))?;
+        let json = json!({"log_n": log_n, "count": columns, "devices": 1});
+        sink.report(device, &format!("2^{log_n} rows of {columns}"), seconds, json)
+    }
+
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
-        let Common { input, root, caching } = &self.common;
+        let input = &self.common.input;
         let (sink, mut devices) = (Sink::open(input, options)?, backend.for_data()?);
+        if let Some(columns) = self.columns {
+            return self.run_on_columns(&sink, only(&devices, "`gptx ntt --columns`")?, columns as usize);
+        }
         let stream = input.stream()?;
         let contents = if stream.is_none() { input.read(Layout::RowMajor)? } else { Contents::default() };
         let elements = &contents.elements;
@@ -157,17 +200,15 @@ impl NttArguments {
         let log_n = self.log_n(words)?;
         if self.log_n.is_none() {
             input.note_unused_rows(&contents, |width| {
-                format!("one transform of {words} points; --log-n {} transforms each row", width.ilog2())
+                let rows = format!("--log-n {} transforms each row", width.ilog2());
+                format!("one transform of {words} points; {rows}, and --columns {width} each column")
             });
         }
         let (points, count) = (1 << log_n, (words >> log_n) as usize);
         devices.truncate(count);
 
         let batch = (PIECE_WORDS / points).clamp(1, count.div_ceil(devices.len()));
-        let [from, to] = self.order.of_input_and_output();
-        let ntt = Ntt::new(log_n).batch(batch).root(*root).coset(self.coset).orders(from, to).caching(*caching);
-        let ntt = if self.inverse { ntt.inverse() } else { ntt };
-        let plans = ntt.plan_on_each(&devices)?;
+        let plans = self.ntt(log_n, batch).plan_on_each(&devices)?;
         let (piece_words, mut seconds) = (devices.len() * batch * points, 0.0);
         reserve_host_memory(8 * words.min((pipeline::PIECES * piece_words) as u64))?;
         let read = |piece: &mut _| input.read_piece(&mut reader, piece);
@@ -179,56 +220,29 @@ impl NttArguments {
 }
 
 impl LdeArguments {
-    /// The matrix's number of columns, and log2 of its number of rows.
-    fn shape(&self, words: u64, columns: Option<usize>) -> Result<(usize, u32)> {
-        let width = columns.unwrap_or(1);
-        let rows = words / width as u64;
-        let cause = if !words.is_multiple_of(width as u64) {
-            format!("has {words} elements, which are not whole rows of {width}")
-        } else if !rows.is_power_of_two() {
-            let hint = if columns.is_none() { "; for a matrix, give --columns" } else { "" };
-            format!("has {rows} rows of {width}, and the rows must be a power of two{hint}")
-        } else {
-            return Ok((width, rows.ilog2()));
-        };
-        Err(self.common.input.refusal(cause))
-    }
-
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
         let Common { input, root, caching } = &self.common;
         log_blowup(self.blowup)?;
         let (sink, devices) = (Sink::open(input, options)?, backend.for_data()?);
-        let [device] = &devices[..] else { return Err(Error::Input("`gptx lde` works on one device".into())) };
-        let (stream, columns) = (input.stream()?, self.columns.map(|columns| columns as usize));
-        let contents = match stream {
-            Some(_) => Contents { columns, ..Contents::default() },
-            None => input.matrix(columns, self.layout)?,
-        };
-        let words = stream.as_ref().map_or(contents.elements.len() as u64, |(_, words)| *words);
-        if contents.columns.is_none() {
-            input.note_unused_rows(&contents, |width| {
-                format!("one column of {words}; --columns {width} reads it as a matrix")
-            });
-        }
-        let (columns, log_rows) = self.shape(words, contents.columns)?;
-        let lde = Lde::new(log_rows, columns, self.blowup).layout(self.layout).root(*root).coset(self.coset);
-        let lde = lde.caching(*caching);
+        let device = only(&devices, "`gptx lde`")?;
+        let matrix = Matrix::open(input, self.columns.map(|columns| columns as usize), self.layout)?;
+        let (log_rows, stated_columns) = (matrix.log_rows, matrix.stated_columns());
+        let columns = stated_columns.unwrap_or(1);
+        let order = if matches!(self.order, LdeOrders::Nr) { Order::BitReversed } else { Order::Natural };
+        let lde = Lde::new(log_rows, columns, self.blowup).layout(self.layout).order(order);
+        let lde = lde.root(*root).coset(self.coset).caching(*caching);
 
-        let (mut from, mut to) = lde.allocate_buffers(device)?;
-        from.write(0, &contents.elements)?;
-        if let Some((mut reader, _)) = stream {
-            let mut piece = vec![0; PIECE_WORDS];
-            for offset in (0..from.len()).step_by(PIECE_WORDS) {
-                piece.truncate(from.len() - offset);
-                input.read_piece(&mut reader, &mut piece)?;
-                from.write(offset, &piece)?;
-            }
-        }
-        let (seconds, mut offset) = (lde.plan(device)?.run_on(&from, &mut to)?, 0);
-        let download = |piece: &mut [u64]| to.read(offset, piece).map(|()| offset += piece.len());
-        sink.fill((words * self.blowup as u64, PIECE_WORDS), (contents.columns, self.layout), download, |_| Ok(()))?;
+        let (memory, output_words) = (lde.memory(device)?, (columns * self.blowup) << log_rows);
+        let (from, mut to) = (matrix.upload(device, memory, output_words)?, device.allocate(output_words)?);
+        let seconds = lde.plan(device)?.run_on(&from, &mut to)?;
+        sink.download(&to, (stated_columns, self.layout))?;
         let what = format!("2^{log_rows} rows of {columns} with blowup {}", self.blowup);
         let json = json!({"rows": 1u64 << log_rows, "columns": columns, "blowup": self.blowup});
         sink.report(device, &what, seconds, json)
     }
+}
+
+/// The one device of a command that takes no more.
+fn only<'a>(devices: &'a [Device], command: &str) -> Result<&'a Device> {
+    if let [device] = devices { Ok(device) } else { Err(Error::Input(format!("{command} works on one device"))) }
 }

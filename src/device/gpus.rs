@@ -2,14 +2,14 @@
 
 use super::Backend;
 #[cfg(gpu)]
-use super::cuda;
+use super::cuda::{self, Origin};
 use crate::error::Result;
 
 /// How many GPUs there are, or why there is no usable one.
 pub fn gpu_count() -> Result<u32> {
     cfg_select! {
         gpu => cuda::count(),
-        _ => Err(crate::Error::Resource("this build has no GPU back end, which needs Linux and the `cuda` feature".into())),
+        _ => Err(crate::Error::Resource(crate::error::NO_BACK_END.into())),
     }
 }
 
@@ -33,7 +33,10 @@ pub fn open_gpus(ids: &[u32], shared_limit: u64) -> Result<Vec<Box<dyn Backend>>
 
 fn open_context(id: u32, shared_limit: u64, is_primary: bool) -> Result<Box<dyn Backend>> {
     cfg_select! {
-        gpu => Ok(Box::new(cuda::Gpu::open(id, shared_limit, is_primary)?)),
+        gpu => {
+            let origin = if is_primary { Origin::Primary } else { Origin::Separate };
+            Ok(Box::new(cuda::Gpu::open(id, shared_limit, origin)?))
+        }
         _ => {
             let _ = (id, shared_limit, is_primary);
             gpu_count().map(|_| unreachable!("this build counts no GPU"))

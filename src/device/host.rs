@@ -2,7 +2,7 @@
 //!
 //! Linux overcommits memory and kills a process that then uses too much, so a large job checks what is available first.
 
-use crate::error::{Error, Result};
+use crate::error::{Error, NO_HOST_MEMORY, Result};
 use sysinfo::{CGroupLimits, CpuRefreshKind, MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate};
 use sysinfo::{RefreshKind, System};
 
@@ -39,9 +39,7 @@ pub fn reserve_host_memory(bytes: u64) -> Result<()> {
     let available = if bytes > UNCHECKED_BYTES { available_host_memory() } else { u64::MAX };
     if bytes > available {
         let [bytes, available] = [bytes, available].map(indicatif::BinaryBytes);
-        return Err(Error::Resource(format!(
-            "too little host memory: the job needs {bytes}, and {available} is available"
-        )));
+        return Err(Error::Resource(format!("{NO_HOST_MEMORY}: the job needs {bytes}, and {available} is available")));
     }
     Ok(())
 }

@@ -5,6 +5,7 @@
 
 use super::{Geometry, Kernel, RawBuffer};
 use crate::emu::tensor_map;
+use std::ops::Range;
 
 /// One parameter of a [`LaunchSpec`], or any other value whose bytes depend on where the buffers lie.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,13 +40,15 @@ impl Parameter {
 
     /// The bytes that a kernel sees.
     pub fn bytes(&self, targets: Targets) -> Vec<u8> {
+        self.encode(&|buffer| targets.buffers[buffer].address(), targets.tensor_maps)
+    }
+
+    fn encode(&self, address_of: &dyn Fn(usize) -> u64, tensor_maps: &[[u8; tensor_map::BYTES]]) -> Vec<u8> {
         match self {
-            Self::Pointer { buffer, byte_offset } => {
-                (targets.buffers[*buffer].address() + byte_offset).to_le_bytes().to_vec()
-            }
+            Self::Pointer { buffer, byte_offset } => (address_of(*buffer) + byte_offset).to_le_bytes().to_vec(),
             Self::Value(bytes) => bytes.clone(),
-            Self::TensorMap(index) => targets.tensor_maps[*index].to_vec(),
-            Self::Structure(parts) => parts.iter().flat_map(|part| part.bytes(targets)).collect(),
+            Self::TensorMap(index) => tensor_maps[*index].to_vec(),
+            Self::Structure(parts) => parts.iter().flat_map(|part| part.encode(address_of, tensor_maps)).collect(),
         }
     }
 }
@@ -93,7 +96,28 @@ impl LaunchSpec {
     /// Makes a launch of `kernel`, whose pointers and tensor maps are those of `targets`.
     pub fn bind_to<'a>(&self, kernel: &'a Kernel, targets: Targets<'a, '_>) -> Launch<'a> {
         let arguments = self.parameters.iter().map(|parameter| parameter.bytes(targets)).collect();
-        Launch { kernel, geometry: self.geometry, arguments }
+        Launch { kernel, geometry: self.geometry, arguments, regions: &[] }
+    }
+
+    /// Makes a launch of `kernel`, whose pointers point into `regions`.
+    pub(super) fn bind_regions<'a>(&self, kernel: &'a Kernel, regions: &'a [Region]) -> Launch<'a> {
+        let encode = |parameter: &Parameter| parameter.encode(&|buffer| regions[buffer].addresses.start, &[]);
+        Launch { kernel, geometry: self.geometry, arguments: self.parameters.iter().map(encode).collect(), regions }
+    }
+}
+
+/// Memory that some work reads, or may write as well.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Region {
+    pub addresses: Range<u64>,
+    pub is_written: bool,
+}
+
+impl Region {
+    /// Whether the order of two pieces of work matters, if one uses this region and the other uses `other`.
+    pub fn conflicts_with(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.addresses, &other.addresses);
+        (self.is_written || other.is_written) && ours.start.max(theirs.start) < ours.end.min(theirs.end)
     }
 }
 
@@ -103,4 +127,6 @@ pub struct Launch<'a> {
     pub(super) geometry: Geometry,
     /// The bytes of each parameter.
     pub(super) arguments: Vec<Vec<u8>>,
+    /// The memory that it uses, if that is known. The emulator checks that no other stream may be using it.
+    pub(super) regions: &'a [Region],
 }

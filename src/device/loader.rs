@@ -1,43 +1,70 @@
-//! A back end with a cache of the built-in kernels, each of which is loaded when it is first used.
+//! A back end with a cache of modules, built-in and generated. A module is compiled once, when the first of its kernels
+//! is used.
 
-use super::watched::Watched;
-use super::{Backend, Kernel, Modules, Watcher};
+use super::{Backend, Kernel, Module, Modules, locked};
 use crate::error::Result;
+use crate::ptx::Source;
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
-/// The loaded kernels, by module and entry.
-type Kernels = HashMap<(String, String), Arc<Kernel>>;
+/// The most modules in the cache. This is several times the number of built-in ones that a program can use. A kernel
+/// that is still held keeps its module loaded, whether or not the cache has it.
+const CAPACITY: usize = 128;
+
+#[derive(PartialEq)]
+enum Key {
+    BuiltIn(String),
+    /// The whole text, before it is linked.
+    Generated(String),
+}
+
+struct Cached {
+    key: Key,
+    module: Box<dyn Module>,
+    kernels: HashMap<String, Arc<Kernel>>,
+}
 
 /// A back end and the modules that it loads kernels from. Clones share the cache.
 #[derive(Clone)]
 pub struct Loader {
     pub device: Arc<dyn Backend>,
     modules: Arc<Modules>,
-    kernels: Arc<Mutex<Kernels>>,
+    /// The most recently used module is last.
+    cache: Arc<Mutex<Vec<Cached>>>,
 }
 
 impl Loader {
     pub fn new(device: Arc<dyn Backend>, modules: Modules) -> Self {
-        Self { device, modules: modules.into(), kernels: Arc::default() }
+        Self { device, modules: modules.into(), cache: Arc::default() }
     }
 
     pub fn modules(&self) -> &Modules {
         &self.modules
     }
 
-    /// A loader that shares this one's cache, and whose calls `watcher` sees first.
-    pub fn watched(&self, watcher: Arc<dyn Watcher>) -> Self {
-        Self { device: Arc::new(Watched { device: self.device.clone(), watcher }), ..self.clone() }
+    /// A kernel of the built-in module with this name.
+    pub fn kernel(&self, module: &str, entry: &str) -> Result<Arc<Kernel>> {
+        self.cached(Key::BuiltIn(module.into()), entry, || self.modules.get(module))
     }
 
-    pub fn kernel(&self, module: &str, entry: &str) -> Result<Arc<Kernel>> {
-        let key = (module.into(), entry.into());
-        let mut kernels = self.kernels.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(kernel) = kernels.get(&key) {
-            return Ok(kernel.clone());
+    /// A kernel of a module that the program supplies, which may call the primitives.
+    pub fn generated(&self, text: &str, entry: &str) -> Result<Arc<Kernel>> {
+        self.cached(Key::Generated(text.into()), entry, || self.modules.link(&Source::new("kernel.ptx", text)))
+    }
+
+    fn cached(&self, key: Key, entry: &str, linked: impl FnOnce() -> Result<Source>) -> Result<Arc<Kernel>> {
+        let mut cache = locked(&self.cache);
+        let cached = match cache.iter().rposition(|cached| cached.key == key) {
+            Some(place) => cache.remove(place),
+            None => Cached { key, module: self.device.module(&linked()?)?, kernels: HashMap::new() },
+        };
+        if cache.len() == CAPACITY {
+            cache.remove(0);
         }
-        let kernel = self.device.load(&self.modules.get(module)?, entry)?;
-        Ok(kernels.entry(key).or_insert(kernel.into()).clone())
+        let Cached { module, kernels, .. } = cache.push_mut(cached);
+        if !kernels.contains_key(entry) {
+            kernels.insert(entry.into(), module.kernel(entry)?.into());
+        }
+        Ok(kernels[entry].clone())
     }
 }

@@ -3,7 +3,7 @@
 use crate::error::{Error, Result};
 use std::any::Any;
 
-/// A back end's private state behind a buffer, kernel or event.
+/// A back end's private state behind a buffer or a kernel.
 #[derive(Debug)]
 pub struct Handle(Box<dyn Any + Send + Sync>);
 
@@ -13,23 +13,31 @@ impl Handle {
     }
 
     pub(super) fn get<T: Any>(&self) -> Result<&T> {
-        self.0
-            .downcast_ref()
-            .ok_or_else(|| Error::Resource("a buffer, kernel or event belongs to another back end".into()))
+        downcast(&*self.0)
     }
 }
 
-/// Device memory, freed when dropped.
+/// A back end's own type behind one of the interface's.
+pub fn downcast<T: Any>(value: &dyn Any) -> Result<&T> {
+    value.downcast_ref().ok_or_else(|| Error::Resource("a buffer, kernel or event belongs to another back end".into()))
+}
+
+/// Device memory or pinned host memory, freed when dropped.
 #[derive(Debug)]
 pub struct RawBuffer {
     pub(super) address: u64,
     pub(super) bytes: u64,
+    /// Whether it is host memory. Its address is then a pointer of the host, aligned to 8 bytes.
+    pub(super) is_pinned: bool,
     pub(super) handle: Handle,
-    /// Guards that tell each [`Watcher`](super::Watcher) when the buffer is freed.
-    pub(super) leases: Vec<Handle>,
 }
 
 impl RawBuffer {
+    /// Device memory that `owner` keeps alive.
+    pub(super) fn on_device(address: u64, bytes: u64, owner: impl Any + Send + Sync) -> Self {
+        Self { address, bytes, is_pinned: false, handle: Handle::new(owner) }
+    }
+
     pub fn bytes(&self) -> u64 {
         self.bytes
     }

@@ -1,6 +1,7 @@
-//! One host thread for each device.
+//! Host threads that work side by side, such as one for each device.
 
 use crate::error::Result;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Runs `work` on each part, on a thread of its own. It waits for all, and returns their results or the first error.
 pub fn side_by_side<P: Send, T: Send>(
@@ -25,4 +26,9 @@ pub fn side_by_side<P: Send, T: Send>(
             .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             .collect()
     })
+}
+
+/// Locks a mutex, even if a thread has panicked while it held the lock.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

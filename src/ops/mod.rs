@@ -2,8 +2,11 @@
 
 pub mod commit;
 pub mod hash;
+mod layout;
 pub mod merkle;
 mod mode;
 pub mod ntt;
+pub mod strided;
 
+pub use layout::Layout;
 pub use mode::Mode;

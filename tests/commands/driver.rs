@@ -4,7 +4,9 @@
 use crate::common::{refuses, tester};
 use crate::jobs::{Folder, tensor_map_job};
 use assert_cmd::Command;
+use goldilocks_ptx::{Device, Error, Ntt};
 use predicates::str::contains;
+use rayon::prelude::*;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
@@ -97,33 +99,79 @@ fn what_the_machine_lacks_is_refused_with_the_numbers() {
     );
 }
 
-#[test]
-fn each_call_may_fail_and_a_card_that_computes_nothing_is_found_out() {
-    let run = |call: u32| mocked("2 2 --backend cuda", "MOCK_FAIL_AT", call);
-    let calls = (1..200).find(|&call| {
-        let ended = run(call).output().unwrap();
-        assert!(ended.stdout.is_empty() && matches!(ended.status.code(), Some(1 | 3)), "call {call}: {ended:?}");
-        ended.status.code() == Some(1)
-    });
-    assert!(calls.unwrap() > 30);
-    refuses(&mut run(calls.unwrap()), 1, "WRONG RESULT from ntt1024-tuned-compact on Mock GPU after 1 pass");
+/// Fails each driver call of a command in turn, and only that call. Returns how many calls there are.
+///
+/// The command must end with status 3, no result and no leak. Only a failure in releasing resources, or in the wait
+/// before that, may leave it as it would have been, and only when all the work is done.
+fn fail_each_call(command: impl Fn() -> Command + Sync) -> usize {
+    let clean = command().output().unwrap();
+    let check = |call: usize| {
+        let ended = command().env("MOCK_FAIL_AT", call.to_string()).output().unwrap();
+        let said = String::from_utf8_lossy(&ended.stderr);
+        assert!(!said.contains("mock: leak"), "call {call}: {said}");
+        let failed = said.lines().find_map(|line| line.strip_prefix("mock: ")?.strip_suffix(" fails"))?;
+        let is_release = ["Destroy", "Free", "Unload", "Release", "cuCtx", "cuEventSynchronize"]
+            .iter()
+            .any(|part| failed.contains(part));
+        let is_unchanged = (ended.status, &ended.stdout) == (clean.status, &clean.stdout);
+        let is_refused = ended.status.code() == Some(3) && ended.stdout.is_empty() && said.contains("(CUDA error 700)");
+        assert!(is_refused || is_release && is_unchanged && !said.contains("after the failure"), "call {call}: {said}");
+        Some(())
+    };
+    let calls = (0..).map(|round| (1..=64).into_par_iter().filter_map(|call| check(64 * round + call)).count());
+    calls.take_while(|&count| count > 0).sum()
 }
 
 #[test]
-fn no_call_of_a_data_command_fails_and_leaves_a_result() {
-    // A commitment makes hundreds of calls. Its own tests fail each allocation and launch.
-    for (arguments, step) in [("ntt", 1), ("lde --blowup 2", 1), ("commit --blowup 2 --columns 2", 5)] {
-        let calls = (1..400).step_by(step).find(|&call| {
-            let mut command = on_four_elements(arguments);
-            command.env("MOCK_FAIL_AT", call.to_string());
-            let ended = command.output().unwrap();
-            assert!(
-                ended.status.success() || ended.stdout.is_empty() && ended.status.code() == Some(3),
-                "{call}: {ended:?}"
-            );
-            ended.status.success()
-        });
-        assert!(calls.unwrap() > 30);
+fn each_call_may_fail_and_a_card_that_computes_nothing_is_found_out() {
+    let run = || mocked("2 2 --backend cuda", "MOCK_SM", 89);
+    assert!(fail_each_call(run) > 100);
+    refuses(&mut run(), 1, "WRONG RESULT from ntt1024-tuned-compact on Mock GPU after 1 pass");
+}
+
+#[test]
+fn no_call_of_a_data_command_fails_and_leaves_a_result_or_a_leak() {
+    for arguments in ["ntt", "lde --blowup 2", "commit --blowup 2 --columns 2 --open 1"] {
+        on_four_elements(arguments).assert().success();
+        assert!(fail_each_call(|| on_four_elements(arguments)) > 100);
+    }
+}
+
+#[test]
+fn each_status_is_named_if_it_is_known() {
+    for (status, words) in [
+        (46, "starting failed with CUDA_ERROR_DEVICE_UNAVAILABLE: an error that the driver"),
+        (916, "CUDA_ERROR_KEY_ROTATION"),
+        (12345, "starting failed: an error that the driver does not describe (CUDA error 12345)"),
+    ] {
+        refuses(mocked("1 1 --backend cuda", "MOCK_STATUS", status).env("MOCK_FAIL_AT", "1"), 3, words);
+    }
+}
+
+/// The driver is found when a process starts, so this test runs itself again for each kind of machine.
+#[test]
+fn a_program_can_tell_the_causes_of_errors_apart() {
+    if let Ok(expected) = std::env::var("EXPECTED_KIND") {
+        let device = Device::auto();
+        let work = || Ntt::new(10).plan(&device)?.run_on(&mut device.zeros(1 << 20)?);
+        let kind = device.fallback_reason().map_or_else(|| work().unwrap_err().kind(), Error::kind);
+        return assert_eq!(format!("{kind:?}"), expected);
+    }
+    let no_driver = tempfile::tempdir().unwrap();
+    std::fs::write(no_driver.path().join("libcuda.so.1"), "").unwrap();
+    for (kind, settings) in [
+        ("NoDriver", &[("LD_LIBRARY_PATH", no_driver.path().to_str().unwrap())][..]),
+        ("NoGpu", &[("MOCK_FAIL_AT", "1"), ("MOCK_STATUS", "100")]),
+        ("OldCard", &[("MOCK_SM", "75")]),
+        ("OldDriver", &[("MOCK_VERSION", "11080")]),
+        ("OldDriver", &[("MOCK_JIT_ERROR", "222")]),
+        ("OutOfMemory", &[("MOCK_FREE", "4000000")]),
+        ("DeviceFault", &[("MOCK_LAUNCH_ERROR", "700")]),
+        ("DeviceFault", &[("MOCK_TEST_ERROR", "719")]),
+    ] {
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.arg("a_program_can_tell_the_causes").env("EXPECTED_KIND", kind).env("LD_LIBRARY_PATH", &*MOCK);
+        command.envs(settings.iter().copied()).assert().success().stdout(contains("1 passed"));
     }
 }
 

@@ -20,6 +20,7 @@ mod jobs;
 mod layers;
 mod linker;
 mod marks;
+mod messages;
 mod outputs;
 mod run;
 mod sweeps;

@@ -49,6 +49,38 @@ fn ntt_takes_each_direction_order_and_root() {
     }
 }
 
+/// The row-major matrix that has these two columns.
+fn side_by_side(left: &[u64], right: &[u64]) -> Vec<u64> {
+    left.iter().zip(right).flat_map(|(&left, &right)| [left, right]).collect()
+}
+
+#[test]
+fn ntt_takes_the_columns_of_a_matrix_and_lde_gives_bit_reversed_rows() {
+    let all = words(32);
+    let (left, right) = all.split_at(16);
+    let of = |column: &dyn Fn(&[u64]) -> Vec<u64>| side_by_side(&column(left), &column(right));
+    let (coefficients, values) = (of(&|x| x.to_vec()), of(&|x| evaluated(x, 1, 1)));
+    for (arguments, input, expected) in [
+        ("ntt", &coefficients, &values),
+        ("ntt --inverse", &values, &coefficients),
+        ("ntt --coset 7 --order nr", &coefficients, &of(&|x| reversed(&evaluated(x, 7, 1)))),
+        ("lde --blowup 4 --order NR", &values, &of(&|x| reversed(&evaluated(x, 7, 4)))),
+    ] {
+        for backend in ["cpu", "emu"] {
+            let mut command = gptx(&format!("{arguments} - --columns 2 --format bin --backend {backend}"));
+            command.write_stdin(bin(input)).assert().success().stdout(bin(expected));
+        }
+    }
+    for (arguments, cause) in [
+        ("ntt - --columns 3", "has 32 elements, which are not whole rows of 3"),
+        ("ntt - --columns 2 --log-n 4", "cannot be used with"),
+        ("ntt - --columns 2 --backend emu --devices 2", "works on one device"),
+        ("lde - --blowup 2 --order rn", "nn, nr"),
+    ] {
+        refuses(gptx(arguments).write_stdin(dec(&all)), 2, cause);
+    }
+}
+
 #[test]
 fn the_format_follows_the_flag_or_else_each_file() {
     let (folder, x) = (tempfile::tempdir().unwrap(), words(4));
@@ -135,7 +167,7 @@ fn bad_input_is_refused_with_the_numbers_and_an_old_result_stays() {
 
 #[test]
 fn the_benchmarks_check_and_report_each_row() {
-    for (suite, backend, count) in [("ntt", "emu", 19), ("lde", "cpu", 10)] {
+    for (suite, backend, count) in [("ntt", "emu", 20), ("lde", "cpu", 15)] {
         let report = json(&mut gptx(&format!("bench {suite} --quick --backend {backend}")), 0);
         let rows = report["rows"].as_array().unwrap();
         assert!(rows.len() == count && rows.iter().all(|row| row["elements_per_second"].as_f64().unwrap() > 0.0));

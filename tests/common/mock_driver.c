@@ -1,8 +1,11 @@
 /* A libcuda.so.1 with one card that computes nothing but the test of the carry flag. Variables say what kind it is and
- * what goes wrong: MOCK_SM, MOCK_VERSION, MOCK_FREE, MOCK_JIT_ERROR; MOCK_FAIL_AT, the number of the first call to
- * fail; MOCK_BORROW, which makes the flag a borrow, as the PTX manual has it; MOCK_TEST_ERROR, which only that test
- * meets; and MOCK_LAUNCH_ERROR, which the other launches meet. MOCK_LOG prints the attributes of kernels and launches.
- * -DOLD_DRIVER leaves out tensor maps. */
+ * what goes wrong: MOCK_SM, MOCK_VERSION, MOCK_FREE, MOCK_JIT_ERROR; MOCK_FAIL_AT, the number of the one call that
+ * fails, and MOCK_STATUS, its status; MOCK_BORROW, which makes the flag a borrow, as the PTX manual has it;
+ * MOCK_TEST_ERROR, which only that test meets; and MOCK_LAUNCH_ERROR, which the other launches meet. MOCK_LOG prints
+ * the attributes of kernels and launches. -DOLD_DRIVER leaves out tensor maps.
+ *
+ * It prints a line that starts with "mock:" for the call that fails, for any work that is queued after it, and at the
+ * end for a leak. A download arrives only when a wait succeeds. */
 
 #include <stdint.h>
 #include <stdio.h>
@@ -14,46 +17,106 @@ static long setting(const char *name, long otherwise) {
     return text ? atol(text) : otherwise;
 }
 
-static int status(void) {
-    static long calls;
-    return ++calls >= setting("MOCK_FAIL_AT", 1000000000) ? 700 : 0;
+static _Atomic long calls, failed, resources, pushed;
+/* The depth of this thread's stack of contexts. */
+static _Thread_local int depth;
+
+static int status_of(const char *name) {
+    if (++calls != setting("MOCK_FAIL_AT", 0)) return 0;
+    fprintf(stderr, "mock: %s fails\n", name);
+    failed = 1;
+    return setting("MOCK_STATUS", 700);
+}
+
+/* The status of a call that needs no context, of one that does, and of one that queues work. */
+#define anywhere() status_of(__func__)
+#define status() (depth ? anywhere() : 201)
+#define queued() (failed && fprintf(stderr, "mock: %s comes after the failure\n", __func__), status())
+
+__attribute__((destructor)) static void report(void) {
+    if (resources || pushed) fprintf(stderr, "mock: leak of %ld resources and %ld contexts\n", resources, pushed);
+}
+
+static int made(int error, void **handle) {
+    if (!error) *handle = (void *)16, resources++;
+    return error;
 }
 
 #define NOTHING(name) int name() { return status(); }
-#define HANDLE(name) int name(void **handle) { *handle = (void *)16; return status(); }
-#define RELEASE(name) int name() { return 0; }
+#define HANDLE(name) int name(void **handle) { return made(status(), handle); }
+#define RELEASE(name) int name() { resources--; return anywhere(); }
 
-NOTHING(cuInit) NOTHING(cuGraphLaunch) NOTHING(cuGraphUpload)
-NOTHING(cuStreamBeginCapture_v2) NOTHING(cuStreamEndCapture) NOTHING(cuStreamSynchronize)
-NOTHING(cuEventRecord) NOTHING(cuEventSynchronize)
-HANDLE(cuDevicePrimaryCtxRetain) HANDLE(cuStreamCreateWithPriority) HANDLE(cuEventCreate)
-HANDLE(cuGraphInstantiateWithFlags) HANDLE(cuCtxCreate_v2)
-RELEASE(cuCtxSetCurrent) RELEASE(cuDevicePrimaryCtxRelease_v2) RELEASE(cuModuleUnload) RELEASE(cuStreamDestroy_v2)
-RELEASE(cuEventDestroy_v2) RELEASE(cuGraphDestroy) RELEASE(cuGraphExecDestroy) RELEASE(cuCtxDestroy_v2)
+NOTHING(cuGraphUpload) NOTHING(cuStreamBeginCapture_v2) NOTHING(cuEventRecord) NOTHING(cuStreamWaitEvent)
+NOTHING(cuCtxSynchronize)
+HANDLE(cuEventCreate) HANDLE(cuGraphInstantiateWithFlags)
+RELEASE(cuDevicePrimaryCtxRelease_v2) RELEASE(cuModuleUnload) RELEASE(cuStreamDestroy_v2) RELEASE(cuEventDestroy_v2)
+RELEASE(cuGraphDestroy) RELEASE(cuGraphExecDestroy) RELEASE(cuCtxDestroy_v2)
 
-int cuDriverGetVersion(int *version) { *version = setting("MOCK_VERSION", 12040); return status(); }
-int cuDeviceGetCount(int *count) { *count = 1; return status(); }
-int cuDeviceGet(int *device) { *device = 0; return status(); }
-int cuDeviceGetName(char *name, int length) { snprintf(name, length, "Mock GPU"); return status(); }
+int cuInit() { return anywhere(); }
+int cuDriverGetVersion(int *version) { *version = setting("MOCK_VERSION", 12040); return anywhere(); }
+int cuDeviceGetCount(int *count) { *count = 1; return anywhere(); }
+int cuDeviceGet(int *device) { *device = 0; return anywhere(); }
+int cuDeviceGetName(char *name, int length) { snprintf(name, length, "Mock GPU"); return anywhere(); }
+int cuDevicePrimaryCtxRetain(void **context) { return made(anywhere(), context); }
+int cuCtxCreate_v2(void **context) { return made(anywhere(), context) ?: (depth++, pushed++, 0); }
+int cuCtxPushCurrent_v2() { return anywhere() ?: (depth++, pushed++, 0); }
+int cuCtxPopCurrent_v2() { depth--, pushed--; return anywhere(); }
+/* A stream that blocks the default stream is refused. */
+int cuStreamCreateWithPriority(void **stream, unsigned flags) { return made(flags == 1 ? status() : 1, stream); }
+int cuStreamEndCapture(void *stream, void **graph) { return made(status(), graph); }
+int cuGraphLaunch() { return queued(); }
+int cuEventQuery() { return status() ?: 600; }
 int cuEventElapsedTime(float *milliseconds) { *milliseconds = 50; return status(); }
 int cuMemGetInfo_v2(size_t *spare, size_t *all) { *spare = *all = setting("MOCK_FREE", 1L << 30); return status(); }
-int cuMemAlloc_v2(void **memory, size_t bytes) { *memory = calloc(bytes, 1); return status(); }
-int cuMemFree_v2(void *memory) { free(memory); return 0; }
-int cuMemcpyHtoDAsync_v2(void *to, void *from, size_t bytes) { memcpy(to, from, bytes); return status(); }
-int cuMemcpyDtoHAsync_v2(void *to, void *from, size_t bytes) { memcpy(to, from, bytes); return status(); }
+
+static int allocated(int error, void **memory, size_t bytes) {
+    if (!error) *memory = calloc(bytes, 1), resources++;
+    return error;
+}
+
+int cuMemAlloc_v2(void **memory, size_t bytes) {
+    return allocated(bytes > (size_t)setting("MOCK_FREE", 1L << 30) ? 2 : status(), memory, bytes);
+}
+int cuMemHostAlloc(void **memory, size_t bytes) { return allocated(status(), memory, bytes); }
+int cuMemsetD8Async(void *to, char value, size_t bytes) { return queued() ?: (memset(to, value, bytes), 0); }
+int cuMemcpyHtoDAsync_v2(void *to, void *from, size_t bytes) { return queued() ?: (memcpy(to, from, bytes), 0); }
+int cuMemcpyDtoDAsync_v2(void *to, void *from, size_t bytes) { return queued() ?: (memcpy(to, from, bytes), 0); }
+
+/* The downloads that this thread has queued and not waited for. */
+static _Thread_local struct download { struct download *next; void *to; size_t bytes; char data[]; } *downloads;
+
+int cuMemcpyDtoHAsync_v2(void *to, void *from, size_t bytes) {
+    int error = queued();
+    if (error) return error;
+    struct download *one = malloc(sizeof *one + bytes);
+    one->next = downloads, one->to = to, one->bytes = bytes, downloads = one;
+    memcpy(one->data, from, bytes);
+    return 0;
+}
+
+/* A wait that fails leaves rubbish in place of the downloads. */
+static int waited(int error) {
+    for (struct download *one; (one = downloads); downloads = one->next, free(one))
+        error ? memset(one->to, 0xEE, one->bytes) : memcpy(one->to, one->data, one->bytes);
+    return error;
+}
+
+int cuStreamSynchronize() { return waited(status()); }
+int cuEventSynchronize() { return waited(status()); }
+int cuMemFree_v2(void *memory) { free(memory), resources--; return anywhere(); }
+int cuMemFreeHost(void *memory) { waited(1), free(memory), resources--; return anywhere(); }
 
 int cuDeviceGetAttribute(int *value, int attribute) {
     long sm = setting("MOCK_SM", 89);
     *value = attribute == 75 ? sm / 10 : attribute == 76 ? sm % 10 : attribute == 97 ? 101376 : 60;
-    return status();
+    return anywhere();
 }
 
 int cuModuleLoadDataEx(void **module, const char *text, unsigned count, int *options, void **values) {
     int error = setting("MOCK_JIT_ERROR", 0);
     if (error && count == 2 && options[0] == 5 && options[1] == 6 && strstr(text, ".entry"))
         snprintf(values[0], (uintptr_t)values[1], "ptxas fatal: Unsupported .version 8.4");
-    *module = (void *)16;
-    return error ? error : status();
+    return made(error ?: status(), module);
 }
 
 #define CARRY_TEST ((void *)32)
@@ -122,7 +185,7 @@ struct config { unsigned grid[3], block[3], shared; void *stream; struct attribu
 int cuLaunchKernelEx(const struct config *config, void *function, uint32_t ***parameters) {
     for (const struct attribute *one = config->attributes; one < config->attributes + config->count; one++)
         LOG("launch attribute %d = %u %u %u\n", one->id, one->value.words[0], one->value.words[1], one->value.words[2]);
-    if (function != CARRY_TEST) return setting("MOCK_LAUNCH_ERROR", 0) ?: status();
+    if (function != CARRY_TEST) return setting("MOCK_LAUNCH_ERROR", 0) ?: queued();
     static int runs;
     if (++runs > 1) return 999; /* A process tests a card once. */
     for (unsigned thread = 0; thread < config->block[0]; thread++) {

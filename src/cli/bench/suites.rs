@@ -84,9 +84,9 @@ impl SuiteRun {
         } else {
             [transforms::ntt_cases(log_words, device.is_gpu())?, transforms::sweep_cases(log_words)?].concat()
         };
-        let time = transforms::timer(device, inputs::first(&mut self.data, 1 << log_words)?)?;
+        let mut rig = transforms::Rig::new(device, inputs::first(&mut self.data, 1 << log_words)?)?;
         let table: Table = each_with_progress(&cases, move |case @ &transforms::Case { spec, kind, .. }| {
-            let times = time(case)?;
+            let times = rig.time(case)?;
             let rate = case.elements() as f64 / times.median;
             Ok([
                 Cell::hidden("device", device.name()),

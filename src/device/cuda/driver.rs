@@ -1,17 +1,17 @@
-//! The NVIDIA driver: whether it is installed, what its errors mean, and the functions that cust lacks.
+//! The NVIDIA driver's functions, and whether it is installed and new enough.
 
+use super::status::Status;
 use crate::emu::tensor_map::{self, MAX_RANK, TensorMap};
-use crate::error::{Error, Result};
-use cust::error::CudaResult;
-use cust::sys::{CUfunction, CUmodule, CUresult, CUstream};
+use crate::error::{Error, NO_DRIVER, OLD_DRIVER, Result};
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+
+/// An address, or the driver's pointer to a context, module, kernel, stream, event or graph. Any thread may use one.
+pub type Raw = u64;
 
 /// The kernels are PTX 8.4, which came with this version of CUDA.
 const NEEDED_VERSION: (i32, i32) = (12, 4);
 const NEEDED_DRIVER: u32 = 550;
 
-/// `CUDA_ERROR_NOT_FOUND`.
-pub const NOT_FOUND: c_int = 500;
 /// `CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES`.
 pub const MAX_DYNAMIC_SHARED_BYTES: c_int = 8;
 /// `CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED`.
@@ -55,29 +55,85 @@ pub struct LaunchConfig {
     pub grid: [c_uint; 3],
     pub block: [c_uint; 3],
     pub shared_bytes: c_uint,
-    pub stream: CUstream,
+    pub stream: Raw,
     pub attributes: *const LaunchAttribute,
     pub attribute_count: c_uint,
 }
 
-// csrc/driver_shim.c defines these. Their statuses are integers, because a driver has errors that cust's enum lacks.
+// csrc/driver_shim.c defines these. cust declares most of them too, but with a closed enum for the status.
 unsafe extern "C" {
     safe fn gptx_driver_failure() -> *const c_char;
-    fn cuGetErrorString(code: c_int, text: *mut *const c_char) -> c_int;
+    safe fn cuInit(flags: c_uint) -> Status;
+    safe fn cuDriverGetVersion(version: &mut c_int) -> Status;
+    pub fn cuGetErrorString(status: Status, text: &mut *const c_char) -> Status;
+
+    pub safe fn cuDeviceGetCount(count: &mut c_int) -> Status;
+    pub safe fn cuDeviceGet(device: &mut c_int, number: c_int) -> Status;
+    pub safe fn cuDeviceGetAttribute(value: &mut c_int, attribute: c_int, device: c_int) -> Status;
+    pub fn cuDeviceGetName(name: *mut u8, bytes: c_int, device: c_int) -> Status;
+
+    pub safe fn cuDevicePrimaryCtxRetain(context: &mut Raw, device: c_int) -> Status;
+    pub fn cuDevicePrimaryCtxRelease_v2(device: c_int) -> Status;
+    pub safe fn cuCtxCreate_v2(context: &mut Raw, flags: c_uint, device: c_int) -> Status;
+    pub fn cuCtxDestroy_v2(context: Raw) -> Status;
+    pub safe fn cuCtxGetCurrent(context: &mut Raw) -> Status;
+    pub safe fn cuCtxGetDevice(device: &mut c_int) -> Status;
+    pub fn cuCtxPushCurrent_v2(context: Raw) -> Status;
+    pub safe fn cuCtxPopCurrent_v2(context: &mut Raw) -> Status;
+    pub safe fn cuCtxSynchronize() -> Status;
+
+    pub safe fn cuMemGetInfo_v2(free: &mut u64, total: &mut u64) -> Status;
+    pub safe fn cuMemAlloc_v2(address: &mut Raw, bytes: u64) -> Status;
+    pub fn cuMemFree_v2(address: Raw) -> Status;
+    pub safe fn cuMemHostAlloc(address: &mut Raw, bytes: u64, flags: c_uint) -> Status;
+    pub fn cuMemFreeHost(address: Raw) -> Status;
+    pub fn cuMemcpyHtoDAsync_v2(to: Raw, from: Raw, bytes: u64, stream: Raw) -> Status;
+    pub fn cuMemcpyDtoHAsync_v2(to: Raw, from: Raw, bytes: u64, stream: Raw) -> Status;
+    pub fn cuMemcpyDtoDAsync_v2(to: Raw, from: Raw, bytes: u64, stream: Raw) -> Status;
+    pub fn cuMemsetD8Async(to: Raw, value: u8, bytes: u64, stream: Raw) -> Status;
+
+    pub safe fn cuStreamCreateWithPriority(stream: &mut Raw, flags: c_uint, priority: c_int) -> Status;
+    pub fn cuStreamDestroy_v2(stream: Raw) -> Status;
+    pub fn cuStreamSynchronize(stream: Raw) -> Status;
+    pub fn cuStreamWaitEvent(stream: Raw, event: Raw, flags: c_uint) -> Status;
+    pub safe fn cuEventCreate(event: &mut Raw, flags: c_uint) -> Status;
+    pub fn cuEventDestroy_v2(event: Raw) -> Status;
+    pub fn cuEventRecord(event: Raw, stream: Raw) -> Status;
+    pub fn cuEventQuery(event: Raw) -> Status;
+    pub fn cuEventSynchronize(event: Raw) -> Status;
+    pub fn cuEventElapsedTime(milliseconds: &mut f32, start: Raw, end: Raw) -> Status;
+
+    pub fn cuStreamBeginCapture_v2(stream: Raw, mode: c_int) -> Status;
+    pub fn cuStreamEndCapture(stream: Raw, description: &mut Raw) -> Status;
+    pub fn cuGraphDestroy(description: Raw) -> Status;
+    pub fn cuGraphInstantiateWithFlags(graph: &mut Raw, description: Raw, flags: u64) -> Status;
+    pub fn cuGraphExecDestroy(graph: Raw) -> Status;
+    pub fn cuGraphUpload(graph: Raw, stream: Raw) -> Status;
+    pub fn cuGraphLaunch(graph: Raw, stream: Raw) -> Status;
+
+    pub fn cuModuleLoadDataEx(
+        module: &mut Raw,
+        text: *const c_char,
+        count: c_uint,
+        options: *const c_int,
+        values: *mut *mut u8,
+    ) -> Status;
+    pub fn cuModuleUnload(module: Raw) -> Status;
+    pub fn cuModuleGetFunction(function: &mut Raw, module: Raw, name: *const c_char) -> Status;
+    pub fn cuModuleGetGlobal_v2(address: &mut Raw, bytes: &mut u64, module: Raw, name: *const c_char) -> Status;
+    pub fn cuFuncSetAttribute(function: Raw, attribute: c_int, value: c_int) -> Status;
+    pub fn cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        blocks: &mut c_int,
+        function: Raw,
+        threads: c_int,
+        dynamic_shared_bytes: u64,
+    ) -> Status;
     pub fn cuLaunchKernelEx(
-        config: *const LaunchConfig,
-        function: CUfunction,
+        config: &LaunchConfig,
+        function: Raw,
         parameters: *mut *mut c_void,
         extra: *mut *mut c_void,
-    ) -> c_int;
-    pub fn cuFuncSetAttribute(function: CUfunction, attribute: c_int, value: c_int) -> c_int;
-    pub fn cuModuleGetGlobal_v2(address: *mut u64, bytes: *mut usize, module: CUmodule, name: *const c_char) -> c_int;
-    pub fn cuOccupancyMaxActiveBlocksPerMultiprocessor(
-        blocks: *mut c_int,
-        function: CUfunction,
-        threads: c_int,
-        dynamic_shared_bytes: usize,
-    ) -> c_int;
+    ) -> Status;
     fn cuTensorMapEncodeTiled(
         map: *mut EncodedMap,
         element: c_int,
@@ -91,52 +147,7 @@ unsafe extern "C" {
         swizzle: c_int,
         l2_promotion: c_int,
         out_of_bounds_fill: c_int,
-    ) -> c_int;
-}
-
-/// What a call into the driver returns.
-pub trait Status {
-    type Value;
-    /// The value, or the driver's error number.
-    fn code(self) -> Result<Self::Value, c_int>;
-
-    /// Turns a failure into "`who`: `doing` failed", with the driver's reason.
-    fn during(self, who: &str, doing: &str) -> Result<Self::Value>
-    where
-        Self: Sized,
-    {
-        self.code().map_err(|code| {
-            let mut text = std::ptr::null();
-            // SAFETY: the shim always stores a string that lasts as long as the process.
-            let reason = unsafe {
-                cuGetErrorString(code, &mut text);
-                CStr::from_ptr(text)
-            };
-            Error::Resource(format!("{who}: {doing} failed: {} (CUDA error {code})", reason.to_string_lossy()))
-        })
-    }
-}
-
-impl<T> Status for CudaResult<T> {
-    type Value = T;
-    fn code(self) -> Result<T, c_int> {
-        self.map_err(|error| error as c_int)
-    }
-}
-
-/// cust reports the errors that it has no name for as "unknown", so calls whose errors matter use the raw API.
-impl Status for CUresult {
-    type Value = ();
-    fn code(self) -> Result<(), c_int> {
-        (self as c_int).code()
-    }
-}
-
-impl Status for c_int {
-    type Value = ();
-    fn code(self) -> Result<(), c_int> {
-        if self == 0 { Ok(()) } else { Err(self) }
-    }
+    ) -> Status;
 }
 
 /// Has the driver encode a map, with no interleaving and no promotion to L2. Elements out of bounds read as zero.
@@ -179,10 +190,9 @@ pub fn initialise() -> Result<()> {
     if !failure.is_null() {
         // SAFETY: the shim's message is a static string, written once before it is handed out.
         let reason = unsafe { CStr::from_ptr(failure) }.to_string_lossy();
-        return Err(Error::Resource(format!("there is no NVIDIA driver ({reason})")));
+        return Err(Error::Resource(format!("{NO_DRIVER} ({reason})")));
     }
-    // SAFETY: it takes no pointers.
-    unsafe { cust::sys::cuInit(0) }.during("the NVIDIA driver", "starting")
+    cuInit(0).during("the NVIDIA driver", "starting")
 }
 
 /// Refuses a driver that cannot load the kernels.
@@ -190,7 +200,7 @@ pub fn check_version(card: &str) -> Result<()> {
     let ((major, minor), (needed_major, needed_minor)) = (version(card)?, NEEDED_VERSION);
     if (major, minor) < NEEDED_VERSION {
         return Err(Error::Resource(format!(
-            "the driver of {card} is too old: it supports CUDA {major}.{minor}, \
+            "the driver of {card} {OLD_DRIVER} {major}.{minor}, \
              and the kernels need {needed_major}.{needed_minor} (driver {NEEDED_DRIVER} or later)"
         )));
     }
@@ -198,5 +208,7 @@ pub fn check_version(card: &str) -> Result<()> {
 }
 
 pub fn version(card: &str) -> Result<(i32, i32)> {
-    cust::CudaApiVersion::get().during(card, "asking for the driver's version").map(|api| (api.major(), api.minor()))
+    let mut version = 0;
+    cuDriverGetVersion(&mut version).during(card, "asking for the driver's version")?;
+    Ok((version / 1000, version % 1000 / 10))
 }

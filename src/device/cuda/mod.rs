@@ -1,94 +1,85 @@
-//! A GPU as a [`Backend`], through cust. The driver compiles each module's PTX when it is loaded.
+//! A GPU as a [`Backend`]. The driver compiles each module's PTX when it is loaded.
 
 mod context;
 mod driver;
+mod interop;
 mod module;
+mod status;
 mod stream;
 
+pub use context::Origin;
 pub use driver::version;
 
-use super::{Backend, Counters, Handle, Kernel, Limits, ModuleVariable, RawBuffer, Stream, carries};
+use super::{Backend, Handle, Kernel, Limits, Module, ModuleVariable, RawBuffer, Stream, carries, locked};
 use crate::emu::tensor_map::{self, TensorMap};
-use crate::error::{Error, Result};
+use crate::error::{Error, NO_GPU, OLD_CARD, Result};
 use crate::ptx::Source;
 use context::Context;
-use cust::device::DeviceAttribute;
-use cust::memory::DeviceBuffer;
-use cust::sys;
-use driver::Status;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::ffi::{CStr, c_int};
+use std::sync::{Arc, Mutex};
 
 /// The kernels use `cp.async`, which came with this compute capability.
 const NEEDED_SM: u32 = 80;
 /// The driver rounds allocations up, and takes memory of its own for kernels and streams.
 const DRIVER_OVERHEAD_BYTES: u64 = 128 << 20;
 
-pub fn count() -> Result<u32> {
-    driver::initialise()?;
-    match cust::device::Device::num_devices().during("the NVIDIA driver", "counting the GPUs")? {
-        0 => Err(Error::Resource("the NVIDIA driver sees no GPU".into())),
-        count => Ok(count),
-    }
+/// The values of `CUdevice_attribute` that are asked for.
+enum Attribute {
+    Multiprocessors = 16,
+    MemoryKilohertz = 36,
+    MemoryBusBits = 37,
+    L2Bytes = 38,
+    Major = 75,
+    Minor = 76,
+    MostSharedBytes = 97,
 }
 
+pub fn count() -> Result<u32> {
+    driver::initialise()?;
+    let mut count = 0;
+    driver::cuDeviceGetCount(&mut count).during("the NVIDIA driver", "counting the GPUs")?;
+    if count == 0 { Err(Error::Resource(NO_GPU.into())) } else { Ok(count as u32) }
+}
+
+#[derive(Clone)]
 pub struct Gpu {
-    name: String,
-    limits: Limits,
     context: Arc<Context>,
-    /// Streams for reuse, since creating one takes longer than a small transform.
-    idle_streams: Mutex<Vec<InContext<cust::stream::Stream>>>,
     /// The fault that kept the test of the carry flag from running. No kernel is loaded after one.
     untested: Option<String>,
 }
 
-/// A driver resource with its context. The context is made current before the resource is dropped, on any thread.
-struct InContext<T> {
-    value: T,
-    context: Arc<Context>,
-}
-
-impl<T> Drop for InContext<T> {
-    fn drop(&mut self) {
-        // If this fails the context is gone, and so is the value.
-        let _ = self.context.enter();
-    }
-}
-
 impl Gpu {
-    pub fn open(id: u32, shared_limit: u64, is_primary: bool) -> Result<Self> {
+    pub fn open(id: u32, shared_limit: u64, origin: Origin) -> Result<Self> {
         driver::initialise()?;
-        let device = cust::device::Device::get_device(id).during(&format!("GPU {id}"), "opening")?;
-        let name = device.name().during(&format!("GPU {id}"), "asking for its name")?;
-        let attribute =
-            |which| device.get_attribute(which).map(|value| value as u32).during(&name, "asking for its limits");
-        let (major, minor) =
-            (attribute(DeviceAttribute::ComputeCapabilityMajor)?, attribute(DeviceAttribute::ComputeCapabilityMinor)?);
+        let (who, mut device, mut name) = (format!("GPU {id}"), 0, [0; 256]);
+        driver::cuDeviceGet(&mut device, id as c_int).during(&who, "opening")?;
+        // SAFETY: the driver writes at most 255 bytes.
+        unsafe { driver::cuDeviceGetName(name.as_mut_ptr(), 255, device) }.during(&who, "asking for its name")?;
+        let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
+        let attribute = |which: Attribute| {
+            let mut value = 0;
+            let status = driver::cuDeviceGetAttribute(&mut value, which as c_int, device);
+            status.during(&name, "asking for its limits").map(|()| value as u32)
+        };
+        let (major, minor) = (attribute(Attribute::Major)?, attribute(Attribute::Minor)?);
         let sm = 10 * major + minor;
         if sm < NEEDED_SM {
             return Err(Error::Resource(format!(
-                "{name} is too old: it has compute capability {major}.{minor}, \
-                 and the kernels need 8.0 (A100, RTX 30) or later"
+                "{name} {OLD_CARD} {major}.{minor}, and the kernels need 8.0 (A100, RTX 30) or later"
             )));
         }
         driver::check_version(&name)?;
-
-        let mut shared = 0;
-        let opt_in = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
-        // SAFETY: it writes one int.
-        unsafe { sys::cuDeviceGetAttribute(&mut shared, opt_in, device.as_raw()) }
-            .during(&name, "asking for its limits")?;
         let limits = Limits {
             sm,
-            multiprocessors: attribute(DeviceAttribute::MultiprocessorCount)?,
-            shared_bytes: shared_limit.min(shared as u64),
-            l2_bytes: attribute(DeviceAttribute::L2CacheSize)?.into(),
-            // The clock is in kHz, the bus is in bits, and each cycle has two transfers.
-            dram_bytes_per_second: f64::from(attribute(DeviceAttribute::MemoryClockRate)?)
-                * f64::from(attribute(DeviceAttribute::GlobalMemoryBusWidth)?)
+            multiprocessors: attribute(Attribute::Multiprocessors)?,
+            shared_bytes: shared_limit.min(attribute(Attribute::MostSharedBytes)?.into()),
+            l2_bytes: attribute(Attribute::L2Bytes)?.into(),
+            // Each cycle of the memory's clock has two transfers.
+            dram_bytes_per_second: f64::from(attribute(Attribute::MemoryKilohertz)?)
+                * f64::from(attribute(Attribute::MemoryBusBits)?)
                 * 250.0,
         };
-        let context = Arc::new(Context::new(device, is_primary).during(&name, "making a context")?);
-        Self { name, limits, context, idle_streams: Mutex::default(), untested: None }.tested(id)
+        Self { context: Context::new(name, limits, device, origin)?.into(), untested: None }.tested(id)
     }
 
     /// Runs the test of the carry flag, once for each card in a process. It runs now, so that no timing includes it.
@@ -97,7 +88,7 @@ impl Gpu {
     /// because callers fall back to the CPU when a card cannot be opened, and must not do so after a fault.
     fn tested(mut self, id: u32) -> Result<Self> {
         static PASSED: Mutex<Vec<u32>> = Mutex::new(Vec::new());
-        let mut passed = PASSED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut passed = locked(&PASSED);
         if !passed.contains(&id) {
             match carries::wrong_answer(&self) {
                 Ok(None) => passed.push(id),
@@ -107,33 +98,21 @@ impl Gpu {
         }
         Ok(self)
     }
-
-    /// Makes this GPU's context current on the calling thread.
-    fn enter(&self) -> Result<()> {
-        self.context.enter().during(&self.name, "entering its context")
-    }
-
-    fn in_context<T>(&self, value: T) -> InContext<T> {
-        InContext { value, context: self.context.clone() }
-    }
 }
 
 impl Backend for Gpu {
     fn name(&self) -> &str {
-        &self.name
+        &self.context.name
     }
 
     fn limits(&self) -> &Limits {
-        &self.limits
-    }
-
-    fn counters(&self) -> Option<&Counters> {
-        None
+        &self.context.limits
     }
 
     fn free_memory(&self) -> Result<u64> {
-        self.enter()?;
-        Ok(cust::memory::mem_get_info().during(&self.name, "asking for its free memory")?.0 as u64)
+        let mut free = 0;
+        self.context.call("asking for its free memory", || driver::cuMemGetInfo_v2(&mut free, &mut 0))?;
+        Ok(free)
     }
 
     fn usable_memory(&self) -> Result<u64> {
@@ -141,32 +120,32 @@ impl Backend for Gpu {
     }
 
     fn allocate(&self, bytes: u64) -> Result<RawBuffer> {
-        self.enter()?;
-        // SAFETY: any bits are a u8, and the host sees them only through copies.
-        let memory = unsafe { DeviceBuffer::<u8>::uninitialized(bytes as usize) }
-            .during(&self.name, &format!("allocating {bytes} bytes"))?;
-        Ok(RawBuffer {
-            address: memory.as_device_ptr().as_raw(),
-            bytes,
-            handle: Handle::new(self.in_context(memory)),
-            leases: Vec::new(),
-        })
+        let create = |address: &mut _| driver::cuMemAlloc_v2(address, bytes.max(1));
+        // SAFETY: that is the function that frees device memory.
+        let memory = unsafe { self.context.make(&format!("allocating {bytes} bytes"), driver::cuMemFree_v2, create) }?;
+        Ok(RawBuffer::on_device(memory.raw, bytes, memory))
     }
 
-    fn load_together(&self, module: &Source, entries: &[&str]) -> Result<Vec<Kernel>> {
-        Ok(self.load_kernels(module, entries)?.into_iter().map(|loaded| Kernel(Handle::new(loaded))).collect())
+    fn allocate_pinned(&self, bytes: u64) -> Result<RawBuffer> {
+        let create = |address: &mut _| driver::cuMemHostAlloc(address, bytes.max(1), 0);
+        // SAFETY: that is the function that frees pinned memory.
+        let memory = unsafe { self.context.make(&format!("pinning {bytes} bytes"), driver::cuMemFreeHost, create) }?;
+        Ok(RawBuffer { address: memory.raw, bytes, is_pinned: true, handle: Handle::new(memory) })
+    }
+
+    fn module(&self, source: &Source) -> Result<Box<dyn Module>> {
+        Ok(Box::new(module::GpuModule::new(self, source)?))
     }
 
     fn variables(&self, kernel: &Kernel) -> Result<Vec<ModuleVariable>> {
-        self.variables_of(kernel.0.get()?)
+        kernel.0.get::<module::Loaded>()?.variables()
     }
 
     fn encode_tensor_map(&self, map: &TensorMap) -> Result<[u8; tensor_map::BYTES]> {
-        self.enter()?;
-        driver::encode_tensor_map(&self.name, map)
+        self.context.enter(|| driver::encode_tensor_map(self.name(), map))
     }
 
-    fn stream(&self) -> Result<Box<dyn Stream + '_>> {
-        Ok(Box::new(stream::GpuStream::new(self)?))
+    fn stream(&self) -> Result<Box<dyn Stream>> {
+        Ok(Box::new(stream::GpuStream::new(&self.context)?))
     }
 }

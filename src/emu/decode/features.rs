@@ -10,7 +10,7 @@ use crate::ptx::is_the_drivers;
 
 macro_rules! lacks {
     ($feature:literal) => {
-        concat!("the emulator does not support ", $feature, "; `--backend cuda` can run this kernel")
+        concat!("the emulator does not support ", $feature, "; a GPU can run this kernel")
     };
 }
 
@@ -98,7 +98,7 @@ impl<'a> Decoder<'a> {
             return Err(reason);
         }
         if !self.routines[self.routine].is_only_possible {
-            let fallback = || format!("{reason}. If it is valid PTX, `--backend cuda` can run this kernel");
+            let fallback = || format!("{reason}. If it is valid PTX, a GPU can run this kernel");
             return Err(feature.map_or_else(fallback, str::to_owned));
         }
         self.code.operations.truncate(emitted);

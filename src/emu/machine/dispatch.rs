@@ -37,7 +37,7 @@ impl<D: Domain, G: GlobalMemory<D::Word>> Executor<'_, '_, D, G> {
     fn trap(&self, reason: &str) -> String {
         let grid = self.cluster.grid;
         let syncs_grid = grid.program.has(Preset::WorkspaceHigh);
-        let advice = "; it synchronises the whole grid, which needs a cooperative launch (--cooperative)";
+        let advice = "; it synchronises the whole grid, which needs a cooperative launch";
         reason.to_owned() + if syncs_grid && !grid.geometry.cooperative { advice } else { "" }
     }
 

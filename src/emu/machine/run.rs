@@ -204,7 +204,7 @@ impl<D: Domain> Cluster<'_, D> {
         let active = warp.guarded(operation, lanes)?;
         if self.steps >= self.grid.step_limit {
             let message = format!(
-                "still running after {} steps of this block; is there an endless loop? --step-limit allows more",
+                "still running after {} steps of this block; is there an endless loop? a higher step limit allows more",
                 self.steps
             );
             return FaultKind::StepLimit.at(warp.paths[path].first_lane(), message);

@@ -224,7 +224,9 @@ pub const NO_WRITER: &str = "deadlock: this thread waits for a write that no thr
 
 /// The message for a wait that has not been proved endless.
 pub fn still_waiting(steps: u64) -> String {
-    format!("every thread has only waited for the last {steps} steps; is there a deadlock? --step-limit allows more")
+    format!(
+        "every thread has only waited for the last {steps} steps; is there a deadlock? a higher step limit allows more"
+    )
 }
 
 impl Grid {

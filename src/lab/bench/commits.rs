@@ -74,7 +74,7 @@ pub fn measure(devices: &[Device], hash: Hash, is_quick: bool, data: &mut Vec<u6
         let devices = Vec::from_iter(devices.iter().map(limited));
 
         let mut runs = Vec::new();
-        let times = timing::measure(devices[0].kernels().is_some_and(|backend| backend.is_emulated()), || {
+        let times = timing::measure(devices[0].is_emulated(), || {
             let commitment = commit.run(&devices, trace)?;
             let has_same_root = memory_limit.is_none() || unlimited_root == Some(commitment.root());
             let source = format!("a commitment on {}", devices[0].name());

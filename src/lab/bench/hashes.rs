@@ -3,13 +3,12 @@
 //! A [`Sweep`] times them at growing sizes, until the next size would take too long.
 
 use super::timing::measure;
-use super::{Results, Times, inputs, require_right, spread};
-use crate::device::{require_memory, reserve_host_memory, upload_new};
+use super::{Times, inputs, require_right, spread};
+use crate::device::reserve_host_memory;
 use crate::error::{Error, Result};
 use crate::ops::Mode;
-use crate::ops::hash::{COMPUTE_ONLY_STEP, DIGEST_BYTES, Operation, Rows};
+use crate::ops::hash::{COMPUTE_ONLY_STEP, DIGEST_BYTES, DIGEST_WORDS, Operation, Rows};
 use crate::{Approach, Device, Digest, Hash, Hasher, TreeOptions};
-use std::time::Instant;
 
 /// The elements in each row that [`time_rows`] hashes.
 pub const ROW_WORDS: usize = 8;
@@ -22,31 +21,21 @@ fn check(is_right: bool, hash: Hash, device: &Device) -> Result<()> {
 
 /// Times the hashes of the rows of [`ROW_WORDS`] elements in `input`. The time excludes transfers.
 ///
-/// A device's digests are checked against the CPU code, and the CPU's against the reference. The CPU ignores `mode`.
+/// A sample of the digests is checked against the hash's reference. On the CPU `mode` must be [`Mode::Full`].
 pub fn time_rows(device: &Device, hash: Hash, mode: Mode, input: &[u64]) -> Result<Times> {
-    let (hasher, kernels) = (Hasher::new(device, hash)?, hash.function().kernels());
-    let rows = input.len() / ROW_WORDS;
-    let Some(backend) = device.kernels() else {
-        let expected = |row: usize| kernels.reference(Operation::HashElements, &input[ROW_WORDS * row..][..ROW_WORDS]);
-        return measure(false, || {
-            let start = Instant::now();
-            let digests = hasher.hash_rows(input, ROW_WORDS)?;
-            let seconds = start.elapsed().as_secs_f64();
-            check(spread(rows, SAMPLE).all(|row| digests[row] == expected(row)), hash, device).map(|()| seconds)
-        });
-    };
-    let (stream, output_bytes) = (backend.stream()?, DIGEST_BYTES * rows as u64);
-    require_memory(backend, size_of_val(input) as u64 + output_bytes)?;
-    let (from, to) = (upload_new(backend, bytemuck::cast_slice(input))?, backend.allocate(output_bytes)?);
-    let launch =
-        [kernels.rows_launch(&Rows::contiguous(Operation::HashElements, rows, ROW_WORDS), backend.limits(), mode)];
+    let (hasher, rows) = (Hasher::new(device, hash)?, input.len() / ROW_WORDS);
+    device.require_memory(size_of_val(input) as u64 + DIGEST_BYTES * rows as u64)?;
+    let (from, mut to) = (device.upload(input)?, device.allocate(DIGEST_WORDS * rows)?);
     // Load the kernel now, so that compiling it does not use up the warm-up.
     Hasher::load_kernels(device, hash)?;
-    let times = measure(backend.is_emulated(), || hasher.run(&*stream, &launch, [&from, &to]))?;
+    let batch = Rows::contiguous(Operation::HashElements, rows, ROW_WORDS);
+    let times = measure(device.is_emulated(), || {
+        device.run_timed(|queue| hasher.enqueue_whole(queue, &batch, ((&from).into(), (&mut to).into()), mode))
+    })?;
     let stored_step = if mode == Mode::ComputeOnly { COMPUTE_ONLY_STEP } else { 1 };
     for row in spread(rows, SAMPLE).map(|row| row / stored_step * stored_step) {
         let mut digest = Digest::default();
-        Results::Device(&*stream, &to).read(row * digest.len(), &mut digest)?;
+        to.read(row * digest.len(), &mut digest)?;
         check(digest == hash.function().digest_in_mode(mode, input, ROW_WORDS, row), hash, device)?;
     }
     Ok(times)
@@ -58,7 +47,7 @@ pub fn time_tree(device: &Device, hash: Hash, approach: Approach, leaves: &[Dige
     let hasher = Hasher::new(device, hash)?;
     let indices = Vec::from_iter(spread(leaves.len(), SAMPLE));
     let mut root = Digest::default();
-    let times = measure(device.kernels().is_some_and(|backend| backend.is_emulated()), || {
+    let times = measure(device.is_emulated(), || {
         let tree = hasher.tree(leaves, TreeOptions::default().approach(approach))?;
         root = tree.root();
         let opening = tree.open_many(&indices)?;

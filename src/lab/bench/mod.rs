@@ -8,7 +8,7 @@
 //! | [`commits`] | `gptx bench commit` |
 //! | [`fields`], [`chains`] | `gptx bench field` |
 //! | [`card`] | `gptx rates` |
-//! | [`report`] | `gptx bench all` |
+//! | [`report`], [`transfers`] | `gptx bench all` |
 
 pub mod bottleneck;
 pub mod card;
@@ -21,6 +21,7 @@ pub mod report;
 mod sample;
 pub mod tester;
 pub mod timing;
+pub mod transfers;
 pub mod transforms;
 
 pub use sample::{Results, require_right, spread};

@@ -156,7 +156,7 @@ fn shares(count: usize, parts: usize) -> impl Iterator<Item = usize> {
 /// A workload's kernel and buffers on one device.
 pub struct Batch<'a> {
     device: &'a dyn Backend,
-    stream: Box<dyn Stream + 'a>,
+    stream: Box<dyn Stream>,
     kernel: String,
     repeats: u32,
     design: LoadedDesign,

@@ -1,13 +1,11 @@
 //! The NTTs and LDEs that are benchmarked, and a rig that checks and times them on any device.
 
-use super::{Results, Times, require_right, spread, timing};
-use crate::device::{Backend, Kernel, RawBuffer, require_memory, reserve_host_memory, upload_new};
+use super::{Times, require_right, spread, timing};
+use crate::device::{Queue, Slice, reserve_host_memory};
 use crate::error::Result;
 use crate::ops::Mode;
-use crate::ops::ntt::cpu::CpuTransform;
-use crate::ops::ntt::{LoadedSchedule, MAX_LOG_N, Schedule, TransformSpec, Tuning};
-use crate::{Caching, Device, Layout, Lde, Ntt, Order};
-use std::sync::Arc;
+use crate::ops::ntt::{Engine, MAX_LOG_N, Schedule, TransformSpec, Tuning};
+use crate::{Buffer, Caching, Device, Layout, Lde, Ntt, Order};
 
 /// The shift of the coset cases.
 const COSET: u64 = 7;
@@ -53,14 +51,14 @@ impl Case {
 
 /// The base-2 logarithm of the number of input words. A full run on a GPU uses 2 GiB, or as much as there is room for.
 pub fn log_words(device: &Device, is_quick: bool) -> Result<u32> {
-    Ok(match (device.kernels().filter(|_| device.is_gpu()), is_quick) {
-        (Some(gpu), false) => (gpu.free_memory()? / BYTES_PER_WORD).max(1 << 22).ilog2().min(MAX_LOG_N),
-        (Some(_), true) | (None, false) => 22,
-        (None, true) => 16,
+    Ok(match (device.is_gpu(), is_quick) {
+        (true, false) => (device.free_memory()? / BYTES_PER_WORD).max(1 << 22).ilog2().min(MAX_LOG_N),
+        (true, true) | (false, false) => 22,
+        (false, true) => 16,
     })
 }
 
-/// Up to three batches that fill the input, and one single transform, each in every direction and order.
+/// Up to three batches that fill the input, and one single transform, each in every direction, order and layout.
 pub fn ntt_cases(log_words: u32, is_gpu: bool) -> Result<Vec<Case>> {
     let sizes = [20, 16, 24].into_iter().filter(|&log_n| log_n < log_words);
     let batches = sizes.map(|log_n| Ntt::new(log_n).batch(1 << (log_words - log_n)));
@@ -72,6 +70,7 @@ pub fn ntt_cases(log_words: u32, is_gpu: bool) -> Result<Vec<Case>> {
             ("inverse coset", ntt.coset(COSET).inverse(), Mode::Full),
             ("nr", ntt.orders(Order::Natural, Order::BitReversed), Mode::Full),
             ("rn", ntt.orders(Order::BitReversed, Order::Natural), Mode::Full),
+            ("row-major", ntt.layout(Layout::RowMajor), Mode::Full),
         ];
         let gpu_only = [
             ("in DRAM", ntt.caching(Caching::Dram), Mode::Full),
@@ -91,13 +90,18 @@ pub fn sweep_cases(log_words: u32) -> Result<Vec<Case>> {
     (4..=log_words).map(|log_n| Ok(Case::new("sweep", batch(log_n).spec()?, Mode::Full))).collect()
 }
 
-/// LDEs of the given shapes in both layouts. The rows shrink with the input, and a result is twice the input's size.
+/// LDEs of the given shapes in both layouts, and row-major with bit-reversed rows. The rows shrink with the input, and
+/// a result is twice the input's size.
 pub fn lde_cases(log_words: u32, shapes: &[(u32, usize)]) -> Result<Vec<Case>> {
     let mut cases = Vec::new();
-    for (kind, layout) in [("column-major", Layout::ColumnMajor), ("row-major", Layout::RowMajor)] {
+    for (kind, layout, order) in [
+        ("column-major", Layout::ColumnMajor, Order::Natural),
+        ("row-major", Layout::RowMajor, Order::Natural),
+        ("row-major nr", Layout::RowMajor, Order::BitReversed),
+    ] {
         for &(log_rows, blowup) in shapes {
             let log_rows = log_rows.saturating_sub(MAX_LOG_N - log_words);
-            let lde = Lde::new(log_rows, (2 << (log_words - log_rows)) / blowup, blowup).layout(layout);
+            let lde = Lde::new(log_rows, (2 << (log_words - log_rows)) / blowup, blowup).layout(layout).order(order);
             cases.push(Case::new(kind, lde.spec()?, Mode::Full));
         }
     }
@@ -105,7 +109,7 @@ pub fn lde_cases(log_words: u32, shapes: &[(u32, usize)]) -> Result<Vec<Case>> {
 }
 
 /// Whether the first and the last of `columns` columns of the result are the transform of the input's.
-fn is_right(spec: &TransformSpec, columns: u64, input: &[u64], results: Results) -> Result<bool> {
+fn is_right(spec: &TransformSpec, columns: u64, input: &[u64], results: &Buffer) -> Result<bool> {
     let [input_rows, output_rows] = spec.words(1).map(|words| words as usize);
     let width = spec.columns as usize;
     reserve_host_memory(8 * (input_rows + output_rows) as u64)?;
@@ -126,68 +130,58 @@ fn is_right(spec: &TransformSpec, columns: u64, input: &[u64], results: Results)
     })
 }
 
-/// Puts `input` on `device` once, and returns a function that checks and times any case on that input.
-pub fn timer<'a>(device: &'a Device, input: &'a [u64]) -> Result<impl Fn(&Case) -> Result<Times>> {
-    let rig = device.kernels().map(|backend| Rig::new(backend, device.pass_kernel()?, input)).transpose()?;
-    Ok(move |case: &Case| rig.as_ref().map_or_else(|| time_on_cpu(case, input), |rig| rig.time(case)))
-}
-
-fn time_on_cpu(case @ Case { spec, .. }: &Case, input: &[u64]) -> Result<Times> {
-    let transform = CpuTransform::new(*spec);
-    let input = &input[..spec.words(spec.columns)[0] as usize];
-    let mut output = vec![0; case.elements() as usize];
-    let mut scratch = vec![0; CpuTransform::scratch_bytes(spec) as usize / 8];
-    let times = timing::measure(false, || {
-        output[..input.len()].copy_from_slice(input);
-        Ok(timing::host_seconds(|| transform.run(input, &mut output, &mut scratch)))
-    })?;
-    case.require(is_right(spec, spec.columns, input, Results::Host(&output))?, "the CPU").map(|()| times)
-}
-
-/// A GPU or an emulator with the input in `source`, and room for twice as much output in `result`.
-struct Rig<'a> {
-    device: &'a dyn Backend,
-    kernel: Arc<Kernel>,
+/// A device with the input in `source`, and room for twice as much output in `result`. It checks and times any case.
+pub struct Rig<'a> {
+    device: &'a Device,
     input: &'a [u64],
-    source: RawBuffer,
-    result: RawBuffer,
+    source: Buffer,
+    result: Buffer,
 }
 
 impl<'a> Rig<'a> {
-    fn new(device: &'a dyn Backend, kernel: Arc<Kernel>, input: &'a [u64]) -> Result<Self> {
-        require_memory(device, BYTES_PER_WORD * input.len() as u64)?;
-        let source = upload_new(device, bytemuck::cast_slice(input))?;
-        Ok(Self { device, kernel, input, result: device.allocate(2 * source.bytes())?, source })
+    pub fn new(device: &'a Device, input: &'a [u64]) -> Result<Self> {
+        device.require_memory(BYTES_PER_WORD * input.len() as u64)?;
+        Ok(Self { device, input, source: device.upload(input)?, result: device.allocate(2 * input.len())? })
     }
 
-    fn is_right(&self, Case { spec, mode, .. }: &Case, schedule: &Schedule, results: Results) -> Result<bool> {
-        match mode {
-            Mode::Full => is_right(spec, spec.columns, self.input, results),
-            Mode::ComputeOnly => is_right(spec, spec.columns.min(schedule.compute_only_columns()), self.input, results),
-            Mode::DataOnly => spread(spec.words(spec.columns)[0] as usize, 98).try_fold(true, |all, index| {
-                let mut word = [0];
-                results.read(index, &mut word)?;
-                Ok(all && word == [self.input[schedule.data_only_source(index as u64) as usize]])
-            }),
+    fn is_right(&self, Case { spec, mode, .. }: &Case, schedule: Option<&Schedule>) -> Result<bool> {
+        let Self { input, result, .. } = self;
+        match (mode, schedule) {
+            (Mode::Full, _) | (_, None) => is_right(spec, spec.columns, input, result),
+            (Mode::ComputeOnly, Some(schedule)) => {
+                is_right(spec, spec.columns.min(schedule.compute_only_columns()), input, result)
+            }
+            (Mode::DataOnly, Some(schedule)) => {
+                spread(spec.words(spec.columns)[0] as usize, 98).try_fold(true, |all, index| {
+                    let mut word = [0];
+                    result.read(index, &mut word)?;
+                    Ok(all && word == [input[schedule.data_only_source(index as u64) as usize]])
+                })
+            }
         }
     }
 
-    fn time(&self, case @ Case { spec, .. }: &Case) -> Result<Times> {
-        let stream = self.device.stream()?;
-        let schedule = Schedule::new(spec, self.device.limits(), case.tuning)?;
-        let loaded = LoadedSchedule::new(self.device, self.kernel.clone(), schedule)?;
+    /// Runs a case `runs_ahead` times and then once more, and returns the seconds of the last run.
+    fn run(&mut self, engine: &Engine, mode: Mode, runs_ahead: usize) -> Result<f64> {
+        let [input_words, output_words] = engine.spec.words(engine.spec.columns).map(|words| words as usize);
         // An NTT works in place.
-        let input = if spec.log_blowup() == 0 { &self.result } else { &self.source };
-        let run = || loaded.queue(&*stream, [input, &self.result], spec.columns, case.mode);
-        stream.copy((&self.result, 0), (&self.source, 0), 8 * spec.words(spec.columns)[0])?;
-        let checked_seconds = stream.time(&run)?;
-        let results = Results::Device(&*stream, &self.result);
-        case.require(self.is_right(case, &loaded.schedule, results)?, self.device.name())?;
+        let input = if input_words == output_words { Slice::EMPTY } else { self.source.slice(..input_words)? };
+        let mut run = |queue: &Queue| engine.enqueue(queue, (input, self.result.slice_mut(..output_words)?), mode);
+        let queue = self.device.queue()?;
+        (0..runs_ahead).try_for_each(|_| run(&queue))?;
+        queue.timed(run)?.seconds()
+    }
+
+    pub fn time(&mut self, case @ Case { spec, .. }: &Case) -> Result<Times> {
+        let (engine, words) = (Engine::new(*spec, self.device, case.tuning)?, spec.words(spec.columns)[0] as usize);
+        self.device.queue()?.copy(self.result.slice_mut(..words)?, self.source.slice(..words)?)?;
+        let checked_seconds = self.run(&engine, case.mode, 0)?;
+        case.require(self.is_right(case, engine.schedule())?, &self.device.name())?;
         if self.device.is_emulated() {
             return Ok(Times::of(&[checked_seconds]));
         }
-        // Each timed run is queued behind others, which hides the host's delay in launching it.
-        let runs_ahead = if checked_seconds < 1e-3 { 4 } else { 1 };
-        timing::measure(false, || (0..runs_ahead).try_for_each(|_| run()).and_then(|()| stream.time(&run)))
+        // On a GPU each timed run is queued behind others, which hides the host's delay in launching it.
+        let runs_ahead = usize::from(self.device.is_gpu()) * if checked_seconds < 1e-3 { 4 } else { 1 };
+        timing::measure(false, || self.run(&engine, case.mode, runs_ahead))
     }
 }

@@ -5,11 +5,11 @@
 use super::assumptions::{Assumption, Elements};
 use super::prover::{OPTIONS, Prover, prove};
 use super::report::{Policy, Report};
-use crate::device::{Backend, Emulator, Limits, Loader, Modules, STEP_LIMIT};
+use crate::device::{Backend, Emulator, Limits, Loader, Modules, STEP_LIMIT, upload_new};
 use crate::emu::CARDS;
 use crate::error::Result;
 use crate::lab::catalog::{self, BuiltIn, RangeProof};
-use crate::ops::ntt::{self, ENTRY, LoadedSchedule, Schedule, Tuning};
+use crate::ops::ntt::{self, ENTRY, Schedule, Tuning};
 use rayon::prelude::*;
 use std::sync::Arc;
 
@@ -40,10 +40,9 @@ fn prove_shapes(modules: &Modules, sm: u32, policy: Policy) -> Result<Vec<(Strin
         let assumptions = Vec::from_iter(data.chain(catalog::twiddle_factors(&schedule).into_iter().map(Into::into)));
         // These buffers can be huge, but the emulator allocates only the pages that are written.
         let [input, output] = example.spec.words(example.spec.columns).map(|words| emulator.allocate(8 * words));
-        let (input, output) = (input?, output?);
-        let loaded = LoadedSchedule::new(&*emulator, kernel.clone(), schedule)?;
-        let launch = emulator.grid_of(&loaded.launch([&input, &output], example.launch));
-        let buffers = loaded.buffers([&input, &output]);
+        let tables = upload_new(&*emulator, bytemuck::cast_slice(&schedule.tables()))?;
+        let buffers = [&input?, &output?, &emulator.allocate(schedule.scratch_bytes().max(8))?, &tables];
+        let launch = emulator.grid_of(&ntt::pass_launch(example.launch).bind(&kernel, &buffers));
         let report = prover.prove([launch], &buffers, &assumptions, 0..buffers.len())?;
         Ok((format!("{name}: {shape}"), report))
     });

@@ -17,6 +17,7 @@ mod runner;
 mod scale;
 mod setup;
 mod signature;
+mod strided;
 mod subject;
 #[cfg(test)]
 mod tests;
@@ -49,6 +50,7 @@ pub fn built_ins() -> Vec<Box<dyn BuiltIn>> {
         boxed(merkle::Tree::all()),
         boxed([gather::Gather]),
         boxed([scale::CosetScale]),
+        boxed([strided::Transpose]),
         boxed(chains::Chain::all()),
     ];
     families.into_iter().flatten().collect()

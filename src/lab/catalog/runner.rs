@@ -18,9 +18,9 @@ pub struct Kernels {
 
 /// Loads the job's entries from `module`.
 fn load_entries(job: &Job, device: &(impl Backend + ?Sized), module: &Source) -> Result<BTreeMap<String, Kernel>> {
-    let entries = Vec::from_iter(job.launches.iter().map(|launch| &*launch.entry).collect::<BTreeSet<_>>());
-    let kernels = device.load_together(module, &entries)?;
-    Ok(entries.into_iter().map(String::from).zip(kernels).collect())
+    let (entries, mut module) =
+        (BTreeSet::from_iter(job.launches.iter().map(|launch| &launch.entry)), device.module(module)?);
+    entries.into_iter().map(|entry| Ok((entry.clone(), module.kernel(entry)?))).collect()
 }
 
 impl Kernels {
@@ -38,7 +38,7 @@ impl Kernels {
 }
 
 /// A job on a device, with its kernels loaded and its buffers and symbols filled.
-pub struct Runner<'a, B: ?Sized = dyn Backend + 'a> {
+pub struct Runner<'a, B: ?Sized = dyn Backend> {
     job: &'a Job,
     device: &'a B,
     kernels: Kernels,

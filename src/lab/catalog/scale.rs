@@ -14,7 +14,7 @@ pub struct CosetScale;
 fn scale_for(input: &[u64]) -> Scale {
     let log_n = (input.len() / COLUMNS).ilog2();
     let root = tester_root(log_n + COSETS.ilog2());
-    Scale { log_n, first_word: 0, columns: COLUMNS as u32, cosets: COSETS as u32, shift: 7, root }
+    Scale { log_n, columns: COLUMNS as u32, cosets: COSETS as u32, shift: 7, root }
 }
 
 impl BuiltIn for CosetScale {

@@ -39,7 +39,7 @@ impl Signature {
             (None, [only]) => only,
             _ => {
                 let (name, kernels) = (&module.source.name, distinct(&kernels));
-                return Err(Error::Input(format!("--entry must name a kernel; {name} has {kernels:?}")));
+                return Err(Error::Input(format!("the entry must name a kernel; {name} has {kernels:?}")));
             }
         };
         let parameter = |operand: &Operand| match operand {

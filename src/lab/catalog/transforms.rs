@@ -6,7 +6,7 @@ use crate::device::{LaunchSpec, Limits};
 use crate::emu::CARDS;
 use crate::field::Blueprint;
 use crate::ops::Mode;
-use crate::ops::ntt::{self, Caching, Kind, Layout, Order, Root, Schedule, TransformSpec, cpu};
+use crate::ops::ntt::{self, Caching, Kind, Layout, Root, Schedule, TransformSpec, cpu};
 
 /// Above this size, the blueprint of one transform takes gigabytes.
 const MAX_LOG_N: u32 = 21;
@@ -56,8 +56,8 @@ impl Transform {
 
     fn spec(&self, words: usize) -> TransformSpec {
         let kind = match self.work {
-            Work::Lde => Kind::Lde { log_blowup: LOG_BLOWUP, layout: Layout::ColumnMajor },
-            work => Kind::Ntt { is_inverse: work == Work::Inverse, orders: [Order::Natural; 2] },
+            Work::Lde => Kind::plain_lde(LOG_BLOWUP, Layout::ColumnMajor),
+            work => Kind::plain_ntt(work == Work::Inverse),
         };
         let coset = if self.work == Work::Forward { 1 } else { COSET };
         TransformSpec::new(self.log_n, words >> self.log_n, Root::Winterfell, coset, kind)

@@ -75,13 +75,15 @@ pub fn of_ntt(input: &[u8], transform: &Transform) -> Result<Blueprint> {
 pub fn input_of(job: &Job, chosen: Option<usize>, keeps_size: bool) -> Result<&[u8]> {
     let is_table = |buffer: usize| job.setup.tables.iter().any(|(table, _)| *table == buffer);
     if chosen.is_some_and(|buffer| job.buffers[buffer].role.starts_unwritten() || is_table(buffer)) {
-        return Err(Error::Input("--from must be a buffer that starts with data, such as a file's".into()));
+        return Err(Error::Input(
+            "the reference's input must be a buffer that starts with data, such as a file's".into(),
+        ));
     }
     let size = |index: usize| job.buffers[index].bytes.len();
     let preferred = job.first(Role::is_output).filter(|_| keeps_size).map(size);
     let inputs = (0..job.buffers.len()).filter(|&index| job.buffers[index].role.is_input());
     let index = chosen.or(inputs.min_by_key(|&index| Some(size(index)) != preferred));
-    let missing = || Error::Input("--reference needs an `in` or `inout` buffer, or in a job one with `from`".into());
+    let missing = || Error::Input("a reference needs an `in` or `inout` buffer, or in a job one with `from`".into());
     Ok(&job.buffers[index.ok_or_else(missing)?].bytes)
 }
 

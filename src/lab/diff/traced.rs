@@ -34,7 +34,7 @@ fn run_with_log(
     stream.download(&buffer, 8 * Record::WORDS as u64, bytemuck::cast_slice_mut(&mut records))?;
     for Record { mark, block, thread, operands } in records.chunks(Record::WORDS).map(Record::read) {
         let overwritten =
-            || Error::Check(format!("{} has written outside its buffers; try `gptx run --check`", job.name));
+            || Error::Check(format!("{} has written outside its buffers; the sanitizer can find where", job.name));
         let &(function, mark) = marks.get(mark).ok_or_else(overwritten)?;
         // The log does not say which launch wrote a record, so it is taken to be the first one of its kernel.
         let launch = job.launches.iter().find(|launch| launch.entry == function.name);

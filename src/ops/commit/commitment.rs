@@ -1,10 +1,11 @@
-//! A finished commitment, which opens rows by computing their cosets of the LDE again.
+//! A finished commitment. Unless it keeps the LDE, it opens rows by computing their cosets again.
 
 use super::extend::{Coefficients, Extender, Group};
+use super::ledger::{Account, Ledger};
 use super::plan::MemoryPlan;
-use super::queue::{Queue, Usage};
 use super::shape::{Shape, pieces};
-use crate::device::reserve_host_memory;
+use super::usage::Usage;
+use crate::device::{PIECE_WORDS, Piece, reserve_host_memory};
 use crate::error::{Error, Result};
 use crate::ops::hash::DIGEST_WORDS;
 use crate::ops::merkle::Gather;
@@ -15,13 +16,15 @@ use std::sync::atomic::AtomicU64;
 
 /// A commitment to a trace, made by [`Commit::run`](crate::Commit::run). It has a root, and can open rows of the LDE.
 ///
-/// It does not hold the LDE. Until it is dropped it holds the trace's polynomial coefficients and the Merkle tree, on
-/// its devices if they fit there and otherwise on the host.
+/// Until it is dropped it holds the trace's polynomial coefficients and the Merkle tree, on its devices if they fit
+/// there and otherwise on the host. With [`Commit::keep_lde`](crate::Commit::keep_lde) it holds the LDE in place of the
+/// coefficients.
 pub struct Commitment {
     pub(super) shape: Shape,
     pub(crate) plan: MemoryPlan,
     /// Each device, with the groups of columns that it extends for an opening.
     pub(super) holdings: Vec<(Device, Vec<Group>)>,
+    pub(super) lde: Option<Buffer>,
     pub(super) tree: MerkleTree,
     pub(super) usages: Vec<Usage>,
     pub(super) seconds: f64,
@@ -37,8 +40,8 @@ pub struct RowOpening {
 }
 
 /// Receives part of the LDE: a buffer with the values of some columns, those columns' numbers, and the coset's number.
-/// The queue and the gather belong to the buffer's device.
-type Visit<'a> = dyn FnMut(&mut Queue, &mut Gather, &Buffer, Range<usize>, usize) -> Result<()> + 'a;
+/// The ledger and the gather belong to the buffer's device.
+type Visit<'a> = dyn FnMut(&mut Ledger, &mut Gather, &Buffer, Range<usize>, usize) -> Result<()> + 'a;
 
 impl Commitment {
     /// The root of the Merkle tree.
@@ -51,7 +54,12 @@ impl Commitment {
         &self.tree
     }
 
-    /// The wall-clock time from the trace in host memory to the root. It excludes loading kernels on their first use.
+    /// The LDE, row-major and in natural order, if [`Commit::keep_lde`](crate::Commit::keep_lde) asked for it.
+    pub fn lde(&self) -> Option<&Buffer> {
+        self.lde.as_ref()
+    }
+
+    /// The wall-clock time from the trace to the root on the host. It excludes loading kernels on their first use.
     pub fn seconds(&self) -> f64 {
         self.seconds
     }
@@ -74,22 +82,22 @@ impl Commitment {
             let extender = Extender::new(shape, device, width, false)?;
             let mut values = device.allocate((width * rows).next_multiple_of(DIGEST_WORDS))?;
             let mut uploaded = device.allocate(if self.plan.keeps_coefficients { 0 } else { width * rows })?;
-            let mut queue = Queue::new(device, Usage::default(), &progress)?;
-            let mut gather = Gather::new(device, width * gathered_rows)?;
+            let mut ledger = Ledger::new(device.queue()?, Account::default(), &progress)?;
+            let mut gather = Gather::new(ledger.kernels.clone(), width * gathered_rows)?;
             for Group { columns, coefficients } in groups {
                 for piece in pieces(0..columns.len(), width) {
+                    let words = piece.start * rows..piece.end * rows;
                     let from = match coefficients {
-                        Coefficients::Device(buffer) => (buffer, piece.clone()),
+                        Coefficients::Device(buffer) => buffer.slice(words)?,
                         Coefficients::Host(on_host) => {
-                            queue.upload_whole(&on_host[piece.clone()], &mut uploaded)?;
-                            (&uploaded, 0..piece.len())
+                            ledger.upload(&on_host[words.clone()], &mut uploaded)?;
+                            uploaded.slice(..words.len())?
                         }
                     };
                     let columns = columns.start + piece.start..columns.start + piece.end;
                     for &coset in cosets {
-                        extender.extend(&mut queue, from.clone(), coset..coset + 1, &mut values)?;
-                        queue.finish()?;
-                        visit(&mut queue, &mut gather, &values, columns.clone(), coset)?;
+                        extender.extend(&mut ledger, from, coset..coset + 1, &mut values)?;
+                        visit(&mut ledger, &mut gather, &values, columns.clone(), coset)?;
                     }
                 }
             }
@@ -102,9 +110,9 @@ impl Commitment {
     pub(crate) fn coset(&self, coset: usize) -> Result<Vec<super::request::Tile>> {
         let (rows, mut tiles) = (self.shape.rows(), Vec::new());
         reserve_host_memory(8 * (rows * self.shape.width) as u64)?;
-        self.on_cosets(&[coset], 0, &mut |queue, _, values, columns, coset| {
+        self.on_cosets(&[coset], 0, &mut |ledger, _, values, columns, coset| {
             let starts = Vec::from_iter((0..columns.len()).map(|column| column * rows));
-            let words = queue.download_transposed(values, &starts, rows)?;
+            let words = ledger.download_transposed(values.into(), &starts, rows)?;
             tiles.push(super::request::Tile { coset, columns, words });
             Ok(())
         })?;
@@ -113,7 +121,8 @@ impl Commitment {
 
     /// Opens the rows of the LDE with these indices. The Merkle proof is the one that Winterfell's `prove_batch` gives.
     ///
-    /// Every coset that has one of the rows is computed again, so one call for many rows is faster than many calls.
+    /// Unless the LDE is kept, every coset that has one of the rows is computed again. One call for many rows is then
+    /// faster than many calls.
     ///
     /// # Errors
     ///
@@ -123,6 +132,16 @@ impl Commitment {
         let paths = self.tree.open_many(indices)?;
         reserve_host_memory(8 * (indices.len() * shape.width) as u64)?;
         let mut rows = vec![vec![0; shape.width]; indices.len()];
+        if let Some(lde) = &self.lde {
+            let (width, count) = (shape.width, (PIECE_WORDS / shape.width).max(1));
+            let runs = |indices: &[usize]| indices.iter().map(|index| index * width..(index + 1) * width).collect();
+            let pieces = indices.chunks(count).zip(rows.chunks_mut(count));
+            let pieces = pieces.map(|(indices, payload)| Piece { runs: runs(indices), payload }).collect();
+            lde.device().queue()?.download_pieces(lde.into(), pieces, |rows, staged| {
+                rows.iter_mut().zip(staged.chunks(width)).for_each(|(row, words)| row.copy_from_slice(words));
+            })?;
+            return Ok(RowOpening { rows, paths });
+        }
         // For each coset, the places in `indices` of the rows that it has.
         let mut places = BTreeMap::<_, Vec<_>>::new();
         (0..).zip(indices).for_each(|(place, index)| places.entry(index % shape.blowup()).or_default().push(place));

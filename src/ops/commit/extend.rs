@@ -1,19 +1,19 @@
 //! The LDE of one group of columns on one device: an inverse NTT to coefficients, and then an NTT for each coset.
 
-use super::queue::{Fence, Queue};
+use super::ledger::Ledger;
 use super::shape::Shape;
-use crate::device::Stream;
+use crate::device::{Queue, Slice, SliceMut};
 use crate::error::Result;
 use crate::field::{mul, pow};
-use crate::ops::ntt::{Engine, Kind, Memory, Order, Scale, TransformSpec, Tuning};
+use crate::ops::Mode;
+use crate::ops::ntt::{Engine, Kind, Memory, Scale, TransformSpec, Tuning};
 use crate::{Buffer, Device};
 use std::ops::Range;
 
-/// The polynomial coefficients of a group's columns.
+/// The polynomial coefficients of a group's columns, one column after another.
 pub enum Coefficients {
-    /// One column after another, in device memory.
     Device(Buffer),
-    Host(Vec<Vec<u64>>),
+    Host(Vec<u64>),
 }
 
 /// Adjacent columns that are extended together. A commitment keeps their coefficients, to recompute opened rows.
@@ -25,7 +25,7 @@ pub struct Group {
 /// A plain NTT over the trace's domain, of `columns` columns in place.
 fn transform(shape: &Shape, columns: usize, is_inverse: bool) -> TransformSpec {
     let root = pow(shape.root, shape.blowup() as u64);
-    let kind = Kind::Ntt { is_inverse, orders: [Order::Natural; 2] };
+    let kind = Kind::plain_ntt(is_inverse);
     TransformSpec { log_n: shape.log_rows, columns: columns as u64, root, coset: 1, kind }
 }
 
@@ -51,37 +51,34 @@ impl Extender {
 
     /// Loads an extender's kernels now, so that the driver does not compile them during later, timed work.
     pub fn load_kernels(device: &Device) -> Result<()> {
-        let Some(loader) = device.loader() else { return Ok(()) };
-        device.pass_kernel()?;
-        loader.kernel(Scale::MODULE, Scale::ENTRY).map(drop)
+        device.load(|loader| Engine::kernel(loader).and_then(|_| Scale::kernel(loader)))
     }
 
-    /// Turns the first `columns` columns of `data` into coefficients, unless they are coefficients already.
-    pub fn interpolate(&self, queue: &mut Queue, data: &mut Buffer, columns: usize) -> Result<()> {
+    /// Turns the columns in `data` into coefficients, unless they are coefficients already.
+    pub fn interpolate(&self, ledger: &mut Ledger, data: SliceMut) -> Result<()> {
         let Some(inverse) = &self.inverse else { return Ok(()) };
-        let work = |stream: Option<&dyn Stream>| inverse.queue(stream, data, columns as u64);
-        queue.push(|usage| &mut usage.interpolate_seconds, 0, work).map(drop)
+        let work = |queue: &Queue| inverse.enqueue(queue, (Slice::EMPTY, data), Mode::Full);
+        ledger.push(|usage| &mut usage.interpolate_seconds, 0, work)
     }
 
-    /// Evaluates some columns of `coefficients` on some cosets. `values` gets the first column on each coset in turn,
-    /// then the second column on each coset, and so on.
+    /// Evaluates the columns in `coefficients` on some cosets. The start of `values` gets the first column on each
+    /// coset in turn, then the second column on each coset, and so on.
     pub fn extend(
         &self,
-        queue: &mut Queue,
-        (coefficients, columns): (&Buffer, Range<usize>),
+        ledger: &mut Ledger,
+        coefficients: Slice,
         cosets: Range<usize>,
         values: &mut Buffer,
-    ) -> Result<Fence> {
+    ) -> Result<()> {
         let Shape { log_rows: log_n, root, .. } = self.shape;
-        let first_word = columns.start << log_n;
-        let [columns, coset_count] = [columns.len(), cosets.len()].map(|count| count as u32);
         let shift = mul(self.shape.shift, pow(root, cosets.start as u64));
-        let scale = Scale { log_n, first_word, columns, cosets: coset_count, shift, root };
-        let loader = queue.device.loader();
-        let work = |stream: Option<&dyn Stream>| {
-            scale.queue(loader.zip(stream), coefficients, values)?;
-            self.forward.queue(stream, values, u64::from(columns * coset_count))
+        let scale =
+            Scale { log_n, columns: (coefficients.len() >> log_n) as u32, cosets: cosets.len() as u32, shift, root };
+        let mut values = values.slice_mut(..cosets.len() * coefficients.len())?;
+        let work = |queue: &Queue| {
+            scale.enqueue(queue, coefficients, values.reborrow())?;
+            self.forward.enqueue(queue, (Slice::EMPTY, values), Mode::Full)
         };
-        queue.push(|usage| &mut usage.extend_seconds, 0, work)
+        ledger.push(|usage| &mut usage.extend_seconds, 0, work)
     }
 }

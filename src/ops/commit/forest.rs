@@ -1,16 +1,15 @@
 //! Builds a Merkle tree as a forest of equal subtrees, whose roots are the leaves of one small top tree. This lets
 //! several devices share a tree, and lets one device build a tree that is larger than its memory.
 
-use super::queue::{Queue, Usage};
+use super::ledger::{Account, Ledger};
 use super::room::{Room, free_memory, require_room};
 use super::shape::{Shape, pieces, share};
 use super::transfer::{DOWNLOAD, RowSource};
-use crate::device::{reserve_host_memory, side_by_side};
+use crate::device::{Pending, SliceMut, reserve_host_memory, side_by_side};
 use crate::error::Result;
-use crate::ops::hash::{DIGEST_BYTES, DIGEST_WORDS, Operation, Placement, Rows};
+use crate::ops::hash::{DIGEST_BYTES, DIGEST_WORDS, Operation, Rows};
 use crate::{Buffer, Device, Hash, Hasher, MerkleTree, TreeOptions};
-use std::sync::atomic::AtomicU64;
-use std::time::Instant;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// The description of a tree. Its input has a row for each leaf: either the leaf, or digests that are merged into it.
 #[derive(Clone, Copy)]
@@ -74,39 +73,37 @@ impl Forest {
         }
     }
 
-    /// Builds one tree over the rows in `input`. If there is a `source`, it fills `input` first, a piece at a time.
+    /// Enqueues one tree over the rows in `input`. If there is a `source`, it fills `input` first, a piece at a time.
     pub(super) fn subtree(
         &self,
         hasher: &Hasher,
-        queue: &mut Queue,
+        ledger: &mut Ledger,
         mut input: Buffer,
         source: Option<&RowSource>,
-    ) -> Result<MerkleTree> {
+    ) -> Result<Pending<MerkleTree>> {
         let width = self.row_words();
         let count = input.len() / width;
         let mut merged = self.merged_words.map(|_| hasher.device.allocate(DIGEST_WORDS * count)).transpose()?;
-        for piece in pieces(0..count, queue.launch_rows(source.is_some())) {
-            source.map(|source| queue.upload_rows(source, piece.clone(), width, &mut input)).transpose()?;
+        for piece in pieces(0..count, ledger.launch_rows(source.is_some())) {
+            let mut rows = input.slice_mut(width * piece.start..width * piece.end)?;
+            source.map(|source| ledger.upload_rows(source, piece.start, width, rows.reborrow())).transpose()?;
             if let Some(merged) = &mut merged {
-                let rows = Rows::contiguous(Operation::MergeDigests, piece.len(), width);
-                let rows = Rows { first_word: width * piece.start, digests: Placement::in_order(piece.start), ..rows };
-                queue.hash(hasher, &rows, [&mut input, merged])?;
+                let batch = Rows::contiguous(Operation::MergeDigests, piece.len(), width);
+                let leaves = merged.slice_mut(DIGEST_WORDS * piece.start..DIGEST_WORDS * piece.end)?;
+                ledger.hash(hasher, &batch, (rows.as_slice(), SliceMut::empty()), leaves)?;
             }
         }
-        queue.finish()?;
         // If the rows have been merged, this frees them before the nodes are allocated.
         let leaves = merged.unwrap_or(input);
-        let tree = hasher.tree_of(leaves, self.options)?;
-        queue.count(|usage| &mut usage.tree_seconds, count as u64 - 1, tree.kernel_seconds());
-        Ok(tree)
+        hasher.enqueue_tree(&ledger.kernels, leaves, self.options)
     }
 
     /// Each device builds consecutive subtrees, and then the first device builds the top tree. Every device has an
-    /// entry in `hashers`, in `usages`, to which its work is added, and in `reserves`, the bytes that must stay free on
-    /// it.
+    /// entry in `hashers`, in `accounts`, to which its work is added, and in `reserves`, the bytes that must stay free
+    /// on it.
     pub(super) fn grow(
         &self,
-        (hashers, usages): (&[Hasher], &mut [Usage]),
+        (hashers, accounts): (&[Hasher], &mut [Account]),
         reserves: &[u64],
         source: &RowSource,
         progress: &AtomicU64,
@@ -117,19 +114,19 @@ impl Forest {
             Ok(Room { free: free_memory(&hasher.device, hashers.len())? + table, reserve })
         };
         let (size, stays) = self.choose_subtrees(&hashers.iter().zip(reserves).map(room).collect::<Result<Vec<_>>>()?);
-        let build = |forest: Self, hasher: &Hasher, usage: &mut Usage, source: &RowSource, stays: bool| {
-            let mut queue = Queue::new(&hasher.device, std::mem::take(usage), progress)?;
+        let build = |forest: Self, hasher: &Hasher, account: &mut Account, source: &RowSource, stays: bool| {
+            let mut ledger = Ledger::new(hasher.device.queue()?, std::mem::take(account), progress)?;
             let input = hasher.device.allocate(forest.leaves * forest.row_words())?;
-            let tree = forest.subtree(hasher, &mut queue, input, Some(source))?;
-            let start = Instant::now();
-            let tree = if stays { tree } else { tree.moved_to_host()? };
-            queue.count(DOWNLOAD, 0, start.elapsed().as_secs_f64());
-            *usage = queue.usage;
+            let tree = forest.subtree(hasher, &mut ledger, input, Some(source))?;
+            let tree = ledger.account.wait_for_tree(tree, progress)?;
+            let tree = if stays { tree } else { ledger.transfer(DOWNLOAD, |_| tree.moved_to_host())? };
+            *account = ledger.account;
             Ok(tree)
         };
         let part = Self { leaves: size, ..*self };
-        let shares = side_by_side(hashers.iter().zip(&mut *usages).enumerate(), |(device, (hasher, usage))| {
-            let subtree = |number| build(part, hasher, usage, &|row, words| source(number * size + row, words), stays);
+        let shares = side_by_side(hashers.iter().zip(&mut *accounts).enumerate(), |(device, (hasher, account))| {
+            let subtree =
+                |number| build(part, hasher, account, &|row, words| source(number * size + row, words), stays);
             share(self.leaves / size, device, hashers.len()).map(subtree).collect::<Result<Vec<_>>>()
         })?;
         let mut subtrees: Vec<_> = shares.into_iter().flatten().collect();
@@ -138,7 +135,7 @@ impl Forest {
         }
         let roots = |row: usize, words: &mut [u64]| words.copy_from_slice(&subtrees[row].root());
         let top =
-            build(Self::new(self.hash, subtrees.len(), self.options), &hashers[0], &mut usages[0], &roots, false)?;
+            build(Self::new(self.hash, subtrees.len(), self.options), &hashers[0], &mut accounts[0], &roots, false)?;
         Ok(MerkleTree::joined(subtrees, top))
     }
 
@@ -149,8 +146,20 @@ impl Forest {
         }
         reserve_host_memory(2 * DIGEST_BYTES * self.leaves as u64)?;
         let hashers = devices.iter().map(|device| Hasher::new(device, self.hash)).collect::<Result<Vec<_>>>()?;
-        let mut usages = vec![Usage::default(); devices.len()];
+        let mut accounts = Vec::from_iter(devices.iter().map(|_| Account::default()));
         let reserves = vec![reserve.max(self.floor()); devices.len()];
-        self.grow((&hashers, &mut usages), &reserves, source, &AtomicU64::new(0))
+        self.grow((&hashers, &mut accounts), &reserves, source, &AtomicU64::new(0))
+    }
+}
+
+impl Account {
+    /// Waits for a tree and for all the work before it, and adds them to the usage.
+    pub fn wait_for_tree(&mut self, tree: Pending<MerkleTree>, progress: &AtomicU64) -> Result<MerkleTree> {
+        let tree = self.settle(true, progress).and_then(|()| tree.wait())?;
+        let permutations = tree.leaf_count() as u64 - 1;
+        self.usage.tree_seconds += tree.kernel_seconds();
+        self.usage.permutations += permutations;
+        progress.fetch_add(permutations, Relaxed);
+        Ok(tree)
     }
 }

@@ -1,7 +1,8 @@
 //! Winterfell's commitment to a trace: interpolate each column, evaluate it on a larger domain (the LDE), hash each row
 //! of the LDE, and build a Merkle tree over the digests.
 //!
-//! The full LDE is never held in memory. It is computed one *group* of columns on one *sweep* of cosets at a time:
+//! Unless the caller asks to keep it, the full LDE is never held in memory. It is computed one *group* of columns on
+//! one *sweep* of cosets at a time:
 //!
 //! ```text
 //! for each sweep of cosets:
@@ -21,7 +22,7 @@
 //! |---|---|
 //! | [`shape`] | the sizes of the trace and the LDE, and how a row is split into partitions |
 //! | [`room`] | how much memory a device has |
-//! | [`queue`], [`transfer`] | one device's kernels and transfers, and the account of their time |
+//! | [`usage`], [`ledger`], [`transfer`] | one device's kernels and transfers, and the account of their time |
 //! | [`request`] | the input, and what a prover wants copied to the host |
 //! | [`extend`] | the LDE of one group |
 //! | [`forest`] | the Merkle tree, in subtrees |
@@ -33,8 +34,8 @@
 mod commitment;
 mod extend;
 pub(crate) mod forest;
+mod ledger;
 pub(crate) mod plan;
-mod queue;
 pub(crate) mod request;
 pub(crate) mod room;
 mod rows;
@@ -42,17 +43,20 @@ mod run;
 mod shape;
 #[cfg(test)]
 pub(crate) mod tests;
-mod transfer;
+pub(crate) mod transfer;
+mod usage;
 
 pub use commitment::{Commitment, RowOpening};
-pub use queue::Usage;
 pub use shape::Partitions;
-pub(crate) use shape::{DEFAULT_HASH_RATE, Shape};
+pub(crate) use shape::{DEFAULT_HASH_RATE, MAX_COLUMNS, Shape};
+pub use usage::Usage;
 
+use crate::device::{Pending, Queue, Slice};
 use crate::error::{Error, Result};
-use crate::{Device, Digest, Hash, Layout};
+use crate::{Device, Digest, Hash, Layout, Root};
 use request::Request;
 use std::sync::atomic::AtomicU64;
+use transfer::{Source, TraceLayout};
 
 /// Describes a commitment to an execution trace: the Merkle tree over the hashed rows of the trace's low-degree
 /// extension (LDE). The root equals that of `commit_to_rows` in Winterfell 0.13.
@@ -77,16 +81,20 @@ pub struct Commit {
     hash: Hash,
     partitions: Partitions,
     layout: Layout,
+    root: Root,
+    coset: u64,
+    keeps_lde: bool,
 }
 
 impl Commit {
-    /// A commitment to 2^`log_rows` rows of 1 to 255 `columns`, whose LDE has `blowup` times as many rows.
+    /// A commitment to 2^`log_rows` rows of 1 to 2^29 `columns`, whose LDE has `blowup` times as many rows.
     ///
     /// By default the trace is row-major and over the base field, the hash is [`Hash::Rp64`], and there is one
     /// partition. The rows and the blowup have the same limits as in an [`Lde`](crate::Lde).
     pub fn new(log_rows: u32, columns: usize, blowup: usize) -> Self {
-        let (hash, partitions, layout) = Default::default();
-        Self { log_rows, columns, blowup, extension: 1, hash, partitions, layout }
+        let (hash, partitions, layout, root, keeps_lde) = Default::default();
+        let coset = shape::DEFAULT_COSET;
+        Self { log_rows, columns, blowup, extension: 1, hash, partitions, layout, root, coset, keeps_lde }
     }
 
     /// Sets the degree of the columns' field: 1 for the base field, or 2 or 3 for an extension field. In either layout,
@@ -110,9 +118,36 @@ impl Commit {
         Self { layout, ..self }
     }
 
+    /// Sets the root of unity, whose order is the number of rows of the LDE. The default is [`Root::Winterfell`].
+    pub fn root(self, root: Root) -> Self {
+        Self { root, ..self }
+    }
+
+    /// Sets the LDE's coset shift, which must not be zero modulo p. The default is 7.
+    pub fn coset(self, coset: u64) -> Self {
+        Self { coset, ..self }
+    }
+
+    /// Keeps the whole LDE on the device, for [`Commitment::lde`]. It must fit there, and only one device is used.
+    pub fn keep_lde(self) -> Self {
+        Self { keeps_lde: true, ..self }
+    }
+
     pub(crate) fn shape(&self) -> Result<Shape> {
         let size = self.partitions.size(self.columns, self.extension)?;
-        Shape::new(self.log_rows, self.blowup, [self.columns, size], self.extension, self.hash)
+        let shape = Shape::new(self.log_rows, self.blowup, [self.columns, size], self.extension, self.hash)?;
+        Shape { keeps_lde: self.keeps_lde, ..shape }.on_domain(self.root, self.coset)
+    }
+
+    /// The shape and the layout, after checking that they are those of a trace of `words` words.
+    fn of_trace(&self, words: usize) -> Result<(Shape, TraceLayout)> {
+        let shape = self.shape()?;
+        let (rows, width) = (shape.rows(), shape.width);
+        if words != rows * width {
+            let expected = format!("{rows} rows of {width} words are {} words", rows * width);
+            return Err(Error::Input(format!("{expected}, and the trace has {words}")));
+        }
+        Ok((shape, TraceLayout { layout: self.layout, degree: self.extension }))
     }
 
     /// Commits to `trace`, in which any u64 stands for its residue mod p.
@@ -130,21 +165,29 @@ impl Commit {
 
     /// Like [`Self::run`], and adds each finished permutation of the hash to `progress`.
     pub(crate) fn run_counting(&self, devices: &[Device], trace: &[u64], progress: &AtomicU64) -> Result<Commitment> {
-        let shape = self.shape()?;
-        let (rows, degree) = (shape.rows(), self.extension);
-        if trace.len() != rows * shape.width {
-            let expected = format!("{rows} rows of {} words are {} words", shape.width, rows * shape.width);
-            return Err(Error::Input(format!("{expected}, and the trace has {}", trace.len())));
-        }
+        let (shape, layout) = self.of_trace(trace.len())?;
         let source = |column: usize, row: usize, words: &mut [u64]| {
-            let (first, stride) = match self.layout {
-                Layout::RowMajor => (column, shape.width),
-                Layout::ColumnMajor => (column / degree * degree * rows + column % degree, degree),
-            };
-            let cells = trace[first + row * stride..].iter().step_by(stride);
+            let strides = layout.strides(&shape, column);
+            let cells = trace[strides.start + row * strides.row..].iter().step_by(strides.row);
             words.iter_mut().zip(cells).for_each(|(to, from)| *to = *from);
         };
-        Ok(Request::new(shape, &source, progress).run(devices)?.0)
+        Ok(Request::new(shape, Source::Host(&source), progress).run(devices)?.0)
+    }
+
+    /// Enqueues the commitment to a trace that is on the queue's device. The trace is not changed.
+    ///
+    /// This does not wait, and waiting for the result downloads only the root. If the device is so short of memory that
+    /// the coefficients or the digests must go through the host, most of the work is done before this returns.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::run`], and if the trace belongs to another [`Device`].
+    pub fn enqueue<'a>(&self, queue: &Queue, trace: impl Into<Slice<'a>>) -> Result<Pending<Commitment>, Error> {
+        let (trace, progress) = (trace.into(), AtomicU64::new(0));
+        let (shape, layout) = self.of_trace(trace.len())?;
+        let request = Request { queue: Some(queue), ..Request::new(shape, Source::Device(trace, layout), &progress) };
+        let (finish, _) = request.start(std::slice::from_ref(queue.device()))?;
+        Ok(Pending(Box::new(move || finish(&progress))))
     }
 
     /// Checks on the CPU that the LDE committed to by `root` has the opening's rows at the opening's indices.

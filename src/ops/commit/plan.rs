@@ -59,12 +59,18 @@ impl MemoryPlan {
         if devices.is_empty() {
             return Err(Error::Input("a commitment needs at least one device".into()));
         }
-        let most_devices = if shape.partitions() == 1 { shape.extended_rows() } else { shape.partitions() };
+        let most_devices = match shape.partitions() {
+            _ if shape.keeps_lde => 1,
+            1 => shape.extended_rows(),
+            partitions => partitions,
+        };
+        let lde =
+            if shape.keeps_lde { (shape.extended_rows() as u64 * shape.width as u64).saturating_mul(8) } else { 0 };
         let devices = &devices[..devices.len().min(most_devices)];
         let work = format!("2^{} rows of {} words", shape.log_rows, shape.width);
         let room = |device| {
             let reserve = floor(shape, device)?.max(reserve);
-            Ok(Room { free: require_room(&work, reserve, device, devices.len())?, reserve })
+            Ok(Room { free: require_room(&work, reserve.saturating_add(lde), device, devices.len())? - lde, reserve })
         };
         let rooms = devices.iter().map(room).collect::<Result<Vec<_>>>()?;
         let with_ntt_bytes = |group| {

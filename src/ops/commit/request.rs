@@ -1,14 +1,17 @@
 //! The input of a commitment, and the by-products that a prover may ask to have copied to the host.
 
 use super::shape::Shape;
-use super::transfer::ColumnSource;
+use super::transfer::Source;
+use crate::device::Queue;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 
 pub struct Request<'a> {
     pub shape: Shape,
-    pub source: &'a ColumnSource<'a>,
+    pub source: Source<'a>,
+    /// The caller's queue, if the commitment is enqueued there and is to wait as little as it can.
+    pub queue: Option<&'a Queue>,
     /// Whether the source gives each column's coefficients, and not its values.
     pub has_coefficients: bool,
     /// Whether the host gets a copy of the coefficients.
@@ -23,9 +26,9 @@ pub struct Request<'a> {
 
 impl<'a> Request<'a> {
     /// A request for only the commitment to a trace.
-    pub fn new(shape: Shape, source: &'a ColumnSource<'a>, progress: &'a AtomicU64) -> Self {
-        let (coset_step, reserve) = (None, 0);
-        Self { shape, source, has_coefficients: false, wants_coefficients: false, coset_step, reserve, progress }
+    pub fn new(shape: Shape, source: Source<'a>, progress: &'a AtomicU64) -> Self {
+        let (queue, coset_step, reserve) = (None, None, 0);
+        Self { shape, source, queue, has_coefficients: false, wants_coefficients: false, coset_step, reserve, progress }
     }
 
     /// The host memory that the requested [`Copies`] take.

@@ -2,7 +2,7 @@
 
 use crate::Device;
 use crate::device::available_host_memory;
-use crate::error::{Error, Result};
+use crate::error::{Error, NO_DEVICE_MEMORY, Result};
 use indicatif::BinaryBytes;
 
 /// The memory of one device, in bytes.
@@ -28,5 +28,5 @@ pub fn require_room(work: &str, needed: u64, device: &Device, device_count: usiz
     }
     let [needed, free] = [needed, free].map(|bytes| format!("{} ({bytes} bytes)", BinaryBytes(bytes)));
     let cause = format!("the smallest plan for {work} needs {needed}, and {} may use {free}", device.name());
-    Err(Error::Resource(format!("too little device memory: {cause}")))
+    Err(Error::Resource(format!("{NO_DEVICE_MEMORY}: {cause}")))
 }

@@ -3,26 +3,38 @@
 use super::commitment::Commitment;
 use super::extend::{Extender, Group};
 use super::forest::Forest;
+use super::ledger::{Account, Ledger};
 use super::plan::MemoryPlan;
-use super::queue::{Queue, Usage};
 use super::request::{Copies, Request};
 use super::rows::{Task, Worker};
 use super::shape::share;
-use crate::device::{Meter, reserve_host_memory, side_by_side};
+use super::transfer::Source;
+use crate::device::{Meter, Pending, Queue, locked, reserve_host_memory, side_by_side};
 use crate::error::Result;
-use crate::{Buffer, Device, Digest, Hasher};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use crate::ops::strided::StridedCopy;
+use crate::{Buffer, Device, Digest, Hasher, MerkleTree};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-/// What one device has when all the rows are hashed.
+/// What one device has when the hashing of all the rows is enqueued.
 struct Share {
-    usage: Usage,
+    account: Account,
+    kernels: Queue,
     /// The rows' digests, if the plan keeps them on the device.
     digests: Option<Buffer>,
+    lde: Option<Buffer>,
     groups: Vec<Group>,
     copies: Copies,
 }
+
+enum Tree {
+    Enqueued(Pending<MerkleTree>),
+    Built(Box<MerkleTree>),
+}
+
+/// Waits for a commitment, and adds the rest of its permutations to a count of progress.
+pub type Finish = Box<dyn FnOnce(&AtomicU64) -> Result<Commitment> + Send>;
 
 impl Request<'_> {
     /// Makes a task for each partition, or for each device if there is only one partition. The tasks share out
@@ -51,24 +63,44 @@ impl Request<'_> {
         let work = |(hasher, first): (&Hasher, Task)| {
             let started = start.elapsed().as_secs_f64();
             let mut worker = Worker::new(self, plan, hasher, &is_cancelled)?;
-            let next = || free_tasks.lock().unwrap_or_else(PoisonError::into_inner).next();
-            [first].into_iter().chain(std::iter::from_fn(next)).try_for_each(|mut task| worker.run(&mut task))?;
-            let ended = start.elapsed().as_secs_f64();
-            let usage = Usage { device: hasher.device.name(), started, ended, ..worker.queue.usage };
+            for mut task in [first].into_iter().chain(std::iter::from_fn(|| locked(&free_tasks).next())) {
+                worker.run(&mut task)?;
+                // A device must be idle before it takes another task, or the first would take them all.
+                if self.queue.is_none() {
+                    worker.ledger.finish()?;
+                }
+            }
+            let Ledger { mut account, kernels, .. } = worker.ledger;
+            let usage = &mut account.usage;
+            (usage.device, usage.started, usage.ended) = (hasher.device.name(), started, start.elapsed().as_secs_f64());
             let digests = plan.keeps_digests.then_some(worker.digests);
-            Ok(Share { usage, digests, groups: worker.groups, copies: worker.copies })
+            // Openings read a kept LDE, and then need no coefficients.
+            let groups = worker.groups.into_values().filter(|_| !self.shape.keeps_lde).collect();
+            Ok(Share { account, kernels, digests, lde: worker.lde, groups, copies: worker.copies })
         };
         side_by_side(hashers.iter().zip(tasks), |pair| work(pair).inspect_err(|_| is_cancelled.store(true, Relaxed)))
     }
 
+    fn load_kernels(&self, device: &Device) -> Result<()> {
+        if self.shape.keeps_lde || matches!(self.source, Source::Device(..)) {
+            device.load(StridedCopy::kernel)?;
+        }
+        Extender::load_kernels(device).and_then(|()| Hasher::load_kernels(device, self.shape.hash))
+    }
+
     pub fn run(&self, devices: &[Device]) -> Result<(Commitment, Copies)> {
-        let shape = &self.shape;
+        let (finish, copies) = self.start(devices)?;
+        Ok((finish(self.progress)?, copies))
+    }
+
+    /// Enqueues the commitment. If the digests go through the host, this does all of it.
+    pub fn start(&self, devices: &[Device]) -> Result<(Finish, Copies)> {
+        let shape = self.shape;
         let start = Instant::now();
-        let (plan, rooms) = MemoryPlan::new(shape, devices, self.reserve)?;
+        let (plan, rooms) = MemoryPlan::new(&shape, devices, self.reserve)?;
         let planning = start.elapsed();
-        reserve_host_memory(plan.host_bytes(shape) + self.copied_bytes())?;
-        let load = |device| Extender::load_kernels(device).and_then(|()| Hasher::load_kernels(device, shape.hash));
-        side_by_side(&devices[..plan.devices], load)?;
+        reserve_host_memory(plan.host_bytes(&shape) + self.copied_bytes())?;
+        side_by_side(&devices[..plan.devices], |device| self.load_kernels(device))?;
         // The commitment's time includes the planning, but not the loading of kernels.
         let start = Instant::now() - planning;
         let meters = Vec::from_iter(rooms.iter().map(|_| Arc::new(Meter::new(u64::MAX))));
@@ -78,10 +110,12 @@ impl Request<'_> {
         let rows = shape.extended_rows();
         let mut digests = vec![Digest::default(); if plan.keeps_digests { 0 } else { shape.partitions() * rows }];
         let mut shares = self.hash_rows(plan, &hashers, &mut digests, start)?;
-        let mut usages = Vec::from_iter(shares.iter_mut().map(|share| std::mem::take(&mut share.usage)));
+        let mut accounts = Vec::from_iter(shares.iter_mut().map(|share| std::mem::take(&mut share.account)));
         let tree = if let Some(kept) = shares[0].digests.take() {
-            let mut queue = Queue::new(&hashers[0].device, usages.remove(0), self.progress)?;
-            Forest::of(shape).subtree(&hashers[0], &mut queue, kept, None).inspect(|_| usages.push(queue.usage))?
+            let mut ledger = Ledger::new(shares[0].kernels.clone(), accounts.remove(0), self.progress)?;
+            let tree = Forest::of(&shape).subtree(&hashers[0], &mut ledger, kept, None)?;
+            accounts.push(ledger.account);
+            Tree::Enqueued(tree)
         } else {
             // The host has the digests by partition and then by coset. The tree needs them by row of the LDE.
             let source = |row: usize, words: &mut [u64]| {
@@ -90,20 +124,24 @@ impl Request<'_> {
                 pairs.for_each(|(to, from)| *to = *from);
             };
             let reserves = Vec::from_iter(rooms.iter().map(|room| room.reserve));
-            Forest::of(shape).grow((&hashers, &mut usages), &reserves, &source, self.progress)?
+            Tree::Built(Forest::of(&shape).grow((&hashers, &mut accounts), &reserves, &source, self.progress)?.into())
         };
 
-        for (usage, meter) in usages.iter_mut().zip(meters) {
-            [usage.uploaded_bytes, usage.downloaded_bytes, usage.peak_bytes] =
-                [&meter.uploaded, &meter.downloaded, &meter.peak].map(|bytes| bytes.load(Relaxed));
-        }
-        let (mut copies, mut holdings) = (Copies::default(), Vec::new());
+        let (lde, mut copies, mut holdings) = (shares[0].lde.take(), Copies::default(), Vec::new());
         for (share, hasher) in shares.into_iter().zip(hashers) {
             copies.coefficients.extend(share.copies.coefficients);
             copies.tiles.extend(share.copies.tiles);
             holdings.push((hasher.device, share.groups));
         }
-        let seconds = start.elapsed().as_secs_f64();
-        Ok((Commitment { shape: *shape, plan, holdings, tree, usages, seconds }, copies))
+        let finish = move |progress: &AtomicU64| {
+            let tree = match tree {
+                Tree::Enqueued(tree) => accounts[0].wait_for_tree(tree, progress)?,
+                Tree::Built(tree) => *tree,
+            };
+            let usages = accounts.into_iter().zip(meters).map(|(account, meter)| account.usage.with_bytes_of(&meter));
+            let (usages, seconds) = (usages.collect(), start.elapsed().as_secs_f64());
+            Ok(Commitment { shape, plan, holdings, lde, tree, usages, seconds })
+        };
+        Ok((Box::new(finish), copies))
     }
 }

@@ -5,12 +5,15 @@ use crate::ops::hash::{DIGEST_WORDS, Digest, Hash, Operation};
 use crate::ops::ntt::{Kind, Layout, Root, TransformSpec, log_blowup};
 use std::ops::Range;
 
-/// The limits of Winterfell's `TraceInfo` and `PartitionOptions`.
-const MAX_COLUMNS: usize = 255;
+/// The most columns, so that a row has fewer than 2^32 words even as its partitions' digests.
+pub const MAX_COLUMNS: usize = 1 << 29;
+/// The limits of Winterfell's `PartitionOptions`.
 const MAX_PARTITIONS: usize = 16;
 const MAX_HASH_RATE: usize = 255;
 /// The `hash_rate` of [`Partitions::Count`] if the user gives none. It does not depend on the hash.
 pub const DEFAULT_HASH_RATE: usize = 8;
+/// The coset shift if the user gives none, which is Winterfell's.
+pub const DEFAULT_COSET: u64 = 7;
 
 /// How a commitment splits each row into partitions of columns, which are hashed separately. This changes the root.
 ///
@@ -31,7 +34,7 @@ pub enum Partitions {
         /// The smallest size of a partition, in elements of the base field, from 1 to 255.
         hash_rate: usize,
     },
-    /// Partitions of this many columns, from 1 to 255. The last partition may have fewer.
+    /// Partitions of this many columns, from 1 to 2^29. The last partition may have fewer.
     Size(usize),
 }
 
@@ -97,16 +100,26 @@ pub struct Shape {
     /// Row r of the LDE holds the polynomials' values at `shift` * `root`^r. Coset c is the rows with r mod blowup = c.
     pub shift: u64,
     pub root: u64,
+    /// Whether the whole LDE stays on the device.
+    pub keeps_lde: bool,
 }
 
 impl Shape {
     /// `columns` and the partitions' `size` count elements of the columns' field, which has this `degree`.
     pub fn new(log_rows: u32, blowup: usize, [columns, size]: [usize; 2], degree: usize, hash: Hash) -> Result<Self> {
-        let (log_blowup, width) = (log_blowup(blowup)?, columns * degree);
-        let kind = Kind::Lde { log_blowup, layout: Layout::RowMajor };
-        let TransformSpec { root, coset: shift, .. } = TransformSpec::new(log_rows, width, Root::Winterfell, 7, kind)?;
-        let partition_width = size.min(columns) * degree;
-        Ok(Self { log_rows, log_blowup, width, partition_width, is_merged: size != columns, hash, shift, root })
+        let (log_blowup, width, partition_width) = (log_blowup(blowup)?, columns * degree, size.min(columns) * degree);
+        let is_merged = size != columns;
+        let shape =
+            Self { log_rows, log_blowup, width, partition_width, is_merged, hash, shift: 1, root: 1, keeps_lde: false };
+        shape.on_domain(Root::Winterfell, DEFAULT_COSET)
+    }
+
+    /// The same sizes with another root of unity and coset shift.
+    pub fn on_domain(self, root: Root, coset: u64) -> Result<Self> {
+        let kind = Kind::plain_lde(self.log_blowup, Layout::RowMajor);
+        let TransformSpec { root, coset: shift, .. } =
+            TransformSpec::new(self.log_rows, self.width, root, coset, kind)?;
+        Ok(Self { root, shift, ..self })
     }
 
     /// The rows of the trace, and so of each coset.

@@ -1,17 +1,19 @@
-//! A queue's transfers between the host and its device. The device keeps columns whole, so the host transposes.
+//! Brings a commitment's columns to its device, and its by-products to the host. The device keeps columns whole, so a
+//! row-major matrix is transposed on the way.
 
-use super::queue::{Phase, Queue};
-use super::shape::pieces;
-use crate::Buffer;
+use super::ledger::{Ledger, Phase};
+use super::shape::{Shape, pieces};
+use crate::device::{PIECE_WORDS, Piece, Queue, Slice, SliceMut};
 use crate::error::Result;
-use rayon::prelude::*;
+use crate::ops::strided::{StridedCopy, Strides};
+use crate::{Buffer, Layout};
 use std::ops::Range;
 use std::time::Instant;
 
-/// A transfer goes through a staging buffer on the host, in pieces of about this many words.
-const STAGED_WORDS: usize = 1 << 20;
-/// A thread transposes this many rows of all the columns at a time, so that the rows stay in its cache.
-const BLOCK_ROWS: usize = 1 << 10;
+/// A thread transposes this many rows of all of a piece's columns at a time, so that the rows stay in its cache.
+const BLOCK_ROWS: usize = 1 << 8;
+/// The words in a cache line of the host. A piece has at least this many columns, so that it reads each line once.
+const LINE_WORDS: usize = 8;
 
 const UPLOAD: Phase = |usage| &mut usage.upload_seconds;
 pub const DOWNLOAD: Phase = |usage| &mut usage.download_seconds;
@@ -21,127 +23,156 @@ pub type ColumnSource<'a> = dyn Fn(usize, usize, &mut [u64]) + Sync + 'a;
 /// Reads a matrix by rows: `source(row, words)` fills `words` with that row.
 pub type RowSource<'a> = dyn Fn(usize, &mut [u64]) + Sync + 'a;
 
-impl Queue<'_> {
-    /// Runs and times a transfer, which is given a staging buffer of `words` words.
-    fn staged(&mut self, phase: Phase, words: usize, transfer: impl FnOnce(&mut [u64]) -> Result<()>) -> Result<()> {
-        let start = Instant::now();
-        if self.staging.len() < words {
-            self.staging = vec![0; words];
+/// How a trace lies in memory. The `degree` coefficients of one element are adjacent words in either layout.
+#[derive(Clone, Copy)]
+pub struct TraceLayout {
+    pub layout: Layout,
+    pub degree: usize,
+}
+
+impl TraceLayout {
+    /// Where the columns `column`, `column + degree`, `column + 2 * degree` and so on lie.
+    pub fn strides(self, shape: &Shape, column: usize) -> Strides {
+        let (degree, rows) = (self.degree, shape.rows());
+        match self.layout {
+            Layout::RowMajor => Strides { start: column, row: shape.width, column: degree },
+            Layout::ColumnMajor => {
+                Strides { start: column / degree * degree * rows + column % degree, row: degree, column: degree * rows }
+            }
         }
-        transfer(&mut self.staging[..words])?;
-        self.count(phase, 0, start.elapsed().as_secs_f64());
-        Ok(())
+    }
+}
+
+/// Where a commitment's columns come from.
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    Host(&'a ColumnSource<'a>),
+    Device(Slice<'a>, TraceLayout),
+}
+
+/// The rows of a piece that has `columns` columns. This is a power of two, and so divides `rows`.
+fn piece_rows(columns: usize, rows: usize) -> usize {
+    rows.min(1 << (PIECE_WORDS / columns).max(1).ilog2())
+}
+
+impl Ledger<'_> {
+    /// Runs a transfer, and adds the host's time for it to the usage.
+    pub fn transfer<T>(&mut self, phase: Phase, transfer: impl FnOnce(&Queue) -> Result<T>) -> Result<T> {
+        let start = Instant::now();
+        transfer(&self.transfers).inspect(|_| *phase(&mut self.account.usage) += start.elapsed().as_secs_f64())
     }
 
-    /// Uploads some columns of a matrix that has `rows` rows, one column after another.
-    pub fn upload_columns(
+    /// Puts some columns of the trace at the start of `to`, one column after another.
+    pub fn fetch_columns(
+        &mut self,
+        source: Source,
+        shape: &Shape,
+        columns: Range<usize>,
+        to: &mut Buffer,
+    ) -> Result<()> {
+        let rows = shape.rows();
+        let (trace, layout) = match source {
+            Source::Host(source) => return self.upload_columns(source, columns, rows, to),
+            Source::Device(trace, layout) => (trace, layout),
+        };
+        self.push(UPLOAD, 0, |queue| {
+            (0..layout.degree.min(columns.len())).try_for_each(|first| {
+                let count = (columns.len() - first).div_ceil(layout.degree);
+                let ends = (
+                    layout.strides(shape, columns.start + first),
+                    Strides::column_major(first * rows, layout.degree * rows),
+                );
+                StridedCopy { rows, columns: count, from: ends.0, to: ends.1 }.enqueue(queue, trace, to.into())
+            })
+        })
+    }
+
+    fn upload_columns(
         &mut self,
         source: &ColumnSource,
         columns: Range<usize>,
         rows: usize,
         to: &mut Buffer,
     ) -> Result<()> {
-        let height = staged_rows(columns.len(), rows);
-        self.staged(UPLOAD, columns.len() * height, |staging| {
-            pieces(0..rows, height).try_for_each(|piece| {
-                // Each block of rows gets its slice of every staged column, so that one thread can fill them all.
-                let mut blocks = Vec::from_iter(pieces(0..height, BLOCK_ROWS).map(|_| Vec::new()));
-                for column in staging.chunks_mut(height) {
-                    blocks.iter_mut().zip(column.chunks_mut(BLOCK_ROWS)).for_each(|(block, words)| block.push(words));
-                }
-                blocks.into_par_iter().enumerate().for_each(|(number, block)| {
-                    let first_row = piece.start + number * BLOCK_ROWS;
-                    columns.clone().zip(block).for_each(|(column, words)| source(column, first_row, words));
-                });
-                // Whole columns are adjacent on the device too, so they take only one copy.
-                let runs = staging.chunks(if height == rows { staging.len() } else { height });
-                runs.enumerate().try_for_each(|(column, words)| to.write(column * rows + piece.start, words))
-            })
-        })
-    }
-
-    /// Uploads columns that are contiguous on the host already, one after another.
-    pub fn upload_whole(&mut self, columns: &[Vec<u64>], to: &mut Buffer) -> Result<()> {
-        self.staged(UPLOAD, 0, |_| (0..).zip(columns).try_for_each(|(at, words)| to.write(at * words.len(), words)))
-    }
-
-    /// Uploads some rows of `width` words to their places in a row-major buffer.
-    pub fn upload_rows(&mut self, source: &RowSource, rows: Range<usize>, width: usize, to: &mut Buffer) -> Result<()> {
-        let height = (STAGED_WORDS / width).clamp(1, rows.len());
-        self.staged(UPLOAD, width * height, |staging| {
-            pieces(rows, height).try_for_each(|piece| {
-                let staging = &mut staging[..width * piece.len()];
-                let staged_rows = staging.par_chunks_mut(width).with_min_len(BLOCK_ROWS).enumerate();
-                staged_rows.for_each(|(row, words)| source(piece.start + row, words));
-                to.write(width * piece.start, staging)
-            })
-        })
-    }
-
-    /// Downloads the columns of `rows` words that start at the offsets `starts`, a range of rows at a time. `take` is
-    /// called with each range, and with those rows of one column after another.
-    fn download_pieces(
-        &mut self,
-        from: &Buffer,
-        starts: &[usize],
-        rows: usize,
-        mut take: impl FnMut(Range<usize>, &[u64]),
-    ) -> Result<()> {
-        let height = staged_rows(starts.len(), rows);
-        self.staged(DOWNLOAD, starts.len() * height, |staging| {
-            for piece in pieces(0..rows, height) {
-                let mut columns = staging.chunks_mut(height).zip(starts);
-                columns.try_for_each(|(words, start)| from.read(start + piece.start, words))?;
-                take(piece, staging);
+        let height = piece_rows(columns.len().min(LINE_WORDS), rows);
+        let piece = |(block, first_row): (Range<usize>, usize)| {
+            let starts = (block.start * rows + first_row..block.end * rows).step_by(rows);
+            // Whole columns are adjacent on the device too, so they take only one copy.
+            let (count, length) = if height == rows { (1, block.len() * rows) } else { (block.len(), height) };
+            Piece {
+                runs: starts.take(count).map(|start| start..start + length).collect(),
+                payload: (block.start, first_row),
             }
-            Ok(())
-        })
+        };
+        let blocks = |first_row| pieces(0..columns.len(), PIECE_WORDS / height).map(move |block| (block, first_row));
+        let all = (0..rows).step_by(height).flat_map(blocks).map(piece).collect();
+        let fill = |(first_column, first_row): (usize, usize), staged: &mut [u64]| {
+            for block in pieces(0..height, BLOCK_ROWS) {
+                for (column, words) in (columns.start + first_column..).zip(staged.chunks_mut(height)) {
+                    source(column, first_row + block.start, &mut words[block.clone()]);
+                }
+            }
+        };
+        to.wait()?;
+        self.transfer(UPLOAD, |queue| queue.upload_pieces(to.into(), all, fill))
     }
 
-    /// Downloads the first `count` columns of a buffer, each of which has `rows` words.
-    pub fn download_columns(&mut self, from: &Buffer, count: usize, rows: usize) -> Result<Vec<Vec<u64>>> {
-        let mut columns = Vec::from_iter((0..count).map(|_| vec![0; rows]));
-        let starts = Vec::from_iter((0..count).map(|column| column * rows));
-        self.download_pieces(from, &starts, rows, |piece, staged| {
-            let pairs = staged.par_chunks(piece.len()).zip(&mut columns);
-            pairs.for_each(|(words, column)| parallel_copy(words, &mut column[piece.clone()]));
+    /// Uploads words to the start of `to`.
+    pub fn upload(&mut self, words: &[u64], to: &mut Buffer) -> Result<()> {
+        to.wait()?;
+        self.transfer(UPLOAD, |queue| queue.upload(to.slice_mut(..words.len())?, words))
+    }
+
+    /// Uploads the rows of `width` words that fill `to`, starting with the source's row `first_row`.
+    pub fn upload_rows(&mut self, source: &RowSource, first_row: usize, width: usize, to: SliceMut) -> Result<()> {
+        let piece =
+            |rows: Range<usize>| Piece::consecutive(width * rows.start, width * rows.len(), first_row + rows.start);
+        let all = pieces(0..to.len() / width, (PIECE_WORDS / width).max(1)).map(piece).collect();
+        let fill = |first: usize, staged: &mut [u64]| {
+            (first..).zip(staged.chunks_mut(width)).for_each(|(row, words)| source(row, words))
+        };
+        self.transfer(UPLOAD, |queue| queue.upload_pieces(to, all, fill))
+    }
+
+    /// Downloads a slice, after waiting for the kernels that write it.
+    pub fn download(&mut self, from: Slice, to: &mut [u64]) -> Result<()> {
+        self.transfers.wait_to_read(from)?;
+        self.transfer(DOWNLOAD, |queue| queue.download(to, from))
+    }
+
+    /// Downloads the columns of `rows` words that fill `from`.
+    pub fn download_columns(&mut self, from: Slice, rows: usize) -> Result<Vec<Vec<u64>>> {
+        let mut columns = Vec::from_iter((0..from.len() / rows).map(|_| vec![0; rows]));
+        let parts = columns.iter_mut().flat_map(|column| column.chunks_mut(PIECE_WORDS));
+        let all = (0..)
+            .zip(parts)
+            .map(|(number, words)| Piece::consecutive(number * words.len(), words.len(), words))
+            .collect();
+        self.transfers.wait_to_read(from)?;
+        self.transfer(DOWNLOAD, |queue| {
+            queue.download_pieces(from, all, |words, staged| words.copy_from_slice(staged))
         })?;
         Ok(columns)
     }
 
     /// Downloads the columns of `rows` words that start at the offsets `starts`, as a row-major matrix.
-    pub fn download_transposed(&mut self, from: &Buffer, starts: &[usize], rows: usize) -> Result<Vec<u64>> {
-        let width = starts.len();
+    pub fn download_transposed(&mut self, from: Slice, starts: &[usize], rows: usize) -> Result<Vec<u64>> {
+        let (width, height) = (starts.len(), piece_rows(starts.len(), rows));
         let mut matrix = vec![0; width * rows];
-        self.download_pieces(from, starts, rows, |piece, staged| {
-            let blocks = matrix[piece.start * width..piece.end * width].par_chunks_mut(BLOCK_ROWS * width);
-            blocks.enumerate().for_each(|(number, block)| {
-                for (column, words) in staged.chunks(piece.len()).enumerate() {
-                    let words = &words[number * BLOCK_ROWS..];
-                    block.chunks_mut(width).zip(words).for_each(|(row, word)| row[column] = *word);
+        let runs = |first: usize| starts.iter().map(|start| start + first..start + first + height).collect();
+        let parts = (0..rows).step_by(height).zip(matrix.chunks_mut(width * height));
+        let all = parts.map(|(first, payload)| Piece { runs: runs(first), payload }).collect();
+        let transpose = |part: &mut [u64], staged: &[u64]| {
+            for (number, block) in part.chunks_mut(BLOCK_ROWS * width).enumerate() {
+                for (column, words) in staged.chunks(height).enumerate() {
+                    block
+                        .chunks_mut(width)
+                        .zip(&words[number * BLOCK_ROWS..])
+                        .for_each(|(row, word)| row[column] = *word);
                 }
-            });
-        })?;
-        Ok(matrix)
+            }
+        };
+        self.transfers.wait_to_read(from)?;
+        self.transfer(DOWNLOAD, |queue| queue.download_pieces(from, all, transpose)).map(|()| matrix)
     }
-
-    /// Downloads consecutive words. The first write to fresh memory is slow, so all cores copy them out of staging.
-    pub fn download(&mut self, from: &Buffer, start: usize, to: &mut [u64]) -> Result<()> {
-        self.staged(DOWNLOAD, to.len().min(STAGED_WORDS), |staging| {
-            (start..).step_by(STAGED_WORDS).zip(to.chunks_mut(STAGED_WORDS)).try_for_each(|(start, to)| {
-                let staging = &mut staging[..to.len()];
-                from.read(start, staging).map(|()| parallel_copy(staging, to))
-            })
-        })
-    }
-}
-
-/// The rows of each column that are staged at a time. This is a power of two, and so divides `rows`.
-fn staged_rows(columns: usize, rows: usize) -> usize {
-    rows.min(1 << (STAGED_WORDS / columns).ilog2())
-}
-
-fn parallel_copy(from: &[u64], to: &mut [u64]) {
-    let size = 16 * BLOCK_ROWS;
-    to.par_chunks_mut(size).zip(from.par_chunks(size)).for_each(|(to, from)| to.copy_from_slice(from));
 }

@@ -1,17 +1,19 @@
 //! [`Hasher`] runs a hash on a device. It chooses between the hash's CPU code and its kernels.
 
 use super::{DIGEST_WORDS, Digest, Hash, Operation, PAIR_WORDS, Rows, State};
-use crate::device::{LaunchSpec, Limits, RawBuffer, Stream, require_memory, side_by_side, upload_new};
+use crate::device::{Argument, Kernel, Lanes, LaunchSpec, Loader, Queue, Slice, SliceMut, locked, side_by_side};
 use crate::error::{Error, Result};
 use crate::ops::Mode;
-use crate::{Buffer, Device};
+use crate::{Buffer, Device, Layout};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
-/// A large batch goes through a device in pieces of about this many words (256 MiB), input and output together.
-const PIECE_WORDS: usize = 1 << 25;
-/// Several devices share a matrix in pieces of about this many words.
-const SHARE_WORDS: usize = 1 << 22;
+/// Data in host memory goes through a device in batches of about this many words (64 MiB), input and output together.
+const BATCH_WORDS: usize = 1 << 23;
+/// Several devices share a matrix in pieces of about this many words: GPUs, and devices of the other kinds.
+const SHARE_WORDS: [usize; 2] = [1 << 26, 1 << 22];
+/// The most rows in a launch, since a kernel counts them in 32 bits.
+const LAUNCH_ROWS: usize = 1 << 31;
 
 /// One hash function on one device. It hashes batches of rows, and builds Merkle trees.
 ///
@@ -32,29 +34,37 @@ const SHARE_WORDS: usize = 1 << 22;
 pub struct Hasher {
     pub(crate) hash: Hash,
     pub(crate) device: Device,
-    /// The hash's constants in device memory. `None` on the CPU.
-    table: Option<Arc<RawBuffer>>,
+    /// The hash's constants in device memory.
+    pub(crate) table: Arc<Buffer>,
 }
 
 impl Hasher {
     /// Prepares `hash` on `device`. A GPU compiles each kernel later, when it is first used.
     pub fn new(device: &Device, hash: Hash) -> Result<Self, Error> {
-        let upload = |backend| upload_new(backend, bytemuck::cast_slice(hash.function().table())).map(Arc::new);
-        Ok(Self { hash, device: device.clone(), table: device.kernels().map(upload).transpose()? })
+        Ok(Self { hash, device: device.clone(), table: device.start_upload(hash.function().table())?.into() })
     }
 
     /// Applies the hash's permutation to each state, in place.
     pub fn permute(&self, states: &mut [State]) -> Result<(), Error> {
         let missing = || Error::Input(format!("{} has no permutation of twelve elements", self.hash.name()));
         let permutation = self.hash.function().permutation().ok_or_else(missing)?;
-        if self.table.is_none() {
-            permutation.permute(states);
-            return Ok(());
-        }
-        states.chunks_mut(PIECE_WORDS / State::default().len() / 2).try_for_each(|piece| {
-            let (count, input) = (piece.len(), piece.concat());
-            self.in_pieces(count, &input, piece.as_flattened_mut(), |n, limits| permutation.permute_launch(n, limits))
-        })
+        let (width, input) = (State::default().len(), states.concat());
+        let lanes = Lanes::new(states.len(), [width; 2], BATCH_WORDS);
+        let work = |queue: &Queue, from: Slice, to: SliceMut| {
+            let on_cpu = |[from, mut to, _]: [Argument; 3]| {
+                to.words_mut().copy_from_slice(from.words());
+                permutation.permute(to.words_mut().as_chunks_mut().0);
+            };
+            queue.run(
+                [Argument::Read(from), Argument::Write(to), Argument::Read((&*self.table).into())],
+                on_cpu,
+                |loader| {
+                    Ok([self
+                        .with_kernel(loader, permutation.permute_launch(from.len() / width, loader.device.limits()))?])
+                },
+            )
+        };
+        lanes.run(&self.device, (&input, states.as_flattened_mut()), work).map(drop)
     }
 
     /// Hashes each row of a row-major matrix, as `hash_elements` of winter-crypto or miden-crypto does.
@@ -64,6 +74,35 @@ impl Hasher {
     /// If the elements are not whole rows, or `columns` is not from 1 to 2^32 - 1.
     pub fn hash_rows(&self, elements: &[u64], columns: usize) -> Result<Vec<Digest>, Error> {
         self.digests(Operation::HashElements, elements, columns)
+    }
+
+    /// Enqueues the hashing of each row of a matrix that is on the device, as [`Self::hash_rows`] does. `digests` gets
+    /// four words for each row. This does not wait.
+    ///
+    /// # Errors
+    ///
+    /// If the matrix is not whole rows, `columns` is not from 1 to 2^32 - 1, `digests` has the wrong length, or the
+    /// queue or a buffer belongs to another [`Device`].
+    pub fn enqueue_rows<'a, 'b>(
+        &self,
+        queue: &Queue,
+        matrix: impl Into<Slice<'a>>,
+        columns: usize,
+        layout: Layout,
+        digests: impl Into<SliceMut<'b>>,
+    ) -> Result<(), Error> {
+        let (matrix, digests) = (matrix.into(), digests.into());
+        let count = count_rows(matrix.len(), columns)?;
+        if digests.len() != DIGEST_WORDS * count {
+            let words = DIGEST_WORDS * count;
+            return Err(Error::Input(format!("the digests of {count} rows are {words} words, not {}", digests.len())));
+        }
+        let rows = Rows::contiguous(Operation::HashElements, count, columns);
+        let rows = if layout == Layout::RowMajor { rows } else { Rows { row_stride: 1, word_stride: count, ..rows } };
+        queue.require(&self.device, "the hasher")?;
+        queue.aligned((matrix, digests), |matrix, digests| {
+            self.enqueue_whole(queue, &rows, (matrix, digests), Mode::Full)
+        })
     }
 
     /// Hashes one list of fewer than 2^32 elements, as `hash_elements` of winter-crypto or miden-crypto does.
@@ -95,76 +134,71 @@ impl Hasher {
 
     /// The digest of each row of a row-major matrix in host memory.
     fn digests(&self, operation: Operation, matrix: &[u64], columns: usize) -> Result<Vec<Digest>> {
-        if !(1..=u32::MAX as usize).contains(&columns) {
-            return Err(Error::Input(format!("a row has from 1 to 2^32 - 1 elements, not {columns}")));
-        }
-        if !matrix.len().is_multiple_of(columns) {
-            return Err(Error::Input(format!("{} elements are not whole rows of {columns}", matrix.len())));
-        }
-        let function = self.hash.function();
-        let mut digests = vec![Digest::default(); matrix.len() / columns];
-        if self.table.is_none() || matrix.is_empty() {
-            function.hash_rows(operation, matrix, columns, &mut digests);
-        } else {
-            self.in_pieces(digests.len(), matrix, digests.as_flattened_mut(), |count, limits| {
-                function.kernels().rows_launch(&Rows::contiguous(operation, count, columns), limits, Mode::Full)
-            })?;
-        }
-        Ok(digests)
-    }
-
-    /// Sends `rows` rows through the device a piece at a time: uploads them, runs `launch`, and downloads the results.
-    fn in_pieces(
-        &self,
-        rows: usize,
-        input: &[u64],
-        output: &mut [u64],
-        launch: impl Fn(usize, &Limits) -> LaunchSpec,
-    ) -> Result<()> {
-        let backend = self.device.kernels().expect("the CPU runs no kernel");
-        let (in_words, out_words) = (input.len() / rows, output.len() / rows);
-        let piece_rows = (PIECE_WORDS / (in_words + out_words)).clamp(1, rows);
-        let [in_bytes, out_bytes] = [in_words, out_words].map(|words| 8 * (piece_rows * words) as u64);
-        require_memory(backend, in_bytes + out_bytes)?;
-        let (from, to, stream) = (backend.allocate(in_bytes)?, backend.allocate(out_bytes)?, backend.stream()?);
-        for (input, output) in input.chunks(piece_rows * in_words).zip(output.chunks_mut(piece_rows * out_words)) {
-            stream.upload(&from, 0, bytemuck::cast_slice(input))?;
-            self.run(&*stream, &[launch(input.len() / in_words, backend.limits())], [&from, &to])?;
-            stream.download(&to, 0, bytemuck::cast_slice_mut(output))?;
-        }
-        Ok(())
-    }
-
-    /// Runs launches of this hash's kernels in order, waits for them, and returns the sum of their times in seconds.
-    pub(crate) fn run(&self, stream: &dyn Stream, specs: &[LaunchSpec], [from, to]: [&RawBuffer; 2]) -> Result<f64> {
-        let (loader, table) = self.device.loader().zip(self.table.as_deref()).expect("the CPU runs no kernel");
-        let module = self.hash.function().kernels().module_name();
-        let kernels = specs.iter().map(|spec| loader.kernel(&module, &spec.entry)).collect::<Result<Vec<_>>>()?;
-        let launches = specs.iter().zip(&kernels).map(|(spec, kernel)| spec.bind(kernel, &[from, to, table]));
-        stream.time_each(&Vec::from_iter(launches))
-    }
-
-    /// Absorbs a batch of rows from `input`, and puts any digests in `output`.
-    ///
-    /// On a GPU or the emulator the launch is queued on `stream`, and this does not wait for it. The CPU has no stream,
-    /// and does the work at once.
-    pub(crate) fn queue(&self, stream: Option<&dyn Stream>, rows: &Rows, buffers: [&mut Buffer; 2]) -> Result<()> {
-        let (function, [input, output]) = (self.hash.function(), buffers);
-        let Some((loader, table)) = self.device.loader().zip(self.table.as_deref()) else {
-            function.absorb(rows, input.words_mut(), output.words_mut());
-            return Ok(());
+        let mut digests = vec![Digest::default(); count_rows(matrix.len(), columns)?];
+        let work = |queue: &Queue, from: Slice, to: SliceMut| {
+            self.enqueue_whole(
+                queue,
+                &Rows::contiguous(operation, from.len() / columns, columns),
+                (from, to),
+                Mode::Full,
+            )
         };
-        let spec = function.kernels().rows_launch(rows, loader.device.limits(), Mode::Full);
-        let kernel = loader.kernel(&function.kernels().module_name(), &spec.entry)?;
-        stream.expect("a device has a stream").launch(&spec.bind(&kernel, &[input.memory(), output.memory(), table]))
+        let lanes = Lanes::new(digests.len(), [columns, DIGEST_WORDS], BATCH_WORDS);
+        lanes.run(&self.device, (matrix, digests.as_flattened_mut()), work).map(|_| digests)
+    }
+
+    /// Pairs one of this hash's launches with its kernel.
+    pub(crate) fn with_kernel(&self, loader: &Loader, spec: LaunchSpec) -> Result<(Arc<Kernel>, LaunchSpec)> {
+        Ok((loader.kernel(&self.hash.function().kernels().module_name(), &spec.entry)?, spec))
+    }
+
+    /// Enqueues the hashing of whole rows, from an input to an output. The CPU ignores `mode`.
+    pub(crate) fn enqueue_whole(&self, queue: &Queue, rows: &Rows, data: (Slice, SliceMut), mode: Mode) -> Result<()> {
+        self.enqueue_batch(queue, rows, (data.0, SliceMut::empty()), data.1, mode)
+    }
+
+    /// Enqueues the absorption of a batch of rows, and puts any digests in `output`.
+    ///
+    /// `states` holds the saved states. The kernels reach it through `input`, so it must be the part of the same buffer
+    /// that [`Rows::state_at`] gives.
+    pub(crate) fn enqueue_batch(
+        &self,
+        queue: &Queue,
+        rows: &Rows,
+        (input, states): (Slice, SliceMut),
+        output: SliceMut,
+        mode: Mode,
+    ) -> Result<()> {
+        let (function, table) = (self.hash.function(), Argument::Read((&*self.table).into()));
+        let on_cpu = |[input, mut output, _, mut states]: [Argument; 4]| {
+            function.absorb_on_cpu(rows, input.words(), states.words_mut(), output.words_mut());
+        };
+        queue.run([Argument::Read(input), Argument::Write(output), table, Argument::Write(states)], on_cpu, |loader| {
+            let parts = (0..rows.count).step_by(LAUNCH_ROWS).map(|first| first..rows.count.min(first + LAUNCH_ROWS));
+            let specs =
+                parts.map(|part| function.kernels().rows_launch(&rows.part(part), loader.device.limits(), mode));
+            specs.map(|spec| self.with_kernel(loader, spec)).collect::<Result<Vec<_>>>()
+        })
     }
 
     /// Loads the kernels of `hash` now, so that the driver does not compile them during later, timed work.
     pub(crate) fn load_kernels(device: &Device, hash: Hash) -> Result<()> {
-        let Some(loader) = device.loader() else { return Ok(()) };
-        let kernels = hash.function().kernels();
-        kernels.entries().iter().try_for_each(|entry| loader.kernel(&kernels.module_name(), entry).map(drop))
+        device.load(|loader| {
+            let kernels = hash.function().kernels();
+            kernels.entries().iter().try_for_each(|entry| loader.kernel(&kernels.module_name(), entry).map(drop))
+        })
     }
+}
+
+/// The rows of a matrix that has `words` words.
+fn count_rows(words: usize, columns: usize) -> Result<usize> {
+    if !(1..=u32::MAX as usize).contains(&columns) {
+        return Err(Error::Input(format!("a row has from 1 to 2^32 - 1 elements, not {columns}")));
+    }
+    if !words.is_multiple_of(columns) {
+        return Err(Error::Input(format!("{words} elements are not whole rows of {columns}")));
+    }
+    Ok(words / columns)
 }
 
 /// [`Hasher::hash_rows`] on several devices, each of which takes the next piece of the matrix whenever it is idle.
@@ -178,11 +212,12 @@ pub fn hash_rows_on(
     progress: &AtomicU64,
 ) -> Result<Vec<Digest>> {
     let mut digests = vec![Digest::default(); matrix.len() / columns];
-    let piece_rows = (SHARE_WORDS / columns).clamp(1, digests.len().div_ceil(devices.len()));
+    let piece_rows =
+        (SHARE_WORDS[usize::from(!devices[0].is_gpu())] / columns).clamp(1, digests.len().div_ceil(devices.len()));
     let pieces = matrix.chunks(piece_rows * columns).zip(digests.chunks_mut(piece_rows));
     let busy_devices = devices.iter().take(pieces.len());
     let pieces = Mutex::new(pieces);
-    let next_piece = || pieces.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let next_piece = || locked(&pieces).next();
     side_by_side(busy_devices, |device| {
         let hasher = Hasher::new(device, hash)?;
         while let Some((rows, results)) = next_piece() {

@@ -12,6 +12,9 @@ pub type State = [u64; 12];
 /// A compute-only launch stores the digest of one row in this many.
 pub const COMPUTE_ONLY_STEP: usize = 32;
 
+/// The most rows whose states the CPU holds at a time.
+const CPU_BATCH_ROWS: usize = 1 << 16;
+
 /// What the words of a hash's digests are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DigestKind {
@@ -91,7 +94,10 @@ pub trait HashFunction: Sync {
     }
 
     /// Absorbs a batch on all cores. This is the CPU's counterpart of [`HashKernels::rows_launch`].
-    fn absorb(&self, rows: &Rows, input: &mut [u64], output: &mut [u64]);
+    ///
+    /// `states` is the part of the input buffer that holds the saved states. Word k of row i's state is at
+    /// `rows.index_of(i, k)` there.
+    fn absorb(&self, rows: &Rows, input: &[u64], states: &mut [u64], output: &mut [u64]);
 
     fn kernels(&self) -> &dyn HashKernels;
 
@@ -134,7 +140,7 @@ pub trait HashKernels {
 }
 
 /// The permutation behind [`Hasher::permute`](crate::Hasher::permute).
-pub trait Permutation {
+pub trait Permutation: Sync {
     /// Permutes each state in place, on all cores.
     fn permute(&self, states: &mut [State]);
 
@@ -143,14 +149,24 @@ pub trait Permutation {
 }
 
 impl dyn HashFunction {
+    /// Absorbs a batch of any size by the fastest code, and with little temporary memory.
+    pub fn absorb_on_cpu(&self, rows: &Rows, input: &[u64], states: &mut [u64], output: &mut [u64]) {
+        if *rows == Rows::contiguous(rows.operation, rows.count, rows.words) {
+            return self.hash_rows(rows.operation, input, rows.words, output.as_chunks_mut().0);
+        }
+        for first in (0..rows.count).step_by(CPU_BATCH_ROWS) {
+            self.absorb(&rows.part(first..rows.count.min(first + CPU_BATCH_ROWS)), input, states, output);
+        }
+    }
+
     /// What the output holds for row `row` after a launch in `mode` over a row-major matrix. Zeros if nothing is
     /// stored.
     pub fn digest_in_mode(&self, mode: Mode, matrix: &[u64], row_words: usize, row: usize) -> Digest {
         let row_at = |start: usize| &matrix[start..][..row_words];
         match mode {
-            Mode::Full => self.hash_row(Operation::HashElements, row_at(row * row_words)),
+            Mode::Full => self.kernels().reference(Operation::HashElements, row_at(row * row_words)),
             Mode::ComputeOnly if !row.is_multiple_of(COMPUTE_ONLY_STEP) => Digest::default(),
-            Mode::ComputeOnly => self.hash_row(Operation::HashElements, row_at(row)),
+            Mode::ComputeOnly => self.kernels().reference(Operation::HashElements, row_at(row)),
             Mode::DataOnly => self.kernels().data_only_digest(row_at(row * row_words)),
         }
     }

@@ -42,15 +42,15 @@ impl HashFunction for RawHash {
         finish(row.iter().fold(0, |state, &word| mix(operation, state, word)))
     }
 
-    fn absorb(&self, rows: &Rows, input: &mut [u64], output: &mut [u64]) {
+    fn absorb(&self, rows: &Rows, input: &[u64], states: &mut [u64], output: &mut [u64]) {
         assert!(rows.absorbed.is_multiple_of(self.block_words()));
         for row in 0..rows.count {
-            let saved = rows.index_of(row, rows.state_at);
-            let start = if rows.resumes() { input[saved] } else { 0 };
+            let saved = rows.index_of(row, 0);
+            let start = if rows.resumes() { states[saved] } else { 0 };
             let state =
                 (0..rows.words).fold(start, |state, at| mix(rows.operation, state, input[rows.index_of(row, at)]));
             if rows.saves() {
-                input[saved] = state;
+                states[saved] = state;
             } else {
                 output[rows.digests.index_of(row)..][..DIGEST_WORDS].copy_from_slice(&finish(state));
             }

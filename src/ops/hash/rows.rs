@@ -32,9 +32,8 @@ pub enum Operation {
 /// batch 2: absorbed 8,  words 8, total_words 20    resumes the state, and saves it
 /// batch 3: absorbed 16, words 4, total_words 20    resumes the state, and writes the digest
 /// ```
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Rows {
-    #[cfg_attr(not(test), expect(dead_code, reason = "Rescue treats every operation alike"))]
     pub operation: Operation,
     /// The number of rows. It is below 2^32, as is `total_words`.
     pub count: usize,
@@ -69,6 +68,12 @@ impl Rows {
         }
     }
 
+    /// Some of the batch's rows, as a batch over the same buffers.
+    pub fn part(&self, rows: std::ops::Range<usize>) -> Self {
+        let digests = Placement { first_row: self.digests.first_row + rows.start, ..self.digests };
+        Self { count: rows.len(), first_word: self.index_of(rows.start, 0), digests, ..*self }
+    }
+
     /// The index in the input buffer of one word of one row.
     pub fn index_of(&self, row: usize, word: usize) -> usize {
         self.first_word + row * self.row_stride + word * self.word_stride
@@ -89,7 +94,7 @@ impl Rows {
 ///
 /// The rows come in runs of 2^`log_run`, and the digests of different runs may be interleaved. A commitment uses this
 /// to hash its LDE coset by coset, and still get the leaves in the LDE's row order.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Placement {
     /// Where the digest of the first row of run 0 starts.
     pub first_word: usize,

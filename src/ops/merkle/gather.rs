@@ -1,15 +1,13 @@
 //! Downloads scattered digests or words from a device. One kernel launch packs them together, and one copy fetches
 //! them.
 
-use crate::device::{Geometry, LaunchSpec};
-use crate::error::Result;
-use crate::ops::hash::{DIGEST_BYTES, DIGEST_WORDS, Digest};
-use crate::{Buffer, Device};
+use crate::Buffer;
+use crate::device::{Argument, Geometry, LaunchSpec, Queue};
+use crate::error::{ErrorKind, Result};
+use crate::ops::hash::{DIGEST_WORDS, Digest};
 
 /// The most digests in one launch.
 const MOST_DIGESTS: usize = 1 << 14;
-/// The device memory for each digest of a launch: its position, and the digest.
-const BYTES_EACH: u64 = 8 + DIGEST_BYTES;
 
 /// The launch that gathers `count` digests, with two threads for each. Positions from `first_leaf` on are leaves.
 ///
@@ -19,39 +17,43 @@ pub fn gather_launch(first_leaf: u64, count: u32) -> LaunchSpec {
     launch.buffers([0, 1]).value(first_leaf).buffers([2]).value(count).buffers([3])
 }
 
-/// The working memory for gathering on one device. On the CPU its buffers are empty.
-pub struct Gather<'a> {
-    device: &'a Device,
-    positions: Buffer,
-    digests: Buffer,
+/// The working memory for gathering on one queue.
+pub struct Gather {
+    queue: Queue,
+    /// Room for some digests, and then for their positions.
+    memory: Buffer,
 }
 
-impl<'a> Gather<'a> {
+impl Gather {
     /// Allocates room for `count` digests, or fewer if memory is short. A longer list then takes several launches.
-    pub fn new(device: &'a Device, count: usize) -> Result<Self> {
-        let Some(backend) = device.kernels() else {
-            return Ok(Self { device, positions: Buffer::on_host(Vec::new()), digests: Buffer::on_host(Vec::new()) });
-        };
-        let count = count.min(MOST_DIGESTS).min((backend.free_memory()? / BYTES_EACH) as usize).max(1);
-        Ok(Self { device, positions: device.allocate(count)?, digests: device.allocate(DIGEST_WORDS * count)? })
+    pub fn new(queue: Queue, count: usize) -> Result<Self> {
+        let count = count.clamp(1, MOST_DIGESTS);
+        match queue.device().allocate((DIGEST_WORDS + 1) * count) {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory && count > 1 => Self::new(queue, count / 2),
+            memory => Ok(Self { queue, memory: memory? }),
+        }
     }
 
     /// The digests at these positions, unchanged. The positions of `leaves` follow those of `nodes`.
     pub fn digests(&mut self, [nodes, leaves]: [&Buffer; 2], positions: &[usize]) -> Result<Vec<Digest>> {
-        let first_leaf = nodes.len() / DIGEST_WORDS;
-        let Some(loader) = self.device.loader() else {
-            let [nodes, leaves] = [nodes, leaves].map(|buffer| buffer.words().as_chunks().0);
-            let digest = |&position: &usize| *nodes.get(position).unwrap_or_else(|| &leaves[position - first_leaf]);
-            return Ok(positions.iter().map(digest).collect());
+        let (first_leaf, capacity) = (nodes.len() / DIGEST_WORDS, self.memory.len() / (DIGEST_WORDS + 1));
+        let on_cpu = |[leaves, nodes, positions, mut digests]: [Argument; 4]| {
+            let [nodes, leaves] = [&nodes, &leaves].map(|tree| tree.words().as_chunks::<DIGEST_WORDS>().0);
+            for (digest, &position) in digests.words_mut().as_chunks_mut().0.iter_mut().zip(positions.words()) {
+                *digest = *nodes.get(position as usize).unwrap_or_else(|| &leaves[position as usize - first_leaf]);
+            }
         };
-        let (kernel, stream) = (loader.kernel("merkle-gather", "gather")?, loader.device.stream()?);
         let mut digests = vec![Digest::default(); positions.len()];
-        let capacity = self.positions.len();
         for (positions, digests) in positions.chunks(capacity).zip(digests.chunks_mut(capacity)) {
-            self.positions.write(0, &Vec::from_iter(positions.iter().map(|&position| position as u64)))?;
-            let buffers = [leaves, nodes, &self.positions, &self.digests].map(Buffer::memory);
-            stream.launch(&gather_launch(first_leaf as u64, positions.len() as u32).bind(&kernel, &buffers))?;
-            stream.download(self.digests.memory(), 0, bytemuck::cast_slice_mut(digests))?;
+            let count = positions.len();
+            let (mut packed, mut list) =
+                self.memory.slice_mut(..(DIGEST_WORDS + 1) * count)?.split_at(DIGEST_WORDS * count)?;
+            self.queue.upload(list.reborrow(), &Vec::from_iter(positions.iter().map(|&position| position as u64)))?;
+            let [leaves, nodes, list] = [leaves.into(), nodes.into(), list.as_slice()].map(Argument::Read);
+            self.queue.run([leaves, nodes, list, Argument::Write(packed.reborrow())], on_cpu, |loader| {
+                Ok([(loader.kernel("merkle-gather", "gather")?, gather_launch(first_leaf as u64, count as u32))])
+            })?;
+            self.queue.download(digests.as_flattened_mut(), packed.as_slice())?;
         }
         Ok(digests)
     }

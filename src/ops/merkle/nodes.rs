@@ -4,26 +4,34 @@ use crate::field::{Blueprint, Value};
 use crate::ops::hash::{Digest, DigestKind, Hash, Operation, PAIR_WORDS};
 use rayon::prelude::*;
 
-/// Builds the array of nodes from the bottom up. `compress` fills one level from the words of the level below it.
-fn nodes_by(leaves: &[Digest], compress: impl Fn(&[u64], &mut [Digest])) -> Vec<Digest> {
-    let mut nodes = vec![Digest::default(); leaves.len()];
-    let (mut unfilled, mut children) = (&mut nodes[..], leaves);
+/// Fills the array of nodes from the bottom up, except for node 0. `compress` fills one level from the words of the
+/// level below it.
+fn fill_by(leaves: &[Digest], nodes: &mut [Digest], compress: impl Fn(&[u64], &mut [Digest])) {
+    let (mut unfilled, mut children) = (nodes, leaves);
     while children.len() > 1 {
         let (above, parents) = unfilled.split_at_mut(children.len() / 2);
         compress(children.as_flattened(), parents);
         (unfilled, children) = (above, parents);
     }
-    nodes
+}
+
+pub fn fill_on_cpu(hash: Hash, leaves: &[Digest], nodes: &mut [Digest]) {
+    fill_by(leaves, nodes, |children, parents| {
+        hash.function().hash_rows(Operation::Compress, children, PAIR_WORDS, parents)
+    });
 }
 
 pub fn nodes_on_cpu(hash: Hash, leaves: &[Digest]) -> Vec<Digest> {
-    nodes_by(leaves, |children, parents| hash.function().hash_rows(Operation::Compress, children, PAIR_WORDS, parents))
+    let mut nodes = vec![Digest::default(); leaves.len()];
+    fill_on_cpu(hash, leaves, &mut nodes);
+    nodes
 }
 
 /// The blueprint of a tree's kernels. Each level is a stage: `level-1`, `level-2` and so on.
 pub fn blueprint(hash: Hash, leaves: &[Digest]) -> Blueprint {
     let parent_of = |pair: &[u64]| hash.function().kernels().reference(Operation::Compress, pair);
-    let nodes = nodes_by(leaves, |children, parents| {
+    let mut nodes = vec![Digest::default(); leaves.len()];
+    fill_by(leaves, &mut nodes, |children, parents| {
         children.par_chunks(PAIR_WORDS).zip(parents).for_each(|(pair, parent)| *parent = parent_of(pair));
     });
     let form = if hash.function().digest_kind() == DigestKind::Elements { Value::Canonical } else { Value::Loose };

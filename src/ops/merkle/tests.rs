@@ -182,7 +182,7 @@ fn a_changed_opening_is_not_accepted() {
 #[test]
 fn a_tree_holds_only_the_memory_of_its_leaves_and_nodes() {
     let device = Device::emulator();
-    let free = || device.kernels().unwrap().free_memory().unwrap();
+    let free = || device.free_memory().unwrap();
     let (before, tree) = (free(), tree(&device, Hash::Rpx, &leaves(256)));
     assert_eq!(before - free(), 2 * 256 * 32);
     drop(tree);

@@ -1,14 +1,13 @@
 //! [`MerkleTree`], which stays in the memory of the device that built it. Openings download only what they need.
 
 use super::gather::Gather;
-use super::nodes::nodes_on_cpu;
+use super::nodes::fill_on_cpu;
 use super::opening::{BatchOpening, Opening, batch_positions};
-use crate::device::reserve_host_memory;
+use crate::device::{Argument, Pending, Queue, reserve_host_memory};
 use crate::error::{Error, Result};
 use crate::ops::hash::{Approach, DIGEST_BYTES, DIGEST_WORDS, Digest, DigestKind};
-use crate::{Buffer, Device, Hasher};
+use crate::{Buffer, Hasher};
 use std::collections::BTreeMap;
-use std::time::Instant;
 
 /// The most leaves in a tree. They take 128 GiB.
 const MAX_LEAVES: u64 = 1 << 32;
@@ -50,9 +49,10 @@ impl TreeOptions {
 }
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every tree is whole")]
 enum Storage {
     /// A tree on one device. The leaves are stored as they were given, and `kind` says whether openings reduce them.
-    Whole { device: Device, leaves: Buffer, nodes: Buffer, kind: DigestKind },
+    Whole { leaves: Buffer, nodes: Buffer, kind: DigestKind },
     /// Subtrees of equal size, each on any device, and the tree whose leaves are their roots.
     Forest { subtrees: Vec<MerkleTree>, top: Box<MerkleTree> },
 }
@@ -78,27 +78,55 @@ impl Hasher {
         check_leaf_count(leaves.len())?;
         options.group_size.map(check_group_size).transpose()?;
         self.device.require_memory(2 * size_of_val(leaves) as u64)?;
-        self.tree_of(self.device.upload(leaves.as_flattened())?, options)
+        self.enqueue_tree(&self.device.queue()?, self.device.start_upload(leaves.as_flattened())?, options)?.wait()
     }
 
-    /// Builds the tree over leaves that are on the device already. The caller has checked their number and the options.
-    pub(crate) fn tree_of(&self, leaves: Buffer, options: TreeOptions) -> Result<MerkleTree> {
+    /// Enqueues the building of the Merkle tree over leaves that are on the device, four words for each. The tree keeps
+    /// the buffer. This does not wait, and waiting for the result downloads only the root.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::tree`], and if the queue or the buffer belongs to another [`Device`](crate::Device).
+    pub fn enqueue_tree(
+        &self,
+        queue: &Queue,
+        leaves: Buffer,
+        options: TreeOptions,
+    ) -> Result<Pending<MerkleTree>, Error> {
         let (function, count) = (self.hash.function(), leaves.len() / DIGEST_WORDS);
-        let (nodes, seconds) = if let Some(backend) = self.device.kernels() {
-            let mut nodes = self.device.allocate(leaves.len())?;
-            nodes.write(0, &Digest::default())?;
-            let specs = function.kernels().tree_launches(count, backend.limits(), options.approach, options.group_size);
-            let seconds = self.run(&*backend.stream()?, &specs, [leaves.memory(), nodes.memory()])?;
-            (nodes, seconds)
-        } else {
-            let start = Instant::now();
-            let nodes = nodes_on_cpu(self.hash, leaves.words().as_chunks().0);
-            (Buffer::on_host(nodes.into_flattened()), start.elapsed().as_secs_f64())
+        if !leaves.len().is_multiple_of(DIGEST_WORDS) {
+            return Err(Error::Input(format!("{} words are not whole digests of {DIGEST_WORDS}", leaves.len())));
+        }
+        check_leaf_count(count)?;
+        options.group_size.map(check_group_size).transpose()?;
+        queue.require(&self.device, "the hasher")?;
+        let mut nodes = self.device.allocate(leaves.len())?;
+        queue.zero(nodes.slice_mut(..DIGEST_WORDS)?)?;
+        let buffers = [
+            Argument::Read((&leaves).into()),
+            Argument::Write((&mut nodes).into()),
+            Argument::Read((&*self.table).into()),
+        ];
+        let on_cpu = |[leaves, mut nodes, _]: [Argument; 3]| {
+            fill_on_cpu(self.hash, leaves.words().as_chunks().0, nodes.words_mut().as_chunks_mut().0);
         };
-        let mut root = Digest::default();
-        nodes.read(DIGEST_WORDS, &mut root)?;
-        let storage = Storage::Whole { device: self.device.clone(), leaves, nodes, kind: function.digest_kind() };
-        Ok(MerkleTree { storage, leaves: count, root, seconds })
+        let timing = queue.timed(|queue| {
+            queue.run(buffers, on_cpu, |loader| {
+                let specs = function.kernels().tree_launches(
+                    count,
+                    loader.device.limits(),
+                    options.approach,
+                    options.group_size,
+                );
+                specs.into_iter().map(|spec| self.with_kernel(loader, spec)).collect::<Result<Vec<_>>>()
+            })
+        })?;
+        Ok(Pending(Box::new(move || {
+            let (seconds, mut root) = (timing.seconds()?, Digest::default());
+            nodes.read(DIGEST_WORDS, &mut root)?;
+            let storage = Storage::Whole { leaves, nodes, kind: function.digest_kind() };
+            Ok(MerkleTree { storage, leaves: count, root, seconds })
+        })))
     }
 }
 
@@ -111,14 +139,20 @@ impl MerkleTree {
     }
 
     /// Moves the tree to host memory, which frees its device memory.
-    pub(crate) fn moved_to_host(mut self) -> Result<Self> {
-        if let Storage::Whole { device, leaves, nodes, .. } = &mut self.storage
-            && device.kernels().is_some()
-        {
-            (*leaves, *nodes) = (Buffer::on_host(leaves.to_vec()?), Buffer::on_host(nodes.to_vec()?));
-            *device = Device::cpu();
-        }
-        Ok(self)
+    pub(crate) fn moved_to_host(self) -> Result<Self> {
+        let Storage::Whole { leaves, nodes, kind } = self.storage else { return Ok(self) };
+        Ok(Self {
+            storage: Storage::Whole { leaves: leaves.moved_to_host()?, nodes: nodes.moved_to_host()?, kind },
+            ..self
+        })
+    }
+
+    /// The buffers of the leaves and of the [`nodes`](Self::nodes), for further work on the device.
+    ///
+    /// A commitment that is short of memory or has several devices may keep its tree on the host, or in several parts.
+    /// The buffers are then on the CPU, or this is `None`.
+    pub fn buffers(&self) -> Option<[&Buffer; 2]> {
+        if let Storage::Whole { leaves, nodes, .. } = &self.storage { Some([leaves, nodes]) } else { None }
     }
 
     /// The number of leaves in the tree.
@@ -131,7 +165,7 @@ impl MerkleTree {
         self.root
     }
 
-    /// The total time of the kernels that built the tree, without transfers. On the CPU it is the time of the hashing.
+    /// The time of the kernels that built the tree, without transfers. On the CPU it is the time of the hashing.
     pub fn kernel_seconds(&self) -> f64 {
         self.seconds
     }
@@ -160,8 +194,9 @@ impl MerkleTree {
     fn gather(&self, positions: &[usize]) -> Result<Vec<Digest>> {
         let (subtrees, top) = match &self.storage {
             Storage::Forest { subtrees, top } => (subtrees, top),
-            Storage::Whole { device, leaves, nodes, kind } => {
-                let digests = Gather::new(device, positions.len())?.digests([nodes, leaves], positions)?;
+            Storage::Whole { leaves, nodes, kind } => {
+                let digests =
+                    Gather::new(nodes.device().queue()?, positions.len())?.digests([nodes, leaves], positions)?;
                 return Ok(digests.into_iter().map(|digest| kind.canonical(digest)).collect());
             }
         };

@@ -52,10 +52,12 @@ impl TransformSpec {
     pub fn holds_at_a_point(&self, input: &[u64], output: &[u64]) -> bool {
         let values = |words, order| by_values(words, order, self.root, mul(POINT, inverse(self.coset)));
         let (before, after) = match self.kind {
-            Kind::Ntt { is_inverse: false, orders } => (by_coefficients(input, orders[0]), values(output, orders[1])),
+            Kind::Ntt { is_inverse: false, orders, .. } => {
+                (by_coefficients(input, orders[0]), values(output, orders[1]))
+            }
             Kind::Ntt { orders, .. } => (values(input, orders[0]), by_coefficients(output, orders[1])),
-            Kind::Lde { log_blowup, .. } => {
-                (value_at(input, pow(self.root, 1 << log_blowup), POINT), values(output, Order::Natural))
+            Kind::Lde { log_blowup, order, .. } => {
+                (value_at(input, pow(self.root, 1 << log_blowup), POINT), values(output, order))
             }
         };
         before == after && output.par_iter().all(|&word| word < P)

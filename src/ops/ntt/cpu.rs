@@ -3,6 +3,7 @@
 
 use super::{Kind, Layout, Order, TransformSpec, inverse};
 use crate::field::{minus, mul, plus, pow, powers, reduce};
+use crate::ops::strided::{StridedCopy, Strides};
 use rayon::prelude::*;
 
 /// The fewest elements that are worth a rayon task.
@@ -70,14 +71,11 @@ impl CpuTransform {
         8 << spec.log_n.saturating_sub(1)
     }
 
-    /// An LDE needs room for the coefficients and for the values on one coset. An NTT needs no scratch memory.
+    /// An LDE needs room for the coefficients and for the values on one coset. An NTT of a row-major matrix needs room
+    /// for its transpose, and any other NTT needs no scratch memory.
     pub fn scratch_bytes(spec: &TransformSpec) -> u64 {
-        if spec.log_blowup() == 0 { 0 } else { spec.words(spec.columns)[0].saturating_mul(16) }
-    }
-
-    /// Allocates the scratch memory that [`Self::run`] needs.
-    pub fn scratch(spec: &TransformSpec) -> Vec<u64> {
-        vec![0; Self::scratch_bytes(spec) as usize / 8]
+        let copies = if spec.log_blowup() > 0 { 2 } else { spec.is_row_major().into() };
+        spec.words(spec.columns)[0].saturating_mul(8 * copies)
     }
 
     pub fn new(spec: TransformSpec) -> Self {
@@ -86,18 +84,26 @@ impl CpuTransform {
         Self { spec, twiddles, over_n: inverse(1 << spec.log_n), shift }
     }
 
-    /// An NTT works in place on `output`, and ignores the other two. An LDE needs `scratch` twice as long as `input`.
+    /// An NTT works in place on `output`, and ignores `input`. `scratch` has [`Self::scratch_bytes`].
     pub fn run(&self, input: &[u64], output: &mut [u64], scratch: &mut [u64]) {
         match self.spec.kind {
-            Kind::Ntt { is_inverse, orders } => self.ntt(is_inverse, orders, output),
-            Kind::Lde { log_blowup, layout } => self.lde(log_blowup, layout, input, output, scratch),
+            Kind::Ntt { is_inverse, orders, layout: Layout::ColumnMajor } => self.ntt(is_inverse, orders, output),
+            Kind::Ntt { is_inverse, orders, .. } => {
+                let (rows, columns) = (1 << self.spec.log_n, self.spec.columns as usize);
+                let [by_rows, by_columns] = [Strides::row_major(0, columns), Strides::column_major(0, rows)];
+                StridedCopy { rows, columns, from: by_rows, to: by_columns }.on_cpu(output, scratch);
+                self.ntt(is_inverse, orders, scratch);
+                StridedCopy { rows, columns, from: by_columns, to: by_rows }.on_cpu(scratch, output);
+            }
+            Kind::Lde { log_blowup, layout, order } => self.lde((log_blowup, layout, order), input, output, scratch),
         }
     }
 
-    /// Returns the transform of `input`, which can have any number of columns.
+    /// Returns the transform of `input`.
     pub fn transformed(&self, input: &[u64]) -> Vec<u64> {
         let mut output = input.repeat(1 << self.spec.log_blowup());
-        self.run(input, &mut output, &mut vec![0; if self.spec.log_blowup() == 0 { 0 } else { 2 * input.len() }]);
+        let spec = TransformSpec { columns: input.len() as u64 >> self.spec.log_n, ..self.spec };
+        self.run(input, &mut output, &mut vec![0; Self::scratch_bytes(&spec) as usize / 8]);
         output
     }
 
@@ -148,8 +154,14 @@ impl CpuTransform {
         });
     }
 
-    fn lde(&self, log_blowup: u32, layout: Layout, input: &[u64], output: &mut [u64], scratch: &mut [u64]) {
-        let (log_n, n) = (self.spec.log_n, 1 << self.spec.log_n);
+    fn lde(
+        &self,
+        (log_blowup, layout, order): (u32, Layout, Order),
+        input: &[u64],
+        output: &mut [u64],
+        scratch: &mut [u64],
+    ) {
+        let n = 1 << self.spec.log_n;
         let (columns, (coefficients, values)) = (input.len() / n, scratch[..2 * input.len()].split_at_mut(input.len()));
         let (row_stride, column_stride) = if layout == Layout::RowMajor { (columns, 1) } else { (1, n) };
         coefficients.par_chunks_mut(n).enumerate().for_each(|(column, x)| {
@@ -164,15 +176,16 @@ impl CpuTransform {
                 x.copy_from_slice(coefficients);
                 scale(x, self.over_n, mul(self.shift, offset));
                 self.radix2(x, 0);
-                reverse(x);
+                if order == Order::Natural {
+                    reverse(x);
+                }
             });
-            // Interleave this coset into the output. A run holds one row from each coset: a whole row if the matrix is
-            // row-major, and one element if it is column-major.
-            let runs = output.par_chunks_mut(row_stride << log_blowup).with_min_len((GRAIN / row_stride).max(1));
-            runs.enumerate().for_each(|(run, rows)| {
-                let row = rows[coset * row_stride..][..row_stride].iter_mut().enumerate();
-                row.for_each(|(column, value)| *value = values[(column << log_n) + run]);
-            });
+            // In natural order the cosets are interleaved. In bit-reversed order each is one block of rows.
+            let (first_row, step) =
+                if order == Order::Natural { (coset, 1 << log_blowup) } else { (reversed(coset, log_blowup) * n, 1) };
+            let column = if layout == Layout::RowMajor { 1 } else { n << log_blowup };
+            let to = Strides { start: first_row * row_stride, row: step * row_stride, column };
+            StridedCopy { rows: n, columns, from: Strides::column_major(0, n), to }.on_cpu(values, output);
         }
     }
 }

@@ -1,73 +1,50 @@
-//! Runs an NTT or an LDE on any back end. [`NttPlan`](super::NttPlan) and [`LdePlan`](super::LdePlan) are thin wrappers
+//! Runs an NTT or an LDE on any device. [`NttPlan`](super::NttPlan) and [`LdePlan`](super::LdePlan) are thin wrappers
 //! around an [`Engine`], and commitments use one directly.
 
 use super::cpu::CpuTransform;
-use super::memory::staged_words;
-use super::{LoadedSchedule, Memory, Schedule, TransformSpec, Tuning};
-use crate::device::{Backend, Kernel, RawBuffer, Storage, Stream, require_memory, reserve_host_memory};
-use crate::error::{Error, Result};
+use super::memory::lanes;
+use super::{ENTRY, Memory, Schedule, TransformSpec, Tuning, module_name, pass_launch};
+use crate::device::{Argument, Kernel, Loader, Queue, Slice, SliceMut, locked};
+use crate::error::Result;
 use crate::ops::Mode;
 use crate::{Buffer, Device};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Instant;
+use std::sync::{Arc, Mutex};
 
-/// What an engine keeps on a GPU or the emulator. Only one run can use it at a time.
-struct DeviceState {
-    backend: Arc<dyn Backend>,
-    schedule: LoadedSchedule,
-    /// Empty until the first run on slices.
-    staging: Vec<RawBuffer>,
-    /// Whether the last run failed, which may have left the work counter above zero.
+enum Method {
+    Cpu(CpuTransform),
+    Passes(Schedule, Arc<Kernel>),
+}
+
+/// The memory that a run writes besides its output. Queues make the runs that share it take turns.
+struct Workspace {
+    /// The kernel's tables, whose first word is its work counter.
+    tables: Buffer,
+    scratch: Buffer,
+    /// Whether the last run failed. A launch that faults may stop before the work counter has wrapped back to zero.
     has_faulted: bool,
 }
 
-impl DeviceState {
-    /// Calls `work` with a stream, after resetting the work counter if the last run failed.
-    fn run(&mut self, work: impl FnOnce(&Self, &dyn Stream) -> Result<f64>) -> Result<f64> {
-        let stream = self.backend.stream()?;
-        if std::mem::replace(&mut self.has_faulted, true) {
-            self.schedule.recover(&*stream)?;
-        }
-        work(self, &*stream).inspect(|_| self.has_faulted = false)
+impl Method {
+    fn workspace(&self, spec: &TransformSpec, device: &Device) -> Result<Workspace> {
+        let (tables, scratch_bytes) = match self {
+            Self::Cpu(_) => (Vec::new(), CpuTransform::scratch_bytes(spec)),
+            Self::Passes(schedule, _) => (schedule.tables(), schedule.scratch_bytes()),
+        };
+        let scratch = device.allocate(scratch_bytes as usize / 8)?;
+        Ok(Workspace { tables: device.start_upload(&tables)?, scratch, has_faulted: false })
     }
-
-    /// Uploads, transforms and downloads the data, in pieces as long as the staging buffer. An LDE is always one piece.
-    fn run_on_slices(&mut self, spec: &TransformSpec, input: &[u64], output: &mut [u64]) -> Result<f64> {
-        if self.staging.is_empty() {
-            let words = staged_words(spec);
-            require_memory(&*self.backend, 8 * words.iter().sum::<u64>())?;
-            self.staging = words.iter().map(|words| self.backend.allocate(8 * words)).collect::<Result<_>>()?;
-        }
-        self.run(|Self { schedule, staging, .. }, stream| {
-            let buffers @ [from, to] = [&staging[0], &staging[staging.len() - 1]];
-            let run_piece = |output: &mut [u64]| {
-                stream.upload(from, 0, bytemuck::cast_slice(if input.is_empty() { output } else { input }))?;
-                let columns = output.len() as u64 / spec.words(1)[1];
-                let seconds = schedule.run(stream, buffers, columns, Mode::Full)?;
-                stream.download(to, 0, bytemuck::cast_slice_mut(output)).map(|()| seconds)
-            };
-            output.chunks_mut(to.bytes() as usize / 8).map(run_piece).sum()
-        })
-    }
-}
-
-enum Executor {
-    /// The CPU code and its scratch memory.
-    Cpu(CpuTransform, Mutex<Vec<u64>>),
-    Device(Mutex<DeviceState>),
 }
 
 /// A transform that is ready to run on one device, with its tables and scratch memory.
 ///
-/// Runs from several threads need the same scratch memory. On a GPU they take turns, under a lock. The CPU code and
-/// the emulator use rayon, whose threads pick up other tasks while they wait. Such a task may be another run of this
-/// engine, which would deadlock if it waited for the lock. So on those back ends a run that finds the lock taken may
-/// allocate temporary memory instead.
+/// The workspace is locked while a run is enqueued. The CPU and the emulator do the run meanwhile, with rayon, whose
+/// threads pick up other tasks while they wait. Such a task may be another run of this engine, which would deadlock if
+/// it waited for the lock. So there a run that finds the lock taken may allocate a temporary workspace instead.
 pub struct Engine {
     pub spec: TransformSpec,
     device: Device,
-    tuning: Tuning,
-    executor: Executor,
+    method: Method,
+    workspace: Mutex<Workspace>,
 }
 
 impl std::fmt::Debug for Engine {
@@ -79,88 +56,84 @@ impl std::fmt::Debug for Engine {
 impl Engine {
     /// Builds the tables and allocates the scratch memory. [`Memory::of`] gives their sizes beforehand.
     pub fn new(spec: TransformSpec, device: &Device, tuning: Tuning) -> Result<Self> {
-        let executor = if let Some(backend) = device.loader().map(|loader| loader.device.clone()) {
-            let schedule = Schedule::new(&spec, backend.limits(), tuning)?;
-            let schedule = LoadedSchedule::new(&*backend, device.pass_kernel()?, schedule)?;
-            Executor::Device(DeviceState { backend, schedule, staging: Vec::new(), has_faulted: false }.into())
-        } else {
-            Executor::Cpu(CpuTransform::new(spec), CpuTransform::scratch(&spec).into())
+        let method = match device.loader() {
+            None => Method::Cpu(CpuTransform::new(spec)),
+            Some(loader) => {
+                let schedule = Schedule::new(&spec, loader.device.limits(), tuning)?;
+                loader.kernel(schedule.module_name(), ENTRY).map(|kernel| Method::Passes(schedule, kernel))?
+            }
         };
-        Ok(Self { spec, device: device.clone(), tuning, executor })
+        Ok(Self { spec, device: device.clone(), workspace: method.workspace(&spec, device)?.into(), method })
     }
 
     /// Checks that the tables and the scratch memory fit on the device, and then calls [`Self::new`].
     pub fn checked(spec: TransformSpec, device: &Device, tuning: Tuning) -> Result<Self> {
-        let bytes = Memory::of(&spec, device, tuning).map(|memory| memory.tables + memory.scratch)?;
-        device.kernels().map_or_else(|| reserve_host_memory(bytes), |backend| require_memory(backend, bytes))?;
+        Memory::of(&spec, device, tuning).and_then(|memory| device.require_memory(memory.tables + memory.scratch))?;
         Self::new(spec, device, tuning)
     }
 
-    /// Calls `work` on `state` under its lock, or on a temporary state if waiting for the lock could deadlock.
-    fn lock(&self, state: &Mutex<DeviceState>, work: impl FnOnce(&mut DeviceState) -> Result<f64>) -> Result<f64> {
-        if let Ok(mut state) = state.try_lock() {
-            work(&mut state)
-        } else if !self.device.is_gpu()
-            && rayon::current_thread_index().is_some()
-            && let Executor::Device(spare) = Self::checked(self.spec, &self.device, self.tuning)?.executor
-        {
-            work(&mut spare.into_inner().unwrap_or_else(PoisonError::into_inner))
-        } else {
-            work(&mut state.lock().unwrap_or_else(PoisonError::into_inner))
-        }
+    /// The pass kernel, which runs every NTT and LDE.
+    pub fn kernel(loader: &Loader) -> Result<Arc<Kernel>> {
+        loader.kernel(module_name(loader.device.limits()), ENTRY)
     }
 
-    /// Runs on slices, and returns the seconds that the transform took. An NTT works in place on `output`, and its
-    /// `input` is empty. The caller has checked the lengths.
-    pub fn run(&self, input: &[u64], output: &mut [u64]) -> Result<f64> {
-        match &self.executor {
-            Executor::Cpu(transform, scratch) => {
-                let start = Instant::now();
-                match scratch.try_lock() {
-                    Ok(mut scratch) => transform.run(input, output, &mut scratch),
-                    Err(_) => transform.run(input, output, &mut CpuTransform::scratch(&self.spec)),
+    /// Its launches. The CPU has none.
+    pub fn schedule(&self) -> Option<&Schedule> {
+        if let Method::Passes(schedule, _) = &self.method { Some(schedule) } else { None }
+    }
+
+    /// Enqueues the transform of as many columns as `output` has. An NTT works in place there, and its `input` is
+    /// empty. The caller has checked the lengths. The CPU ignores `mode`.
+    pub fn enqueue(&self, queue: &Queue, data: (Slice, SliceMut), mode: Mode) -> Result<()> {
+        queue.require(&self.device, "the plan")?;
+        queue.aligned(data, |input, output| {
+            let run = |workspace: &mut Workspace| self.enqueue_in(workspace, queue, (input, output), mode);
+            match self.workspace.try_lock() {
+                Ok(mut workspace) => run(&mut workspace),
+                Err(_)
+                    if self.device.is_gpu() || self.device.is_emulated() && rayon::current_thread_index().is_none() =>
+                {
+                    run(&mut locked(&self.workspace))
                 }
-                Ok(start.elapsed().as_secs_f64())
+                Err(_) => run(&mut self.method.workspace(&self.spec, &self.device)?),
             }
-            Executor::Device(state) => self.lock(state, |state| state.run_on_slices(&self.spec, input, output)),
+        })
+    }
+
+    fn enqueue_in(&self, workspace: &mut Workspace, queue: &Queue, data: (Slice, SliceMut), mode: Mode) -> Result<()> {
+        let (Workspace { tables, scratch, has_faulted }, (input, output)) = (workspace, data);
+        if std::mem::replace(has_faulted, true) && !tables.is_empty() {
+            queue.zero(tables.slice_mut(..1)?)?;
         }
+        let (columns, is_in_place) = (output.len() as u64 / self.spec.words(1)[1], self.spec.log_blowup() == 0);
+        // The kernel does an NTT in its first buffer.
+        let [first, second] = [Argument::Read(input), Argument::Write(output)];
+        let [first, second] = if is_in_place { [second, first] } else { [first, second] };
+        let on_cpu = |[first, second, mut scratch, _]: [Argument; 4]| {
+            let Method::Cpu(transform) = &self.method else { unreachable!("the queue is on the engine's device") };
+            let [input, mut output] = if is_in_place { [second, first] } else { [first, second] };
+            transform.run(input.words(), output.words_mut(), scratch.words_mut());
+        };
+        let on_card = |_: &Loader| {
+            let Method::Passes(schedule, kernel) = &self.method else {
+                unreachable!("the queue is on the engine's device")
+            };
+            Ok(schedule.launches(columns, mode).map(|pass| (kernel.clone(), pass_launch(pass))))
+        };
+        queue.run([first, second, Argument::Write(scratch.into()), Argument::Write(tables.into())], on_cpu, on_card)?;
+        *has_faulted = false;
+        Ok(())
     }
 
-    /// Runs on buffers of the engine's device, waits, and returns the seconds that the transform took. An NTT works in
-    /// place on `output`, and has no `input`. The caller has checked the lengths.
-    pub fn run_on(&self, input: Option<&Buffer>, output: &mut Buffer) -> Result<f64> {
-        let is_on_this_device = |buffer: &Buffer| match (&buffer.storage, self.device.loader()) {
-            (Storage::Device(backend, _), Some(loader)) => Arc::ptr_eq(backend, &loader.device),
-            (storage, loader) => matches!((storage, loader), (Storage::Host(_), None)),
-        };
-        if !(input.is_none_or(is_on_this_device) && is_on_this_device(output)) {
-            return Err(Error::Input("the buffer comes from another `Device` than the plan".into()));
-        }
-        let Executor::Device(state) = &self.executor else {
-            return self.run(input.map_or(&[], Buffer::words), output.words_mut());
-        };
-        let buffers = [input.unwrap_or(output).memory(), output.memory()];
-        let columns = output.len() as u64 / self.spec.words(1)[1];
-        self.lock(state, |state| state.run(|state, stream| state.schedule.run(stream, buffers, columns, Mode::Full)))
+    /// Runs on data in host memory, and returns the seconds that the transform took. The arguments are as for
+    /// [`Self::enqueue`].
+    pub fn run(&self, data: (&[u64], &mut [u64])) -> Result<f64> {
+        lanes(&self.spec)
+            .run(&self.device, data, |queue, input, output| self.enqueue(queue, (input, output), Mode::Full))
     }
 
-    /// Transforms the first `columns` columns of `data` in place. The engine's transform must be an NTT.
-    ///
-    /// On a GPU or the emulator the launches are queued on `stream`, and this does not wait for them. They share the
-    /// engine's work counter and scratch memory, so use one stream at a time. The CPU has no stream, and works at once.
-    pub fn queue(&self, stream: Option<&dyn Stream>, data: &mut Buffer, columns: u64) -> Result<()> {
-        let Executor::Device(state) = &self.executor else {
-            return self.run(&[], &mut data.words_mut()[..(columns << self.spec.log_n) as usize]).map(drop);
-        };
-        let state = state.lock().unwrap_or_else(PoisonError::into_inner);
-        state.schedule.queue(stream.expect("a device has a stream"), [data.memory(); 2], columns, Mode::Full)
-    }
-}
-
-impl Device {
-    /// The pass kernel, which runs every NTT and LDE. It is loaded on first use. The device must not be the CPU.
-    pub(crate) fn pass_kernel(&self) -> Result<Arc<Kernel>> {
-        let loader = self.loader().expect("the CPU runs no kernel");
-        loader.kernel(super::module_name(loader.device.limits()), super::ENTRY)
+    /// Runs on data that is on the device, waits, and returns the seconds that the transform took.
+    pub fn run_on(&self, data: (Slice, SliceMut)) -> Result<f64> {
+        self.device.run_timed(|queue| self.enqueue(queue, data, Mode::Full))
     }
 }

@@ -1,7 +1,9 @@
 //! The public API for low-degree extensions (LDEs).
 
-use super::{Caching, Engine, Kind, Layout, Memory, Root, TransformSpec, Tuning, log_blowup};
+use super::{Caching, Engine, Kind, Layout, Memory, Order, Root, TransformSpec, Tuning, log_blowup};
+use crate::device::{Queue, Slice, SliceMut};
 use crate::error::{Error, Result};
+use crate::ops::Mode;
 use crate::{Buffer, Device};
 
 /// Describes the low-degree extension (LDE) of a matrix with n = 2^`log_rows` rows.
@@ -27,6 +29,7 @@ pub struct Lde {
     columns: usize,
     blowup: usize,
     layout: Layout,
+    order: Order,
     root: Root,
     coset: u64,
     caching: Caching,
@@ -39,13 +42,20 @@ impl Lde {
     /// `log_rows` can be at most 28, `blowup` must be a power of two from 2 to 128, and the result can have at most
     /// 2^32 rows.
     pub fn new(log_rows: u32, columns: usize, blowup: usize) -> Self {
-        let (layout, root, caching) = Default::default();
-        Self { log_rows, columns, blowup, layout, root, coset: 7, caching }
+        let (layout, order, root, caching) = Default::default();
+        Self { log_rows, columns, blowup, layout, order, root, coset: 7, caching }
     }
 
     /// Sets the layout of both the input and the result. The default is [`Layout::RowMajor`].
     pub fn layout(self, layout: Layout) -> Self {
         Self { layout, ..self }
+    }
+
+    /// Sets the order of the result's rows. The default is [`Order::Natural`], and the input is always in that order.
+    ///
+    /// With [`Order::BitReversed`], which Plonky3 commits to, each coset of the input's domain is one block of rows.
+    pub fn order(self, order: Order) -> Self {
+        Self { order, ..self }
     }
 
     /// Sets the root of unity w, whose order is the number of rows of the result. The default is [`Root::Winterfell`].
@@ -65,7 +75,7 @@ impl Lde {
 
     /// Validates the options.
     pub(crate) fn spec(&self) -> Result<(TransformSpec, Tuning)> {
-        let kind = Kind::Lde { log_blowup: log_blowup(self.blowup)?, layout: self.layout };
+        let kind = Kind::Lde { log_blowup: log_blowup(self.blowup)?, layout: self.layout, order: self.order };
         Ok((TransformSpec::new(self.log_rows, self.columns, self.root, self.coset, kind)?, self.caching.into()))
     }
 
@@ -87,20 +97,12 @@ impl Lde {
     pub fn plan(&self, device: &Device) -> Result<LdePlan, Error> {
         self.spec().and_then(|(spec, tuning)| Engine::checked(spec, device, tuning)).map(LdePlan)
     }
-
-    /// Allocates buffers for the input and the result, after checking that they fit on `device` together with a plan.
-    pub(crate) fn allocate_buffers(&self, device: &Device) -> Result<(Buffer, Buffer)> {
-        let [input, output] = self.spec()?.0.words(self.columns as u64);
-        let Memory { tables, scratch, .. } = self.memory(device)?;
-        device.require_memory(tables + scratch + 8 * (input + output))?;
-        Ok((device.allocate(input as usize)?, device.allocate(output as usize)?))
-    }
 }
 
 /// An [`Lde`] that is ready to run on a device, any number of times. [`Lde::plan`] makes one.
 ///
-/// Different plans share no mutable state. One plan can be used from several threads, and on a GPU its runs then take
-/// turns.
+/// Different plans share no mutable state. One plan can be used from several threads and on several queues. Its runs
+/// then take turns on the device, since they share its scratch memory.
 #[derive(Debug)]
 pub struct LdePlan(Engine);
 
@@ -123,7 +125,7 @@ impl LdePlan {
     /// Fails unless `input` has rows × columns words and `output` has blowup times as many. Also fails if the device
     /// faults or has too little memory.
     pub fn run(&self, input: &[u64], output: &mut [u64]) -> Result<f64, Error> {
-        self.check_lengths(input.len(), output.len()).and_then(|()| self.0.run(input, output))
+        self.check_lengths(input.len(), output.len()).and_then(|()| self.0.run((input, output)))
     }
 
     /// Writes the LDE of the matrix `input` to `output`, where both buffers are already on the plan's device. An input
@@ -136,6 +138,22 @@ impl LdePlan {
     /// Fails unless `input` has rows × columns words and `output` has blowup times as many. Also fails if a buffer
     /// belongs to another [`Device`], or if the device faults.
     pub fn run_on(&self, input: &Buffer, output: &mut Buffer) -> Result<f64, Error> {
-        self.check_lengths(input.len(), output.len()).and_then(|()| self.0.run_on(Some(input), output))
+        self.check_lengths(input.len(), output.len()).and_then(|()| self.0.run_on((input.into(), output.into())))
+    }
+
+    /// Enqueues the LDE of the matrix `input` into `output`, each of which is a buffer or a slice of one. This does not
+    /// wait, and allocates nothing on the device unless a slice starts at an odd word.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`Self::run_on`] does, and if the queue belongs to another [`Device`].
+    pub fn enqueue<'a, 'b>(
+        &self,
+        queue: &Queue,
+        input: impl Into<Slice<'a>>,
+        output: impl Into<SliceMut<'b>>,
+    ) -> Result<(), Error> {
+        let (input, output) = (input.into(), output.into());
+        self.check_lengths(input.len(), output.len()).and_then(|()| self.0.enqueue(queue, (input, output), Mode::Full))
     }
 }

@@ -1,13 +1,13 @@
 //! How much memory a plan needs.
 
 use super::cpu::CpuTransform;
-use super::{Kind, Schedule, TransformSpec, Tuning};
+use super::{Schedule, TransformSpec, Tuning};
 use crate::Device;
+use crate::device::Lanes;
 use crate::error::Result;
 
-/// An NTT copies a slice to the device in pieces of at most this many words (256 MiB), or one transform if that is
-/// more.
-const STAGED_WORDS: u64 = 1 << 25;
+/// Data in host memory goes through the device in batches of about this many words (32 MiB).
+const BATCH_WORDS: usize = 1 << 22;
 
 /// The device memory that an [`NttPlan`](crate::NttPlan) or an [`LdePlan`](crate::LdePlan) needs, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,8 +17,8 @@ pub struct Memory {
     pub tables: u64,
     /// The scratch memory, which holds intermediate results. It is allocated when the plan is made.
     pub scratch: u64,
-    /// The buffers that hold copies of the caller's slices. They are allocated by the first call of `run`, and kept
-    /// until the plan is dropped. `run_on` does not need them, and nor does the CPU.
+    /// The buffers that hold copies of the caller's slices during a call of `run`. Between calls the device keeps them
+    /// for reuse. `run_on` and `enqueue` do not need them, and nor does the CPU.
     pub staging: u64,
 }
 
@@ -35,16 +35,14 @@ impl Memory {
             return Ok(Self { tables, scratch: CpuTransform::scratch_bytes(spec), staging: 0 });
         };
         let schedule = Schedule::new(spec, backend.limits(), tuning)?;
-        let staging = 8 * staged_words(spec).iter().sum::<u64>();
+        let staging = lanes(spec).bytes(device);
         Ok(Self { tables: schedule.table_bytes(), scratch: schedule.scratch_bytes(), staging })
     }
 }
 
-/// The length of each staging buffer, in words. An NTT has one buffer. An LDE has one for its input and one for its
-/// output.
-pub fn staged_words(spec: &TransformSpec) -> Vec<u64> {
-    match spec.kind {
-        Kind::Ntt { .. } => vec![(STAGED_WORDS >> spec.log_n).clamp(1, spec.columns) << spec.log_n],
-        Kind::Lde { .. } => spec.words(spec.columns).into(),
-    }
+/// How data in host memory goes through the device: some columns at a time, or a row-major matrix all at once.
+pub fn lanes(spec: &TransformSpec) -> Lanes {
+    let (items, columns) = if spec.is_row_major() { (1, spec.columns) } else { (spec.columns as usize, 1) };
+    let [input, output] = spec.words(columns).map(|words| words as usize);
+    Lanes::new(items, [if spec.log_blowup() == 0 { 0 } else { input }, output], BATCH_WORDS)
 }

@@ -1,8 +1,8 @@
 //! Number-theoretic transforms (NTTs) and low-degree extensions (LDEs) of any size, order, root and coset.
 //!
 //! ```text
-//! Ntt, Lde -> TransformSpec -> Engine -+-> CpuTransform                     on the CPU
-//!                                      +-> Schedule -> LoadedSchedule       on a GPU or the emulator
+//! Ntt, Lde -> TransformSpec -> Engine -+-> CpuTransform    on the CPU
+//!                                      +-> Schedule        on a GPU or the emulator
 //! ```
 //!
 //! | module | contents |
@@ -30,12 +30,13 @@ mod spec;
 mod tests;
 mod transform;
 
+pub use super::Layout;
 pub use check::value_at;
 pub use engine::Engine;
 pub use lde::{Lde, LdePlan};
 pub use memory::Memory;
-pub use passes::{ENTRY, LoadedSchedule, Schedule, Tuning, module_name, pass_launch, shapes};
+pub use passes::{ENTRY, Schedule, Tuning, module_name, pass_launch, shapes};
 pub use scale::Scale;
 use spec::inverse;
-pub use spec::{Caching, Kind, Layout, MAX_LOG_N, Order, Root, TransformSpec, log_blowup};
+pub use spec::{Caching, Kind, MAX_LOG_N, Order, Root, TransformSpec, log_blowup};
 pub use transform::{Ntt, NttPlan};

@@ -2,6 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::field::{self, CONVENTIONS, P};
+use crate::ops::Layout;
 
 /// The largest transform has 2^28 points.
 pub const MAX_LOG_N: u32 = 28;
@@ -25,7 +26,7 @@ pub enum Root {
     Own(u64),
 }
 
-/// The order in memory of an NTT's input or output.
+/// The order in memory of an NTT's input or output, or of the rows of an LDE.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Order {
     /// Element i is at index i.
@@ -33,16 +34,6 @@ pub enum Order {
     Natural,
     /// Element i is at the index whose `log_n` bits are those of i, reversed. With 8 points, element 1 is at index 4.
     BitReversed,
-}
-
-/// The order in memory of a matrix's elements.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Layout {
-    /// The elements of each row are consecutive
-    #[default]
-    RowMajor,
-    /// The elements of each column are consecutive
-    ColumnMajor,
 }
 
 /// Where a GPU keeps the data between the passes (kernel launches) of a large transform. This affects speed and scratch
@@ -80,10 +71,22 @@ impl Root {
 /// The operation, with the options that apply only to it.
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
-    /// An in-place NTT of each column, with the columns one after another. `orders` are the input's and the output's.
-    Ntt { is_inverse: bool, orders: [Order; 2] },
-    /// An LDE of each column. The input and the output have the same layout.
-    Lde { log_blowup: u32, layout: Layout },
+    /// An in-place NTT of each column. `orders` are the input's and the output's.
+    Ntt { is_inverse: bool, orders: [Order; 2], layout: Layout },
+    /// An LDE of each column. The input and the output have the same layout, and `order` is that of the output's rows.
+    Lde { log_blowup: u32, layout: Layout, order: Order },
+}
+
+impl Kind {
+    /// NTTs one after another, in natural order.
+    pub const fn plain_ntt(is_inverse: bool) -> Self {
+        Self::Ntt { is_inverse, orders: [Order::Natural; 2], layout: Layout::ColumnMajor }
+    }
+
+    /// An LDE in natural order.
+    pub const fn plain_lde(log_blowup: u32, layout: Layout) -> Self {
+        Self::Lde { log_blowup, layout, order: Order::Natural }
+    }
 }
 
 /// A validated description of a batch of NTTs, or of an LDE. Each NTT of a batch counts as a column.
@@ -91,7 +94,7 @@ pub enum Kind {
 pub struct TransformSpec {
     /// log2 of the length of an input column.
     pub log_n: u32,
-    /// The number of columns. For an NTT this is only the batch size to tune for, and a run can have any number.
+    /// The number of columns. If they are column-major, this is only the number to tune for, and a run can have any.
     pub columns: u64,
     /// The root w, whose order is the length of an output column.
     pub root: u64,
@@ -127,7 +130,7 @@ impl TransformSpec {
     }
 
     pub fn is_row_major(&self) -> bool {
-        matches!(self.kind, Kind::Lde { layout: Layout::RowMajor, .. })
+        matches!(self.kind, Kind::Ntt { layout: Layout::RowMajor, .. } | Kind::Lde { layout: Layout::RowMajor, .. })
     }
 
     /// The total words in `columns` columns of the input, and in `columns` columns of the output.

@@ -1,8 +1,9 @@
 //! The public API for batches of NTTs.
 
-use super::{Caching, Engine, Kind, Memory, Order, Root, TransformSpec, Tuning};
-use crate::device::side_by_side;
+use super::{Caching, Engine, Kind, Layout, Memory, Order, Root, TransformSpec, Tuning};
+use crate::device::{Queue, Slice, SliceMut, side_by_side};
 use crate::error::{Error, Result};
+use crate::ops::Mode;
 use crate::{Buffer, Device};
 
 /// Describes a number-theoretic transform (NTT) of n = 2^`log_n` points: `X[k] = sum of x[j] (g w^k)^j`.
@@ -31,6 +32,7 @@ pub struct Ntt {
     coset: u64,
     is_inverse: bool,
     orders: [Order; 2],
+    layout: Layout,
     caching: Caching,
 }
 
@@ -39,13 +41,23 @@ impl Ntt {
     /// natural order. `log_n` can be at most 28.
     pub fn new(log_n: u32) -> Self {
         let (root, caching) = Default::default();
-        Self { log_n, batch: 1, root, coset: 1, is_inverse: false, orders: [Order::Natural; 2], caching }
+        let (orders, layout) = ([Order::Natural; 2], Layout::ColumnMajor);
+        Self { log_n, batch: 1, root, coset: 1, is_inverse: false, orders, layout, caching }
     }
 
     /// Sets how many transforms a run is expected to have. The default is 1. A plan accepts any number, but its memory
     /// and launches are sized for this one.
     pub fn batch(self, batch: usize) -> Self {
         Self { batch, ..self }
+    }
+
+    /// Sets how the transforms lie in memory. By default each is a column of a [`Layout::ColumnMajor`] matrix, so they
+    /// come one after another.
+    ///
+    /// With [`Layout::RowMajor`] each is a column of a row-major matrix. That matrix has n rows and exactly
+    /// [`batch`](Self::batch) columns.
+    pub fn layout(self, layout: Layout) -> Self {
+        Self { layout, ..self }
     }
 
     /// Sets the root of unity w, of order n. The default is [`Root::Winterfell`].
@@ -77,7 +89,7 @@ impl Ntt {
 
     /// Validates the options.
     pub(crate) fn spec(&self) -> Result<(TransformSpec, Tuning)> {
-        let kind = Kind::Ntt { is_inverse: self.is_inverse, orders: self.orders };
+        let kind = Kind::Ntt { is_inverse: self.is_inverse, orders: self.orders, layout: self.layout };
         Ok((TransformSpec::new(self.log_n, self.batch, self.root, self.coset, kind)?, self.caching.into()))
     }
 
@@ -112,44 +124,58 @@ impl Ntt {
 
 /// An [`Ntt`] that is ready to run on a device, any number of times. [`Ntt::plan`] makes one.
 ///
-/// Different plans share no mutable state. One plan can be used from several threads, and on a GPU its runs then take
-/// turns.
+/// Different plans share no mutable state. One plan can be used from several threads and on several queues. Its runs
+/// then take turns on the device, since they share its scratch memory.
 #[derive(Debug)]
 pub struct NttPlan(Engine);
 
 impl NttPlan {
     fn check_length(&self, words: usize) -> Result<()> {
-        let log_n = self.0.spec.log_n;
-        if words.is_multiple_of(1 << log_n) {
-            return Ok(());
-        }
-        Err(Error::Input(format!("{words} elements are not whole transforms of 2^{log_n} = {} points", 1 << log_n)))
+        let spec @ TransformSpec { log_n, columns, .. } = self.0.spec;
+        let cause = match spec.is_row_major() {
+            true if words as u64 != spec.words(columns)[0] => format!("2^{log_n} rows of {columns}"),
+            false if !words.is_multiple_of(1 << log_n) => {
+                format!("whole transforms of 2^{log_n} = {} points", 1 << log_n)
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::Input(format!("{words} elements are not {cause}")))
     }
 
-    /// Transforms `data` in place, as consecutive transforms of n words each. An input can be any u64 and is taken
-    /// modulo p. Every output is below p.
+    /// Transforms `data` in place: any number of consecutive transforms of n words each, or one row-major matrix. An
+    /// input can be any u64 and is taken modulo p. Every output is below p.
     ///
     /// Returns the seconds that the device spent on the transforms, not counting the copies to and from it.
     ///
     /// # Errors
     ///
-    /// Fails, leaving `data` unchanged, if its length is not a multiple of n or the device has too little memory. Also
+    /// Fails, leaving `data` unchanged, if its length is wrong or the device has too little memory. Also
     /// fails if the device faults.
     pub fn run(&self, data: &mut [u64]) -> Result<f64, Error> {
-        self.check_length(data.len()).and_then(|()| self.0.run(&[], data))
+        self.check_length(data.len()).and_then(|()| self.0.run((&[], data)))
     }
 
-    /// Transforms a buffer that is already on the plan's device, in place, as consecutive transforms of n words each.
-    /// An input can be any u64, and every output is below p.
+    /// Transforms a buffer that is already on the plan's device, in place, as [`Self::run`] does.
     ///
     /// Waits for the result, and returns the seconds that the device took.
     ///
     /// # Errors
     ///
-    /// Fails if the buffer's length is not a multiple of n, if it belongs to another [`Device`], or if the device
+    /// Fails if the buffer's length is wrong, if it belongs to another [`Device`], or if the device
     /// faults.
     pub fn run_on(&self, data: &mut Buffer) -> Result<f64, Error> {
-        self.check_length(data.len()).and_then(|()| self.0.run_on(None, data))
+        self.check_length(data.len()).and_then(|()| self.0.run_on((Slice::EMPTY, data.into())))
+    }
+
+    /// Enqueues the transform of a buffer, or of a slice of one, in place, as [`Self::run`] does. This does not wait,
+    /// and allocates nothing on the device unless the slice starts at an odd word.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the length is wrong, if the queue or the buffer belongs to another [`Device`], or if the device faults.
+    pub fn enqueue<'a>(&self, queue: &Queue, data: impl Into<SliceMut<'a>>) -> Result<(), Error> {
+        let data = data.into();
+        self.check_length(data.len()).and_then(|()| self.0.enqueue(queue, (Slice::EMPTY, data), Mode::Full))
     }
 
     /// Divides one or more transforms evenly among plans of the same NTT on different devices, and runs the shares at

@@ -6,6 +6,7 @@ use super::session::Session;
 use crate::Commitment;
 use crate::ops::commit::Shape;
 use crate::ops::commit::request::{Request, Tile};
+use crate::ops::commit::transfer::Source;
 use rayon::prelude::*;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
@@ -55,7 +56,7 @@ impl Segment {
             wants_coefficients: form == Form::Trace,
             coset_step: (form == Form::Trace).then_some(domain.ce_to_lde_blowup()),
             reserve: session.reserve,
-            ..Request::new(Shape { shift: domain.offset().as_int(), ..shape }, &source, &progress)
+            ..Request::new(Shape { shift: domain.offset().as_int(), ..shape }, Source::Host(&source), &progress)
         };
         let (commitment, copies) = session.expect(request.run(&session.devices));
         let mut cosets = Vec::from_iter((0..blowup).map(|_| Vec::new()));

@@ -106,8 +106,8 @@ impl<'a> Inliner<'a> {
     fn unknown(&self, module: &Module, call: &Instruction, name: &str) -> Diagnostic {
         let names = self.library.names().collect::<Vec<_>>().join(", ");
         let message = format!(
-            "there is no function `{name}` to inline; the primitives are {names}. If another module defines it, add \
-             that module with `--link FILE`"
+            "there is no function `{name}` to inline; the primitives are {names}. If another module defines it, link \
+             that module too"
         );
         module.source.error(call.place.span.start, message)
     }

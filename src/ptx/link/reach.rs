@@ -203,12 +203,12 @@ impl<'a> Reach<'a> {
         let message = match obstacle {
             Obstacle::Objection(reason) => reason.to_owned(),
             Obstacle::Undefined(name, _) if LAUNCHERS.iter().any(|start| name.starts_with(start)) => format!(
-                "the kernel uses dynamic parallelism (`{name:.80}`), which the emulator lacks. `--backend cuda` could \
-                 run it only with CUDA's device runtime library, which gptx does not link; make each launch a step of \
-                 a job"
+                "the kernel uses dynamic parallelism (`{name:.80}`), which the emulator lacks. A GPU could \
+                 run it only with CUDA's device runtime library, which is not linked; make each launch a \
+                 step of its own"
             ),
             Obstacle::Undefined(name, kind) => format!(
-                "the {kind} `{:.200}` is undefined; add the module that defines it with `--link FILE`. It must be \
+                "the {kind} `{:.200}` is undefined; link the module that defines it. It must be \
                  `.visible` there, as `nvcc -rdc=true` makes it",
                 spelled(name)
             ),

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::lab::bench::chains::{Chains, Field, Form, Op};
 use crate::lab::bench::hashes::{ROW_WORDS, approaches, time_rows, time_tree};
 use crate::lab::bench::tester::{Batch, TRANSFORM_BYTES, Workload};
-use crate::lab::bench::{Times, card, commits, fields, inputs, timing, transforms};
+use crate::lab::bench::{Times, card, commits, fields, inputs, timing, transfers, transforms};
 use crate::ops::Mode;
 use crate::ops::ntt::ntt1024::{Family, POINTS};
 use crate::ops::ntt::{MAX_LOG_N, Schedule};
@@ -63,6 +63,7 @@ pub fn measure(device: &Device, is_quick: bool, announce: fn(&str)) -> Result<Ve
     survey.transforms(inputs::first(&mut data, 1 << log_words)?)?;
     survey.hashes(&mut data)?;
     survey.commitments(&mut data)?;
+    survey.transfers(&mut data)?;
     survey.fields()?;
     // The peers ran the full sizes, which a quick run or a card with little memory does not have.
     if log_words == MAX_LOG_N {
@@ -84,6 +85,8 @@ struct Survey<'a> {
 impl Survey<'_> {
     fn start(&mut self, section: &'static str) {
         (self.announce)(section);
+        // Some sections allocate from the back end itself, past the pool.
+        self.device.release_memory();
         self.section = section;
     }
 
@@ -147,7 +150,7 @@ impl Survey<'_> {
 
     fn transforms(&mut self, input: &[u64]) -> Result<()> {
         let log_words = input.len().ilog2();
-        // The first batch in every variant, the other batches forward only, and the first LDE in both layouts.
+        // The first batch in every variant, the other batches forward only, and the first LDE in each layout.
         let mut main = transforms::ntt_cases(log_words, self.device.is_gpu())?;
         let first_shape = main[0].shape();
         main.retain(|case| case.shape() == first_shape || case.kind == "forward");
@@ -156,7 +159,7 @@ impl Survey<'_> {
         let mut sizes = transforms::sweep_cases(log_words)?;
         sizes.retain(|case| case.spec.log_n % 2 == 0 && case.spec.log_n <= 26);
 
-        let time = transforms::timer(self.device, input)?;
+        let mut rig = transforms::Rig::new(self.device, input)?;
         for (section, cases) in [("Transforms", main), (SIZES, sizes)] {
             self.start(section);
             for case in cases {
@@ -165,7 +168,7 @@ impl Survey<'_> {
                 let memory = if case.kind == "in L2" { L2 } else { self.memory_for(case.elements()) };
                 let need = schedule.transpose()?.map(|schedule| (memory, schedule.bytes_per_output_word()));
                 let name = if section == SIZES { case.shape() } else { format!("{}, {}", case.shape(), case.kind) };
-                self.add(name, (case.elements() as f64, "elements"), time(&case)?, need);
+                self.add(name, (case.elements() as f64, "elements"), rig.time(&case)?, need);
             }
         }
         Ok(())
@@ -200,6 +203,15 @@ impl Survey<'_> {
         let need = Some((PRODUCTS, Hash::Rp64.wide_products()));
         for commit in commits::measure(std::slice::from_ref(self.device), Hash::Rp64, self.is_small, data)? {
             self.add(commit.name(), (commit.permutations as f64, "permutations"), commit.times, need);
+        }
+        Ok(())
+    }
+
+    fn transfers(&mut self, data: &mut Vec<u64>) -> Result<()> {
+        self.start("Transfers and queues");
+        let trace = inputs::first(data, transfers::COLUMNS << if self.is_small { 10 } else { 20 })?;
+        for (name, work, times) in transfers::measure(self.device, trace)? {
+            self.add(name, work, times, None);
         }
         Ok(())
     }

@@ -25,7 +25,7 @@ impl Watcher for Fuse {
 /// Runs `work` again and again, failing call 0 of the last device, then call `step`, and so on until `work` succeeds.
 /// Returns the number that it had reached. Calls after the failed one succeed, so an ignored error would be noticed.
 pub fn fail_in_turn(devices: &[Device], step: usize, work: impl Fn(&[Device]) -> Result<()>) -> i64 {
-    let free = || Vec::from_iter(devices.iter().map(|device| device.kernels().unwrap().free_memory().unwrap()));
+    let free = || Vec::from_iter(devices.iter().map(|device| device.free_memory().unwrap()));
     let before = free();
     let gets_through = |&calls: &i64| {
         let (fuse, mut devices) = (Arc::new(Fuse(calls.into())), devices.to_vec());
@@ -57,4 +57,16 @@ fn a_fault_gives_an_error_and_frees_everything() {
         });
         assert!(calls > 25, "{calls}");
     }
+}
+
+#[test]
+fn a_fault_in_an_enqueued_commitment_gives_an_error_and_frees_everything() {
+    let case = Case::new(Commit::new(1, 9, 2).partitions(count(2)).hash(Hash::Rpx).keep_lde());
+    let calls = fail_in_turn(&[Device::emulator()], 1, |devices| {
+        let trace = devices[0].upload(&case.trace)?;
+        let commitment = case.commit.enqueue(&devices[0].queue()?, &trace)?.wait()?;
+        assert_eq!(commitment.root(), case.root);
+        commitment.open(&[3]).map(|opening| assert_eq!(opening.rows[0], case.rows[3]))
+    });
+    assert!(calls > 25, "{calls}");
 }

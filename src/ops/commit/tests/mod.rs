@@ -3,6 +3,7 @@
 pub mod devices;
 pub mod faults;
 mod memory;
+mod resident;
 mod rule;
 
 use crate::ops::hash::tests::{digest, element, oracle_hash, words};
@@ -125,6 +126,7 @@ fn the_extremes_give_winterfells_root_and_rows() {
     for commit in [
         Commit::new(1, 255, 2).extension(3),
         Commit::new(1, 255, 2).partitions(count(16)).hash(Hash::Rpx),
+        Commit::new(1, 700, 2).hash(Hash::Rpx),
         Commit::new(1, 1, 128),
         Commit::new(3, 23, 2).partitions(Partitions::Count { count: 4, hash_rate: 1 }).hash(Hash::Rp64Legacy),
         Commit::new(2, 5, 4).extension(2).partitions(Partitions::Size(2)).hash(Hash::Rpo),
@@ -195,12 +197,14 @@ fn bad_input_is_refused_with_its_numbers() {
     for (error, words) in [
         (refusal(good.extension(2)), "4 rows of 6 words are 24 words, and the trace has 12"),
         (refusal(good.extension(0)), "from 1 to 3, not 0"),
-        (refusal(Commit::new(2, 256, 2)), "from 1 to 255, not 256"),
-        (refusal(Commit::new(2, 0, 2)), "from 1 to 255, not 0"),
+        (refusal(Commit::new(2, usize::MAX, 2)), "from 1 to 536870912, not 18446744073709551615"),
+        (refusal(good.coset(0)), "must not be zero"),
+        (refusal(good.root(crate::Root::Own(64))), "the order 2^3, and 0x40 has the order 2^5"),
+        (refusal(Commit::new(2, 0, 2)), "from 1 to 536870912, not 0"),
         (refusal(Commit::new(2, 3, 3)), "power of two from 2 to 128, not 3"),
         (refusal(Commit::new(u32::MAX, 3, 2)), "at most 2^28 points"),
         (refusal(good.partitions(count(17))), "from 1 to 16, not 17"),
-        (refusal(good.partitions(Partitions::Size(0))), "from 1 to 255, not 0"),
+        (refusal(good.partitions(Partitions::Size(0))), "from 1 to 536870912, not 0"),
         (refusal(good.partitions(Partitions::Count { count: 1, hash_rate: 256 })), "from 1 to 255, not 256"),
         (good.run(&[], &[1; 12]).unwrap_err(), "at least one device"),
         (opened(&[8]), "there is no leaf 8: the tree has 8"),

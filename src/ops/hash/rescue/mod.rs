@@ -60,8 +60,8 @@ impl HashFunction for Rescue {
         cpu::hash_rows(*self, matrix, row_words, digests);
     }
 
-    fn absorb(&self, rows: &Rows, input: &mut [u64], output: &mut [u64]) {
-        strided::absorb(*self, rows, input, output);
+    fn absorb(&self, rows: &Rows, input: &[u64], states: &mut [u64], output: &mut [u64]) {
+        strided::absorb(*self, rows, input, states, output);
     }
 
     fn kernels(&self) -> &dyn HashKernels {

@@ -7,13 +7,13 @@ use rayon::prelude::*;
 /// The fewest rows that are worth a rayon task.
 const TASK_ROWS: usize = 256;
 
-pub fn absorb(hash: Rescue, rows: &Rows, input: &mut [u64], output: &mut [u64]) {
+pub fn absorb(hash: Rescue, rows: &Rows, input: &[u64], saved: &mut [u64], output: &mut [u64]) {
     let parameters = hash.parameters();
     let resumed_lanes = if rows.resumes() { parameters.saved_lanes() } else { 0 };
     let first_state = |row| {
         let mut state: State = [0; WIDTH];
         state[parameters.tag_lane] = parameters.tag(rows.total_words);
-        (0..resumed_lanes).for_each(|lane| state[lane] = input[rows.index_of(row, rows.state_at + lane)]);
+        (0..resumed_lanes).for_each(|lane| state[lane] = saved[rows.index_of(row, lane)]);
         state
     };
     let mut states: Vec<_> = (0..rows.count).into_par_iter().with_min_len(TASK_ROWS).map(first_state).collect();
@@ -25,7 +25,7 @@ pub fn absorb(hash: Rescue, rows: &Rows, input: &mut [u64], output: &mut [u64]) 
     }
     if rows.saves() {
         for lane in 0..parameters.saved_lanes() {
-            (0..).zip(&states).for_each(|(row, state)| input[rows.index_of(row, rows.state_at + lane)] = state[lane]);
+            (0..).zip(&states).for_each(|(row, state)| saved[rows.index_of(row, lane)] = state[lane]);
         }
     } else {
         for (row, state) in states.iter().enumerate() {

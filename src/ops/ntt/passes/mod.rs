@@ -42,5 +42,5 @@ mod table;
 mod twiddles;
 
 pub use route::Tuning;
-pub use schedule::{ENTRY, LoadedSchedule, Schedule, module_name, pass_launch};
+pub use schedule::{ENTRY, Schedule, module_name, pass_launch};
 pub use shapes::shapes;

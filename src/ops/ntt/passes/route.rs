@@ -6,7 +6,7 @@ use super::pass::{End, KernelBuffer, Pass, REGISTER_BITS, SECTOR_BITS, TILE_BITS
 use super::twiddles::Twiddles;
 use crate::device::Limits;
 use crate::field::pow;
-use crate::ops::ntt::{Caching, Kind, Order, TransformSpec, inverse};
+use crate::ops::ntt::{Caching, Kind, Layout, Order, TransformSpec, inverse};
 use std::ops::Range;
 
 /// The limit on scratch memory. It is exceeded only if a single column is larger.
@@ -27,11 +27,13 @@ pub struct Tuning {
     /// The most index bits that one pass may transform. Tests lower it, so that small transforms get as many passes as
     /// large ones.
     pub widest_pass: Option<usize>,
+    /// The card to plan for, in place of the device's own. Tests set it, to run every card's plans on any device.
+    pub limits: Option<Limits>,
 }
 
 impl From<Caching> for Tuning {
     fn from(caching: Caching) -> Self {
-        Self { caching, widest_pass: None }
+        Self { caching, ..Self::default() }
     }
 }
 
@@ -92,12 +94,27 @@ fn digits(widths: &[usize], starts_into_scratch: bool) -> Vec<Vec<Range<IndexBit
     widths.iter().enumerate().map(of_pass).collect()
 }
 
+/// The bit of a row's number that holds bit `bit` of its index, among 2^`log_rows` rows in this order.
+fn row_bit(order: Order, log_rows: usize, bit: usize) -> usize {
+    if order == Order::Natural { bit } else { log_rows - 1 - bit }
+}
+
 struct Planner {
     log_n: usize,
     chunk: u64,
 }
 
 impl Planner {
+    /// The layout of a matrix of 2^`log_rows` rows in `buffer`. For each index bit, `row_bits` has the bit of the row's
+    /// number that holds it, if any does.
+    fn end(&self, spec: &TransformSpec, buffer: KernelBuffer, log_rows: usize, row_bits: Vec<Option<usize>>) -> End {
+        let width = if buffer == KernelBuffer::Scratch { self.chunk } else { spec.columns };
+        let is_by_rows = spec.is_row_major() && width > 1;
+        let (row_stride, column_stride) = if is_by_rows { (width, 1) } else { (1, 1 << log_rows) };
+        let strides = row_bits.iter().map(|bit| bit.map_or(0, |bit| row_stride << bit)).collect();
+        End { buffer, strides, column_stride }
+    }
+
     /// Plans the passes from `input` to `output`. Between two passes, an index bit has its stride from `done` if it has
     /// been transformed, and from `waiting` if not.
     fn leg(&self, transform: Transform, [input, output]: [End; 2], done: &End, waiting: &End) -> Leg {
@@ -129,12 +146,10 @@ impl Planner {
     /// index bits must change places, which takes scratch memory unless there is only one pass.
     fn ntt(&self, spec: &TransformSpec, orders: [Order; 2], widths: &[usize]) -> Leg {
         let (transform, log_n) = (self.transform(spec, widths), self.log_n);
-        let end = |buffer, address_bit: &dyn Fn(IndexBit) -> usize| End {
-            buffer,
-            strides: (0..log_n).map(|bit| 1 << address_bit(bit)).collect(),
-            column_stride: 1 << log_n,
+        let end = |buffer, row_bit: &dyn Fn(IndexBit) -> usize| {
+            self.end(spec, buffer, log_n, (0..log_n).map(|bit| Some(row_bit(bit))).collect())
         };
-        let in_order = |order, bit| if order == Order::Natural { bit } else { log_n - 1 - bit };
+        let in_order = |order, bit| row_bit(order, log_n, bit);
         let input = end(KernelBuffer::Input, &|bit| in_order(orders[0], bit));
         let output = end(KernelBuffer::Input, &|bit| in_order(orders[1], transform.output_bit(bit)));
         if orders[0] != orders[1] {
@@ -159,16 +174,11 @@ impl Planner {
     /// Plans an LDE. The inverse NTT writes the coefficients to scratch memory, with each pass's digits left where they
     /// were. The forward NTT takes the pass widths in reverse order. Its first pass reads the scratch memory, and any
     /// later ones work in place in the output.
-    fn lde(&self, spec: &TransformSpec, widths: &[usize]) -> [Leg; 2] {
+    fn lde(&self, spec: &TransformSpec, order: Order, widths: &[usize]) -> [Leg; 2] {
         let (log_n, mut widths) = (self.log_n, widths.to_vec());
-        let end = |buffer, log_rows: usize, row_bits: Vec<Option<usize>>| {
-            let width = if buffer == KernelBuffer::Scratch { self.chunk } else { spec.columns };
-            let is_by_rows = spec.is_row_major() && width > 1;
-            let (row_stride, column_stride) = if is_by_rows { (width, 1) } else { (1, 1 << log_rows) };
-            let strides = row_bits.iter().map(|bit| bit.map_or(0, |bit| row_stride << bit)).collect();
-            End { buffer, strides, column_stride }
-        };
-        let kind = Kind::Ntt { is_inverse: true, orders: [Order::Natural, Order::BitReversed] };
+        let end = |buffer, log_rows, row_bits| self.end(spec, buffer, log_rows, row_bits);
+        let kind =
+            Kind::Ntt { is_inverse: true, orders: [Order::Natural, Order::BitReversed], layout: Layout::RowMajor };
         let inverse = TransformSpec { root: pow(spec.root, 1 << spec.log_blowup()), coset: 1, kind, ..*spec };
         let inverse = self.transform(&inverse, &widths);
         // For each bit of a coefficient's index, the bit of the row number in scratch memory that holds it.
@@ -183,7 +193,8 @@ impl Planner {
         let forward = self.transform(spec, &widths);
         let bits = 0..forward.first_column();
         let read = end(KernelBuffer::Scratch, log_n, bits.clone().map(|bit| stored.get(bit).copied()).collect());
-        let output = end(KernelBuffer::Output, bits.end, bits.map(|bit| Some(forward.output_bit(bit))).collect());
+        let output_bits = bits.clone().map(|bit| Some(row_bit(order, bits.end, forward.output_bit(bit))));
+        let output = end(KernelBuffer::Output, bits.end, output_bits.collect());
         [first, self.leg(forward, [read, output.clone()], &output, &output)]
     }
 }
@@ -211,7 +222,7 @@ impl Route {
         let planner = Planner { log_n, chunk: max_chunk.min(spec.columns) };
         let legs = match spec.kind {
             Kind::Ntt { orders, .. } => vec![planner.ntt(spec, orders, &widths)],
-            Kind::Lde { .. } => planner.lde(spec, &widths).into(),
+            Kind::Lde { order, .. } => planner.lde(spec, order, &widths).into(),
         };
         let (chunk, scratch_words) =
             if uses_scratch { (planner.chunk, planner.chunk << log_n) } else { (max_chunk, 0) };

@@ -1,15 +1,14 @@
-//! Turns a route into kernel launches, and loads the tables that they need onto a device.
+//! Turns a route into kernel launches, and the tables that they need.
 
 use super::encode::{Encoded, Parameters, encode};
 use super::exchange::{SharedMemory, buffer_bytes};
 use super::pass::{KernelBuffer, Pass};
 use super::route::{Route, Tuning};
-use crate::device::{Backend, Geometry, Kernel, Launch, LaunchSpec, Limits, RawBuffer, Stream, upload_new};
+use crate::device::{Geometry, LaunchSpec, Limits};
 use crate::error::{Error, Result};
 use crate::ops::Mode;
 use crate::ops::ntt::TransformSpec;
 use std::ops::Range;
-use std::sync::Arc;
 
 /// The name of the pass kernel's entry point.
 pub const ENTRY: &str = "ntt_pass";
@@ -37,6 +36,7 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn new(spec: &TransformSpec, limits: &Limits, tuning: Tuning) -> Result<Self> {
+        let limits = tuning.limits.as_ref().unwrap_or(limits);
         let route = Route::new(spec, limits, tuning);
         let (encoded, table_words) = encode(&route, limits);
         let needed = encoded.iter().map(|pass| pass.memory.bytes).max().unwrap_or(0);
@@ -48,6 +48,11 @@ impl Schedule {
         }
         let templates = encoded.iter().map(|pass| (pass.parameters(), pass.memory)).collect();
         Ok(Self { templates, route, limits: *limits, table_words })
+    }
+
+    /// The build of the kernel that the launches are for.
+    pub fn module_name(&self) -> &'static str {
+        module_name(&self.limits)
     }
 
     fn passes(&self) -> impl Iterator<Item = &Pass> {
@@ -117,53 +122,5 @@ impl Schedule {
     /// How many columns, from the first, a compute-only run really transforms.
     pub fn compute_only_columns(&self) -> u64 {
         1 << self.passes().map(|pass| pass.column_bits).max().unwrap_or(0)
-    }
-}
-
-/// A schedule with its kernel, tables and scratch memory on a device. Its launches share the work counter and the
-/// scratch memory, so they must go on one stream at a time.
-pub struct LoadedSchedule {
-    pub schedule: Schedule,
-    kernel: Arc<Kernel>,
-    tables: RawBuffer,
-    scratch: Option<RawBuffer>,
-}
-
-impl LoadedSchedule {
-    pub fn new(device: &dyn Backend, kernel: Arc<Kernel>, schedule: Schedule) -> Result<Self> {
-        let scratch = Some(schedule.scratch_bytes()).filter(|&bytes| bytes > 0).map(|bytes| device.allocate(bytes));
-        let tables = upload_new(device, bytemuck::cast_slice(&schedule.tables()))?;
-        Ok(Self { scratch: scratch.transpose()?, schedule, kernel, tables })
-    }
-
-    /// Resets the work counter. A launch that faults may stop before the counter has wrapped back to zero.
-    pub fn recover(&self, stream: &dyn Stream) -> Result<()> {
-        stream.upload(&self.tables, 0, &[0; 4])
-    }
-
-    /// The kernel's four buffers. If there is no scratch memory, the input stands in for it.
-    pub fn buffers<'a>(&'a self, [input, output]: [&'a RawBuffer; 2]) -> [&'a RawBuffer; 4] {
-        [input, output, self.scratch.as_ref().unwrap_or(input), &self.tables]
-    }
-
-    /// Binds one of the schedule's launches to an input and an output buffer.
-    pub fn launch<'a>(&'a self, data: [&'a RawBuffer; 2], pass: (Geometry, Parameters)) -> Launch<'a> {
-        pass_launch(pass).bind(&self.kernel, &self.buffers(data))
-    }
-
-    /// Queues the launches for the first `columns` columns, and does not wait. `buffers` are the input and the output,
-    /// but an NTT works in place in the input.
-    pub fn queue(&self, stream: &dyn Stream, buffers: [&RawBuffer; 2], columns: u64, mode: Mode) -> Result<()> {
-        self.schedule.launches(columns, mode).try_for_each(|pass| stream.launch(&self.launch(buffers, pass)))
-    }
-
-    /// Transforms the first `columns` columns, waits, and returns the seconds that the device took. The first launch is
-    /// prepared before the clock starts.
-    pub fn run(&self, stream: &dyn Stream, buffers: [&RawBuffer; 2], columns: u64, mode: Mode) -> Result<f64> {
-        let Some(first) = self.schedule.launches(columns, mode).next() else { return Ok(0.0) };
-        let first = self.launch(buffers, first);
-        let first = stream.prepare(&first, 1)?;
-        let rest = || self.schedule.launches(columns, mode).skip(1);
-        stream.time(&|| first().and_then(|()| rest().try_for_each(|pass| stream.launch(&self.launch(buffers, pass)))))
     }
 }

@@ -15,10 +15,13 @@ pub struct Example {
 
 fn kinds() -> impl Iterator<Item = Kind> {
     let orders = [Order::Natural, Order::BitReversed];
-    let ntts = orders.into_iter().flat_map(move |from| orders.map(|to| [from, to]));
-    let ntts = ntts.flat_map(|orders| [false, true].map(|is_inverse| Kind::Ntt { is_inverse, orders }));
-    let layouts = [Layout::RowMajor, Layout::ColumnMajor];
-    ntts.chain(layouts.into_iter().flat_map(|layout| [1, 7].map(|log_blowup| Kind::Lde { log_blowup, layout })))
+    [Layout::ColumnMajor, Layout::RowMajor].into_iter().flat_map(move |layout| {
+        let pairs = orders.into_iter().flat_map(move |from| orders.map(|to| [from, to]));
+        let ntts =
+            pairs.flat_map(move |orders| [false, true].map(|is_inverse| Kind::Ntt { is_inverse, orders, layout }));
+        let ldes = move |order| [1, 7].map(|log_blowup| Kind::Lde { log_blowup, layout, order });
+        ntts.chain(orders.into_iter().flat_map(ldes))
+    })
 }
 
 /// Every kind of transform of 2^`log_n` points, with and without a coset, and with enough columns to fill the smallest
@@ -59,7 +62,7 @@ mod tests {
         for turn in 0..3000 {
             let (log_n, columns) = (rng.random_range(0..=MAX_LOG_N), rng.random_range(1..1 << (1 + turn % 14)));
             let kind = match kinds().nth(rng.random_range(0..kinds().count())).unwrap() {
-                Kind::Lde { layout, .. } => Kind::Lde { log_blowup: rng.random_range(1..=7), layout },
+                Kind::Lde { layout, order, .. } => Kind::Lde { log_blowup: rng.random_range(1..=7), layout, order },
                 ntt => ntt,
             };
             let Ok(spec) = TransformSpec::new(log_n, columns, Root::Plonky3, rng.random_range(1..3), kind) else {

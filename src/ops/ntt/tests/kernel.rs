@@ -1,7 +1,7 @@
 //! Tests of the pass kernel itself: its barriers, its 64-bit offsets, and its compute-only and data-only variants.
 
 use super::*;
-use crate::device::Geometry;
+use crate::device::{Backend, Geometry, Kernel, upload_new};
 use crate::emu::{Options, Words};
 use crate::lab::catalog::Role;
 use crate::lab::sanitize;
@@ -10,7 +10,8 @@ use crate::ptx::Source;
 /// The sanitizer's findings and warnings for a transform. The batch has a few tiles, and the last is partly empty.
 fn findings(device: &Emulator, kernel: &Kernel, spec: &TransformSpec, limits: &Limits) -> Vec<sanitize::Finding> {
     let schedule = new_schedule(spec, limits);
-    let columns = if spec.log_blowup() == 0 { 1 + (5 << 13 >> spec.log_n) } else { spec.columns };
+    let columns =
+        if spec.log_blowup() == 0 && !spec.is_row_major() { 1 + (5 << 13 >> spec.log_n) } else { spec.columns };
     let [input, output] = spec.words(columns).map(input);
     let contents = [input, output, vec![0; 1 + schedule.scratch_bytes() as usize / 8], schedule.tables()];
     let buffers = contents.map(|words| upload_new(device, bytemuck::cast_slice(&words)).unwrap());
@@ -31,7 +32,9 @@ fn the_sanitizer_finds_nothing_in_any_shape_of_pass() {
     let device = Emulator::new(&CARDS[0], u64::MAX).with_options(Options::CHECKED);
     let kernel = device.load(&Modules::default().get("ntt-pass-sm90").unwrap(), ENTRY).unwrap();
     let ntts = (0..=15).map(|log_n| ntt_case(log_n, 1 << (20 - log_n), log_n as usize * 5 % 16));
-    let cases = Vec::from_iter(ntts.chain(lde_cases([3, 12].into_iter(), &[3, 14], 13)));
+    let cases = Vec::from_iter(
+        ntts.chain(lde_cases([3, 12].into_iter(), &[3, 14], 13)).chain(row_major_cases([4, 14].into_iter(), &[3, 6])),
+    );
     cases.par_iter().for_each(|(spec, _)| {
         let found = cards().iter().flat_map(|limits| findings(&device, &kernel, spec, limits)).next();
         assert!(found.is_none(), "{spec:?}: {}", found.unwrap());
@@ -47,7 +50,7 @@ fn deleting_any_barrier_gives_a_race() {
     // Together these have every radix, a step that only moves, and a partly empty group of columns. Each block has four
     // warps and several items.
     let ntts = [10, 7, 2, 1].map(|log_n| new_spec(log_n, 1 << 20, Root::Tester, 1, FORWARD));
-    let constants = new_spec(0, 5000, Root::Tester, 7, Kind::Lde { log_blowup: 3, layout: Layout::ColumnMajor });
+    let constants = new_spec(0, 5000, Root::Tester, 7, Kind::plain_lde(3, Layout::ColumnMajor));
     let has_race = |at: &usize| {
         let edited = [&text[..*at], text[*at..].split_once(';').unwrap().1].concat();
         let device = Emulator::new(&CARDS[0], u64::MAX).with_options(Options::CHECKED).with_step_limit(1 << 24);
@@ -64,8 +67,8 @@ fn deleting_any_barrier_gives_a_race() {
 fn offsets_have_64_bits() {
     let device = Emulator::new(&CARDS[0], u64::MAX);
     let kernel = device.load(&Modules::default().get("ntt-pass-sm90").unwrap(), ENTRY).unwrap();
-    let row_major = Kind::Lde { log_blowup: 1, layout: Layout::RowMajor };
-    let reversed = Kind::Ntt { is_inverse: false, orders: ORDERS };
+    let row_major = Kind::plain_lde(1, Layout::RowMajor);
+    let reversed = Kind::Ntt { is_inverse: false, orders: ORDERS, layout: Layout::ColumnMajor };
     // Past 4 GiB, and past 2^32 elements. Only the pages that are touched exist.
     let cases = [(0, FORWARD), (15, FORWARD), (15, reversed), (7, row_major)];
     for (log_words, (log_n, kind)) in [29, 32].into_iter().flat_map(|log| cases.map(|case| (log, case))) {

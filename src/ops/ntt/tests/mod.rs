@@ -5,28 +5,29 @@ mod oracles;
 mod plans;
 
 use super::*;
-use crate::device::{Backend, Emulator, Kernel, Limits, Modules, open_gpu, upload_new};
+use crate::Device;
+use crate::device::{Emulator, Limits, Modules, Slice};
 use crate::emu::CARDS;
 use crate::field::{self, EDGES};
 use crate::ops::Mode;
 use crate::ops::ntt::reference::direct;
 use rayon::prelude::*;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 const ORDERS: [Order; 2] = [Order::Natural, Order::BitReversed];
-const FORWARD: Kind = Kind::Ntt { is_inverse: false, orders: [Order::Natural; 2] };
+const FORWARD: Kind = Kind::plain_ntt(false);
 
-/// A device with the pass kernel loaded, and the limits of the card to plan for, which need not be the device's.
+/// A device, and the limits of the card to plan for, which need not be the device's.
 #[derive(Clone)]
 struct Harness {
-    device: Arc<dyn Backend>,
-    kernel: Arc<Kernel>,
+    device: Device,
     limits: Limits,
 }
 
 /// With one multiprocessor, even a small batch gives each block several items, and so uses the work counter.
-static EMULATOR: LazyLock<Harness> = LazyLock::new(|| {
-    Harness::new(Arc::new(Emulator::new(&CARDS[0], u64::MAX)), Limits { multiprocessors: 1, ..CARDS[0].limits })
+static EMULATOR: LazyLock<Harness> = LazyLock::new(|| Harness {
+    device: Device::running(Box::new(Emulator::new(&CARDS[0], u64::MAX)), Modules::default()),
+    limits: Limits { multiprocessors: 1, ..CARDS[0].limits },
 });
 
 fn new_spec(log_n: u32, columns: usize, root: Root, coset: u64, kind: Kind) -> TransformSpec {
@@ -45,7 +46,8 @@ fn input(words: u64) -> Vec<u64> {
 /// The four bits of `case` select the direction, the two orders, and whether there is a coset. The root alternates
 /// between the two oracles' conventions.
 fn ntt_case(log_n: u32, columns: usize, case: usize) -> (TransformSpec, Root) {
-    let kind = Kind::Ntt { is_inverse: case & 1 == 1, orders: [ORDERS[case >> 1 & 1], ORDERS[case >> 2 & 1]] };
+    let orders = [ORDERS[case >> 1 & 1], ORDERS[case >> 2 & 1]];
+    let kind = Kind::Ntt { is_inverse: case & 1 == 1, orders, layout: Layout::ColumnMajor };
     let root = Root::NAMED[(case.count_ones() + log_n) as usize % 2];
     (new_spec(log_n, columns, root, [1, 0xDEAD_BEEF_0BAD_F00D][case >> 3], kind), root)
 }
@@ -56,48 +58,53 @@ fn ntt_cases(sizes: impl Iterator<Item = u32>, cases: &[usize]) -> Vec<(Transfor
     sizes.flat_map(|log_n| cases.iter().map(move |&case| ntt_case(log_n, columns(log_n, case), case))).collect()
 }
 
-/// An LDE of each size and width in both layouts, with varying blowup, root and coset. A result has at most
+/// An NTT of each column of a row-major matrix of each size and width, with varying direction, orders and coset.
+fn row_major_cases(sizes: impl Iterator<Item = u32>, widths: &[usize]) -> Vec<(TransformSpec, Root)> {
+    let shapes = sizes.flat_map(|log_n| widths.iter().map(move |&columns| (log_n, columns)));
+    let case = |((log_n, columns), turn): ((u32, usize), usize)| {
+        let (spec, root) = ntt_case(log_n, columns, turn * 7 % 16);
+        let Kind::Ntt { is_inverse, orders, .. } = spec.kind else { unreachable!() };
+        (TransformSpec { kind: Kind::Ntt { is_inverse, orders, layout: Layout::RowMajor }, ..spec }, root)
+    };
+    shapes.zip(0..).map(case).collect()
+}
+
+/// An LDE of each size and width in both layouts, with varying blowup, order, root and coset. A result has at most
 /// 2^`log_most` rows.
 fn lde_cases(sizes: impl Iterator<Item = u32>, widths: &[usize], log_most: u32) -> Vec<(TransformSpec, Root)> {
     let shapes = sizes.flat_map(|log_n| widths.iter().map(move |&columns| (log_n, columns)));
     let cases = shapes.flat_map(|shape| [Layout::RowMajor, Layout::ColumnMajor].map(|layout| (shape, layout)));
     let case = |(((log_n, columns), layout), turn): (((u32, usize), Layout), u32)| {
         let (log_blowup, root) = ((1 + turn % 7).min(log_most - log_n), Root::NAMED[turn as usize % 3 % 2]);
-        let coset = [7, 1, field::P - 2, 7, 7][turn as usize % 5];
-        (new_spec(log_n, columns, root, coset, Kind::Lde { log_blowup, layout }), root)
+        let (coset, order) = ([7, 1, field::P - 2, 7, 7][turn as usize % 5], ORDERS[turn.count_ones() as usize % 2]);
+        (new_spec(log_n, columns, root, coset, Kind::Lde { log_blowup, layout, order }), root)
     };
     cases.zip(0..).map(case).collect()
 }
 
 impl Harness {
-    /// Loads the build of the kernel that a card with `limits` gets.
-    fn new(device: Arc<dyn Backend>, limits: Limits) -> Self {
-        let kernel = Arc::new(device.load(&Modules::default().get(module_name(&limits)).unwrap(), ENTRY).unwrap());
-        Self { device, kernel, limits }
-    }
-
     fn gpu() -> Self {
-        let device: Arc<dyn Backend> = open_gpu(0, u64::MAX).unwrap().into();
-        Self::new(device.clone(), *device.limits())
+        let device = Device::cuda(0).unwrap();
+        Self { limits: *device.kernels().unwrap().limits(), device }
     }
 
     /// This device with the sm_80 build, planned for a card with 99 KB of shared memory and slow DRAM.
     fn compact(&self) -> Self {
         let multiprocessors = self.limits.multiprocessors;
-        Self::new(self.device.clone(), Limits { multiprocessors, dram_bytes_per_second: 0.0, ..CARDS[2].limits })
+        Self { limits: Limits { multiprocessors, dram_bytes_per_second: 0.0, ..CARDS[2].limits }, ..self.clone() }
     }
 
     fn run(&self, spec: &TransformSpec, tuning: Tuning, input: &[u64], mode: Mode) -> Vec<u64> {
-        let (device, is_in_place) = (&*self.device, spec.log_blowup() == 0);
-        let mut output = vec![u64::MAX; input.len() << spec.log_blowup()];
-        let from = upload_new(device, bytemuck::cast_slice(input)).unwrap();
-        let to = (!is_in_place).then(|| upload_new(device, bytemuck::cast_slice(&output)).unwrap());
-        let (stream, to) = (device.stream().unwrap(), to.as_ref().unwrap_or(&from));
-        let schedule = Schedule::new(spec, &self.limits, tuning).unwrap();
-        let loaded = LoadedSchedule::new(device, self.kernel.clone(), schedule).unwrap();
-        loaded.queue(&*stream, [&from, to], input.len() as u64 >> spec.log_n, mode).unwrap();
-        stream.download(to, 0, bytemuck::cast_slice_mut(&mut output)).unwrap();
-        output
+        let Self { device, limits } = self;
+        let engine = Engine::new(*spec, device, Tuning { limits: Some(*limits), ..tuning }).unwrap();
+        let (mut data, queue) = (device.upload(input).unwrap(), device.queue().unwrap());
+        if spec.log_blowup() == 0 {
+            engine.enqueue(&queue, (Slice::EMPTY, (&mut data).into()), mode).unwrap();
+            return data.to_vec().unwrap();
+        }
+        let mut output = device.upload(&vec![u64::MAX; input.len() << spec.log_blowup()]).unwrap();
+        engine.enqueue(&queue, ((&data).into(), (&mut output).into()), mode).unwrap();
+        output.to_vec().unwrap()
     }
 
     /// Checks both this device and the CPU back end against the oracles.
@@ -125,6 +132,7 @@ impl Harness {
         for (widest, sizes) in [(4, 9..=14), (6, 13..=18)] {
             let tuning = Tuning { widest_pass: Some(widest), ..Tuning::default() };
             self.check(&ntt_cases(sizes.clone(), &Vec::from_iter(0..16)), tuning);
+            self.check(&row_major_cases(sizes.clone().take(3), &[2, 3, 5]), tuning);
             self.check(&lde_cases(sizes.step_by(3), &[3], 17), tuning);
         }
     }
@@ -133,7 +141,8 @@ impl Harness {
     fn check_chunks(&self) {
         let harness = Self { limits: Limits { l2_bytes: 6 << 20, ..self.limits }, ..self.clone() };
         let ntts = (0..8).map(|case| ntt_case(15, 11, case));
-        let cases = Vec::from_iter(ntts.chain(lde_cases(14..15, &[6, 11], 15)));
+        let cases =
+            Vec::from_iter(ntts.chain(lde_cases(14..15, &[6, 11], 15)).chain(row_major_cases(15..16, &[11, 11, 9])));
         for (spec, _) in &cases {
             let schedule = |caching: Caching| Schedule::new(spec, &harness.limits, caching.into()).unwrap();
             let launches = |caching| schedule(caching).launches(spec.columns, Mode::Full).count();
@@ -154,12 +163,18 @@ fn every_number_of_passes_matches_the_oracles() {
 }
 
 #[test]
+fn the_columns_of_a_row_major_matrix_match_the_oracles() {
+    EMULATOR.check(&row_major_cases(0..=10, &[1, 2, 3, 5, 8, 14, 72]), Tuning::default());
+    EMULATOR.check(&row_major_cases(11..=16, &[2, 3, 4]), Tuning::default());
+}
+
+#[test]
 fn ldes_match_the_oracles() {
     EMULATOR.check(&lde_cases(0..=10, &[1, 2, 3, 5, 8, 14, 23], 13), Tuning::default());
     EMULATOR.check(&lde_cases(11..=16, &[1, 3, 4], 17), Tuning::default());
     // The blowup exceeds the length.
     for (log_n, log_blowup) in [(0, 7), (1, 3), (1, 7)] {
-        let spec = new_spec(log_n, 72, Root::Winterfell, 7, Kind::Lde { log_blowup, layout: Layout::RowMajor });
+        let spec = new_spec(log_n, 72, Root::Winterfell, 7, Kind::plain_lde(log_blowup, Layout::RowMajor));
         EMULATOR.check_one(&(spec, Root::Winterfell), Tuning::default());
     }
 }
@@ -181,6 +196,8 @@ fn a_gpu_matches_the_oracles() {
     gpu.check_chunks();
     gpu.check(&lde_cases(0..=16, &[1, 2, 3, 9, 72], 17), Tuning::default());
     gpu.check(&lde_cases(17..=22, &[3], 23), Tuning::default());
+    gpu.check(&row_major_cases(0..=16, &[1, 2, 3, 9, 72]), Tuning::default());
+    gpu.check(&row_major_cases(17..=22, &[2, 3, 5]), Tuning::default());
     gpu.compact().check_ntts(17, 22);
 }
 

@@ -1,7 +1,7 @@
 //! The expected results of a transform, computed by `winter-math` or `p3-dft`, each with its own roots of unity.
 
 use crate::field::{P, reduce};
-use crate::ops::ntt::{Kind, Layout, Order, Root, TransformSpec};
+use crate::ops::ntt::{Kind, Order, Root, TransformSpec};
 use p3_dft::{Radix2Bowers, TwoAdicSubgroupDft};
 use p3_field::PrimeField64;
 use p3_goldilocks::Goldilocks;
@@ -46,15 +46,16 @@ fn transposed(words: &[u64], width: usize) -> Vec<u64> {
 /// The expected output for `input`. `root` must be the convention that `spec` was made with, and selects the oracle.
 pub fn expected(spec: &TransformSpec, root: Root, input: &[u64]) -> Vec<u64> {
     let (oracle, n) = (if root == Root::Plonky3 { by_plonky3 } else { by_winterfell }, 1 << spec.log_n);
-    let extend = |columns: &[u64]| {
-        Vec::from_iter(columns.chunks(n).flat_map(|column| oracle(column, spec.coset, false, 1 << spec.log_blowup())))
-    };
-    match spec.kind {
-        Kind::Ntt { is_inverse, orders: [from, to] } => {
-            let transform = |x: &[u64]| reordered(&oracle(&reordered(x, from), spec.coset, is_inverse, 1), to);
-            input.chunks(n).flat_map(transform).collect()
+    let column = |x: &[u64]| match spec.kind {
+        Kind::Ntt { is_inverse, orders: [from, to], .. } => {
+            reordered(&oracle(&reordered(x, from), spec.coset, is_inverse, 1), to)
         }
-        Kind::Lde { layout: Layout::ColumnMajor, .. } => extend(input),
-        Kind::Lde { log_blowup, .. } => transposed(&extend(&transposed(input, input.len() / n)), n << log_blowup),
+        Kind::Lde { log_blowup, order, .. } => reordered(&oracle(x, spec.coset, false, 1 << log_blowup), order),
+    };
+    let each = |columns: &[u64]| Vec::from_iter(columns.chunks(n).flat_map(column));
+    if spec.is_row_major() {
+        transposed(&each(&transposed(input, input.len() / n)), n << spec.log_blowup())
+    } else {
+        each(input)
     }
 }

@@ -1,7 +1,6 @@
 //! Tests of the public plans: their memory, their use from several threads, and their errors.
 
 use super::*;
-use crate::Device;
 use crate::error::Result;
 
 /// Winterfell's result for the `spec()` of an `Ntt` or an `Lde`.
@@ -13,7 +12,7 @@ fn by_winterfell(spec: Result<(TransformSpec, Tuning)>, input: &[u64]) -> Vec<u6
 fn scratch_memory_and_tables_stay_small() {
     for (card, log_n) in CARDS.iter().flat_map(|card| (0..=MAX_LOG_N).map(move |log_n| (card, log_n))) {
         for columns in [1, 3, 1000] {
-            let lde = |layout| Kind::Lde { log_blowup: 7.min(32 - log_n), layout };
+            let lde = |layout| Kind::plain_lde(7.min(32 - log_n), layout);
             let kinds = [FORWARD, ntt_case(0, 1, 3).0.kind, lde(Layout::RowMajor), lde(Layout::ColumnMajor)];
             for spec in kinds.map(|kind| new_spec(log_n, columns, Root::Winterfell, 7, kind)) {
                 let schedule = new_schedule(&spec, &card.limits);
@@ -34,7 +33,7 @@ fn a_card_with_slow_memory_keeps_a_transform_in_l2() {
 
     // A row-major matrix is not split into chunks narrower than a sector, even if it then does not fit in L2.
     let chunk = |layout| {
-        let spec = new_spec(16, 72, Root::Winterfell, 7, Kind::Lde { log_blowup: 3, layout });
+        let spec = new_spec(16, 72, Root::Winterfell, 7, Kind::plain_lde(3, layout));
         new_schedule(&spec, &CARDS[2].limits).route.chunk
     };
     assert_eq!([Layout::ColumnMajor, Layout::RowMajor].map(chunk), [2, 72]);
@@ -57,7 +56,19 @@ fn a_plan_allocates_what_memory_reports_and_no_more_on_later_runs() {
         assert_eq!(before - free(), wanted.iter().map(Memory::total).sum::<u64>());
     }
     drop(plans);
+    device.release_memory();
     assert_eq!(free(), before);
+}
+
+/// Each lane takes several batches of columns, and the last batch is short.
+#[test]
+fn a_long_slice_goes_through_the_device_in_batches() {
+    let (device, lde) = (Device::emulator(), Lde::new(3, 1000, 2).layout(Layout::ColumnMajor));
+    let engine = lde.spec().and_then(|(spec, tuning)| Engine::new(spec, &device, tuning)).unwrap();
+    let (x, mut extended) = (input(8 * 1000), vec![0; 16 * 1000]);
+    let work = |queue: &_, input: Slice, output: crate::SliceMut| engine.enqueue(queue, (input, output), Mode::Full);
+    crate::device::Lanes::new(1000, [8, 16], 24 * 90).run(&device, (&x, &mut extended), work).unwrap();
+    assert!(extended == by_winterfell(lde.spec(), &x));
 }
 
 fn check_threads(device: &Device) {
@@ -103,7 +114,8 @@ fn a_plan_is_right_again_after_a_fault() {
     let emulator = Emulator::new(&crate::emu::Card { limits, ..CARDS[0] }, u64::MAX).with_step_limit(200_000);
     let (ntt, device) = (Ntt::new(10), Device::running(Box::new(emulator), Modules::default()));
     let (plan, x) = (ntt.plan(&device).unwrap(), input(24 << 10));
-    assert!(plan.run_on(&mut device.zeros(1000 << 10).unwrap()).is_err());
+    let fault = plan.run_on(&mut device.zeros(1000 << 10).unwrap()).unwrap_err();
+    assert_eq!(fault.kind(), crate::ErrorKind::DeviceFault, "{fault}");
     let mut data = device.upload(&x).unwrap();
     plan.run_on(&mut data).unwrap();
     assert!(data.to_vec().unwrap() == by_winterfell(ntt.spec(), &x));
@@ -138,6 +150,8 @@ fn what_does_not_fit_is_refused_with_the_numbers() {
     for other in [&cpu, &Device::emulator()] {
         says(plan.run_on(&mut other.zeros(8).unwrap()).map(drop), "another `Device`");
     }
+    let plan = Ntt::new(2).batch(2).layout(Layout::RowMajor).plan(&cpu).unwrap();
+    says(plan.run(&mut data).map(drop), "12 elements are not 2^2 rows of 2");
     let plan = Lde::new(2, 3, 2).plan(&cpu).unwrap();
     says(plan.run(&data, &mut [0; 12]).map(drop), "12 elements to 24, and was given 12 and 12");
     says(emulator.zeros(8).unwrap().read(usize::MAX, &mut data).map(drop), "do not fit a buffer of 8");

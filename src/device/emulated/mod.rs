@@ -1,20 +1,26 @@
-//! The emulator as a [`Backend`]. Its streams do their work at once, and its events read the host's clock.
+//! The emulator as a [`Backend`].
 
-use super::{Backend, Counters, Event, Handle, Kernel, Launch, Limits, ModuleVariable, RawBuffer, Stream, Work};
+mod order;
+mod stream;
+
+use super::pinned::HostBlock;
+use super::{Backend, Counters, Handle, Kernel, Launch, Limits, Module, ModuleVariable, RawBuffer, Stream, locked};
 use crate::emu::program::Home;
 use crate::emu::spelling::spelled;
 use crate::emu::tensor_map::{self, TensorMap};
 use crate::emu::{Allocation, Card, Fault, FaultKind, Global, Grid, Instance, Options, Program};
 use crate::error::{Error, Result};
-use crate::ptx::ast::Space;
+use crate::ptx::ast::{self, Space};
 use crate::ptx::{Source, parse};
+use order::Order;
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::time::Instant;
+use std::sync::{Arc, Mutex, Weak};
 
 /// A block of a user's kernel that executes more operations than this is taken to be endless. They take a few seconds.
 pub const STEP_LIMIT: u64 = 100_000_000;
 
+/// Clones share the memory and the counters.
+#[derive(Clone)]
 pub struct Emulator {
     name: String,
     limits: Limits,
@@ -22,7 +28,8 @@ pub struct Emulator {
     options: Options,
     step_limit: u64,
     is_unordered: bool,
-    memory: Mutex<Memory>,
+    memory: Arc<Mutex<Memory>>,
+    order: Arc<Mutex<Order>>,
     counters: Arc<Counters>,
 }
 
@@ -60,7 +67,8 @@ impl Emulator {
             options: Options::FAST,
             step_limit: u64::MAX,
             is_unordered: false,
-            memory: Mutex::default(),
+            memory: Arc::default(),
+            order: Arc::default(),
             counters: Arc::default(),
         }
     }
@@ -75,13 +83,10 @@ impl Emulator {
         Self { step_limit: step_limit.min(self.step_limit), ..self }
     }
 
-    /// Whether blocks may make their atomics in any order. That is for the built-in kernels, whose results it does not affect.
+    /// Whether blocks may make their atomics in any order. That is for the built-in kernels, whose results it does not
+    /// affect.
     pub fn unordered(self, is_unordered: bool) -> Self {
         Self { is_unordered, ..self }
-    }
-
-    fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Prepares a launch without running it. A tool can then run the grid over the memory in its own way.
@@ -91,15 +96,32 @@ impl Emulator {
             .map_err(|reason| Error::Resource(format!("{} refuses the launch: {reason}", self.name)))?;
         (grid.step_limit, grid.is_unordered, grid.counters) =
             (self.step_limit, self.is_unordered, self.counters.clone());
-        Ok((grid, Global::new(self.memory().live().collect())))
+        Ok((grid, Global::new(locked(&self.memory).live().collect())))
     }
 }
 
-/// The allocation that holds `bytes` bytes at `offset` of `buffer`, and their offset there. The two offsets differ if
-/// the buffer is one of a module's variables.
-fn locate(buffer: &RawBuffer, offset: u64, bytes: u64) -> Result<(&Allocation, u64)> {
-    let (address, allocation) = (buffer.address_of(offset, bytes)?, buffer.handle.get::<Arc<Allocation>>()?);
-    Ok((allocation, address - allocation.address()))
+struct EmulatedModule {
+    emulator: Emulator,
+    parsed: ast::Module,
+    /// The module's variables. They are made with the first kernel, whose decoding lays them out.
+    instance: Option<Instance>,
+}
+
+impl Module for EmulatedModule {
+    fn kernel(&mut self, entry: &str) -> Result<Kernel> {
+        let Emulator { name, limits, options, .. } = &self.emulator;
+        let program = Program::decode(&self.parsed, entry, *options)?;
+        let refusal = |reason| Error::Resource(format!("{name} cannot load `{}`: {reason}", spelled(entry)));
+        limits.check_target(program.target).map_err(refusal)?;
+        let instance = match &self.instance {
+            Some(instance) => instance,
+            None => {
+                let globals = self.emulator.allocate(program.layout.bytes[Space::Global as usize])?;
+                self.instance.insert(Instance::new(&program.layout, globals.handle.get::<Arc<Allocation>>()?.clone()))
+            }
+        };
+        Ok(Kernel(Handle::new(Loaded { program: program.into(), instance: instance.clone() })))
+    }
 }
 
 impl Backend for Emulator {
@@ -116,7 +138,7 @@ impl Backend for Emulator {
     }
 
     fn free_memory(&self) -> Result<u64> {
-        Ok(self.memory_bytes.saturating_sub(self.memory().live().map(|buffer| buffer.bytes()).sum()))
+        Ok(self.memory_bytes.saturating_sub(locked(&self.memory).live().map(|buffer| buffer.bytes()).sum()))
     }
 
     fn usable_memory(&self) -> Result<u64> {
@@ -125,7 +147,7 @@ impl Backend for Emulator {
 
     fn allocate(&self, bytes: u64) -> Result<RawBuffer> {
         super::require_memory(self, bytes)?;
-        let mut memory = self.memory();
+        let mut memory = locked(&self.memory);
         memory.buffers.retain(|buffer| buffer.strong_count() > 0);
         let allocation = loop {
             memory.last_place = memory.last_place % Allocation::MAX_COUNT + 1;
@@ -135,22 +157,24 @@ impl Backend for Emulator {
             }
         };
         memory.buffers.push(Arc::downgrade(&allocation));
-        Ok(RawBuffer { address: allocation.address(), bytes, handle: Handle::new(allocation), leases: Vec::new() })
+        let buffer = RawBuffer::on_device(allocation.address(), bytes, allocation);
+        locked(&self.order).forget(&buffer);
+        Ok(buffer)
     }
 
-    fn load_together(&self, module: &Source, entries: &[&str]) -> Result<Vec<Kernel>> {
-        let parsed = parse(module)?;
-        let decode = |entry: &&str| {
-            let program = Program::decode(&parsed, entry, self.options)?;
-            let refusal = |reason| Error::Resource(format!("{} cannot load `{}`: {reason}", self.name, spelled(entry)));
-            self.limits.check_target(program.target).map_err(refusal).map(|()| Arc::new(program))
-        };
-        let programs = entries.iter().map(decode).collect::<Result<Vec<_>>>()?;
-        let Some(layout) = programs.first().map(|program| &program.layout) else { return Ok(Vec::new()) };
-        let globals = self.allocate(layout.bytes[Space::Global as usize])?;
-        let instance = Instance::new(layout, globals.handle.get::<Arc<Allocation>>()?.clone());
-        let kernel = |program| Kernel(Handle::new(Loaded { program, instance: instance.clone() }));
-        Ok(programs.into_iter().map(kernel).collect())
+    fn allocate_pinned(&self, bytes: u64) -> Result<RawBuffer> {
+        super::reserve_host_memory(bytes)?;
+        let buffer = HostBlock::allocate(bytes);
+        locked(&self.order).forget(&buffer);
+        Ok(buffer)
+    }
+
+    fn host_uses(&self, pinned: &RawBuffer) -> Result<()> {
+        locked(&self.order).check_host(pinned)
+    }
+
+    fn module(&self, source: &Source) -> Result<Box<dyn Module>> {
+        Ok(Box::new(EmulatedModule { emulator: self.clone(), parsed: parse(source)?, instance: None }))
     }
 
     fn variables(&self, kernel: &Kernel) -> Result<Vec<ModuleVariable>> {
@@ -161,7 +185,7 @@ impl Backend for Emulator {
             let address = allocation.address() + offset;
             ModuleVariable {
                 name: name.clone(),
-                memory: RawBuffer { address, bytes, handle: Handle::new(allocation), leases: Vec::new() },
+                memory: RawBuffer::on_device(address, bytes, allocation),
                 is_constant: space == Space::Const,
                 has_initial_value: initialised.contains(&(space, offset)),
             }
@@ -174,39 +198,7 @@ impl Backend for Emulator {
         Ok(map.encode())
     }
 
-    fn stream(&self) -> Result<Box<dyn Stream + '_>> {
-        Ok(Box::new(self))
-    }
-}
-
-impl Stream for &Emulator {
-    fn upload(&self, to: &RawBuffer, offset: u64, bytes: &[u8]) -> Result<()> {
-        locate(to, offset, bytes.len() as u64).map(|(to, offset)| to.write_bytes(offset, bytes))
-    }
-
-    fn download(&self, from: &RawBuffer, offset: u64, bytes: &mut [u8]) -> Result<()> {
-        locate(from, offset, bytes.len() as u64).map(|(from, offset)| from.read_bytes(offset, bytes))
-    }
-
-    fn copy(&self, to: (&RawBuffer, u64), from: (&RawBuffer, u64), bytes: u64) -> Result<()> {
-        let mut piece = vec![0; 1 << 16];
-        (0..bytes).step_by(piece.len()).try_for_each(|done| {
-            piece.truncate((bytes - done) as usize);
-            self.download(from.0, from.1 + done, &mut piece)?;
-            self.upload(to.0, to.1 + done, &piece)
-        })
-    }
-
-    fn prepare<'a>(&'a self, launch: &'a Launch, times: u32) -> Result<Work<'a>> {
-        let (grid, global) = self.grid_of(launch)?;
-        Ok(Box::new(move || Ok((0..times).try_for_each(|_| grid.run(&global))?)))
-    }
-
-    fn record(&self) -> Result<Event> {
-        Ok(Event(Handle::new(Instant::now())))
-    }
-
-    fn elapsed(&self, start: &Event, end: &Event) -> Result<f64> {
-        Ok(end.0.get::<Instant>()?.duration_since(*start.0.get()?).as_secs_f64())
+    fn stream(&self) -> Result<Box<dyn Stream>> {
+        Ok(Box::new(stream::EmulatedStream::new(self)))
     }
 }
