@@ -145,7 +145,7 @@ fn what_the_emulator_lacks_is_named_and_blocks_no_other_kernel() {
             let linked = link(&source);
             let message = outcome(&linked).unwrap_err();
             assert!(
-                message.starts_with("k.ptx:") && message.contains(feature) && message.contains("`--backend cuda`"),
+                message.starts_with("k.ptx:") && message.contains(feature) && message.contains("a GPU can run"),
                 "{message}"
             );
             let other = linked.text.replace(".entry k(", ".entry other(")
@@ -197,7 +197,7 @@ const FAULTY: &str = ".extern .func (.param .b32 z) missing(.param .b32 n); \
 fn an_undefined_name_or_an_objection_blocks_only_the_kernels_that_reach_it() {
     assert_eq!(outcome(&source(FAULTY, "mov.u32 r, 2;")), Ok(2));
     for (body, wanted) in [
-        ("call calls;", "is undefined; add the module that defines it with `--link FILE`"),
+        ("call calls;", "is undefined; link the module that defines it"),
         ("ld.const.u32 r, [_ZN2ns5tableE];", "k.ptx:2:1: the variable `ns::table` is undefined"),
         ("ld.global.u64 x, [pointer];", "k.ptx:2:1: the variable `v` is undefined"),
         ("call objected;", "no empty statement"),
