@@ -175,6 +175,21 @@ fn a_program_can_tell_the_causes_of_errors_apart() {
     }
 }
 
+/// The mock's L2 cache holds one transform of 2^14 points, so the plan in L2 has eight launches and the other has two.
+#[test]
+fn the_faster_of_the_measured_plans_is_kept() {
+    let launches = |options: &str, launch_ms: i32| {
+        let mut command = crate::common::gptx(&format!("ntt - --log-n 14 --format bin --backend cuda {options}"));
+        command.env("LD_LIBRARY_PATH", &*MOCK).env("MOCK_SM", "90").env("MOCK_LOG", "1");
+        let ended = command.env("MOCK_LAUNCH_MS", launch_ms.to_string()).write_stdin(vec![0; 32 << 14]).unwrap();
+        String::from_utf8_lossy(&ended.stderr).matches("launch attribute 6").count()
+    };
+    let [in_dram, in_l2] = ["--caching dram", "--caching l2"].map(|options| launches(options, 0));
+    assert_eq!([in_dram, in_l2], [2, 8]);
+    let timed = 4 * (in_dram + in_l2);
+    assert_eq!([1, -1].map(|launch_ms| launches("--caching measure", launch_ms)), [timed + in_dram, timed + in_l2]);
+}
+
 /// Runs a user's kernel on a mock card of sm_90, which prints the attributes that it is given.
 fn on_hopper(folder: &Folder, arguments: &str) -> Command {
     let mut command = folder.gptx(&format!("run {arguments} --backend cuda"));

@@ -2,7 +2,8 @@
  * what goes wrong: MOCK_SM, MOCK_VERSION, MOCK_FREE, MOCK_JIT_ERROR; MOCK_FAIL_AT, the number of the one call that
  * fails, and MOCK_STATUS, its status; MOCK_BORROW, which makes the flag a borrow, as the PTX manual has it;
  * MOCK_TEST_ERROR, which only that test meets; and MOCK_LAUNCH_ERROR, which the other launches meet. MOCK_LOG prints
- * the attributes of kernels and launches. -DOLD_DRIVER leaves out tensor maps.
+ * the attributes of kernels and launches. Work takes 50 ms, and MOCK_LAUNCH_MS more for each launch.
+ * -DOLD_DRIVER leaves out tensor maps.
  *
  * It prints a line that starts with "mock:" for the call that fails, for any work that is queued after it, and at the
  * end for a leak. A download arrives only when a wait succeeds. */
@@ -17,7 +18,7 @@ static long setting(const char *name, long otherwise) {
     return text ? atol(text) : otherwise;
 }
 
-static _Atomic long calls, failed, resources, pushed;
+static _Atomic long calls, launches, failed, resources, pushed;
 /* The depth of this thread's stack of contexts. */
 static _Thread_local int depth;
 
@@ -46,10 +47,10 @@ static int made(int error, void **handle) {
 #define HANDLE(name) int name(void **handle) { return made(status(), handle); }
 #define RELEASE(name) int name() { resources--; return anywhere(); }
 
-NOTHING(cuGraphUpload) NOTHING(cuStreamBeginCapture_v2) NOTHING(cuEventRecord) NOTHING(cuStreamWaitEvent)
+NOTHING(cuGraphUpload) NOTHING(cuStreamBeginCapture_v2) NOTHING(cuStreamWaitEvent)
 NOTHING(cuCtxSynchronize)
-HANDLE(cuEventCreate) HANDLE(cuGraphInstantiateWithFlags)
-RELEASE(cuDevicePrimaryCtxRelease_v2) RELEASE(cuModuleUnload) RELEASE(cuStreamDestroy_v2) RELEASE(cuEventDestroy_v2)
+HANDLE(cuGraphInstantiateWithFlags)
+RELEASE(cuDevicePrimaryCtxRelease_v2) RELEASE(cuModuleUnload) RELEASE(cuStreamDestroy_v2)
 RELEASE(cuGraphDestroy) RELEASE(cuGraphExecDestroy) RELEASE(cuCtxDestroy_v2)
 
 int cuInit() { return anywhere(); }
@@ -66,7 +67,6 @@ int cuStreamCreateWithPriority(void **stream, unsigned flags) { return made(flag
 int cuStreamEndCapture(void *stream, void **graph) { return made(status(), graph); }
 int cuGraphLaunch() { return queued(); }
 int cuEventQuery() { return status() ?: 600; }
-int cuEventElapsedTime(float *milliseconds) { *milliseconds = 50; return status(); }
 int cuMemGetInfo_v2(size_t *spare, size_t *all) { *spare = *all = setting("MOCK_FREE", 1L << 30); return status(); }
 
 static int allocated(int error, void **memory, size_t bytes) {
@@ -77,6 +77,15 @@ static int allocated(int error, void **memory, size_t bytes) {
 int cuMemAlloc_v2(void **memory, size_t bytes) {
     return allocated(bytes > (size_t)setting("MOCK_FREE", 1L << 30) ? 2 : status(), memory, bytes);
 }
+/* An event holds the number of launches before it. */
+int cuEventCreate(void **event) { return allocated(status(), event, sizeof(long)); }
+int cuEventRecord(long *event) { *event = launches; return status(); }
+int cuEventDestroy_v2(void *event) { free(event), resources--; return anywhere(); }
+int cuEventElapsedTime(float *milliseconds, long *start, long *end) {
+    *milliseconds = 50 + setting("MOCK_LAUNCH_MS", 0) * (*end - *start);
+    return status();
+}
+
 int cuMemHostAlloc(void **memory, size_t bytes) { return allocated(status(), memory, bytes); }
 int cuMemsetD8Async(void *to, char value, size_t bytes) { return queued() ?: (memset(to, value, bytes), 0); }
 int cuMemcpyHtoDAsync_v2(void *to, void *from, size_t bytes) { return queued() ?: (memcpy(to, from, bytes), 0); }
@@ -108,7 +117,7 @@ int cuMemFreeHost(void *memory) { waited(1), free(memory), resources--; return a
 
 int cuDeviceGetAttribute(int *value, int attribute) {
     long sm = setting("MOCK_SM", 89);
-    *value = attribute == 75 ? sm / 10 : attribute == 76 ? sm % 10 : attribute == 97 ? 101376 : 60;
+    *value = attribute == 75 ? sm / 10 : attribute == 76 ? sm % 10 : attribute == 97 ? 101376 : attribute == 38 ? 1 << 20 : 60;
     return anywhere();
 }
 
@@ -185,6 +194,7 @@ struct config { unsigned grid[3], block[3], shared; void *stream; struct attribu
 int cuLaunchKernelEx(const struct config *config, void *function, uint32_t ***parameters) {
     for (const struct attribute *one = config->attributes; one < config->attributes + config->count; one++)
         LOG("launch attribute %d = %u %u %u\n", one->id, one->value.words[0], one->value.words[1], one->value.words[2]);
+    launches++;
     if (function != CARRY_TEST) return setting("MOCK_LAUNCH_ERROR", 0) ?: queued();
     static int runs;
     if (++runs > 1) return 999; /* A process tests a card once. */

@@ -75,6 +75,7 @@ pub fn ntt_cases(log_words: u32, is_gpu: bool) -> Result<Vec<Case>> {
         let gpu_only = [
             ("in DRAM", ntt.caching(Caching::Dram), Mode::Full),
             ("in L2", ntt.caching(Caching::L2), Mode::Full),
+            ("measured", ntt.caching(Caching::Measure), Mode::Full),
             (Mode::ComputeOnly.name(), ntt, Mode::ComputeOnly),
             (Mode::DataOnly.name(), ntt, Mode::DataOnly),
         ];

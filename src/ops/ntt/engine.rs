@@ -55,7 +55,7 @@ impl std::fmt::Debug for Engine {
 
 impl Engine {
     /// Builds the tables and allocates the scratch memory. [`Memory::of`] gives their sizes beforehand.
-    pub fn new(spec: TransformSpec, device: &Device, tuning: Tuning) -> Result<Self> {
+    pub(super) fn with_tuning(spec: TransformSpec, device: &Device, tuning: Tuning) -> Result<Self> {
         let method = match device.loader() {
             None => Method::Cpu(CpuTransform::new(spec)),
             Some(loader) => {

@@ -10,6 +10,8 @@ use crate::error::Result;
 const BATCH_WORDS: usize = 1 << 22;
 
 /// The device memory that an [`NttPlan`](crate::NttPlan) or an [`LdePlan`](crate::LdePlan) needs, in bytes.
+///
+/// With [`Caching::Measure`](crate::Caching::Measure) it is the most that any candidate needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Memory {
@@ -34,9 +36,13 @@ impl Memory {
             let tables = CpuTransform::table_bytes(spec);
             return Ok(Self { tables, scratch: CpuTransform::scratch_bytes(spec), staging: 0 });
         };
-        let schedule = Schedule::new(spec, backend.limits(), tuning)?;
-        let staging = lanes(spec).bytes(device);
-        Ok(Self { tables: schedule.table_bytes(), scratch: schedule.scratch_bytes(), staging })
+        let mut most = Self { tables: 0, scratch: 0, staging: lanes(spec).bytes(device) };
+        for tuning in super::measure::candidates(spec, device, tuning)? {
+            let schedule = Schedule::new(spec, backend.limits(), tuning)?;
+            most.tables = most.tables.max(schedule.table_bytes());
+            most.scratch = most.scratch.max(schedule.scratch_bytes());
+        }
+        Ok(most)
     }
 }
 

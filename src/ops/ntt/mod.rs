@@ -10,6 +10,7 @@
 //! | [`transform`], [`lde`], [`memory`] | the public types: [`Ntt`], [`Lde`], their plans, and [`Memory`] |
 //! | [`spec`] | the public options, and the validated description of a transform |
 //! | [`engine`] | runs a transform on any back end |
+//! | [`measure`] | chooses among plans by timing them |
 //! | [`cpu`] | the CPU back end |
 //! | [`passes`] | plans the launches of the pass kernel, which does every NTT and LDE on a GPU |
 //! | [`ntt1024`] | the specialised 1024-point kernels that `tester` runs |
@@ -20,6 +21,7 @@ mod check;
 pub mod cpu;
 mod engine;
 mod lde;
+mod measure;
 mod memory;
 pub mod ntt1024;
 mod passes;

@@ -41,13 +41,15 @@ pub enum Order {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 #[non_exhaustive]
 pub enum Caching {
-    /// L2 on a card with slow memory, and otherwise DRAM
+    /// L2 on a card with slow memory and a large L2 cache, and otherwise DRAM
     #[default]
     Auto,
     /// In the L2 cache, a few transforms at a time, if at least one fits
     L2,
     /// In the card's main memory, in chunks of 256 MiB
     Dram,
+    /// Whichever of the two is faster on this GPU, as timed when the plan is made
+    Measure,
 }
 
 impl Root {

@@ -19,6 +19,9 @@ const LARGEST_BLOCK_BYTES: u64 = 101 << 10;
 const USUAL_TILE_BITS: usize = 12;
 /// A card with less DRAM bandwidth than this per multiprocessor, in bytes per second, is faster with the data in L2.
 const SLOW_MEMORY: f64 = 12e9;
+/// That holds only if a chunk in L2 has this many usual tiles for each multiprocessor. A smaller launch leaves the card
+/// mostly idle.
+const FEWEST_TILES: u64 = 2;
 
 /// Options of the planner that affect speed, but never the result.
 #[derive(Clone, Copy, Debug, Default)]
@@ -204,8 +207,6 @@ impl Route {
         let log_n = spec.log_n as usize;
         let largest_tile = if limits.shared_bytes < LARGEST_BLOCK_BYTES { USUAL_TILE_BITS } else { *TILE_BITS.end() };
         let widths = widths(log_n, tuning.widest_pass.unwrap_or(largest_tile));
-        let is_slow = limits.dram_bytes_per_second < SLOW_MEMORY * f64::from(limits.multiprocessors);
-        let wants_l2 = tuning.caching == Caching::L2 || tuning.caching == Caching::Auto && is_slow;
         let uses_scratch =
             !matches!(spec.kind, Kind::Ntt { orders: [from, to], .. } if from != to || widths.len() == 1);
         // A chunk and its scratch memory together get a third of L2. With more, an H100 writes the scratch memory back
@@ -213,8 +214,18 @@ impl Route {
         let in_l2 = limits.l2_bytes / if uses_scratch { 6 } else { 3 } / 8 / spec.words(1)[1];
         // In a row-major matrix, a chunk narrower than a sector would read and write each sector several times.
         let fewest = if spec.is_row_major() { spec.columns.min(1 << SECTOR_BITS).next_power_of_two() } else { 1 };
+        let l2_chunk = in_l2.checked_ilog2().map_or(0, |log| 1 << log);
+        let wants_l2 = match tuning.caching {
+            Caching::L2 => true,
+            Caching::Dram => false,
+            Caching::Auto | Caching::Measure => {
+                let (multiprocessors, tiles) = (limits.multiprocessors, spec.words(l2_chunk)[1] >> USUAL_TILE_BITS);
+                let is_slow = limits.dram_bytes_per_second < SLOW_MEMORY * f64::from(multiprocessors);
+                is_slow && tiles >= FEWEST_TILES * u64::from(multiprocessors)
+            }
+        };
         let max_chunk = match () {
-            () if wants_l2 && widths.len() > 1 && in_l2 >= fewest => 1 << in_l2.ilog2(),
+            () if wants_l2 && widths.len() > 1 && l2_chunk >= fewest => l2_chunk,
             () if uses_scratch => (MAX_SCRATCH_BYTES >> (log_n + 3)).max(1),
             // The kernel counts its items in 32 bits.
             () => 1 << (36 - log_n),

@@ -39,6 +39,67 @@ fn a_card_with_slow_memory_keeps_a_transform_in_l2() {
     assert_eq!([Layout::ColumnMajor, Layout::RowMajor].map(chunk), [2, 72]);
 }
 
+/// The figures of the cards that the emulator has no profile for are from NVIDIA's data sheets.
+#[test]
+fn each_card_gets_launches_that_fill_it() {
+    let card = |sm, multiprocessors, l2_mib: u64, dram_gb: f64| Limits {
+        sm,
+        multiprocessors,
+        shared_bytes: 99 << 10,
+        l2_bytes: l2_mib << 20,
+        dram_bytes_per_second: 1e9 * dram_gb,
+    };
+    for (name, limits, is_in_l2) in [
+        ("A100", CARDS[1].limits, false),
+        ("RTX 3070", card(86, 46, 4, 448.0), false),
+        ("RTX 3090", card(86, 82, 6, 936.0), false),
+        ("RTX 4090", card(89, 128, 72, 1008.0), true),
+        ("RTX 5090", CARDS[4].limits, true),
+        ("L4", card(89, 58, 48, 300.0), true),
+        ("B200", CARDS[3].limits, false),
+    ] {
+        let lde = |layout| (14, 72, Kind::plain_lde(2, layout));
+        for (log_n, columns, kind) in
+            [(14, 1024, FORWARD), (16, 64, FORWARD), (20, 32, FORWARD), lde(Layout::ColumnMajor), lde(Layout::RowMajor)]
+        {
+            let spec = new_spec(log_n, columns, Root::Winterfell, 1, kind);
+            let schedule = new_schedule(&spec, &limits);
+            assert_eq!(schedule.route.chunk < spec.columns, is_in_l2, "{name}: {spec:?}");
+            let passes = schedule.launches(1, Mode::Full).count();
+            let (last_pass, _) = schedule.launches(spec.columns, Mode::Full).nth(passes - 1).unwrap();
+            assert!(
+                last_pass.blocks() >= limits.multiprocessors.into() && last_pass.threads() >= 128,
+                "{name}: {spec:?}"
+            );
+        }
+    }
+}
+
+fn check_measured(device: &Device, log_n: u32) {
+    let (ntt, lde) = (Ntt::new(log_n).batch(5), Lde::new(log_n - 2, 5, 2).layout(Layout::ColumnMajor));
+    let (ntt, lde) = (ntt.caching(Caching::Measure), lde.caching(Caching::Measure));
+    // Within the limit there is no room to time the candidates.
+    for device in [device.clone(), device.with_memory_limit(ntt.memory(device).unwrap().total())] {
+        let (x, mut extended) = (input(5 << log_n), vec![0; 10 << (log_n - 2)]);
+        let mut data = x.clone();
+        ntt.plan(&device).unwrap().run(&mut data).unwrap();
+        lde.plan(&device).unwrap().run(&x[..x.len() / 4], &mut extended).unwrap();
+        assert!(data == by_winterfell(ntt.spec(), &x) && extended == by_winterfell(lde.spec(), &x[..x.len() / 4]));
+    }
+}
+
+#[test]
+fn a_measured_plan_is_right_where_there_is_nothing_to_measure() {
+    check_measured(&Device::emulator(), 8);
+    check_measured(&Device::cpu(), 8);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_measured_plan_is_right_on_a_gpu() {
+    check_measured(&Device::cuda(0).unwrap(), 20);
+}
+
 #[test]
 fn a_plan_allocates_what_memory_reports_and_no_more_on_later_runs() {
     let device = Device::emulator();
