@@ -5,7 +5,7 @@ use super::history::Tracked;
 use super::public::{Device, Shared};
 use super::slice::{Place, Window};
 use super::watcher::Lease;
-use super::{Slice, SliceMut, reserve_host_memory};
+use super::{Slice, SliceMut, host_zeros, reserve_host_memory};
 use crate::error::{Error, ErrorKind, Result};
 use std::ops::RangeBounds;
 
@@ -196,7 +196,7 @@ impl Buffer {
     /// If the device fails, or the host has too little memory.
     pub fn to_vec(&self) -> Result<Vec<u64>, Error> {
         reserve_host_memory(8 * self.len as u64)?;
-        let mut words = vec![0; self.len];
+        let mut words = host_zeros(self.len);
         self.read(0, &mut words).map(|()| words)
     }
 }

@@ -44,6 +44,28 @@ pub fn reserve_host_memory(bytes: u64) -> Result<()> {
     Ok(())
 }
 
+/// A list of `len` zeros. A long one is given huge pages if Linux has them, because the page faults of ordinary ones
+/// take several times as long as a download into it.
+pub fn host_zeros<T: bytemuck::Pod>(len: usize) -> Vec<T> {
+    #[cfg_attr(not(target_os = "linux"), expect(unused_mut, reason = "only Linux is advised"))]
+    let mut list = vec![T::zeroed(); len];
+    #[cfg(target_os = "linux")]
+    #[allow(unsafe_code, reason = "advice is given by address")]
+    {
+        const HUGE_PAGE_BYTES: usize = 2 << 20;
+        let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut list);
+        let skipped = bytes.as_ptr().align_offset(HUGE_PAGE_BYTES).min(bytes.len());
+        let pages = bytes[skipped..].as_chunks_mut::<HUGE_PAGE_BYTES>().0.as_flattened_mut();
+        if !pages.is_empty() {
+            // SAFETY: these pages are the list's, and this advice does not change their contents. It may be refused.
+            let _ = unsafe {
+                rustix::mm::madvise(pages.as_mut_ptr().cast(), pages.len(), rustix::mm::Advice::LinuxHugepage)
+            };
+        }
+    }
+    list
+}
+
 /// The model name of the host's processor.
 pub fn processor() -> String {
     let system = System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing())).ok();

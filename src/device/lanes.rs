@@ -14,8 +14,8 @@ use crate::Device;
 use crate::error::Result;
 use std::sync::Mutex;
 
-/// One lane for each direction of the bus, and one for the kernels.
-const MOST_LANES: usize = 3;
+/// Two lanes for each direction of the bus, and two for the kernels.
+const MOST_LANES: usize = 6;
 /// The buffers of all the lanes have at most this many words (256 MiB), unless one item is larger.
 const MOST_WORDS: usize = 1 << 25;
 

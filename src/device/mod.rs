@@ -45,7 +45,7 @@ pub use crate::emu::{Counters, Geometry, Limits};
 pub use backend::{Backend, Module, RawEvent, Stream, Work, require_memory, run_and_read, upload_new};
 pub use emulated::{Emulator, STEP_LIMIT};
 pub use gpus::{driver_version, gpu_count, open_gpu, open_gpus};
-pub use host::{available_host_memory, processor, reserve_host_memory};
+pub use host::{available_host_memory, host_zeros, processor, reserve_host_memory};
 pub use kernel::Argument;
 pub use lanes::Lanes;
 pub use launch::{Launch, LaunchSpec, Parameter, Region, Targets};

@@ -17,8 +17,11 @@ use rayon::prelude::*;
 use std::ops::Range;
 use std::sync::Mutex;
 
-/// The words in a piece (2 MiB). A piece may have more, if they cannot be divided.
-pub const PIECE_WORDS: usize = 1 << 18;
+/// The words in a piece (4 MiB). With smaller ones the driver's calls set the pace. A piece may have more, if they
+/// cannot be divided.
+pub const PIECE_WORDS: usize = 1 << 19;
+/// The most threads that work on one transfer. This many fill the bus, and more would only pin more memory.
+const MOST_THREADS: usize = 16;
 
 /// One piece of a transfer.
 pub struct Piece<T> {
@@ -44,9 +47,17 @@ impl<T> Piece<T> {
     }
 }
 
+/// Calls `work` for each piece, on several of rayon's threads.
+fn each_piece<T: Send>(pieces: Vec<Piece<T>>, work: impl Fn(Piece<T>) -> Result<()> + Sync) -> Result<()> {
+    let (threads, pieces) = (0..pieces.len().min(MOST_THREADS), Mutex::new(pieces.into_iter()));
+    let next = || locked(&pieces).next();
+    threads.into_par_iter().with_max_len(1).try_for_each(|_| std::iter::from_fn(next).try_for_each(&work))
+}
+
 impl Queue {
-    /// Enqueues a copy from ordinary host memory. It returns when `words` has been read, which all of the host's cores
-    /// do together, and does not wait for the end of the copy. A long upload does wait for the queue's earlier work.
+    /// Enqueues a copy from ordinary host memory. It returns when `words` has been read, which up to 16 of the host's
+    /// cores do together, and does not wait for the end of the copy. A long upload does wait for the queue's earlier
+    /// work.
     ///
     /// # Errors
     ///
@@ -117,7 +128,7 @@ impl Queue {
         }
     }
 
-    /// Uploads pieces on all cores. `fill` is given each one's payload and staging buffer.
+    /// Uploads pieces on several cores. `fill` is given each one's payload and staging buffer.
     pub(crate) fn upload_pieces<T: Send>(
         &self,
         to: SliceMut,
@@ -125,7 +136,7 @@ impl Queue {
         fill: impl Fn(T, &mut [u64]) + Sync,
     ) -> Result<()> {
         let to = Mutex::new(to);
-        pieces.into_par_iter().with_max_len(1).try_for_each(|piece| {
+        each_piece(pieces, |piece| {
             let mut staging = self.device().staging(piece.words())?;
             fill(piece.payload, staging.words()?);
             let mut to = locked(&to);
@@ -143,7 +154,7 @@ impl Queue {
         self.in_order(&[(window, false)], |_| Ok(())).and_then(|()| self.finish())
     }
 
-    /// Downloads pieces on all cores. `empty` is given each one's payload and staging buffer.
+    /// Downloads pieces on several cores. `empty` is given each one's payload and staging buffer.
     pub(crate) fn download_pieces<T: Send>(
         &self,
         from: Slice,
@@ -154,7 +165,7 @@ impl Queue {
             // This thread does the long wait, so that rayon's threads stay free for other transfers meanwhile.
             self.wait_to_read(from)?;
         }
-        pieces.into_par_iter().with_max_len(1).try_for_each(|piece| {
+        each_piece(pieces, |piece| {
             let mut staging = self.device().staging(piece.words())?;
             Piece::<T>::each_run(&piece.runs, |start, staged, count| {
                 self.copy_directly(SliceMut::from(&mut staging).part(staged, count)?, from.part(start, count)?)

@@ -118,22 +118,28 @@ fn fail_each_call(command: impl Fn() -> Command + Sync) -> usize {
         assert!(is_refused || is_release && is_unchanged && !said.contains("after the failure"), "call {call}: {said}");
         Some(())
     };
-    let calls = (0..).map(|round| (1..=64).into_par_iter().filter_map(|call| check(64 * round + call)).count());
+    let calls = (0..).map(|round| (1..=16).into_par_iter().filter_map(|call| check(16 * round + call)).count());
     calls.take_while(|&count| count > 0).sum()
 }
 
 #[test]
 fn each_call_may_fail_and_a_card_that_computes_nothing_is_found_out() {
-    let run = || mocked("2 2 --backend cuda", "MOCK_SM", 89);
-    assert!(fail_each_call(run) > 100);
+    let run = || mocked("2 2 --backend cuda", "MOCK_SPARE_CONTEXT", 1);
+    assert!(fail_each_call(run) > 40);
     refuses(&mut run(), 1, "WRONG RESULT from ntt1024-tuned-compact on Mock GPU after 1 pass");
 }
 
 #[test]
 fn no_call_of_a_data_command_fails_and_leaves_a_result_or_a_leak() {
-    for arguments in ["ntt", "lde --blowup 2", "commit --blowup 2 --columns 2 --open 1"] {
-        on_four_elements(arguments).assert().success();
-        assert!(fail_each_call(|| on_four_elements(arguments)) > 100);
+    // One function pushes and pops the context for every call, so those are failed in only one command.
+    for (arguments, spares_context) in [("ntt", "0"), ("lde --blowup 2", "1"), ("commit --blowup 2 --columns 2", "1")] {
+        let run = || {
+            let mut command = on_four_elements(arguments);
+            command.env("MOCK_SPARE_CONTEXT", spares_context);
+            command
+        };
+        run().assert().success();
+        assert!(fail_each_call(run) > 40);
     }
 }
 

@@ -1,9 +1,9 @@
 /* A libcuda.so.1 with one card that computes nothing but the test of the carry flag. Variables say what kind it is and
  * what goes wrong: MOCK_SM, MOCK_VERSION, MOCK_FREE, MOCK_JIT_ERROR; MOCK_FAIL_AT, the number of the one call that
- * fails, and MOCK_STATUS, its status; MOCK_BORROW, which makes the flag a borrow, as the PTX manual has it;
- * MOCK_TEST_ERROR, which only that test meets; and MOCK_LAUNCH_ERROR, which the other launches meet. MOCK_LOG prints
- * the attributes of kernels and launches. Work takes 50 ms, and MOCK_LAUNCH_MS more for each launch.
- * -DOLD_DRIVER leaves out tensor maps.
+ * fails, and MOCK_STATUS, its status; MOCK_SPARE_CONTEXT, which leaves the pushes and pops of contexts out of that
+ * count; MOCK_BORROW, which makes the flag a borrow, as the PTX manual has it; MOCK_TEST_ERROR, which only that test
+ * meets; and MOCK_LAUNCH_ERROR, which the other launches meet. MOCK_LOG prints the attributes of kernels and launches.
+ * Work takes 50 ms, and MOCK_LAUNCH_MS more for each launch. -DOLD_DRIVER leaves out tensor maps.
  *
  * It prints a line that starts with "mock:" for the call that fails, for any work that is queued after it, and at the
  * end for a leak. A download arrives only when a wait succeeds. */
@@ -60,8 +60,9 @@ int cuDeviceGet(int *device) { *device = 0; return anywhere(); }
 int cuDeviceGetName(char *name, int length) { snprintf(name, length, "Mock GPU"); return anywhere(); }
 int cuDevicePrimaryCtxRetain(void **context) { return made(anywhere(), context); }
 int cuCtxCreate_v2(void **context) { return made(anywhere(), context) ?: (depth++, pushed++, 0); }
-int cuCtxPushCurrent_v2() { return anywhere() ?: (depth++, pushed++, 0); }
-int cuCtxPopCurrent_v2() { depth--, pushed--; return anywhere(); }
+#define unless_spared() (setting("MOCK_SPARE_CONTEXT", 0) ? 0 : anywhere())
+int cuCtxPushCurrent_v2() { return unless_spared() ?: (depth++, pushed++, 0); }
+int cuCtxPopCurrent_v2() { depth--, pushed--; return unless_spared(); }
 /* A stream that blocks the default stream is refused. */
 int cuStreamCreateWithPriority(void **stream, unsigned flags) { return made(flags == 1 ? status() : 1, stream); }
 int cuStreamEndCapture(void *stream, void **graph) { return made(status(), graph); }

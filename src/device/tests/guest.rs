@@ -25,6 +25,7 @@ fn own_context() -> Context {
 #[ignore = "needs a GPU"]
 fn the_callers_context_stays_current_on_a_gpu() {
     let trace = words(3 << 10);
+    cust::init(cust::CudaFlags::empty()).unwrap();
     for has_context in [false, true] {
         let (_context, before) = (has_context.then(own_context), current_context());
         assert_eq!(before.is_null(), !has_context);

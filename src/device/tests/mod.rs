@@ -68,7 +68,7 @@ fn check_chains(device: &Device, log_rows: u32) {
 
 fn check_transfers(device: &Device) {
     let (queue, other) = (device.queue().unwrap(), device.queue().unwrap());
-    for len in [0, 1, PIECE_WORDS, 11 * PIECE_WORDS + 5] {
+    for len in [0, 1, PIECE_WORDS, 9 * PIECE_WORDS + 5] {
         let mut expected = Vec::from_iter(1..=len as u64);
         let (mut buffer, mut pinned) = (device.allocate(len + 3).unwrap(), device.pinned(len).unwrap());
         queue.upload(buffer.slice_mut(3..).unwrap(), &expected).unwrap();

@@ -8,8 +8,8 @@ use rand::{RngExt, SeedableRng};
 const THREADS: u64 = 8;
 
 /// Runs `rounds` rounds, in each of which the threads do `operations` random operations between them. The results are
-/// compared with the CPU's.
-fn check_threads(device: &Device, log_rows: u32, rounds: u64, operations: u64) {
+/// compared with the CPU's. After the first round the free memory may fall by at most `slack` bytes.
+fn check_threads(device: &Device, log_rows: u32, rounds: u64, operations: u64, slack: u64) {
     let (trace, cpu) = (words(3 << log_rows), Device::cpu());
     let (ntt, lde) = (Ntt::new(log_rows).batch(3), Lde::new(log_rows, 3, 2));
     let commit = Commit::new(log_rows, 3, 2).hash(Hash::Rpx);
@@ -65,16 +65,17 @@ fn check_threads(device: &Device, log_rows: u32, rounds: u64, operations: u64) {
     // The first round loads the kernels.
     let free = Vec::from_iter((0..rounds).map(free_after));
     println!("free bytes after each round, before and after the pools are emptied: {free:?}");
-    assert!(free.iter().all(|&[_, emptied]| emptied >= free[0][1]), "{free:?}");
+    assert!(free.iter().all(|&[_, emptied]| emptied + slack >= free[0][1]), "{free:?}");
 }
 
 #[test]
 fn eight_threads_get_right_results_and_leak_nothing() {
-    check_threads(&Device::emulator(), 2, 2, 64);
+    check_threads(&Device::emulator(), 2, 2, 64, 0);
 }
 
 #[test]
 #[ignore = "needs a GPU that no other work is using"]
 fn eight_threads_get_right_results_and_leak_nothing_on_a_gpu() {
-    check_threads(&Device::cuda(0).unwrap(), 14, 3, 1000);
+    // The driver takes memory of its own, 2 MiB at a time, for the most streams and events that have existed at once.
+    check_threads(&Device::cuda(0).unwrap(), 14, 8, 1000, 4 << 20);
 }

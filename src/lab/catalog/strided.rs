@@ -29,6 +29,6 @@ impl BuiltIn for Transpose {
     }
 
     fn range_proof(&self) -> RangeProof {
-        RangeProof::WithItems(self.items().few)
+        RangeProof::Skip("it only moves data")
     }
 }

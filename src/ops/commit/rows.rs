@@ -8,7 +8,7 @@ use super::ledger::{Account, Ledger};
 use super::plan::MemoryPlan;
 use super::request::{Copies, Request, Tile};
 use super::shape::pieces;
-use crate::device::{Queue, Slice, SliceMut};
+use crate::device::{Queue, Slice, SliceMut, host_zeros};
 use crate::error::Result;
 use crate::ops::hash::{DIGEST_WORDS, Digest, Operation, Placement, Rows};
 use crate::ops::strided::{StridedCopy, Strides};
@@ -211,7 +211,7 @@ impl<'a> Worker<'a> {
             self.copies.coefficients.extend(columns.clone().zip(on_host));
         }
         if !self.plan.keeps_coefficients {
-            let mut on_host = vec![0; coefficients.len()];
+            let mut on_host = host_zeros(coefficients.len());
             self.ledger.download(coefficients, &mut on_host)?;
             self.groups
                 .insert(columns.start, Group { columns: columns.clone(), coefficients: Coefficients::Host(on_host) });

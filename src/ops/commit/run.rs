@@ -9,7 +9,7 @@ use super::request::{Copies, Request};
 use super::rows::{Task, Worker};
 use super::shape::share;
 use super::transfer::Source;
-use crate::device::{Meter, Pending, Queue, locked, reserve_host_memory, side_by_side};
+use crate::device::{Meter, Pending, Queue, host_zeros, locked, reserve_host_memory, side_by_side};
 use crate::error::Result;
 use crate::ops::strided::StridedCopy;
 use crate::{Buffer, Device, Digest, Hasher, MerkleTree};
@@ -108,7 +108,7 @@ impl Request<'_> {
         let hashers = devices.iter().zip(&meters).map(hasher).collect::<Result<Vec<_>>>()?;
 
         let rows = shape.extended_rows();
-        let mut digests = vec![Digest::default(); if plan.keeps_digests { 0 } else { shape.partitions() * rows }];
+        let mut digests = host_zeros(if plan.keeps_digests { 0 } else { shape.partitions() * rows });
         let mut shares = self.hash_rows(plan, &hashers, &mut digests, start)?;
         let mut accounts = Vec::from_iter(shares.iter_mut().map(|share| std::mem::take(&mut share.account)));
         let tree = if let Some(kept) = shares[0].digests.take() {

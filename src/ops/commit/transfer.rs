@@ -3,7 +3,7 @@
 
 use super::ledger::{Ledger, Phase};
 use super::shape::{Shape, pieces};
-use crate::device::{PIECE_WORDS, Piece, Queue, Slice, SliceMut};
+use crate::device::{PIECE_WORDS, Piece, Queue, Slice, SliceMut, host_zeros};
 use crate::error::Result;
 use crate::ops::strided::{StridedCopy, Strides};
 use crate::{Buffer, Layout};
@@ -142,7 +142,7 @@ impl Ledger<'_> {
 
     /// Downloads the columns of `rows` words that fill `from`.
     pub fn download_columns(&mut self, from: Slice, rows: usize) -> Result<Vec<Vec<u64>>> {
-        let mut columns = Vec::from_iter((0..from.len() / rows).map(|_| vec![0; rows]));
+        let mut columns = Vec::from_iter((0..from.len() / rows).map(|_| host_zeros(rows)));
         let parts = columns.iter_mut().flat_map(|column| column.chunks_mut(PIECE_WORDS));
         let all = (0..)
             .zip(parts)
@@ -158,7 +158,7 @@ impl Ledger<'_> {
     /// Downloads the columns of `rows` words that start at the offsets `starts`, as a row-major matrix.
     pub fn download_transposed(&mut self, from: Slice, starts: &[usize], rows: usize) -> Result<Vec<u64>> {
         let (width, height) = (starts.len(), piece_rows(starts.len(), rows));
-        let mut matrix = vec![0; width * rows];
+        let mut matrix = host_zeros(width * rows);
         let runs = |first: usize| starts.iter().map(|start| start + first..start + first + height).collect();
         let parts = (0..rows).step_by(height).zip(matrix.chunks_mut(width * height));
         let all = parts.map(|(first, payload)| Piece { runs: runs(first), payload }).collect();

@@ -1,7 +1,9 @@
 //! [`Hasher`] runs a hash on a device. It chooses between the hash's CPU code and its kernels.
 
 use super::{DIGEST_WORDS, Digest, Hash, Operation, PAIR_WORDS, Rows, State};
-use crate::device::{Argument, Kernel, Lanes, LaunchSpec, Loader, Queue, Slice, SliceMut, locked, side_by_side};
+use crate::device::{
+    Argument, Kernel, Lanes, LaunchSpec, Loader, Queue, Slice, SliceMut, host_zeros, locked, side_by_side,
+};
 use crate::error::{Error, Result};
 use crate::ops::Mode;
 use crate::{Buffer, Device, Layout};
@@ -134,7 +136,7 @@ impl Hasher {
 
     /// The digest of each row of a row-major matrix in host memory.
     fn digests(&self, operation: Operation, matrix: &[u64], columns: usize) -> Result<Vec<Digest>> {
-        let mut digests = vec![Digest::default(); count_rows(matrix.len(), columns)?];
+        let mut digests = host_zeros::<Digest>(count_rows(matrix.len(), columns)?);
         let work = |queue: &Queue, from: Slice, to: SliceMut| {
             self.enqueue_whole(
                 queue,
@@ -211,7 +213,7 @@ pub fn hash_rows_on(
     columns: usize,
     progress: &AtomicU64,
 ) -> Result<Vec<Digest>> {
-    let mut digests = vec![Digest::default(); matrix.len() / columns];
+    let mut digests = host_zeros(matrix.len() / columns);
     let piece_rows =
         (SHARE_WORDS[usize::from(!devices[0].is_gpu())] / columns).clamp(1, digests.len().div_ceil(devices.len()));
     let pieces = matrix.chunks(piece_rows * columns).zip(digests.chunks_mut(piece_rows));

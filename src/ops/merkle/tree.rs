@@ -3,7 +3,7 @@
 use super::gather::Gather;
 use super::nodes::fill_on_cpu;
 use super::opening::{BatchOpening, Opening, batch_positions};
-use crate::device::{Argument, Pending, Queue, reserve_host_memory};
+use crate::device::{Argument, Pending, Queue, host_zeros, reserve_host_memory};
 use crate::error::{Error, Result};
 use crate::ops::hash::{Approach, DIGEST_BYTES, DIGEST_WORDS, Digest, DigestKind};
 use crate::{Buffer, Hasher};
@@ -174,7 +174,7 @@ impl MerkleTree {
     /// has the children 2i and 2i + 1.
     pub fn nodes(&self) -> Result<Vec<Digest>, Error> {
         reserve_host_memory(DIGEST_BYTES * self.leaves as u64)?;
-        let mut all = vec![Digest::default(); self.leaves];
+        let mut all = host_zeros::<Digest>(self.leaves);
         match &self.storage {
             Storage::Whole { nodes, .. } => nodes.read(0, all.as_flattened_mut())?,
             Storage::Forest { subtrees, top } => {

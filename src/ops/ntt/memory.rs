@@ -6,8 +6,8 @@ use crate::Device;
 use crate::device::Lanes;
 use crate::error::Result;
 
-/// Data in host memory goes through the device in batches of about this many words (32 MiB).
-const BATCH_WORDS: usize = 1 << 22;
+/// Data in host memory goes through the device in batches of about this many words (16 MiB).
+const BATCH_WORDS: usize = 1 << 21;
 
 /// The device memory that an [`NttPlan`](crate::NttPlan) or an [`LdePlan`](crate::LdePlan) needs, in bytes.
 ///

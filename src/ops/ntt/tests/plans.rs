@@ -79,7 +79,8 @@ fn check_measured(device: &Device, log_n: u32) {
     let (ntt, lde) = (Ntt::new(log_n).batch(5), Lde::new(log_n - 2, 5, 2).layout(Layout::ColumnMajor));
     let (ntt, lde) = (ntt.caching(Caching::Measure), lde.caching(Caching::Measure));
     // Within the limit there is no room to time the candidates.
-    for device in [device.clone(), device.with_memory_limit(ntt.memory(device).unwrap().total())] {
+    let limit = [ntt.memory(device), lde.memory(device)].map(|memory| memory.unwrap().total()).into_iter().max();
+    for device in [device.clone(), device.with_memory_limit(limit.unwrap())] {
         let (x, mut extended) = (input(5 << log_n), vec![0; 10 << (log_n - 2)]);
         let mut data = x.clone();
         ntt.plan(&device).unwrap().run(&mut data).unwrap();
