@@ -139,7 +139,7 @@ impl Drop for Timeline {
     fn drop(&mut self) {
         let latest = locked(&self.latest);
         if Arc::strong_count(&latest) > 1 {
-            // If this fails the epoch stays open, and whoever needs its event gets the error.
+            // If this fails the epoch stays open, and whoever needs its event records it then.
             let _ = latest.event();
         }
     }

@@ -137,12 +137,15 @@ impl Queue {
         arguments: &[Argument],
         launches: impl IntoIterator<Item = (Arc<Kernel>, LaunchSpec)>,
     ) -> Result<()> {
-        self.submit(arguments, |stream, regions| {
+        let start = self.submit(arguments, |stream, regions| {
             let launch = |(kernel, spec): (Arc<Kernel>, LaunchSpec)| {
                 self.device.allow(Call::Launch).and_then(|()| stream.launch(&spec.bind_regions(&kernel, regions)))
             };
-            self.clocked(|| launches.into_iter().try_for_each(launch))
-        })
+            let start = self.start_clock()?;
+            launches.into_iter().try_for_each(launch).map(|()| start)
+        })?;
+        // The clock stops once the launches are in the histories, so that its event closes their epoch too.
+        self.stop_clock(start)
     }
 
     /// Enqueues one operation on the slices in `arguments`. A GPU or the emulator makes the launches that `on_card`
@@ -157,10 +160,8 @@ impl Queue {
             if arguments.iter().any(|argument| matches!(argument.slice().0, Place::Device(_))) {
                 return Err(from_another_device("the buffer"));
             }
-            return self.clocked(|| {
-                on_cpu(arguments);
-                Ok(())
-            });
+            self.clocked_on_cpu(|| on_cpu(arguments));
+            return Ok(());
         };
         self.launch_all(&arguments, on_card(loader)?)
     }

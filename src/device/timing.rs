@@ -39,15 +39,24 @@ impl Queue {
         work(&queue).map(|()| std::mem::take(&mut *locked(&timing)))
     }
 
-    /// Calls `work`, which does or enqueues one operation, and adds that to the timing if there is one.
-    pub(super) fn clocked(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
-        let Some(timing) = &self.timing else { return work() };
-        if self.timeline.is_none() {
-            let start = Instant::now();
-            return work().map(|()| locked(timing).host_seconds += start.elapsed().as_secs_f64());
+    /// Calls `work`, which does one operation on the CPU, and adds its time to the timing if there is one.
+    pub(super) fn clocked_on_cpu(&self, work: impl FnOnce()) {
+        let start = Instant::now();
+        work();
+        self.timing.iter().for_each(|timing| locked(timing).host_seconds += start.elapsed().as_secs_f64());
+    }
+
+    /// Marks the start of one operation on the stream, if there is a timing.
+    pub(super) fn start_clock(&self) -> Result<Option<Event>> {
+        self.timing.as_ref().map(|_| self.event(true)).transpose()
+    }
+
+    /// Marks the end of the operation, and adds it to the timing.
+    pub(super) fn stop_clock(&self, start: Option<Event>) -> Result<()> {
+        if let Some((start, timing)) = start.zip(self.timing.as_ref()) {
+            let span = [start, self.event(true)?];
+            locked(timing).spans.push(span);
         }
-        let span = [self.event(true)?, work().and_then(|()| self.event(true))?];
-        locked(timing).spans.push(span);
         Ok(())
     }
 }
