@@ -46,7 +46,7 @@ pub enum Caching {
     Auto,
     /// In the L2 cache, a few transforms at a time, if at least one fits
     L2,
-    /// In the card's main memory, in chunks of 256 MiB
+    /// In the card's main memory, usually in chunks of 256 MiB
     Dram,
     /// Whichever of the two is faster on this GPU, as timed when the plan is made
     Measure,

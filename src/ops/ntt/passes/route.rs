@@ -9,8 +9,10 @@ use crate::field::pow;
 use crate::ops::ntt::{Caching, Kind, Layout, Order, TransformSpec, inverse};
 use std::ops::Range;
 
-/// The limit on scratch memory. It is exceeded only if a single column is larger.
-const MAX_SCRATCH_BYTES: u64 = 256 << 20;
+/// The usual limit on scratch memory.
+const USUAL_SCRATCH_BYTES: u64 = 256 << 20;
+/// The limit when a chunk of a row-major matrix needs more to cover whole sectors. Only a single column may be larger.
+const MAX_SCRATCH_BYTES: u64 = 1 << 30;
 /// The most index bits in a digit.
 const MAX_DIGIT: usize = REGISTER_BITS;
 /// The shared memory that a block may need for the largest tile, 2^13 elements.
@@ -226,7 +228,10 @@ impl Route {
         };
         let max_chunk = match () {
             () if wants_l2 && widths.len() > 1 && l2_chunk >= fewest => l2_chunk,
-            () if uses_scratch => (MAX_SCRATCH_BYTES >> (log_n + 3)).max(1),
+            () if uses_scratch => {
+                let [usual, most] = [USUAL_SCRATCH_BYTES, MAX_SCRATCH_BYTES].map(|bytes| bytes >> (log_n + 3));
+                fewest.clamp(usual, most).max(1)
+            }
             // The kernel counts its items in 32 bits.
             () => 1 << (36 - log_n),
         };

@@ -16,13 +16,24 @@ fn scratch_memory_and_tables_stay_small() {
             let kinds = [FORWARD, ntt_case(0, 1, 3).0.kind, lde(Layout::RowMajor), lde(Layout::ColumnMajor)];
             for spec in kinds.map(|kind| new_spec(log_n, columns, Root::Winterfell, 7, kind)) {
                 let schedule = new_schedule(&spec, &card.limits);
-                let most = (8 * spec.words(spec.columns)[0]).min(8 << log_n.max(25));
+                let log_words = if spec.is_row_major() { (log_n + 2).clamp(25, 27) } else { 25 };
+                let most = (8 * spec.words(spec.columns)[0]).min(8 << log_n.max(log_words));
                 assert!(schedule.scratch_bytes() <= most, "{spec:?}");
                 let tables = schedule.table_bytes();
                 assert!(tables <= (16 << 20) + spec.words(1)[1], "{spec:?}: {tables}");
             }
         }
     }
+}
+
+#[test]
+fn a_chunk_of_a_tall_row_major_matrix_covers_whole_sectors_up_to_a_gibibyte() {
+    let chunk = |log_n, layout| {
+        let spec = new_spec(log_n, 16, Root::Winterfell, 7, Kind::plain_lde(1, layout));
+        new_schedule(&spec, &CARDS[0].limits).route.chunk
+    };
+    assert_eq!([22, 23, 24, 25, 26, 28].map(|log_n| chunk(log_n, Layout::RowMajor)), [8, 4, 4, 4, 2, 1]);
+    assert_eq!([22, 23, 24, 25, 26, 28].map(|log_n| chunk(log_n, Layout::ColumnMajor)), [8, 4, 2, 1, 1, 1]);
 }
 
 #[test]
