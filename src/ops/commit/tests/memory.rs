@@ -4,6 +4,7 @@ use super::devices::contexts;
 use super::{Case, Commit, Device, Hash, count};
 use crate::device::Emulator;
 use crate::emu::{CARDS, Card};
+use crate::ops::commit::forest::Forest;
 use crate::ops::commit::plan::{MemoryPlan, floor};
 use crate::ops::hash::tests::{RESCUE_HASHES, small_emulator};
 use std::collections::HashSet;
@@ -59,6 +60,20 @@ fn the_kernel_with_a_thread_for_each_row_saves_its_sponge_state_too() {
         let case = Case::new(Commit::new(7, 23, 2).hash(hash));
         let least = floor(&case.commit.shape().unwrap(), &device).unwrap();
         assert_eq!(case.check(&[device.with_memory_limit(least)]).plan.group, 8);
+    }
+}
+
+/// The limits range from room for one of the smallest subtrees, through room for two at a time, to room for them all.
+#[test]
+fn a_tree_that_is_larger_than_its_device_has_the_same_nodes() {
+    let forest = Forest::new(Hash::Rpx, 256, Default::default());
+    let nodes = |device: Device| {
+        let source = |row: usize, words: &mut [u64]| words.fill(row as u64);
+        forest.build(&[device], 0, &source).unwrap().nodes().unwrap()
+    };
+    let expected = nodes(Device::cpu());
+    for extra_bytes in [0, 1 << 10, 3 << 10, 7 << 10, 1 << 15] {
+        assert!(nodes(Device::emulator().with_memory_limit(forest.floor() + extra_bytes)) == expected, "{extra_bytes}");
     }
 }
 
