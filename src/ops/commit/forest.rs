@@ -9,8 +9,6 @@ use crate::device::{Pending, SliceMut, reserve_host_memory, side_by_side};
 use crate::error::Result;
 use crate::ops::hash::{DIGEST_BYTES, DIGEST_WORDS, Operation, Rows};
 use crate::{Buffer, Device, Hash, Hasher, MerkleTree, TreeOptions};
-use std::collections::VecDeque;
-use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// The description of a tree. Its input has a row for each leaf: either the leaf, or digests that are merged into it.
@@ -22,17 +20,6 @@ pub struct Forest {
     /// The words in a row, if its digests are merged into a leaf.
     merged_words: Option<usize>,
     options: TreeOptions,
-}
-
-/// What becomes of a finished subtree.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Finished {
-    /// It stays on its device.
-    Stays,
-    /// It moves to the host while the device builds the next.
-    MovesDuringNext,
-    /// It moves to the host first, since the device has room for only one.
-    MovesAtOnce,
 }
 
 impl Forest {
@@ -66,8 +53,8 @@ impl Forest {
         self.working_bytes(self.smallest_subtree())
     }
 
-    /// Chooses the leaves in a subtree, and what becomes of a finished one.
-    fn choose_subtrees(&self, rooms: &[Room]) -> (usize, Finished) {
+    /// Chooses the leaves in a subtree, and whether finished subtrees stay on their devices or move to the host.
+    fn choose_subtrees(&self, rooms: &[Room]) -> (usize, bool) {
         // If the devices cannot have exactly one subtree each, there are enough subtrees to share them nearly evenly.
         let count = if rooms.len().is_power_of_two() { rooms.len() } else { 8 * rooms.len().next_power_of_two() };
         let smallest = self.smallest_subtree();
@@ -80,13 +67,9 @@ impl Forest {
             rooms.iter().all(|room| kept + room.reserve.max(building) <= room.free)
         };
         let fits = |&size: &usize| rooms.iter().all(|room| self.working_bytes(size) <= room.free);
-        if let Some(size) = sizes.clone().take(4).find(can_stay) {
-            return (size, Finished::Stays);
-        }
-        // Two subtrees of half the size would fit. A quarter shortens the first upload and the last download.
-        match sizes.find(fits).unwrap_or(smallest) {
-            size if size / 4 >= smallest => (size / 4, Finished::MovesDuringNext),
-            size => (size, Finished::MovesAtOnce),
+        match sizes.clone().take(4).find(can_stay) {
+            Some(size) => (size, true),
+            None => (sizes.find(fits).unwrap_or(smallest), false),
         }
     }
 
@@ -130,48 +113,30 @@ impl Forest {
             let table = hasher.device.kernels().map_or(0, |_| self.hash.function().table_bytes());
             Ok(Room { free: free_memory(&hasher.device, hashers.len())? + table, reserve })
         };
-        let rooms = hashers.iter().zip(reserves).map(room).collect::<Result<Vec<_>>>()?;
-        let (size, finished) = self.choose_subtrees(&rooms);
+        let (size, stays) = self.choose_subtrees(&hashers.iter().zip(reserves).map(room).collect::<Result<Vec<_>>>()?);
+        let build = |forest: Self, hasher: &Hasher, account: &mut Account, source: &RowSource, stays: bool| {
+            let mut ledger = Ledger::new(hasher.device.queue()?, std::mem::take(account), progress)?;
+            let input = hasher.device.allocate(forest.leaves * forest.row_words())?;
+            let tree = forest.subtree(hasher, &mut ledger, input, Some(source))?;
+            let tree = ledger.account.wait_for_tree(tree, progress)?;
+            let tree = if stays { tree } else { ledger.transfer(DOWNLOAD, |_| tree.moved_to_host())? };
+            *account = ledger.account;
+            Ok(tree)
+        };
         let part = Self { leaves: size, ..*self };
         let shares = side_by_side(hashers.iter().zip(&mut *accounts).enumerate(), |(device, (hasher, account))| {
-            let numbers = share(self.leaves / size, device, hashers.len());
-            part.series((hasher, account), numbers, finished, source, progress)
+            let subtree =
+                |number| build(part, hasher, account, &|row, words| source(number * size + row, words), stays);
+            share(self.leaves / size, device, hashers.len()).map(subtree).collect::<Result<Vec<_>>>()
         })?;
         let mut subtrees: Vec<_> = shares.into_iter().flatten().collect();
         if subtrees.len() == 1 {
             return Ok(subtrees.remove(0));
         }
         let roots = |row: usize, words: &mut [u64]| words.copy_from_slice(&subtrees[row].root());
-        let top = Self::new(self.hash, subtrees.len(), self.options);
-        let mut top = top.series((&hashers[0], &mut accounts[0]), 0..1, Finished::MovesAtOnce, &roots, progress)?;
-        Ok(MerkleTree::joined(subtrees, top.remove(0)))
-    }
-
-    /// Builds a tree of this size for each of `numbers`, on one device. Tree 0 has the source's first rows, tree 1 the
-    /// next, and so on.
-    fn series(
-        &self,
-        (hasher, account): (&Hasher, &mut Account),
-        numbers: Range<usize>,
-        finished: Finished,
-        source: &RowSource,
-        progress: &AtomicU64,
-    ) -> Result<Vec<MerkleTree>> {
-        let mut ledger = Ledger::new(hasher.device.queue()?, std::mem::take(account), progress)?;
-        let (mut trees, mut enqueued) = (Vec::new(), VecDeque::new());
-        for number in numbers.clone() {
-            let input = hasher.device.allocate(self.leaves * self.row_words())?;
-            let rows = |row, words: &mut [u64]| source(number * self.leaves + row, words);
-            enqueued.push_back(self.subtree(hasher, &mut ledger, input, Some(&rows))?);
-            let left_running = usize::from(finished == Finished::MovesDuringNext && number + 1 < numbers.end);
-            for tree in enqueued.drain(..enqueued.len() - left_running) {
-                let tree = ledger.account.wait_for_tree(tree, progress)?;
-                let stays = finished == Finished::Stays;
-                trees.push(if stays { tree } else { ledger.transfer(DOWNLOAD, |_| tree.moved_to_host())? });
-            }
-        }
-        *account = ledger.account;
-        Ok(trees)
+        let top =
+            build(Self::new(self.hash, subtrees.len(), self.options), &hashers[0], &mut accounts[0], &roots, false)?;
+        Ok(MerkleTree::joined(subtrees, top))
     }
 
     /// Builds the tree outside a commitment. At least `reserve` bytes of each device are free afterwards.

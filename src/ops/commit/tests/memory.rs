@@ -63,7 +63,7 @@ fn the_kernel_with_a_thread_for_each_row_saves_its_sponge_state_too() {
     }
 }
 
-/// The limits range from room for one of the smallest subtrees, through room for two at a time, to room for them all.
+/// The limits range from room for one of the smallest subtrees to room for the whole tree.
 #[test]
 fn a_tree_that_is_larger_than_its_device_has_the_same_nodes() {
     let forest = Forest::new(Hash::Rpx, 256, Default::default());
