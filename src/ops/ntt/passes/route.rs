@@ -11,7 +11,8 @@ use std::ops::Range;
 
 /// The usual limit on scratch memory.
 const USUAL_SCRATCH_BYTES: u64 = 256 << 20;
-/// The limit when a chunk of a row-major matrix needs more to cover whole sectors. Only a single column may be larger.
+/// A chunk of a row-major matrix may grow to this size, so that it covers whole sectors. A chunk always has at least
+/// one column, even if that is larger.
 const MAX_SCRATCH_BYTES: u64 = 1 << 30;
 /// The most index bits in a digit.
 const MAX_DIGIT: usize = REGISTER_BITS;
