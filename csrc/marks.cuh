@@ -23,5 +23,7 @@
 #define STAGE_NUMBERED_AS(name, form, number, index, v) \
     MARK("// @stage " name "-{%2} " form " %0 %1" ::"r"(int(index)), "l"(v), "r"(number))
 #define STAGE_NUMBERED(name, number, index, v) STAGE_NUMBERED_AS(name, "canonical", number, index, v)
+#define STAGE_NUMBERED_GAUSS(name, number, index, v) \
+    MARK("// @stage " name "-{%3} gauss %0 %1 %2" ::"r"(int(index)), GAUSS_IN(v), "r"(number))
 #define STAGE_NUMBERED_LIMBS(name, number, index, v) \
     MARK("// @stage " name "-{%5} limbs %0 %1 %2 %3 %4" ::"r"(int(index)), LIMBS_IN(v), "r"(number))

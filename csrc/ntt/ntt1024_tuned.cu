@@ -2,12 +2,19 @@
 //
 // Lane j2 does the NTT-32 of column j2, x[32 j1 + j2], and the warp transposes the limbs without normalizing them. Lane
 // k1 multiplies row k1 by the twiddle factors w^(j2 k1) and does a second NTT-32. The products are in the Gaussian
-// form, in which the NTT-4s need no carries and the shifts merge into the conversion back to limbs.
+// form, as gauss32.cuh describes.
 //
 // On sm_90 a block has 12 warps and 214 KB of shared memory. Otherwise it has 8 warps and 84 KB (the compact kernel).
 
+#include "gauss32.cuh"
 #include "ntt32.cuh"
+#include "ntt_step.cuh"
 #include "prefetch.cuh"
+
+// Whether to end with `normalize_lifted`, which is shorter than `normalize`.
+#ifndef LIFTS
+#define LIFTS false
+#endif
 
 constexpr bool HOPPER = __CUDA_ARCH_LIST__ >= 900;
 constexpr int WARPS = HOPPER ? 12 : 8;
@@ -81,66 +88,36 @@ private:
 INLINE void transform_column(const u64 (&word)[32], Transpose& transpose) {
     Limbs x[32];
     unroll<32>([&](auto j1) { x[j1] = split(word[j1]); });
-    ntt32<1>(x, [&](auto k1, Limbs value) {
-        // Output 0 is a plain sum, so its limbs reach 2^29. Adding this representation of zero centres them on 0, so
-        // that the Gaussian NTT-4 cannot overflow, whatever the twiddle factors are.
-        if constexpr (k1 == 0) value = value + Limbs{-(1 << 28), 16 - (1 << 28), 16, 0};
-        transpose.put(k1, value);
-    });
+    ntt32<1>(x, [&](auto k1, Limbs value) { transpose.put(k1, k1 == 0 ? centred(value) : value); });
 }
 
 // Multiplies this lane's row by the twiddle factors, and does the eight NTT-4s of the second NTT-32.
 INLINE void twiddle_row(const Transpose& transpose, const Twiddle* twiddles, Gauss (&y)[32]) {
-    const auto times_twiddle = [&](int j, Gauss addend) {
+    // ptxas simplifies the product with this constant.
+    constexpr Twiddle ONE{1, 0, 1 << 24, 0};
+    ntt4s_of_products(y, [&](int j, Gauss addend) {
         const Limbs x = transpose.get(j);
         STAGE_LIMBS("transpose", j, x);
-        const Gauss result = twiddle(x, twiddles[32 * j], addend);
+        const Gauss result = twiddle(x, j == 0 ? ONE : twiddles[32 * j], addend);
         STAGE_GAUSS("twiddle", j, result);
         return result;
-    };
-    unroll<8>([&](auto j) {
-        // The NTT-4's inputs are the products a, b, c and d. A multiply-add includes an addition for free, so
-        // even = a + c and odd = b + d come straight from `twiddle`. Then a - c = 2a - even, and b - d = 2b - odd.
-        const Gauss a = times_twiddle(j, {0, 0}), even = times_twiddle(j + 16, a), a_minus_c = (a - even) + a;
-        const Gauss b = times_twiddle(j + 8, {0, 0}), odd = times_twiddle(j + 24, b), b_minus_d = (b - odd) + b;
-        y[j] = even + odd;
-        y[j + 8] = gauss_add<1>(a_minus_c, b_minus_d);
-        y[j + 16] = even - odd;
-        y[j + 24] = gauss_add<3>(a_minus_c, b_minus_d);
     });
     unroll<32>([&](auto index) { STAGE_GAUSS("ntt4-2", index, y[index]); });
 }
 
-// Shifts the eight inputs of NTT-8 number `Group`, and converts them from the Gaussian form to limbs.
-template <int Group>
-INLINE void cut_group(const Gauss (&y)[32], Limbs (&x)[8]) {
-    unroll<8>([&](auto j) {
-        x[j] = cut<Group * j>(y[8 * Group + j]);
-        STAGE_LIMBS("shift-2", 8 * Group + j, x[j]);
-    });
-}
-
-// Does the shifts and the four NTT-8s of the second NTT-32, and stores the results. The NTT-8s are a loop so that the
-// kernel fits the 32 KB instruction cache. Only the shifts differ between iterations.
+// Does the shifts and the four NTT-8s of the second NTT-32, and stores the results.
 INLINE void finish_row(const Gauss (&y)[32], Output<32>& output) {
-    Limbs x[8];
-    cut_group<0>(y, x);
-#pragma unroll 1
-    for (u32 group = 0;; group++) {
-        // This hides the loop counter from nvcc, which would otherwise duplicate the body for each value.
-        asm volatile("" : "+r"(group));
+    const auto mark = [](int index, Limbs shifted) { STAGE_LIMBS("shift-2", index, shifted); };
+    for_each_ntt8(y, mark, [&](u32 group, Limbs (&x)[8]) {
+        if constexpr (LIFTS) x[0] = lifted(x[0]);
         ntt8(x, [&](auto k, Limbs value) {
             STAGE_LIMBS("ntt8-2", group + 4 * k, value);
-            const u64 canonical = normalize(value);
+            const u64 canonical = LIFTS ? normalize_lifted(value) : normalize(value);
             STAGE_WORD("normalize", "canonical", group + 4 * k, canonical);
             output.put(4 * k, canonical);
         });
         output.advance();
-        if (group == 0) cut_group<1>(y, x);
-        else if (group == 1) cut_group<2>(y, x);
-        else if (group == 2) cut_group<3>(y, x);
-        else break;
-    }
+    });
 }
 
 extern "C" __global__ void __launch_bounds__(32 * WARPS, 1)
@@ -156,15 +133,15 @@ ntt1024_tuned(u64* data, u32 count, const Twiddle* twiddles, u32* work_counter, 
     for (u32 i = threadIdx.x; i < 32 * 32; i += 32 * WARPS) copy_16(shared.twiddles + i, twiddles + i);
     commit_copies();
     Prefetch prefetch(shared.barriers + warp);
+    // Before sm_90 a launch cannot start early, so there the first fetch overlaps with the table's.
+    if constexpr (HOPPER) await_copies(), __syncthreads();
     await_last_launch();
 
     constexpr bool fetches = mode != Mode::ComputeOnly;
     Queue queue(batch, warp);
-    if (fetches && queue.current < count) prefetch.start(buffer.input, batch.transform(queue.current));
-    // Wait for the twiddle table, but not for the first transform.
-    commit_copies();
-    await_earlier_copies();
-    __syncthreads();
+    const bool has_first = fetches && queue.current < count;
+    prefetch.start_first(buffer.input, has_first ? batch.transform(queue.current) : nullptr, warp);
+    if constexpr (!HOPPER) commit_copies(), await_earlier_copies(), __syncthreads();
 
     // The compute-only mode uses the first half of the twiddle table as its input.
     const u64* const input = fetches ? buffer.input : reinterpret_cast<const u64*>(shared.twiddles);
@@ -210,6 +187,8 @@ ntt1024_tuned(u64* data, u32 count, const Twiddle* twiddles, u32* work_counter, 
 }
 
 // build/nvcc.rs compiles this file once for each of these modules.
+// module: ntt1024-lifted -arch=sm_90 -DMODE=Full -DLIFTS=true
+// module: ntt1024-lifted-compute-only -arch=sm_90 -DMODE=ComputeOnly -DLIFTS=true
 // module: ntt1024-tuned -arch=sm_90 -DMODE=Full
 // module: ntt1024-tuned-compute-only -arch=sm_90 -DMODE=ComputeOnly
 // module: ntt1024-tuned-data-only -arch=sm_90 -DMODE=DataOnly

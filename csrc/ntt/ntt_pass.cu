@@ -1,4 +1,5 @@
-// One pass of an NTT of any size, order, root and layout. A pass reads and writes every element once.
+// The general pass kernel: one pass of an NTT of any size, order, root and layout. A pass reads and writes every
+// element once.
 //
 // A block takes a tile (32 words for each thread) through up to five steps, and fetches its next tile at the same time.
 // In a step, each thread does NTTs on its 32 words, normalizes them, may multiply them by a table of factors, and
@@ -12,13 +13,6 @@
 #include "../copies.cuh"
 #include "ntt_pass.cuh"
 #include "ntt_step.cuh"
-
-extern __shared__ __align__(128) char shared_bytes[];
-
-template <typename T>
-INLINE T& in_shared(u32 offset) {
-    return *reinterpret_cast<T*>(shared_bytes + offset);
-}
 
 // One item of work: a tile of a column group. Shared memory starts with three of these, for the block's current item
 // and the next two.
@@ -34,9 +28,7 @@ constexpr u32 INPUT_START = 256;
 
 // Fills in item number `index`, which may be past the last item. The tile record arrives by an asynchronous copy.
 INLINE void describe(Item& item, u32 index, const Pass& pass, const char* tables) {
-    const u32 within = min(index, pass.items - 1);
-    u32 group = within >> pass.log_tiles, tile = within - (group << pass.log_tiles);
-    if (pass.groups != 0) tile = within / pass.groups, group = within % pass.groups;
+    const auto [group, tile] = locate(min(index, pass.items - 1), pass.log_tiles, pass.groups);
     const char* const record = tables + pass.tile_records + sizeof(Tile) * tile;
     copy_16<0>(&item.tile, record), copy_16<16>(&item.tile, record);
     const bool exists = index < pass.items && group <= pass.whole_groups;
@@ -154,8 +146,7 @@ ntt_pass(char* input, char* output, char* scratch, char* tables, const __grid_co
 
             if (flags & MULTIPLIES) {
                 unroll<32>([&](auto j) {
-                    word[j] = mont_mul(word[j], j % 2 == 0 ? factors[j / 2].x : factors[j / 2].y);
-                    STAGE_NUMBERED("twiddle", number, j, word[j]);
+                    word[j] = multiplied(word[j], j % 2 == 0 ? factors[j / 2].x : factors[j / 2].y, number, j);
                 });
             }
             if (claims) {

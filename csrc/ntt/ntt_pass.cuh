@@ -1,10 +1,18 @@
 // The parameters and tables of the kernel in ntt_pass.cu. On the host, src/ops/ntt/passes/encode.rs writes them.
+// The fused kernel shares the tile records and the numbering of items.
 //
 // A tile is the set of elements that one thread block transforms at a time, 32 for each thread. A tile may span a group
 // of several matrix columns. An item of work is one tile of one column group.
 #pragma once
 
 #include "../primitives.cuh"
+
+extern __shared__ __align__(128) char shared_bytes[];
+
+template <typename T>
+INLINE T& in_shared(u32 offset) {
+    return *reinterpret_cast<T*>(shared_bytes + offset);
+}
 
 // A shared-memory buffer has 32 rows for each warp. These are the row lengths, in u64 words, for a fetched tile and for
 // the exchange between two steps. src/ops/ntt/passes/exchange.rs explains how they avoid bank conflicts.
@@ -67,6 +75,13 @@ enum : u32 {
 };
 
 enum : u32 { SOURCE, DESTINATION };
+
+// The column group and the tile of item `index`. `Pass` explains the other two arguments.
+INLINE uint2 locate(u32 index, u32 log_tiles, u32 groups) {
+    u32 group = index >> log_tiles, tile = index - (group << log_tiles);
+    if (groups != 0) tile = index / groups, group = index % groups;
+    return {group, tile};
+}
 
 // What one thread needs to know. It is the same for every item.
 struct Thread {

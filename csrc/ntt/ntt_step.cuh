@@ -11,27 +11,22 @@
 // output then has the large limb 1 that `normalize_lifted` requires, and that primitive's + 1 cancels the -1.
 INLINE Limbs lifted(Limbs x) { return x + Limbs{-1, 1 << 29, -32, 0}; }
 
-// Does the step's NTTs of 2^LogRadix points in place, with canonical results. `number` is the step's number in stage
-// names. `start_loads` is called as soon as every input has been read, so that its loads overlap with the arithmetic.
-template <int LogRadix, typename StartLoads>
-INLINE void transform(u64 (&word)[32], u32 number, StartLoads start_loads) {
+// Does the step's NTTs of 2^LogRadix points, and calls `put(index, limbs)` for each output. If `Lifts`, the outputs are
+// lifted. `has_read` is called as soon as every input has been read.
+template <int LogRadix, bool Lifts, typename HasRead, typename Put>
+INLINE void butterflies(const u64 (&word)[32], HasRead has_read, Put put) {
     // The words are arranged in 4 rows of 8, and each row is then finished independently. For 16 or 32 points, the
     // first layer is an NTT-4 down each column, and row g holds output g of those NTT-4s.
     Limbs rows[4][8];
     unroll<8>([&](auto j) {
         unroll<4>([&](auto g) {
             const int index = LogRadix >= 4 ? j + 8 * g : g + 4 * j;
-            rows[g][j] = index < 32 >> LogRadix ? lifted(split(word[index])) : split(word[index]);
+            rows[g][j] = Lifts && index < 32 >> LogRadix ? lifted(split(word[index])) : split(word[index]);
         });
         if constexpr (LogRadix >= 4) ntt4(rows[0][j], rows[1][j], rows[2][j], rows[3][j]);
     });
-    start_loads();
+    has_read();
 
-    const auto put = [&](int index, Limbs value) {
-        STAGE_NUMBERED_LIMBS("ntt", number, index, value);
-        word[index] = normalize_lifted(value);
-        STAGE_NUMBERED("normalize", number, index, word[index]);
-    };
     unroll<4>([&](auto row) {
         constexpr int g = row;
         Limbs(&x)[8] = rows[g];
@@ -48,4 +43,27 @@ INLINE void transform(u64 (&word)[32], u32 number, StartLoads start_loads) {
             });
         }
     });
+}
+
+// Turns a lifted output into its canonical word. `number` is the step's number in stage names.
+INLINE u64 finished(Limbs value, u32 number, u32 index) {
+    STAGE_NUMBERED_LIMBS("ntt", number, index, value);
+    const u64 word = normalize_lifted(value);
+    STAGE_NUMBERED("normalize", number, index, word);
+    return word;
+}
+
+// Multiplies a step's result by a factor in Montgomery form.
+INLINE u64 multiplied(u64 word, u64 factor, u32 number, u32 index) {
+    const u64 product = mont_mul(word, factor);
+    STAGE_NUMBERED("twiddle", number, index, product);
+    return product;
+}
+
+// Does the step's NTTs in place, with canonical results. `start_loads` is called as soon as every input has been read,
+// so that its loads overlap with the arithmetic.
+template <int LogRadix, typename StartLoads>
+INLINE void transform(u64 (&word)[32], u32 number, StartLoads start_loads) {
+    const auto put = [&](int index, Limbs value) { word[index] = finished(value, number, index); };
+    butterflies<LogRadix, true>(word, start_loads, put);
 }

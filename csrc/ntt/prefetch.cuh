@@ -1,7 +1,7 @@
 // How the tuned NTT-1024 kernel copies a warp's next transform into shared memory while it computes the current one.
 #pragma once
 
-#include "../copies.cuh"
+#include "bulk.cuh"
 #include "kernel.cuh"
 
 // `Prefetch` fetches one transform at a time for one warp. The warp must synchronise between its last use of the buffer
@@ -10,33 +10,42 @@
 
 // On sm_90, one lane starts a bulk copy of the whole 8 KB, which signals an mbarrier in shared memory when it is done.
 class Prefetch {
-    u32 barrier, phase = 0;
+    // The best of the delays from 0 to 2000 ns, for 3072 transforms.
+    static constexpr u32 WAVE_GAP_NS = 130;
+    Barrier landed;
 
 public:
     // The block must synchronise before the first `wait`.
-    INLINE explicit Prefetch(u64* barrier_word) : barrier(shared_address(barrier_word)) {
-        if (lane_id() == 0) asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(barrier) : "memory");
+    INLINE explicit Prefetch(u64* barrier_word) : landed(barrier_word) {
+        if (lane_id() == 0) landed.init(1);
         // ptxas turns mbarrier.init into a warp-wide instruction, so lane 0 must not reach `start` ahead of the others.
         __syncwarp();
     }
 
     INLINE void start(void* buffer, const u64* transform) {
         if (lane_id() != 0) return;
-        asm volatile("fence.proxy.async.shared::cta;\n\t"
-                     "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%2], 8192;\n\t"
-                     "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], 8192, [%2];"
-                     ::"r"(shared_address(buffer)), "l"(__cvta_generic_to_global(transform)), "r"(barrier) : "memory");
+        fence_shared_for_bulk();
+        landed.arrive_expecting(8192);
+        copy_bulk(buffer, transform, 8192, landed);
     }
 
-    INLINE void wait() {
-        asm volatile("{\n\t"
-                     ".reg .pred landed;\n"
-                     "AGAIN:\n\t"
-                     "mbarrier.try_wait.parity.shared::cta.b64 landed, [%0], %1;\n\t"
-                     "@!landed bra AGAIN;\n\t"
-                     "}" ::"r"(barrier), "r"(phase) : "memory");
-        phase ^= 1;
+    // Starts a block's first fetches in three waves, each with one warp for every scheduler. If all twelve warps
+    // fetched at once, some schedulers would get no data until the last had arrived. The warps of a scheduler also stay
+    // out of step, so that they need different pipes at any one time. `transform` is null for a warp that has none.
+    INLINE void start_first(void* buffer, const u64* transform, u32 warp) {
+        if (warp >= 4) {
+            asm volatile("bar.sync %0, 64;" ::"r"(warp - 3) : "memory");
+            __nanosleep(WAVE_GAP_NS * (warp / 4));
+        }
+        if (transform != nullptr) start(buffer, transform);
+        if (warp < 8) {
+            if (transform != nullptr) landed.peek();
+            __syncwarp();
+            asm volatile("bar.arrive %0, 64;" ::"r"(warp + 1) : "memory");
+        }
     }
+
+    INLINE void wait() { landed.wait(); }
 };
 
 #else
@@ -47,6 +56,10 @@ struct Prefetch {
 
     INLINE void start(void* buffer, const u64* transform) {
         unroll<16>([&](auto piece) { copy_16<512 * piece>((u64*)buffer + 2 * lane_id(), transform + 2 * lane_id()); });
+    }
+
+    INLINE void start_first(void* buffer, const u64* transform, u32) {
+        if (transform != nullptr) start(buffer, transform);
     }
 
     INLINE void wait() {

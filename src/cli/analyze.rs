@@ -105,7 +105,7 @@ impl Options {
         let is_gpu = !device.is_emulated();
         let measures_rates = is_gpu && self.card.rates.is_none();
         let rates = if measures_rates { card::measure(&**device, 1.0)? } else { self.card.rates(backend)? };
-        let design = Design::choose(workload.family, &**device)?;
+        let design = Design::choose(workload.family, &**device, loader.modules().replaced())?;
         let mut analyzer = Analyzer { loader, design, workload, rates: &rates, data };
         let batches @ [_, in_dram] = &analyzer.run()?;
         if let Some(picture) = picture {

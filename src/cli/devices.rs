@@ -25,7 +25,7 @@ pub fn hardware(device: &crate::Device) -> String {
 /// A device's row. `options` are the command-line options that select it.
 fn row(options: &str, device: &dyn Backend) -> Result<Vec<Cell>> {
     let Limits { sm, multiprocessors, shared_bytes, l2_bytes, dram_bytes_per_second: dram } = *device.limits();
-    let kernel = Design::choose(Family::Tuned, device).ok().map(|design| design.name);
+    let kernel = Design::choose(Family::Tuned, device, &[]).ok().map(|design| design.name);
     let size = |heading, key, bytes| Cell::number(heading, BinaryBytes(bytes)).json(key, bytes);
     Ok(vec![
         Cell::hidden("backend", if device.is_emulated() { "emu" } else { "cuda" }),

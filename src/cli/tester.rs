@@ -98,7 +98,7 @@ impl Arguments {
         let workload = Workload { family: self.kernel, mode: self.mode, repeats: self.repeats };
         workload.require_fit(&devices, self.count as usize)?;
         if let Some(Loader { device, .. }) = devices.first().filter(|_| !modules.replaced().is_empty()) {
-            let kernel = Design::choose(workload.family, &**device)?.module_name(workload.mode);
+            let kernel = Design::choose(workload.family, &**device, modules.replaced())?.module_name(workload.mode);
             subject::warn_of_idle_replacements(&modules, &kernel, &modules.get(&kernel)?);
         }
         // The emulator's device memory is host memory too, so the batch is held twice.

@@ -3,8 +3,9 @@
 //! Each kernel's module builds a [`LaunchSpec`] in one function. The library binds that description to its own buffers,
 //! and the research tools bind the same description to theirs, so the tools always examine the launch that ships.
 
-use super::{Geometry, Kernel, RawBuffer};
-use crate::emu::tensor_map;
+use super::{Backend, Geometry, Kernel, RawBuffer};
+use crate::emu::tensor_map::{self, TensorMap};
+use crate::error::Result;
 use std::ops::Range;
 
 /// One parameter of a [`LaunchSpec`], or any other value whose bytes depend on where the buffers lie.
@@ -38,6 +39,15 @@ impl Parameter {
         }
     }
 
+    /// Adds `offset` to the index of every tensor map in it.
+    pub fn renumber_tensor_maps(&mut self, offset: usize) {
+        match self {
+            Self::TensorMap(index) => *index += offset,
+            Self::Structure(parts) => parts.iter_mut().for_each(|part| part.renumber_tensor_maps(offset)),
+            Self::Pointer { .. } | Self::Value(_) => {}
+        }
+    }
+
     /// The bytes that a kernel sees.
     pub fn bytes(&self, targets: Targets) -> Vec<u8> {
         self.encode(&|buffer| targets.buffers[buffer].address(), targets.tensor_maps)
@@ -53,17 +63,32 @@ impl Parameter {
     }
 }
 
+/// Encodes tensor maps for `device`. Each comes with the index of its buffer, and its address is an offset into that.
+pub fn encode_tensor_maps(
+    device: &(impl Backend + ?Sized),
+    maps: &[(usize, TensorMap)],
+    address_of: impl Fn(usize) -> u64,
+) -> Result<Vec<[u8; tensor_map::BYTES]>> {
+    let encode = |(buffer, map): &(usize, TensorMap)| {
+        device.encode_tensor_map(&TensorMap { address: address_of(*buffer) + map.address, ..map.clone() })
+    };
+    maps.iter().map(encode).collect()
+}
+
 /// A launch that belongs to no device yet: the kernel's entry, the grid, and the parameters in order.
 #[derive(Clone, Debug)]
 pub struct LaunchSpec {
     pub entry: String,
     pub geometry: Geometry,
     pub parameters: Vec<Parameter>,
+    /// The tensor maps of a built-in kernel's launch, as [`encode_tensor_maps`] takes them. A job keeps those of all
+    /// its launches in one list instead.
+    pub tensor_maps: Vec<(usize, TensorMap)>,
 }
 
 impl LaunchSpec {
     pub fn new(entry: &str, geometry: Geometry) -> Self {
-        Self { entry: entry.to_owned(), geometry, parameters: Vec::new() }
+        Self { entry: entry.to_owned(), geometry, parameters: Vec::new(), tensor_maps: Vec::new() }
     }
 
     /// Appends a pointer to the start of each of these buffers.
@@ -93,6 +118,17 @@ impl LaunchSpec {
         self.bind_to(kernel, Targets { buffers, tensor_maps: &[] })
     }
 
+    /// Makes a launch of `kernel` on `device`, whose pointers and own tensor maps point into `buffers`.
+    pub fn bind_on<'a>(
+        &self,
+        device: &dyn Backend,
+        kernel: &'a Kernel,
+        buffers: &[&'a RawBuffer],
+    ) -> Result<Launch<'a>> {
+        let tensor_maps = encode_tensor_maps(device, &self.tensor_maps, |buffer| buffers[buffer].address())?;
+        Ok(self.bind_to(kernel, Targets { buffers, tensor_maps: &tensor_maps }))
+    }
+
     /// Makes a launch of `kernel`, whose pointers and tensor maps are those of `targets`.
     pub fn bind_to<'a>(&self, kernel: &'a Kernel, targets: Targets<'a, '_>) -> Launch<'a> {
         let arguments = self.parameters.iter().map(|parameter| parameter.bytes(targets)).collect();
@@ -100,9 +136,16 @@ impl LaunchSpec {
     }
 
     /// Makes a launch of `kernel`, whose pointers point into `regions`.
-    pub(super) fn bind_regions<'a>(&self, kernel: &'a Kernel, regions: &'a [Region]) -> Launch<'a> {
-        let encode = |parameter: &Parameter| parameter.encode(&|buffer| regions[buffer].addresses.start, &[]);
-        Launch { kernel, geometry: self.geometry, arguments: self.parameters.iter().map(encode).collect(), regions }
+    pub(super) fn bind_regions<'a>(
+        &self,
+        device: &dyn Backend,
+        kernel: &'a Kernel,
+        regions: &'a [Region],
+    ) -> Result<Launch<'a>> {
+        let address_of = |buffer: usize| regions[buffer].addresses.start;
+        let tensor_maps = encode_tensor_maps(device, &self.tensor_maps, address_of)?;
+        let arguments = self.parameters.iter().map(|parameter| parameter.encode(&address_of, &tensor_maps)).collect();
+        Ok(Launch { kernel, geometry: self.geometry, arguments, regions })
     }
 }
 

@@ -48,7 +48,7 @@ pub use gpus::{driver_version, gpu_count, open_gpu, open_gpus};
 pub use host::{available_host_memory, host_zeros, processor, reserve_host_memory};
 pub use kernel::Argument;
 pub use lanes::Lanes;
-pub use launch::{Launch, LaunchSpec, Parameter, Region, Targets};
+pub use launch::{Launch, LaunchSpec, Parameter, Region, Targets, encode_tensor_maps};
 pub use loader::Loader;
 pub use modules::Modules;
 pub use queue::{Pending, Queue};

@@ -139,7 +139,9 @@ impl Queue {
     ) -> Result<()> {
         let start = self.submit(arguments, |stream, regions| {
             let launch = |(kernel, spec): (Arc<Kernel>, LaunchSpec)| {
-                self.device.allow(Call::Launch).and_then(|()| stream.launch(&spec.bind_regions(&kernel, regions)))
+                self.device.allow(Call::Launch)?;
+                let backend = self.device.kernels().expect("a device with streams runs kernels");
+                stream.launch(&spec.bind_regions(backend, &kernel, regions)?)
             };
             let start = self.start_clock()?;
             launches.into_iter().try_for_each(launch).map(|()| start)

@@ -130,7 +130,7 @@ impl Description {
         };
         let (shared_bytes, cluster) = (shared.map_or(0, |size| size.0), cluster.map(|sides| sides.0));
         let geometry = Geometry { grid, block, shared_bytes, cluster, cooperative };
-        Ok(LaunchSpec { entry: kernel.entry, geometry, parameters })
+        Ok(LaunchSpec { parameters, ..LaunchSpec::new(&kernel.entry, geometry) })
     }
 
     /// For each launch of a job file, the words that start a message about it.

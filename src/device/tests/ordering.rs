@@ -29,7 +29,7 @@ fn the_emulator_finds_each_missing_wait_and_accepts_each_way_to_mend_it() {
             let [first, second, third] = [(); 3].map(|()| device.stream().unwrap());
             let regions = [Region { addresses: buffer.address..buffer.address + 16, is_written: first_writes }];
             let before = first.record(false).unwrap();
-            first.launch(&spec.bind_regions(&kernel, &regions)).unwrap();
+            first.launch(&spec.bind_regions(&device, &kernel, &regions).unwrap()).unwrap();
             let after = first.record(false).unwrap();
             match way {
                 "event" => second.wait_for(&*after),

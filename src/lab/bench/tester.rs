@@ -102,8 +102,8 @@ impl Workload {
 
     /// Fails unless every device has a suitable kernel, and enough memory for its share of `count` transforms.
     pub fn require_fit(&self, devices: &[Loader], count: usize) -> Result<()> {
-        for (Loader { device, .. }, share) in devices.iter().zip(shares(count, devices.len())) {
-            Design::choose(self.family, &**device)?;
+        for (loader @ Loader { device, .. }, share) in devices.iter().zip(shares(count, devices.len())) {
+            Design::choose(self.family, &**device, loader.modules().replaced())?;
             require_memory(&**device, self.device_bytes(share as u64))?;
         }
         Ok(())
@@ -170,7 +170,7 @@ impl<'a> Batch<'a> {
     /// Loads the kernel, allocates room for `input`, and picks the sample to check.
     pub fn new(loader: &'a Loader, work: Workload, input: &[u64]) -> Result<Self> {
         let device = &*loader.device;
-        let design = Design::choose(work.family, device)?;
+        let design = Design::choose(work.family, device, loader.modules().replaced())?;
         let count = (input.len() / POINTS) as u64;
         Ok(Self {
             device,

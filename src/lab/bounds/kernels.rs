@@ -1,4 +1,4 @@
-//! `gptx bounds all`: the proofs of the built-in kernels and of the NTT pass kernel.
+//! `gptx bounds all`: the proofs of the built-in kernels and of the two NTT pass kernels.
 //!
 //! The only atomics in these kernels are work counters, so the proofs trust one in any buffer. docs/bounds.md says why.
 
@@ -9,7 +9,8 @@ use crate::device::{Backend, Emulator, Limits, Loader, Modules, STEP_LIMIT, uplo
 use crate::emu::CARDS;
 use crate::error::Result;
 use crate::lab::catalog::{self, BuiltIn, RangeProof};
-use crate::ops::ntt::{self, ENTRY, Schedule, Tuning};
+use crate::ops::Mode;
+use crate::ops::ntt::{self, KernelChoice};
 use rayon::prelude::*;
 use std::sync::Arc;
 
@@ -26,37 +27,36 @@ fn prove_built_in(modules: &Modules, kernel: &dyn BuiltIn, items: usize, policy:
     prove(emulator, &job, &assumptions, 0..job.buffers.len(), policy)
 }
 
-/// Proves the pass kernel's build for compute capability `sm`, with one block for each shape of pass. A shape is a
+/// Proves the build of a pass kernel for compute capability `sm`, with one block for each shape of pass. A shape is a
 /// sequence of radix steps and multiplications that some transform uses.
-fn prove_shapes(modules: &Modules, sm: u32, policy: Policy) -> Result<Vec<(String, Report)>> {
+fn prove_shapes(modules: &Modules, (sm, kernel): (u32, KernelChoice), policy: Policy) -> Result<Vec<(String, Report)>> {
     let emulator = Arc::new(emulator());
-    let mut prover = Prover::new(policy);
-    let limits = Limits { sm, ..*emulator.limits() };
-    let name = ntt::module_name(&limits);
-    let kernel = Loader::new(emulator.clone(), modules.clone()).kernel(name, ENTRY)?;
-    let each = ntt::shapes(&limits).into_iter().map(|(shape, example)| {
-        let schedule = Schedule::new(&example.spec, &limits, Tuning::default())?;
+    let (mut prover, loader) = (Prover::new(policy), Loader::new(emulator.clone(), modules.clone()));
+    let each = ntt::shapes(&Limits { sm, ..*emulator.limits() }, kernel).into_iter().map(|(shape, example)| {
+        let (schedule, (name, entry)) = (&example.schedule, example.schedule.kernel(Mode::Full));
         let data = (0..3).map(|buffer| Assumption::whole(buffer, Elements::ANY));
-        let assumptions = Vec::from_iter(data.chain(catalog::twiddle_factors(&schedule).into_iter().map(Into::into)));
+        let assumptions = Vec::from_iter(data.chain(catalog::twiddle_factors(schedule).into_iter().map(Into::into)));
         // These buffers can be huge, but the emulator allocates only the pages that are written.
         let [input, output] = example.spec.words(example.spec.columns).map(|words| emulator.allocate(8 * words));
-        let tables = upload_new(&*emulator, bytemuck::cast_slice(&schedule.tables()))?;
+        let tables = schedule.tables().expect("the examples' factors have a Gaussian form");
+        let tables = upload_new(&*emulator, bytemuck::cast_slice(&tables))?;
         let buffers = [&input?, &output?, &emulator.allocate(schedule.scratch_bytes().max(8))?, &tables];
-        let launch = emulator.grid_of(&ntt::pass_launch(example.launch).bind(&kernel, &buffers));
+        let launch = emulator.grid_of(&example.launch.bind_on(&*emulator, &*loader.kernel(name, entry)?, &buffers)?);
         let report = prover.prove([launch], &buffers, &assumptions, 0..buffers.len())?;
         Ok((format!("{name}: {shape}"), report))
     });
     each.collect()
 }
 
-/// Proves every built-in kernel that [`skipped`] does not list, and every shape of pass in the sm_90 and sm_80 builds.
+/// Proves every built-in kernel that [`skipped`] does not list, and every shape of pass in each build of a pass kernel.
 /// Returns each proof's name and report.
 pub fn prove_all(modules: &Modules, policy: Policy) -> Result<Vec<(String, Report)>> {
     let kernels = catalog::built_ins().into_par_iter().map(|kernel| match kernel.range_proof() {
         RangeProof::WithItems(items) => Ok(vec![(kernel.name(), prove_built_in(modules, &*kernel, items, policy)?)]),
         RangeProof::Skip(_) => Ok(Vec::new()),
     });
-    let all = kernels.chain([90, 80].into_par_iter().map(|sm| prove_shapes(modules, sm, policy)));
+    let builds = [(90, KernelChoice::General), (80, KernelChoice::General), (90, KernelChoice::Fused)];
+    let all = kernels.chain(builds.into_par_iter().map(|build| prove_shapes(modules, build, policy)));
     Ok(all.with_max_len(1).collect::<Result<Vec<_>>>()?.concat())
 }
 

@@ -71,9 +71,14 @@ pub struct Job {
 }
 
 impl Job {
-    /// A job that needs nothing but its buffers.
-    pub fn new(name: String, module: Source, buffers: Vec<HostBuffer>, launches: Vec<LaunchSpec>) -> Self {
-        Self { name, module, buffers, launches, shared_items: None, setup: Setup::default() }
+    /// A job that needs nothing but its buffers and its launches' tensor maps.
+    pub fn new(name: String, module: Source, buffers: Vec<HostBuffer>, mut launches: Vec<LaunchSpec>) -> Self {
+        let mut setup = Setup::default();
+        for launch in &mut launches {
+            launch.parameters.iter_mut().for_each(|parameter| parameter.renumber_tensor_maps(setup.tensor_maps.len()));
+            setup.tensor_maps.append(&mut launch.tensor_maps);
+        }
+        Self { name, module, buffers, launches, shared_items: None, setup }
     }
 
     /// The index of the buffer that a user means by `typed`: its name, or the number of an argument of the first

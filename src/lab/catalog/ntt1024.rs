@@ -20,6 +20,10 @@ impl Ntt1024 {
 
 impl BuiltIn for Ntt1024 {
     fn name(&self) -> String {
+        self.mode.qualify(self.design.name)
+    }
+
+    fn module_name(&self) -> String {
         self.design.module_name(self.mode)
     }
 
@@ -43,7 +47,10 @@ impl BuiltIn for Ntt1024 {
     }
 
     fn blueprint(&self, input: &[u64]) -> Option<Blueprint> {
-        let of_transform = if self.design.family == Family::Tuned { blueprint::tuned } else { blueprint::classic };
+        let of_transform = |input: &[u64]| match self.design.family {
+            Family::Tuned => blueprint::tuned(input, self.design.lifts),
+            Family::Classic => blueprint::classic(input),
+        };
         (self.mode == Mode::Full).then(|| Blueprint::of_items(input, POINTS, of_transform))?
     }
 

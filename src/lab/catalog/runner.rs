@@ -2,8 +2,8 @@
 
 use super::variables::{Variables, download};
 use super::{HostBuffer, Job, Role, Setup, words};
-use crate::device::{Backend, Emulator, Kernel, Launch, RawBuffer, Targets};
-use crate::emu::tensor_map::{self, TensorMap};
+use crate::device::{Backend, Emulator, Kernel, Launch, RawBuffer, Targets, encode_tensor_maps};
+use crate::emu::tensor_map;
 use crate::emu::{Global, Grid};
 use crate::error::{Error, Result};
 use crate::ptx::Source;
@@ -59,10 +59,7 @@ impl<'a, B: Backend + ?Sized> Runner<'a, B> {
         let by_entry = load_entries(job, device, module)?;
         let allocate = |buffer: &HostBuffer| device.allocate(buffer.bytes.len() as u64);
         let buffers = job.buffers.iter().map(allocate).collect::<Result<Vec<_>>>()?;
-        let encode = |(buffer, map): &(usize, TensorMap)| {
-            device.encode_tensor_map(&TensorMap { address: buffers[*buffer].address() + map.address, ..map.clone() })
-        };
-        let tensor_maps = job.setup.tensor_maps.iter().map(encode).collect::<Result<Vec<_>>>()?;
+        let tensor_maps = encode_tensor_maps(device, &job.setup.tensor_maps, |buffer| buffers[buffer].address())?;
         let targets = Targets { buffers: &Vec::from_iter(&buffers), tensor_maps: &tensor_maps };
         let kernels = Kernels::new(job, device, by_entry, targets)?;
         let runner = Self { job, device, kernels, other_variables: Mutex::default(), buffers, tensor_maps };

@@ -12,7 +12,7 @@ pub struct Symbol {
     pub value: Parameter,
 }
 
-/// The part of a job that only a user's job has. For a built-in kernel every list is empty.
+/// The part of a job that is not buffers and launches. A built-in kernel has at most some tensor maps.
 #[derive(Clone, Debug, Default)]
 pub struct Setup {
     /// The name of each buffer. A buffer from the command line has the number of its argument as its name.

@@ -1,4 +1,4 @@
-//! `ntt-logK`, `intt-logK` and `lde-logK`: whole transforms of 2^K points, each of which is one or more launches of the pass
+//! `ntt-logK`, `intt-logK` and `lde-logK`: whole transforms of 2^K points, each of which is one or more launches of a pass
 //! kernel.
 
 use super::{BuiltIn, HostBuffer, Items, RangeProof, Requirements, Role, Unknown, Values};
@@ -6,7 +6,7 @@ use crate::device::{LaunchSpec, Limits};
 use crate::emu::CARDS;
 use crate::field::Blueprint;
 use crate::ops::Mode;
-use crate::ops::ntt::{self, Caching, Kind, Layout, Root, Schedule, TransformSpec, cpu};
+use crate::ops::ntt::{Caching, KernelChoice, Kind, Layout, Root, Schedule, TransformSpec, Tuning, cpu};
 
 /// Above this size, the blueprint of one transform takes gigabytes.
 const MAX_LOG_N: u32 = 21;
@@ -25,27 +25,36 @@ enum Work {
     Lde,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Build {
+    General,
+    /// The general kernel for sm_80, planned for 99 KB of shared memory.
+    Compact,
+    Fused,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Transform {
     work: Work,
     log_n: u32,
-    /// Whether it is the sm_80 build, planned for 99 KB of shared memory.
-    is_compact: bool,
+    build: Build,
     mode: Mode,
 }
 
 impl Transform {
     fn of_size(log_n: u32) -> impl Iterator<Item = Self> {
         let works = [Work::Forward, Work::Inverse, Work::Lde].into_iter();
-        let builds = works.flat_map(|work| [false, true].map(|is_compact| (work, is_compact)));
+        let builds = works.flat_map(|work| [Build::General, Build::Compact, Build::Fused].map(|build| (work, build)));
         builds
-            .flat_map(move |(work, is_compact)| Mode::ALL.map(|mode| Self { work, log_n, is_compact, mode }))
+            .flat_map(move |(work, build)| Mode::ALL.map(|mode| Self { work, log_n, build, mode }))
             .filter(|transform| transform.mode == Mode::Full || transform.work == Work::Forward)
+            .filter(move |transform| transform.build != Build::Fused || log_n >= LOG_TILE)
     }
 
     /// The examples that `gptx kernels` lists. Together they have every radix from 4 up, and every kind of step.
     pub fn listed() -> impl Iterator<Item = Self> {
-        let names = "ntt-log2 intt-log9-compact lde-log7 ntt-log14 ntt-log14-compute-only ntt-log14-data-only";
+        let names = "ntt-log2 intt-log9-compact lde-log7 ntt-log14 ntt-log14-compute-only ntt-log14-data-only \
+                     intt-log12-fused ntt-log14-fused ntt-log14-fused-compute-only ntt-log14-fused-data-only";
         names.split(' ').filter_map(Self::named)
     }
 
@@ -68,28 +77,32 @@ impl Transform {
     /// name means the same passes everywhere.
     fn limits(&self, multiprocessors: u32) -> Limits {
         let h100 = Limits { multiprocessors, ..CARDS[0].limits };
-        if self.is_compact { Limits { sm: 80, shared_bytes: COMPACT_BYTES, ..h100 } } else { h100 }
+        if self.build == Build::Compact { Limits { sm: 80, shared_bytes: COMPACT_BYTES, ..h100 } } else { h100 }
     }
 
     fn schedule(&self, words: usize, multiprocessors: u32) -> Schedule {
-        Schedule::new(&self.spec(words), &self.limits(multiprocessors), Caching::Dram.into()).expect("99 KB is enough")
+        let general = Tuning { caching: Caching::Dram, ..KernelChoice::General.into() };
+        let tuning = if self.build == Build::Fused { KernelChoice::Fused.into() } else { general };
+        Schedule::new(&self.spec(words), &self.limits(multiprocessors), tuning).expect("99 KB is enough")
     }
 }
 
-/// The twiddle factors in the pass kernel's tables. The rest of those tables are addresses, which a proof needs to know.
+/// The twiddle factors in a pass kernel's tables. The rest of those tables are addresses, which a proof needs to know.
 pub fn twiddle_factors(schedule: &Schedule) -> Vec<Unknown> {
-    schedule.twiddle_ranges().into_iter().map(|bytes| Unknown { buffer: 3, bytes, values: Values::Canonical }).collect()
+    let values = |is_gaussian| if is_gaussian { Values::Any } else { Values::Canonical };
+    let unknown = |(bytes, is_gaussian)| Unknown { buffer: 3, bytes, values: values(is_gaussian) };
+    schedule.twiddle_ranges().into_iter().map(unknown).collect()
 }
 
 impl BuiltIn for Transform {
     fn name(&self) -> String {
         let work = ["ntt", "intt", "lde"][self.work as usize];
-        let build = if self.is_compact { "-compact" } else { "" };
+        let build = ["", "-compact", "-fused"][self.build as usize];
         self.mode.qualify(&format!("{work}-log{}{build}", self.log_n))
     }
 
     fn module_name(&self) -> String {
-        ntt::module_name(&self.limits(1)).into()
+        self.schedule(self.items().words, 1).kernel(self.mode).0.into()
     }
 
     fn items(&self) -> Items {
@@ -104,9 +117,9 @@ impl BuiltIn for Transform {
             HostBuffer::new(if is_in_place { Role::InOut } else { Role::In }, input),
             HostBuffer::output(if is_in_place { 1 } else { input.len() << LOG_BLOWUP }),
             HostBuffer::output((schedule.scratch_bytes() as usize / 8).max(1)),
-            HostBuffer::new(Role::Const, &schedule.tables()),
+            HostBuffer::new(Role::Const, &schedule.tables().expect("these factors have a Gaussian form")),
         ];
-        (buffers, schedule.launches(self.spec(input.len()).columns, self.mode).map(ntt::pass_launch).collect())
+        (buffers, schedule.launches(self.spec(input.len()).columns, self.mode).collect())
     }
 
     fn output(&self, input: &[u64]) -> Option<Vec<u64>> {
@@ -140,6 +153,6 @@ impl BuiltIn for Transform {
 
     fn requirements(&self) -> Requirements {
         let first_pass = self.schedule(self.items().words, 1).launches(1, self.mode).next().expect("there is a pass");
-        Requirements::of(self.limits(1).sm, &ntt::pass_launch(first_pass))
+        Requirements::of(self.limits(1).sm, &first_pass)
     }
 }

@@ -6,7 +6,7 @@ use crate::device::{Queue, Slice, SliceMut};
 use crate::error::Result;
 use crate::field::{mul, pow};
 use crate::ops::Mode;
-use crate::ops::ntt::{Engine, Kind, Memory, Scale, TransformSpec, Tuning};
+use crate::ops::ntt::{Engine, Kind, Memory, Scale, Schedule, TransformSpec, Tuning};
 use crate::{Buffer, Device};
 use std::ops::Range;
 
@@ -49,9 +49,14 @@ impl Extender {
         Ok([memory(true)?, memory(false)?].iter().map(|memory| memory.tables + memory.scratch).sum())
     }
 
-    /// Loads an extender's kernels now, so that the driver does not compile them during later, timed work.
-    pub fn load_kernels(device: &Device) -> Result<()> {
-        device.load(|loader| Engine::kernel(loader).and_then(|_| Scale::kernel(loader)))
+    /// Loads the kernels for groups of `group` columns now, so that the driver does not compile them during later,
+    /// timed work.
+    pub fn load_kernels(shape: &Shape, device: &Device, group: usize) -> Result<()> {
+        device.load(|loader| {
+            let schedule = Schedule::new(&transform(shape, group, false), loader.device.limits(), Tuning::default())?;
+            let (module, entry) = schedule.kernel(Mode::Full);
+            loader.kernel(module, entry).and_then(|_| Scale::kernel(loader))
+        })
     }
 
     /// Turns the columns in `data` into coefficients, unless they are coefficients already.

@@ -81,11 +81,11 @@ impl Request<'_> {
         side_by_side(hashers.iter().zip(tasks), |pair| work(pair).inspect_err(|_| is_cancelled.store(true, Relaxed)))
     }
 
-    fn load_kernels(&self, device: &Device) -> Result<()> {
+    fn load_kernels(&self, device: &Device, group: usize) -> Result<()> {
         if self.shape.keeps_lde || matches!(self.source, Source::Device(..)) {
             device.load(StridedCopy::kernel)?;
         }
-        Extender::load_kernels(device).and_then(|()| Hasher::load_kernels(device, self.shape.hash))
+        Extender::load_kernels(&self.shape, device, group).and_then(|()| Hasher::load_kernels(device, self.shape.hash))
     }
 
     pub fn run(&self, devices: &[Device]) -> Result<(Commitment, Copies)> {
@@ -100,7 +100,7 @@ impl Request<'_> {
         let (plan, rooms) = MemoryPlan::new(&shape, devices, self.reserve)?;
         let planning = start.elapsed();
         reserve_host_memory(plan.host_bytes(&shape) + self.copied_bytes())?;
-        side_by_side(&devices[..plan.devices], |device| self.load_kernels(device))?;
+        side_by_side(&devices[..plan.devices], |device| self.load_kernels(device, plan.group))?;
         // The commitment's time includes the planning, but not the loading of kernels.
         let start = Instant::now() - planning;
         let meters = Vec::from_iter(rooms.iter().map(|_| Arc::new(Meter::new(u64::MAX))));

@@ -3,7 +3,7 @@
 
 use super::cpu::CpuTransform;
 use super::memory::lanes;
-use super::{ENTRY, Memory, Schedule, TransformSpec, Tuning, module_name, pass_launch};
+use super::{KernelChoice, Memory, Schedule, TransformSpec, Tuning};
 use crate::device::{Argument, Kernel, Loader, Queue, Slice, SliceMut, locked};
 use crate::error::Result;
 use crate::ops::Mode;
@@ -17,21 +17,26 @@ enum Method {
 
 /// The memory that a run writes besides its output. Queues make the runs that share it take turns.
 struct Workspace {
-    /// The kernel's tables, whose first word is its work counter.
+    /// The kernel's tables, which start with its counters.
     tables: Buffer,
     scratch: Buffer,
-    /// Whether the last run failed. A launch that faults may stop before the work counter has wrapped back to zero.
+    /// Whether the last run failed. A launch that faults may stop before the counters have wrapped back to zero.
     has_faulted: bool,
 }
 
 impl Method {
-    fn workspace(&self, spec: &TransformSpec, device: &Device) -> Result<Workspace> {
-        let (tables, scratch_bytes) = match self {
-            Self::Cpu(_) => (Vec::new(), CpuTransform::scratch_bytes(spec)),
-            Self::Passes(schedule, _) => (schedule.tables(), schedule.scratch_bytes()),
+    /// The kernel's tables, or `None` if the fused kernel cannot have them.
+    fn tables(&self) -> Option<Vec<u64>> {
+        if let Self::Passes(schedule, _) = self { schedule.tables() } else { Some(Vec::new()) }
+    }
+
+    fn workspace(&self, spec: &TransformSpec, device: &Device, tables: &[u64]) -> Result<Workspace> {
+        let scratch_bytes = match self {
+            Self::Cpu(_) => CpuTransform::scratch_bytes(spec),
+            Self::Passes(schedule, _) => schedule.scratch_bytes(),
         };
         let scratch = device.allocate(scratch_bytes as usize / 8)?;
-        Ok(Workspace { tables: device.start_upload(&tables)?, scratch, has_faulted: false })
+        Ok(Workspace { tables: device.start_upload(tables)?, scratch, has_faulted: false })
     }
 }
 
@@ -60,21 +65,21 @@ impl Engine {
             None => Method::Cpu(CpuTransform::new(spec)),
             Some(loader) => {
                 let schedule = Schedule::new(&spec, loader.device.limits(), tuning)?;
-                loader.kernel(schedule.module_name(), ENTRY).map(|kernel| Method::Passes(schedule, kernel))?
+                let (module, entry) = schedule.kernel(Mode::Full);
+                Method::Passes(schedule, loader.kernel(module, entry)?)
             }
         };
-        Ok(Self { spec, device: device.clone(), workspace: method.workspace(&spec, device)?.into(), method })
+        // For a few cosets, the fused kernel lacks a factor.
+        let Some(tables) = method.tables() else {
+            return Self::with_tuning(spec, device, Tuning { kernel: KernelChoice::General, ..tuning });
+        };
+        Ok(Self { spec, device: device.clone(), workspace: method.workspace(&spec, device, &tables)?.into(), method })
     }
 
     /// Checks that the tables and the scratch memory fit on the device, and then calls [`Self::new`].
     pub fn checked(spec: TransformSpec, device: &Device, tuning: Tuning) -> Result<Self> {
         Memory::of(&spec, device, tuning).and_then(|memory| device.require_memory(memory.tables + memory.scratch))?;
         Self::new(spec, device, tuning)
-    }
-
-    /// The pass kernel, which runs every NTT and LDE.
-    pub fn kernel(loader: &Loader) -> Result<Arc<Kernel>> {
-        loader.kernel(module_name(loader.device.limits()), ENTRY)
     }
 
     /// Its launches. The CPU has none.
@@ -95,15 +100,18 @@ impl Engine {
                 {
                     run(&mut locked(&self.workspace))
                 }
-                Err(_) => run(&mut self.method.workspace(&self.spec, &self.device)?),
+                Err(_) => {
+                    let tables = self.method.tables().expect("they were computed for the first workspace");
+                    run(&mut self.method.workspace(&self.spec, &self.device, &tables)?)
+                }
             }
         })
     }
 
     fn enqueue_in(&self, workspace: &mut Workspace, queue: &Queue, data: (Slice, SliceMut), mode: Mode) -> Result<()> {
         let (Workspace { tables, scratch, has_faulted }, (input, output)) = (workspace, data);
-        if std::mem::replace(has_faulted, true) && !tables.is_empty() {
-            queue.zero(tables.slice_mut(..1)?)?;
+        if let (true, Some(schedule)) = (std::mem::replace(has_faulted, true), self.schedule()) {
+            queue.zero(tables.slice_mut(..schedule.counter_words())?)?;
         }
         let (columns, is_in_place) = (output.len() as u64 / self.spec.words(1)[1], self.spec.log_blowup() == 0);
         // The kernel does an NTT in its first buffer.
@@ -114,11 +122,13 @@ impl Engine {
             let [input, mut output] = if is_in_place { [second, first] } else { [first, second] };
             transform.run(input.words(), output.words_mut(), scratch.words_mut());
         };
-        let on_card = |_: &Loader| {
+        let on_card = |loader: &Loader| {
             let Method::Passes(schedule, kernel) = &self.method else {
                 unreachable!("the queue is on the engine's device")
             };
-            Ok(schedule.launches(columns, mode).map(|pass| (kernel.clone(), pass_launch(pass))))
+            let (module, entry) = schedule.kernel(mode);
+            let kernel = if mode == Mode::DataOnly { loader.kernel(module, entry)? } else { kernel.clone() };
+            Ok(schedule.launches(columns, mode).map(move |launch| (kernel.clone(), launch)))
         };
         queue.run([first, second, Argument::Write(scratch.into()), Argument::Write(tables.into())], on_cpu, on_card)?;
         *has_faulted = false;

@@ -17,9 +17,10 @@ pub fn candidates(spec: &TransformSpec, device: &Device, tuning: Tuning) -> Resu
     let gpu = device.kernels().filter(|_| tuning.caching == Caching::Measure && device.is_gpu());
     let Some(gpu) = gpu else { return Ok(vec![tuning]) };
     let both = [Caching::Dram, Caching::L2].map(|caching| Tuning { caching, ..tuning });
-    let chunk =
-        |tuning| Schedule::new(spec, gpu.limits(), tuning).map(|schedule| schedule.route.chunk.min(spec.columns));
-    Ok(both[..if chunk(both[0])? == chunk(both[1])? { 1 } else { 2 }].into())
+    let launches = |tuning| {
+        Schedule::new(spec, gpu.limits(), tuning).map(|schedule| schedule.launches(spec.columns, Mode::Full).count())
+    };
+    Ok(both[..if launches(both[0])? == launches(both[1])? { 1 } else { 2 }].into())
 }
 
 /// The place in `engines` of the fastest.

@@ -12,7 +12,7 @@
 //! | [`engine`] | runs a transform on any back end |
 //! | [`measure`] | chooses among plans by timing them |
 //! | [`cpu`] | the CPU back end |
-//! | [`passes`] | plans the launches of the pass kernel, which does every NTT and LDE on a GPU |
+//! | [`passes`] | plans the launches of the two pass kernels, which do every NTT and LDE on a GPU |
 //! | [`ntt1024`] | the specialised 1024-point kernels that `tester` runs |
 //! | [`scale`] | the kernel that moves a polynomial to a coset, for commitments |
 //! | [`reference`](mod@reference), [`check`] | simple transforms and a linear-time check, to test results with |
@@ -37,7 +37,7 @@ pub use check::value_at;
 pub use engine::Engine;
 pub use lde::{Lde, LdePlan};
 pub use memory::Memory;
-pub use passes::{ENTRY, Schedule, Tuning, module_name, pass_launch, shapes};
+pub use passes::{KernelChoice, Schedule, Tuning, shapes};
 pub use scale::Scale;
 use spec::inverse;
 pub use spec::{Caching, Kind, MAX_LOG_N, Order, Root, TransformSpec, log_blowup};

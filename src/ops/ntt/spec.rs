@@ -41,10 +41,10 @@ pub enum Order {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 #[non_exhaustive]
 pub enum Caching {
-    /// L2 on a card with slow memory and a large L2 cache, and otherwise DRAM
+    /// L2 where that is expected to be faster on this card, and otherwise DRAM
     #[default]
     Auto,
-    /// In the L2 cache, a few transforms at a time, if at least one fits
+    /// In the L2 cache, if the part of the data that is between two passes fits
     L2,
     /// In the card's main memory, usually in chunks of 256 MiB
     Dram,

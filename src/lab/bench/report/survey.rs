@@ -165,8 +165,10 @@ impl Survey<'_> {
             for case in cases {
                 let backend = self.device.kernels().filter(|_| case.mode != Mode::ComputeOnly);
                 let schedule = backend.map(|backend| Schedule::new(&case.spec, backend.limits(), case.tuning));
-                let memory = if case.kind == "in L2" { L2 } else { self.memory_for(case.elements()) };
-                let need = schedule.transpose()?.map(|schedule| (memory, schedule.bytes_per_output_word()));
+                let need = schedule.transpose()?.map(|schedule| {
+                    let is_in_l2 = case.kind == "in L2" && !schedule.is_pipelined();
+                    (if is_in_l2 { L2 } else { self.memory_for(case.elements()) }, schedule.bytes_per_output_word())
+                });
                 let name = if section == SIZES { case.shape() } else { format!("{}, {}", case.shape(), case.kind) };
                 self.add(name, (case.elements() as f64, "elements"), rig.time(&case)?, need);
             }

@@ -9,6 +9,11 @@ use crate::field::{self, Blueprint, Gauss, Limbs, Twiddle, Value};
 /// The elements that one thread holds.
 pub const PER_THREAD: usize = 32;
 
+/// Zero, in a form that centres the limbs of a plain sum of 32 words.
+pub const CENTRE: Limbs = Limbs([-(1 << 28), 16 - (1 << 28), 16, 0]);
+/// -1, in limbs chosen so that adding it to input 0 brings every output into the range of `normalize_lifted`.
+pub const LIFT: Limbs = Limbs([-1, 1 << 29, -32, 0]);
+
 /// Computes a stage by calling `element(the thread's 32 values, thread, index)` for every thread and index.
 fn each<T, U>(values: &[T], element: impl Fn(&[T], usize, usize) -> U) -> Vec<U> {
     let indices = (0..values.len()).map(|at| (at / PER_THREAD, at % PER_THREAD));
@@ -18,6 +23,22 @@ fn each<T, U>(values: &[T], element: impl Fn(&[T], usize, usize) -> U) -> Vec<U>
 /// Transposes a 32 x 32 matrix, which swaps threads with indices.
 pub fn transposed<T: Copy>(values: &[T]) -> Vec<T> {
     each(values, |_, thread, index| values[PER_THREAD * index + thread])
+}
+
+/// The last stage of an NTT-32 in each thread: four NTT-8s of the shifted values.
+pub fn ntt8s(shifted: &[Limbs]) -> Vec<Limbs> {
+    each(shifted, |x, _, k| Limbs::sum((0..8).map(|j2| x[8 * (k % 4) + j2].shift_root8(j2 * (k / 4)))))
+}
+
+/// The stages of `csrc/ntt/gauss32.cuh` for each thread's 32 products: the products as the kernel holds them, the
+/// NTT-4s' outputs, and the shifted limbs.
+pub fn gaussian_stages(products: &[Gauss]) -> (Vec<Gauss>, Vec<Gauss>, Vec<Limbs>) {
+    // The kernel accumulates product j onto product j - 16, so the last 16 are sums.
+    let sums = each(products, |x, _, j| Gauss::sum((j % 16..=j).step_by(16).map(|term| x[term])));
+    let ntt4 =
+        each(products, |x, _, index| Gauss::sum((0..4).map(|j1| x[8 * j1 + index % 8].times_i(j1 * (index / 8)))));
+    let shifted = each(&ntt4, |x, _, index| x[index].cut(index / 8 * (index % 8)));
+    (sums, ntt4, shifted)
 }
 
 impl Blueprint {
@@ -31,13 +52,9 @@ impl Blueprint {
         let ntt4 =
             each(x, |x, _, index| Limbs::sum((0..4).map(|j1| x[8 * j1 + index % 8].shift_root8(2 * j1 * (index / 8)))));
         let ntt4 = self.stage(&format!("ntt4{suffix}"), Value::Limbs, ntt4);
-        self.shift_and_ntt8(suffix, each(&ntt4, |x, _, index| x[index].shift_root32(index / 8 * (index % 8))))
-    }
-
-    fn shift_and_ntt8(&mut self, suffix: &str, shifted: Vec<Limbs>) -> Vec<Limbs> {
+        let shifted = each(&ntt4, |x, _, index| x[index].shift_root32(index / 8 * (index % 8)));
         let shifted = self.stage(&format!("shift{suffix}"), Value::Limbs, shifted);
-        let ntt8 = each(&shifted, |x, _, k| Limbs::sum((0..8).map(|j2| x[8 * (k % 4) + j2].shift_root8(j2 * (k / 4)))));
-        self.stage(&format!("ntt8{suffix}"), Value::Limbs, ntt8)
+        self.stage(&format!("ntt8{suffix}"), Value::Limbs, ntt8s(&shifted))
     }
 
     fn normalize(&mut self, name: &str, x: &[Limbs]) -> Vec<u64> {
@@ -80,10 +97,8 @@ pub fn classic(input: &[u64]) -> Blueprint {
     blueprint
 }
 
-/// The blueprint of `csrc/ntt/ntt1024_tuned.cu`, for one warp's 1024 inputs.
-pub fn tuned(input: &[u64]) -> Blueprint {
-    /// Zero, in a form that centres the limbs of a plain sum.
-    const CENTRE: Limbs = Limbs([-(1 << 28), 16 - (1 << 28), 16, 0]);
+/// The blueprint of `csrc/ntt/ntt1024_tuned.cu`, for one warp's 1024 inputs. If it `lifts`, stage `ntt8-2` holds x - 1.
+pub fn tuned(input: &[u64], lifts: bool) -> Blueprint {
     let mut blueprint = Blueprint::default();
     let x = blueprint.load(transposed(input));
     let x = blueprint.ntt32("", &x);
@@ -92,13 +107,12 @@ pub fn tuned(input: &[u64]) -> Blueprint {
 
     let table = tuned_twiddles();
     let products = each(&x, |x, k1, j| x[j].twiddle(table[PER_THREAD * j + k1]));
-    // The kernel accumulates product j onto product j - 16, so the last 16 elements of this stage are sums.
-    let sums = each(&products, |x, _, j| Gauss::sum((j % 16..=j).step_by(16).map(|term| x[term])));
+    let (sums, ntt4, shifted) = gaussian_stages(&products);
     blueprint.stage("twiddle", Value::Gauss, sums);
-    let ntt4 =
-        each(&products, |x, _, index| Gauss::sum((0..4).map(|j1| x[8 * j1 + index % 8].times_i(j1 * (index / 8)))));
-    let ntt4 = blueprint.stage("ntt4-2", Value::Gauss, ntt4);
-    let x = blueprint.shift_and_ntt8("-2", each(&ntt4, |x, _, index| x[index].cut(index / 8 * (index % 8))));
+    blueprint.stage("ntt4-2", Value::Gauss, ntt4);
+    let x = ntt8s(&blueprint.stage("shift-2", Value::Limbs, shifted));
+    let lifted = x.iter().map(|&x| Limbs::sum([x].into_iter().chain(lifts.then_some(LIFT))));
+    blueprint.stage("ntt8-2", Value::Limbs, lifted.collect());
     blueprint.output = Some(transposed(&blueprint.normalize("normalize", &x)));
     blueprint
 }

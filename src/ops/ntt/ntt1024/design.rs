@@ -47,6 +47,8 @@ pub struct Design {
     pub sm: u32,
     pub warps: u32,
     pub shared_bytes: u64,
+    /// Whether it ends with `normalize_lifted` in place of `normalize`.
+    pub lifts: bool,
 }
 
 impl Design {
@@ -54,20 +56,30 @@ impl Design {
     /// padded rows of 32 pieces of `piece_bytes` bytes.
     const fn tuned(name: &'static str, sm: u32, warps: u32, piece_bytes: u64) -> Self {
         let shared_bytes = 16 * POINTS as u64 + warps as u64 * (32 * (32 * piece_bytes + 16) + 8);
-        Self { family: Family::Tuned, name, sm, warps, shared_bytes }
+        Self { family: Family::Tuned, name, sm, warps, shared_bytes, lifts: false }
     }
 
     /// Every design. Within a family, the fastest comes first.
-    pub const ALL: [Self; 3] = [
+    pub const ALL: [Self; 4] = [
+        Self { lifts: true, ..Self::tuned("ntt1024-lifted", 90, 12, 16) },
         Self::tuned("ntt1024-tuned", 90, 12, 16),
         Self::tuned("ntt1024-tuned-compact", 80, 8, 8),
-        Self { family: Family::Classic, name: "ntt1024-classic", sm: 80, warps: 12, shared_bytes: 97 << 10 },
+        Self {
+            family: Family::Classic,
+            name: "ntt1024-classic",
+            sm: 80,
+            warps: 12,
+            shared_bytes: 97 << 10,
+            lifts: false,
+        },
     ];
 
-    /// The fastest design of `family` that `device` can run.
-    pub fn choose(family: Family, device: &dyn Backend) -> Result<&'static Self> {
+    /// The fastest design of `family` that `device` can run. If any primitives are `replaced`, it is one that ends with
+    /// `normalize`, the primitive that users most often try their own version of.
+    pub fn choose(family: Family, device: &dyn Backend, replaced: &[String]) -> Result<&'static Self> {
         let limits = device.limits();
-        let mut designs = Self::ALL.iter().filter(|design| design.family == family);
+        let mut designs =
+            Self::ALL.iter().filter(|design| design.family == family && (replaced.is_empty() || !design.lifts));
         let smallest = designs.clone().next_back().expect("each family has a design");
         designs.find(|design| design.sm <= limits.sm && design.shared_bytes <= limits.shared_bytes).ok_or_else(|| {
             let Self { name, shared_bytes, .. } = smallest;
@@ -90,7 +102,8 @@ impl Design {
     }
 
     pub fn module_name(&self, mode: Mode) -> String {
-        mode.qualify(self.name)
+        // Without their arithmetic, the lifted and the tuned kernel are the same.
+        mode.qualify(if self.lifts && mode == Mode::DataOnly { "ntt1024-tuned" } else { self.name })
     }
 }
 

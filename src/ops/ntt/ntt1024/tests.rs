@@ -77,7 +77,7 @@ fn the_blueprints_give_the_reference() {
     }
     for x in hard_vectors(POINTS) {
         let columns: Vec<_> = transposed(&x).chunks(32).flat_map(|column| direct(column, 64)).collect();
-        for blueprint in [blueprint::classic(&x), blueprint::tuned(&x)] {
+        for blueprint in [blueprint::classic(&x), blueprint::tuned(&x, false)] {
             assert_eq!(blueprint.output.unwrap(), transformed(&x));
             let half_way = blueprint.stages.iter().find(|stage| stage.name == "ntt8").unwrap();
             assert_eq!(half_way.values.iter().map(|value| value.residue()).collect::<Vec<_>>(), columns);
@@ -150,9 +150,11 @@ fn every_kernel_gives_the_reference_on_a_gpu() {
 #[test]
 fn each_card_gets_the_fastest_design_that_fits() {
     let chosen = |card: usize, limit| {
-        Design::choose(Family::Tuned, &Emulator::new(&CARDS[card], limit)).map(|design| design.name)
+        Design::choose(Family::Tuned, &Emulator::new(&CARDS[card], limit), &[]).map(|design| design.name)
     };
-    assert_eq!(chosen(0, u64::MAX).unwrap(), "ntt1024-tuned");
+    assert_eq!(chosen(0, u64::MAX).unwrap(), "ntt1024-lifted");
+    let with_replacement = Design::choose(Family::Tuned, &Emulator::new(&CARDS[0], u64::MAX), &["normalize".into()]);
+    assert_eq!(with_replacement.unwrap().name, "ntt1024-tuned");
     for (card, limit) in [(0, 99 << 10), (1, u64::MAX), (2, u64::MAX)] {
         assert_eq!(chosen(card, limit).unwrap(), "ntt1024-tuned-compact");
     }

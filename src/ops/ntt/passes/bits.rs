@@ -31,6 +31,7 @@ pub fn weigh(position: Position, weight: impl Fn(IndexBit) -> u64) -> u64 {
 }
 
 /// One NTT, split into digits: `X[k] = sum of x[j] (g w^k)^j` for every k below the order of w, or its inverse.
+#[derive(Clone)]
 pub struct Transform {
     pub log_n: usize,
     pub log_blowup: usize,
@@ -51,6 +52,11 @@ impl Transform {
     /// The lowest index bit of the column's number. It is also log2 of the length of an output column.
     pub fn first_column(&self) -> IndexBit {
         self.log_n + self.log_blowup
+    }
+
+    /// Whether there are factors to apply before the first digit: those of a coset, in a forward transform.
+    pub fn starts_with_factors(&self) -> bool {
+        !self.is_inverse && (self.coset != 1 || self.log_blowup > 0)
     }
 
     /// The bit of the output's index that `bit` becomes. The coset bits come lowest, and then the digits in the order

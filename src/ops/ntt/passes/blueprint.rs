@@ -1,4 +1,4 @@
-//! The pass kernel's blueprint: the values at each of its stages, in exactly the form that the kernel holds them. They
+//! The blueprint of both pass kernels: the values at each stage, in exactly the form that the kernel holds them. They
 //! are computed from the route alone, without the kernel's tables, its shared memory or the emulator.
 //!
 //! Steps are numbered from 1, through all the passes. A stage lists the values by work item, then by thread, then by
@@ -6,17 +6,18 @@
 
 use super::Schedule;
 use super::bits::{Position, set, spread};
-use super::pass::{KernelBuffer, Pass, REGISTER_BITS};
-use super::route::Leg;
-use crate::field::{Blueprint, Limbs, Value, add, mul};
+use super::layouts::Leg;
+use super::pass::{KernelBuffer, Pass, REGISTER_BITS, Step};
+use super::twiddles::Layer;
+use crate::field::{Blueprint, Limbs, Twiddle, Value, add, mul};
+use crate::ops::ntt::ntt1024::blueprint::{CENTRE, LIFT, gaussian_stages, ntt8s};
+use rustc_hash::FxHashMap;
 
 const REGISTERS: usize = 1 << REGISTER_BITS;
-/// -1, in limbs chosen so that adding it to input 0 brings every output into the range of `normalize_lifted`.
-const LIFT: Limbs = Limbs([-1, 1 << 29, -32, 0]);
 
-/// One thread's small NTTs. Each output is x - 1 for the true value x, because `normalize_lifted` adds 1.
-/// `csrc/ntt/ntt_step.cuh` says which register holds which input and output.
-fn butterflies(log_radix: usize, words: &[u64]) -> [Limbs; REGISTERS] {
+/// One thread's small NTTs, with `lift` added to every output. `csrc/ntt/ntt_step.cuh` says which register holds which
+/// input and output.
+fn butterflies(log_radix: usize, words: &[u64], lift: Option<Limbs>) -> [Limbs; REGISTERS] {
     let (radix, count) = (1 << log_radix, REGISTERS >> log_radix);
     // From 16 points up, an NTT-4 comes first. The root of the NTT that follows only rotates limbs.
     let first = if log_radix >= 4 { 4 } else { 1 };
@@ -24,7 +25,7 @@ fn butterflies(log_radix: usize, words: &[u64]) -> [Limbs; REGISTERS] {
     std::array::from_fn(|register| {
         let (k, which) = (register / count, register % count);
         let input =
-            |j: usize| Limbs::sum([Limbs::split(words[j * count + which])].into_iter().chain((j == 0).then_some(LIFT)));
+            |j: usize| Limbs::sum([Limbs::split(words[j * count + which])].into_iter().chain(lift.filter(|_| j == 0)));
         let column = |j2: usize| {
             let ntt4 = Limbs::sum((0..first).map(|j1| input(second * j1 + j2).shift_root8(2 * j1 * (k % first))));
             ntt4.shift_root32(count * j2 * (k % first)).shift_root8(8 / second * j2 * (k / first))
@@ -44,8 +45,98 @@ fn items(leg: &Leg, pass: &Pass, columns: u64) -> Vec<Position> {
     (0..tiles * groups).map(start).collect()
 }
 
+/// Records the stages of one pass.
+struct Stages<'a> {
+    blueprint: &'a mut Blueprint,
+    leg: &'a Leg,
+    pass: &'a Pass,
+    items: Vec<Position>,
+    /// Every element's value, by position.
+    values: &'a mut [u64],
+    /// The number of the latest step.
+    number: usize,
+}
+
+impl Stages<'_> {
+    /// The position of each element of a stage of `step`, in which the registers hold these positions.
+    fn positions(&self, step: &Step, registers: [Position; REGISTERS]) -> Vec<Position> {
+        let threads = |&item| (0..self.pass.threads()).map(move |thread| item | spread(&step.threads, thread));
+        self.items.iter().flat_map(threads).flat_map(|thread| registers.map(|register| thread | register)).collect()
+    }
+
+    fn stage<T: Copy>(&mut self, name: &str, form: fn(T) -> Value, values: Vec<T>) -> Vec<T> {
+        self.blueprint.stage(&format!("{name}-{}", self.number), form, values)
+    }
+
+    /// Starts a step, and returns its inputs. They are a stage unless the kernel has kept them in its registers.
+    fn load(&mut self, step: &Step, is_kept: bool) -> Vec<u64> {
+        self.number += 1;
+        let words = self.positions(step, step.inputs()).iter().map(|&at| self.values[at as usize]).collect();
+        if is_kept { words } else { self.stage("load", Value::Loose, words) }
+    }
+
+    /// Each of these limbs holds x - 1 for the true value x, because `normalize_lifted` adds 1.
+    fn normalize(&mut self, lifted: Vec<Limbs>) -> Vec<u64> {
+        let canonical = self.stage("ntt", Value::Limbs, lifted).iter().map(|x| add(x.normalize(), 1)).collect();
+        self.stage("normalize", Value::Canonical, canonical)
+    }
+
+    /// Ends a step: multiplies its results by `layer`, if there is one, and keeps them.
+    fn finish(&mut self, step: &Step, layer: &Option<Layer>, mut words: Vec<u64>) {
+        let positions = self.positions(step, step.outputs());
+        if let Some(layer) = layer {
+            let products = words.iter().zip(&positions).map(|(&x, &at)| mul(x, self.leg.twiddles.factor(layer, at)));
+            words = self.stage("twiddle", Value::Canonical, products.collect());
+        }
+        positions.into_iter().zip(words).for_each(|(position, word)| self.values[position as usize] = word);
+    }
+
+    fn plain_step(&mut self, step: &Step, layer: &Option<Layer>, is_kept: bool) {
+        let mut words = self.load(step, is_kept);
+        if step.digit.is_some() {
+            let limbs = words.chunks(REGISTERS).flat_map(|thread| butterflies(step.log_radix(), thread, Some(LIFT)));
+            words = self.normalize(limbs.collect());
+        }
+        self.finish(step, layer, words);
+    }
+
+    /// The fused kernel's last two steps.
+    fn fused_steps(&mut self, [first, second]: &[Step; 2], [between, after]: &[Option<Layer>; 2]) {
+        let words = self.load(first, false);
+        let mut limbs = Vec::from_iter(words.chunks(REGISTERS).flat_map(|x| butterflies(first.log_radix(), x, None)));
+        for sum in limbs.iter_mut().step_by(REGISTERS).filter(|_| first.log_radix() == REGISTER_BITS) {
+            *sum = Limbs::sum([*sum, CENTRE]);
+        }
+        let limbs = self.stage("ntt", Value::Limbs, limbs);
+        let exchanged: FxHashMap<_, _> = self.positions(first, first.outputs()).into_iter().zip(limbs).collect();
+
+        self.number += 1;
+        let product = |position| {
+            let factor = self.leg.twiddles.factor(between.as_ref().expect("two digits have factors"), position);
+            exchanged[&position].twiddle(Twiddle::new(factor).expect("the kernel's tables hold this factor"))
+        };
+        let (sums, _, shifted) =
+            gaussian_stages(&Vec::from_iter(self.positions(second, second.inputs()).into_iter().map(product)));
+        self.stage("product", Value::Gauss, sums);
+        let lifted = ntt8s(&self.stage("shift", Value::Limbs, shifted)).into_iter().map(|x| Limbs::sum([x, LIFT]));
+        let words = self.normalize(lifted.collect());
+        self.finish(second, after, words);
+    }
+
+    fn record(&mut self, layers: &[Option<Layer>]) {
+        let Pass { steps, scales, is_fused, .. } = self.pass;
+        let plain = steps.len() - if *is_fused { 2 } else { 0 };
+        for (index, (step, layer)) in steps.iter().zip(layers).take(plain).enumerate() {
+            self.plain_step(step, layer, *scales && index == 1 && !is_fused);
+        }
+        if let (Some(steps), Some(layers)) = (steps[plain..].first_chunk(), layers[plain..].first_chunk()) {
+            self.fused_steps(steps, layers);
+        }
+    }
+}
+
 impl Schedule {
-    /// The stages and the output for `input`, which must be whole groups of columns, and at most one chunk.
+    /// The stages and the output for `input`, which must be whole groups of column-major columns, and at most one chunk.
     pub fn blueprint(&self, input: &[u64]) -> Blueprint {
         let legs = &self.route.legs;
         let columns = input.len() as u64 >> legs[0].transform.log_n;
@@ -56,31 +147,8 @@ impl Schedule {
             let mut values: Vec<_> = everything.clone().map(|at| memory[source.offset(at) as usize]).collect();
             for (pass, layers) in leg.passes.iter().zip(&leg.twiddles.layers) {
                 let items = items(leg, pass, columns);
-                for (index, (step, layer)) in pass.steps.iter().zip(layers).enumerate() {
-                    number += 1;
-                    let threads = |item| (0..pass.threads()).map(move |thread| item | spread(&step.threads, thread));
-                    let each = |registers: [Position; REGISTERS]| {
-                        let threads = items.iter().copied().flat_map(threads);
-                        threads.flat_map(move |thread| registers.map(|register| thread | register))
-                    };
-                    let inputs = each(std::array::from_fn(|register| spread(&step.registers, register)));
-                    let mut words: Vec<_> = inputs.map(|position| values[position as usize]).collect();
-                    if !(pass.scales && index == 1) {
-                        words = blueprint.stage(&format!("load-{number}"), Value::Loose, words);
-                    }
-                    if step.digit.is_some() {
-                        let limbs = words.chunks(REGISTERS).flat_map(|thread| butterflies(step.log_radix(), thread));
-                        let limbs = blueprint.stage(&format!("ntt-{number}"), Value::Limbs, limbs.collect());
-                        let canonical = limbs.iter().map(|limbs| add(limbs.normalize(), 1)).collect();
-                        words = blueprint.stage(&format!("normalize-{number}"), Value::Canonical, canonical);
-                    }
-                    if let Some(layer) = layer {
-                        let factors = each(step.outputs()).map(|position| leg.twiddles.factor(layer, position));
-                        let products = words.iter().zip(factors).map(|(&word, factor)| mul(word, factor)).collect();
-                        words = blueprint.stage(&format!("twiddle-{number}"), Value::Canonical, products);
-                    }
-                    each(step.outputs()).zip(words).for_each(|(position, word)| values[position as usize] = word);
-                }
+                Stages { blueprint: &mut blueprint, leg, pass, items, values: &mut values, number }.record(layers);
+                number += pass.steps.len();
             }
             let destination = &leg.passes[leg.passes.len() - 1].destination;
             memory.resize(values.len(), 0);
@@ -96,9 +164,7 @@ impl Schedule {
         debug_assert_eq!(destination.buffer, KernelBuffer::Input);
         let last = set((0..log_n).filter(|&bit| word & destination.stride(bit) != 0));
         let steps = passes.iter().flat_map(|pass| &pass.steps).rev();
-        let first = steps.fold(last, |position, step| {
-            position & !set(step.registers.clone()) | spread(&step.registers, step.output_register(position))
-        });
+        let first = steps.fold(last, |position, step| step.as_left(position));
         (word >> log_n << log_n) + passes[0].source.offset(first)
     }
 }

@@ -5,9 +5,11 @@
 
 use super::bits::{IndexBit, Position, spread};
 use super::exchange::{Exchange, INPUT_START, SharedMemory, input_place};
+use super::fused;
+use super::layouts::Leg;
 use super::pass::{End, Pass, REGISTER_BITS, Step};
-use super::route::{Leg, Route};
-use super::table::Table;
+use super::route::Route;
+use super::table::{Format, Table};
 use crate::device::Limits;
 use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
@@ -25,6 +27,8 @@ const MAX_STEPS: usize = 5;
 
 /// The words in a cache line. Every table starts on a new line, and the work counter has the first line to itself.
 const LINE_WORDS: usize = 16;
+/// The offset in words of a pipeline's counters, which follow that line.
+pub const COUNTERS_START: usize = LINE_WORDS;
 
 /// The kernel's `End` structure.
 #[repr(C)]
@@ -82,15 +86,22 @@ pub struct Encoded<'a> {
     pub pass: &'a Pass,
     pub memory: SharedMemory,
     leg: &'a Leg,
-    first_step: usize,
-    tables: Vec<Option<Table<'a>>>,
-    thread_records: usize,
-    tile_records: usize,
+    pub first_step: usize,
+    pub tables: Vec<Option<Table<'a>>>,
+    pub thread_records: usize,
+    pub tile_records: usize,
+}
+
+/// The words at the start of the tables that hold counters: the work counter, and a u32 for each bundle of a pipeline.
+pub fn counter_words(route: &Route) -> usize {
+    let bundles = |leg: &Leg| Some(route.chunk << leg.passes[0].outer.len() >> leg.pipeline?.log_bundle);
+    let most = route.legs.iter().filter_map(bundles).max().unwrap_or(0) as usize;
+    COUNTERS_START + most.div_ceil(2).next_multiple_of(LINE_WORDS)
 }
 
 /// Lays out the tables of every pass of `route`. Returns the passes, and the total length of the tables in words.
 pub fn encode<'a>(route: &'a Route, limits: &Limits) -> (Vec<Encoded<'a>>, usize) {
-    let (mut encoded, mut words, mut first_step) = (Vec::new(), LINE_WORDS, 1);
+    let (mut encoded, mut words, mut first_step) = (Vec::new(), counter_words(route), 1);
     let mut reserve = |count: usize| {
         let start = words;
         words += count.next_multiple_of(LINE_WORDS);
@@ -98,13 +109,14 @@ pub fn encode<'a>(route: &'a Route, limits: &Limits) -> (Vec<Encoded<'a>>, usize
     };
     for leg in &route.legs {
         for (pass, layers) in leg.passes.iter().zip(&leg.twiddles.layers) {
-            let table = |(step, layer): (_, &'a Option<_>)| Some(Table::new(layer.as_ref()?, pass, step, &mut reserve));
-            let memory = SharedMemory::new(pass, limits);
+            let table =
+                |(index, layer): (_, &'a Option<_>)| Some(Table::new(layer.as_ref()?, pass, index, &mut reserve));
+            let memory = if pass.is_fused { fused::MEMORY } else { SharedMemory::new(pass, limits) };
             encoded.push(Encoded {
                 pass,
                 leg,
                 first_step,
-                tables: pass.steps.iter().zip(layers).map(table).collect(),
+                tables: layers.iter().enumerate().map(table).collect(),
                 thread_records: reserve(memory.record_bytes as usize / 8 * pass.threads()),
                 tile_records: reserve(4 << pass.outer.len()),
                 memory,
@@ -116,7 +128,7 @@ pub fn encode<'a>(route: &'a Route, limits: &Limits) -> (Vec<Encoded<'a>>, usize
 }
 
 /// Packs two consecutive u32 fields of a record into a word.
-fn pair(low: u32, high: u32) -> u64 {
+pub fn pair(low: u32, high: u32) -> u64 {
     u64::from(high) << 32 | u64::from(low)
 }
 
@@ -157,7 +169,7 @@ impl Encoded<'_> {
             let of_step = move |(index, step): (usize, &Step)| {
                 let position = spread(&step.threads, thread);
                 let read = exchange(index.wrapping_sub(1), position).unwrap_or(input(position));
-                let row = self.tables[index].as_ref().map_or(0, |table| table.row(position));
+                let row = self.tables[index].as_ref().map_or(0, |table| table.thread_row(thread));
                 [pair(read, exchange(index, position).unwrap_or(0)), row.into()]
             };
             let records = ends.into_iter().chain(steps.iter().enumerate().map(of_step));
@@ -169,24 +181,27 @@ impl Encoded<'_> {
     /// The kernel's `Tile` structure for one tile.
     fn tile_record(&self, tile: usize) -> [u64; 4] {
         let position = spread(&self.pass.outer, tile);
-        let table = |index: usize| self.tables.get(index).and_then(Option::as_ref);
+        let table = |index| if self.pass.is_fused { self.fused_table(index) } else { self.tables.get(index)?.as_ref() };
         let row = |index| table(index).map_or(0, |table| 8 * table.start as u32 + table.row(position));
         let [source, destination] = [&self.pass.source, &self.pass.destination].map(|end| 8 * end.offset(position));
         [source, destination, pair(row(0), row(1)), pair(row(2), row(3))]
     }
 
-    /// The byte ranges of this pass's twiddle tables.
-    pub fn factors(&self) -> impl Iterator<Item = Range<u64>> {
-        self.tables.iter().flatten().map(|table| 8 * table.start as u64..8 * (table.start + table.words) as u64)
+    /// The byte range of each of this pass's twiddle tables, and whether its factors are in the Gaussian form.
+    pub fn factors(&self) -> impl Iterator<Item = (Range<u64>, bool)> {
+        let bytes = |table: &Table| 8 * table.start as u64..8 * (table.start + table.words) as u64;
+        self.tables.iter().flatten().map(move |table| (bytes(table), table.format == Format::Gaussian))
     }
 
-    /// Writes this pass's tables and records into `words`, the buffer of all tables.
-    pub fn fill(&self, words: &mut [u64]) {
-        self.tables.iter().flatten().for_each(|table| table.fill(&self.leg.twiddles, words));
-        let threads = self.thread_records().into_flattened();
+    /// Writes this pass's tables and records into `words`, the buffer of all tables. Returns `None` if a factor has no
+    /// Gaussian form.
+    pub fn fill(&self, words: &mut [u64]) -> Option<()> {
+        self.tables.iter().flatten().try_for_each(|table| table.fill(&self.leg.twiddles, words))?;
+        let threads = if self.pass.is_fused { self.worker_records() } else { self.thread_records() }.into_flattened();
         words[self.thread_records..][..threads.len()].copy_from_slice(&threads);
         let (tiles, _) = words[self.tile_records..][..4 << self.pass.outer.len()].as_chunks_mut();
         tiles.par_iter_mut().enumerate().for_each(|(tile, record)| *record = self.tile_record(tile));
+        Some(())
     }
 
     /// The radix and the flags of step `index`, or 0 past the last step.
@@ -211,15 +226,18 @@ impl Encoded<'_> {
         let (pass, (is_wide, _, fetch_elements)) = (self.pass, self.fetch_bits());
         let fetched = std::array::from_fn(|element| spread(&fetch_elements, element));
         let outputs = pass.steps[pass.steps.len() - 1].outputs();
-        let end = |end: &End, elements: [Position; 32]| EndParameters {
+        let end = |end: &End, group_stride: u64, elements: [Position; 32]| EndParameters {
             buffer: end.buffer as u64,
             start: 0,
-            group_stride: 8 * (end.column_stride << pass.column_bits),
+            group_stride: 8 * group_stride,
             offsets: elements.map(|position| 8 * end.offset(position)),
             columns: elements.map(|position| self.column(position)),
         };
         Parameters {
-            ends: [end(&pass.source, fetched), end(&pass.destination, outputs)],
+            ends: [
+                end(&pass.source, pass.group_strides[0], fetched),
+                end(&pass.destination, pass.group_strides[1], outputs),
+            ],
             places: fetched.map(|position| 8 * input_place(&pass.steps[0], position) as u32),
             thread_records: 8 * self.thread_records as u32,
             tile_records: 8 * self.tile_records as u32,

@@ -26,7 +26,7 @@ pub const INPUT_START: u32 = 256;
 /// How many of this kernel's threads fit in a multiprocessor's registers.
 const RESIDENT_THREADS: u64 = 256;
 /// The shared memory that the driver keeps for each block.
-const RESERVED_BYTES: u64 = 1024;
+pub const RESERVED_BYTES: u64 = 1024;
 
 /// The bytes of a buffer that holds one tile, for a block of `threads` threads.
 pub fn buffer_bytes(threads: u32) -> u32 {

@@ -1,5 +1,6 @@
-//! Plans the launches of the pass kernel, `csrc/ntt/ntt_pass.cu`, which does NTTs and LDEs of any size, order, root and
-//! coset. The kernel only follows tables, and this module computes them.
+//! Plans the launches of the two pass kernels. The general one, `csrc/ntt/ntt_pass.cu`, does NTTs and LDEs of any size,
+//! order, root and coset. The [fused](mod@fused) one does the common large ones faster. Both only follow tables, and
+//! this module computes them.
 //!
 //! The planner reasons about *index bits*, the bits of an element's index. It splits them into *digits* of up to 5
 //! bits. A *step* transforms one digit: a small NTT in each thread's registers, after which those bits belong to the
@@ -20,12 +21,15 @@
 //! | module | contents |
 //! |---|---|
 //! | [`bits`] | index bits and sets of them |
-//! | [`route`] | the passes of a transform, and the layouts between them |
+//! | [`route`] | the choice of the kernel, and of how many columns go through the passes together |
+//! | [`widths`](mod@widths) | the index bits of each pass and of each digit |
+//! | [`layouts`] | the memory layouts between the passes |
 //! | [`pass`] | which index bits select a tile, a thread and a register |
 //! | [`twiddles`] | the step after which each twiddle factor is applied |
 //! | [`table`] | the layout of the twiddle factors in global memory |
-//! | [`exchange`] | the layout of a tile in shared memory |
-//! | [`encode`] | the kernel's tables and parameters |
+//! | [`exchange`] | the layout of a tile in the general kernel's shared memory |
+//! | [`encode`] | the tables, and the general kernel's records and parameters |
+//! | [`fused`] | what is particular to the fused kernel |
 //! | [`schedule`] | the kernel launches |
 //! | [`blueprint`] | the values that the kernel must hold at each stage |
 //! | [`shapes`](mod@shapes) | an example of each sequence of steps, for the range prover |
@@ -34,13 +38,18 @@ mod bits;
 mod blueprint;
 mod encode;
 mod exchange;
+mod fused;
+mod layouts;
 mod pass;
 mod route;
 mod schedule;
 mod shapes;
 mod table;
 mod twiddles;
+mod widths;
 
-pub use route::Tuning;
-pub use schedule::{ENTRY, Schedule, module_name, pass_launch};
+pub use route::{KernelChoice, Tuning};
+pub use schedule::Schedule;
+#[cfg(test)]
+pub use schedule::{ENTRY, pass_launch};
 pub use shapes::shapes;

@@ -5,7 +5,7 @@
 //! speed. The index bits with the smallest strides go into the tile and select the lanes that load and store, so that
 //! global memory accesses coalesce.
 
-use super::bits::{IndexBit, Position, Transform, gather, spread, weigh};
+use super::bits::{IndexBit, Position, Transform, gather, set, spread, weigh};
 use crate::field;
 use std::ops::Range;
 
@@ -13,6 +13,9 @@ use std::ops::Range;
 pub const REGISTER_BITS: usize = 5;
 /// The possible numbers of index bits within a tile.
 pub const TILE_BITS: std::ops::RangeInclusive<usize> = 10..=13;
+/// The index bits of a normal tile, and of every tile of the fused kernel. Two blocks of this size fill a
+/// multiprocessor, and one works while the other waits.
+pub const USUAL_TILE_BITS: usize = 12;
 /// The index bits within a sector, the 32-byte unit in which a GPU reads and writes global memory.
 pub const SECTOR_BITS: usize = 2;
 
@@ -28,9 +31,12 @@ pub enum KernelBuffer {
 #[derive(Clone, Debug)]
 pub struct End {
     pub buffer: KernelBuffer,
+    /// The offset of the data in the buffer. It is not zero only where scratch memory has two parts.
+    pub start: u64,
     /// The stride of each index bit below the column bits. An LDE's coset bits have stride 0 in its input, since every
-    /// coset reads the same coefficients.
+    /// coset reads the same coefficients. A layout in blocks of columns also lists the column bits within a block.
     pub strides: Vec<u64>,
+    /// The stride of the first index bit that is not listed.
     pub column_stride: u64,
 }
 
@@ -67,6 +73,19 @@ pub struct Step {
 }
 
 impl Step {
+    pub fn new(
+        transform: &Transform,
+        digit: Option<Range<IndexBit>>,
+        registers: Vec<IndexBit>,
+        threads: Vec<IndexBit>,
+    ) -> Self {
+        let log_radix = digit.as_ref().map_or(0, Range::len);
+        let wanted = field::pow(transform.root, 1 << (transform.first_column() - log_radix));
+        let mut powers = field::powers(field::pow(64, 32 >> log_radix)).take(32);
+        let power = powers.position(|power| power == wanted).expect("64 is a primitive 32nd root");
+        Self { digit, registers, threads, power }
+    }
+
     pub fn log_radix(&self) -> usize {
         self.digit.as_ref().map_or(0, Range::len)
     }
@@ -78,9 +97,19 @@ impl Step {
         ((index >> passive) * (self.power << passive) + index % (1 << passive)) % (1 << REGISTER_BITS)
     }
 
+    /// The position of the input whose register receives the output at `position`.
+    pub fn as_left(&self, position: Position) -> Position {
+        position & !set(self.registers.iter().copied()) | spread(&self.registers, self.output_register(position))
+    }
+
+    /// The position of the input in each register, relative to the thread.
+    pub fn inputs(&self) -> [Position; 1 << REGISTER_BITS] {
+        std::array::from_fn(|register| spread(&self.registers, register))
+    }
+
     /// The position of the output in each register, relative to the thread. This inverts [`Self::output_register`].
     pub fn outputs(&self) -> [Position; 1 << REGISTER_BITS] {
-        let mut positions = std::array::from_fn(|index| spread(&self.registers, index));
+        let mut positions = self.inputs();
         positions.sort_by_key(|&position| self.output_register(position));
         positions
     }
@@ -97,10 +126,13 @@ pub struct Pass {
     pub outer: Vec<IndexBit>,
     /// The number of column bits in the tile. A tile spans a *group* of 2^`column_bits` columns.
     pub column_bits: usize,
+    /// The strides from one group to the next, at the source and at the destination.
+    pub group_strides: [u64; 2],
     pub steps: Vec<Step>,
-    /// Whether the first step only multiplies by coset factors, and keeps the words in their registers for the second
-    /// step.
+    /// Whether the first step only multiplies by factors, and leaves each word with its thread.
     pub scales: bool,
+    /// Whether the pass is for the fused kernel, and not the general one.
+    pub is_fused: bool,
 }
 
 /// The most column bits that a tile should have, for a batch of `columns` columns. The last group costs as much as a
@@ -115,7 +147,13 @@ fn usable_column_bits(columns: u64) -> usize {
 
 /// Chooses up to `size` index bits for a tile. It starts with the digits' `bits`. Then it repeatedly takes the end
 /// whose contiguous run is shorter, and adds the bit that lengthens that run.
-fn tile(transform: &Transform, mut bits: Vec<IndexBit>, ends: [&End; 2], size: usize, columns: u64) -> Vec<IndexBit> {
+pub fn tile(
+    transform: &Transform,
+    mut bits: Vec<IndexBit>,
+    ends: [&End; 2],
+    size: usize,
+    columns: u64,
+) -> Vec<IndexBit> {
     let all = (transform.first_column() + usable_column_bits(columns)).max(*TILE_BITS.start());
     let orders = ends.map(|end| end.in_order((0..all).filter(|&bit| end.stride(bit) != 0)));
     while bits.len() < size.min(all) {
@@ -146,13 +184,13 @@ impl Pass {
             let mut registers: Vec<_> = passive.take(REGISTER_BITS - digit.len()).collect();
             registers.reverse();
             registers.extend(digit.clone());
-            steps.insert(0, Step { digit: Some(digit.clone()), registers, threads: Vec::new(), power: 1 });
+            steps.insert(0, Step::new(transform, Some(digit.clone()), registers, Vec::new()));
         }
         let last = &steps[steps.len() - 1].registers;
         if by_destination[..SECTOR_BITS].iter().any(|bit| last.contains(bit)) {
             let others = by_destination.iter().copied().filter(|bit| !last.contains(bit));
             let registers = others.skip(tile.len() - 2 * REGISTER_BITS).collect();
-            steps.push(Step { digit: None, registers, threads: Vec::new(), power: 1 });
+            steps.push(Step::new(transform, None, registers, Vec::new()));
         }
 
         for index in 0..steps.len() {
@@ -162,35 +200,50 @@ impl Pass {
             }
             let step = &mut steps[index];
             threads.retain(|bit| !step.registers.contains(bit));
-            let wanted = field::pow(transform.root, 1 << (transform.first_column() - step.log_radix()));
-            let mut powers = field::powers(field::pow(64, 32 >> step.log_radix())).take(32);
-            step.power = powers.position(|power| power == wanted).expect("64 is a primitive 32nd root");
             step.threads = threads;
         }
 
-        let scales = number == 0 && !transform.is_inverse && (transform.coset != 1 || transform.log_blowup > 0);
+        let scales = number == 0 && transform.starts_with_factors();
         if scales {
             let (registers, threads) = (steps[0].registers.clone(), steps[0].threads.clone());
-            steps.insert(0, Step { digit: None, registers, threads, power: 1 });
+            steps.insert(0, Step::new(transform, None, registers, threads));
         }
+        Self::of_steps(transform, [source, destination], tile, steps, scales)
+    }
 
+    /// The general kernel's pass that has this tile and these steps.
+    pub fn of_steps(
+        transform: &Transform,
+        ends: [End; 2],
+        tile: Vec<IndexBit>,
+        steps: Vec<Step>,
+        scales: bool,
+    ) -> Self {
+        let [source, destination] = ends;
         // Tiles that run at the same time should be adjacent in memory, above all where the runs within a tile are
         // short.
         let mut outer: Vec<_> = (0..transform.first_column()).filter(|bit| !tile.contains(bit)).collect();
         outer.sort_by_key(|&bit| source.stride(bit).min(destination.stride(bit)));
         let column_bits = tile.iter().filter(|&&bit| bit >= transform.first_column()).count();
-        Self { source, destination, tile, outer, column_bits, steps, scales }
+        let group_strides = [&source, &destination].map(|end| end.stride(transform.first_column() + column_bits));
+        Self { source, destination, tile, outer, column_bits, group_strides, steps, scales, is_fused: false }
     }
 
-    /// The number of threads in a block.
+    /// Whether the factors that follow step `index` are in the Gaussian form. The next step then applies them, to its
+    /// inputs.
+    pub fn is_gaussian(&self, index: usize) -> bool {
+        self.is_fused && index + 2 == self.steps.len()
+    }
+
+    /// The number of threads that share a tile.
     pub fn threads(&self) -> usize {
         1 << (self.tile.len() - REGISTER_BITS)
     }
 
     /// Whether consecutive work items should be consecutive groups of columns, rather than consecutive tiles. That is
-    /// so if the groups lie closer together in the destination, as in a row-major matrix.
+    /// so if the groups lie closer together, as in a row-major matrix.
     pub fn takes_groups_first(&self) -> bool {
-        let columns = self.destination.column_stride << self.column_bits;
-        self.outer.iter().all(|&bit| columns < self.destination.stride(bit))
+        let are_closer = |(end, groups): (&End, u64)| self.outer.iter().all(|&bit| groups < end.stride(bit));
+        [&self.source, &self.destination].into_iter().zip(self.group_strides).any(are_closer)
     }
 }

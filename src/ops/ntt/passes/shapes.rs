@@ -1,16 +1,22 @@
 //! Lists every *shape* that a pass can have: its sequence of steps, such as `scale, 32 x, 8`. The kernel's arithmetic
 //! depends on nothing else, so the range prover covers all transforms by proving one example of each shape.
 
-use super::encode::Parameters;
-use crate::device::{Geometry, Limits};
+use super::fused::FusedLaunch;
+use super::schedule::pass_launch;
+use crate::device::{Geometry, LaunchSpec, Limits};
 use crate::ops::Mode;
-use crate::ops::ntt::{Kind, Layout, MAX_LOG_N, Order, Root, Schedule, TransformSpec, Tuning};
+use crate::ops::ntt::{Caching, KernelChoice, Kind, Layout, MAX_LOG_N, Order, Root, Schedule, TransformSpec, Tuning};
 use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// Transforms of up to 2^20 points have every shape of the fused kernel.
+const LOG_ALL_FUSED: u32 = 20;
 
 /// A launch of one block, which takes one full tile through one pass of the transform `spec`.
 pub struct Example {
     pub spec: TransformSpec,
-    pub launch: (Geometry, Parameters),
+    pub schedule: Arc<Schedule>,
+    pub launch: LaunchSpec,
 }
 
 fn kinds() -> impl Iterator<Item = Kind> {
@@ -33,16 +39,28 @@ fn specs(log_n: u32) -> impl Iterator<Item = TransformSpec> {
     cases.flat_map(move |case| [spec(case, 1), spec(case, 7)]).flatten()
 }
 
-/// Every shape of pass that the planner makes for a card with these limits, with the smallest transform that has it.
-pub fn shapes(limits: &Limits) -> BTreeMap<String, Example> {
+/// The shape of each pass of `schedule` that has a full tile, with the launch of one such tile.
+fn tiles(schedule: &Schedule, columns: u64, limits: &Limits) -> impl Iterator<Item = (String, LaunchSpec)> {
+    let general = schedule.general_launches(columns, Mode::Full).filter(|(_, parameters)| parameters.whole_groups > 0);
+    let general = general.map(|(geometry, mut parameters)| {
+        (parameters.items, parameters.is_static) = (1, 1);
+        (parameters.shape(), pass_launch((Geometry { grid: [1; 3], ..geometry }, parameters)))
+    });
+    let fused = schedule.fused_launches(columns, Mode::Full).flat_map(FusedLaunch::first_tiles);
+    general.chain(fused.map(|(shape, launch)| (shape, launch.spec(limits))))
+}
+
+/// Every shape of pass that the planner makes for one of the two kernels and a card with these limits, with the
+/// smallest transform that has it.
+pub fn shapes(limits: &Limits, kernel: KernelChoice) -> BTreeMap<String, Example> {
+    let is_fused = kernel == KernelChoice::Fused;
     let mut shapes = BTreeMap::new();
-    for spec in (0..=MAX_LOG_N).flat_map(specs) {
-        let Ok(schedule) = Schedule::new(&spec, limits, Tuning::default()) else { continue };
-        let launches = schedule.launches(spec.columns, Mode::Full);
-        for (geometry, mut parameters) in launches.filter(|(_, parameters)| parameters.whole_groups > 0) {
-            (parameters.items, parameters.is_static) = (1, 1);
-            let launch = (Geometry { grid: [1; 3], ..geometry }, parameters);
-            shapes.entry(parameters.shape()).or_insert(Example { spec, launch });
+    for spec in (0..=if is_fused { LOG_ALL_FUSED } else { MAX_LOG_N }).flat_map(specs) {
+        let schedule = Schedule::new(&spec, limits, Tuning { caching: Caching::Dram, ..kernel.into() });
+        let Some(schedule) = schedule.ok().filter(|schedule| schedule.route.is_fused() == is_fused) else { continue };
+        let schedule = Arc::new(schedule);
+        for (shape, launch) in tiles(&schedule, spec.columns, limits) {
+            shapes.entry(shape).or_insert(Example { spec, schedule: schedule.clone(), launch });
         }
     }
     shapes
@@ -52,13 +70,13 @@ pub fn shapes(limits: &Limits) -> BTreeMap<String, Example> {
 mod tests {
     use super::*;
     use crate::emu::CARDS;
-    use crate::ops::ntt::Caching;
     use rand::rngs::Xoshiro256PlusPlus;
     use rand::{RngExt, SeedableRng};
 
     #[test]
     fn no_job_on_any_card_has_a_shape_that_an_h100_lacks() {
-        let (listed, mut rng) = (shapes(&CARDS[0].limits), Xoshiro256PlusPlus::seed_from_u64(1));
+        let listed = [KernelChoice::General, KernelChoice::Fused].map(|kernel| shapes(&CARDS[0].limits, kernel));
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
         for turn in 0..3000 {
             let (log_n, columns) = (rng.random_range(0..=MAX_LOG_N), rng.random_range(1..1 << (1 + turn % 14)));
             let kind = match kinds().nth(rng.random_range(0..kinds().count())).unwrap() {
@@ -69,9 +87,10 @@ mod tests {
                 continue;
             };
             let caching = [Caching::L2, Caching::Dram][rng.random_range(0..2)];
-            let schedule = Schedule::new(&spec, &CARDS[turn % CARDS.len()].limits, caching.into()).unwrap();
-            for (_, parameters) in schedule.launches(spec.columns, Mode::Full).take(8) {
-                assert!(listed.contains_key(&parameters.shape()), "{spec:?} has {}", parameters.shape());
+            let limits = &CARDS[turn % CARDS.len()].limits;
+            let schedule = Schedule::new(&spec, limits, caching.into()).unwrap();
+            for (shape, _) in tiles(&schedule, spec.columns, limits).take(8) {
+                assert!(listed[usize::from(schedule.route.is_fused())].contains_key(&shape), "{spec:?} has {shape}");
             }
         }
     }

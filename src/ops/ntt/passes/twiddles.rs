@@ -7,9 +7,16 @@
 //! looks up every factor, and computes none.
 
 use super::bits::{Position, Transform, set, weigh};
-use super::pass::{Pass, Step};
+use super::pass::Pass;
 use crate::field::{mul, pow, powers};
 use crate::ops::ntt::inverse;
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::SliceRandom;
+use std::ops::RangeInclusive;
+
+/// How many orders of the factors are tried for the fused kernel.
+const ATTEMPTS: usize = 32;
 
 /// Computes powers of one base, with a table for each byte of a 32-bit exponent.
 struct Powers([Vec<u64>; 4]);
@@ -44,13 +51,79 @@ impl Layer {
     fn is_empty(&self) -> bool {
         self.bits() == 0 && !self.divides
     }
+}
 
-    /// What the planner minimises: the table's entries, plus a penalty for the factors that a tile reads per element.
-    fn cost(&self, pass: &Pass, step: &Step) -> u64 {
-        let bits = self.bits() | set(step.registers.iter().copied());
-        let in_tile = (bits & set(pass.tile.iter().copied())).count_ones() as usize;
-        (1 << bits.count_ones()) + (1 << (18 + in_tile - pass.tile.len()))
+/// The step that applies a layer, as far as the layer's cost depends on it.
+struct Host {
+    tile: Position,
+    registers: Position,
+    is_gaussian: bool,
+}
+
+impl Host {
+    /// The host of the layer that follows step `index` of `pass`.
+    fn new(pass: &Pass, index: usize) -> Self {
+        let is_gaussian = pass.is_gaussian(index);
+        let registers = &pass.steps[index + usize::from(is_gaussian)].registers;
+        Self { tile: set(pass.tile.iter().copied()), registers: set(registers.iter().copied()), is_gaussian }
     }
+
+    /// What the planner minimises for a layer that depends on `bits`: the table's words, plus a penalty for the words
+    /// that a tile reads per element.
+    fn cost(&self, bits: Position) -> u64 {
+        let bits = bits | self.registers;
+        let in_tile = (bits & self.tile).count_ones();
+        let entries = (1 << bits.count_ones()) + (1 << (18 + in_tile - self.tile.count_ones()));
+        match self.is_gaussian {
+            // Shared memory has room for 2^10 factors in this form.
+            true if in_tile > 10 => entries << 20,
+            true => 2 * entries,
+            false => entries,
+        }
+    }
+}
+
+/// The masks of a factor's digits k and j, and the layers that may apply it.
+type Pair = ((Position, Position), RangeInclusive<usize>);
+
+/// Greedy search, in three rounds: moves each pair in turn to the layer whose cost it raises least.
+fn place(pairs: &[Pair], hosts: &[Host], layers: &mut [Layer]) {
+    for (pair, allowed) in pairs.iter().cycle().take(3 * pairs.len()) {
+        layers.iter_mut().for_each(|layer| layer.pairs.retain(|other| other != pair));
+        let growth = |&index: &usize| {
+            let (host, bits) = (&hosts[index], layers[index].bits());
+            host.cost(bits | pair.0 | pair.1) - host.cost(bits)
+        };
+        let best = allowed.clone().rev().min_by_key(growth).expect("k is known before j is transformed");
+        layers[best].pairs.push(*pair);
+    }
+}
+
+/// The fused kernel's layers have less room, so a factor's digits are split where a tile ends, and the search is
+/// repeated from `layers` in several orders.
+fn place_split(pairs: &[Pair], hosts: &[Host], layers: &[Layer]) -> Vec<Layer> {
+    let parts = |digit: Position| {
+        let split = |parts: Vec<Position>, host: &Host| {
+            parts.iter().flat_map(|part| [part & host.tile, part & !host.tile]).filter(|&part| part != 0).collect()
+        };
+        hosts.iter().fold(vec![digit], split)
+    };
+    let mut split: Vec<Pair> = Vec::new();
+    for ((k, j), allowed) in pairs {
+        for k in parts(*k) {
+            split.extend(parts(*j).into_iter().map(|j| ((k, j), allowed.clone())));
+        }
+    }
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
+    let attempt = |_| {
+        split.shuffle(&mut rng);
+        split.sort_by_key(|(_, allowed)| allowed.start() != allowed.end());
+        let mut layers = layers.to_vec();
+        place(&split, hosts, &mut layers);
+        layers
+    };
+    let cost = |layers: &Vec<Layer>| hosts.iter().zip(layers).map(|(host, layer)| host.cost(layer.bits())).sum::<u64>();
+    (0..ATTEMPTS).map(attempt).min_by_key(cost).expect("there is an attempt")
 }
 
 /// All the factors of one NTT.
@@ -67,43 +140,44 @@ pub struct Twiddles {
 
 impl Twiddles {
     pub fn new(transform: &Transform, passes: &[Pass]) -> Self {
-        let steps = passes.iter().flat_map(|pass| pass.steps.iter().map(move |step| (pass, step)));
-        let steps: Vec<_> = steps.filter_map(|(pass, step)| Some((pass, step, set(step.digit.clone()?)))).collect();
-        // Layer 0 comes before the first digit, and one more layer follows each digit.
-        let mut layers = vec![Layer::default(); steps.len() + 1];
-        for (index, (.., digit)) in steps.iter().enumerate().filter(|_| transform.coset != 1) {
+        let digits = Vec::from_iter(transform.digits.iter().flatten().map(|digit| set(digit.clone())));
+        // Layer 0 comes before the first digit, and one more layer follows each digit. For each, this has the pass and
+        // the step that it follows. A layer between two fused passes is at the start of the later one.
+        let mut places = vec![(0, 0)];
+        for (number, pass) in passes.iter().enumerate() {
+            let steps = (0..pass.steps.len()).filter(|&index| pass.steps[index].digit.is_some());
+            places.extend(steps.map(|index| (number, index)));
+            if pass.is_fused && number + 1 < passes.len() {
+                *places.last_mut().expect("a pass has a digit") = (number + 1, 0);
+            }
+        }
+        let hosts = Vec::from_iter(places.iter().map(|&(number, index)| Host::new(&passes[number], index)));
+        let mut layers = vec![Layer::default(); places.len()];
+        for (index, digit) in digits.iter().enumerate().filter(|_| transform.coset != 1) {
             layers[index + usize::from(transform.is_inverse)].shifted = *digit;
         }
-        layers[1].divides = transform.is_inverse;
+        // For every third n, some small root of unity divided by n has no Gaussian form.
+        layers[1 + usize::from(hosts[1].is_gaussian)].divides = transform.is_inverse;
 
         // An LDE's coset number is a digit of the output's index that is known before any step.
         let cosets = Vec::from_iter(transform.cosets());
         let cosets = cosets.chunks(4).map(|bits| (0, set(bits.iter().copied())));
         let mut pairs = Vec::new();
-        for (earliest, k) in cosets.chain(steps.iter().zip(1..).map(|(step, after)| (after, step.2))) {
-            for (latest, (.., j)) in steps.iter().enumerate().skip(earliest) {
-                layers[latest].pairs.push((k, *j));
-                pairs.push(((k, *j), earliest..=latest));
-            }
+        for (earliest, k) in cosets.chain(digits.iter().zip(1..).map(|(&digit, after)| (after, digit))) {
+            pairs.extend(digits.iter().enumerate().skip(earliest).map(|(latest, &j)| ((k, j), earliest..=latest)));
         }
-        // Greedy search, in three rounds: move each pair in turn to the layer whose cost it raises least.
-        for (pair, allowed) in pairs.iter().cycle().take(3 * pairs.len()) {
-            layers.iter_mut().for_each(|layer| layer.pairs.retain(|other| other != pair));
-            let growth = |&index: &usize| {
-                let ((pass, step, _), mut layer) = (steps[index.saturating_sub(1)], layers[index].clone());
-                let before = layer.cost(pass, step);
-                layer.pairs.push(*pair);
-                layer.cost(pass, step) - before
-            };
-            let best = allowed.clone().rev().min_by_key(growth).expect("k is known before j is transformed");
-            layers[best].pairs.push(*pair);
+        if passes[0].is_fused {
+            layers = place_split(&pairs, &hosts, &layers);
+        } else {
+            pairs.iter().for_each(|(pair, allowed)| layers[*allowed.end()].pairs.push(*pair));
+            place(&pairs, &hosts, &mut layers);
         }
-        let mut layers = layers.into_iter().skip((!passes[0].scales).into());
-        let mut after = |(index, step): (usize, &Step)| {
-            (index == 0 || step.digit.is_some()).then(|| layers.next())?.filter(|layer| !layer.is_empty())
-        };
+        let mut after_steps = Vec::from_iter(passes.iter().map(|pass| vec![None; pass.steps.len()]));
+        for (&(number, index), layer) in places.iter().zip(layers).filter(|(_, layer)| !layer.is_empty()) {
+            after_steps[number][index] = Some(layer);
+        }
         Self {
-            layers: passes.iter().map(|pass| pass.steps.iter().enumerate().map(&mut after).collect()).collect(),
+            layers: after_steps,
             output_weights: (0..transform.first_column()).map(|bit| 1 << transform.output_bit(bit)).collect(),
             is_inverse: transform.is_inverse,
             root: Powers::new(transform.root),

@@ -1,25 +1,36 @@
-//! Tests of the pass kernel itself: its barriers, its 64-bit offsets, and its compute-only and data-only variants.
+//! Tests of the pass kernels themselves: their barriers, their 64-bit offsets, and their compute-only and data-only
+//! variants.
 
 use super::*;
-use crate::device::{Backend, Geometry, Kernel, upload_new};
+use crate::device::{Backend, Geometry, Kernel, LaunchSpec, upload_new};
 use crate::emu::{Options, Words};
 use crate::lab::catalog::Role;
 use crate::lab::sanitize;
 use crate::ptx::Source;
 
-/// The sanitizer's findings and warnings for a transform. The batch has a few tiles, and the last is partly empty.
-fn findings(device: &Emulator, kernel: &Kernel, spec: &TransformSpec, limits: &Limits) -> Vec<sanitize::Finding> {
-    let schedule = new_schedule(spec, limits);
-    let columns =
-        if spec.log_blowup() == 0 && !spec.is_row_major() { 1 + (5 << 13 >> spec.log_n) } else { spec.columns };
+/// The sanitizer's findings and warnings for `columns` columns of a transform.
+pub fn findings_of(
+    device: &Emulator,
+    kernel: &Kernel,
+    spec: &TransformSpec,
+    schedule: &Schedule,
+    columns: u64,
+) -> Vec<sanitize::Finding> {
     let [input, output] = spec.words(columns).map(input);
-    let contents = [input, output, vec![0; 1 + schedule.scratch_bytes() as usize / 8], schedule.tables()];
+    let contents = [input, output, vec![0; 1 + schedule.scratch_bytes() as usize / 8], schedule.tables().unwrap()];
     let buffers = contents.map(|words| upload_new(device, bytemuck::cast_slice(&words)).unwrap());
     let roles = buffers.iter().map(|buffer| buffer.address()).zip([Role::InOut, Role::InOut, Role::InOut, Role::Const]);
-    let launch = |pass| device.grid_of(&pass_launch(pass).bind(kernel, &buffers.each_ref()));
+    let launch = |pass: LaunchSpec| device.grid_of(&pass.bind_on(device, kernel, &buffers.each_ref())?);
     let report =
         sanitize::check(schedule.launches(columns, Mode::Full).map(launch), &roles.collect(), u64::MAX).unwrap();
     report.findings.into_iter().chain(report.warnings).collect()
+}
+
+/// The findings in the general kernel. The batch has a few tiles, and the last is partly empty.
+fn findings(device: &Emulator, kernel: &Kernel, spec: &TransformSpec, limits: &Limits) -> Vec<sanitize::Finding> {
+    let columns =
+        if spec.log_blowup() == 0 && !spec.is_row_major() { 1 + (5 << 13 >> spec.log_n) } else { spec.columns };
+    findings_of(device, kernel, spec, &general_schedule(spec, limits), columns)
 }
 
 /// A card whose shared memory has room for one tile buffer, and a card with room for two.
@@ -75,11 +86,11 @@ fn offsets_have_64_bits() {
         let rows = 1usize << log_n;
         let columns = 1 << 12 | 1 << (log_words - log_n - u32::from(log_n == 7));
         let spec = new_spec(log_n, columns, Root::Winterfell, 1, kind);
-        let schedule = new_schedule(&spec, device.limits());
+        let schedule = general_schedule(&spec, device.limits());
         let [words, extended] = spec.words(spec.columns);
         let buffers = [8 * words, if log_n == 7 { 8 * extended } else { 8 }, schedule.scratch_bytes().max(8)];
         let mut buffers = Vec::from(buffers.map(|bytes| device.allocate(bytes).unwrap()));
-        buffers.push(upload_new(&device, bytemuck::cast_slice(&schedule.tables())).unwrap());
+        buffers.push(upload_new(&device, bytemuck::cast_slice(&schedule.tables().unwrap())).unwrap());
 
         let place = |row: usize, rows: usize| match kind {
             Kind::Lde { .. } => 8 * ((row as u64 + 1) * spec.columns - 1),
@@ -89,7 +100,7 @@ fn offsets_have_64_bits() {
         (0..rows).for_each(|row| stream.upload(&buffers[0], place(row, rows), &column[row].to_le_bytes()).unwrap());
         // Run only the last items of the last chunk, with one block for each.
         let passes = schedule.launches(1, Mode::Full).count();
-        let launches = Vec::from_iter(schedule.launches(spec.columns, Mode::Full));
+        let launches = Vec::from_iter(schedule.general_launches(spec.columns, Mode::Full));
         for &(geometry, mut parameters) in &launches[launches.len() - passes..] {
             parameters.is_static = 1;
             let geometry = Geometry { grid: [parameters.items, 1, 1], ..geometry };
@@ -115,13 +126,17 @@ fn offsets_have_64_bits() {
 
 #[test]
 fn compute_only_and_data_only_give_their_documented_results() {
-    for (spec, root) in [ntt_case(3, 3000, 0), ntt_case(15, 3, 10), ntt_case(13, 3, 5)] {
+    let general =
+        [ntt_case(3, 3000, 0), ntt_case(15, 3, 10), ntt_case(13, 3, 5)].map(|case| (case, KernelChoice::General));
+    let fused = [ntt_case(12, 3, 9), ntt_case(15, 3, 8)].map(|case| (case, KernelChoice::Fused));
+    for ((spec, root), kernel) in general.into_iter().chain(fused) {
         let input = input(spec.words(spec.columns)[0]);
-        let schedule = new_schedule(&spec, &EMULATOR.limits);
+        let schedule = Schedule::new(&spec, &EMULATOR.limits, kernel.into()).unwrap();
+        assert_eq!(schedule.route.is_fused(), kernel == KernelChoice::Fused);
         let done = (schedule.compute_only_columns() << spec.log_n) as usize;
         let expected = [&oracles::expected(&spec, root, &input[..done]), &input[done..]].concat();
-        assert!(done < input.len() && EMULATOR.run(&spec, Tuning::default(), &input, Mode::ComputeOnly) == expected);
+        assert!(done < input.len() && EMULATOR.run(&spec, kernel.into(), &input, Mode::ComputeOnly) == expected);
         let moved = Vec::from_iter((0..input.len() as u64).map(|word| input[schedule.data_only_source(word) as usize]));
-        assert!(EMULATOR.run(&spec, Tuning::default(), &input, Mode::DataOnly) == moved, "{spec:?}");
+        assert!(EMULATOR.run(&spec, kernel.into(), &input, Mode::DataOnly) == moved, "{spec:?}");
     }
 }

@@ -1,9 +1,11 @@
 //! Checks the results of NTTs and LDEs on the CPU, the emulator and a GPU, against the oracles winter-math and p3-dft.
 
+mod fused;
 mod kernel;
 mod oracles;
 mod plans;
 
+use super::passes::{ENTRY, pass_launch};
 use super::*;
 use crate::Device;
 use crate::device::{Emulator, Limits, Modules, Slice};
@@ -36,6 +38,10 @@ fn new_spec(log_n: u32, columns: usize, root: Root, coset: u64, kind: Kind) -> T
 
 fn new_schedule(spec: &TransformSpec, limits: &Limits) -> Schedule {
     Schedule::new(spec, limits, Tuning::default()).unwrap()
+}
+
+fn general_schedule(spec: &TransformSpec, limits: &Limits) -> Schedule {
+    Schedule::new(spec, limits, KernelChoice::General.into()).unwrap()
 }
 
 /// Random words and edge values.
@@ -119,12 +125,12 @@ impl Harness {
         cases.par_iter().with_max_len(1).for_each(|case| self.check_one(case, tuning));
     }
 
-    /// Checks all 16 cases up to 2^`every_case` points. From there to 2^`largest`, each size gets two cases that differ
+    /// Checks the general kernel: all 16 cases up to 2^`every_case` points. From there to 2^`largest`, each size gets two cases that differ
     /// in every option.
     fn check_ntts(&self, every_case: u32, largest: u32) {
-        self.check(&ntt_cases(0..=every_case, &Vec::from_iter(0..16)), Tuning::default());
+        self.check(&ntt_cases(0..=every_case, &Vec::from_iter(0..16)), KernelChoice::General.into());
         let few = |log_n: u32| ntt_cases(log_n..log_n + 1, &[log_n as usize * 7 % 16, 15 - log_n as usize * 7 % 16]);
-        self.check(&Vec::from_iter((every_case + 1..=largest).flat_map(few)), Tuning::default());
+        self.check(&Vec::from_iter((every_case + 1..=largest).flat_map(few)), KernelChoice::General.into());
     }
 
     /// Checks schedules of three and four passes, of equal and unequal widths, at small sizes.
@@ -143,12 +149,13 @@ impl Harness {
         let ntts = (0..8).map(|case| ntt_case(15, 11, case));
         let cases =
             Vec::from_iter(ntts.chain(lde_cases(14..15, &[6, 11], 15)).chain(row_major_cases(15..16, &[11, 11, 9])));
+        let general = |caching| Tuning { caching, ..KernelChoice::General.into() };
         for (spec, _) in &cases {
-            let schedule = |caching: Caching| Schedule::new(spec, &harness.limits, caching.into()).unwrap();
+            let schedule = |caching| Schedule::new(spec, &harness.limits, general(caching)).unwrap();
             let launches = |caching| schedule(caching).launches(spec.columns, Mode::Full).count();
             assert!(launches(Caching::L2) > launches(Caching::Dram), "{spec:?}");
         }
-        harness.check(&cases, Caching::L2.into());
+        harness.check(&cases, general(Caching::L2));
     }
 }
 
@@ -165,13 +172,13 @@ fn every_number_of_passes_matches_the_oracles() {
 #[test]
 fn the_columns_of_a_row_major_matrix_match_the_oracles() {
     EMULATOR.check(&row_major_cases(0..=10, &[1, 2, 3, 5, 8, 14, 72]), Tuning::default());
-    EMULATOR.check(&row_major_cases(11..=16, &[2, 3, 4]), Tuning::default());
+    EMULATOR.check(&row_major_cases(11..=16, &[2, 3, 4]), KernelChoice::General.into());
 }
 
 #[test]
 fn ldes_match_the_oracles() {
     EMULATOR.check(&lde_cases(0..=10, &[1, 2, 3, 5, 8, 14, 23], 13), Tuning::default());
-    EMULATOR.check(&lde_cases(11..=16, &[1, 3, 4], 17), Tuning::default());
+    EMULATOR.check(&lde_cases(11..=16, &[1, 3, 4], 17), KernelChoice::General.into());
     // The blowup exceeds the length.
     for (log_n, log_blowup) in [(0, 7), (1, 3), (1, 7)] {
         let spec = new_spec(log_n, 72, Root::Winterfell, 7, Kind::plain_lde(log_blowup, Layout::RowMajor));
@@ -206,7 +213,7 @@ fn a_gpu_matches_the_oracles() {
 fn a_gpu_matches_the_oracles_at_the_largest_sizes() {
     let gpu = &Harness::gpu();
     std::thread::scope(|scope| {
-        for (log_n, case) in [(25, 12), (26, 7), (27, 10), (28, 0), (28, 11)] {
+        for (log_n, case) in [(25, 12), (25, 9), (26, 7), (27, 10), (28, 0), (28, 11)] {
             scope.spawn(move || gpu.check_one(&ntt_case(log_n, 1, case), Tuning::default()));
         }
     });

@@ -18,7 +18,8 @@ fn scratch_memory_and_tables_stay_small() {
                 let schedule = new_schedule(&spec, &card.limits);
                 let log_words = if spec.is_row_major() { (log_n + 2).clamp(25, 27) } else { 25 };
                 let most = (8 * spec.words(spec.columns)[0]).min(8 << log_n.max(log_words));
-                assert!(schedule.scratch_bytes() <= most, "{spec:?}");
+                let parts = 1 + u64::from(schedule.route.legs.iter().any(|leg| leg.is_by_cosets));
+                assert!(schedule.scratch_bytes() <= parts * most && (parts == 1 || log_n == 20), "{spec:?}");
                 let tables = schedule.table_bytes();
                 assert!(tables <= (16 << 20) + spec.words(1)[1], "{spec:?}: {tables}");
             }
@@ -77,7 +78,7 @@ fn each_card_gets_launches_that_fill_it() {
             let schedule = new_schedule(&spec, &limits);
             assert_eq!(schedule.route.chunk < spec.columns, is_in_l2, "{name}: {spec:?}");
             let passes = schedule.launches(1, Mode::Full).count();
-            let (last_pass, _) = schedule.launches(spec.columns, Mode::Full).nth(passes - 1).unwrap();
+            let last_pass = schedule.launches(spec.columns, Mode::Full).nth(passes - 1).unwrap().geometry;
             assert!(
                 last_pass.blocks() >= limits.multiprocessors.into() && last_pass.threads() >= 128,
                 "{name}: {spec:?}"
