@@ -22,9 +22,10 @@ public:
         __syncwarp();
     }
 
-    INLINE void start(void* buffer, const u64* transform) {
+    // The fence is needed only if the warp has used the buffer.
+    INLINE void start(void* buffer, const u64* transform, bool is_used = true) {
         if (lane_id() != 0) return;
-        fence_shared_for_bulk();
+        if (is_used) fence_shared_for_bulk();
         landed.arrive_expecting(8192);
         copy_bulk(buffer, transform, 8192, landed);
     }
@@ -37,7 +38,7 @@ public:
             asm volatile("bar.sync %0, 64;" ::"r"(warp - 3) : "memory");
             __nanosleep(WAVE_GAP_NS * (warp / 4));
         }
-        if (transform != nullptr) start(buffer, transform);
+        if (transform != nullptr) start(buffer, transform, false);
         if (warp < 8) {
             if (transform != nullptr) landed.peek();
             __syncwarp();
