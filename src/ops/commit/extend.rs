@@ -6,7 +6,7 @@ use crate::device::{Queue, Slice, SliceMut};
 use crate::error::Result;
 use crate::field::{mul, pow};
 use crate::ops::Mode;
-use crate::ops::ntt::{Engine, Kind, Memory, Scale, Schedule, TransformSpec, Tuning};
+use crate::ops::ntt::{Engine, KernelChoice, Kind, Memory, Scale, Schedule, TransformSpec, Tuning};
 use crate::{Buffer, Device};
 use std::ops::Range;
 
@@ -29,6 +29,11 @@ fn transform(shape: &Shape, columns: usize, is_inverse: bool) -> TransformSpec {
     TransformSpec { log_n: shape.log_rows, columns: columns as u64, root, coset: 1, kind }
 }
 
+/// The narrowest group sets the least memory that a commitment needs, so it uses the kernel with the smaller tables.
+fn tuning(shape: &Shape, group: usize) -> Tuning {
+    if group <= shape.hash.function().block_words() { KernelChoice::General.into() } else { Tuning::default() }
+}
+
 pub struct Extender {
     shape: Shape,
     /// `None` if the input is coefficients already.
@@ -39,13 +44,13 @@ pub struct Extender {
 impl Extender {
     /// Prepares the transforms for groups of about `group` columns. Without `interpolates`, the input is coefficients.
     pub fn new(shape: &Shape, device: &Device, group: usize, interpolates: bool) -> Result<Self> {
-        let engine = |is_inverse| Engine::new(transform(shape, group, is_inverse), device, Tuning::default());
+        let engine = |is_inverse| Engine::new(transform(shape, group, is_inverse), device, tuning(shape, group));
         Ok(Self { shape: *shape, inverse: interpolates.then(|| engine(true)).transpose()?, forward: engine(false)? })
     }
 
     /// The most device memory that an extender for groups of `group` columns takes.
     pub fn bytes(shape: &Shape, device: &Device, group: usize) -> Result<u64> {
-        let memory = |is_inverse| Memory::of(&transform(shape, group, is_inverse), device, Tuning::default());
+        let memory = |is_inverse| Memory::of(&transform(shape, group, is_inverse), device, tuning(shape, group));
         Ok([memory(true)?, memory(false)?].iter().map(|memory| memory.tables + memory.scratch).sum())
     }
 
@@ -53,7 +58,8 @@ impl Extender {
     /// timed work.
     pub fn load_kernels(shape: &Shape, device: &Device, group: usize) -> Result<()> {
         device.load(|loader| {
-            let schedule = Schedule::new(&transform(shape, group, false), loader.device.limits(), Tuning::default())?;
+            let schedule =
+                Schedule::new(&transform(shape, group, false), loader.device.limits(), tuning(shape, group))?;
             let (module, entry) = schedule.kernel(Mode::Full);
             loader.kernel(module, entry).and_then(|_| Scale::kernel(loader))
         })

@@ -1,6 +1,7 @@
-//! [`Caching::Measure`]: times each candidate plan on the card, and keeps the fastest.
+//! Chooses among the plans that fit a device. [`Caching::Measure`] times each on the card, and keeps the fastest.
 
-use super::{Caching, Engine, Schedule, TransformSpec, Tuning};
+use super::memory::lanes;
+use super::{Caching, Engine, KernelChoice, Schedule, TransformSpec, Tuning};
 use crate::Device;
 use crate::device::{Queue, Slice};
 use crate::error::{ErrorKind, Result};
@@ -14,12 +15,18 @@ const ROUNDS: usize = 4;
 
 /// The tunings that a plan for `spec` chooses among. There are several only if they are to be timed, and differ.
 pub fn candidates(spec: &TransformSpec, device: &Device, tuning: Tuning) -> Result<Vec<Tuning>> {
-    let gpu = device.kernels().filter(|_| tuning.caching == Caching::Measure && device.is_gpu());
-    let Some(gpu) = gpu else { return Ok(vec![tuning]) };
+    let Some(backend) = device.kernels() else { return Ok(vec![tuning]) };
+    let schedule = |tuning| Schedule::new(spec, backend.limits(), tuning);
+    // The fused kernel may need more memory than the general one.
+    let first_choice = schedule(tuning)?;
+    let bytes = first_choice.table_bytes() + first_choice.scratch_bytes() + lanes(spec).bytes(device);
+    let lacks_room = first_choice.route.is_fused() && bytes > device.free_memory()?;
+    let tuning = if lacks_room { Tuning { kernel: KernelChoice::General, ..tuning } } else { tuning };
+    if tuning.caching != Caching::Measure || !device.is_gpu() {
+        return Ok(vec![tuning]);
+    }
     let both = [Caching::Dram, Caching::L2].map(|caching| Tuning { caching, ..tuning });
-    let launches = |tuning| {
-        Schedule::new(spec, gpu.limits(), tuning).map(|schedule| schedule.launches(spec.columns, Mode::Full).count())
-    };
+    let launches = |tuning| schedule(tuning).map(|schedule| schedule.launches(spec.columns, Mode::Full).count());
     Ok(both[..if launches(both[0])? == launches(both[1])? { 1 } else { 2 }].into())
 }
 

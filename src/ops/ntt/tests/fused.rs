@@ -154,3 +154,16 @@ fn the_sanitizer_finds_nothing_until_the_synchronisation_is_weakened() {
         assert!(findings(&Source::new("edited.ptx", text.replace(from, to))).next().is_some(), "{from}");
     }
 }
+
+/// At 2^13 points only the fused kernel needs scratch memory.
+#[test]
+fn a_plan_that_has_no_room_for_the_fused_kernel_uses_the_general_one() {
+    let (ntt, device) = (Ntt::new(13).batch(256), Device::emulator());
+    let roomy = ntt.memory(&device).unwrap();
+    let tight = device.with_memory_limit(roomy.total() - 1);
+    assert_eq!([roomy.scratch, ntt.memory(&tight).unwrap().scratch], [16 << 20, 0]);
+    let (x, plan) = (input(1 << 13), ntt.plan(&tight).unwrap());
+    let mut data = x.clone();
+    plan.run(&mut data).unwrap();
+    assert!(data == oracles::expected(&ntt.spec().unwrap().0, Root::Winterfell, &x));
+}
