@@ -83,18 +83,26 @@ fn main() {
     let stock = stock_prover::StockProver::<Rp64_256>(options.clone(), PhantomData);
     let (expected, theirs) = timed(&trace, |trace| stock.prove(trace).unwrap());
     let ours = prover::CubesProver::<Rp64_256>(options.clone(), PhantomData);
+    let acceptable = AcceptableOptions::OptionSet(vec![options]);
+    let verify = |proof| {
+        winterfell::verify::<CubesAir, Rp64_256, DefaultRandomCoin<_>, MerkleTree<_>>(proof, trace.ends(), &acceptable)
+            .unwrap()
+    };
     let run = |_| {
         let (proof, seconds) = timed(&trace, |trace| try_prove(&ours, trace, &devices).unwrap());
-        assert!(proof.to_bytes() == expected.to_bytes(), "the proofs differ");
+        // A concurrent prover takes the nonce that any thread finds first, and the nonce selects the queries.
+        assert!(proof.commitments == expected.commitments && proof.ood_frame == expected.ood_frame, "the roots differ");
+        assert!(proof.pow_nonce != expected.pow_nonce || proof.to_bytes() == expected.to_bytes(), "the proofs differ");
+        if proof.pow_nonce != expected.pow_nonce {
+            eprintln!("one proof has another nonce than Winterfell's, and so other queries");
+        }
+        verify(proof);
         seconds
     };
     let first = run(0);
     let mut runs = Vec::from_iter((0..RUNS).map(run));
     let whole = theirs.len() - 1;
     runs.sort_by(|one, other| one[whole].total_cmp(&other[whole]));
-    let acceptable = AcceptableOptions::OptionSet(vec![options]);
-    winterfell::verify::<CubesAir, Rp64_256, DefaultRandomCoin<_>, MerkleTree<_>>(expected, trace.ends(), &acceptable)
-        .unwrap();
 
     let (threads, median) = (rayon::current_num_threads(), &runs[RUNS / 2]);
     let device = devices[0].name();
