@@ -140,7 +140,10 @@ ntt1024_tuned(u64* data, u32 count, const Twiddle* twiddles, u32* work_counter, 
     constexpr bool fetches = mode != Mode::ComputeOnly;
     Queue queue(batch, warp);
     const bool has_first = fetches && queue.current < count;
-    prefetch.start_first(buffer.input, has_first ? batch.transform(queue.current) : nullptr, warp);
+    const u64* const first = has_first ? batch.transform(queue.current) : nullptr;
+    // With no arithmetic to start early, the waves would only delay the data.
+    if constexpr (mode != Mode::DataOnly) prefetch.start_first(buffer.input, first, warp);
+    else if (has_first) prefetch.start(buffer.input, first);
     if constexpr (!HOPPER) commit_copies(), await_earlier_copies(), __syncthreads();
 
     // The compute-only mode uses the first half of the twiddle table as its input.

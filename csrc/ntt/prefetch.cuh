@@ -10,8 +10,8 @@
 
 // On sm_90, one lane starts a bulk copy of the whole 8 KB, which signals an mbarrier in shared memory when it is done.
 class Prefetch {
-    // The best of the delays from 0 to 2000 ns, for 3072 transforms.
-    static constexpr u32 WAVE_GAP_NS = 130;
+    // On an H100, 300 to 700 ns are about equally good for 3072 transforms, and no delay is 3% slower.
+    static constexpr u32 WAVE_GAP_NS = 300;
     Barrier landed;
 
 public:
@@ -36,7 +36,7 @@ public:
     INLINE void start_first(void* buffer, const u64* transform, u32 warp) {
         if (warp >= 4) {
             asm volatile("bar.sync %0, 64;" ::"r"(warp - 3) : "memory");
-            __nanosleep(WAVE_GAP_NS * (warp / 4));
+            __nanosleep(WAVE_GAP_NS);
         }
         if (transform != nullptr) start(buffer, transform, false);
         if (warp < 8) {

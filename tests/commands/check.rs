@@ -49,12 +49,12 @@ fn races_without_each_wait(kernel: &str) -> Vec<(String, bool)> {
 #[test]
 fn deleting_any_barrier_that_a_kernel_needs_gives_one_race() {
     for (kernel, count, redundant) in
-        [("ntt1024-classic", 2, 0), ("ntt1024-tuned-compact", 9, 0), ("ntt1024-tuned", 9, 2)]
+        [("ntt1024-classic", 2, &[][..]), ("ntt1024-tuned-compact", 9, &[]), ("ntt1024-tuned", 12, &[0, 3, 4, 5, 6])]
     {
         // The tuned kernel's first barrier is there only for the sake of the machine code. In PTX terms it is
-        // redundant, because the block-level barrier orders the same accesses. Its first fence follows no access.
+        // redundant, because the block-level barrier orders the same accesses. Four more only time the first fetches.
         let races = races_without_each_wait(kernel);
-        let as_expected = races.iter().enumerate().all(|(index, (_, race))| *race == (index >= redundant));
+        let as_expected = races.iter().enumerate().all(|(index, (_, race))| *race != redundant.contains(&index));
         assert!(races.len() == count && as_expected, "{kernel}: {races:?}");
     }
 }

@@ -134,10 +134,10 @@ fn check_mutants(name: &str) -> (usize, HashSet<String>) {
     let (mut rng, mut mutants) = (Xoshiro256PlusPlus::seed_from_u64(1), Vec::new());
     while mutants.len() < 100 {
         let at = rng.random_range(0..function.body.len());
-        // Few instructions of `twiddle` and `mul` can be mutated, so the last four mutants change their signs.
-        let is_reserved = mutants.len() >= 96;
+        // Few instructions of these primitives can be mutated, so the last twelve mutants change their signs.
+        let (is_reserved, rare) = (mutants.len() >= 88, ["twiddle", "gauss_add", "mul"]);
         if let Statement::Instruction(Instruction { place, .. }) = &function.body[at]
-            && place.inlined.as_ref().is_some_and(|(name, _)| !is_reserved || matches!(&**name, "twiddle" | "mul"))
+            && place.inlined.as_ref().is_some_and(|(name, _)| !is_reserved || rare.contains(&&**name))
             && let Some(new) =
                 mutated(&module.text[place.span.clone()], if is_reserved { 2 } else { mutants.len() % 3 }, &mut rng)
         {
