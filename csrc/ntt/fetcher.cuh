@@ -30,16 +30,16 @@ class Fetcher {
     Shared& shared;
     const Work& work;
     char* const tables;
-    const Barrier full;
+    Barrier full, empty;
     // Whether the workers have an item.
     bool is_busy = false;
     // The counters of the workers' item and of the one before it, if those are of the first pass of a pipeline. When
-    // the workers release shared memory, they have stored the earlier of the two.
+    // the workers arrive at `empty`, they have stored the earlier of the two.
     u32 *current = nullptr, *earlier = nullptr;
 
     // Waits until shared memory may be overwritten.
     INLINE void await_workers() {
-        if (is_busy) await_release();
+        if (is_busy) empty.wait();
         fence_shared_for_bulk();
     }
 
@@ -48,7 +48,7 @@ class Fetcher {
         earlier = nullptr;
     }
 
-    // Hands the workers an item with nothing to do. They release it as they do any other.
+    // Hands the workers an item with nothing to do. They arrive at `empty` as for any other.
     INLINE void send(u32 message) {
         await_workers();
         shared.item.pass = message;
@@ -78,7 +78,7 @@ class Fetcher {
 
 public:
     INLINE Fetcher(Shared& shared, const Work& work, char* tables)
-        : shared(shared), work(work), tables(tables), full(&shared.full) {}
+        : shared(shared), work(work), tables(tables), full(&shared.full), empty(&shared.empty) {}
 
     // Hands item `index` of pass `number` to the workers. `buffer` is the one that the pass writes. The addresses
     // are computed before the workers are waited for, since the next tile is then needed soon.
@@ -133,7 +133,7 @@ public:
     // Tells the workers that there are no more items, and reports their last stores.
     INLINE void finish() {
         send(NO_MORE_WORK);
-        await_release();
+        empty.wait();
         report_earlier();
     }
 };

@@ -14,6 +14,8 @@
 #include "gauss32.cuh"
 #include "ntt_step.cuh"
 
+INLINE void sync_workers() { asm volatile("bar.sync 1, %0;" ::"n"(WORKERS) : "memory"); }
+
 // Does step SCALE or HEAD in place. Word 8 j + s of the thread is at `at` + j * Stride + s * 1024, and the NTT-4s run
 // over j. This is a loop so that the kernel stays near the size of the instruction cache.
 template <u32 Step, u32 Stride>
@@ -72,8 +74,9 @@ INLINE void first_step(const Worker& worker, u32 number) {
     }
 }
 
-// Does step SECOND. It releases shared memory as soon as it has read all that it needs.
-INLINE void second_step(const FusedPass& pass, const Worker& worker, const Fetched& item, const char* tables) {
+// Does step SECOND. It arrives at `empty` as soon as it has read all that it needs from shared memory.
+INLINE void second_step(const FusedPass& pass, const Worker& worker, const Fetched& item, const Barrier& empty,
+                        const char* tables) {
     const u32 number = pass.number + 1, is_stored = item.is_stored;
     const auto limbs = [&, read = worker.read_limbs](int j) {
         const int4 x = in_shared<int4>(read + 16 * LIMBS_ROW * j);
@@ -91,7 +94,7 @@ INLINE void second_step(const FusedPass& pass, const Worker& worker, const Fetch
     }
     const u64 at = item.destination + worker.offset, policy = cache_policy(pass.is_last_use[DESTINATION]);
     const u32 row = item.last_factors + worker.rows[SECOND];
-    release_shared();
+    empty.arrive();
 
     if constexpr (MOVES_ONLY) {
         unroll<32>([&](auto i) { store_if(is_stored, at + pass.offsets[i], y[i / 8 + i % 8 * 4].re, policy); });
@@ -120,14 +123,14 @@ INLINE void do_items(Shared& shared, const Work& work, const char* tables) {
     await_copies();
     await_last_launch();
 
-    Barrier full(&shared.full);
+    Barrier full(&shared.full), empty(&shared.empty);
 #pragma unroll 1
     for (;;) {
         full.wait();
         // The shuffle tells ptxas that all lanes have the same value.
         const u32 which = __shfl_sync(~0u, shared.item.pass, 0);
         if (which >= NO_WORK) {
-            release_shared();
+            empty.arrive();
             if (which == NO_MORE_WORK) return;
             continue;
         }
@@ -154,7 +157,7 @@ INLINE void do_items(Shared& shared, const Work& work, const char* tables) {
         else if (pass.log_radix == 2) first_step<2>(worker, pass.number);
         else first_step<1>(worker, pass.number);
         sync_workers();
-        second_step(pass, worker, shared.item, tables);
+        second_step(pass, worker, shared.item, empty, tables);
     }
 }
 
@@ -164,7 +167,7 @@ ntt_fused(char* input, char* output, char* scratch, char* tables, const __grid_c
           const __grid_constant__ Work work) {
     Shared& shared = in_shared<Shared>(0);
     allow_next_launch();
-    if (threadIdx.x == 0) Barrier(&shared.full).init(1);
+    if (threadIdx.x == 0) Barrier(&shared.full).init(1), Barrier(&shared.empty).init(WORKERS);
     // Items that are not loaded are transformed too, though never stored, so their shared memory must be initialized.
 #pragma unroll 1
     for (u32 at = 8 * threadIdx.x; work.is_blank && at < TILE_BYTES; at += 8 * blockDim.x) {

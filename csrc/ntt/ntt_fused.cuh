@@ -88,13 +88,7 @@ struct Shared {
     Twiddle twiddles[32 * 33];
     Worker workers[2][WORKERS];
     Fetched item;
-    // The fetcher and its copies arrive at this mbarrier.
-    u64 full;
+    // The fetcher and its copies arrive at `full`. Each worker arrives at `empty` when it is done with shared memory.
+    // A named barrier would do for that, but compute-sanitizer then reports a race.
+    u64 full, empty;
 };
-
-INLINE void sync_workers() { asm volatile("bar.sync 1, %0;" ::"n"(WORKERS) : "memory"); }
-
-// The workers tell the fetcher that they are done with shared memory. This is not an mbarrier, because a thread that
-// waits at one polls it, and so takes issue slots from the workers.
-INLINE void release_shared() { asm volatile("bar.arrive 2, %0;" ::"n"(WORKERS + 32) : "memory"); }
-INLINE void await_release() { asm volatile("barrier.sync 2, %0;" ::"n"(WORKERS + 32) : "memory"); }
