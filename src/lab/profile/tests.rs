@@ -54,11 +54,11 @@ fn wavefronts_conflicts_and_sectors_are_those_of_nsight_compute() {
 
 #[test]
 fn whole_kernels_count_as_under_nsight_compute_and_are_bound_as_on_an_h100() {
-    // The figures are from an H100: Nsight Compute's instruction count for 3072 transforms, and whether `tester
-    // --analyze` found the kernel compute-bound with its data in L2 and in DRAM.
+    // The figures are from an H100 or an H200, which have the same chip: Nsight Compute's counts for 3072 transforms, and
+    // whether `tester --analyze` on an H100 found the kernel compute-bound with its data in L2 and in DRAM.
     let rates = Rates::of(&CARDS[0]);
     for (name, instructions, compute_bound) in
-        [("ntt1024-tuned", 7_962_112.0, [true, false]), ("ntt1024-classic", 10_687_488.0, [true, true])]
+        [("ntt1024-tuned", 8_039_936.0, [true, false]), ("ntt1024-classic", 10_687_488.0, [true, true])]
     {
         let profile = of_built_in(name);
         assert!((profile.machine.instructions() / instructions - 1.0).abs() < 0.05, "{name}: {:?}", profile.machine);
@@ -69,8 +69,8 @@ fn whole_kernels_count_as_under_nsight_compute_and_are_bound_as_on_an_h100() {
         assert!(by_parts.iter().all(|sum| (sum - profile.all.ptx).abs() < 1e-6));
     }
     for (name, counts) in [
-        ("ntt1024-tuned", (1_392_640, 0, [851_968, 786_432])),
-        ("ntt1024-tuned-compact", (1_589_248, 0, [851_968, 786_432])),
+        ("ntt1024-tuned", (1_380_352, 0, [851_968, 786_432])),
+        ("ntt1024-tuned-compact", (1_576_960, 0, [851_968, 786_432])),
         ("ntt1024-classic", (393_216, 0, [811_008, 786_432])),
     ] {
         let Tally { wavefronts, conflicts, sectors, .. } = of_built_in(name).total;
