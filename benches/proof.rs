@@ -12,6 +12,7 @@ mod stock_prover;
 use air::{Cubes, CubesAir};
 use goldilocks_ptx::Device;
 use goldilocks_ptx::winterfell::try_prove;
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -88,14 +89,13 @@ fn main() {
         winterfell::verify::<CubesAir, Rp64_256, DefaultRandomCoin<_>, MerkleTree<_>>(proof, trace.ends(), &acceptable)
             .unwrap()
     };
+    let other_nonces = Cell::new(0);
     let run = |_| {
         let (proof, seconds) = timed(&trace, |trace| try_prove(&ours, trace, &devices).unwrap());
         // A concurrent prover takes the nonce that any thread finds first, and the nonce selects the queries.
         assert!(proof.commitments == expected.commitments && proof.ood_frame == expected.ood_frame, "the roots differ");
         assert!(proof.pow_nonce != expected.pow_nonce || proof.to_bytes() == expected.to_bytes(), "the proofs differ");
-        if proof.pow_nonce != expected.pow_nonce {
-            eprintln!("one proof has another nonce than Winterfell's, and so other queries");
-        }
+        other_nonces.update(|count| count + usize::from(proof.pow_nonce != expected.pow_nonce));
         verify(proof);
         seconds
     };
@@ -113,7 +113,12 @@ fn main() {
         println!("{name:<28}{:>14.1}{:>14.1}{share:>7.0}%", 1e3 * theirs[step], 1e3 * median[step]);
     }
     let [fastest, slowest, first] = [&runs[0], &runs[RUNS - 1], &first].map(|run| 1e3 * run[whole]);
-    println!("{:.1} times as fast, with the same bytes.", theirs[whole] / median[whole]);
+    println!(
+        "{:.1} times as fast. Every proof has Winterfell's roots, and is verified.",
+        theirs[whole] / median[whole]
+    );
+    let (proofs, others) = (1 + RUNS, other_nonces.get());
+    println!("{} of {proofs} have the same bytes, and {others} another nonce and so other queries.", proofs - others);
     println!(
         "The runs took {fastest:.1} to {slowest:.1} ms. A first run, which loaded the kernels, took {first:.1} ms."
     );
