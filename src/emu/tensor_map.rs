@@ -69,6 +69,8 @@ pub struct TensorMap {
     /// The width in bytes of the pattern that permutes the box's 16-byte chunks in shared memory: 32, 64 or 128. It is
     /// 0 if they stay in order.
     pub swizzle: u32,
+    /// Whether L2 fetches the whole of each 128-byte line that a copy reads part of. This changes only the speed.
+    pub fetches_lines: bool,
 }
 
 /// The emulator's format.
@@ -198,6 +200,7 @@ impl TensorMap {
             box_sizes: encoded.box_sizes[..rank].to_vec(),
             element_strides: encoded.element_strides[..rank].to_vec(),
             swizzle: encoded.swizzle.into(),
+            fetches_lines: false,
         };
         (encoded.magic == MAGIC && map.check().is_ok()).then_some(map)
     }

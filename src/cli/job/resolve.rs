@@ -212,6 +212,7 @@ impl<'a> Resolver<'a> {
             box_sizes: tensor.box_sizes.clone(),
             element_strides: tensor.element_strides.clone().unwrap_or_else(|| vec![1; sizes.len()]),
             swizzle: tensor.swizzle,
+            fetches_lines: false,
         };
         map.check()?;
         let steps = sizes.iter().zip([element.bytes()].into_iter().chain(map.strides.iter().copied()));

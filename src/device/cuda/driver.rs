@@ -150,8 +150,9 @@ unsafe extern "C" {
     ) -> Status;
 }
 
-/// Has the driver encode a map, with no interleaving and no promotion to L2. Elements out of bounds read as zero.
+/// Has the driver encode a map, with no interleaving. Elements out of bounds read as zero.
 pub fn encode_tensor_map(card: &str, map: &TensorMap) -> Result<[u8; tensor_map::BYTES]> {
+    const PROMOTE_128_BYTES: c_int = 2;
     fn padded<T: Copy + Default>(list: &[T]) -> [T; MAX_RANK] {
         std::array::from_fn(|index| list.get(index).copied().unwrap_or_default())
     }
@@ -177,7 +178,7 @@ pub fn encode_tensor_map(card: &str, map: &TensorMap) -> Result<[u8; tensor_map:
             element_strides.as_ptr(),
             0,
             swizzle,
-            0,
+            if map.fetches_lines { PROMOTE_128_BYTES } else { 0 },
             0,
         )
     };

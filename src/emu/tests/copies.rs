@@ -50,6 +50,7 @@ fn a_tensor_copy_refuses_what_the_hardware_cannot_do() {
         box_sizes: vec![4, 2],
         element_strides: vec![1, 1],
         swizzle: 0,
+        fetches_lines: false,
     };
     let declarations = format!("{GATE} .const .align 64 .b8 map[128] = {:?};", map.encode())
         .replace("= [", "= {")

@@ -121,6 +121,7 @@ fn tensor(element: Element, sizes: &[u64], strides: &[u64], sides: &[u32], swizz
     TensorMap {
         element,
         address: 0,
+        fetches_lines: false,
         sizes: [sizes, &[64]].concat(),
         strides: [strides, &[4096]].concat(),
         box_sizes: [sides, &[1]].concat(),

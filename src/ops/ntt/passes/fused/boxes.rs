@@ -56,6 +56,17 @@ impl Boxes {
         let mut sizes = Vec::from_iter(box_sizes.iter().map(|&size| u64::from(size)));
         sizes[MAX_RANK - 1] = 8 * words / CHUNK;
         let (strides, element_strides) = (strides[1..].into(), vec![1; MAX_RANK]);
-        TensorMap { element: Element::U64, address: 0, sizes, strides, box_sizes, element_strides, swizzle: 0 }
+        // Other blocks are about to read the rest of each line.
+        let fetches_lines = true;
+        TensorMap {
+            element: Element::U64,
+            address: 0,
+            sizes,
+            strides,
+            box_sizes,
+            element_strides,
+            swizzle: 0,
+            fetches_lines,
+        }
     }
 }

@@ -23,10 +23,11 @@ impl Pipeline {
         let shared = Vec::from_iter(first.outer.iter().copied().filter(|bit| second.outer.contains(bit)));
         let log_bundle = first.outer.len() - shared.len();
         // Every block has an item of the first pass that it has not yet reported as stored, so the lead must cover those
-        // and a bundle. Half as many again make waits rare. An H100's L2 keeps a lead of up to a third of its size.
+        // and a bundle. Half as many again make waits rare, but only pay while they fit in L2. An H100's L2 keeps a lead
+        // of up to a third of its size.
         let blocks = resident_blocks(limits);
         let (least, most) = ((1 << log_bundle) + blocks, limits.l2_bytes / 3 / (8 << USUAL_TILE_BITS));
-        let lead = most.min(least + blocks / 2);
+        let lead = if least + blocks / 2 <= most { least + blocks / 2 } else { least };
         if least > most || columns.is_some_and(|columns| columns << first.outer.len() < 2 * lead) {
             return None;
         }
