@@ -4,12 +4,15 @@
 // k1 multiplies row k1 by the twiddle factors w^(j2 k1) and does a second NTT-32. The products are in the Gaussian
 // form, as gauss32.cuh describes.
 //
-// On sm_90 a block has 12 warps and 214 KB of shared memory. Otherwise it has 8 warps and 84 KB (the compact kernel).
+// On sm_90 a block has 12 warps and 210 KB of shared memory. Otherwise it has 8 warps and 81 KB (the compact kernel).
+// On sm_90 a launch may instead have blocks of 6 warps, two to a multiprocessor. It then takes turns with the launches
+// before and after it, as turns.cuh describes, and while one block starts or ends, the other keeps the pipes busy.
 
 #include "gauss32.cuh"
 #include "ntt32.cuh"
 #include "ntt_step.cuh"
 #include "prefetch.cuh"
+#include "turns.cuh"
 
 // Whether to end with `normalize_lifted`, which is shorter than `normalize`.
 #ifndef LIFTS
@@ -26,51 +29,50 @@ using Piece = int4;
 using Piece = int2;
 #endif
 
-// One row of the transpose. The 16 bytes of padding make consecutive rows start in different banks.
-struct alignas(16) Row {
-    Piece pieces[32];
-    int4 padding;
-};
-
 // One warp's shared memory. It holds the transpose, and between two transposes the prefetched input.
-union Buffer {
-    Row rows[32];
+union alignas(128) Buffer {
+    Piece pieces[32 * 32 + 128 / sizeof(Piece)];
     u64 input[1024];
+
+    // Any eight consecutive rows of the transpose must start in different banks. So the rows are sorted by their number
+    // modulo 8, with 16 bytes of padding after every four.
+    INLINE Piece* row(u32 number) { return pieces + number % 8 * (4 * 32 + 16 / sizeof(Piece)) + number / 8 * 32; }
 };
 
 struct Shared {
     // The twiddle factor w^(j2 k1) is at index 32 j2 + k1.
     Twiddle twiddles[32 * 32];
-    Buffer buffers[WARPS];
     u64 barriers[WARPS];
+    // A block has only as many of these as it has warps.
+    Buffer buffers[WARPS];
 };
 extern __shared__ __align__(128) char shared_bytes[];
 
 // The transpose. Each lane calls `put` for its column, then `exchange` once, and then `get` for its row.
 class Transpose {
-    Row* rows;
+    Buffer& buffer;
     Limbs held[32];
 
 public:
-    INLINE explicit Transpose(Buffer& buffer) : rows(buffer.rows) {}
+    INLINE explicit Transpose(Buffer& buffer) : buffer(buffer) {}
 
 #if __CUDA_ARCH__ >= 900
-    INLINE void put(int k1, Limbs x) { rows[k1].pieces[lane_id()] = {x.x0, x.x1, x.x2, x.x3}; }
+    INLINE void put(int k1, Limbs x) { buffer.row(k1)[lane_id()] = {x.x0, x.x1, x.x2, x.x3}; }
     INLINE void exchange() { __syncwarp(); }
     INLINE Limbs get(int j2) const {
-        const int4 x = rows[lane_id()].pieces[j2];
+        const int4 x = buffer.row(lane_id())[j2];
         return {x.x, x.y, x.z, x.w};
     }
 #else
     INLINE void put(int k1, Limbs x) {
-        rows[k1].pieces[lane_id()] = {x.x0, x.x1};
+        buffer.row(k1)[lane_id()] = {x.x0, x.x1};
         held[k1] = x;
     }
     INLINE void exchange() {
         __syncwarp();
         unroll<32>([&](auto j2) { held[j2].x0 = read(j2).x, held[j2].x1 = read(j2).y; });
         __syncwarp();
-        unroll<32>([&](auto k1) { rows[k1].pieces[lane_id()] = {held[k1].x2, held[k1].x3}; });
+        unroll<32>([&](auto k1) { buffer.row(k1)[lane_id()] = {held[k1].x2, held[k1].x3}; });
         __syncwarp();
     }
     INLINE Limbs get(int j2) const { return {held[j2].x0, held[j2].x1, read(j2).x, read(j2).y}; }
@@ -78,7 +80,7 @@ public:
 private:
     // Reads pieces in pairs, because with this row stride 8-byte reads would have bank conflicts.
     INLINE int2 read(int j2) const {
-        const int4 pair = reinterpret_cast<const int4*>(rows[lane_id()].pieces)[j2 / 2];
+        const int4 pair = reinterpret_cast<const int4*>(buffer.row(lane_id()))[j2 / 2];
         return j2 % 2 == 0 ? int2{pair.x, pair.y} : int2{pair.z, pair.w};
     }
 #endif
@@ -127,15 +129,21 @@ ntt1024_tuned(u64* data, u32 count, const Twiddle* twiddles, u32* work_counter, 
     Shared& shared = *reinterpret_cast<Shared*>(shared_bytes);
     Buffer& buffer = shared.buffers[warp];
 
+    // The blocks' turns follow the work counter, which a launch that takes turns does not use.
+    const bool takes_turns = HOPPER && blockDim.x < 32 * WARPS;
+    const auto turns = [&] { return reinterpret_cast<Turns*>(work_counter) + 1 + blockIdx.x; };
+
     // The next kernel launch may start early, and load its twiddle table while this launch finishes.
-    allow_next_launch();
+    if (!takes_turns) allow_next_launch();
 #pragma unroll 1
-    for (u32 i = threadIdx.x; i < 32 * 32; i += 32 * WARPS) copy_16(shared.twiddles + i, twiddles + i);
+    for (u32 i = threadIdx.x; i < 32 * 32; i += blockDim.x) copy_16(shared.twiddles + i, twiddles + i);
     commit_copies();
     Prefetch prefetch(shared.barriers + warp);
+    if (takes_turns && threadIdx.x == 0) turns()->await();
     // Before sm_90 a launch cannot start early, so there the first fetch overlaps with the table's.
     if constexpr (HOPPER) await_copies(), __syncthreads();
-    await_last_launch();
+    if (takes_turns) allow_next_launch(), fence_global_for_bulk();
+    else await_last_launch();
 
     constexpr bool fetches = mode != Mode::ComputeOnly;
     Queue queue(batch, warp);
@@ -187,6 +195,12 @@ ntt1024_tuned(u64* data, u32 count, const Twiddle* twiddles, u32* work_counter, 
         if constexpr (mode == Mode::DataOnly) unroll<32>([&](auto k2) { output.put(k2, word[k2]); });
         else finish_row(y, output);
     }
+
+    if (!takes_turns) return;
+    __syncthreads();
+    if (threadIdx.x == 0) turns()->pass_on();
+    // The launches still end in order.
+    await_last_launch();
 }
 
 // build/nvcc.rs compiles this file once for each of these modules.

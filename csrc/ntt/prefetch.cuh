@@ -10,7 +10,7 @@
 
 // On sm_90, one lane starts a bulk copy of the whole 8 KB, which signals an mbarrier in shared memory when it is done.
 class Prefetch {
-    // On an H100, 300 to 700 ns are about equally good for 3072 transforms, and no delay is 3% slower.
+    // On an H100, 300 to 700 ns are about equally good for 3072 transforms, and with no delay it is 3% slower.
     static constexpr u32 WAVE_GAP_NS = 300;
     Barrier landed;
 
@@ -30,7 +30,7 @@ public:
         copy_bulk(buffer, transform, 8192, landed);
     }
 
-    // Starts a block's first fetches in three waves, each with one warp for every scheduler. If all twelve warps
+    // Starts a block's first fetches in waves, each with one warp for every scheduler. If all twelve warps
     // fetched at once, some schedulers would get no data until the last had arrived. The warps of a scheduler also stay
     // out of step, so that they need different pipes at any one time. `transform` is null for a warp that has none.
     INLINE void start_first(void* buffer, const u64* transform, u32 warp) {
@@ -39,7 +39,7 @@ public:
             __nanosleep(WAVE_GAP_NS);
         }
         if (transform != nullptr) start(buffer, transform, false);
-        if (warp < 8) {
+        if (warp + 4 < blockDim.x / 32) {
             if (transform != nullptr) landed.peek();
             __syncwarp();
             asm volatile("bar.arrive %0, 64;" ::"r"(warp + 1) : "memory");

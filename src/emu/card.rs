@@ -13,7 +13,15 @@ pub struct Limits {
     pub dram_bytes_per_second: f64,
 }
 
+/// The shared memory that the driver reserves for each block.
+const RESERVED_BYTES: u64 = 1024;
+
 impl Limits {
+    /// How many blocks with `shared_bytes` of shared memory each one multiprocessor has room for.
+    pub fn blocks_by_shared(&self, shared_bytes: u64) -> u64 {
+        (self.shared_bytes + RESERVED_BYTES) / (shared_bytes.next_multiple_of(128) + RESERVED_BYTES)
+    }
+
     /// Fails if this card is too old to load PTX for `sm_{target}`.
     pub fn check_target(&self, target: u32) -> Result<(), String> {
         if target > self.sm {
@@ -30,10 +38,9 @@ impl Limits {
             89 | 110.. => (48, 24),
             _ => (48, 16),
         };
-        // Each of the four schedulers has 512 registers per lane, allocated in multiples of 8. The driver reserves 1 KB
-        // of shared memory for each block.
+        // Each of the four schedulers has 512 registers per lane, allocated in multiples of 8.
         let (warps, by_registers) = (threads.div_ceil(32), 4 * (512 / registers.max(1).next_multiple_of(8)));
-        let by_shared = (self.shared_bytes + 1024) / (shared_bytes.next_multiple_of(128) + 1024);
+        let by_shared = self.blocks_by_shared(shared_bytes);
         ((by_registers.min(most_warps) / warps).min(by_shared).min(most_blocks) * warps, most_warps)
     }
 }

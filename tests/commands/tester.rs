@@ -150,7 +150,7 @@ fn bad_usage_is_refused_with_its_cause() {
         ("1 1 --replace normalise=x.ptx", 2, "the choices are add, "),
         ("1 1 --replace normalize", 2, "PRIMITIVE=FILE.ptx"),
         ("1 1 --shared-limit lots", 2, "number of bytes"),
-        ("1 1 --backend emu --shared-limit 48K", 3, "needs 86080 bytes of shared memory"),
+        ("1 1 --backend emu --shared-limit 48K", 3, "needs 83072 bytes of shared memory"),
         ("2000000 1 --backend emu --emu-profile rtx4070ti", 3, "too little device memory: the job needs 15.26 GiB"),
     ] {
         refuses(&mut tester(arguments), status, cause);

@@ -5,6 +5,7 @@ mod clusters;
 mod copies;
 mod flags;
 mod races;
+mod turns;
 mod undefined;
 mod variables;
 

@@ -1,7 +1,7 @@
 //! Which NTT-1024 kernel a device gets, and how it is launched.
 
 use super::{POINTS, blueprint};
-use crate::device::{Backend, Geometry, Kernel, Launch, LaunchSpec, Loader, RawBuffer, upload_new};
+use crate::device::{Backend, Geometry, Kernel, Launch, LaunchSpec, Limits, Loader, RawBuffer, upload_new};
 use crate::error::{Error, Result};
 use crate::ops::Mode;
 use std::sync::Arc;
@@ -38,6 +38,13 @@ impl Family {
 /// 32 * (t mod 32).
 pub const EXCERPT_BYTES: u64 = 32 * 8;
 
+/// The shared memory that the warps of a tuned kernel's block have in common: the twiddle table and the barriers.
+const COMMON_BYTES: u64 = 16 * POINTS as u64 + 128;
+/// The size of `Turns` in `csrc/ntt/turns.cuh`. The work counter takes the same room.
+const TURNS_BYTES: usize = 32;
+/// The most transforms for each warp with which a launch has static scheduling.
+const MOST_STATIC: u32 = 4;
+
 /// One build of an NTT-1024 kernel. The numbers mirror its source in `csrc/`, and the emulator reports a fault if one
 /// is too small.
 #[derive(Debug)]
@@ -52,10 +59,9 @@ pub struct Design {
 }
 
 impl Design {
-    /// A build of the tuned kernel. Its shared memory holds the twiddle table and, for each warp, a barrier and 32
-    /// padded rows of 32 pieces of `piece_bytes` bytes.
+    /// A build of the tuned kernel. Each warp's buffer has 1024 pieces of `piece_bytes` bytes, and some padding.
     const fn tuned(name: &'static str, sm: u32, warps: u32, piece_bytes: u64) -> Self {
-        let shared_bytes = 16 * POINTS as u64 + warps as u64 * (32 * (32 * piece_bytes + 16) + 8);
+        let shared_bytes = COMMON_BYTES + warps as u64 * (POINTS as u64 * piece_bytes + 128);
         Self { family: Family::Tuned, name, sm, warps, shared_bytes, lifts: false }
     }
 
@@ -101,6 +107,17 @@ impl Design {
         LaunchSpec::new(self.family.entry(), geometry).buffers([0]).value(count).buffers(1..4)
     }
 
+    /// A launch that does the same, and overlaps with its own repetitions if it can: each block then waits only for the
+    /// same block of the previous launch. No other kernel may directly precede it in its stream.
+    pub fn repeated_launch(&self, count: u32, limits: &Limits) -> LaunchSpec {
+        let mut launch = self.launch(count, limits.multiprocessors);
+        let (blocks, shared_bytes) = (launch.geometry.blocks() as u32, (self.shared_bytes + COMMON_BYTES) / 2);
+        if self.sm >= 90 && count <= MOST_STATIC * blocks * self.warps && limits.blocks_by_shared(shared_bytes) >= 2 {
+            launch.geometry = Geometry::linear(2 * blocks, 16 * self.warps, shared_bytes);
+        }
+        launch
+    }
+
     pub fn module_name(&self, mode: Mode) -> String {
         // Without their arithmetic, the lifted and the tuned kernel are the same.
         mode.qualify(if self.lifts && mode == Mode::DataOnly { "ntt1024-tuned" } else { self.name })
@@ -110,7 +127,7 @@ impl Design {
 /// An NTT-1024 kernel on a device, with its table. Its launches share one work counter, so they must go on one stream.
 pub struct LoadedDesign {
     design: &'static Design,
-    multiprocessors: u32,
+    limits: Limits,
     kernel: Arc<Kernel>,
     table: RawBuffer,
     work_counter: RawBuffer,
@@ -121,16 +138,20 @@ impl LoadedDesign {
         let device = &*loader.device;
         Ok(Self {
             design,
-            multiprocessors: device.limits().multiprocessors,
+            limits: *device.limits(),
             kernel: loader.kernel(&design.module_name(mode), design.family.entry())?,
             table: upload_new(device, bytemuck::cast_slice(&design.family.table()))?,
-            work_counter: upload_new(device, &[0; 4])?,
+            work_counter: upload_new(
+                device,
+                &vec![0; TURNS_BYTES * (1 + 2 * device.limits().multiprocessors as usize)],
+            )?,
         })
     }
 
-    /// The launch that transforms the first `count` inputs in `data`. Only a compute-only kernel writes `excerpts`.
+    /// The [repeatable](Design::repeated_launch) launch that transforms the first `count` inputs in `data`. Only a
+    /// compute-only kernel writes `excerpts`.
     pub fn launch<'a>(&'a self, data: &'a RawBuffer, count: u32, excerpts: Option<&'a RawBuffer>) -> Launch<'a> {
         let buffers = [data, &self.table, &self.work_counter, excerpts.unwrap_or(data)];
-        self.design.launch(count, self.multiprocessors).bind(&self.kernel, &buffers)
+        self.design.repeated_launch(count, &self.limits).bind(&self.kernel, &buffers)
     }
 }

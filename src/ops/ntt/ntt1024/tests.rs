@@ -144,7 +144,22 @@ fn every_kernel_gives_the_reference_on_the_emulator() {
 #[test]
 #[ignore = "needs a GPU"]
 fn every_kernel_gives_the_reference_on_a_gpu() {
-    check_kernels(&loader(crate::device::open_gpu(0, u64::MAX).unwrap()));
+    let loader = loader(crate::device::open_gpu(0, u64::MAX).unwrap());
+    check_kernels(&loader);
+
+    // Only on a GPU do the launches of a series overlap. Two series share the card, and every word is compared.
+    let (device, design) = (&*loader.device, Design::choose(Family::Tuned, &*loader.device, &[]).unwrap());
+    let series = |count: usize| {
+        let (loaded, mut data, stream) = (load(&loader, design), random(count * POINTS), device.stream().unwrap());
+        let buffer = upload_new(device, bytemuck::cast_slice(&data)).unwrap();
+        let expected = Vec::from_iter(data.chunks(POINTS).flat_map(|input| repeated(input, root(), 1001)));
+        stream.prepare(&loaded.launch(&buffer, count as u32, None), 1001).unwrap()().unwrap();
+        stream.download(&buffer, 0, bytemuck::cast_slice_mut(&mut data)).unwrap();
+        assert!(data == expected, "{count}");
+    };
+    for counts in [[1, 7], [3072, 3072], [529, 6336]] {
+        rayon::join(|| series(counts[0]), || series(counts[1]));
+    }
 }
 
 #[test]
@@ -158,7 +173,7 @@ fn each_card_gets_the_fastest_design_that_fits() {
     for (card, limit) in [(0, 99 << 10), (1, u64::MAX), (2, u64::MAX)] {
         assert_eq!(chosen(card, limit).unwrap(), "ntt1024-tuned-compact");
     }
-    assert!(chosen(0, 48 << 10).unwrap_err().to_string().contains("needs 86080 bytes of shared memory"));
+    assert!(chosen(0, 48 << 10).unwrap_err().to_string().contains("needs 83072 bytes of shared memory"));
 }
 
 #[test]

@@ -25,8 +25,6 @@ const BANKS: usize = 16;
 pub const INPUT_START: u32 = 256;
 /// How many of this kernel's threads fit in a multiprocessor's registers.
 const RESIDENT_THREADS: u64 = 256;
-/// The shared memory that the driver keeps for each block.
-pub const RESERVED_BYTES: u64 = 1024;
 
 /// The bytes of a buffer that holds one tile, for a block of `threads` threads.
 pub fn buffer_bytes(threads: u32) -> u32 {
@@ -54,7 +52,7 @@ impl SharedMemory {
             let exchange_start = INPUT_START + more * buffer_bytes(threads);
             let records_start = exchange_start + buffer_bytes(threads);
             let bytes = u64::from(records_start + record_bytes * threads);
-            let room = (limits.shared_bytes + RESERVED_BYTES) / (bytes + RESERVED_BYTES);
+            let room = limits.blocks_by_shared(bytes);
             let resident_blocks = room.min(RESIDENT_THREADS / u64::from(threads));
             Self { exchange_start, records_start, record_bytes, bytes, resident_blocks }
         });

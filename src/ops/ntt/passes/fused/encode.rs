@@ -2,7 +2,7 @@
 
 use super::super::bits::{gather, set, spread};
 use super::super::encode::{COUNTERS_START, Encoded, pair};
-use super::super::exchange::{RESERVED_BYTES, SharedMemory};
+use super::super::exchange::SharedMemory;
 use super::super::pass::{KernelBuffer, REGISTER_BITS, USUAL_TILE_BITS};
 use super::super::schedule::Share;
 use super::super::table::Table;
@@ -39,7 +39,7 @@ pub const MEMORY: SharedMemory = SharedMemory {
 
 /// Whether a card has a copy engine, and room for two blocks on each multiprocessor.
 pub fn fits_card(limits: &Limits) -> bool {
-    limits.sm >= 90 && MEMORY.resident_blocks * (MEMORY.bytes + RESERVED_BYTES) <= limits.shared_bytes + RESERVED_BYTES
+    limits.sm >= 90 && limits.blocks_by_shared(MEMORY.bytes) >= MEMORY.resident_blocks
 }
 
 /// The most blocks that a launch has.
