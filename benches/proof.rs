@@ -1,6 +1,8 @@
 //! Makes the same proof with Winterfell's concurrent prover and with this crate's back end, and times each step.
 //!
-//! `cargo bench --features winterfell,winter-prover/concurrent --bench proof [-- LOG_ROWS]`
+//! `cargo bench --features winterfell,winter-prover/concurrent --bench proof [-- LOG_ROWS] [blake3]`
+//!
+//! The hash is `Rp64_256`, unless `blake3` is given.
 
 #[path = "../examples/winterfell/air.rs"]
 mod air;
@@ -17,8 +19,9 @@ use std::marker::PhantomData;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 use tracing::{Event, Metadata, Subscriber, span};
-use winterfell::crypto::hashers::Rp64_256;
-use winterfell::crypto::{DefaultRandomCoin, MerkleTree};
+use winterfell::crypto::hashers::{Blake3_256, Rp64_256};
+use winterfell::crypto::{DefaultRandomCoin, ElementHasher, MerkleTree};
+use winterfell::math::fields::f64::BaseElement;
 use winterfell::{AcceptableOptions, BatchingMethod, FieldExtension, Proof, ProofOptions, Prover};
 
 const COLUMNS: usize = 72;
@@ -76,17 +79,30 @@ fn timed(trace: &Cubes, prove: impl FnOnce(Cubes) -> Proof) -> (Proof, Vec<f64>)
 }
 
 fn main() {
+    if std::env::args().any(|text| text == "blake3") {
+        compare::<Blake3_256<BaseElement>>()
+    } else {
+        compare::<Rp64_256>()
+    }
+}
+
+fn compare<H: ElementHasher<BaseField = BaseElement> + Sync>() {
     let (devices, batching) = ([Device::auto()], BatchingMethod::Linear);
     let log_rows: u32 = std::env::args().find_map(|text| text.parse().ok()).unwrap_or(18);
     let options = ProofOptions::new(27, 8, 0, FieldExtension::Quadratic, 8, 31, batching, batching);
     let trace = Cubes::new(1 << log_rows, COLUMNS, 0);
 
-    let stock = stock_prover::StockProver::<Rp64_256>(options.clone(), PhantomData);
-    let (expected, theirs) = timed(&trace, |trace| stock.prove(trace).unwrap());
-    let ours = prover::CubesProver::<Rp64_256>(options.clone(), PhantomData);
+    let stock = stock_prover::StockProver::<H>(options.clone(), PhantomData);
+    // A stock proof that takes only seconds is made several times, since its first run is the slowest.
+    let start = Instant::now();
+    let rounds = (0..RUNS).take_while(|&run| run == 0 || start.elapsed().as_secs() < 10);
+    let mut stock_runs = Vec::from_iter(rounds.map(|_| timed(&trace, |trace| stock.prove(trace).unwrap())));
+    stock_runs.sort_by(|one, other| one.1[STEPS.len() + 1].total_cmp(&other.1[STEPS.len() + 1]));
+    let (expected, theirs) = &stock_runs[stock_runs.len() / 2];
+    let ours = prover::CubesProver::<H>(options.clone(), PhantomData);
     let acceptable = AcceptableOptions::OptionSet(vec![options]);
     let verify = |proof| {
-        winterfell::verify::<CubesAir, Rp64_256, DefaultRandomCoin<_>, MerkleTree<_>>(proof, trace.ends(), &acceptable)
+        winterfell::verify::<CubesAir, H, DefaultRandomCoin<_>, MerkleTree<_>>(proof, trace.ends(), &acceptable)
             .unwrap()
     };
     let other_nonces = Cell::new(0);
@@ -105,8 +121,8 @@ fn main() {
     runs.sort_by(|one, other| one[whole].total_cmp(&other[whole]));
 
     let (threads, median) = (rayon::current_num_threads(), &runs[RUNS / 2]);
-    let device = devices[0].name();
-    println!("2^{log_rows} x {COLUMNS}: Winterfell on {threads} threads, and the median of {RUNS} runs on {device}");
+    let (device, stock_count) = (devices[0].name(), stock_runs.len());
+    println!("2^{log_rows} x {COLUMNS}: medians of {stock_count} runs on {threads} threads, and of {RUNS} on {device}");
     println!("{:<28}{:>14}{:>14}{:>8}", "step", "Winterfell ms", "this crate ms", "share");
     for (step, name) in STEPS.iter().map(|(_, name)| *name).chain(["the rest", "the whole proof"]).enumerate() {
         let share = 100.0 * median[step] / median[whole];

@@ -138,6 +138,45 @@ INLINE Column circulant(Column v) {
               : FOUR("r", v, 0), FOUR("r", v, 4), FOUR("r", v, 8));
 }
 
+// The long form, which represents the signed 96-bit integer low + 2^32 high.
+struct Long {
+    u32 low;
+    s64 high;
+};
+
+#define LONG(c, v) c "r"(v.low), c "l"(v.high)
+
+INLINE Long operator+(Long x, Long y) {
+    PRIMITIVE(Long, INVOKE(long_add, "%0, %1", "%2, %3, %4, %5") : LONG("=", r) : LONG("", x), LONG("", y));
+}
+
+INLINE Long operator-(Long x, Long y) {
+    PRIMITIVE(Long, INVOKE(long_sub, "%0, %1", "%2, %3, %4, %5") : LONG("=", r) : LONG("", x), LONG("", y));
+}
+
+template <int K>
+INLINE Long long_shl(Long x) {
+    PRIMITIVE(Long, INVOKE(long_shl, "%0, %1", "%2, %3, %4") : LONG("=", r) : LONG("", x), "n"(K));
+}
+
+template <int K>
+INLINE Long long_shr(Long x) {
+    PRIMITIVE(Long, INVOKE(long_shr, "%0, %1", "%2, %3, %4") : LONG("=", r) : LONG("", x), "n"(K));
+}
+
+INLINE u64 long_reduce(Long x) { PRIMITIVE(u64, INVOKE(long_reduce, "%0", "%1, %2") : "=l"(r) : LONG("", x)); }
+
+INLINE Long long_product(u64 x, u64 y, u64 c0, u64 c1) {
+    PRIMITIVE(Long, INVOKE(long_product, "%0, %1", "%2, %3, %4, %5") : LONG("=", r) : "l"(x), "l"(y), "l"(c0), "l"(c1));
+}
+
+INLINE void blake3_mix(u32& a, u32& b, u32& c, u32& d, u32 x, u32 y, u32 one) {
+    asm volatile(INVOKE(blake3_mix, "%0, %1, %2, %3", "%4, %5, %6, %7, %8, %9, %10")
+                 : "=r"(a), "=r"(b), "=r"(c), "=r"(d) : "r"(a), "r"(b), "r"(c), "r"(d), "r"(x), "r"(y), "r"(one));
+}
+
+INLINE u64 reduce_word(u64 x) { PRIMITIVE(u64, INVOKE(reduce_word, "%0", "%1") : "=l"(r) : "l"(x)); }
+
 INLINE u64 add_canonical(u64 x, u64 y) {
     PRIMITIVE(u64, INVOKE(add_canonical, "%0", "%1, %2") : "=l"(r) : "l"(x), "l"(y));
 }

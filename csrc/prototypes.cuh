@@ -23,6 +23,7 @@
 #define GPTX_L ".reg .b64 $l"
 #define GPTX_L2 GPTX_L "," GPTX_L
 #define GPTX_L4 GPTX_L2 "," GPTX_L2
+#define GPTX_WL GPTX_W "," GPTX_L
 
 #define GPTX_PROTOTYPE_add GPTX_DECLARE(add, GPTX_W4, GPTX_W4 "," GPTX_W4)
 #define GPTX_PROTOTYPE_sub GPTX_DECLARE(sub, GPTX_W4, GPTX_W4 "," GPTX_W4)
@@ -46,6 +47,14 @@
 #define GPTX_PROTOTYPE_mont_square GPTX_DECLARE(mont_square, GPTX_L, GPTX_L)
 #define GPTX_PROTOTYPE_mul_add GPTX_DECLARE(mul_add, GPTX_W8, GPTX_W8 "," GPTX_L2)
 #define GPTX_PROTOTYPE_reduce_sum GPTX_DECLARE(reduce_sum, GPTX_L, GPTX_W8 "," GPTX_L)
+#define GPTX_PROTOTYPE_reduce_word GPTX_DECLARE(reduce_word, GPTX_L, GPTX_L)
+#define GPTX_PROTOTYPE_long_add GPTX_DECLARE(long_add, GPTX_WL, GPTX_WL "," GPTX_WL)
+#define GPTX_PROTOTYPE_long_sub GPTX_DECLARE(long_sub, GPTX_WL, GPTX_WL "," GPTX_WL)
+#define GPTX_PROTOTYPE_long_shl GPTX_DECLARE(long_shl, GPTX_WL, GPTX_WL "," GPTX_W)
+#define GPTX_PROTOTYPE_long_shr GPTX_DECLARE(long_shr, GPTX_WL, GPTX_WL "," GPTX_W)
+#define GPTX_PROTOTYPE_long_reduce GPTX_DECLARE(long_reduce, GPTX_L, GPTX_WL)
+#define GPTX_PROTOTYPE_long_product GPTX_DECLARE(long_product, GPTX_WL, GPTX_L4)
+#define GPTX_PROTOTYPE_blake3_mix GPTX_DECLARE(blake3_mix, GPTX_W4, GPTX_W4 "," GPTX_W3)
 #define GPTX_PROTOTYPE_thirds GPTX_DECLARE(thirds, GPTX_W3, GPTX_L)
 #define GPTX_PROTOTYPE_join GPTX_DECLARE(join, GPTX_L, GPTX_W3 "," GPTX_L)
 #define GPTX_PROTOTYPE_circulant GPTX_DECLARE(circulant, GPTX_W8 "," GPTX_W4, GPTX_W8 "," GPTX_W4)

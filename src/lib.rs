@@ -2,6 +2,7 @@
 //!
 //! Every operation runs on a [`Device`]: an NVIDIA GPU, the CPU, or an emulator that executes the GPU's PTX. All three give
 //! the same results. Field elements are plain `u64`s. An input may be any `u64`, and every result is below p.
+//! BLAKE3's digests are bytes and not elements, so they are never reduced.
 //!
 //! This example extends a trace, hashes the rows of the result, and opens one row in their Merkle tree:
 //!
@@ -31,7 +32,8 @@
 //! | transform a batch of polynomials | [`Ntt`] |
 //! | compute a low-degree extension (LDE) | [`Lde`] |
 //! | hash rows and build Merkle trees | [`Hasher`] |
-//! | commit to a trace as Winterfell does, on one device or several | [`Commit`] |
+//! | commit to a trace as Winterfell or Plonky3 does, on one device or several | [`Commit`] |
+//! | put matrices of several heights into one tree, as Plonky3 does | [`MatrixTree`] |
 //! | chain these on the device, with your own kernels between them, and wait only once | [`Queue`] |
 //! | move a Winterfell prover to the GPU | the `winterfell` module, with the feature of that name |
 //! | compare your own PTX kernel with expected values, stage by stage | [`diff`] |
@@ -49,9 +51,9 @@ pub use device::{buffer::Buffer, pinned::PinnedBuffer, public::Device};
 pub use error::{Error, ErrorKind};
 pub use lab::diff::public as diff;
 pub use ops::Layout;
-pub use ops::commit::{Commit, Commitment, Partitions, RowOpening, Usage};
+pub use ops::commit::{Commit, Commitment, Convention, Partitions, RowOpening, Usage};
 pub use ops::hash::{Digest, Hash, Hasher, State};
-pub use ops::merkle::{Approach, BatchOpening, MerkleTree, Opening, TreeOptions};
+pub use ops::merkle::{Approach, BatchOpening, Matrix, MatrixOpening, MatrixTree, MerkleTree, Opening, TreeOptions};
 pub use ops::ntt::{Caching, Lde, LdePlan, Memory, Ntt, NttPlan, Order, Root};
 #[cfg(feature = "winterfell")]
 pub use provers::winterfell;

@@ -13,7 +13,6 @@ constexpr Hash hash = Hash::HASH;
 
 constexpr int WIDTH = 12;
 constexpr int RATE = 8;
-constexpr int DIGEST = 4;
 // The state indices of the rate (the digest is its first 4 elements), the capacity, and the tag that encodes the
 // length.
 constexpr int RATE_START = hash == Hash::Rp64Legacy ? 0 : 4;

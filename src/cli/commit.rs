@@ -5,7 +5,7 @@ use super::table::{Cell, Table};
 use super::{backend, numbers, output, progress};
 use crate::error::{Error, Result};
 use crate::ops::commit::{DEFAULT_HASH_RATE, MAX_COLUMNS};
-use crate::{Commit, Device, Digest, Hash, Layout, Partitions, Root, RowOpening, Usage};
+use crate::{Commit, Convention, Device, Digest, Hash, Layout, Partitions, Root, RowOpening, Usage};
 use indicatif::BinaryBytes;
 use serde_json::{Value, json};
 use std::io::{self, Write};
@@ -24,7 +24,7 @@ fn choice(most: u32) -> impl Fn(&str) -> Result<Choice, String> + Clone {
     }
 }
 
-/// Commit to a trace as Winterfell does: compute its LDE, hash each row, build the Merkle tree, and print the root
+/// Commit to a trace as Winterfell or Plonky3 does: compute its LDE, hash each row, build the Merkle tree, and print the root
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
@@ -38,6 +38,9 @@ pub struct Arguments {
     /// The hash function
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     hash: Hash,
+    /// Whose commitment to make
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    convention: Convention,
     /// The degree of the columns' field; an element's coefficients are adjacent in the file
     #[arg(long, value_name = "1|2|3", value_parser = numbers::count(3), default_value = "1")]
     #[arg(allow_negative_numbers = true)]
@@ -46,8 +49,9 @@ pub struct Arguments {
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     layout: Layout,
     /// The root of unity: winterfell, plonky3, tester, or a number whose order is the number of rows of the LDE
-    #[arg(long, value_parser = numbers::root, default_value = "winterfell", allow_negative_numbers = true)]
-    root: Root,
+    /// [default: the convention's]
+    #[arg(long, value_parser = numbers::root, allow_negative_numbers = true)]
+    root: Option<Root>,
     /// The coset shift: row r of the LDE holds the values at G * w^r
     #[arg(long, value_name = "G", value_parser = numbers::shift, default_value = "7", allow_negative_numbers = true)]
     coset: u64,
@@ -108,9 +112,13 @@ fn row_text(row: &[u64]) -> String {
 }
 
 /// Writes the root, and then the rows and the nodes of the opening if there is one.
-fn write_result(to: &mut dyn Write, path: Option<&Path>, root: Digest, opening: Option<&RowOpening>) -> io::Result<()> {
-    let Some(RowOpening { rows, paths }) = opening else { return write_digests(to, path, &[root]) };
-    let nodes = paths.nodes.concat();
+fn write_result(
+    to: &mut dyn Write,
+    path: Option<&Path>,
+    root: Digest,
+    opening: Option<&(RowOpening, Vec<Digest>)>,
+) -> io::Result<()> {
+    let Some((RowOpening { rows, .. }, nodes)) = opening else { return write_digests(to, path, &[root]) };
     let lines =
         [&root[..]].into_iter().chain(rows.iter().map(|row| &row[..])).chain(nodes.iter().map(|node| &node[..]));
     let lines = Vec::from_iter(lines);
@@ -164,13 +172,22 @@ impl Arguments {
         if self.hash_rate.is_some() && matches!(self.partitions, Some(Choice(None))) {
             return Err(Error::Input("--partitions auto picks the hash rate too, so it takes no --hash-rate".into()));
         }
+        if self.convention == Convention::Plonky3 {
+            if self.partitions.or(self.partition_size).is_some() {
+                return Err(Error::Input("Plonky3 hashes each row whole, so its convention has no partitions".into()));
+            } else if !Hash::OF_PLONKY3.contains(&self.hash) {
+                let name = self.hash.name();
+                note!("note: Plonky3 has no {name}; its hashes are --hash poseidon2, poseidon2-w8 and blake3");
+            }
+        }
         let (output, devices) = (options.open()?, backend.exactly()?);
         let limited = |device: &Device| device.with_memory_limit(self.memory_limit.unwrap_or(u64::MAX));
         let devices = Vec::from_iter(devices.iter().map(limited));
         let (trace, log_rows, columns) = self.read()?;
         let (partitions, degree) = (self.partitions(columns, devices.len()), self.extension as usize);
         let commit = Commit::new(log_rows, columns, self.blowup).extension(degree).layout(self.layout);
-        let commit = commit.hash(self.hash).partitions(partitions).root(self.root).coset(self.coset);
+        let commit = commit.hash(self.hash).partitions(partitions).convention(self.convention).coset(self.coset);
+        let commit = self.root.map_or(commit, |root| commit.root(root));
         let shape = commit.shape()?;
         // Refuse bad indices before the work, not after it.
         if !self.open.is_empty() {
@@ -201,24 +218,33 @@ impl Arguments {
         if opening.as_ref().is_some_and(|opening| !commit.verify(&root, opening)) {
             return Err(Error::Check("WRONG RESULT: the opened rows do not lead to the root".into()));
         }
+        let with_nodes = |opening: RowOpening| {
+            let nodes = if shape.is_reversed { opening.paths.siblings()? } else { opening.paths.nodes.concat() };
+            Ok::<_, Error>((opening, nodes))
+        };
+        let opening = opening.map(with_nodes).transpose()?;
         if !options.json {
             return output.write(|to| write_result(to, options.path(), root, opening.as_ref()));
         }
-        let opening = opening.map(|RowOpening { rows, paths }| {
+        let opening = opening.map(|(RowOpening { rows, paths }, nodes)| {
             let mut json = super::hash::batch_json(&paths);
+            if shape.is_reversed {
+                json["siblings"] = digest_text(&nodes);
+            }
             json["rows"] = rows.iter().map(|row| row_text(row)).collect::<Value>();
             json
         });
         let report = json!({
             "root": digest_text(&[root])[0],
             "hash": self.hash.name(),
+            "convention": if shape.is_reversed { "plonky3" } else { "winterfell" },
             "rows": shape.rows(),
             "columns": columns,
             "extension": degree,
             "blowup": self.blowup,
             "partitions": shape.partitions(),
             "partition_size": size,
-            "winterfell": as_winterfell.map(|[count, rate]| json!({"num_partitions": count, "hash_rate": rate})),
+            "winterfell": as_winterfell.filter(|_| !shape.is_reversed).map(|[count, rate]| json!({"num_partitions": count, "hash_rate": rate})),
             "plan": commitment.plan,
             "seconds": commitment.seconds(),
             "devices": commitment.usage(),

@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 use crate::field::{Blueprint, Value};
 use crate::lab::diff::expected::{self, MarkedStages, STORE};
 use crate::lab::diff::{self, Difference, Mismatch, Probe, Report};
+use crate::ops::hash::DigestKind;
 use serde_json::json;
 use std::path::Path;
 
@@ -73,7 +74,9 @@ impl Arguments {
             let stages = format!("the stages are {:?} and \"{STORE}\"", marked.missing_from(&Blueprint::default()));
             return Err(Error::Input(format!("--expect takes STAGE=FILE, not {argument:?}; {stages}")));
         };
-        let contents = Reader::open(Path::new(file), self.format, Format::Dec)?.whole(BYTES_PER_EXPECTED_ELEMENT)?;
+        let meaning = if blueprint.holds_bytes { DigestKind::Bytes } else { DigestKind::Elements };
+        let reader = Reader::open(Path::new(file), self.format, Format::Dec)?.meaning(meaning);
+        let contents = reader.whole(BYTES_PER_EXPECTED_ELEMENT)?;
         marked.insert(blueprint, name, contents.elements)
     }
 

@@ -26,7 +26,7 @@ pub struct HashArguments {
     columns: Option<u32>,
 }
 
-/// Build the Merkle tree over a file of leaves, four elements each, and print its root
+/// Build the Merkle tree over a file of leaves, four words each, and print its root
 #[derive(clap::Args)]
 pub struct MerkleArguments {
     #[command(flatten)]
@@ -107,7 +107,7 @@ impl MerkleArguments {
             tree_options = tree_options.group_size(check_group_size(size)?);
         }
         let (output, devices) = (options.open()?, backend.for_data()?);
-        let contents = self.input.read(Layout::RowMajor)?;
+        let contents = self.input.read_as(self.hash.function().digest_kind(), Layout::RowMajor)?;
         let elements = &contents.elements;
         let (leaves, []) = elements.as_chunks::<DIGEST_WORDS>() else {
             let cause = format!("it has {} elements, and a leaf is {DIGEST_WORDS}", elements.len());

@@ -77,6 +77,8 @@ pub struct Blueprint {
     pub stages: Vec<Stage>,
     /// The words of the first output buffer, if they are known.
     pub output: Option<Vec<u64>>,
+    /// Whether the values are raw bytes and not field elements, so that they must be equal bit for bit.
+    pub holds_bytes: bool,
 }
 
 impl Blueprint {

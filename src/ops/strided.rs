@@ -11,6 +11,11 @@ const BLOCK: [u32; 3] = [4, 64, 1];
 /// The fewest words that are worth a rayon task.
 const GRAIN: usize = 1 << 12;
 
+/// `index` with its low `log_n` bits in reverse order.
+pub fn reversed(index: usize, log_n: u32) -> usize {
+    index.reverse_bits().checked_shr(usize::BITS - log_n).unwrap_or(0)
+}
+
 /// Where a matrix lies in a buffer: the element in row i and column j is word `start + i * row + j * column`.
 #[derive(Clone, Copy, Debug)]
 pub struct Strides {
@@ -39,11 +44,18 @@ pub struct StridedCopy {
     pub columns: usize,
     pub from: Strides,
     pub to: Strides,
+    /// Whether the rows go into bit-reversed order. Their number must then be a power of two, and they must not be
+    /// interleaved in the destination.
+    pub reverses: bool,
 }
 
 impl StridedCopy {
     pub const MODULE: &str = "strided-copy";
     const ENTRY: &str = "copy";
+
+    pub fn new(rows: usize, columns: usize, from: Strides, to: Strides) -> Self {
+        Self { rows, columns, from, to, reverses: false }
+    }
 
     pub fn kernel(loader: &Loader) -> Result<Arc<Kernel>> {
         loader.kernel(Self::MODULE, Self::ENTRY)
@@ -52,23 +64,29 @@ impl StridedCopy {
     /// The kernel launch. Buffer 0 is the source, and buffer 1 the destination.
     pub fn launch(&self) -> LaunchSpec {
         let geometry = Geometry { block: BLOCK, ..Geometry::linear((self.rows as u32).div_ceil(BLOCK[1]), 1, 0) };
+        let reversed_bits = if self.reverses { self.rows.ilog2() } else { 0 };
         let spec = LaunchSpec::new(Self::ENTRY, geometry).value(self.rows as u32).value(self.columns as u32);
-        [self.from, self.to].iter().enumerate().fold(spec, |spec, (buffer, end)| {
-            spec.pointer(buffer, 8 * end.start as u64).value(8 * end.row as u64).value(8 * end.column as u64)
-        })
+        [self.from, self.to]
+            .iter()
+            .enumerate()
+            .fold(spec, |spec, (buffer, end)| {
+                spec.pointer(buffer, 8 * end.start as u64).value(8 * end.row as u64).value(8 * end.column as u64)
+            })
+            .value(reversed_bits)
     }
 
     pub fn on_cpu(&self, source: &[u64], destination: &mut [u64]) {
         // Each task takes whole lines of the destination: its rows, or else its columns.
         let Self { from, to, .. } = *self;
         let (along_rows, along_columns) = ((self.rows, from.row, to.row), (self.columns, from.column, to.column));
-        let is_by_rows = self.columns > 1 && (self.rows == 1 || to.row >= to.column);
+        let is_by_rows = self.reverses || self.columns > 1 && (self.rows == 1 || to.row >= to.column);
         let [(lines, from_line, to_line), (length, from_step, to_step)] =
             if is_by_rows { [along_rows, along_columns] } else { [along_columns, along_rows] };
         let line_words = to_line.max((length - 1) * to_step + 1);
         let tasks =
             destination[to.start..].par_chunks_mut(line_words).take(lines).with_min_len((GRAIN / length).max(1));
         let copy = |line: usize, first: usize, words: &mut [u64]| {
+            let line = if self.reverses { reversed(line, lines.ilog2()) } else { line };
             let cells = source[from.start + line * from_line + first * from_step..].iter().step_by(from_step);
             words.iter_mut().step_by(to_step).zip(cells).take(length - first).for_each(|(to, from)| *to = *from);
         };

@@ -36,7 +36,7 @@ fn a_bad_option_is_refused_with_its_cause_or_the_choices() {
         ("field --dimension 16385", "from 1 to 16384"),
         ("field --iterations -1", "from 1 to 1048576"),
         ("ntt --op mul", "go with field"),
-        ("field --hash rpo", "goes with rescue"),
+        ("field --hash rpo", "goes with hash"),
         ("field --compare old.json", "go with all"),
         ("all --backend emu --devices 2", "measures one device"),
         ("all --compare Cargo.toml", "is not the JSON of `gptx bench all`"),

@@ -24,13 +24,7 @@ const LAYERS: &[&[&str]] = &[
 ];
 
 /// Imports that the order would allow, but that would break a module's independence.
-const FORBIDDEN: &[(&str, &str)] = &[
-    ("provers", "lab"),
-    ("emu", "field"),
-    ("ptx", "field"),
-    ("ops::merkle", "ops::hash::rescue"),
-    ("ops::commit", "ops::hash::rescue"),
-];
+const FORBIDDEN: &[(&str, &str)] = &[("provers", "lab"), ("emu", "field"), ("ptx", "field")];
 
 fn is_within(path: &str, module: &str) -> bool {
     path.strip_prefix(module).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
@@ -121,7 +115,7 @@ fn a_wrong_import_is_found_however_it_is_written() {
         ("emu::grid", "use crate::{Device, ptx::Source, Ntt};", 2),
         ("emu::grid", "let x = crate::field::P;", 1),
         ("lab::diff::record", "use super::super::sanitize::Finding;", 1),
-        ("ops::merkle::tree", "use crate::ops::hash::{self, rescue};", 1),
+        ("ops::merkle::tree", "use crate::ops::{hash, commit};", 1),
     ] {
         assert_eq!(violations(module, code, &exports()).len(), count, "{module}: {code}");
     }

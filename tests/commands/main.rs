@@ -22,6 +22,7 @@ mod linker;
 mod marks;
 mod messages;
 mod outputs;
+mod plonky3;
 mod run;
 mod sweeps;
 mod terminal;

@@ -17,7 +17,8 @@ enum Suite {
     /// Low-degree extensions, column-major and row-major
     Lde,
     /// Hashes of N x N rows of 8 elements, on the device and on the CPU
-    Rescue,
+    #[value(alias = "rescue")]
+    Hash,
     /// Merkle trees, with each approach side by side
     Merkle,
     /// Commitments to traces, with and without a memory limit, on all the devices together
@@ -36,7 +37,7 @@ pub struct Arguments {
     /// Use small sizes, which take a few seconds
     #[arg(long)]
     quick: bool,
-    /// The hashes to time, for rescue, merkle and commit [default: rp64]
+    /// The hashes to time, for hash, merkle and commit [default: rp64]
     #[arg(long, value_enum, ignore_case = true, value_delimiter = ',')]
     hash: Vec<Hash>,
     #[command(flatten)]
@@ -48,8 +49,8 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(&self, backend: &backend::Options, options: &output::Options) -> Result<()> {
         // Refuse an option that the chosen suite would ignore.
-        if !self.hash.is_empty() && !matches!(self.suite, Suite::Rescue | Suite::Merkle | Suite::Commit) {
-            return Err(Error::Input("--hash goes with rescue, merkle and commit".into()));
+        if !self.hash.is_empty() && !matches!(self.suite, Suite::Hash | Suite::Merkle | Suite::Commit) {
+            return Err(Error::Input("--hash goes with hash, merkle and commit".into()));
         } else if self.fields != Default::default() && self.suite != Suite::Field {
             return Err(Error::Input("--field, --op, --dimension and --iterations go with field".into()));
         } else if self.all != Default::default() && self.suite != Suite::All {
@@ -59,7 +60,7 @@ impl Arguments {
         let mut devices = backend.exactly()?;
         match self.suite {
             Suite::All => return self.all.run(&devices, self.quick, options, &output),
-            Suite::Rescue if devices[0].kernels().is_some() => devices.push(Device::cpu()),
+            Suite::Hash if devices[0].kernels().is_some() => devices.push(Device::cpu()),
             _ => {}
         }
         let mut run = suites::SuiteRun { is_quick: self.quick, ..Default::default() };
@@ -71,7 +72,7 @@ impl Arguments {
                 Suite::All => unreachable!("it has returned above"),
                 Suite::Ntt | Suite::Lde => run.transforms(device, self.suite == Suite::Lde),
                 Suite::Field => run.fields(device, &self.fields),
-                Suite::Rescue => hashes.iter().try_for_each(|&hash| run.row_hashes(device, hash)),
+                Suite::Hash => hashes.iter().try_for_each(|&hash| run.row_hashes(device, hash)),
                 Suite::Merkle => hashes.iter().try_for_each(|&hash| run.trees(device, hash)),
                 Suite::Commit => hashes.iter().try_for_each(|&hash| run.commitments(&devices, hash)),
             }?;

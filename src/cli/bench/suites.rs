@@ -130,7 +130,7 @@ impl SuiteRun {
         })
     }
 
-    /// `gptx bench rescue`.
+    /// `gptx bench hash`.
     pub fn row_hashes(&mut self, device: &Device, hash: Hash) -> Result<()> {
         let sweep = hashes::sweep_rows(device, hash, self.is_quick, &mut self.data)?;
         let table = Table::from_iter(sweep.rows.iter().map(|&(side, mode, Times { runs, total, .. })| {
@@ -167,7 +167,7 @@ impl SuiteRun {
 
     /// `gptx bench commit`.
     pub fn commitments(&mut self, devices: &[Device], hash: Hash) -> Result<()> {
-        let cases = commits::measure(devices, hash, self.is_quick, &mut self.data)?;
+        let cases = commits::measure(devices, hash, self.is_quick, usize::MAX, &mut self.data)?;
         let table = Table::from_iter(cases.iter().map(|case @ &TimedCommit { times, .. }| {
             let peak = case.devices.iter().map(|usage| usage.peak_bytes).max().unwrap_or(0);
             let of_lde = if peak == 0 { "-".into() } else { format!("{:.2}", peak as f64 / case.lde_bytes as f64) };

@@ -3,6 +3,7 @@
 use super::{Contents, Format, Kind, Reader, name, refusal, unreadable};
 use crate::Layout;
 use crate::error::{Error, Result};
+use crate::ops::hash::DigestKind;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -56,7 +57,12 @@ impl Input {
     /// Reads the whole input, whose elements are to be taken in `layout`. The result has `columns` if the file is a
     /// matrix that says how many.
     pub fn read(&self, layout: Layout) -> Result<Contents> {
-        let contents = self.open()?.matrix().whole(BYTES_PER_ELEMENT)?;
+        self.read_as(DigestKind::Elements, layout)
+    }
+
+    /// Like [`Self::read`], for numbers that may be the words of digests.
+    pub fn read_as(&self, meaning: DigestKind, layout: Layout) -> Result<Contents> {
+        let contents = self.open()?.matrix().meaning(meaning).whole(BYTES_PER_ELEMENT)?;
         if contents.elements.is_empty() {
             return Err(self.refusal("holds no elements".into()));
         } else if layout == Layout::ColumnMajor && self.width(&contents).is_some() {

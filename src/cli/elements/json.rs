@@ -27,7 +27,7 @@ impl List {
             b'{' => return Err("is an object, not a number".into()),
             b't' | b'f' => Err("is not a number"),
             b'"' => self.spelling.element(token.as_bytes()),
-            _ => Spelling::default().element(token.as_bytes()),
+            _ => self.spelling.decimal().element(token.as_bytes()),
         };
         self.contents.elements.push(element.map_err(|reason| format!("{token:.40} {reason}"))?);
         Ok(())
@@ -71,16 +71,16 @@ impl<'de> Visitor<'de> for &mut List {
     }
 }
 
-/// Reads a `.json` file, and stops once it has more than `most` elements. If `hex`, its strings are hex.
-pub fn read(bytes: impl Read, path: &Path, hex: bool, most: usize) -> Result<Contents> {
+/// Reads a `.json` file, and stops once it has more than `most` elements. `spelling` is that of its strings.
+pub fn read(bytes: impl Read, path: &Path, spelling: Spelling, most: usize) -> Result<Contents> {
     let mut text = text::decoded(bytes);
     match text.fill_buf().map_err(|error| unreadable(path, &error))?.trim_ascii_start().first() {
         Some(b'{') => return Err(refusal(path, "holds a JSON object; save only its list of numbers or of rows")),
         Some(b'[') | None => {}
         // The commands write plain text to a file of this name.
-        Some(_) => return text::read(text, path, hex, most, false),
+        Some(_) => return text::read(text, path, spelling, most, false),
     }
-    let mut list = List { contents: Contents::default(), spelling: Spelling::new(hex), most };
+    let mut list = List { contents: Contents::default(), spelling, most };
     let mut parser = serde_json::Deserializer::from_reader(text);
     match parser.deserialize_seq(&mut list).and_then(|()| parser.end()) {
         Err(error) if list.contents.elements.len() <= most => {

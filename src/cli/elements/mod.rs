@@ -2,6 +2,7 @@
 //!
 //! A file has a [`Kind`], which its extension names and which says whether it records its rows, and a [`Format`], which
 //! says how its numbers are spelt. Input values may be any u64, and are reduced modulo p. Output values are canonical.
+//! The exception is the words of digests that are bytes, such as BLAKE3's, which are read and written unchanged.
 //!
 //! | module | job |
 //! |---|---|
@@ -26,6 +27,8 @@ pub use read::{Contents, Reader};
 pub use write::{Writer, digest_text, write_digests};
 
 use crate::error::{Error, Result};
+use crate::field::{reduce, sub};
+use crate::ops::hash::DigestKind;
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -68,6 +71,17 @@ impl Kind {
             "json" => Self::Json,
             _ => Self::Plain,
         }
+    }
+}
+
+/// The word that a number in a file stands for. The error is the end of a sentence that starts with the number.
+fn word(magnitude: u64, is_negative: bool, meaning: DigestKind) -> Result<u64, &'static str> {
+    match meaning {
+        DigestKind::Elements => Ok(if is_negative { sub(0, magnitude) } else { reduce(magnitude) }),
+        DigestKind::Bytes if is_negative && magnitude != 0 => {
+            Err("is negative, and this hash's digests are unsigned words")
+        }
+        DigestKind::Bytes => Ok(magnitude),
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Contents, refusal, unreadable};
 use crate::Layout;
 use crate::error::Result;
-use crate::field::{reduce, sub};
+use crate::ops::hash::DigestKind;
 use ndarray_npy::npy::header::{self, Header};
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
@@ -41,8 +41,8 @@ impl Integer {
         }
     }
 
-    /// The canonical element for one integer's bytes. As in text, -x is p - x.
-    fn element(&self, bytes: &[u8]) -> u64 {
+    /// The magnitude of the integer with these bytes, and whether it is negative.
+    fn number(&self, bytes: &[u8]) -> (u64, bool) {
         // The integer goes in the top bytes of a word, so that shifting it down can extend its sign.
         let (mut word, spare) = ([0; 8], 8 - self.bytes);
         word[spare..].copy_from_slice(bytes);
@@ -50,8 +50,8 @@ impl Integer {
             word[spare..].reverse();
         }
         match i64::from_le_bytes(word) >> (8 * spare) {
-            value @ ..0 if self.is_signed => sub(0, value.unsigned_abs()),
-            _ => reduce(u64::from_le_bytes(word) >> (8 * spare)),
+            value @ ..0 if self.is_signed => (value.unsigned_abs(), true),
+            _ => (u64::from_le_bytes(word) >> (8 * spare), false),
         }
     }
 }
@@ -75,7 +75,13 @@ fn read_header(file: &mut impl BufRead, path: &Path) -> Result<(Header, u64)> {
 
 /// Reads an array of one or two dimensions, or returns `None` if it has more than `most` elements. `length` is the size
 /// of the file, if that is known. Memory grows with the data that is there, and not with what the header claims.
-pub fn read(file: impl Read, path: &Path, length: Option<u64>, most: usize) -> Result<Option<Contents>> {
+pub fn read(
+    file: impl Read,
+    path: &Path,
+    length: Option<u64>,
+    meaning: DigestKind,
+    most: usize,
+) -> Result<Option<Contents>> {
     let mut file = BufReader::new(file);
     let refuse = |cause: String| refusal(path, &cause);
     let (header, header_bytes) = read_header(&mut file, path)?;
@@ -103,7 +109,10 @@ pub fn read(file: impl Read, path: &Path, length: Option<u64>, most: usize) -> R
         let wanted = integer.bytes * (count - elements.len()).min(1 << 17);
         piece.clear();
         file.by_ref().take(wanted as u64).read_to_end(&mut piece).map_err(|error| unreadable(path, &error))?;
-        elements.extend(piece.chunks_exact(integer.bytes).map(|bytes| integer.element(bytes)));
+        for (magnitude, is_negative) in piece.chunks_exact(integer.bytes).map(|bytes| integer.number(bytes)) {
+            let refusal = |reason| refuse(format!("holds -{magnitude}, which {reason}; use dtype=numpy.uint64"));
+            elements.push(super::word(magnitude, is_negative, meaning).map_err(refusal)?);
+        }
         if piece.len() < wanted {
             return Err(cut_short(elements.len() as u64));
         }

@@ -3,10 +3,11 @@
 //! The first bytes matter because version 0.1 wrote plain text to any name that it did not know, and digests as hex to
 //! any name at all. Those files still open.
 
-use super::{Format, Kind, json, name, npy, open, refusal, text, unreadable};
+use super::text::Spelling;
+use super::{Format, Kind, json, name, npy, open, refusal, text, unreadable, word};
 use crate::device::{available_host_memory, reserve_host_memory};
 use crate::error::{Error, Result};
-use crate::field::reduce;
+use crate::ops::hash::DigestKind;
 use std::io::{Cursor, Read};
 use std::path::Path;
 
@@ -35,6 +36,7 @@ pub struct Reader<'a> {
     kind: Kind,
     format: Format,
     is_matrix: bool,
+    meaning: DigestKind,
 }
 
 fn is_digest_line(bytes: &[u8]) -> bool {
@@ -78,12 +80,18 @@ impl<'a> Reader<'a> {
             kind,
             format,
             is_matrix: false,
+            meaning: DigestKind::Elements,
         })
     }
 
     /// Requires the rows of a `.csv` or a `.tsv` to form a matrix, and so finds its number of columns.
     pub fn matrix(self) -> Self {
         Self { is_matrix: true, ..self }
+    }
+
+    /// Says whether the numbers are field elements, as they are by default, or words that must not be reduced.
+    pub fn meaning(self, meaning: DigestKind) -> Self {
+        Self { meaning, ..self }
     }
 
     /// The number of words, if the file is raw words whose number is known in advance and is not zero.
@@ -101,13 +109,13 @@ impl<'a> Reader<'a> {
 
     /// Reads the file, or returns `None` if it has more than `most` elements. An endless input cannot hang the command.
     pub fn at_most(self, most: usize) -> Result<Option<Contents>> {
-        let Self { path, bytes, length, kind, format, is_matrix } = self;
-        let hex = format == Format::Hex;
+        let Self { path, bytes, length, kind, format, is_matrix, meaning } = self;
+        let spelling = Spelling::new(format == Format::Hex, meaning);
         let contents = match kind {
-            Kind::Npy => return npy::read(bytes, path, length, most),
-            Kind::Plain if format == Format::Bin => read_raw(bytes, path, most)?,
-            Kind::Json => json::read(bytes, path, hex, most)?,
-            _ => text::read(text::decoded(bytes), path, hex, most, is_matrix)?,
+            Kind::Npy => return npy::read(bytes, path, length, meaning, most),
+            Kind::Plain if format == Format::Bin => read_raw(bytes, path, meaning, most)?,
+            Kind::Json => json::read(bytes, path, spelling, most)?,
+            _ => text::read(text::decoded(bytes), path, spelling, most, is_matrix)?,
         };
         Ok(Some(contents).filter(|contents| contents.elements.len() <= most))
     }
@@ -126,13 +134,13 @@ fn partial_element(path: &Path, bytes: u64) -> Error {
 }
 
 /// Reads little-endian words, and stops once it has more than `most`.
-fn read_raw(mut bytes: impl Read, path: &Path, most: usize) -> Result<Contents> {
+fn read_raw(mut bytes: impl Read, path: &Path, meaning: DigestKind, most: usize) -> Result<Contents> {
     let (mut elements, mut piece) = (Vec::new(), Vec::new());
     while elements.len() <= most {
         piece.clear();
         bytes.by_ref().take(1 << 20).read_to_end(&mut piece).map_err(|error| unreadable(path, &error))?;
         let (words, spare) = piece.as_chunks();
-        elements.extend(words.iter().map(|&word| reduce(u64::from_le_bytes(word))));
+        elements.extend(words.iter().flat_map(|&bytes| word(u64::from_le_bytes(bytes), false, meaning)));
         match (words.len(), spare.len()) {
             (0, 0) => break,
             (_, 0) => {}

@@ -4,9 +4,9 @@
 //! gives the line, the column and the likely cause.
 
 use super::rows::{RowLengths, Rows};
-use super::{Contents, Format, Kind, name, unreadable};
+use super::{Contents, Format, Kind, name, unreadable, word};
 use crate::error::{Error, Result};
-use crate::field;
+use crate::ops::hash::DigestKind;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
@@ -29,8 +29,8 @@ fn is_missing(token: &[u8]) -> bool {
     ["nan", "na", "n/a", "null", "none", "inf"].iter().any(|word| token.eq_ignore_ascii_case(word.as_bytes()))
 }
 
-/// Parses a token as a canonical element. The error is the end of a sentence that starts with the token.
-fn element(token: &[u8], hex: bool) -> Result<u64, &'static str> {
+/// Parses a token as a magnitude, and whether it is negative. The error is the end of a sentence that starts with the token.
+fn number(token: &[u8], hex: bool) -> Result<(u64, bool), &'static str> {
     let token = unquoted(token);
     let (negative, unsigned) = match token {
         [sign @ (b'-' | b'+'), rest @ ..] => (*sign == b'-', rest),
@@ -50,8 +50,7 @@ fn element(token: &[u8], hex: bool) -> Result<u64, &'static str> {
         } else {
             "is 2^64 or more"
         };
-        let value = digits.iter().try_fold(0, push).ok_or(too_large)?;
-        return Ok(if negative { field::sub(0, value) } else { field::reduce(value) });
+        return Ok((digits.iter().try_fold(0, push).ok_or(too_large)?, negative));
     }
     let is_float = digits.first().is_some_and(u8::is_ascii_digit)
         && str::from_utf8(digits).is_ok_and(|text| text.parse::<f64>().is_ok());
@@ -86,18 +85,25 @@ fn element(token: &[u8], hex: bool) -> Result<u64, &'static str> {
 pub struct Spelling {
     /// Whether numbers without `0x` are hex.
     hex: bool,
+    meaning: DigestKind,
     has_numbers: bool,
     has_letters: bool,
 }
 
 impl Spelling {
-    pub fn new(hex: bool) -> Self {
-        Self { hex, ..Self::default() }
+    pub fn new(hex: bool, meaning: DigestKind) -> Self {
+        Self { hex, meaning, ..Self::default() }
     }
 
-    /// Parses a token as a canonical element. The error is the end of a sentence that starts with the token.
+    /// A spelling with the same meaning, in which numbers without `0x` are decimal.
+    pub fn decimal(&self) -> Self {
+        Self::new(false, self.meaning)
+    }
+
+    /// Parses a token as a word. The error is the end of a sentence that starts with the token.
     pub fn element(&mut self, token: &[u8]) -> Result<u64, &'static str> {
-        let value = element(token, self.hex)?;
+        let value =
+            number(token, self.hex).and_then(|(magnitude, negative)| word(magnitude, negative, self.meaning))?;
         self.has_numbers = true;
         self.has_letters = self.has_letters || self.hex && token.iter().any(u8::is_ascii_alphabetic);
         Ok(value)
@@ -126,7 +132,7 @@ fn starts_with_letter(token: &[u8]) -> bool {
 /// token has already been read as a number.
 fn is_word(token: &[u8]) -> bool {
     let may_be_number = starts_as_number(token) || is_missing(unquoted(token));
-    starts_with_letter(token) && !may_be_number && (token.trim_ascii().len() <= 3 || element(token, true).is_err())
+    starts_with_letter(token) && !may_be_number && (token.trim_ascii().len() <= 3 || number(token, true).is_err())
 }
 
 /// Splits text into tokens, one byte at a time, and collects their elements.
@@ -233,7 +239,7 @@ impl Scanner {
             _ if self.token.len() == MAX_TOKEN_BYTES && self.may_be_heading() => {}
             _ if self.token.len() == MAX_TOKEN_BYTES => {
                 return Err(
-                    self.refuse(element(&self.token, self.spelling.hex).err().unwrap_or("is too long for a number"))
+                    self.refuse(number(&self.token, self.spelling.hex).err().unwrap_or("is too long for a number"))
                 );
             }
             _ => {
@@ -256,9 +262,9 @@ pub fn decoded(bytes: impl Read) -> impl BufRead {
 
 /// Reads the elements of `text`, and stops once it has more than `most`. In a table, a title and a header may come
 /// before the first row of numbers, and with `is_matrix` the rows must form a matrix.
-pub fn read(mut text: impl BufRead, path: &Path, hex: bool, most: usize, is_matrix: bool) -> Result<Contents> {
+pub fn read(mut text: impl BufRead, path: &Path, spelling: Spelling, most: usize, is_matrix: bool) -> Result<Contents> {
     let is_table = Kind::of(path, Format::Dec) == Kind::Table;
-    let (spelling, rows) = (Spelling::new(hex), (is_table && is_matrix).then(Rows::default));
+    let rows = (is_table && is_matrix).then(Rows::default);
     let mut scanner = Scanner { name: name(path), spelling, is_table, rows, line: 1, ..Scanner::default() };
     let mut previous = 0;
     while scanner.elements.len() <= most {

@@ -8,7 +8,8 @@ mod threads;
 
 use super::PIECE_WORDS;
 use crate::ops::commit::tests::faults::fail_in_turn;
-use crate::ops::hash::tests::{oracle_hash, words};
+use crate::ops::hash::oracles::oracle_hash;
+use crate::ops::hash::tests::words;
 use crate::{Argument, Device, Error, ErrorKind, Hash, Hasher, Layout, Lde, Ntt, PtxKernel, Queue, TreeOptions};
 
 const SCALE: &str = include_str!("../../../examples/scale.ptx");

@@ -4,7 +4,7 @@ use super::{Times, inputs, require_right, spread, timing};
 use crate::error::Result;
 use crate::field::{mul, pow};
 use crate::ops::ntt::value_at;
-use crate::{Commit, Commitment, Device, Hash, Partitions, Usage};
+use crate::{Commit, Commitment, Convention, Device, Hash, Partitions, Usage};
 use indicatif::BinaryBytes;
 
 pub const BLOWUP: usize = 8;
@@ -44,14 +44,22 @@ fn is_right(commit: &Commit, commitment: &Commitment, trace: &[u64]) -> Result<b
     let mut cells = spread(opening.rows.len(), RECOMPUTED_VALUES).zip(spread(shape.width, RECOMPUTED_VALUES));
     let is_evaluation = |(row, column): (usize, usize)| {
         let values = Vec::from_iter(trace[column..].iter().step_by(shape.width).copied());
-        let point = mul(shape.shift, pow(shape.root, opening.paths.indices[row] as u64));
+        let (coset, in_coset) = shape.place_of(opening.paths.indices[row]);
+        let point = mul(shape.shift, pow(shape.root, (in_coset * BLOWUP + coset) as u64));
         opening.rows[row][column] == value_at(&values, pow(shape.root, BLOWUP as u64), point)
     };
     Ok(commit.verify(&commitment.root(), &opening) && cells.all(is_evaluation))
 }
 
-/// Times every case, with all the `devices` working on each commitment together. `data` holds the random input.
-pub fn measure(devices: &[Device], hash: Hash, is_quick: bool, data: &mut Vec<u64>) -> Result<Vec<TimedCommit>> {
+/// Times the first `cases` cases, with all the `devices` working on each commitment together. `data` holds the random
+/// input. A hash of Plonky3 is timed in Plonky3's convention, unless the case has partitions.
+pub fn measure(
+    devices: &[Device],
+    hash: Hash,
+    is_quick: bool,
+    cases: usize,
+    data: &mut Vec<u64>,
+) -> Result<Vec<TimedCommit>> {
     let base = match (devices[0].is_gpu(), is_quick) {
         (true, false) => 20,
         (true, true) => 16,
@@ -60,8 +68,10 @@ pub fn measure(devices: &[Device], hash: Hash, is_quick: bool, data: &mut Vec<u6
     };
     let mut unlimited_root = None;
     // A memory limit is given in ninths of the LDE's size. With 2^20 rows, the two limits are 2 GiB and 512 MiB.
-    let mut time = |log_rows: u32, columns: usize, partitions: usize, limit_ninths: Option<u64>| -> Result<_> {
-        let commit = Commit::new(log_rows, columns, BLOWUP).hash(hash);
+    let time = |(log_rows, columns, partitions, limit_ninths): (u32, usize, usize, Option<u64>)| -> Result<_> {
+        let is_plonky3 = partitions == 1 && Hash::OF_PLONKY3.contains(&hash);
+        let convention = if is_plonky3 { Convention::Plonky3 } else { Convention::Winterfell };
+        let commit = Commit::new(log_rows, columns, BLOWUP).hash(hash).convention(convention);
         let commit = commit.partitions(Partitions::Count { count: partitions, hash_rate: 8 });
         let shape = commit.shape()?;
         let trace = inputs::first(data, columns << log_rows)?;
@@ -87,13 +97,14 @@ pub fn measure(devices: &[Device], hash: Hash, is_quick: bool, data: &mut Vec<u6
         let permutations = shape.permutations();
         Ok(TimedCommit { log_rows, columns, partitions, memory_limit, permutations, lde_bytes, devices, times })
     };
-    Ok(vec![
-        time(base, 72, 1, None)?,
-        time(base, 72, 1, Some(4))?,
-        time(base, 72, 1, Some(1))?,
-        time(base, 72, 4, None)?,
-        time(base - 2, 72, 1, None)?,
-        time(base - 4, 255, 1, None)?,
-        time(base + 2, 8, 1, None)?,
-    ])
+    let all = [
+        (base, 72, 1, None),
+        (base, 72, 1, Some(4)),
+        (base, 72, 1, Some(1)),
+        (base, 72, 4, None),
+        (base - 2, 72, 1, None),
+        (base - 4, 255, 1, None),
+        (base + 2, 8, 1, None),
+    ];
+    all.into_iter().take(cases).map(time).collect()
 }

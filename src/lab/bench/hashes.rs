@@ -7,10 +7,10 @@ use super::{Times, inputs, require_right, spread};
 use crate::device::reserve_host_memory;
 use crate::error::{Error, Result};
 use crate::ops::Mode;
-use crate::ops::hash::{COMPUTE_ONLY_STEP, DIGEST_BYTES, DIGEST_WORDS, Operation, Rows};
-use crate::{Approach, Device, Digest, Hash, Hasher, TreeOptions};
+use crate::ops::hash::{COMPUTE_ONLY_STEP, DIGEST_BYTES, DIGEST_WORDS, Rows};
+use crate::{Approach, Device, Digest, Hash, Hasher, Layout, TreeOptions};
 
-/// The elements in each row that [`time_rows`] hashes.
+/// The elements in each row of a [`sweep_rows`].
 pub const ROW_WORDS: usize = 8;
 /// How many digests of a batch, or leaves of a tree, are checked.
 const SAMPLE: usize = 16;
@@ -19,16 +19,15 @@ fn check(is_right: bool, hash: Hash, device: &Device) -> Result<()> {
     require_right(is_right, format!("{} on {}", hash.name(), device.name()))
 }
 
-/// Times the hashes of the rows of [`ROW_WORDS`] elements in `input`. The time excludes transfers.
+/// Times the hashes of a batch of whole rows of elements in `input`. The time excludes transfers.
 ///
 /// A sample of the digests is checked against the hash's reference. On the CPU `mode` must be [`Mode::Full`].
-pub fn time_rows(device: &Device, hash: Hash, mode: Mode, input: &[u64]) -> Result<Times> {
-    let (hasher, rows) = (Hasher::new(device, hash)?, input.len() / ROW_WORDS);
+pub fn time_rows(device: &Device, hash: Hash, mode: Mode, batch: Rows, input: &[u64]) -> Result<Times> {
+    let (hasher, rows) = (Hasher::new(device, hash)?, batch.count);
     device.require_memory(size_of_val(input) as u64 + DIGEST_BYTES * rows as u64)?;
     let (from, mut to) = (device.upload(input)?, device.allocate(DIGEST_WORDS * rows)?);
     // Load the kernel now, so that compiling it does not use up the warm-up.
     Hasher::load_kernels(device, hash)?;
-    let batch = Rows::contiguous(Operation::HashElements, rows, ROW_WORDS);
     let times = measure(device.is_emulated(), || {
         device.run_timed(|queue| hasher.enqueue_whole(queue, &batch, ((&from).into(), (&mut to).into()), mode))
     })?;
@@ -36,7 +35,7 @@ pub fn time_rows(device: &Device, hash: Hash, mode: Mode, input: &[u64]) -> Resu
     for row in spread(rows, SAMPLE).map(|row| row / stored_step * stored_step) {
         let mut digest = Digest::default();
         to.read(row * digest.len(), &mut digest)?;
-        check(digest == hash.function().digest_in_mode(mode, input, ROW_WORDS, row), hash, device)?;
+        check(digest == hash.function().digest_in_mode(mode, &batch, input, row), hash, device)?;
     }
     Ok(times)
 }
@@ -90,8 +89,9 @@ pub fn sweep_rows(device: &Device, hash: Hash, is_quick: bool, data: &mut Vec<u6
             break;
         }
         let input = inputs::first(data, ROW_WORDS * side * side)?;
+        let batch = Rows::of_matrix(side * side, ROW_WORDS, Layout::RowMajor);
         for &mode in if device.is_gpu() && sides.ends_with(&[side]) { &Mode::ALL[..] } else { &[Mode::Full] } {
-            sweep.rows.push((side, mode.name(), time_rows(device, hash, mode, input)?));
+            sweep.rows.push((side, mode.name(), time_rows(device, hash, mode, batch, input)?));
         }
     }
     Ok(sweep)

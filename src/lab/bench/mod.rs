@@ -4,7 +4,7 @@
 //! |---|---|
 //! | [`tester`], [`bottleneck`] | `tester`, `tester --analyze` |
 //! | [`transforms`] | `gptx bench ntt` and `lde` |
-//! | [`hashes`] | `gptx bench rescue` and `merkle` |
+//! | [`hashes`] | `gptx bench hash` and `merkle` |
 //! | [`commits`] | `gptx bench commit` |
 //! | [`fields`], [`chains`] | `gptx bench field` |
 //! | [`card`] | `gptx rates` |

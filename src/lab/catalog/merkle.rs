@@ -6,7 +6,7 @@ use crate::device::{LaunchSpec, Limits};
 use crate::emu::CARDS;
 use crate::error::Result;
 use crate::field::Blueprint;
-use crate::ops::hash::{DIGEST_WORDS, HashFunction};
+use crate::ops::hash::{DIGEST_WORDS, DigestKind, HashFunction};
 use crate::ops::merkle::{self, Approach};
 
 /// The group size for small fused trees. With it, even 32 leaves need several blocks that each compute several levels.
@@ -19,7 +19,16 @@ pub fn hash_buffers(hash: &dyn HashFunction, input: &[u64], output_words: usize)
 
 /// The part of the table in [`hash_buffers`] that a range proof must treat as unknown.
 pub fn unknown_table(hash: &dyn HashFunction) -> Vec<Unknown> {
-    vec![Unknown { buffer: 2, bytes: 0..hash.kernels().unknown_table_bytes(), values: Values::Any }]
+    let bytes = 0..hash.kernels().unknown_table_bytes();
+    Vec::from_iter((!bytes.is_empty()).then_some(Unknown { buffer: 2, bytes, values: Values::Any }))
+}
+
+/// The proof of a hash's kernel, with this many items. A hash whose digests are bytes has no ranges to prove.
+pub fn range_proof(hash: &dyn HashFunction, items: usize) -> RangeProof {
+    match hash.digest_kind() {
+        DigestKind::Elements => RangeProof::WithItems(items),
+        DigestKind::Bytes => RangeProof::Skip("all its arithmetic wraps by design"),
+    }
 }
 
 pub struct Tree {
@@ -68,7 +77,7 @@ impl BuiltIn for Tree {
 
     fn range_proof(&self) -> RangeProof {
         match self.approach {
-            Approach::Scratchpad => RangeProof::WithItems(2),
+            Approach::Scratchpad => range_proof(self.hash.function(), 2),
             Approach::Levels | Approach::Fused | Approach::Tuned => {
                 RangeProof::Skip("it launches the kernels that hash rows")
             }

@@ -8,11 +8,11 @@
 mod built_in;
 mod chains;
 mod gather;
+mod hashes;
 mod job;
 mod merkle;
 mod ntt1024;
 mod ntt32;
-mod rescue;
 mod runner;
 mod scale;
 mod setup;
@@ -46,7 +46,7 @@ pub fn built_ins() -> Vec<Box<dyn BuiltIn>> {
         boxed([ntt32::Ntt32]),
         boxed(Ntt1024::all()),
         boxed(transforms::Transform::listed()),
-        boxed(rescue::RescueRows::all()),
+        boxed(hashes::HashRows::all()),
         boxed(merkle::Tree::all()),
         boxed([gather::Gather]),
         boxed([scale::CosetScale]),

@@ -21,7 +21,7 @@ impl BuiltIn for Transpose {
         let rows = input.len() / COLUMNS;
         let (from, to) = (Strides::row_major(0, COLUMNS), Strides::column_major(0, rows));
         let buffers = vec![HostBuffer::new(Role::In, input), HostBuffer::output(input.len())];
-        (buffers, vec![StridedCopy { rows, columns: COLUMNS, from, to }.launch()])
+        (buffers, vec![StridedCopy::new(rows, COLUMNS, from, to).launch()])
     }
 
     fn output(&self, input: &[u64]) -> Option<Vec<u64>> {

@@ -67,7 +67,7 @@ pub fn of_ntt(input: &[u8], transform: &Transform) -> Result<Blueprint> {
     } else {
         reference::batch(&scaled(input, 1, coset), points, root)
     };
-    Ok(Blueprint { stages: Vec::new(), output: Some(reordered(output, to)) })
+    Ok(Blueprint { output: Some(reordered(output, to)), ..Blueprint::default() })
 }
 
 /// The first contents of the `chosen` buffer, or else of the job's first input. If the reference `keeps_size`, the

@@ -123,10 +123,13 @@ pub fn compare(probe: Probe, job: &Job, blueprint: &Blueprint, exact: bool) -> R
         let mismatch = if actual.len() != values.len() {
             Some(Mismatch::Count { actual: actual.len(), expected: values.len() })
         } else {
-            (0..values.len()).find(|&at| !agrees(actual[at], values[at], exact)).map(|position| {
-                let site = seen.map_or_else(|| recording.writer(position), |all| Some(recording.site(&all[position])));
-                Mismatch::Value { position, actual: actual[position], expected: values[position], site }
-            })
+            (0..values.len()).find(|&at| !agrees(actual[at], values[at], exact || blueprint.holds_bytes)).map(
+                |position| {
+                    let site =
+                        seen.map_or_else(|| recording.writer(position), |all| Some(recording.site(&all[position])));
+                    Mismatch::Value { position, actual: actual[position], expected: values[position], site }
+                },
+            )
         };
         if let Some(mismatch) = mismatch {
             return Ok(Report { difference: Some(Difference { stage: name.clone(), mismatch }), ..report });

@@ -58,7 +58,7 @@ impl Contract {
 
     /// The range and the PTX type of each register of a case.
     pub(super) fn registers(&self) -> Vec<(Range, &'static str)> {
-        let typed = |input: &Operand| input.ranges().into_iter().zip(std::iter::repeat(input.form.shape().ty));
+        let typed = |input: &Operand| input.ranges().into_iter().zip(input.form.types());
         let shift = self.shifts.map(|count| (0..=i128::from(count) - 1, "u32"));
         self.inputs.iter().flat_map(typed).chain(shift).collect()
     }
@@ -96,10 +96,11 @@ impl Contract {
         let reduce = |value: BigInt| if self.output.is_exact() { value } else { value.mod_floor(&modulus) };
         let expected = reduce((self.expected)(&inputs));
 
-        let shape = self.output.shape();
-        let extend = |&bits: &u64| if shape.ty.starts_with('s') { i128::from(bits as i64) } else { bits.into() };
-        row.chunks(shape.registers).zip(["", " with the shift amount in a register"]).find_map(|(bits, how)| {
-            let result: Vec<_> = bits.iter().map(extend).collect();
+        let types = self.output.types();
+        let extend =
+            |(&bits, ty): (&u64, &&str)| if ty.starts_with('s') { i128::from(bits as i64) } else { bits.into() };
+        row.chunks(types.len()).zip(["", " with the shift amount in a register"]).find_map(|(bits, how)| {
+            let result: Vec<_> = bits.iter().zip(&types).map(extend).collect();
             let value = self.output.value(&result);
             let actual = reduce(value.clone());
             let outside = result.iter().zip(ranges.iter().cycle()).find(|(register, range)| !range.contains(register));

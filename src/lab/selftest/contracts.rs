@@ -4,7 +4,9 @@
 //! rely on. To add a primitive, add one entry to the list of its family.
 
 use super::contract::{Contract, Inputs};
-use super::operand::Form::{Bn254, Column, Gauss, Lifted, Limbs, Pair, ShortGauss, Sum, Thirds, Word, Words};
+use super::operand::Form::{
+    Bn254, Column, Gauss, Half, Lifted, Limbs, Long, Pair, ShortGauss, Sum, Thirds, WidePair, Word, Words,
+};
 use super::operand::{ANY_S32, ANY_U32, ANY_WORD, CANONICAL, Range};
 use num_bigint::BigInt;
 use std::sync::LazyLock;
@@ -16,7 +18,7 @@ static BN254_RADIX_INVERSE: LazyLock<BigInt> = LazyLock::new(|| bn254_inverse(Bi
 
 /// Every contract, in the order in which `gptx selftest` runs them.
 pub fn contracts() -> Vec<Contract> {
-    [of_transforms(), of_hashes(), of_field_chains()].into_iter().flatten().collect()
+    [of_transforms(), of_rescue(), of_field_chains(), of_poseidon2(), of_blake3()].into_iter().flatten().collect()
 }
 
 fn within(bound: i128) -> Range {
@@ -97,7 +99,7 @@ fn circulant(x: &Inputs) -> BigInt {
 }
 
 /// The primitives of the Rescue kernels.
-fn of_hashes() -> Vec<Contract> {
+fn of_rescue() -> Vec<Contract> {
     let word = || Word.of(ANY_WORD);
     // These three operands together are the eight registers of a `Sum`.
     let accumulator = || vec![Words.of(ANY_U32), Pair.of(ANY_U32), Pair.of(0..=1 << 16)];
@@ -113,6 +115,46 @@ fn of_hashes() -> Vec<Contract> {
         Contract::new("circulant", [Column.of(0..=(1 << 22) - 1)], circulant).returning(Column, |_| vec![0..=1 << 30]),
         Contract::new("mul_add", [accumulator(), vec![word(); 2]].concat(), mul_add)
             .returning(Sum, |x| [vec![ANY_U32; 6], vec![0..=x.registers[6] + 1, 0..=x.registers[7] + 2]].concat()),
+    ]
+}
+
+/// The primitives of the long form, which Poseidon2 uses. A range is that of the high part.
+fn of_poseidon2() -> Vec<Contract> {
+    let long = |bound| Long.of(within(bound));
+    let sum_range = |x: &Inputs| vec![ANY_U32, within(x.registers[1].abs() + x.registers[3].abs() + 1)];
+    let addends = [Word.of(CANONICAL), Word.of(CANONICAL), WidePair.of(ANY_U32)];
+    vec![
+        Contract::new("long_add", vec![long((1 << 62) - 1); 2], sum).returning(Long, sum_range),
+        Contract::new("long_sub", vec![long((1 << 62) - 1); 2], difference).returning(Long, sum_range),
+        Contract::new("long_shl", [long((1 << 59) - 1)], |x| x.value(0) << x.k)
+            .with_shifts(5)
+            .returning(Long, |x| vec![ANY_U32, within((x.registers[1].abs() + 1) << x.k)]),
+        Contract::new("long_shr", [long(1 << 62)], |x| x.value(0) << (192 - x.k))
+            .with_shifts(5)
+            .returning(Long, |x| vec![ANY_U32, within((x.registers[1].abs() >> x.k) + (1 << 32))]),
+        Contract::new("long_reduce", [Long.of(0..=i64::MAX.into())], |x| x.value(0) + 1),
+        Contract::new("long_product", addends, |x| ((product(x) + x.value(2)) << MONTGOMERY_SHIFT) + (1i128 << 65))
+            .returning(Long, |_| vec![ANY_U32, 1 << 32..=(3 << 32) - 1]),
+    ]
+}
+
+/// BLAKE3's function G, from the four state words and two message words.
+fn blake3_mix(x: &Inputs) -> BigInt {
+    let [mut a, mut b, mut c, mut d, first, second] = std::array::from_fn(|at| x.registers[at] as u32);
+    for (word, far, near) in [(first, 16, 12), (second, 8, 7)] {
+        a = a.wrapping_add(b).wrapping_add(word);
+        d = (d ^ a).rotate_right(far);
+        c = c.wrapping_add(d);
+        b = (b ^ c).rotate_right(near);
+    }
+    Words.value(&[a, b, c, d].map(i128::from))
+}
+
+fn of_blake3() -> Vec<Contract> {
+    let operands = [Words.of(ANY_U32), Pair.of(ANY_U32), Half.of(1..=1)];
+    vec![
+        Contract::new("reduce_word", [Word.of(ANY_WORD)], |x| x.value(0)),
+        Contract::new("blake3_mix", operands, blake3_mix).returning(Words, |_| vec![ANY_U32]),
     ]
 }
 

@@ -35,7 +35,7 @@ impl Hard {
     /// A number in `range`. It is an end of the range, a pattern of runs or a uniform value, often with a small offset.
     pub fn within(&mut self, range: &Range) -> i128 {
         let (low, high) = (*range.start(), *range.end());
-        let bits = (high - low).ilog2() + 1;
+        let bits = (high - low).max(1).ilog2() + 1;
         loop {
             let nudge = [0, 0, 0, 1, -1, 2, -2, self.0.random_range(-256..256)][self.0.random_range(0..8)];
             let pattern = i128::from(self.runs()) << (128 - bits);
@@ -107,7 +107,7 @@ impl Hard {
         let registers = |input: &Operand| match input.form {
             Form::Limbs | Form::Lifted => self.limbs(&input.ranges()).to_vec(),
             Form::Bn254 => self.bn254(),
-            form => (0..form.shape().registers).map(|_| self.within(&input.range)).collect(),
+            _ => input.ranges().iter().map(|range| self.within(range)).collect(),
         };
         inputs.iter().flat_map(registers).collect()
     }

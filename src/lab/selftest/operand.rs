@@ -30,6 +30,12 @@ pub enum Form {
     Thirds,
     /// Two u32, of weights 1 and 2^32.
     Pair,
+    /// One u32.
+    Half,
+    /// Two u64, of weights 1 and 2^32.
+    WidePair,
+    /// A u32 and an s64, of weights 1 and 2^32. The range of an operand applies to the second.
+    Long,
     /// Twelve s32: a column for the MDS matrix. They are compared as one integer with 32 bits for each register.
     Column,
     /// The eight u32 in which `mul_add` accumulates. Their weights are 2^32 to the powers 0, 1, 2, 3, 1, 2, 4 and 3.
@@ -41,8 +47,8 @@ pub enum Form {
 /// The registers of a [`Form`].
 pub struct Shape {
     pub registers: usize,
-    /// Their PTX type.
-    pub ty: &'static str,
+    /// Their PTX type, except as [`Form::types`] says.
+    ty: &'static str,
     /// Register i has the weight 2^(i * step).
     step: usize,
 }
@@ -62,11 +68,20 @@ impl Form {
             Self::Words => (4, "u32", 32),
             Self::Thirds => (3, "s32", 22),
             Self::Pair => (2, "u32", 32),
+            Self::Half => (1, "u32", 0),
+            Self::WidePair => (2, "u64", 32),
+            Self::Long => (2, "s64", 32),
             Self::Column => (12, "s32", 32),
             Self::Sum => (8, "u32", 32),
             Self::Bn254 => (4, "u64", 64),
         };
         Shape { registers, ty, step }
+    }
+
+    /// The PTX type of each register.
+    pub fn types(self) -> Vec<&'static str> {
+        let Shape { registers, ty, .. } = self.shape();
+        (0..registers).map(|index| if (self, index) == (Self::Long, 0) { "u32" } else { ty }).collect()
     }
 
     pub fn modulus(self) -> BigInt {
@@ -101,11 +116,12 @@ pub struct Operand {
 }
 
 impl Operand {
-    /// The range of each register. `Lifted` and `Bn254` each narrow the range of one register.
+    /// The range of each register. `Lifted`, `Long` and `Bn254` each change the range of one register.
     pub fn ranges(&self) -> Vec<Range> {
         let low = |index| if self.form == Form::Lifted && index == 1 { 1 << 8 } else { *self.range.start() };
         let high =
             |index| if self.form == Form::Bn254 && index == 3 { bn254::MODULUS[3].into() } else { *self.range.end() };
-        (0..self.form.shape().registers).map(|index| low(index)..=high(index)).collect()
+        let range = |index| if (self.form, index) == (Form::Long, 0) { ANY_U32 } else { low(index)..=high(index) };
+        (0..self.form.shape().registers).map(range).collect()
     }
 }

@@ -69,7 +69,7 @@ impl Contract {
             device,
             modules,
             Needs { sm: 80, ..Needs::default() },
-            [inputs, vec![shape.ty; results * shape.registers]],
+            [inputs, self.output.types().repeat(results)],
             &body,
         )
     }

@@ -54,7 +54,7 @@ impl Commitment {
         &self.tree
     }
 
-    /// The LDE, row-major and in natural order, if [`Commit::keep_lde`](crate::Commit::keep_lde) asked for it.
+    /// The LDE, row-major and in the convention's row order, if [`Commit::keep_lde`](crate::Commit::keep_lde) asked for it.
     pub fn lde(&self) -> Option<&Buffer> {
         self.lde.as_ref()
     }
@@ -120,6 +120,7 @@ impl Commitment {
     }
 
     /// Opens the rows of the LDE with these indices. The Merkle proof is the one that Winterfell's `prove_batch` gives.
+    /// [`BatchOpening::siblings`] puts its digests in Plonky3's order.
     ///
     /// Unless the LDE is kept, every coset that has one of the rows is computed again. One call for many rows is then
     /// faster than many calls.
@@ -144,12 +145,12 @@ impl Commitment {
         }
         // For each coset, the places in `indices` of the rows that it has.
         let mut places = BTreeMap::<_, Vec<_>>::new();
-        (0..).zip(indices).for_each(|(place, index)| places.entry(index % shape.blowup()).or_default().push(place));
+        (0..).zip(indices).for_each(|(place, index)| places.entry(shape.place_of(*index).0).or_default().push(place));
         let most_rows = places.values().map(Vec::len).fold(0, usize::max);
         let cosets = Vec::from_iter(places.keys().copied());
         self.on_cosets(&cosets, most_rows, &mut |_, gather, values, columns, coset| {
             let cells_of = |&place: &usize| {
-                let row_in_coset = indices[place] >> shape.log_blowup;
+                let (_, row_in_coset) = shape.place_of(indices[place]);
                 (0..columns.len()).map(move |column| column * shape.rows() + row_in_coset)
             };
             let words = gather.words(values, &Vec::from_iter(places[&coset].iter().flat_map(cells_of)))?;

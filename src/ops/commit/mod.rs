@@ -1,4 +1,4 @@
-//! Winterfell's commitment to a trace: interpolate each column, evaluate it on a larger domain (the LDE), hash each row
+//! A commitment to a trace: interpolate each column, evaluate it on a larger domain (the LDE), hash each row
 //! of the LDE, and build a Merkle tree over the digests.
 //!
 //! Unless the caller asks to keep it, the full LDE is never held in memory. It is computed one *group* of columns on
@@ -47,7 +47,7 @@ pub(crate) mod transfer;
 mod usage;
 
 pub use commitment::{Commitment, RowOpening};
-pub use shape::Partitions;
+pub use shape::{Convention, Partitions};
 pub(crate) use shape::{DEFAULT_HASH_RATE, MAX_COLUMNS, Shape};
 pub use usage::Usage;
 
@@ -59,7 +59,8 @@ use std::sync::atomic::AtomicU64;
 use transfer::{Source, TraceLayout};
 
 /// Describes a commitment to an execution trace: the Merkle tree over the hashed rows of the trace's low-degree
-/// extension (LDE). The root equals that of `commit_to_rows` in Winterfell 0.13.
+/// extension (LDE). The root equals that of `commit_to_rows` in Winterfell 0.13, or with
+/// [`Convention::Plonky3`] that of `TwoAdicFriPcs::commit` in Plonky3 0.8.
 ///
 /// ```
 /// use goldilocks_ptx::{Commit, Device};
@@ -81,7 +82,8 @@ pub struct Commit {
     hash: Hash,
     partitions: Partitions,
     layout: Layout,
-    root: Root,
+    convention: Convention,
+    root: Option<Root>,
     coset: u64,
     keeps_lde: bool,
 }
@@ -92,9 +94,9 @@ impl Commit {
     /// By default the trace is row-major and over the base field, the hash is [`Hash::Rp64`], and there is one
     /// partition. The rows and the blowup have the same limits as in an [`Lde`](crate::Lde).
     pub fn new(log_rows: u32, columns: usize, blowup: usize) -> Self {
-        let (hash, partitions, layout, root, keeps_lde) = Default::default();
+        let (hash, partitions, layout, convention, root, keeps_lde) = Default::default();
         let coset = shape::DEFAULT_COSET;
-        Self { log_rows, columns, blowup, extension: 1, hash, partitions, layout, root, coset, keeps_lde }
+        Self { log_rows, columns, blowup, extension: 1, hash, partitions, layout, convention, root, coset, keeps_lde }
     }
 
     /// Sets the degree of the columns' field: 1 for the base field, or 2 or 3 for an extension field. In either layout,
@@ -118,9 +120,17 @@ impl Commit {
         Self { layout, ..self }
     }
 
-    /// Sets the root of unity, whose order is the number of rows of the LDE. The default is [`Root::Winterfell`].
+    /// Sets whose commitment this is. The default is [`Convention::Winterfell`].
+    ///
+    /// In Plonky3's convention the LDE's rows are in bit-reversed order, in the tree, in openings and in a kept LDE. It has
+    /// no partitions.
+    pub fn convention(self, convention: Convention) -> Self {
+        Self { convention, ..self }
+    }
+
+    /// Sets the root of unity, whose order is the number of rows of the LDE. The default is the convention's.
     pub fn root(self, root: Root) -> Self {
-        Self { root, ..self }
+        Self { root: Some(root), ..self }
     }
 
     /// Sets the LDE's coset shift, which must not be zero modulo p. The default is 7.
@@ -136,7 +146,12 @@ impl Commit {
     pub(crate) fn shape(&self) -> Result<Shape> {
         let size = self.partitions.size(self.columns, self.extension)?;
         let shape = Shape::new(self.log_rows, self.blowup, [self.columns, size], self.extension, self.hash)?;
-        Shape { keeps_lde: self.keeps_lde, ..shape }.on_domain(self.root, self.coset)
+        let is_reversed = self.convention == Convention::Plonky3;
+        if is_reversed && shape.is_merged {
+            return Err(Error::Input("Plonky3 hashes each row whole, so its convention has no partitions".into()));
+        }
+        let root = self.root.unwrap_or(self.convention.root());
+        Shape { is_reversed, keeps_lde: self.keeps_lde, ..shape }.on_domain(root, self.coset)
     }
 
     /// The shape and the layout, after checking that they are those of a trace of `words` words.

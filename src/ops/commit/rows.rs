@@ -1,7 +1,7 @@
 //! Extends and hashes one device's share of the LDE's rows.
 //!
 //! In this module the rows are numbered coset by coset: row i of coset c has the number c * 2^log_rows + i. In the LDE
-//! itself, and so in the tree, that row has the number i * blowup + c.
+//! itself that row has the number i * blowup + c. Its leaf has that number too, or that number with its bits reversed.
 
 use super::extend::{Coefficients, Extender, Group};
 use super::ledger::{Account, Ledger};
@@ -11,7 +11,7 @@ use super::shape::pieces;
 use crate::device::{Queue, Slice, SliceMut, host_zeros};
 use crate::error::Result;
 use crate::ops::hash::{DIGEST_WORDS, Digest, Operation, Placement, Rows};
-use crate::ops::strided::{StridedCopy, Strides};
+use crate::ops::strided::{StridedCopy, Strides, reversed};
 use crate::{Buffer, Hasher};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -36,7 +36,7 @@ pub struct Worker<'a> {
     /// A group's values on a sweep's cosets, and then the saved sponge states.
     work: Buffer,
     pub ledger: Ledger<'a>,
-    /// If the plan keeps the digests, this gets those of each row's partitions, in the LDE's row order. Otherwise it
+    /// If the plan keeps the digests, this gets those of each row's partitions, in the order of the leaves. Otherwise it
     /// holds one sweep's digests until they are downloaded.
     pub digests: Buffer,
     /// The launches whose digests have yet to be downloaded: their rows, and the first row of their sweep.
@@ -116,8 +116,9 @@ impl<'a> Worker<'a> {
         if task.digests.is_none() {
             // Interleave the cosets and the partitions, so that the digests are in the order that the tree needs.
             let row_words = DIGEST_WORDS * shape.partitions();
-            digests.first_word = sweep.start * row_words + DIGEST_WORDS * task.partition;
-            (digests.first_row, digests.log_run) = (piece.start, shape.log_rows);
+            digests.first_word = DIGEST_WORDS * task.partition;
+            (digests.first_row, digests.log_run) = (sweep.start * shape.rows() + piece.start, shape.log_rows);
+            digests.reversed_bits = if shape.is_reversed { shape.log_rows + shape.log_blowup } else { 0 };
             (digests.within_run, digests.between_runs) = (row_words * shape.blowup(), row_words);
         }
         Rows {
@@ -187,8 +188,17 @@ impl<'a> Worker<'a> {
         let work = |queue: &Queue| {
             sweep.clone().try_for_each(|coset| {
                 let from = Strides::column_major((coset - sweep.start) * rows, sweep.len() * rows);
-                let to = Strides::row_major(coset * shape.width + columns.start, shape.blowup() * shape.width);
-                StridedCopy { rows, columns: columns.len(), from, to }.enqueue(queue, (&self.work).into(), lde.into())
+                let (first_row, step) = if shape.is_reversed {
+                    (reversed(coset, shape.log_blowup) * rows, 1)
+                } else {
+                    (coset, shape.blowup())
+                };
+                let to = Strides::row_major(first_row * shape.width + columns.start, step * shape.width);
+                StridedCopy { rows, columns: columns.len(), from, to, reverses: shape.is_reversed }.enqueue(
+                    queue,
+                    (&self.work).into(),
+                    lde.into(),
+                )
             })
         };
         self.ledger.push(|usage| &mut usage.extend_seconds, 0, work)

@@ -117,9 +117,10 @@ impl Request<'_> {
             accounts.push(ledger.account);
             Tree::Enqueued(tree)
         } else {
-            // The host has the digests by partition and then by coset. The tree needs them by row of the LDE.
+            // The host has the digests by partition and then by coset. The tree needs them by leaf.
             let source = |row: usize, words: &mut [u64]| {
-                let first = row % shape.blowup() * shape.rows() + (row >> shape.log_blowup);
+                let (coset, in_coset) = shape.place_of(row);
+                let first = coset * shape.rows() + in_coset;
                 let pairs = words.as_chunks_mut().0.iter_mut().zip(digests[first..].iter().step_by(rows));
                 pairs.for_each(|(to, from)| *to = *from);
             };

@@ -3,6 +3,7 @@
 use crate::error::{Error, Result};
 use crate::ops::hash::{DIGEST_WORDS, Digest, Hash, Operation};
 use crate::ops::ntt::{Kind, Layout, Root, TransformSpec, log_blowup};
+use crate::ops::strided::reversed;
 use std::ops::Range;
 
 /// The most columns, so that a row has fewer than 2^32 words even as its partitions' digests.
@@ -36,6 +37,23 @@ pub enum Partitions {
     },
     /// Partitions of this many columns, from 1 to 2^29. The last partition may have fewer.
     Size(usize),
+}
+
+/// Whose commitment a [`Commit`](crate::Commit) makes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum Convention {
+    /// `commit_to_rows` of Winterfell 0.13: its root of unity, and the LDE's rows in natural order
+    #[default]
+    Winterfell,
+    /// `TwoAdicFriPcs::commit` of Plonky3 0.8: its root of unity, and the LDE's rows in bit-reversed order
+    Plonky3,
+}
+
+impl Convention {
+    pub(crate) fn root(self) -> Root {
+        if self == Self::Plonky3 { Root::Plonky3 } else { Root::Winterfell }
+    }
 }
 
 fn within(what: &str, value: usize, most: usize) -> Result<usize> {
@@ -100,6 +118,8 @@ pub struct Shape {
     /// Row r of the LDE holds the polynomials' values at `shift` * `root`^r. Coset c is the rows with r mod blowup = c.
     pub shift: u64,
     pub root: u64,
+    /// Whether leaf i, and row i of an opening or of a kept LDE, is the row whose number is i with its bits reversed.
+    pub is_reversed: bool,
     /// Whether the whole LDE stays on the device.
     pub keeps_lde: bool,
 }
@@ -109,8 +129,9 @@ impl Shape {
     pub fn new(log_rows: u32, blowup: usize, [columns, size]: [usize; 2], degree: usize, hash: Hash) -> Result<Self> {
         let (log_blowup, width, partition_width) = (log_blowup(blowup)?, columns * degree, size.min(columns) * degree);
         let is_merged = size != columns;
+        let (shift, root, is_reversed, keeps_lde) = (1, 1, false, false);
         let shape =
-            Self { log_rows, log_blowup, width, partition_width, is_merged, hash, shift: 1, root: 1, keeps_lde: false };
+            Self { log_rows, log_blowup, width, partition_width, is_merged, hash, shift, root, is_reversed, keeps_lde };
         shape.on_domain(Root::Winterfell, DEFAULT_COSET)
     }
 
@@ -134,6 +155,12 @@ impl Shape {
     /// The rows of the LDE.
     pub fn extended_rows(&self) -> usize {
         self.rows() << self.log_blowup
+    }
+
+    /// The coset that has the row of a leaf, and the row's number within that coset.
+    pub fn place_of(&self, leaf: usize) -> (usize, usize) {
+        let row = if self.is_reversed { reversed(leaf, self.log_rows + self.log_blowup) } else { leaf };
+        (row % self.blowup(), row >> self.log_blowup)
     }
 
     pub fn partitions(&self) -> usize {

@@ -82,7 +82,7 @@ impl Ledger<'_> {
                     layout.strides(shape, columns.start + first),
                     Strides::column_major(first * rows, layout.degree * rows),
                 );
-                StridedCopy { rows, columns: count, from: ends.0, to: ends.1 }.enqueue(queue, trace, to.into())
+                StridedCopy::new(rows, count, ends.0, ends.1).enqueue(queue, trace, to.into())
             })
         })
     }

@@ -20,6 +20,7 @@ const LAUNCH_ROWS: usize = 1 << 31;
 /// One hash function on one device. It hashes batches of rows, and builds Merkle trees.
 ///
 /// A field element may be given as any u64, which stands for its residue mod p. Every element of a result is below p.
+/// The digests of [`Hash::Blake3`] are not field elements but bytes, and are never reduced.
 ///
 /// ```
 /// use goldilocks_ptx::{Device, Hash, Hasher, TreeOptions};
@@ -47,29 +48,43 @@ impl Hasher {
     }
 
     /// Applies the hash's permutation to each state, in place.
+    ///
+    /// # Errors
+    ///
+    /// If the hash has no permutation of twelve elements.
     pub fn permute(&self, states: &mut [State]) -> Result<(), Error> {
-        let missing = || Error::Input(format!("{} has no permutation of twelve elements", self.hash.name()));
-        let permutation = self.hash.function().permutation().ok_or_else(missing)?;
-        let (width, input) = (State::default().len(), states.concat());
-        let lanes = Lanes::new(states.len(), [width; 2], BATCH_WORDS);
+        self.permute_states(states)
+    }
+
+    /// Like [`Self::permute`], for a permutation of any width. That of [`Hash::Poseidon2W8`] has 8 elements.
+    ///
+    /// # Errors
+    ///
+    /// If the hash has no permutation of `WIDTH` elements.
+    pub fn permute_states<const WIDTH: usize>(&self, states: &mut [[u64; WIDTH]]) -> Result<(), Error> {
+        let (function, input) = (self.hash.function(), states.concat());
+        let missing = || Error::Input(format!("{} has no permutation of {WIDTH} elements", self.hash.name()));
+        let permutation = function.permutation().filter(|found| found.width() == WIDTH).ok_or_else(missing)?;
+        let lanes = Lanes::new(states.len(), [WIDTH; 2], BATCH_WORDS);
         let work = |queue: &Queue, from: Slice, to: SliceMut| {
             let on_cpu = |[from, mut to, _]: [Argument; 3]| {
                 to.words_mut().copy_from_slice(from.words());
-                permutation.permute(to.words_mut().as_chunks_mut().0);
+                permutation.permute(to.words_mut());
             };
             queue.run(
                 [Argument::Read(from), Argument::Write(to), Argument::Read((&*self.table).into())],
                 on_cpu,
                 |loader| {
-                    Ok([self
-                        .with_kernel(loader, permutation.permute_launch(from.len() / width, loader.device.limits()))?])
+                    let spec = function.kernels().permute_launch(from.len() / WIDTH, WIDTH, loader.device.limits());
+                    Ok([self.with_kernel(loader, spec)?])
                 },
             )
         };
         lanes.run(&self.device, (&input, states.as_flattened_mut()), work).map(drop)
     }
 
-    /// Hashes each row of a row-major matrix, as `hash_elements` of winter-crypto or miden-crypto does.
+    /// Hashes each row of a row-major matrix, as `hash_elements` of winter-crypto or miden-crypto does, or `hash_iter`
+    /// of Plonky3.
     ///
     /// # Errors
     ///
@@ -99,8 +114,7 @@ impl Hasher {
             let words = DIGEST_WORDS * count;
             return Err(Error::Input(format!("the digests of {count} rows are {words} words, not {}", digests.len())));
         }
-        let rows = Rows::contiguous(Operation::HashElements, count, columns);
-        let rows = if layout == Layout::RowMajor { rows } else { Rows { row_stride: 1, word_stride: count, ..rows } };
+        let rows = Rows::of_matrix(count, columns, layout);
         queue.require(&self.device, "the hasher")?;
         queue.aligned((matrix, digests), |matrix, digests| {
             self.enqueue_whole(queue, &rows, (matrix, digests), Mode::Full)
@@ -117,7 +131,8 @@ impl Hasher {
         Ok(self.hash_rows(elements, elements.len())?[0])
     }
 
-    /// Computes the Merkle parent of each pair of digests, as `merge` of winter-crypto or miden-crypto does.
+    /// Computes the Merkle parent of each pair of digests, as `merge` of winter-crypto or miden-crypto does, or
+    /// `compress` of Plonky3.
     pub fn merge(&self, pairs: &[[Digest; 2]]) -> Result<Vec<Digest>, Error> {
         self.digests(Operation::Compress, pairs.as_flattened().as_flattened(), PAIR_WORDS)
     }
@@ -187,13 +202,13 @@ impl Hasher {
     pub(crate) fn load_kernels(device: &Device, hash: Hash) -> Result<()> {
         device.load(|loader| {
             let kernels = hash.function().kernels();
-            kernels.entries().iter().try_for_each(|entry| loader.kernel(&kernels.module_name(), entry).map(drop))
+            kernels.entries().iter().try_for_each(|entry| loader.kernel(&kernels.module_name(), entry.name).map(drop))
         })
     }
 }
 
 /// The rows of a matrix that has `words` words.
-fn count_rows(words: usize, columns: usize) -> Result<usize> {
+pub fn count_rows(words: usize, columns: usize) -> Result<usize> {
     if !(1..=u32::MAX as usize).contains(&columns) {
         return Err(Error::Input(format!("a row has from 1 to 2^32 - 1 elements, not {columns}")));
     }

@@ -1,10 +1,10 @@
 //! What a hash must provide so that [`Hasher`](super::Hasher), Merkle trees, commitments and the tools can use it.
 
+use super::launch::Entry;
 use super::rows::{Digest, Operation, Rows};
-use crate::device::{LaunchSpec, Limits};
-use crate::field::reduce;
+use crate::device::Limits;
+use crate::field::{Blueprint, reduce};
 use crate::ops::Mode;
-use rayon::prelude::*;
 
 /// The twelve field elements that [`Hasher::permute`](crate::Hasher::permute) works on.
 pub type State = [u64; 12];
@@ -16,12 +16,12 @@ pub const COMPUTE_ONLY_STEP: usize = 32;
 const CPU_BATCH_ROWS: usize = 1 << 16;
 
 /// What the words of a hash's digests are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DigestKind {
     /// Field elements. Any u64 stands for its residue mod p.
+    #[default]
     Elements,
     /// Raw bytes. A word may be p or more, and must never be reduced.
-    #[cfg_attr(not(test), expect(dead_code, reason = "only the tests' hash has such digests"))]
     Bytes,
 }
 
@@ -40,9 +40,9 @@ pub enum Approach {
     Levels,
     /// Each thread block computes several levels, with barriers between them
     Fused,
-    /// Like `levels`, with the MDS matrix and the round constants copied to shared memory
+    /// Like `levels`, with Rescue's MDS matrix and round constants copied to shared memory
     Scratchpad,
-    /// The fastest: like `levels`, but 16 threads share each hash of the narrow levels
+    /// The fastest: like `levels`, but Rescue's narrow levels have 16 threads for each hash, and other hashes' are fused
     #[default]
     Tuned,
 }
@@ -88,12 +88,10 @@ pub trait HashFunction: Sync {
     /// Hashes one row on the calling thread. The row may be empty.
     fn hash_row(&self, operation: Operation, row: &[u64]) -> Digest;
 
-    /// Hashes each row of a row-major matrix on all cores. Override this to vectorise across rows.
-    fn hash_rows(&self, operation: Operation, matrix: &[u64], row_words: usize, digests: &mut [Digest]) {
-        matrix.par_chunks(row_words).zip(digests).for_each(|(row, digest)| *digest = self.hash_row(operation, row));
-    }
+    /// Hashes each row of a row-major matrix on all cores.
+    fn hash_rows(&self, operation: Operation, matrix: &[u64], row_words: usize, digests: &mut [Digest]);
 
-    /// Absorbs a batch on all cores. This is the CPU's counterpart of [`HashKernels::rows_launch`].
+    /// Absorbs a batch on all cores. This is the CPU's counterpart of a kernel launch.
     ///
     /// `states` is the part of the input buffer that holds the saved states. Word k of row i's state is at
     /// `rows.index_of(i, k)` there.
@@ -101,30 +99,44 @@ pub trait HashFunction: Sync {
 
     fn kernels(&self) -> &dyn HashKernels;
 
-    /// The permutation of a [`State`], if the hash is built on one.
+    /// The permutation of field elements that the hash is built on, if there is one.
     fn permutation(&self) -> Option<&dyn Permutation> {
         None
     }
 }
 
-/// A hash's GPU kernels. The buffers of every launch are the input, the output and [`HashFunction::table`].
+/// The instructions of one permutation that limit its speed on a GPU.
+#[derive(Clone, Copy, Debug)]
+pub enum Cost {
+    /// 32 x 32 -> 64-bit products.
+    WideProducts(f64),
+    /// XORs and rotations, which only half of a scheduler's issue slots can take.
+    LogicInstructions(f64),
+}
+
+/// A hash's GPU kernels. Each takes the input, the output, [`HashFunction::table`] and a
+/// [`HashLaunch`](super::HashLaunch).
 pub trait HashKernels {
     /// The embedded PTX module that has the kernels.
     fn module_name(&self) -> String;
 
-    /// The kernels that batches of rows and [`Approach::Tuned`] may launch. A commitment loads them before it is timed.
-    fn entries(&self) -> Vec<&'static str>;
+    /// The kernels that batches of rows and [`Approach::Tuned`] may launch. The first has one thread for each row. A
+    /// commitment loads them before it is timed.
+    fn entries(&self) -> &'static [Entry];
 
-    /// The launch that absorbs a batch, by the fastest kernel for its size on a card with these limits.
-    ///
-    /// With [`Mode::ComputeOnly`], row i starts at word i, so the input stays in the L1 cache, and only every
-    /// [`COMPUTE_ONLY_STEP`]th digest is stored. [`Mode::DataOnly`] keeps the loads and stores and drops the
-    /// arithmetic.
-    fn rows_launch(&self, rows: &Rows, limits: &Limits, mode: Mode) -> LaunchSpec;
+    /// The kernel that an approach uses for this many rows. A batch outside a tree counts as [`Approach::Tuned`].
+    fn entry(&self, _approach: Approach, _rows: usize, _limits: &Limits) -> Entry {
+        self.entries()[0]
+    }
 
-    /// The launches that build a Merkle tree, from an input of `leaves` digests into an output of as many nodes. Node 1
-    /// is the root, and node i has the children 2i and 2i + 1. Node 0 is not written.
-    fn tree_launches(&self, leaves: usize, limits: &Limits, approach: Approach, group: Option<u32>) -> Vec<LaunchSpec>;
+    /// The `steps` parameter of a launch that does all the arithmetic. A data-only launch has 0.
+    fn steps(&self) -> u32 {
+        1
+    }
+
+    /// How many wide levels of a tree one launch of [`Approach::Tuned`] computes. The narrow levels are then fused.
+    /// `None` gives every level a launch of its own.
+    fn wide_levels(&self) -> Option<u32>;
 
     /// The digest of a row by the hash's plain definition, which shares no arithmetic with the CPU code or the kernels.
     fn reference(&self, operation: Operation, row: &[u64]) -> Digest;
@@ -132,42 +144,48 @@ pub trait HashKernels {
     /// What a [`Mode::DataOnly`] launch stores in place of the digest of a row of elements.
     fn data_only_digest(&self, row: &[u64]) -> Digest;
 
-    /// How many bytes at the start of the table a range proof must treat as unknown.
-    fn unknown_table_bytes(&self) -> u64;
+    /// The values that the kernel `entry` must show at its stages as it hashes a row of elements.
+    fn blueprint(&self, entry: Entry, row: &[u64]) -> Blueprint;
 
-    /// The 32 x 32 -> 64-bit products in one permutation, from which the benchmarks compute a card's limit.
-    fn wide_products(&self) -> f64;
+    /// How many bytes at the start of the table a range proof treats as unknown.
+    fn unknown_table_bytes(&self) -> u64 {
+        0
+    }
+
+    /// What the benchmarks compute a card's limit from.
+    fn cost(&self) -> Cost;
 }
 
 /// The permutation behind [`Hasher::permute`](crate::Hasher::permute).
 pub trait Permutation: Sync {
-    /// Permutes each state in place, on all cores.
-    fn permute(&self, states: &mut [State]);
+    /// The elements in a state.
+    fn width(&self) -> usize;
 
-    /// The launch that permutes `count` states from the input into the output. Its kernel is in the hash's module.
-    fn permute_launch(&self, count: usize, limits: &Limits) -> LaunchSpec;
+    /// Permutes each state in place, on all cores.
+    fn permute(&self, states: &mut [u64]);
 }
 
 impl dyn HashFunction {
     /// Absorbs a batch of any size by the fastest code, and with little temporary memory.
     pub fn absorb_on_cpu(&self, rows: &Rows, input: &[u64], states: &mut [u64], output: &mut [u64]) {
         if *rows == Rows::contiguous(rows.operation, rows.count, rows.words) {
-            return self.hash_rows(rows.operation, input, rows.words, output.as_chunks_mut().0);
+            let (matrix, digests) = (&input[..rows.count * rows.words], &mut output.as_chunks_mut().0[..rows.count]);
+            return self.hash_rows(rows.operation, matrix, rows.words, digests);
         }
         for first in (0..rows.count).step_by(CPU_BATCH_ROWS) {
             self.absorb(&rows.part(first..rows.count.min(first + CPU_BATCH_ROWS)), input, states, output);
         }
     }
 
-    /// What the output holds for row `row` after a launch in `mode` over a row-major matrix. Zeros if nothing is
-    /// stored.
-    pub fn digest_in_mode(&self, mode: Mode, matrix: &[u64], row_words: usize, row: usize) -> Digest {
-        let row_at = |start: usize| &matrix[start..][..row_words];
+    /// What the output holds for row `row` of a batch of whole rows of elements, after a launch in `mode`. It is zeros if
+    /// nothing is stored.
+    pub fn digest_in_mode(&self, mode: Mode, rows: &Rows, input: &[u64], row: usize) -> Digest {
+        let words = |rows: Rows| Vec::from_iter((0..rows.words).map(|word| input[rows.index_of(row, word)]));
         match mode {
-            Mode::Full => self.kernels().reference(Operation::HashElements, row_at(row * row_words)),
+            Mode::Full => self.kernels().reference(Operation::HashElements, &words(*rows)),
             Mode::ComputeOnly if !row.is_multiple_of(COMPUTE_ONLY_STEP) => Digest::default(),
-            Mode::ComputeOnly => self.kernels().reference(Operation::HashElements, row_at(row)),
-            Mode::DataOnly => self.kernels().data_only_digest(row_at(row * row_words)),
+            Mode::ComputeOnly => self.kernels().reference(Operation::HashElements, &words(rows.overlapping())),
+            Mode::DataOnly => self.kernels().data_only_digest(&words(*rows)),
         }
     }
 }

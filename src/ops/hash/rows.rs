@@ -1,8 +1,12 @@
 //! Digests, and the description of a batch of rows to hash. All sizes and offsets count u64 words.
 
+use crate::Layout;
+use crate::ops::strided::reversed;
+
 /// The 32 bytes that a hash produces, as four little-endian words.
 ///
-/// For the Rescue hashes the words are field elements. Every digest that this crate returns then has them below p.
+/// For Rescue and Poseidon2 the words are field elements, and every digest that this crate returns has them below p. A
+/// word of a BLAKE3 digest may be any u64, and is never reduced.
 pub type Digest = [u64; 4];
 
 pub const DIGEST_WORDS: usize = size_of::<Digest>() / size_of::<u64>();
@@ -68,6 +72,17 @@ impl Rows {
         }
     }
 
+    /// The rows of a matrix of elements in either layout, each absorbed whole, with their digests in order.
+    pub fn of_matrix(count: usize, columns: usize, layout: Layout) -> Self {
+        let rows = Self::contiguous(Operation::HashElements, count, columns);
+        if layout == Layout::RowMajor { rows } else { Self { row_stride: 1, word_stride: count, ..rows } }
+    }
+
+    /// The same batch with row i starting at word i, so that the input stays in the L1 cache.
+    pub fn overlapping(self) -> Self {
+        Self { row_stride: 1, word_stride: 1, ..self }
+    }
+
     /// Some of the batch's rows, as a batch over the same buffers.
     pub fn part(&self, rows: std::ops::Range<usize>) -> Self {
         let digests = Placement { first_row: self.digests.first_row + rows.start, ..self.digests };
@@ -105,18 +120,22 @@ pub struct Placement {
     pub within_run: usize,
     /// The distance between the first digests of consecutive runs.
     pub between_runs: usize,
+    /// If not zero, the buffer has 2^`reversed_bits` digests from `first_word` on, and they are in bit-reversed order.
+    pub reversed_bits: u32,
 }
 
 impl Placement {
     /// One digest after another, starting with digest number `first_digest` of the buffer.
     pub fn in_order(first_digest: usize) -> Self {
         let first_word = first_digest * DIGEST_WORDS;
-        Self { first_word, first_row: 0, log_run: 0, within_run: 0, between_runs: DIGEST_WORDS }
+        Self { first_word, first_row: 0, log_run: 0, within_run: 0, between_runs: DIGEST_WORDS, reversed_bits: 0 }
     }
 
     /// The index in the output buffer at which the digest of the batch's row `row` starts.
     pub fn index_of(&self, row: usize) -> usize {
         let row = self.first_row + row;
-        self.first_word + row % (1 << self.log_run) * self.within_run + (row >> self.log_run) * self.between_runs
+        let offset = row % (1 << self.log_run) * self.within_run + (row >> self.log_run) * self.between_runs;
+        let bits = self.reversed_bits;
+        self.first_word + if bits == 0 { offset } else { DIGEST_WORDS * reversed(offset / DIGEST_WORDS, bits) }
     }
 }

@@ -1,89 +1,23 @@
-//! Compares the reference and every back end with the oracles, which are winter-crypto and miden-crypto. The tests of
-//! `lab::diff` compare each round of the kernels with the blueprint.
+//! Compares the reference and every back end with the [oracles](super::oracles). The tests of `lab::diff` compare each
+//! round of the kernels with the blueprint.
 
-use super::rescue::{Rescue, reference};
-use super::{Digest, Hash, HashKernels, Operation, State};
+use super::oracles::{oracle_hash, oracle_merge, oracle_merge_many, oracle_permutation};
+use super::{Digest, Hash, Operation, State};
 use crate::device::{Emulator, Limits};
 use crate::emu::{CARDS, Card};
-use crate::field::{EDGES, P, reduce};
-use crate::{Device, Hasher};
-use miden_crypto::hash::{rpo::Rpo256, rpx::Rpx256};
+use crate::field::EDGES;
+use crate::{Device, Hasher, Layout};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
-use winter_crypto::hashers::Rp64_256;
-use winter_crypto::{Digest as _, ElementHasher, Hasher as _};
-use winter_crypto_legacy::hashers::Rp64_256 as Legacy;
-use winter_crypto_legacy::{Digest as _, ElementHasher as _, Hasher as _};
-use winter_math::fields::f64::BaseElement;
 
-/// The hashes that these oracles cover, in the order of `Rescue::ALL`.
+/// The hashes of the Rescue family, in the order of `Rescue::ALL`.
 pub const RESCUE_HASHES: [Hash; 4] = [Hash::Rp64, Hash::Rp64Legacy, Hash::Rpo, Hash::Rpx];
-
-pub type LegacyElement = <Legacy as winter_crypto_legacy::ElementHasher>::BaseField;
 
 /// Random words, of which one in four is an edge value.
 pub fn words(count: usize) -> Vec<u64> {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(count as u64);
     let word = |_| if rng.random_ratio(1, 4) { EDGES[rng.random_range(0..EDGES.len())] } else { rng.random() };
     (0..count).map(word).collect()
-}
-
-pub fn element(word: u64) -> BaseElement {
-    BaseElement::new(word % P)
-}
-
-pub fn legacy_element(word: u64) -> LegacyElement {
-    (word % P).into()
-}
-
-pub fn digest(bytes: [u8; 32]) -> Digest {
-    bytemuck::cast(bytes)
-}
-
-/// Evaluates `$body`, which gives a digest, with `$H` as the oracle's type for `$hash`, and `$element` as the function
-/// that converts a word to that oracle's field element.
-macro_rules! by_oracle {
-    ($hash:expr, |$H:ident, $element:ident| $body:expr) => {
-        match $hash {
-            Hash::Rp64 => by_oracle!(Rp64_256, element, $H, $element, $body),
-            Hash::Rp64Legacy => by_oracle!(Legacy, legacy_element, $H, $element, $body),
-            Hash::Rpo => by_oracle!(Rpo256, element, $H, $element, $body),
-            Hash::Rpx => by_oracle!(Rpx256, element, $H, $element, $body),
-            other => panic!("{other:?} has no oracle here"),
-        }
-    };
-    ($oracle:ty, $convert:ident, $H:ident, $element:ident, $body:expr) => {{
-        type $H = $oracle;
-        let $element = $convert;
-        digest($body.as_bytes())
-    }};
-}
-
-pub fn oracle_hash(hash: Hash, row: &[u64]) -> Digest {
-    by_oracle!(hash, |H, element| H::hash_elements(&Vec::from_iter(row.iter().copied().map(element))))
-}
-
-fn oracle_merge(hash: Hash, pair: [Digest; 2]) -> Digest {
-    by_oracle!(hash, |H, element| H::merge(&pair.map(|child| child.map(element).into())))
-}
-
-fn oracle_merge_many<H: ElementHasher<Digest: From<[BaseElement; 4]>>>(group: &[Digest]) -> Digest {
-    digest(H::merge_many(&Vec::from_iter(group.iter().map(|words| words.map(element).into()))).as_bytes())
-}
-
-pub fn oracle_permutation(hash: Hash, state: State) -> State {
-    let (mut new, mut old) = (state.map(element), state.map(legacy_element));
-    match hash {
-        Hash::Rp64 => Rp64_256::apply_permutation(&mut new),
-        Hash::Rpo => Rpo256::apply_permutation(&mut new),
-        Hash::Rpx => Rpx256::apply_permutation(&mut new),
-        Hash::Rp64Legacy => {
-            Legacy::apply_permutation(&mut old);
-            return old.map(|lane| lane.to_string().parse().unwrap());
-        }
-        other => panic!("{other:?} has no oracle here"),
-    }
-    new.map(|lane| lane.as_int())
 }
 
 /// One state filled with each edge value, and then `count` states of mixed words.
@@ -98,31 +32,49 @@ pub fn small_emulator() -> Device {
     Device::running(Box::new(Emulator::new(&card, u64::MAX)), Default::default())
 }
 
+fn check_permutation<const WIDTH: usize>(hasher: &Hasher, states: &[State]) {
+    let start = |state: &State| *state.first_chunk::<WIDTH>().unwrap();
+    let mut permuted = Vec::from_iter(states.iter().map(start));
+    hasher.permute_states(&mut permuted).unwrap();
+    assert!(states.iter().map(|&state| start(&oracle_permutation(hasher.hash, state))).eq(permuted), "{hasher:?}");
+}
+
+/// Checks rows of one length in both layouts. The row-major matrix also starts at an odd word.
+fn check_rows(hasher: &Hasher, rows: usize, length: usize) {
+    let (device, elements) = (&hasher.device, words(rows * length));
+    let expected = Vec::from_iter(elements.chunks(length).map(|row| oracle_hash(hasher.hash, row)));
+    assert!(hasher.hash_rows(&elements, length).unwrap() == expected, "{hasher:?} of {length}");
+    if !Hash::OF_PLONKY3.contains(&hasher.hash) {
+        return;
+    }
+    let by_columns = Vec::from_iter((0..elements.len()).map(|at| elements[at % rows * length + at / rows]));
+    for (layout, words, start) in
+        [(Layout::ColumnMajor, by_columns, 0), (Layout::RowMajor, [&[0], &elements[..]].concat(), 1)]
+    {
+        let (matrix, mut digests) = (device.upload(&words).unwrap(), device.allocate(4 * rows).unwrap());
+        hasher
+            .enqueue_rows(&device.queue().unwrap(), matrix.slice(start..).unwrap(), length, layout, &mut digests)
+            .unwrap();
+        assert!(digests.to_vec().unwrap() == expected.as_flattened(), "{hasher:?} of {length}, {layout:?}");
+    }
+}
+
 /// Checks every method of `Hasher` against the oracles, on batches of `rows` rows and of 3 rows.
 fn check(device: &Device, rows: usize) {
-    for (hash, rows) in RESCUE_HASHES.into_iter().flat_map(|hash| [(hash, rows), (hash, 3)]) {
-        let (hasher, start) = (Hasher::new(device, hash).unwrap(), states(rows));
-        let mut permuted = start.clone();
-        hasher.permute(&mut permuted).unwrap();
-        assert!(start.iter().map(|&state| oracle_permutation(hash, state)).eq(permuted), "{hash:?}");
-
-        for length in (1..=9).chain([15, 16, 17, 25]) {
-            let elements = words(rows * length);
-            let expected = elements.chunks(length).map(|row| oracle_hash(hash, row));
-            assert!(expected.eq(hasher.hash_rows(&elements, length).unwrap()), "{hash:?} of {length}");
+    for (hash, rows) in Hash::ALL.into_iter().flat_map(|hash| [(hash, rows), (hash, 3)]) {
+        let hasher = Hasher::new(device, hash).unwrap();
+        match hash {
+            Hash::Blake3 => {}
+            Hash::Poseidon2W8 => check_permutation::<8>(&hasher, &states(rows)),
+            _ => check_permutation::<12>(&hasher, &states(rows)),
         }
+        (1..=9).chain([15, 16, 17, 25]).for_each(|length| check_rows(&hasher, rows, length));
         let digests = words(rows * 24).as_chunks().0.to_vec();
         let pairs = &digests.as_chunks().0[..rows];
         assert!(pairs.iter().map(|&pair| oracle_merge(hash, pair)).eq(hasher.merge(pairs).unwrap()), "{hash:?}");
         for group in [1, 2, 3] {
             let digests = &digests[..rows * group];
-            let expected = digests.chunks(group).map(|run| match hash {
-                Hash::Rp64 => oracle_merge_many::<Rp64_256>(run),
-                Hash::Rpo => oracle_merge_many::<Rpo256>(run),
-                Hash::Rpx => oracle_merge_many::<Rpx256>(run),
-                // winter-crypto 0.3.1 has no `merge_many`.
-                _ => oracle_hash(hash, run.as_flattened()),
-            });
+            let expected = digests.chunks(group).map(|run| oracle_merge_many(hash, run));
             assert!(expected.eq(hasher.merge_many(digests, group).unwrap()), "{hash:?} of {group} digests");
         }
         for length in [0, 1, 263] {
@@ -131,17 +83,47 @@ fn check(device: &Device, rows: usize) {
     }
 }
 
+/// Checks Plonky3's hashes on rows of 1 to 700 elements, which for BLAKE3 is up to six chunks. For Poseidon2 only one
+/// length in `step` is checked.
+fn check_lengths(device: &Device, rows: usize, step: usize) {
+    for hash in Hash::OF_PLONKY3 {
+        let (hasher, step) = (Hasher::new(device, hash).unwrap(), if hash == Hash::Blake3 { 1 } else { step });
+        (1..=700).rev().step_by(step).for_each(|length| check_rows(&hasher, rows, length));
+    }
+    let hasher = Hasher::new(device, Hash::Blake3).unwrap();
+    [1024, 1025, 4097, 9000].into_iter().for_each(|length| check_rows(&hasher, 2, length));
+}
+
 #[test]
 fn the_reference_is_the_oracles() {
-    for (hash, rescue) in RESCUE_HASHES.into_iter().zip(Rescue::ALL) {
-        for state in states(8) {
-            let mut ours = state.map(reduce);
-            reference::permute(rescue, &mut ours, |_, _| {});
-            assert_eq!(ours, oracle_permutation(hash, state));
+    for hash in Hash::ALL {
+        let reference = |operation, row: &[u64]| hash.function().kernels().reference(operation, row);
+        let long = if hash == Hash::Blake3 { &[127, 128, 129, 256, 257, 700][..] } else { &[] };
+        for row in (0..26).chain(long.iter().copied()).map(words).chain(states(0).into_iter().map(Vec::from)) {
+            assert_eq!(reference(Operation::HashElements, &row), oracle_hash(hash, &row), "{hash:?}");
         }
-        for row in (0..26).map(words) {
-            assert_eq!(rescue.reference(Operation::HashElements, &row), oracle_hash(hash, &row));
-        }
+        let pair: [Digest; 2] = words(8).as_chunks().0.try_into().unwrap();
+        assert_eq!(reference(Operation::Compress, pair.as_flattened()), oracle_merge(hash, pair), "{hash:?}");
+    }
+}
+
+#[test]
+fn rows_of_every_length_give_plonky3s_digests() {
+    check_lengths(&Device::cpu(), 19, 1);
+    check_lengths(&Device::emulator(), 2, 67);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn rows_of_every_length_give_plonky3s_digests_on_a_gpu() {
+    check_lengths(&Device::cuda(0).unwrap(), 35, 1);
+}
+
+#[test]
+fn a_permutation_of_another_width_is_refused() {
+    for hash in [Hash::Poseidon2W8, Hash::Blake3] {
+        let error = Hasher::new(&Device::cpu(), hash).unwrap().permute(&mut [[0; 12]]).unwrap_err();
+        assert!(error.to_string().contains("no permutation of 12 elements"));
     }
 }
 

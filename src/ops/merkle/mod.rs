@@ -1,4 +1,4 @@
-//! Merkle trees and their openings, in Winterfell's layout, for any hash.
+//! Merkle trees and their openings, for any hash. A [`MerkleTree`] is Winterfell's, and a [`MatrixTree`] is Plonky3's.
 //!
 //! A tree of n leaves has an array of n nodes. Node 1 is the root, node i has the children 2i and 2i + 1, and node 0 is
 //! zeros. The leaves are stored in an array of their own. A *position* numbers both: leaf j has the position n + j.
@@ -10,6 +10,10 @@
 //! ```
 
 mod gather;
+mod matrices;
+mod matrix_opening;
+#[cfg(test)]
+mod matrix_tests;
 mod nodes;
 mod opening;
 #[cfg(test)]
@@ -18,6 +22,8 @@ mod tree;
 
 pub use super::hash::Approach;
 pub use gather::{Gather, gather_launch};
+pub use matrices::{Matrix, MatrixTree};
+pub use matrix_opening::MatrixOpening;
 pub use nodes::{blueprint, nodes_on_cpu};
 pub use opening::{BatchOpening, Opening, batch_positions};
 pub use tree::{MerkleTree, TreeOptions, check_group_size, check_leaf_count};

@@ -34,8 +34,9 @@ pub fn blueprint(hash: Hash, leaves: &[Digest]) -> Blueprint {
     fill_by(leaves, &mut nodes, |children, parents| {
         children.par_chunks(PAIR_WORDS).zip(parents).for_each(|(pair, parent)| *parent = parent_of(pair));
     });
-    let form = if hash.function().digest_kind() == DigestKind::Elements { Value::Canonical } else { Value::Loose };
-    let mut blueprint = Blueprint::default();
+    let holds_bytes = hash.function().digest_kind() == DigestKind::Bytes;
+    let form = if holds_bytes { Value::Loose } else { Value::Canonical };
+    let mut blueprint = Blueprint { holds_bytes, ..Blueprint::default() };
     for level in 1..=leaves.len().ilog2() {
         let count = leaves.len() >> level;
         blueprint.stage(&format!("level-{level}"), form, nodes[count..2 * count].as_flattened().to_vec());

@@ -2,6 +2,7 @@
 //!
 //! A *position* is a node's number, or for a leaf, the number of leaves plus the leaf's index.
 
+use super::matrix_opening::sibling_positions;
 use crate::error::{Error, Result};
 use crate::ops::hash::{Digest, Hash, Operation};
 use std::collections::BTreeMap;
@@ -85,17 +86,34 @@ impl Opening {
 }
 
 impl BatchOpening {
+    /// The digests of `nodes` as one list, in the order of Plonky3's `sibling_hashes`. For one leaf that is its path.
+    ///
+    /// # Errors
+    ///
+    /// If `nodes` does not have the digests that `indices` and `depth` call for.
+    pub fn siblings(&self) -> Result<Vec<Digest>, Error> {
+        let lists =
+            self.positions().ok_or_else(|| Error::Input("the opening's nodes do not match its indices".into()))?;
+        let nodes = BTreeMap::from_iter(lists.into_iter().flatten().zip(self.nodes.iter().flatten()));
+        Ok(sibling_positions(self.depth.into(), 0, &self.indices).iter().map(|position| *nodes[position]).collect())
+    }
+
+    /// The position of each digest in `nodes`, or `None` if there are too many or too few of them.
+    fn positions(&self) -> Option<Vec<Vec<usize>>> {
+        let leaves = (1..usize::BITS - 1).contains(&self.depth.into()).then(|| 1 << self.depth)?;
+        let lists = batch_positions(leaves, &self.indices).ok()?;
+        lists.iter().map(Vec::len).eq(self.nodes.iter().map(Vec::len)).then_some(lists)
+    }
+
     /// Checks that the tree with this `root` and this number of `leaves` has the opening's leaves at its indices.
     #[must_use]
     pub fn verify(&self, hash: Hash, root: &Digest, leaves: usize) -> bool {
-        let has_depth = (1..usize::BITS - 1).contains(&self.depth.into()) && leaves == 1 << self.depth;
-        if !has_depth || self.leaves.len() != self.indices.len() {
+        let Some(lists) = self.positions() else { return false };
+        if leaves != 1 << self.depth || self.leaves.len() != self.indices.len() {
             return false;
         }
-        let Ok(lists) = batch_positions(leaves, &self.indices) else { return false };
         let positions = self.indices.iter().map(|index| leaves + index).chain(lists.concat());
         let digests = self.leaves.iter().chain(self.nodes.iter().flatten()).copied();
-        let has_all_nodes = lists.iter().map(Vec::len).eq(self.nodes.iter().map(Vec::len));
-        has_all_nodes && lead_to(hash, positions.zip(digests).collect(), root)
+        lead_to(hash, positions.zip(digests).collect(), root)
     }
 }

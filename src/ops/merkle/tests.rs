@@ -1,24 +1,24 @@
 //! Compares our trees and openings with Winterfell's, and has Winterfell's verifiers check our openings.
 
 use super::Approach;
-use crate::ops::hash::tests::{RESCUE_HASHES, digest, element, legacy_element, small_emulator, words};
+use crate::field::reduce;
+use crate::ops::hash::oracles::{digest, legacy_element, oracle_merge, winter_digest};
+use crate::ops::hash::tests::{small_emulator, words};
 use crate::{Device, Digest, Hash, Hasher, MerkleTree, TreeOptions};
 use miden_crypto::hash::{rpo::Rpo256, rpx::Rpx256};
-use winter_crypto::hashers::Rp64_256;
-use winter_crypto::{BatchMerkleProof, Digest as _};
+use winter_crypto::hashers::{Blake3_256, Rp64_256};
+use winter_crypto::{BatchMerkleProof, Digest as _, Hasher as Oracle};
 use winter_crypto_legacy::hashers::Rp64_256 as Legacy;
 use winter_crypto_legacy::{self as legacy, Digest as _};
 use winter_math::fields::f64::BaseElement;
-
-trait Oracle: winter_crypto::Hasher<Digest: From<[BaseElement; 4]>> {}
-impl<H: winter_crypto::Hasher<Digest: From<[BaseElement; 4]>>> Oracle for H {}
 
 fn leaves(count: usize) -> Vec<Digest> {
     words(4 * count).as_chunks().0.to_vec()
 }
 
 fn theirs<H: Oracle>(digests: &[Digest]) -> Vec<H::Digest> {
-    digests.iter().map(|words| words.map(element).into()).collect()
+    let is_bytes = std::any::type_name::<H>().contains("Blake3");
+    digests.iter().map(|&words| winter_digest::<H>(if is_bytes { words } else { words.map(reduce) })).collect()
 }
 
 fn legacy_digests(digests: &[Digest]) -> Vec<<Legacy as legacy::Hasher>::Digest> {
@@ -38,7 +38,12 @@ fn oracle_nodes(hash: Hash, leaves: &[Digest]) -> Vec<Digest> {
             let nodes = legacy::build_merkle_nodes::<Legacy>(&legacy_digests(leaves));
             nodes.iter().map(|node| digest(node.as_bytes())).collect()
         }
-        other => panic!("{other:?} has no oracle here"),
+        Hash::Blake3 => by::<Blake3_256<BaseElement>>(leaves),
+        Hash::Poseidon2 | Hash::Poseidon2W8 => {
+            let mut all = [vec![Digest::default(); leaves.len()], leaves.to_vec()].concat();
+            (1..leaves.len()).rev().for_each(|node| all[node] = oracle_merge(hash, [all[2 * node], all[2 * node + 1]]));
+            all[..leaves.len()].to_vec()
+        }
     }
 }
 
@@ -62,7 +67,7 @@ const GROUP_SIZES: [u32; 11] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024];
 
 #[test]
 fn every_node_is_the_oracles() {
-    for hash in RESCUE_HASHES {
+    for hash in Hash::ALL {
         check_nodes(&Device::cpu(), hash, &[2, 4, 8, 1024], &[128]);
         check_nodes(&small_emulator(), hash, &[2, 4, 8, 512], &[32]);
     }
@@ -73,6 +78,8 @@ fn every_group_size_gives_the_same_nodes() {
     check_nodes(&small_emulator(), Hash::Rpx, &[2, 4, 8, 64], &GROUP_SIZES);
     // A block has at most 512 threads, so with groups of 1024 each thread hashes two rows.
     check_nodes(&small_emulator(), Hash::Rpx, &[4096], &[1024]);
+    // On this card, levels of more than 256 nodes are wide, and one launch does up to four of them.
+    check_nodes(&small_emulator(), Hash::Blake3, &[64, 1 << 14], &[1, 128, 1024]);
 }
 
 #[test]
@@ -119,6 +126,7 @@ fn check_all_openings(device: &Device) {
     for count in [2, 4, 8, 64] {
         check_openings::<Rp64_256>(device, Hash::Rp64, count);
     }
+    check_openings::<Blake3_256<BaseElement>>(device, Hash::Blake3, 8);
     check_openings::<Rpo256>(device, Hash::Rpo, 8);
     check_openings::<Rpx256>(device, Hash::Rpx, 8);
     let old = tree(device, Hash::Rp64Legacy, &leaves(8));
@@ -139,9 +147,10 @@ fn openings_are_winterfells_and_its_verifier_accepts_them() {
 #[ignore = "needs a GPU"]
 fn nodes_and_openings_from_a_gpu_are_the_oracles() {
     let device = Device::cuda(0).unwrap();
-    for hash in RESCUE_HASHES {
+    for hash in Hash::ALL {
         check_nodes(&device, hash, &[2, 4, 8, 1 << 16], &GROUP_SIZES);
     }
+    Hash::OF_PLONKY3.into_iter().for_each(|hash| check_nodes(&device, hash, &[1 << 21], &[128]));
     check_all_openings(&device);
 }
 

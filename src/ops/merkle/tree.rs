@@ -3,7 +3,7 @@
 use super::gather::Gather;
 use super::nodes::fill_on_cpu;
 use super::opening::{BatchOpening, Opening, batch_positions};
-use crate::device::{Argument, Pending, Queue, host_zeros, reserve_host_memory};
+use crate::device::{Argument, Pending, Queue, Slice, SliceMut, host_zeros, reserve_host_memory};
 use crate::error::{Error, Result};
 use crate::ops::hash::{Approach, DIGEST_BYTES, DIGEST_WORDS, Digest, DigestKind};
 use crate::{Buffer, Hasher};
@@ -102,31 +102,32 @@ impl Hasher {
         queue.require(&self.device, "the hasher")?;
         let mut nodes = self.device.allocate(leaves.len())?;
         queue.zero(nodes.slice_mut(..DIGEST_WORDS)?)?;
-        let buffers = [
-            Argument::Read((&leaves).into()),
-            Argument::Write((&mut nodes).into()),
-            Argument::Read((&*self.table).into()),
-        ];
-        let on_cpu = |[leaves, mut nodes, _]: [Argument; 3]| {
-            fill_on_cpu(self.hash, leaves.words().as_chunks().0, nodes.words_mut().as_chunks_mut().0);
-        };
-        let timing = queue.timed(|queue| {
-            queue.run(buffers, on_cpu, |loader| {
-                let specs = function.kernels().tree_launches(
-                    count,
-                    loader.device.limits(),
-                    options.approach,
-                    options.group_size,
-                );
-                specs.into_iter().map(|spec| self.with_kernel(loader, spec)).collect::<Result<Vec<_>>>()
-            })
-        })?;
+        let timing = queue.timed(|queue| self.enqueue_nodes(queue, (&leaves).into(), (&mut nodes).into(), options))?;
         Ok(Pending(Box::new(move || {
             let (seconds, mut root) = (timing.seconds()?, Digest::default());
             nodes.read(DIGEST_WORDS, &mut root)?;
             let storage = Storage::Whole { leaves, nodes, kind: function.digest_kind() };
             Ok(MerkleTree { storage, leaves: count, root, seconds })
         })))
+    }
+
+    /// Enqueues the hashing of all the nodes above a power of two of leaves, except for node 0.
+    pub(super) fn enqueue_nodes(
+        &self,
+        queue: &Queue,
+        leaves: Slice,
+        nodes: SliceMut,
+        options: TreeOptions,
+    ) -> Result<()> {
+        let (kernels, count) = (self.hash.function().kernels(), leaves.len() / DIGEST_WORDS);
+        let buffers = [Argument::Read(leaves), Argument::Write(nodes), Argument::Read((&*self.table).into())];
+        let on_cpu = |[leaves, mut nodes, _]: [Argument; 3]| {
+            fill_on_cpu(self.hash, leaves.words().as_chunks().0, nodes.words_mut().as_chunks_mut().0);
+        };
+        queue.run(buffers, on_cpu, |loader| {
+            let specs = kernels.tree_launches(count, loader.device.limits(), options.approach, options.group_size);
+            specs.into_iter().map(|spec| self.with_kernel(loader, spec)).collect::<Result<Vec<_>>>()
+        })
     }
 }
 

@@ -3,16 +3,11 @@
 
 use super::{Kind, Layout, Order, TransformSpec, inverse};
 use crate::field::{minus, mul, plus, pow, powers, reduce};
-use crate::ops::strided::{StridedCopy, Strides};
+use crate::ops::strided::{StridedCopy, Strides, reversed};
 use rayon::prelude::*;
 
 /// The fewest elements that are worth a rayon task.
 const GRAIN: usize = 1 << 12;
-
-/// `index` with its low `log_n` bits in reverse order.
-pub(super) fn reversed(index: usize, log_n: u32) -> usize {
-    index.reverse_bits().checked_shr(usize::BITS - log_n).unwrap_or(0)
-}
 
 /// Multiplies element i by `first * ratio^i`.
 pub(super) fn scale(x: &mut [u64], first: u64, ratio: u64) {
@@ -91,9 +86,9 @@ impl CpuTransform {
             Kind::Ntt { is_inverse, orders, .. } => {
                 let (rows, columns) = (1 << self.spec.log_n, self.spec.columns as usize);
                 let [by_rows, by_columns] = [Strides::row_major(0, columns), Strides::column_major(0, rows)];
-                StridedCopy { rows, columns, from: by_rows, to: by_columns }.on_cpu(output, scratch);
+                StridedCopy::new(rows, columns, by_rows, by_columns).on_cpu(output, scratch);
                 self.ntt(is_inverse, orders, scratch);
-                StridedCopy { rows, columns, from: by_columns, to: by_rows }.on_cpu(scratch, output);
+                StridedCopy::new(rows, columns, by_columns, by_rows).on_cpu(scratch, output);
             }
             Kind::Lde { log_blowup, layout, order } => self.lde((log_blowup, layout, order), input, output, scratch),
         }
@@ -185,7 +180,7 @@ impl CpuTransform {
                 if order == Order::Natural { (coset, 1 << log_blowup) } else { (reversed(coset, log_blowup) * n, 1) };
             let column = if layout == Layout::RowMajor { 1 } else { n << log_blowup };
             let to = Strides { start: first_row * row_stride, row: step * row_stride, column };
-            StridedCopy { rows: n, columns, from: Strides::column_major(0, n), to }.on_cpu(values, output);
+            StridedCopy::new(n, columns, Strides::column_major(0, n), to).on_cpu(values, output);
         }
     }
 }

@@ -38,10 +38,10 @@ pub fn identify<H: ElementHasher<BaseField = Felt>>() -> Result<Hash> {
             && gives(H::merge(&[0, 1].map(digest)), Operation::Compress, &probe[..PAIR_WORDS])
             && gives(H::merge_many(&[0, 1, 2].map(digest)), Operation::MergeDigests, &probe)
     };
-    [Hash::Rp64, Hash::Rpo, Hash::Rpx].into_iter().find(agrees).ok_or_else(|| {
+    [Hash::Rp64, Hash::Rpo, Hash::Rpx, Hash::Blake3].into_iter().find(agrees).ok_or_else(|| {
         Error::Input(format!(
-            "there are no kernels for the hash {}; the supported hashes are Rp64_256 of winter-crypto 0.13, \
-             and Rpo256 and Rpx256 of miden-crypto 0.19",
+            "there are no kernels for the hash {}; the supported hashes are Rp64_256 and Blake3_256 of \
+             winter-crypto 0.13, and Rpo256 and Rpx256 of miden-crypto 0.19",
             std::any::type_name::<H>()
         ))
     })

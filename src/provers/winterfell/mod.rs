@@ -8,8 +8,8 @@
 //! | `DefaultConstraintCommitment<E, H, V>` | [`DeviceConstraintCommitment<E, H>`] |
 //!
 //! Each replacement's `new` takes the same arguments as the original's. Then call [`try_prove`] in place of `prove`.
-//! The field must be `fields::f64`, and the hash must be `Rp64_256` of winter-crypto, or `Rpo256` or `Rpx256` of
-//! miden-crypto 0.19. Those of 0.21 and later give other digests, and are refused. The verifier does not change.
+//! The field must be `fields::f64`, and the hash must be `Blake3_256` or `Rp64_256` of winter-crypto, or `Rpo256` or
+//! `Rpx256` of miden-crypto 0.19. Those of 0.21 and later give other digests, and are refused. The verifier does not change.
 //!
 //! Winterfell's own `prove` works too. It uses [`Device::auto`], and panics if the device fails.
 

@@ -12,7 +12,7 @@ use super::session::Session;
 use super::{DeviceMerkleTree, DeviceTraceLde, check_memory, try_prove};
 use crate::ops::commit::tests::faults::fail_in_turn;
 use crate::{Device, Error, Hash};
-use ::winterfell::crypto::hashers::{Blake3_256, Rp64_256, RpJive64_256};
+use ::winterfell::crypto::hashers::{Blake3_192, Blake3_256, Rp64_256, RpJive64_256};
 use ::winterfell::crypto::{DefaultRandomCoin, ElementHasher, MerkleTree, VectorCommitment};
 use ::winterfell::{
     AcceptableOptions, Air, BatchingMethod, DefaultTraceLde, EvaluationFrame, FieldExtension, PartitionOptions, Proof,
@@ -58,7 +58,7 @@ fn check<H: ElementHasher<BaseField = Felt> + Sync>(trace: &Cubes, options: Proo
 fn check_all(rows: usize, sets: &[Vec<Device>]) {
     let trace = Cubes::new(rows, 26, 5);
     for (field, partitions) in FIELDS.into_iter().flat_map(|field| [(field, 1), (field, 4)]) {
-        for check in [check::<Rp64_256>, check::<Rpo256>, check::<Rpx256>] {
+        for check in [check::<Rp64_256>, check::<Rpo256>, check::<Rpx256>, check::<Blake3_256<Felt>>] {
             check(&trace, options(4, field, partitions), sets);
         }
     }
@@ -119,7 +119,7 @@ fn another_panic_passes_through() {
 
 #[test]
 fn a_hash_without_kernels_is_named() {
-    for (result, name) in [(identify::<RpJive64_256>(), "RpJive64_256"), (identify::<Blake3_256<Felt>>(), "Blake3_256")]
+    for (result, name) in [(identify::<RpJive64_256>(), "RpJive64_256"), (identify::<Blake3_192<Felt>>(), "Blake3_192")]
     {
         assert!(matches!(result, Err(Error::Input(text)) if text.contains(name) && text.contains("Rpo256")));
     }

@@ -11,9 +11,10 @@ use crate::lab::bench::hashes::{ROW_WORDS, approaches, time_rows, time_tree};
 use crate::lab::bench::tester::{Batch, TRANSFORM_BYTES, Workload};
 use crate::lab::bench::{Times, card, commits, fields, inputs, timing, transfers, transforms};
 use crate::ops::Mode;
+use crate::ops::hash::{Cost, Rows};
 use crate::ops::ntt::ntt1024::{Family, POINTS};
 use crate::ops::ntt::{MAX_LOG_N, Schedule};
-use crate::{Device, Hash};
+use crate::{Approach, Device, Hash, Layout};
 use std::sync::atomic::AtomicU64;
 
 /// The section with the card's limits. Only a GPU's report has it.
@@ -50,6 +51,14 @@ fn need_of(form: Form, op: Op) -> Need {
         (_, Op::Inv) => (PRODUCTS, INVERSION),
         (_, Op::Exp) => (PRODUCTS, 64.0 * SQUARE + 32.0 * PRODUCT),
     }
+}
+
+/// What one permutation of a hash needs. An instruction of the logic pipe takes the time of two mixed ones.
+fn need_of_hash(hash: Hash) -> Option<Need> {
+    Some(match hash.function().kernels().cost() {
+        Cost::WideProducts(count) => (PRODUCTS, count),
+        Cost::LogicInstructions(count) => (INSTRUCTIONS, 2.0 * count),
+    })
 }
 
 /// Measures every figure. Only a GPU without `is_quick` gets the full sizes. `announce` is told each section's name.
@@ -183,12 +192,13 @@ impl Survey<'_> {
             (true, true) => (512, &[6]),
             (false, _) => (16, &[6]),
         };
-        for hash in Hash::ALL {
-            let times = time_rows(self.device, hash, Mode::Full, inputs::first(data, ROW_WORDS * side * side)?)?;
+        for hash in Hash::ALL.into_iter().filter(|hash| !Hash::OF_PLONKY3.contains(hash)) {
+            let batch = Rows::of_matrix(side * side, ROW_WORDS, Layout::RowMajor);
+            let times = time_rows(self.device, hash, Mode::Full, batch, inputs::first(data, ROW_WORDS * side * side)?)?;
             let name = format!("{}, {side} x {side} rows of {ROW_WORDS}", hash.name());
-            self.add(name, ((side * side) as f64, "hashes"), times, Some((PRODUCTS, hash.wide_products())));
+            self.add(name, ((side * side) as f64, "hashes"), times, need_of_hash(hash));
         }
-        let need = Some((PRODUCTS, Hash::Rp64.wide_products()));
+        let need = need_of_hash(Hash::Rp64);
         for log_leaves in tree_sizes {
             let leaves = inputs::first(data, 4 << log_leaves)?.as_chunks().0;
             for &approach in approaches(self.device) {
@@ -197,14 +207,33 @@ impl Survey<'_> {
                 self.add(name, ((leaves.len() - 1) as f64, "hashes"), times, need);
             }
         }
+        let (log_rows, columns) = (tree_sizes[tree_sizes.len() - 1], transfers::COLUMNS);
+        for hash in Hash::OF_PLONKY3 {
+            let input = inputs::first(data, columns << log_rows)?;
+            let permutations = (hash.function().permutations(columns) << log_rows) as f64;
+            for (layout, order) in [(Layout::ColumnMajor, "column-major"), (Layout::RowMajor, "row-major")] {
+                let batch = Rows::of_matrix(1 << log_rows, columns, layout);
+                let times = time_rows(self.device, hash, Mode::Full, batch, input)?;
+                let name = format!("{}, 2^{log_rows} rows of {columns}, {order}", hash.name());
+                self.add(name, (permutations, "permutations"), times, need_of_hash(hash));
+            }
+            let leaves = &input.as_chunks().0[..1 << log_rows];
+            let (times, _) = time_tree(self.device, hash, Approach::Tuned, leaves)?;
+            let name = format!("{} tree of 2^{log_rows} leaves, tuned", hash.name());
+            self.add(name, ((leaves.len() - 1) as f64, "hashes"), times, need_of_hash(hash));
+        }
         Ok(())
     }
 
     fn commitments(&mut self, data: &mut Vec<u64>) -> Result<()> {
         self.start("Commitments");
-        let need = Some((PRODUCTS, Hash::Rp64.wide_products()));
-        for commit in commits::measure(std::slice::from_ref(self.device), Hash::Rp64, self.is_small, data)? {
-            self.add(commit.name(), (commit.permutations as f64, "permutations"), commit.times, need);
+        // Only `rp64` has every case, and its figures do not name their hash.
+        for (hash, cases) in [(Hash::Rp64, usize::MAX)].into_iter().chain(Hash::OF_PLONKY3.map(|hash| (hash, 1))) {
+            for commit in commits::measure(std::slice::from_ref(self.device), hash, self.is_small, cases, data)? {
+                let name =
+                    if hash == Hash::Rp64 { commit.name() } else { format!("{}, {}", commit.name(), hash.name()) };
+                self.add(name, (commit.permutations as f64, "permutations"), commit.times, need_of_hash(hash));
+            }
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use std::collections::HashSet;
 
 /// Runs each case, a commitment and its number of devices, at the lowest memory limit that gives each kind of plan. A
 /// device refuses any allocation past its limit.
-fn check_limits(devices: &[Device], cases: &[(Commit, usize)]) {
+pub fn check_limits(devices: &[Device], cases: &[(Commit, usize)]) {
     let mut kinds = HashSet::new();
     for &(commit, used) in cases {
         let (case, shape, mut seen) = (Case::new(commit), commit.shape().unwrap(), HashSet::new());

@@ -3,14 +3,16 @@
 pub mod devices;
 pub mod faults;
 mod memory;
+mod plonky3;
 mod resident;
 mod rule;
 
-use crate::ops::hash::tests::{digest, element, oracle_hash, words};
+use crate::ops::hash::oracles::{digest, element, oracle_hash};
+use crate::ops::hash::tests::words;
 use crate::{Commit, Commitment, Device, Digest, Hash, Layout, Partitions};
 use miden_crypto::hash::{rpo::Rpo256, rpx::Rpx256};
 use winterfell::PartitionOptions;
-use winterfell::crypto::hashers::Rp64_256;
+use winterfell::crypto::hashers::{Blake3_256, Rp64_256};
 use winterfell::crypto::{Digest as _, ElementHasher, MerkleTree};
 use winterfell::math::FieldElement;
 use winterfell::math::fields::f64::BaseElement as Felt;
@@ -18,7 +20,7 @@ use winterfell::math::fields::{CubeExtension, QuadExtension};
 use winterfell::matrix::{ColMatrix, RowMatrix};
 
 /// The hashes that Winterfell 0.13 can commit with.
-const COVERED: [Hash; 3] = [Hash::Rp64, Hash::Rpo, Hash::Rpx];
+const COVERED: [Hash; 4] = [Hash::Rp64, Hash::Rpo, Hash::Rpx, Hash::Blake3];
 
 /// A trace, with the rows of its LDE and the root as Winterfell computes them.
 struct Case {
@@ -41,6 +43,9 @@ fn root_by<E: FieldElement<BaseField = Felt>, H: ElementHasher<BaseField = Felt>
 
 impl Case {
     fn new(commit: Commit) -> Self {
+        if commit.convention == crate::Convention::Plonky3 {
+            return plonky3::case(commit, &[0]).0;
+        }
         let by_degree = [Self::of::<Felt>, Self::of::<QuadExtension<Felt>>, Self::of::<CubeExtension<Felt>>];
         by_degree[commit.extension - 1](commit)
     }
@@ -61,6 +66,7 @@ impl Case {
             Hash::Rp64 => root_by::<E, Rp64_256>(&matrix, options),
             Hash::Rpo => root_by::<E, Rpo256>(&matrix, options),
             Hash::Rpx => root_by::<E, Rpx256>(&matrix, options),
+            Hash::Blake3 => root_by::<E, Blake3_256<Felt>>(&matrix, options),
             // No version of Winterfell has both `Rp64Legacy` and partitions, so its root is built from single hashes.
             _ => {
                 let level =
@@ -101,7 +107,7 @@ fn check_widths(devices: &[Device], log_rows: u32, blowup: usize) {
     for (turn, columns) in [4, 7, 8, 9, 14, 23, 64, 72].into_iter().enumerate() {
         for (extension, partitions) in (1..=3).flat_map(|extension| (1..=16).map(move |count| (extension, count))) {
             let commit = Commit::new(log_rows, columns, blowup).extension(extension).partitions(count(partitions));
-            let case = Case::new(commit.hash(COVERED[(turn + extension + partitions) % 3]));
+            let case = Case::new(commit.hash(COVERED[(turn + extension + partitions) % COVERED.len()]));
             for device in devices {
                 case.check_root(std::slice::from_ref(device));
             }

@@ -1,25 +1,17 @@
 //! The Rescue permutation on the CPU, written as loops that the compiler vectorises. A loop runs over the twelve
 //! elements of one state, or over all the elements of a group of eight states.
-//!
-//! The parameter `VECTOR` chooses the multiplication. Vector units multiply only 32 bits at a time, so vector code uses
-//! Montgomery products, as the kernels do. The S-boxes need no conversion to or from Montgomery form, because their
-//! factors of 2^-64 cancel. Scalar code uses plain 128-bit products.
 #![allow(clippy::needless_range_loop, reason = "plain counted loops are what vectorises")]
 
 use super::WIDTH;
 use super::constants::CIRCULANT;
 use super::parameters::{Parameters, Rescue, Sbox, Step};
-use crate::field::{P, minus, montgomery, plus, reduce};
-use crate::ops::hash::{Digest, State};
+use crate::field::{P, minus, plus, reduce};
+use crate::ops::hash::State;
+use crate::ops::hash::products::{LOW, product, square};
+use crate::ops::hash::sponge::GROUP;
 use multiversion::multiversion;
 use multiversion::target::target_cfg_f;
-use rayon::prelude::*;
 use std::array::from_fn;
-use std::hint::{black_box, cold_path, select_unpredictable};
-
-const LOW: u64 = 0xFFFF_FFFF;
-/// The states that are permuted together: one for each 64-bit lane of an AVX-512 vector.
-const GROUP: usize = 8;
 
 /// The addition chain of x^7, for [`raise`].
 const SEVENTH_POWER: [(u32, usize); 2] = [(1, 0), (1, 0)];
@@ -29,43 +21,6 @@ const SEVENTH_ROOT: [(u32, usize); 9] = [(3, 0), (6, 1), (12, 2), (6, 1), (31, 4
 
 /// N states, transposed: `x[lane][state]`. Every element is below p.
 type Lanes<const N: usize> = [[u64; N]; WIDTH];
-
-/// Like [`crate::field::mul_loose`], but with a branch for the borrow, which occurs in one product in 2^32. The branch
-/// is what makes this faster than winter-crypto's product.
-#[inline(always)]
-fn loose_product(x: u64, y: u64) -> u64 {
-    let whole = u128::from(x) * u128::from(y);
-    let (mut difference, borrowed) = (whole as u64).overflowing_sub((whole >> 96) as u64);
-    if borrowed {
-        cold_path();
-        // Without `black_box` the compiler hoists the subtraction above the branch, and every product pays for it.
-        difference = black_box(difference) - LOW;
-    }
-    let (sum, carried) = difference.overflowing_add(((whole >> 64) as u64 & LOW) * LOW);
-    select_unpredictable(carried, sum.wrapping_add(LOW), sum)
-}
-
-/// x * y, divided by 2^64 if `VECTOR`. The result is below p if y is.
-#[inline(always)]
-fn product<const VECTOR: bool>(x: u64, y: u64) -> u64 {
-    if !VECTOR {
-        return reduce(loose_product(x, y));
-    }
-    let (low, high) = ((x & LOW) * (y & LOW), (x >> 32) * (y >> 32));
-    let first = (x & LOW) * (y >> 32) + (low >> 32);
-    let second = (x >> 32) * (y & LOW) + (first & LOW);
-    montgomery(second << 32 | low & LOW, high + (first >> 32) + (second >> 32))
-}
-
-/// x * x, divided by 2^64 if `VECTOR`. The result may be p or more.
-#[inline(always)]
-fn square<const VECTOR: bool>(x: u64) -> u64 {
-    if !VECTOR {
-        return loose_product(x, x);
-    }
-    let (low, middle, high) = ((x & LOW) * (x & LOW), (x & LOW) * (x >> 32), (x >> 32) * (x >> 32));
-    montgomery(low.wrapping_add(middle << 33), high + ((middle + (low >> 33)) >> 31))
-}
 
 /// Replaces each element by `new(index, element)`. There are two loops because with AVX-512 a single loop over twelve
 /// elements ends in a masked store, which stalls the next load.
@@ -215,13 +170,13 @@ fn permute_by<const VECTOR: bool, const N: usize>(hash: Rescue, states: &mut [St
 
 /// Permutes one state. Its twelve elements fill three AVX2 vectors, and AVX-512 would be no faster.
 #[multiversion(targets("x86_64+avx2"))]
-fn permute(hash: Rescue, state: &mut State) {
+pub fn permute(hash: Rescue, state: &mut State) {
     permute_by::<{ target_cfg_f!(target_feature = "avx2") }, 1>(hash, std::array::from_mut(state));
 }
 
 // `target_cfg_f` sees only the features that are listed, not those that they imply, so AVX2 is listed in both targets.
 #[multiversion(targets("x86_64+avx2+avx512f+avx512vl", "x86_64+avx2"))]
-fn permute_group(hash: Rescue, states: &mut [State; GROUP]) {
+pub fn permute_group(hash: Rescue, states: &mut [State; GROUP]) {
     if target_cfg_f!(target_feature = "avx2") {
         permute_by::<true, GROUP>(hash, states);
     } else {
@@ -229,40 +184,11 @@ fn permute_group(hash: Rescue, states: &mut [State; GROUP]) {
     }
 }
 
-/// The states or rows in one rayon task: a whole group, unless that would leave cores idle.
-fn task_size(items: usize) -> usize {
-    if items >= GROUP * rayon::current_num_threads() { GROUP } else { 1 }
-}
-
-/// Permutes each state, on all cores.
-pub fn permute_all(hash: Rescue, states: &mut [State]) {
-    states.par_chunks_mut(task_size(states.len())).for_each(|states| match states.as_mut_array() {
-        Some(group) => permute_group(hash, group),
-        None => states.iter_mut().for_each(|state| permute(hash, state)),
-    });
-}
-
-pub fn hash_elements(hash: Rescue, elements: &[u64]) -> Digest {
-    hash.parameters().sponge(elements, |state, _| permute(hash, state))
-}
-
-/// Hashes each row of a row-major matrix, on all cores.
-pub fn hash_rows(hash: Rescue, elements: &[u64], columns: usize, digests: &mut [Digest]) {
-    let size = task_size(digests.len());
-    digests.par_chunks_mut(size).enumerate().for_each(|(task, digests)| {
-        let row = |index: usize| &elements[(task * size + index) * columns..][..columns];
-        match digests.as_mut_array() {
-            Some(group) => *group = hash.parameters().sponges(from_fn(row), |states, _| permute_group(hash, states)),
-            None => (0..).zip(digests).for_each(|(index, digest)| *digest = hash_elements(hash, row(index))),
-        }
-    });
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::field::{EDGES, mul, pow};
-    use crate::ops::hash::tests::{RESCUE_HASHES, oracle_permutation, states};
+    use crate::ops::hash::oracles::oracle_permutation;
+    use crate::ops::hash::tests::{RESCUE_HASHES, states};
 
     /// The other tests reach only the forms that this processor's features select.
     #[test]
@@ -275,17 +201,6 @@ mod tests {
                 forms[2].as_chunks_mut().0.iter_mut().for_each(|state| permute_by::<false, 1>(hash, state));
                 assert_eq!(forms, [start.map(|state| oracle_permutation(name, state)); 3], "{hash:?}");
             }
-        }
-    }
-
-    /// Whole permutations miss the rare carries, because after one round a state is as good as random.
-    #[test]
-    fn the_arithmetic_holds_at_the_edges() {
-        let over_2_64 = |x| mul(x, pow(2, 128));
-        for (x, y) in EDGES.into_iter().flat_map(|x| EDGES.map(|y| (x, reduce(y)))) {
-            assert_eq!([product::<false>(x, y), product::<true>(x, y)], [mul(x, y), over_2_64(mul(x, y))]);
-            assert_eq!([square::<false>(x), square::<true>(x)].map(reduce), [mul(x, x), over_2_64(mul(x, x))]);
-            assert_eq!(plus(reduce(x), y), crate::field::add(x, y));
         }
     }
 }

@@ -1,9 +1,11 @@
 //! How the four Rescue hashes differ, and the sponge that they share.
 
 use super::constants::{self, CIRCULANT};
-use super::{RATE, ROUNDS, WIDTH};
+use super::{RATE, ROUNDS, WIDTH, cpu};
 use crate::field::{add, mul, pow};
-use crate::ops::hash::{Digest, State};
+use crate::ops::hash::sponge::{GROUP, Sponge};
+use crate::ops::hash::{Operation, State};
+use std::ops::Range;
 use std::sync::LazyLock;
 
 /// A hash of the Rescue family. The variants of [`Hash`](enum@crate::Hash) with the same names say what each equals.
@@ -47,7 +49,7 @@ pub struct Step {
 pub struct Parameters {
     /// The first lane of the rate. The digest is the first four lanes of the rate.
     pub rate_start: usize,
-    /// The lane that starts as [`Self::tag`]. All others start as zero.
+    /// The lane that starts with a tag, which encodes the row's length. All others start as zero.
     pub tag_lane: usize,
     /// Miden's hashes take the length mod 8 as the tag, overwrite the rate in place of adding to it, and put the linear
     /// layer before the S-box.
@@ -86,44 +88,42 @@ impl Parameters {
         table.extend(bytemuck::cast::<_, [u64; WIDTH / 2]>(CIRCULANT));
         Self { rate_start, tag_lane, is_miden, is_circulant, matrix, steps, table }
     }
+}
 
-    /// The first value of the tag lane, for a row of `length` elements.
-    pub fn tag(&self, length: usize) -> u64 {
-        (if self.is_miden { length % RATE } else { length }) as u64
+// Digests are field elements, and are merged by hashing those elements. So every `Operation` is the same sponge.
+impl Sponge for Rescue {
+    fn rate(&self, _: Operation) -> usize {
+        RATE
     }
 
-    /// How many lanes, from lane 0, must be saved between blocks. Miden's hashes overwrite all but the capacity.
-    pub fn saved_lanes(&self) -> usize {
-        if self.is_miden { WIDTH - RATE } else { WIDTH }
+    fn first_state(&self, total_words: usize) -> State {
+        let (parameters, mut state) = (self.parameters(), State::default());
+        state[parameters.tag_lane] = (if parameters.is_miden { total_words % RATE } else { total_words }) as u64;
+        state
     }
 
-    /// Absorbs one block into the rate. `element` gives each of its elements, or `None` for padding with zero.
-    pub fn absorb(&self, state: &mut State, element: impl Fn(usize) -> Option<u64>) {
-        for (at, lane) in state[self.rate_start..][..RATE].iter_mut().enumerate() {
-            *lane = add(if self.is_miden { 0 } else { *lane }, element(at).unwrap_or(0));
+    /// A short block is padded with zeros.
+    fn absorb_block(&self, state: &mut State, count: usize, element: impl Fn(usize) -> u64) {
+        let Parameters { rate_start, is_miden, .. } = *self.parameters();
+        for (at, lane) in state[rate_start..][..RATE].iter_mut().enumerate() {
+            *lane = add(if is_miden { 0 } else { *lane }, if at < count { element(at) } else { 0 });
         }
     }
 
-    /// Hashes one row. `permute` is called after each block, with the state and whether the block was the last.
-    pub fn sponge(&self, elements: &[u64], mut permute: impl FnMut(&mut State, bool)) -> Digest {
-        self.sponges([elements], |[state], is_last| permute(state, is_last))[0]
+    /// Miden's hashes overwrite all but the capacity.
+    fn saved_lanes(&self, _: usize) -> Range<usize> {
+        0..if self.parameters().is_miden { WIDTH - RATE } else { WIDTH }
     }
 
-    /// Hashes N rows of equal length in step, so that `permute` can work on all N states at once.
-    pub fn sponges<const N: usize>(
-        &self,
-        rows: [&[u64]; N],
-        mut permute: impl FnMut(&mut [State; N], bool),
-    ) -> [Digest; N] {
-        let (length, mut state) = (rows[0].len(), [0; WIDTH]);
-        state[self.tag_lane] = self.tag(length);
-        let mut states = [state; N];
-        for start in (0..length).step_by(RATE) {
-            for (state, row) in states.iter_mut().zip(rows) {
-                self.absorb(state, |at| row.get(start + at).copied());
-            }
-            permute(&mut states, start + RATE >= length);
-        }
-        states.map(|state| std::array::from_fn(|lane| state[self.rate_start + lane]))
+    fn digest_lane(&self) -> usize {
+        self.parameters().rate_start
+    }
+
+    fn permute_one(&self, state: &mut State) {
+        cpu::permute(*self, state);
+    }
+
+    fn permute_group(&self, states: &mut [State; GROUP]) {
+        cpu::permute_group(*self, states);
     }
 }
