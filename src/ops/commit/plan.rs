@@ -4,6 +4,7 @@ use super::extend::Extender;
 use super::forest::Forest;
 use super::room::{Room, require_room};
 use super::shape::{Shape, share};
+use super::transfer::LINE_WORDS;
 use crate::Device;
 use crate::error::{Error, Result};
 use crate::ops::hash::{DIGEST_BYTES, DIGEST_WORDS};
@@ -36,7 +37,7 @@ pub struct MemoryPlan {
 /// The numbers of columns that a group may have, largest first.
 fn group_widths(shape: &Shape) -> Vec<usize> {
     let (block, partition) = (shape.hash.function().block_words(), shape.partition_width);
-    let widest = (GROUP_WORDS / shape.rows()).max(block);
+    let widest = (GROUP_WORDS / shape.rows()).max(block).max(LINE_WORDS);
     let whole = (partition <= widest.max(NARROW_PARTITION)).then_some(partition);
     let blocks = (0..).map(|halvings| (widest.min(partition) / block) >> halvings).take_while(|&count| count > 0);
     whole.into_iter().chain(blocks.map(|count| count * block).filter(|&group| group < partition)).collect()

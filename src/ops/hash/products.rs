@@ -24,16 +24,23 @@ pub fn loose_product(x: u64, y: u64) -> u64 {
     select_unpredictable(carried, sum.wrapping_add(LOW), sum)
 }
 
+/// The exact x * y from products of 32 bits: its two low 32-bit words, and its high 64 bits.
+#[inline(always)]
+pub fn whole_product(x: u64, y: u64) -> (u64, u64, u64) {
+    let (low, high) = ((x & LOW) * (y & LOW), (x >> 32) * (y >> 32));
+    let first = (x & LOW) * (y >> 32) + (low >> 32);
+    let second = (x >> 32) * (y & LOW) + (first & LOW);
+    (low & LOW, second & LOW, high + (first >> 32) + (second >> 32))
+}
+
 /// x * y, divided by 2^64 if `VECTOR`. The result is below p if y is.
 #[inline(always)]
 pub fn product<const VECTOR: bool>(x: u64, y: u64) -> u64 {
     if !VECTOR {
         return reduce(loose_product(x, y));
     }
-    let (low, high) = ((x & LOW) * (y & LOW), (x >> 32) * (y >> 32));
-    let first = (x & LOW) * (y >> 32) + (low >> 32);
-    let second = (x >> 32) * (y & LOW) + (first & LOW);
-    montgomery(second << 32 | low & LOW, high + (first >> 32) + (second >> 32))
+    let (w0, w1, high) = whole_product(x, y);
+    montgomery(w1 << 32 | w0, high)
 }
 
 /// x * x, divided by 2^64 if `VECTOR`. The result may be p or more.

@@ -3,28 +3,43 @@
 #![allow(clippy::needless_range_loop, reason = "plain counted loops are what vectorises")]
 
 use super::constants::{HALF_ROUNDS, PARTIAL_ROUNDS, ROUNDS, diagonal, round_constants};
-use crate::field::{P, plus, reduce};
+use crate::field::{plus, reduce};
 use crate::ops::hash::State;
-use crate::ops::hash::products::{LOW, loose_product, product, square};
+use crate::ops::hash::products::{LOW, loose_product, product, square, whole_product};
 use crate::ops::hash::sponge::GROUP;
 use multiversion::multiversion;
 use multiversion::target::target_cfg_f;
 use std::array::from_fn;
+use std::hint::{black_box, cold_path};
 
-/// One lane of one or more states, as an unreduced sum. It may grow to 2^29 times a u64, with either sign.
+/// Runs `$body` for each `$lane` below `$width`. The compiler would not unroll so large a loop. It would then vectorise
+/// across the lanes and not across the states, and would not see the diagonal's entries as constants.
+macro_rules! each_lane {
+    ($lane:ident < $width:expr, $body:expr) => { each_lane!($lane, $width, $body, 0 1 2 3 4 5 6 7 8 9 10 11) };
+    ($lane:ident, $width:expr, $body:expr, $($number:literal)*) => {{$(
+        if let Some($lane) = Some($number).filter(|&lane: &usize| lane < $width) {
+            $body
+        }
+    )*}};
+}
+
+/// One lane of a state, as an unreduced sum. It may grow to nearly 2^30 times a u64, with either sign.
 trait Sum: Copy {
-    /// The same lane as u64s.
-    type Words: Copy;
+    /// Whether the S-boxes use Montgomery products, whose factors of 2^-64 cancel.
+    const VECTOR: bool;
 
-    fn of(words: Self::Words) -> Self;
-    fn constant(word: u64) -> Self;
+    fn of(word: u64) -> Self;
+    /// The last product of an S-box. It is at most twice as long as a u64.
+    fn of_product(x: u64, y: u64) -> Self;
     /// `self` + `factor` * `other`.
     fn add_times(self, factor: i64, other: Self) -> Self;
     /// `self` / 2^`bits` modulo p.
     fn divided(self, bits: u32) -> Self;
-    /// Congruent u64s, which may be p or more.
-    fn reduced(self) -> Self::Words;
-    fn seventh_power(words: Self::Words) -> Self::Words;
+    /// A u64 that is congruent to `self` + `constant`, and may be p or more.
+    fn reduced(self, constant: u64) -> u64;
+    /// The two words in which it is stored.
+    fn words(self) -> [u64; 2];
+    fn from_words(words: [u64; 2]) -> Self;
 
     #[inline(always)]
     fn add(self, other: Self) -> Self {
@@ -32,8 +47,9 @@ trait Sum: Copy {
     }
 }
 
+/// The scalar form.
 impl Sum for i128 {
-    type Words = u64;
+    const VECTOR: bool = false;
 
     #[inline(always)]
     fn of(word: u64) -> Self {
@@ -41,8 +57,10 @@ impl Sum for i128 {
     }
 
     #[inline(always)]
-    fn constant(word: u64) -> Self {
-        word.into()
+    fn of_product(x: u64, y: u64) -> Self {
+        let whole = u128::from(x) * u128::from(y);
+        let (w2, w3) = ((whole >> 64) as u64 & LOW, (whole >> 96) as u64);
+        Self::from(whole as u64) + Self::from(w2 * LOW) - Self::from(w3)
     }
 
     #[inline(always)]
@@ -58,178 +76,223 @@ impl Sum for i128 {
     }
 
     #[inline(always)]
-    fn reduced(self) -> u64 {
-        let positive = self.wrapping_add(i128::from(P) << 30);
-        let (sum, carried) = (positive as u64).overflowing_add(((positive >> 64) as u64).wrapping_mul(LOW));
-        sum.wrapping_add(u64::from(carried) * LOW)
-    }
-
-    #[inline(always)]
-    fn seventh_power(x: u64) -> u64 {
-        let second = loose_product(x, x);
-        loose_product(loose_product(second, second), loose_product(second, x))
-    }
-}
-
-/// A lane of a group of states. Each is `low` + 2^32 `high`, so that a sum needs no carry.
-#[derive(Clone, Copy)]
-struct Halves {
-    low: [i64; GROUP],
-    high: [i64; GROUP],
-}
-
-impl Halves {
-    #[inline(always)]
-    fn from_fn(halves: impl Fn(usize) -> (i64, i64)) -> Self {
-        let mut all = Self { low: [0; GROUP], high: [0; GROUP] };
-        for at in 0..GROUP {
-            (all.low[at], all.high[at]) = halves(at);
+    fn reduced(self, constant: u64) -> u64 {
+        let whole = self.wrapping_add(constant.into());
+        let top = (whole >> 64) as i64;
+        // 2^64 is 2^32 - 1 modulo p. The top is nearly always small, and the addition then rarely wraps.
+        let (sum, wrapped) = (whole as u64).overflowing_add_signed(top.wrapping_mul(LOW as i64));
+        if wrapped {
+            cold_path();
+            return black_box(sum).wrapping_add_signed(top.signum() * LOW as i64);
         }
-        all
+        sum
+    }
+
+    #[inline(always)]
+    fn words(self) -> [u64; 2] {
+        [self as u64, (self >> 64) as u64]
+    }
+
+    #[inline(always)]
+    fn from_words([low, high]: [u64; 2]) -> Self {
+        Self::from(low) | Self::from(high) << 64
     }
 }
+
+/// The vector form, low + 2^32 high. Its sums need no carry.
+#[derive(Clone, Copy)]
+struct Halves(i64, i64);
 
 impl Sum for Halves {
-    type Words = [u64; GROUP];
+    const VECTOR: bool = true;
 
     #[inline(always)]
-    fn of(words: Self::Words) -> Self {
-        Self::from_fn(|at| ((words[at] & LOW) as i64, (words[at] >> 32) as i64))
+    fn of(word: u64) -> Self {
+        Self((word & LOW) as i64, (word >> 32) as i64)
     }
 
+    /// With f = 2^32, the four words of a product divided by 2^64 are (w2 + w1) + f (w3 - w0 - w1).
     #[inline(always)]
-    fn constant(word: u64) -> Self {
-        Self::of([word; GROUP])
+    fn of_product(x: u64, y: u64) -> Self {
+        let (w0, w1, high) = whole_product(x, y);
+        Self(((high & LOW) + w1) as i64, (high >> 32) as i64 - (w0 + w1) as i64)
     }
 
     #[inline(always)]
     fn add_times(self, factor: i64, other: Self) -> Self {
-        let sum = |x: i64, y: i64| x.wrapping_add(y.wrapping_mul(factor));
-        Self::from_fn(|at| (sum(self.low[at], other.low[at]), sum(self.high[at], other.high[at])))
+        Self(self.0.wrapping_add(other.0.wrapping_mul(factor)), self.1.wrapping_add(other.1.wrapping_mul(factor)))
     }
 
     #[inline(always)]
     fn divided(self, bits: u32) -> Self {
-        let dropped = |half: i64| (half << (32 - bits)) & LOW as i64;
-        Self::from_fn(|at| {
-            let (low, high) = (self.low[at], self.high[at]);
-            ((low >> bits).wrapping_add(dropped(low) + dropped(high)), (high >> bits).wrapping_sub(dropped(low)))
-        })
+        let [low, high] = [self.0, self.1].map(|half| (half << (32 - bits)) & LOW as i64);
+        Self((self.0 >> bits).wrapping_add(low + high), (self.1 >> bits).wrapping_sub(low))
     }
 
     #[inline(always)]
-    fn reduced(self) -> Self::Words {
-        // Adding 2^30 p in this form makes both halves positive.
-        const BIAS: [i64; 2] = [(1 << 62) + (1 << 30), (1 << 62) - (1 << 31)];
-        let mut words = [0; GROUP];
-        for at in 0..GROUP {
-            let (low, high) = (self.low[at].wrapping_add(BIAS[0]) as u64, self.high[at].wrapping_add(BIAS[1]) as u64);
-            words[at] = plus(low.wrapping_add((high & !LOW) - (high >> 32)), high << 32);
-        }
-        words
+    fn reduced(self, constant: u64) -> u64 {
+        // This is 2^30 p, and makes both halves positive.
+        let bias = Self((1 << 62) + (1 << 30), (1 << 62) - (1 << 31));
+        let [low, high] = self.add(bias.add(Self::of(constant))).words();
+        plus(low.wrapping_add((high & !LOW) - (high >> 32)), high << 32)
     }
 
-    /// The Montgomery products' factors of 2^-64 cancel, as they do in the kernel.
     #[inline(always)]
-    fn seventh_power(mut x: Self::Words) -> Self::Words {
-        for at in 0..GROUP {
-            let second = square::<true>(x[at]);
-            x[at] = product::<true>(square::<true>(second), product::<true>(second, x[at]));
-        }
-        x
+    fn words(self) -> [u64; 2] {
+        [self.0 as u64, self.1 as u64]
+    }
+
+    #[inline(always)]
+    fn from_words([low, high]: [u64; 2]) -> Self {
+        Self(low as i64, high as i64)
     }
 }
 
 #[inline(always)]
 fn mix_external<S: Sum, const WIDTH: usize>(x: &mut [S; WIDTH]) {
-    for block in x.as_chunks_mut().0 {
+    each_lane!(block < WIDTH / 4, {
+        let block = &mut x.as_chunks_mut().0[block];
         let [a, b, c, d] = *block;
         let (front, back) = (a.add(b), c.add(d));
         let (first, second) = (front.add(back).add(b), front.add(back).add(d));
         *block = [first.add(front), first.add_times(2, c), second.add(back), second.add_times(2, a)];
-    }
-    for place in 0..4 {
-        let sum = if WIDTH == 8 { x[place].add(x[place + 4]) } else { x[place].add(x[place + 4]).add(x[place + 8]) };
-        for block in 0..WIDTH / 4 {
-            x[4 * block + place] = x[4 * block + place].add(sum);
-        }
-    }
+    });
+    let mut sums = [S::of(0); 4];
+    each_lane!(lane < WIDTH, sums[lane % 4] = sums[lane % 4].add(x[lane]));
+    each_lane!(lane < WIDTH, x[lane] = x[lane].add(sums[lane % 4]));
 }
 
 #[inline(always)]
 fn mix_internal<S: Sum, const WIDTH: usize>(x: &mut [S; WIDTH]) {
-    // Lane 0 comes last, since its S-box has only just finished.
-    let mut sum = x[WIDTH - 1];
-    for lane in (0..WIDTH - 1).rev() {
-        sum = sum.add(x[lane]);
-    }
-    // A macro, because the compiler does not unroll a loop this large, and must see each factor as a constant.
-    macro_rules! update {
-        ($($lane:literal)*) => {$(
-            if let (Some(x), Some(&(factor, bits))) = (x.get_mut($lane), diagonal(WIDTH).get($lane)) {
-                *x = sum.add_times(factor, if bits == 0 { *x } else { x.divided(bits) });
-            }
-        )*};
-    }
-    update!(0 1 2 3 4 5 6 7 8 9 10 11);
+    // The next S-box waits for lane 0, whose entry of the diagonal is -2. So that lane takes a short cut.
+    let mut others = S::of(0);
+    each_lane!(lane < WIDTH - 1, others = others.add(x[lane + 1]));
+    let sum = others.add(x[0]);
+    x[0] = others.add_times(-1, x[0]);
+    each_lane!(lane < WIDTH - 1, {
+        let ((factor, bits), x) = (diagonal(WIDTH)[lane + 1], &mut x[lane + 1]);
+        *x = sum.add_times(factor, if bits == 0 { *x } else { x.divided(bits) });
+    });
 }
 
-#[inline(always)]
-fn permute_by<S: Sum, const WIDTH: usize>(words: &mut [S::Words; WIDTH]) {
-    let (constants, mut x) = (round_constants(WIDTH), [S::constant(0); WIDTH]);
-    for lane in 0..WIDTH {
-        x[lane] = S::of(words[lane]);
+/// N states, transposed: `[word][lane][state]`. A lane is a [`Sum`] in both words, or a u64 in the first.
+struct States<const WIDTH: usize, const N: usize>([[[u64; N]; WIDTH]; 2]);
+
+impl<const WIDTH: usize, const N: usize> States<WIDTH, N> {
+    #[inline(always)]
+    fn get<S: Sum>(&self, lane: usize, state: usize) -> S {
+        S::from_words([self.0[0][lane][state], self.0[1][lane][state]])
     }
-    mix_external(&mut x);
-    for round in 0..ROUNDS {
-        let partial = round.wrapping_sub(HALF_ROUNDS);
-        if partial >= PARTIAL_ROUNDS {
-            for lane in 0..WIDTH {
-                words[lane] = x[lane].add(S::constant(constants[round][lane])).reduced();
-            }
-            for lane in 0..WIDTH {
-                x[lane] = S::of(S::seventh_power(words[lane]));
-            }
+
+    #[inline(always)]
+    fn set(&mut self, lane: usize, state: usize, sum: impl Sum) {
+        [self.0[0][lane][state], self.0[1][lane][state]] = sum.words();
+    }
+
+    #[inline(always)]
+    fn state<S: Sum>(&self, state: usize) -> [S; WIDTH] {
+        let mut x = [S::of(0); WIDTH];
+        each_lane!(lane < WIDTH, x[lane] = self.get(lane, state));
+        x
+    }
+
+    /// Turns the u64s of the first `lanes` lanes into their seventh powers, as sums. Each product has its own loop,
+    /// because the processor cannot look far enough ahead to overlap whole S-boxes.
+    #[inline(always)]
+    fn substitute<S: Sum>(&mut self, lanes: usize) {
+        let [first, second] = &mut self.0;
+        let (first, second) = (first[..lanes].as_flattened_mut(), second[..lanes].as_flattened_mut());
+        let square = |x| if S::VECTOR { square::<true>(x) } else { loose_product(x, x) };
+        let product = |x, y| if S::VECTOR { product::<true>(x, y) } else { loose_product(x, y) };
+        for at in 0..lanes * N {
+            second[at] = square(first[at]);
+        }
+        for at in 0..lanes * N {
+            (first[at], second[at]) = (product(second[at], first[at]), square(second[at]));
+        }
+        for at in 0..lanes * N {
+            [first[at], second[at]] = S::of_product(first[at], second[at]).words();
+        }
+    }
+
+    /// Does the full rounds' linear layer, and adds the next round's constants. The results are u64s.
+    #[inline(always)]
+    fn mix_external<S: Sum>(&mut self, constants: &State) {
+        for state in 0..N {
+            let mut x = self.state::<S>(state);
             mix_external(&mut x);
-            continue;
+            each_lane!(lane < WIDTH, self.0[0][lane][state] = x[lane].reduced(constants[lane]));
         }
-        // The lanes start up to 5 bits too long, and grow by 3.7 bits in each round.
-        if partial % 6 == 5 {
-            for lane in 1..WIDTH {
-                x[lane] = S::of(x[lane].reduced());
+    }
+
+    /// Turns u64s into sums, from lane `first` on.
+    #[inline(always)]
+    fn widen<S: Sum>(&mut self, first: usize) {
+        let [low, high] = self.0.each_mut().map(|words| words[first..].as_flattened_mut());
+        for at in 0..(WIDTH - first) * N {
+            [low[at], high[at]] = S::of(low[at]).words();
+        }
+    }
+
+    /// Does the partial rounds, from u64s to u64s.
+    #[inline(always)]
+    fn partial_rounds<S: Sum>(&mut self, constants: &[State; ROUNDS]) {
+        for first in (0..PARTIAL_ROUNDS).step_by(UNREDUCED_ROUNDS) {
+            self.widen::<S>(1);
+            let end = PARTIAL_ROUNDS.min(first + UNREDUCED_ROUNDS);
+            for round in first..end {
+                self.substitute::<S>(1);
+                let constant = constants[HALF_ROUNDS + round + 1][0];
+                for state in 0..N {
+                    let mut x = self.state::<S>(state);
+                    mix_internal(&mut x);
+                    self.0[0][0][state] = x[0].reduced(constant);
+                    each_lane!(lane < WIDTH - 1, self.set(lane + 1, state, x[lane + 1]));
+                }
+            }
+            for state in 0..N {
+                each_lane!(lane < WIDTH - 1, {
+                    let sum: S = self.get(lane + 1, state);
+                    self.0[0][lane + 1][state] = sum.reduced(constants[HALF_ROUNDS + end][lane + 1]);
+                });
             }
         }
-        x[0] = S::of(S::seventh_power(x[0].add(S::constant(constants[round][0])).reduced()));
-        mix_internal(&mut x);
     }
-    for lane in 0..WIDTH {
-        words[lane] = x[lane].reduced();
+}
+
+/// The partial rounds between two reductions of every lane. A lane grows by 3.6 bits in each.
+const UNREDUCED_ROUNDS: usize = 8;
+
+#[inline(always)]
+fn permute_by<S: Sum, const WIDTH: usize, const N: usize>(states: &mut [State; N]) {
+    let constants = round_constants(WIDTH);
+    let mut all = States::<WIDTH, N>([from_fn(|lane| from_fn(|state| states[state][lane])), [[0; N]; WIDTH]]);
+    all.widen::<S>(0);
+    for round in (0..=HALF_ROUNDS).chain(HALF_ROUNDS + PARTIAL_ROUNDS + 1..=ROUNDS) {
+        all.mix_external::<S>(constants.get(round).unwrap_or(&[0; 12]));
+        if round == HALF_ROUNDS {
+            all.partial_rounds::<S>(constants);
+        }
+        if round < ROUNDS {
+            all.substitute::<S>(WIDTH);
+        }
+    }
+    let words = all.0[0].map(|lane| lane.map(reduce));
+    for state in 0..N {
+        each_lane!(lane < WIDTH, states[state][lane] = words[lane][state]);
     }
 }
 
 #[multiversion(targets("x86_64+bmi2"))]
 pub fn permute<const WIDTH: usize>(state: &mut State) {
-    let words = state.first_chunk_mut().expect("a state has twelve lanes");
-    permute_by::<i128, WIDTH>(words);
-    *words = words.map(reduce);
-}
-
-#[inline(always)]
-fn permute_together<const WIDTH: usize>(states: &mut [State; GROUP]) {
-    let mut words = from_fn(|lane| from_fn(|state| states[state][lane]));
-    permute_by::<Halves, WIDTH>(&mut words);
-    for lane in 0..WIDTH {
-        for state in 0..GROUP {
-            states[state][lane] = reduce(words[lane][state]);
-        }
-    }
+    permute_by::<i128, WIDTH, 1>(std::array::from_mut(state));
 }
 
 // `target_cfg_f` sees only the features that are listed, not those that they imply, so AVX2 is listed in both targets.
 #[multiversion(targets("x86_64+avx2+avx512f+avx512vl", "x86_64+avx2"))]
 pub fn permute_group<const WIDTH: usize>(states: &mut [State; GROUP]) {
     if target_cfg_f!(target_feature = "avx2") {
-        permute_together::<WIDTH>(states);
+        permute_by::<Halves, WIDTH, GROUP>(states);
     } else {
         states.iter_mut().for_each(permute::<WIDTH>);
     }
@@ -239,9 +302,12 @@ pub fn permute_group<const WIDTH: usize>(states: &mut [State; GROUP]) {
 mod tests {
     use super::*;
     use crate::Hash;
-    use crate::field::{mul, residue};
+    use crate::field::{EDGES, P, mul, residue};
     use crate::ops::hash::oracles::oracle_permutation;
     use crate::ops::hash::tests::states;
+
+    /// The largest sum, in multiples of a u64.
+    const LIMIT: i64 = (1 << 30) - 4;
 
     /// The other tests reach only the forms that this processor's features select.
     #[test]
@@ -249,7 +315,7 @@ mod tests {
         fn check<const WIDTH: usize>(hash: Hash) {
             for start in states(2 * GROUP).as_chunks::<GROUP>().0 {
                 let mut forms = [*start; 2];
-                permute_together::<WIDTH>(&mut forms[0]);
+                permute_by::<Halves, WIDTH, GROUP>(&mut forms[0]);
                 forms[1].iter_mut().for_each(permute::<WIDTH>);
                 assert_eq!(forms, [start.map(|state| oracle_permutation(hash, state)); 2]);
             }
@@ -261,15 +327,21 @@ mod tests {
     /// Whole permutations never come near the largest sums.
     #[test]
     fn sums_hold_at_their_limits() {
-        let ends = [0, 1, -1, LOW as i64, -(LOW as i64), 1 << 32, (1 << 61) - 1, -(1 << 61)];
-        for high in ends {
-            let halves = Halves { low: ends, high: [high; GROUP] };
-            let wholes = ends.map(|low| i128::from(low) + (i128::from(high) << 32));
-            assert_eq!([halves.reduced(), wholes.map(Sum::reduced)].map(|x| x.map(reduce)), [wholes.map(residue); 2]);
-            for bits in 1..=3 {
-                let quotients = [halves.divided(bits).reduced(), wholes.map(|x| x.divided(bits).reduced())];
-                assert_eq!(quotients.map(|x| x.map(|x| mul(x, 1 << bits))), [wholes.map(residue); 2]);
+        let ends = [0, 1, -1, LOW as i64, -(LOW as i64), 1 << 32, LIMIT << 32, -LIMIT << 32];
+        for (low, high) in ends.into_iter().flat_map(|low| ends.map(|high| (low, high))) {
+            let (halves, whole) = (Halves(low, high), i128::from(low) + (i128::from(high) << 32));
+            for constant in [0, P - 1] {
+                let reduced = [halves.reduced(constant), whole.reduced(constant)].map(reduce);
+                assert_eq!(reduced, [residue(whole + i128::from(constant)); 2]);
             }
+            for bits in 1..=3 {
+                let quotients = [halves.divided(bits).reduced(0), whole.divided(bits).reduced(0)];
+                assert_eq!(quotients.map(|x| mul(x, 1 << bits)), [residue(whole); 2]);
+            }
+        }
+        for (x, y) in EDGES.into_iter().flat_map(|x| EDGES.map(|y| (x, y))) {
+            let products = [mul(Halves::of_product(x, y).reduced(0), LOW), reduce(i128::of_product(x, y).reduced(0))];
+            assert_eq!(products, [mul(x, y); 2]);
         }
     }
 
@@ -277,14 +349,16 @@ mod tests {
     #[test]
     fn no_sum_outgrows_its_limit() {
         for diagonal in [8, 12].map(diagonal) {
-            let mut bounds = vec![28; diagonal.len()];
-            for partial in 0..PARTIAL_ROUNDS {
-                bounds[..if partial % 6 == 5 { diagonal.len() } else { 1 }].fill(1);
+            let mut bounds = vec![1; diagonal.len()];
+            for _ in 0..UNREDUCED_ROUNDS {
+                bounds[0] = 2;
                 let sum: i64 = bounds.iter().sum();
-                // A division adds up to two u64s.
-                (0..).zip(diagonal).for_each(|(at, (n, k))| bounds[at] = sum + (n.abs() * bounds[at] >> k) + 3);
-                assert!(bounds.iter().all(|&bound| bound < 1 << 29), "{bounds:?}");
+                // The sum includes the lane itself, and a division adds up to two u64s.
+                for (bound, &(factor, bits)) in bounds.iter_mut().zip(diagonal) {
+                    *bound = sum + if bits == 0 { ((factor + 1).abs() - 1) * *bound } else { (*bound >> bits) + 3 };
+                }
             }
+            assert!(bounds.iter().all(|&bound| bound <= LIMIT), "{bounds:?}");
         }
     }
 }
