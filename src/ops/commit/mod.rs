@@ -181,15 +181,15 @@ impl Commit {
     /// Like [`Self::run`], and adds each finished permutation of the hash to `progress`.
     pub(crate) fn run_counting(&self, devices: &[Device], trace: &[u64], progress: &AtomicU64) -> Result<Commitment> {
         let (shape, layout) = self.of_trace(trace.len())?;
-        let by_columns = |column: usize, row: usize, words: &mut [u64]| {
+        let source = |column: usize, row: usize, words: &mut [u64]| {
             let strides = layout.strides(&shape, column);
             match &trace[strides.start + row * strides.row..] {
                 cells if strides.row == 1 => words.copy_from_slice(&cells[..words.len()]),
                 cells => words.iter_mut().zip(cells.iter().step_by(strides.row)).for_each(|(to, from)| *to = *from),
             }
         };
-        let source = if self.layout == Layout::RowMajor { Source::Rows(trace) } else { Source::Host(&by_columns) };
-        Ok(Request::new(shape, source, progress).run(devices)?.0)
+        let row_major = (self.layout == Layout::RowMajor).then_some(trace);
+        Ok(Request { row_major, ..Request::new(shape, Source::Host(&source), progress) }.run(devices)?.0)
     }
 
     /// Enqueues the commitment to a trace that is on the queue's device. The trace is not changed.

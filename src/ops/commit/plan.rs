@@ -18,6 +18,12 @@ const NARROW_PARTITION: usize = 20;
 /// The most rows in a sweep, since a kernel counts its rows in 32 bits.
 const MAX_SWEPT_ROWS: usize = 1 << 31;
 
+/// The issue slots that an H100 spends on each element of an LDE, apart from hashing it.
+const EXTENSION_SLOTS: f64 = 650.0;
+/// Gathering the groups of a row-major trace takes the host twice as long as uploading it whole. An H100 has this many
+/// issue slots in the extra time, for each word of the trace.
+const GATHER_SLOTS: f64 = 11000.0;
+
 /// How a commitment is split up to fit in memory. The root does not depend on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct MemoryPlan {
@@ -100,6 +106,18 @@ impl MemoryPlan {
             }
         }
         unreachable!("the last candidates are the plans that `floor` measures, and every device has that much")
+    }
+
+    /// Whether a row-major trace should be uploaded whole before any work on it. That is faster than gathering each
+    /// group on the host if the device has too little work to hide the gathering.
+    pub fn uploads_whole(&self, shape: &Shape, device: &Device, room: Room) -> Result<bool> {
+        let function = shape.hash.function();
+        let hash_slots = function.kernels().cost().issue_slots() / function.block_words() as f64;
+        let is_faster =
+            self.group < shape.width && (EXTENSION_SLOTS + hash_slots) * (shape.blowup() as f64) < GATHER_SLOTS;
+        let trace_bytes = 8 * (shape.width * shape.rows()) as u64;
+        let fits = || Ok(self.fits(shape, Extender::bytes(shape, device, self.group)? + trace_bytes, room));
+        if is_faster && self.keeps_digests && device.kernels().is_some() { fits() } else { Ok(false) }
     }
 
     /// The words of the work buffer, which holds a group's values on a sweep's cosets and then any saved sponge states.

@@ -10,6 +10,8 @@ use std::sync::atomic::AtomicU64;
 pub struct Request<'a> {
     pub shape: Shape,
     pub source: Source<'a>,
+    /// The words that `source` reads, if they are a row-major matrix in host memory.
+    pub row_major: Option<&'a [u64]>,
     /// The caller's queue, if the commitment is enqueued there and is to wait as little as it can.
     pub queue: Option<&'a Queue>,
     /// Whether the source gives each column's coefficients, and not its values.
@@ -27,8 +29,18 @@ pub struct Request<'a> {
 impl<'a> Request<'a> {
     /// A request for only the commitment to a trace.
     pub fn new(shape: Shape, source: Source<'a>, progress: &'a AtomicU64) -> Self {
-        let (queue, coset_step, reserve) = (None, None, 0);
-        Self { shape, source, queue, has_coefficients: false, wants_coefficients: false, coset_step, reserve, progress }
+        let (row_major, queue, coset_step, reserve) = (None, None, None, 0);
+        Self {
+            shape,
+            source,
+            row_major,
+            queue,
+            has_coefficients: false,
+            wants_coefficients: false,
+            coset_step,
+            reserve,
+            progress,
+        }
     }
 
     /// The host memory that the requested [`Copies`] take.

@@ -8,6 +8,7 @@ use super::ledger::{Account, Ledger};
 use super::plan::MemoryPlan;
 use super::request::{Copies, Request, Tile};
 use super::shape::pieces;
+use super::transfer::Source;
 use crate::device::{Queue, Slice, SliceMut, host_zeros};
 use crate::error::Result;
 use crate::ops::hash::{DIGEST_WORDS, Digest, Operation, Placement, Rows};
@@ -74,8 +75,8 @@ impl<'a> Worker<'a> {
     }
 
     /// Enqueues the hashing of a task's rows. The task that has a partition's first row also stores that partition's
-    /// coefficients.
-    pub fn run(&mut self, task: &mut Task) -> Result<()> {
+    /// coefficients. `source` is the request's, or a copy of it on the device.
+    pub fn run(&mut self, task: &mut Task, source: Source) -> Result<()> {
         let (shape, keeps_coefficients) = (&self.request.shape, self.plan.keeps_coefficients);
         let groups = Vec::from_iter(pieces(shape.columns_of(task.partition), self.plan.group));
         let mut buffers: Vec<Buffer> = Vec::new();
@@ -93,7 +94,7 @@ impl<'a> Worker<'a> {
                 if let Some(Group { coefficients: Coefficients::Host(on_host), .. }) = self.groups.get(&columns.start) {
                     self.ledger.upload(on_host, buffer)?;
                 } else if sweep_number == 0 || !keeps_coefficients {
-                    self.ledger.fetch_columns(self.request.source, shape, columns.clone(), buffer)?;
+                    self.ledger.fetch_columns(source, shape, columns.clone(), buffer)?;
                     self.extender.interpolate(&mut self.ledger, buffer.slice_mut(..words)?)?;
                 }
                 self.absorb(task, columns, buffer.slice(..words)?, &sweep)?;

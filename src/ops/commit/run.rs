@@ -8,11 +8,11 @@ use super::plan::MemoryPlan;
 use super::request::{Copies, Request};
 use super::rows::{Task, Worker};
 use super::shape::share;
-use super::transfer::Source;
+use super::transfer::{Source, TraceLayout};
 use crate::device::{Meter, Pending, Queue, host_zeros, locked, reserve_host_memory, side_by_side};
 use crate::error::Result;
 use crate::ops::strided::StridedCopy;
-use crate::{Buffer, Device, Digest, Hasher, MerkleTree};
+use crate::{Buffer, Device, Digest, Hasher, Layout, MerkleTree};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -49,10 +49,11 @@ impl Request<'_> {
         (0..partitions.max(plan.devices)).map(task).collect()
     }
 
-    /// Hashes all the rows. Device i starts with task i, and then takes the next free task whenever it is idle.
+    /// Hashes all the rows. Device i starts with task i, and then takes the next free task whenever it is idle. `whole`
+    /// is the row-major trace, if it is to be uploaded first.
     fn hash_rows(
         &self,
-        plan: MemoryPlan,
+        (plan, whole): (MemoryPlan, Option<&[u64]>),
         hashers: &[Hasher],
         digests: &mut [Digest],
         start: Instant,
@@ -63,8 +64,12 @@ impl Request<'_> {
         let work = |(hasher, first): (&Hasher, Task)| {
             let started = start.elapsed().as_secs_f64();
             let mut worker = Worker::new(self, plan, hasher, &is_cancelled)?;
+            let mut copy = hasher.device.allocate(whole.map_or(0, <[u64]>::len))?;
+            whole.map(|trace| worker.ledger.upload(trace, &mut copy)).transpose()?;
+            let layout = TraceLayout { layout: Layout::RowMajor, degree: 1 };
+            let source = whole.map_or(self.source, |_| Source::Device((&copy).into(), layout));
             for mut task in [first].into_iter().chain(std::iter::from_fn(|| locked(&free_tasks).next())) {
-                worker.run(&mut task)?;
+                worker.run(&mut task, source)?;
                 // A device must be idle before it takes another task, or the first would take them all.
                 if self.queue.is_none() {
                     worker.ledger.finish()?;
@@ -81,8 +86,8 @@ impl Request<'_> {
         side_by_side(hashers.iter().zip(tasks), |pair| work(pair).inspect_err(|_| is_cancelled.store(true, Relaxed)))
     }
 
-    fn load_kernels(&self, device: &Device, group: usize) -> Result<()> {
-        if self.shape.keeps_lde || matches!(self.source, Source::Device(..)) {
+    fn load_kernels(&self, device: &Device, group: usize, uploads_whole: bool) -> Result<()> {
+        if uploads_whole || self.shape.keeps_lde || matches!(self.source, Source::Device(..)) {
             device.load(StridedCopy::kernel)?;
         }
         Extender::load_kernels(&self.shape, device, group).and_then(|()| Hasher::load_kernels(device, self.shape.hash))
@@ -98,9 +103,10 @@ impl Request<'_> {
         let shape = self.shape;
         let start = Instant::now();
         let (plan, rooms) = MemoryPlan::new(&shape, devices, self.reserve)?;
+        let uploads_whole = self.row_major.is_some() && plan.uploads_whole(&shape, &devices[0], rooms[0])?;
         let planning = start.elapsed();
         reserve_host_memory(plan.host_bytes(&shape) + self.copied_bytes())?;
-        side_by_side(&devices[..plan.devices], |device| self.load_kernels(device, plan.group))?;
+        side_by_side(&devices[..plan.devices], |device| self.load_kernels(device, plan.group, uploads_whole))?;
         // The commitment's time includes the planning, but not the loading of kernels.
         let start = Instant::now() - planning;
         let meters = Vec::from_iter(rooms.iter().map(|_| Arc::new(Meter::new(u64::MAX))));
@@ -109,7 +115,8 @@ impl Request<'_> {
 
         let rows = shape.extended_rows();
         let mut digests = host_zeros(if plan.keeps_digests { 0 } else { shape.partitions() * rows });
-        let mut shares = self.hash_rows(plan, &hashers, &mut digests, start)?;
+        let mut shares =
+            self.hash_rows((plan, self.row_major.filter(|_| uploads_whole)), &hashers, &mut digests, start)?;
         let mut accounts = Vec::from_iter(shares.iter_mut().map(|share| std::mem::take(&mut share.account)));
         let tree = if let Some(kept) = shares[0].digests.take() {
             let mut ledger = Ledger::new(shares[0].kernels.clone(), accounts.remove(0), self.progress)?;

@@ -10,12 +10,10 @@ use crate::{Buffer, Layout};
 use std::ops::Range;
 use std::time::Instant;
 
-/// A download transposes this many rows of all of a piece's columns at a time, so that the rows stay in its cache.
+/// A thread transposes this many rows of all of a piece's columns at a time, so that the rows stay in its cache.
 const BLOCK_ROWS: usize = 1 << 8;
 /// The words in a cache line of the host. A piece has at least this many columns, so that it reads each line once.
 pub const LINE_WORDS: usize = 8;
-/// The rows of a line each that an upload reads before it writes any of them.
-const TILE_ROWS: usize = 64;
 
 const UPLOAD: Phase = |usage| &mut usage.upload_seconds;
 pub const DOWNLOAD: Phase = |usage| &mut usage.download_seconds;
@@ -49,81 +47,12 @@ impl TraceLayout {
 #[derive(Clone, Copy)]
 pub enum Source<'a> {
     Host(&'a ColumnSource<'a>),
-    /// A row-major trace in host memory.
-    Rows(&'a [u64]),
     Device(Slice<'a>, TraceLayout),
 }
 
 /// The rows of a piece that has `columns` columns. This is a power of two, and so divides `rows`.
 fn piece_rows(columns: usize, rows: usize) -> usize {
     rows.min(1 << (PIECE_WORDS / columns).max(1).ilog2())
-}
-
-/// Fills `staged` with `height` rows of some columns, one column after another. `matrix` starts at their first element,
-/// and is row-major with `width` columns.
-///
-/// Each row is a cache miss. Reading a whole tile of them before any is written lets the misses overlap.
-fn transpose(matrix: &[u64], width: usize, staged: &mut [u64], height: usize) {
-    for (first, columns) in (0..).step_by(LINE_WORDS).zip(staged.chunks_mut(LINE_WORDS * height)) {
-        let count = columns.len() / height;
-        let mut tile = [[0; LINE_WORDS]; TILE_ROWS];
-        for rows in pieces(0..height, TILE_ROWS) {
-            for (line, row) in tile.iter_mut().zip(rows.clone()) {
-                match &matrix[row * width + first..] {
-                    rest if count == LINE_WORDS => line.copy_from_slice(&rest[..LINE_WORDS]),
-                    rest => line[..count].copy_from_slice(&rest[..count]),
-                }
-            }
-            for (at, column) in (0..LINE_WORDS).zip(columns.chunks_mut(height)) {
-                column[rows.clone()].iter_mut().zip(&tile).for_each(|(word, line)| *word = line[at]);
-            }
-        }
-    }
-}
-
-impl Source<'_> {
-    /// Enqueues the copying of some columns of the trace to the start of `to`, one column after another.
-    pub fn fetch(self, queue: &Queue, shape: &Shape, columns: Range<usize>, to: &mut Buffer) -> Result<()> {
-        let (rows, width, first_column) = (shape.rows(), shape.width, columns.start);
-        match self {
-            Self::Host(source) => upload_columns(queue, [rows, columns.len()], to, |[row, column], height, staged| {
-                for (column, words) in (first_column + column..).zip(staged.chunks_mut(height)) {
-                    source(column, row, words);
-                }
-            }),
-            Self::Rows(trace) => upload_columns(queue, [rows, columns.len()], to, |[row, column], height, staged| {
-                transpose(&trace[row * width + first_column + column..], width, staged, height)
-            }),
-            Self::Device(trace, layout) => (0..layout.degree.min(columns.len())).try_for_each(|first| {
-                let (count, from) =
-                    ((columns.len() - first).div_ceil(layout.degree), layout.strides(shape, first_column + first));
-                let places = Strides::column_major(first * rows, layout.degree * rows);
-                StridedCopy::new(rows, count, from, places).enqueue(queue, trace, to.into())
-            }),
-        }
-    }
-}
-
-/// Uploads a column-major matrix. `fill` gets a piece's first row and column, its number of rows, and its staging buffer.
-fn upload_columns(
-    queue: &Queue,
-    [rows, columns]: [usize; 2],
-    to: &mut Buffer,
-    fill: impl Fn([usize; 2], usize, &mut [u64]) + Sync,
-) -> Result<()> {
-    let height = piece_rows(columns.min(LINE_WORDS), rows);
-    let piece = |(block, first_row): (Range<usize>, usize)| {
-        let starts = (block.start * rows + first_row..block.end * rows).step_by(rows);
-        // Whole columns are adjacent on the device too, so they take only one copy.
-        let (count, length) = if height == rows { (1, block.len() * rows) } else { (block.len(), height) };
-        Piece {
-            runs: starts.take(count).map(|start| start..start + length).collect(),
-            payload: [first_row, block.start],
-        }
-    };
-    let blocks = |first_row| pieces(0..columns, PIECE_WORDS / height).map(move |block| (block, first_row));
-    let all = (0..rows).step_by(height).flat_map(blocks).map(piece).collect();
-    queue.upload_pieces(to.into(), all, |corner, staged| fill(corner, height, staged))
 }
 
 impl Ledger<'_> {
@@ -133,7 +62,7 @@ impl Ledger<'_> {
         transfer(&self.transfers).inspect(|_| *phase(&mut self.account.usage) += start.elapsed().as_secs_f64())
     }
 
-    /// Does [`Source::fetch`] on the right queue, and adds its time to the usage.
+    /// Puts some columns of the trace at the start of `to`, one column after another.
     pub fn fetch_columns(
         &mut self,
         source: Source,
@@ -141,11 +70,51 @@ impl Ledger<'_> {
         columns: Range<usize>,
         to: &mut Buffer,
     ) -> Result<()> {
-        if let Source::Device(..) = source {
-            return self.push(UPLOAD, 0, |queue| source.fetch(queue, shape, columns, to));
-        }
+        let rows = shape.rows();
+        let (trace, layout) = match source {
+            Source::Host(source) => return self.upload_columns(source, columns, rows, to),
+            Source::Device(trace, layout) => (trace, layout),
+        };
+        self.push(UPLOAD, 0, |queue| {
+            (0..layout.degree.min(columns.len())).try_for_each(|first| {
+                let count = (columns.len() - first).div_ceil(layout.degree);
+                let ends = (
+                    layout.strides(shape, columns.start + first),
+                    Strides::column_major(first * rows, layout.degree * rows),
+                );
+                StridedCopy::new(rows, count, ends.0, ends.1).enqueue(queue, trace, to.into())
+            })
+        })
+    }
+
+    fn upload_columns(
+        &mut self,
+        source: &ColumnSource,
+        columns: Range<usize>,
+        rows: usize,
+        to: &mut Buffer,
+    ) -> Result<()> {
+        let height = piece_rows(columns.len().min(LINE_WORDS), rows);
+        let piece = |(block, first_row): (Range<usize>, usize)| {
+            let starts = (block.start * rows + first_row..block.end * rows).step_by(rows);
+            // Whole columns are adjacent on the device too, so they take only one copy.
+            let (count, length) = if height == rows { (1, block.len() * rows) } else { (block.len(), height) };
+            Piece {
+                runs: starts.take(count).map(|start| start..start + length).collect(),
+                payload: (block.start, first_row),
+            }
+        };
+        let blocks = |first_row| pieces(0..columns.len(), PIECE_WORDS / height).map(move |block| (block, first_row));
+        let all = (0..rows).step_by(height).flat_map(blocks).map(piece).collect();
+        let fill = |(first_column, first_row): (usize, usize), staged: &mut [u64]| {
+            for block in pieces(0..height, BLOCK_ROWS) {
+                for (column, words) in (columns.start + first_column..).zip(staged.chunks_mut(height)) {
+                    source(column, first_row + block.start, &mut words[block.clone()]);
+                }
+            }
+        };
         to.wait()?;
-        self.transfer(UPLOAD, |queue| source.fetch(queue, shape, columns, to))
+        self.transfer(UPLOAD, |queue| queue.upload_pieces(to.into(), all, fill))
     }
 
     /// Uploads words to the start of `to`.

@@ -114,6 +114,16 @@ pub enum Cost {
     LogicInstructions(f64),
 }
 
+impl Cost {
+    /// Roughly the issue slots that the whole permutation takes, with all its other instructions.
+    pub fn issue_slots(self) -> f64 {
+        match self {
+            Self::WideProducts(count) => 10.0 * count,
+            Self::LogicInstructions(count) => 2.3 * count,
+        }
+    }
+}
+
 /// A hash's GPU kernels. Each takes the input, the output, [`HashFunction::table`] and a
 /// [`HashLaunch`](super::HashLaunch).
 pub trait HashKernels {

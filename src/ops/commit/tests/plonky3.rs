@@ -4,7 +4,7 @@ use super::memory::check_limits;
 use super::{Case, Commit, Device, Hash, count};
 use crate::ops::hash::oracles::{oracle_matrix, oracle_mmcs, words_of};
 use crate::ops::hash::tests::words;
-use crate::{Convention, Root};
+use crate::{Convention, Layout, Root};
 use p3_challenger::{HashChallenger, SerializingChallenger64};
 use p3_commit::{Mmcs, Pcs};
 use p3_field::{PrimeCharacteristicRing, coset::TwoAdicMultiplicativeCoset};
@@ -74,6 +74,25 @@ fn every_kind_of_plan_gives_plonky3s_root() {
 fn every_shape_and_kind_of_plan_gives_plonky3s_root_on_a_gpu() {
     check_shapes(&Device::cuda(0).unwrap(), 13);
     check_limits(&super::devices::contexts(), &limited_cases(12));
+}
+
+/// A copy of the whole trace shows in the peak memory.
+#[test]
+fn a_trace_is_uploaded_whole_only_for_a_fast_hash_and_if_it_fits() {
+    let device = Device::emulator();
+    for (hash, is_fast) in [(Hash::Blake3, true), (Hash::Poseidon2W8, false)] {
+        let commit = Commit::new(3, 52, 8).partitions(count(3)).hash(hash);
+        let (trace, root) =
+            (words(8 * 52), |commit: Commit, trace| commit.run(&[Device::cpu()], trace).unwrap().root());
+        let peak = |commit: Commit, limit: u64| {
+            let commitment = commit.run(&[device.with_memory_limit(limit)], &trace).unwrap();
+            assert_eq!(commitment.root(), root(commit, &trace));
+            commitment.usage()[0].peak_bytes
+        };
+        let (ample, by_groups) = (peak(commit, u64::MAX), peak(commit.layout(Layout::ColumnMajor), u64::MAX));
+        assert_eq!(ample - by_groups, if is_fast { size_of_val(&trace[..]) as u64 } else { 0 });
+        assert!(peak(commit, ample - 1) <= by_groups);
+    }
 }
 
 #[test]
