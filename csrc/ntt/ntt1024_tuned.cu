@@ -29,14 +29,17 @@ using Piece = int4;
 using Piece = int2;
 #endif
 
+// The 16-byte quads in one row of the transpose.
+constexpr int ROW_QUADS = 32 * sizeof(Piece) / 16;
+
 // One warp's shared memory. It holds the transpose, and between two transposes the prefetched input.
 union alignas(128) Buffer {
-    Piece pieces[32 * 32 + 128 / sizeof(Piece)];
+    int4 quads[32 * ROW_QUADS + 8];
     u64 input[1024];
 
     // Any eight consecutive rows of the transpose must start in different banks. So the rows are sorted by their number
     // modulo 8, with 16 bytes of padding after every four.
-    INLINE Piece* row(u32 number) { return pieces + number % 8 * (4 * 32 + 16 / sizeof(Piece)) + number / 8 * 32; }
+    INLINE int4* row(u32 number) { return quads + number % 8 * (4 * ROW_QUADS + 1) + number / 8 * ROW_QUADS; }
 };
 
 struct Shared {
@@ -65,22 +68,24 @@ public:
     }
 #else
     INLINE void put(int k1, Limbs x) {
-        buffer.row(k1)[lane_id()] = {x.x0, x.x1};
+        piece(k1) = {x.x0, x.x1};
         held[k1] = x;
     }
     INLINE void exchange() {
         __syncwarp();
         unroll<32>([&](auto j2) { held[j2].x0 = read(j2).x, held[j2].x1 = read(j2).y; });
         __syncwarp();
-        unroll<32>([&](auto k1) { buffer.row(k1)[lane_id()] = {held[k1].x2, held[k1].x3}; });
+        unroll<32>([&](auto k1) { piece(k1) = {held[k1].x2, held[k1].x3}; });
         __syncwarp();
     }
     INLINE Limbs get(int j2) const { return {held[j2].x0, held[j2].x1, read(j2).x, read(j2).y}; }
 
 private:
+    INLINE int2& piece(int k1) { return reinterpret_cast<int2*>(buffer.row(k1))[lane_id()]; }
+
     // Reads pieces in pairs, because with this row stride 8-byte reads would have bank conflicts.
     INLINE int2 read(int j2) const {
-        const int4 pair = reinterpret_cast<const int4*>(buffer.row(lane_id()))[j2 / 2];
+        const int4 pair = buffer.row(lane_id())[j2 / 2];
         return j2 % 2 == 0 ? int2{pair.x, pair.y} : int2{pair.z, pair.w};
     }
 #endif

@@ -40,9 +40,16 @@ fn rejected(body: &str, kind: &str, line: usize) {
 fn every_shipped_kernel_and_shape_of_pass_is_proved() {
     let report = json(&mut gptx("bounds all"), 0);
     let kernels = report["kernels"].as_array().unwrap();
-    for name in
-        ["ntt32", "ntt1024-tuned", "ntt1024-tuned-compact", "ntt1024-classic", "rescue-rp64", "ntt-pass-sm80: 32 x, 32"]
-    {
+    for name in [
+        "ntt32",
+        "ntt1024-tuned",
+        "ntt1024-tuned-compact",
+        "ntt1024-classic",
+        "rescue-rp64",
+        "poseidon2",
+        "poseidon2-w8",
+        "ntt-pass-sm80: 32 x, 32",
+    ] {
         let proof = kernels.iter().find(|proof| proof["kernel"] == name).unwrap();
         assert!(proof["proved"] == true && proof["obligations"].as_u64() > Some(1000), "{name}");
     }
@@ -253,9 +260,12 @@ fn a_kernel_without_a_mask_or_a_carry_is_rejected_at_the_line_that_breaks() {
         ("ntt32", "normalize", NO_CORRECTION[0], NO_CORRECTION[1], "add.cc.u32 high, high, h;"),
         ("ntt-log5", "normalize_lifted", "subc.cc.u32 high, high, t;", "sub.cc.u32 high, high, t;", "subc.cc.u32 low"),
         ("rescue-rpx", "thirds", "and.b32 r0, x0, 0x3FFFFF;", "and.b32 r0, x0, 0x7FFFFF;", "@range x4 0 2^22-1"),
+        // This quotient is too long to pass through many partial rounds.
+        ("poseidon2", "long_shr", "shr.s64 high, x1, k;", "shl.b64 high, x1, 12;  // @no-wrap", "shl.b64 high"),
     ] {
         let read_from = |family, name| std::fs::read_to_string(format!("ptx/{family}/{name}.ptx")).ok();
-        let read = |name| ["limbs", "words", "hashes"].into_iter().find_map(|family| read_from(family, name)).unwrap();
+        let read =
+            |name| ["limbs", "words", "long", "hashes"].into_iter().find_map(|family| read_from(family, name)).unwrap();
         let (text, callee) = (read(primitive).replace(old, new), read("circulant"));
         let line =
             1 + if primitive == "thirds" { &callee } else { &text }.lines().position(|line| line.contains(at)).unwrap();

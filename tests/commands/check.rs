@@ -13,7 +13,7 @@ fn every_built_in_kernel_is_clean() {
             _ if name.contains("-log") => 5,
             _ if name.starts_with("ntt") => 1700,
             _ if name.ends_with("spread") => 19,
-            _ if name.starts_with("rescue") => 150,
+            _ if ["rescue", "poseidon2", "blake3"].iter().any(|hash| name.starts_with(hash)) => 150,
             _ if name.starts_with("field") => 7,
             _ => 64,
         };
@@ -48,11 +48,14 @@ fn races_without_each_wait(kernel: &str) -> Vec<(String, bool)> {
 
 #[test]
 fn deleting_any_barrier_that_a_kernel_needs_gives_one_race() {
-    for (kernel, count, redundant) in
-        [("ntt1024-classic", 2, &[][..]), ("ntt1024-tuned-compact", 9, &[]), ("ntt1024-tuned", 12, &[0, 3, 4, 5, 6])]
-    {
+    for (kernel, count, redundant) in [
+        ("ntt1024-classic", 2, &[][..]),
+        ("ntt1024-tuned-compact", 9, &[]),
+        ("ntt1024-tuned", 14, &[0, 3, 4, 5, 6, 7, 13]),
+    ] {
         // The tuned kernel's first barrier is there only for the sake of the machine code. In PTX terms it is
-        // redundant, because the block-level barrier orders the same accesses. Four more only time the first fetches.
+        // redundant, because the block-level barrier orders the same accesses. Four more only time the first fetches,
+        // and two are for launches that take turns.
         let races = races_without_each_wait(kernel);
         let as_expected = races.iter().enumerate().all(|(index, (_, race))| *race != redundant.contains(&index));
         assert!(races.len() == count && as_expected, "{kernel}: {races:?}");

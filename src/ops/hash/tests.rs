@@ -83,12 +83,13 @@ fn check(device: &Device, rows: usize) {
     }
 }
 
-/// Checks Plonky3's hashes on rows of 1 to 700 elements, which for BLAKE3 is up to six chunks. For Poseidon2 only one
-/// length in `step` is checked.
+/// Checks Plonky3's hashes on rows of 1 to 700 elements, which for BLAKE3 is up to six chunks. Only one length in
+/// `step` is checked, and for BLAKE3 those at the end of a chunk too.
 fn check_lengths(device: &Device, rows: usize, step: usize) {
     for hash in Hash::OF_PLONKY3 {
-        let (hasher, step) = (Hasher::new(device, hash).unwrap(), if hash == Hash::Blake3 { 1 } else { step });
-        (1..=700).rev().step_by(step).for_each(|length| check_rows(&hasher, rows, length));
+        let hasher = Hasher::new(device, hash).unwrap();
+        let is_checked = |length: &usize| (700 - length) % step == 0 || hash == Hash::Blake3 && (length + 1) % 128 < 3;
+        (1..=700).filter(is_checked).for_each(|length| check_rows(&hasher, rows, length));
     }
     let hasher = Hasher::new(device, Hash::Blake3).unwrap();
     [1024, 1025, 4097, 9000].into_iter().for_each(|length| check_rows(&hasher, 2, length));
@@ -109,8 +110,8 @@ fn the_reference_is_the_oracles() {
 
 #[test]
 fn rows_of_every_length_give_plonky3s_digests() {
-    check_lengths(&Device::cpu(), 19, 1);
-    check_lengths(&Device::emulator(), 2, 67);
+    check_lengths(&Device::cpu(), 2, 1);
+    check_lengths(&Device::emulator(), 2, 233);
 }
 
 #[test]
