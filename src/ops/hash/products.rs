@@ -1,11 +1,13 @@
 //! The products of the hashes' S-boxes on the CPU.
 //!
-//! The parameter `VECTOR` chooses the multiplication. Vector units multiply only 32 bits at a time, so vector code uses
-//! Montgomery products, as the kernels do. The S-boxes need no conversion to or from Montgomery form, because their
-//! factors of 2^-64 cancel. Scalar code uses plain 128-bit products.
+//! Vector units multiply only 32 bits at a time, so vector code uses Montgomery products, as the kernels do. The
+//! S-boxes need no conversion to or from Montgomery form, because their factors of 2^-64 cancel. Scalar code uses plain
+//! 128-bit products.
 
-use crate::field::{montgomery, reduce};
+use super::word::Word;
+use crate::field::reduce;
 use std::hint::{black_box, cold_path, select_unpredictable};
+use std::num::Wrapping;
 
 pub const LOW: u64 = 0xFFFF_FFFF;
 
@@ -24,33 +26,60 @@ pub fn loose_product(x: u64, y: u64) -> u64 {
     select_unpredictable(carried, sum.wrapping_add(LOW), sum)
 }
 
+/// The low and the high 32 bits of `x`.
+#[inline(always)]
+pub fn halves<W: Word>(x: W) -> (W, W) {
+    (x & W::of(LOW), x >> 32)
+}
+
+/// x - y modulo p, for y <= p. The result is below p if x is.
+#[inline(always)]
+pub fn difference<W: Word>(x: W, y: W) -> W {
+    x - y - x.if_below(y, LOW)
+}
+
+/// (low + 2^64 high) / 2^64 modulo p. The result is below p if `high` is.
+#[inline(always)]
+fn over_2_64<W: Word>(low: W, high: W) -> W {
+    let m = low + (low << 32);
+    difference(high, m - (m >> 32) - m.if_below(low, 1))
+}
+
 /// The exact x * y from products of 32 bits: its two low 32-bit words, and its high 64 bits.
 #[inline(always)]
-pub fn whole_product(x: u64, y: u64) -> (u64, u64, u64) {
-    let (low, high) = ((x & LOW) * (y & LOW), (x >> 32) * (y >> 32));
-    let first = (x & LOW) * (y >> 32) + (low >> 32);
-    let second = (x >> 32) * (y & LOW) + (first & LOW);
-    (low & LOW, second & LOW, high + (first >> 32) + (second >> 32))
+pub fn whole_product<W: Word>(x: W, y: W) -> (W, W, W) {
+    let ((x0, x1), (y0, y1)) = (halves(x), halves(y));
+    let (w0, carry) = halves(x0 * y0);
+    let first = halves(x0 * y1 + carry);
+    let second = halves(x1 * y0 + first.0);
+    (w0, second.0, x1 * y1 + first.1 + second.1)
+}
+
+/// x * y / 2^64. The result is below p if y is.
+#[inline(always)]
+pub fn vector_product<W: Word>(x: W, y: W) -> W {
+    let (w0, w1, high) = whole_product(x, y);
+    over_2_64((w1 << 32) + w0, high)
+}
+
+/// x * x / 2^64. The result may be p or more.
+#[inline(always)]
+pub fn vector_square<W: Word>(x: W) -> W {
+    let (x0, x1) = halves(x);
+    let (low, middle) = (x0 * x0, x0 * x1);
+    over_2_64(low + (middle << 33), x1 * x1 + ((middle + (low >> 33)) >> 31))
 }
 
 /// x * y, divided by 2^64 if `VECTOR`. The result is below p if y is.
 #[inline(always)]
 pub fn product<const VECTOR: bool>(x: u64, y: u64) -> u64 {
-    if !VECTOR {
-        return reduce(loose_product(x, y));
-    }
-    let (w0, w1, high) = whole_product(x, y);
-    montgomery(w1 << 32 | w0, high)
+    if VECTOR { vector_product(Wrapping(x), Wrapping(y)).0 } else { reduce(loose_product(x, y)) }
 }
 
 /// x * x, divided by 2^64 if `VECTOR`. The result may be p or more.
 #[inline(always)]
 pub fn square<const VECTOR: bool>(x: u64) -> u64 {
-    if !VECTOR {
-        return loose_product(x, x);
-    }
-    let (low, middle, high) = ((x & LOW) * (x & LOW), (x & LOW) * (x >> 32), (x >> 32) * (x >> 32));
-    montgomery(low.wrapping_add(middle << 33), high + ((middle + (low >> 33)) >> 31))
+    if VECTOR { vector_square(Wrapping(x)).0 } else { loose_product(x, x) }
 }
 
 #[cfg(test)]

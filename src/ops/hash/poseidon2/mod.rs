@@ -13,6 +13,7 @@
 mod constants;
 mod cpu;
 pub mod reference;
+mod sums;
 mod table;
 
 use super::sponge::{self, GROUP, Sponge};
