@@ -58,7 +58,7 @@ fn whole_kernels_count_as_under_nsight_compute_and_are_bound_as_on_an_h100() {
     // whether `tester --analyze` on an H100 found the kernel compute-bound with its data in L2 and in DRAM.
     let rates = Rates::of(&CARDS[0]);
     for (name, instructions, compute_bound) in
-        [("ntt1024-tuned", 8_039_936.0, [true, false]), ("ntt1024-classic", 10_687_488.0, [true, true])]
+        [("ntt1024-tuned", 8_051_200.0, [true, false]), ("ntt1024-classic", 10_687_488.0, [true, true])]
     {
         let profile = of_built_in(name);
         assert!((profile.machine.instructions() / instructions - 1.0).abs() < 0.05, "{name}: {:?}", profile.machine);
