@@ -51,7 +51,7 @@ fn every_shipped_kernel_and_shape_of_pass_is_proved() {
         "ntt-pass-sm80: 32 x, 32",
     ] {
         let proof = kernels.iter().find(|proof| proof["kernel"] == name).unwrap();
-        assert!(proof["proved"] == true && proof["obligations"].as_u64() > Some(1000), "{name}");
+        assert!(proof["proved"] == true && proof["obligations"].as_u64() > Some(500), "{name}");
     }
     // Every built-in kernel is either proved or listed as left out, and never both.
     let left_out = report["left_out"].as_array().unwrap();

@@ -88,7 +88,8 @@ fn check(device: &Device, rows: usize) {
 fn check_lengths(device: &Device, rows: usize, step: usize) {
     for hash in Hash::OF_PLONKY3 {
         let hasher = Hasher::new(device, hash).unwrap();
-        let is_checked = |length: &usize| (700 - length) % step == 0 || hash == Hash::Blake3 && (length + 1) % 128 < 3;
+        let is_checked =
+            |length: &usize| (700 - length).is_multiple_of(step) || hash == Hash::Blake3 && (length + 1) % 128 < 3;
         (1..=700).filter(is_checked).for_each(|length| check_rows(&hasher, rows, length));
     }
     let hasher = Hasher::new(device, Hash::Blake3).unwrap();
