@@ -12,8 +12,11 @@ mod limbs;
 mod stages;
 #[cfg(test)]
 mod tests;
+pub(crate) mod word;
 
 use std::hint::select_unpredictable;
+use std::num::Wrapping;
+use word::Word;
 
 pub use limbs::{Gauss, Limbs, Twiddle};
 pub use stages::{Blueprint, Stage, Value};
@@ -73,7 +76,7 @@ pub fn add(a: u64, b: u64) -> u64 {
 /// x - y modulo p, for y <= p. It is faster than [`sub`], which reduces its operands. The result is canonical if x is.
 #[inline(always)]
 pub fn minus(x: u64, y: u64) -> u64 {
-    x.wrapping_sub(y).wrapping_sub(select_unpredictable(x < y, EPSILON, 0))
+    Wrapping(x).minus(Wrapping(y)).0
 }
 
 /// x + y modulo p, for y <= p. It is faster than [`add`], which reduces its operands. The result is canonical if x is.
@@ -85,8 +88,7 @@ pub fn plus(x: u64, y: u64) -> u64 {
 /// Montgomery reduction: (low + 2^64 high) / 2^64 modulo p. The result is canonical if `high` is below p.
 #[inline(always)]
 pub fn montgomery(low: u64, high: u64) -> u64 {
-    let m = low.wrapping_add(low << 32);
-    minus(high, m.wrapping_sub(m >> 32).wrapping_sub((m < low).into()))
+    Word::montgomery(Wrapping(low), Wrapping(high)).0
 }
 
 /// A u64 congruent to a * b, which may be p or more.

@@ -29,7 +29,6 @@ mod rows;
 mod sponge;
 #[cfg(test)]
 pub mod tests;
-mod word;
 
 pub use choice::Hash;
 pub use hasher::{Hasher, count_rows, hash_rows_on};

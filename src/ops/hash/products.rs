@@ -4,8 +4,8 @@
 //! S-boxes need no conversion to or from Montgomery form, because their factors of 2^-64 cancel. Scalar code uses plain
 //! 128-bit products.
 
-use super::word::Word;
 use crate::field::reduce;
+use crate::field::word::Word;
 use std::hint::{black_box, cold_path, select_unpredictable};
 use std::num::Wrapping;
 
@@ -32,19 +32,6 @@ pub fn halves<W: Word>(x: W) -> (W, W) {
     (x & W::of(LOW), x >> 32)
 }
 
-/// x - y modulo p, for y <= p. The result is below p if x is.
-#[inline(always)]
-pub fn difference<W: Word>(x: W, y: W) -> W {
-    x - y - x.if_below(y, LOW)
-}
-
-/// (low + 2^64 high) / 2^64 modulo p. The result is below p if `high` is.
-#[inline(always)]
-fn over_2_64<W: Word>(low: W, high: W) -> W {
-    let m = low + (low << 32);
-    difference(high, m - (m >> 32) - m.if_below(low, 1))
-}
-
 /// The exact x * y from products of 32 bits: its two low 32-bit words, and its high 64 bits.
 #[inline(always)]
 pub fn whole_product<W: Word>(x: W, y: W) -> (W, W, W) {
@@ -59,7 +46,7 @@ pub fn whole_product<W: Word>(x: W, y: W) -> (W, W, W) {
 #[inline(always)]
 pub fn vector_product<W: Word>(x: W, y: W) -> W {
     let (w0, w1, high) = whole_product(x, y);
-    over_2_64((w1 << 32) + w0, high)
+    W::montgomery((w1 << 32) + w0, high)
 }
 
 /// x * x / 2^64. The result may be p or more.
@@ -67,7 +54,7 @@ pub fn vector_product<W: Word>(x: W, y: W) -> W {
 pub fn vector_square<W: Word>(x: W) -> W {
     let (x0, x1) = halves(x);
     let (low, middle) = (x0 * x0, x0 * x1);
-    over_2_64(low + (middle << 33), x1 * x1 + ((middle + (low >> 33)) >> 31))
+    W::montgomery(low + (middle << 33), x1 * x1 + ((middle + (low >> 33)) >> 31))
 }
 
 /// x * y, divided by 2^64 if `VECTOR`. The result is below p if y is.

@@ -49,7 +49,7 @@ impl HashFunction for Blake3 {
         BLOCK
     }
 
-    /// The chunk's chaining value, and then that of a subtree of 2^k chunks for each k.
+    /// The chunk's chaining value, and then for each k the chaining value of a subtree of 2^k chunks.
     fn saved_words(&self, total_words: usize) -> usize {
         DIGEST_WORDS * (1 + total_words.div_ceil(CHUNK).next_power_of_two().ilog2() as usize)
     }

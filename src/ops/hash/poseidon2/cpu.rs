@@ -5,9 +5,9 @@
 use super::constants::{HALF_ROUNDS, PARTIAL_ROUNDS, ROUNDS, diagonal, round_constants};
 use super::sums::{Halves, Sum};
 use crate::field::reduce;
+use crate::field::word::Word;
 use crate::ops::hash::State;
 use crate::ops::hash::sponge::GROUP;
-use crate::ops::hash::word::Word;
 use multiversion::multiversion;
 use std::array::from_fn;
 
@@ -172,7 +172,7 @@ pub fn permute_group<const WIDTH: usize>(states: &mut [State; GROUP]) {
 #[multiversion(targets("x86_64+avx2+avx512f+avx512vl", "x86_64+avx2"))]
 pub fn permute_group<const WIDTH: usize>(states: &mut [State; GROUP]) {
     if multiversion::target::target_cfg_f!(target_feature = "avx2") {
-        permute_by::<Halves<crate::ops::hash::word::Single>, WIDTH, GROUP>(states);
+        permute_by::<Halves<crate::field::word::Single>, WIDTH, GROUP>(states);
     } else {
         states.iter_mut().for_each(permute::<WIDTH>);
     }
@@ -182,10 +182,10 @@ pub fn permute_group<const WIDTH: usize>(states: &mut [State; GROUP]) {
 mod tests {
     use super::*;
     use crate::Hash;
+    use crate::field::word::Single;
     use crate::ops::hash::oracles::oracle_permutation;
     use crate::ops::hash::poseidon2::sums::tests::LIMIT;
     use crate::ops::hash::tests::states;
-    use crate::ops::hash::word::Single;
 
     /// The other tests reach only the forms that this processor's features select.
     #[test]

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | [`constants`] | the round constants and the two matrices |
 //! | [`mod@reference`] | the permutation by its definition |
-//! | [`cpu`] | the vectorised permutation |
+//! | [`cpu`], [`sums`] | the vectorised permutation, and the unreduced sums that it computes with |
 //! | [`table`] | the constants in the form that the kernel in `csrc/hash/poseidon2.cu` needs |
 
 mod constants;

@@ -1,9 +1,8 @@
 //! The unreduced sums in which the CPU does Poseidon2's linear layers, in a scalar and a vector form.
 
 use crate::field::P;
-use crate::ops::hash::products::{LOW, difference, halves, loose_product};
-use crate::ops::hash::products::{vector_product, vector_square, whole_product};
-use crate::ops::hash::word::{Single, Word};
+use crate::field::word::{Single, Word};
+use crate::ops::hash::products::{LOW, halves, loose_product, vector_product, vector_square, whole_product};
 use std::hint::{black_box, cold_path};
 use std::num::Wrapping;
 
@@ -149,7 +148,7 @@ impl<W: Word> Sum for Halves<W> {
         // The bias is 2^30 p, and makes both halves positive.
         let low = self.0 + W::of((1 << 62) + (1 << 30) + (constant & LOW));
         let high = self.1 + W::of((1 << 62) - (1 << 31) + (constant >> 32));
-        difference(low + ((high & W::of(!LOW)) - (high >> 32)), W::of(P) - (high << 32))
+        (low + ((high & W::of(!LOW)) - (high >> 32))).minus(W::of(P) - (high << 32))
     }
 
     #[inline(always)]

@@ -1,10 +1,11 @@
-//! The words of the hashes' vector code on the CPU. That code is written once, for both kinds of [`Word`].
+//! [`Word`] lets the CPU's field arithmetic be written once, for a single u64 and for a vector of them.
 
+use super::EPSILON;
 use std::hint::select_unpredictable;
 use std::num::Wrapping;
 use std::ops::{Add, BitAnd, Mul, Shl, Shr, Sub};
 
-/// One or more u64s, each from a different state. The operators wrap.
+/// One or more u64s, each from a different hash state. The operators wrap.
 pub trait Word:
     Copy
     + Add<Output = Self>
@@ -27,6 +28,19 @@ pub trait Word:
     #[inline(always)]
     fn of(value: u64) -> Self {
         Self::from_fn(|_| value)
+    }
+
+    /// [`minus`](super::minus) of each u64.
+    #[inline(always)]
+    fn minus(self, other: Self) -> Self {
+        self - other - self.if_below(other, EPSILON)
+    }
+
+    /// [`montgomery`](super::montgomery) of each u64.
+    #[inline(always)]
+    fn montgomery(low: Self, high: Self) -> Self {
+        let m = low + (low << 32);
+        high.minus(m - (m >> 32) - m.if_below(low, 1))
     }
 }
 
@@ -57,8 +71,9 @@ impl Word for Single {
     }
 }
 
-/// A whole AVX-512 register. When the compiler tunes for an Intel processor, as with `-C target-cpu=native`, it fills
-/// only half of each register with [`Single`]s. This type has AVX-512 only where the whole build has it.
+/// A whole AVX-512 register. When the compiler tunes for an Intel processor, as with `-C target-cpu=native`, it
+/// vectorises loops over [`Single`]s with only half of each register. This type uses AVX-512 only if the compiler flags
+/// enable it for the whole build.
 #[cfg(any(test, target_feature = "avx512f"))]
 impl Word for wide::u64x8 {
     const STATES: usize = 8;
