@@ -14,14 +14,38 @@ use crate::lab::catalog::{Job, Symbol};
 use crate::ptx::ast::{Class, Type};
 use serde_json::{Value, json};
 
-/// Prove that no arithmetic in a kernel overflows by accident, for any input; KERNEL may be `all`
+/// The `--assume` option, which `gptx prove` shares.
 #[derive(clap::Args)]
-pub struct Arguments {
+#[group(skip)]
+pub struct Assumed {
     /// What the buffer of argument N (counted from 1), or a job's buffer with the name N, may hold: any, canonical,
     /// TYPE:LOW:HIGH as in s32:-2^24:2^24, or counter for an atomic work counter [default: any, but a const buffer
     /// keeps its actual contents]
     #[arg(long, value_name = "N=ELEMENTS", value_parser = assumption)]
     assume: Vec<(String, Option<Elements>)>,
+}
+
+impl Assumed {
+    pub fn is_empty(&self) -> bool {
+        self.assume.is_empty()
+    }
+
+    /// The index of each buffer that is named, with its elements. A work counter has none.
+    pub fn resolve(&self, job: &Job) -> Result<Vec<(usize, Option<Elements>)>> {
+        let resolve = |(name, elements): &(String, _)| job.buffer_named(name).map(|buffer| (buffer, *elements));
+        self.assume
+            .iter()
+            .map(resolve)
+            .collect::<Result<_, _>>()
+            .map_err(|reason| Error::Input(format!("--assume: {reason}")))
+    }
+}
+
+/// Prove that no arithmetic in a kernel overflows by accident, for any input; KERNEL may be `all`
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    assumed: Assumed,
     /// Accept arithmetic without a mark if it fits, and list every instruction that may wrap
     #[arg(long)]
     unmarked: bool,
@@ -53,7 +77,7 @@ fn assumption(text: &str) -> Result<(String, Option<Elements>), String> {
 }
 
 /// One line for each launch that was proved, and one for what each buffer and symbol was assumed to hold.
-fn premises(job: &Job, assumptions: &[Assumption], counters: &[usize]) -> Vec<String> {
+pub fn premises(job: &Job, assumptions: &[Assumption], counters: &[usize]) -> Vec<String> {
     let sides = |sides: [u32; 3]| format!("{},{},{}", sides[0], sides[1], sides[2]).trim_end_matches(",1").to_owned();
     let launch = |LaunchSpec { entry, geometry, .. }: &LaunchSpec| {
         format!("{} with grid {} and block {}", spelled(entry), sides(geometry.grid), sides(geometry.block))
@@ -89,7 +113,7 @@ fn range_json(range: &Interval) -> Value {
     json!([range.low.to_string(), range.high.to_string()])
 }
 
-fn line_json(Line { place, text }: &Line) -> Value {
+pub fn line_json(Line { place, text }: &Line) -> Value {
     let mut json = place_json(place);
     json["instruction"] = json!(text);
     json
@@ -150,7 +174,7 @@ fn failure_text(Failure { message, site, trail, linked_lines, .. }: &Failure) ->
 }
 
 fn report_json(kernel: &str, report: &Report) -> Value {
-    let failure = |Failure { kind, message, site, trail, misfit, linked_lines }: &Failure| {
+    let failure = |Failure { kind, message, site, trail, misfit, linked_lines, .. }: &Failure| {
         json!({
             "kind": kind,
             "message": message,
@@ -222,7 +246,7 @@ impl Arguments {
         let has = |kind| report.failures.iter().any(|failure| failure.kind == kind);
         if has("unmarked") {
             "To check the arithmetic without marking it, add --unmarked.\n"
-        } else if has("overflow") && self.unmarked && self.assume.is_empty() {
+        } else if has("overflow") && self.unmarked && self.assumed.is_empty() {
             "The inputs may hold any bits here. If they are limbs, give their range, as in --assume 1=u32:0:2^26.\n"
         } else {
             ""
@@ -236,9 +260,7 @@ impl Arguments {
         // The only atomics in a built-in kernel are its work counters.
         let trusted = 0..if built_in.is_some() { job.buffers.len() } else { 0 };
         let constants = built_in.map(|(kernel, input)| kernel.unknown_constants(emulator.limits(), &input));
-        let resolve = |(name, elements): &(String, _)| job.buffer_named(name).map(|buffer| (buffer, *elements));
-        let assumed = self.assume.iter().map(resolve).collect::<Result<Vec<_>, _>>();
-        let assumed = assumed.map_err(|reason| Error::Input(format!("--assume: {reason}")))?;
+        let assumed = self.assumed.resolve(&job)?;
         let assumptions = Assumption::for_job(&job, constants.unwrap_or_default(), &assumed);
         let counters =
             Vec::from_iter(assumed.iter().filter(|(_, elements)| elements.is_none()).map(|&(buffer, _)| buffer));
@@ -260,7 +282,7 @@ impl Arguments {
 
     /// Proves everything that ships. Returns the report as text and as JSON, and the names of what was not proved.
     fn all(&self, backend: &backend::Options) -> Result<(String, Value, Vec<String>)> {
-        if !self.subject.is_bare() || !self.assume.is_empty() {
+        if !self.subject.is_bare() || !self.assumed.is_empty() {
             let message = "`all` brings its own launches; the only kernel option that it accepts is --replace";
             return Err(Error::Input(message.into()));
         }

@@ -5,7 +5,7 @@ use super::profile::{RatesOption, counts_json, prediction_json};
 use super::subject::{self, warn_of_idle_replacements};
 use super::sweep::{self, Sweep, Typed};
 use super::table::{Cell, Table};
-use super::{backend, diff, output, reference, run};
+use super::{backend, diff, output, prove, reference, run};
 use crate::device::{Backend, Modules};
 use crate::error::{Error, Result};
 use crate::lab::compare::{CONTRACT_CASES, Change, Checks, Estimate, Pair, ROUNDS, Race, SAMPLE_BLOCKS};
@@ -54,7 +54,11 @@ struct Report {
 }
 
 impl Report {
-    fn of_checks(name: &str, Checks { stages, contracts, sanitizer, is_sampled }: &Checks) -> Self {
+    fn of_checks(
+        name: &str,
+        Checks { stages, contracts, sanitizer, is_sampled }: &Checks,
+        backend: &backend::Options,
+    ) -> Self {
         let mut text = String::new();
         let mut json = json!({"kernel": name, "correct": false, "measured": null});
         if let Some(stages) = stages {
@@ -63,9 +67,11 @@ impl Report {
                 text = format!("checked: {} stages agree with the blueprint\n", stages.agreed.len());
             }
         }
-        for primitive in contracts {
-            text += &format!("checked: {primitive} keeps its contract in {CONTRACT_CASES} hard cases\n");
+        for proof in contracts {
+            text += &format!("checked: {} keeps its contract in {CONTRACT_CASES} hard cases\n", proof.name);
+            text += &prove::outcome_text(proof, backend);
         }
+        json["proofs"] = contracts.iter().map(|proof| prove::outcome_json(proof, backend)).collect();
         if let Some(report) = sanitizer {
             text += &run::list_findings(report, &mut json);
         }
@@ -159,7 +165,7 @@ impl Arguments {
 
         let mut checks = Checks::default();
         let outcome = change.check(new_emulator, gpu.as_deref(), &mut checks);
-        let mut report = Report::of_checks(&change.job.name, &checks);
+        let mut report = Report::of_checks(&change.job.name, &checks, backend);
         if outcome.is_err() {
             return options.report(&output, &report.text, &report.json).and(outcome);
         }

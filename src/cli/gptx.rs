@@ -1,8 +1,8 @@
 //! The `gptx` command.
 
 use super::{
-    backend, bench, bounds, commit, compare, debug, devices, diff, hash, kernels, output, profile, run, selftest,
-    transform,
+    backend, bench, bounds, commit, compare, debug, devices, diff, hash, kernels, output, profile, prove, run,
+    selftest, transform,
 };
 use crate::error::Result;
 
@@ -36,6 +36,7 @@ enum Command {
     Profile(profile::Arguments),
     Compare(compare::Arguments),
     Bounds(bounds::Arguments),
+    Prove(prove::Arguments),
     /// Measure the rates of a GPU that predictions are made from, or show the emulated card's
     Rates,
     Bench(bench::Arguments),
@@ -52,6 +53,7 @@ impl Arguments {
             Command::Profile(arguments) => arguments.run(&self.backend, &self.output),
             Command::Compare(arguments) => arguments.run(&self.backend, &self.output),
             Command::Bounds(arguments) => arguments.run(&self.backend, &self.output),
+            Command::Prove(arguments) => arguments.run(&self.backend, &self.output),
             Command::Ntt(arguments) => arguments.run(&self.backend, &self.output),
             Command::Lde(arguments) => arguments.run(&self.backend, &self.output),
             Command::Hash(arguments) => arguments.run(&self.backend, &self.output),

@@ -36,6 +36,7 @@ mod pipeline;
 mod plot;
 mod profile;
 mod progress;
+mod prove;
 mod reference;
 mod roofline;
 mod run;

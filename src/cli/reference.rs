@@ -1,11 +1,11 @@
-//! The `--reference` option of `gptx diff` and `gptx compare`, which says what a kernel should compute.
+//! The `--reference` option of `gptx diff`, `gptx prove` and `gptx compare`, which says what a kernel should compute.
 
 use super::numbers;
 use super::transform::Orders;
 use crate::error::{Error, Result};
 use crate::field::Blueprint;
 use crate::lab::catalog::{self, Job};
-use crate::lab::diff::expected::{self, MarkedStages, Transform};
+use crate::lab::diff::expected::{self, MarkedStages, Reference, Transform};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -57,6 +57,12 @@ impl Options {
     /// The reference's blueprint for the input of `job`, with only the `marked` stages. It is `None` without
     /// `--reference`. The buffer of `--to` becomes the job's only output.
     pub fn blueprint(&self, job: &mut Job, marked: &MarkedStages) -> Result<Option<Blueprint>> {
+        let resolved = self.resolve(job, marked.clone())?;
+        resolved.map(|(input, reference)| reference.blueprint(&job.buffers[input].bytes)).transpose()
+    }
+
+    /// Like [`Self::blueprint`], but returns the index of the input buffer and the reference itself.
+    pub fn resolve(&self, job: &mut Job, marked: MarkedStages) -> Result<Option<(usize, Reference)>> {
         self.check()?;
         let index = |typed: &Option<String>| typed.as_ref().map(|name| job.buffer_named(name).map_err(Error::Input));
         let (input, output) = (index(&self.from).transpose()?, index(&self.to).transpose()?);
@@ -67,7 +73,7 @@ impl Options {
         let is_ntt = name.eq_ignore_ascii_case("ntt");
         let input = expected::input_of(job, input, is_ntt)?;
         if !is_ntt {
-            return expected::of_other_kernel(&*catalog::find(name)?, input, marked).map(Some);
+            return Ok(Some((input, Reference::Kernel(catalog::find(name)?, Some(marked)))));
         }
         let transform = Transform {
             log_n: self.log_n,
@@ -76,6 +82,6 @@ impl Options {
             is_inverse: self.inverse,
             coset: self.coset.unwrap_or(1),
         };
-        expected::of_ntt(input, &transform).map(Some)
+        Ok(Some((input, Reference::Ntt(transform))))
     }
 }

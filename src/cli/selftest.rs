@@ -63,9 +63,23 @@ fn test_instructions(device: &dyn Backend, options: &backend::Options) -> Result
     Ok(Outcome { test: INSTRUCTIONS, summary, details: json!(verdict) })
 }
 
+/// The command that tests `primitive` on `operands`, on the back end with this `name` and with the same replacements.
+pub fn replay_command(backend: &backend::Options, name: &str, primitive: &str, operands: &str) -> String {
+    let replacements = backend.replace.iter().flat_map(|replacement| ["--replace", replacement]);
+    let options =
+        shlex::try_join(["--backend", name].into_iter().chain(replacements)).expect("an argument holds no NUL");
+    format!("gptx selftest {primitive} {options} --operands {operands}")
+}
+
 impl Arguments {
-    /// Tests one primitive. `replay` is the options that select the same back end and primitives again.
-    fn test(&self, contract: &Contract, device: &dyn Backend, modules: &Modules, replay: &str) -> Result<Outcome> {
+    /// Tests one primitive. `replay` makes the command that tests a primitive on some operands again.
+    fn test(
+        &self,
+        contract: &Contract,
+        device: &dyn Backend,
+        modules: &Modules,
+        replay: impl Fn(&str, &str) -> String,
+    ) -> Result<Outcome> {
         let (count, found) = if let Some(case) = &self.operands {
             contract.check_operands(case)?;
             (1, contract.test(device, modules, [case.clone()].into_iter())?)
@@ -80,7 +94,7 @@ impl Arguments {
         let mut counterexample = Value::Null;
         if let Some(Counterexample { operands, reason }) = found {
             let operands = operands.iter().map(i128::to_string).collect::<Vec<_>>().join(",");
-            let replay = format!("gptx selftest {} {replay} --operands {operands}", contract.name);
+            let replay = replay(contract.name, &operands);
             summary = Err(format!("{reason}\noperands  {operands}\nreplay    {replay}"));
             counterexample = json!({"operands": operands, "reason": reason, "replay": replay});
         }
@@ -106,12 +120,10 @@ impl Arguments {
             return output.write(|to| to.write_all(record.as_bytes()));
         }
 
-        let replacements = backend.replace.iter().flat_map(|replacement| ["--replace", replacement]);
-        let replay = shlex::try_join(["--backend", chosen.name()].into_iter().chain(replacements));
-        let replay = replay.expect("an argument holds no NUL");
+        let replay = |primitive: &str, operands: &str| replay_command(backend, chosen.name(), primitive, operands);
         let (mut text, mut rows, mut failed) = (String::new(), Vec::new(), Vec::new());
         for device in devices.iter().map(|device| &**device) {
-            let primitives = contracts.iter().map(|contract| self.test(contract, device, &modules, &replay));
+            let primitives = contracts.iter().map(|contract| self.test(contract, device, &modules, replay));
             let mut outcomes = primitives.collect::<Result<Vec<_>>>()?;
             if with_instructions {
                 outcomes.push(test_instructions(device, backend)?);

@@ -140,7 +140,7 @@ impl Options {
     }
 
     /// Loads the kernel, ignoring `--ptx`, and gives no warnings.
-    fn read(&self, modules: &Modules, device: &dyn Backend, count_of: fn(Items) -> usize) -> Result<Subject> {
+    fn read(&self, modules: &Modules, device: &dyn Backend, count_of: impl Fn(Items) -> usize) -> Result<Subject> {
         let description = self.description()?;
         let files = description.as_ref().map_or(Vec::new(), Description::module_paths);
         self.compiler.require_use(files.iter().chain(&self.ptx).map(PathBuf::as_path))?;
@@ -158,7 +158,12 @@ impl Options {
 
     /// Loads the kernel, ignoring `--ptx`. `count_of` picks a built-in kernel's number of items if there is no
     /// `--count`.
-    pub fn original(&self, modules: &Modules, device: &dyn Backend, count_of: fn(Items) -> usize) -> Result<Subject> {
+    pub fn original(
+        &self,
+        modules: &Modules,
+        device: &dyn Backend,
+        count_of: impl Fn(Items) -> usize,
+    ) -> Result<Subject> {
         self.read(modules, device, count_of).inspect(|subject| warn_of_unfilled_tables(&subject.job))
     }
 
@@ -176,7 +181,7 @@ impl Options {
         &self,
         modules: &Modules,
         device: &dyn Backend,
-        count_of: fn(Items) -> usize,
+        count_of: impl Fn(Items) -> usize,
     ) -> Result<Subject> {
         let mut subject = self.read(modules, device, count_of)?;
         if let Some(edited) = self.edited(modules, device.limits())? {
@@ -189,7 +194,7 @@ impl Options {
     }
 
     /// Loads the kernel like [`Self::original`], and then replaces its PTX with the `--ptx` file if there is one.
-    pub fn load(&self, modules: &Modules, device: &dyn Backend, count_of: fn(Items) -> usize) -> Result<Subject> {
+    pub fn load(&self, modules: &Modules, device: &dyn Backend, count_of: impl Fn(Items) -> usize) -> Result<Subject> {
         self.load_unreported(modules, device, count_of).inspect(|subject| warn_of_unfilled_tables(&subject.job))
     }
 

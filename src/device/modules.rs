@@ -38,9 +38,13 @@ impl Modules {
     pub fn primitive(&self, typed: &str) -> Result<&str> {
         let plain = |name: &str| name.to_lowercase().replace(['_', '-'], "").replace("multiply", "mul");
         self.library.names().find(|name| plain(name) == plain(typed)).ok_or_else(|| {
-            let names: Vec<_> = self.library.names().collect();
-            Error::Input(format!("there is no primitive {typed:?}; the choices are {}", names.join(", ")))
+            Error::Input(format!("there is no primitive {typed:?}; the choices are {}", self.primitives().join(", ")))
         })
+    }
+
+    /// The names of the primitives, sorted.
+    pub fn primitives(&self) -> Vec<&str> {
+        self.library.names().collect()
     }
 
     pub fn has_primitive(&self, name: &str) -> bool {

@@ -32,9 +32,7 @@ impl Limbs {
     /// The sum of `digit * 2^(24 place)` over all `(place, digit)`. Places above 3 wrap around, using 2^96 = -1.
     fn gather(terms: impl IntoIterator<Item = (usize, i128)>) -> Self {
         let mut limbs = [0; 4];
-        for (place, digit) in terms {
-            limbs[place % 4] += if place % 8 < 4 { digit } else { -digit };
-        }
+        terms.into_iter().for_each(|(place, digit)| limbs[place % 4] += if place % 8 < 4 { digit } else { -digit });
         Self(limbs.map(|limb| limb.try_into().expect("a limb overflowed")))
     }
 

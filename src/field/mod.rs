@@ -9,6 +9,7 @@
 
 pub mod bn254;
 mod limbs;
+mod sample;
 mod stages;
 #[cfg(test)]
 mod tests;
@@ -19,7 +20,8 @@ use std::num::Wrapping;
 use word::Word;
 
 pub use limbs::{Gauss, Limbs, Twiddle};
-pub use stages::{Blueprint, Stage, Value};
+pub use sample::{Element, Sample, WideSample};
+pub use stages::{Blueprint, Formula, Stage, Value};
 
 /// The Goldilocks prime, 2^64 - 2^32 + 1.
 pub const P: u64 = 0xFFFF_FFFF_0000_0001;

@@ -33,6 +33,15 @@ impl Value {
         })
     }
 
+    /// If `form` has this many registers, register i has the weight 2^(i * step). Returns that step.
+    pub fn step_of(form: &str, registers: usize) -> Option<u32> {
+        Self::in_form(form, &vec![0; registers]).map(|value| match value {
+            Self::Loose(_) | Self::Canonical(_) => 0,
+            Self::Limbs(_) => 24,
+            Self::Gauss(_) => 48,
+        })
+    }
+
     /// The canonical field element that the value represents.
     pub fn residue(self) -> u64 {
         match self {
@@ -79,6 +88,24 @@ pub struct Blueprint {
     pub output: Option<Vec<u64>>,
     /// Whether the values are raw bytes and not field elements, so that they must be equal bit for bit.
     pub holds_bytes: bool,
+}
+
+/// The field elements of a blueprint, in any type of element and without their forms.
+pub struct Formula<F> {
+    pub stages: Vec<(String, Vec<F>)>,
+    pub output: Vec<F>,
+}
+
+impl<F> Formula<F> {
+    /// The blueprint in which each element is the canonical word that `word` gives.
+    pub fn blueprint(self, word: impl Fn(F) -> u64 + Copy) -> Blueprint {
+        let mut blueprint =
+            Blueprint { output: Some(self.output.into_iter().map(word).collect()), ..Blueprint::default() };
+        for (name, values) in self.stages {
+            blueprint.stage(&name, Value::Canonical, values.into_iter().map(word).collect());
+        }
+        blueprint
+    }
 }
 
 impl Blueprint {

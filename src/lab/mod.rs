@@ -9,5 +9,6 @@ pub mod debug;
 pub mod diff;
 pub mod fuzz;
 pub mod profile;
+pub mod prove;
 pub mod sanitize;
 pub mod selftest;

@@ -8,6 +8,7 @@ use std::path::Path;
 const LAYERS: &[&[&str]] = &[
     &["cli"],
     &["provers", "lab::fuzz", "lab::compare"],
+    &["lab::prove"],
     &["lab::bench", "lab::bounds"],
     &["lab::diff", "lab::debug", "lab::sanitize", "lab::profile", "lab::selftest"],
     &["lab::catalog"],

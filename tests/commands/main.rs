@@ -23,6 +23,7 @@ mod marks;
 mod messages;
 mod outputs;
 mod plonky3;
+mod prove;
 mod run;
 mod sweeps;
 mod terminal;

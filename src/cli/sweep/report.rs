@@ -6,6 +6,7 @@ use crate::cli::table::{Cell, Table};
 use crate::error::{Error, Result};
 use crate::lab::bench::timing::Times;
 use crate::lab::compare::{Expected, SAMPLE_BLOCKS, Score, Trial};
+use crate::lab::prove::Verdict;
 use serde_json::{Map, Value, json};
 
 /// What became of one variant.
@@ -101,6 +102,14 @@ impl<'a> Report<'a> {
             Cell::hidden("spill_store_bytes", trial.resources.map(|ptxas| ptxas.spill_store_bytes)),
             Cell::hidden("seconds", seconds),
         ];
+        let proofs = Value::from_iter(
+            trial.proofs.iter().map(|proof| json!({"name": proof.name, "verdict": proof.verdict.name()})),
+        );
+        cells.push(Cell::hidden("proofs", proofs));
+        if self.outcomes.iter().any(|outcome| !outcome.trial.proofs.is_empty()) {
+            let worst = trial.proofs.iter().map(|proof| proof.verdict).max();
+            cells.push(Cell::text("replaced\nprimitives", worst.map_or("-", Verdict::name)));
+        }
         if self.outcomes.iter().any(|outcome| outcome.trial.resources.is_some()) {
             cells.push(figure("registers", trial.resources.map(|ptxas| ptxas.registers as f64), 0));
             cells.push(figure("bytes\nspilled", trial.resources.map(|ptxas| ptxas.spill_store_bytes as f64), 0));

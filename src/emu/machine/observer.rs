@@ -29,6 +29,15 @@ pub enum Touch {
     CopyTo,
 }
 
+impl Touch {
+    pub fn writes(self) -> bool {
+        match self {
+            Self::Write | Self::StrongWrite | Self::Atomic | Self::CopyTo => true,
+            Self::Read | Self::StrongRead | Self::CopyFrom => false,
+        }
+    }
+}
+
 /// One lane's memory access. It has not yet been checked for bounds or alignment.
 #[derive(Clone, Copy, Debug)]
 pub struct Access {

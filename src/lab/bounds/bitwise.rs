@@ -4,9 +4,8 @@
 //! such a term lets the solver see that the fields of a word add up to the word.
 
 use super::interval::Interval;
-use super::terms::{Term, Terms};
+use super::terms::{Kind, Term, Terms};
 use crate::ptx::ast::{Class, Type};
-use crate::ptx::isa::Op;
 
 /// The smallest number of the form 2^k - 1 that is at least `value`.
 pub fn covering(value: i128) -> i128 {
@@ -41,7 +40,8 @@ impl Terms {
                 return self.scale(field, 1 << start);
             }
         }
-        self.opaque(Op::And as u16, &[x, y], Interval::new(0, self[x].range.high.min(self[y].range.high)))
+        let range = Interval::new(0, self[x].range.high.min(self[y].range.high));
+        self.build(Kind::And, [x.min(y), x.max(y)], |_| range)
     }
 
     /// `a + b - times * (a & b)`, which is `a | b` if `times` is 1 and `a ^ b` if it is 2.

@@ -4,37 +4,39 @@
 //! them. So lanes that run the same code hold the same terms, and an instruction is translated and checked once for a
 //! whole *class* of such lanes.
 //!
-//! A value that arrives by a load or a shuffle becomes a new unknown, with the range of the value that was sent:
-//!
-//! ```text
-//! and.b32 x, w, 0xFF;                    every lane has the same term x, in 0..255
-//! shfl.sync.bfly.b32 y, x, 1, 31, -1;    y is a new unknown in 0..255
-//! sub.s32 d, y, x;                       d is in -255..255; reusing the term x for y would wrongly give 0
-//! ```
-//!
-//! The two halves of a 64-bit value arrive as the halves of one 64-bit unknown, so a canonical element stays canonical.
+//! A value that arrives by a load or a shuffle becomes a new unknown, as [`receipts`](super::receipts) describes.
 
+use super::assumptions::Elements;
 use super::carries::{Carries, Excess};
 use super::effect::{Effect, effect};
+use super::factors::Factors;
 use super::interval::{HUGE, Interval};
+use super::journal::{Journal, Written};
 use super::ledger::Ledger;
 use super::lower::Outputs;
 use super::memory::Word;
 use super::needs::{Need, ends_with_flag};
+use super::paths::Path;
 use super::products::Products;
+use super::receipts::Receipts;
 use super::report::Policy;
 use super::schedule::Schedule;
 use super::terms::{Term, Terms};
 use crate::emu::domain::Row;
-use crate::emu::program::{Action, Compute, Multiply, Operation, Slot};
-use crate::emu::{Domain, Event, FaultKind, Grid, LANES, Observer, Problem, View, lanes_of};
-use crate::ptx::ast::{Mark, MarkKind, Statement, Type};
+use crate::emu::program::{Action, Compute, Multiply, Operation, Program, Slot};
+use crate::emu::{Access, Domain, Event, FaultKind, Grid, LANES, Observer, Problem, View, lanes_of};
+use crate::ptx::ast::{Mark, MarkKind, Space, Statement, Type};
 use crate::ptx::isa::{MAX_INPUTS, MAX_OUTPUTS, Op, Pure};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 
 /// The limit on the terms of a proof, and on the words that one cluster receives. Reaching both takes about 1.5 GB.
 const MAX_TERMS: usize = 1 << 23;
+
+/// A proof with a deadline looks at the clock once in this many operations.
+const CLOCK_STEPS: u64 = 16;
+/// The reason for a proof that has passed its deadline.
+pub const OUT_OF_TIME: &str = "the proof has reached its time limit; --time-limit allows more";
 
 /// The state of a proof, apart from the registers and the memory.
 #[derive(Default)]
@@ -44,22 +46,28 @@ pub struct State {
     /// How many [`Word::owner`] numbers have been given out.
     owners: u64,
     /// The owner number of the current cluster's thread 0.
-    first_owner: u64,
-    warp: usize,
+    pub first_owner: u64,
+    pub(super) warp: usize,
+    /// The number of operations that warps have executed.
+    steps: u64,
     /// The unread carries of each warp of the cluster.
     carries: Vec<Carries>,
     /// The products of each warp of the cluster.
     products: Vec<Products>,
     /// The range of the results of the current `mma`.
     sums: Option<Interval>,
-    /// The number of unknowns that each thread of the cluster has received.
-    counts: Vec<u32>,
-    /// Maps (receiving thread, owner, term sent, whether it was sent as a 64-bit whole) to the receiver's unknown. A
-    /// term sent as one word stands only for its low 32 bits, so it gets another unknown than the same term sent whole.
-    received: FxHashMap<(usize, u64, Term, bool), Term>,
+    pub(super) receipts: Receipts,
+    /// In a proof of values, the outputs of each site for the inputs that it has had. Its obligation holds for them.
+    executed: FxHashMap<(u32, [Term; MAX_INPUTS]), Outputs>,
+    /// Each of the remaining fields switches on something that only a proof of values needs.
+    pub journal: Option<Journal>,
+    pub factors: Option<Factors>,
+    pub path: Option<Path>,
+    /// Whether to try to prove every 64-bit result canonical, as if it had a `@range` mark.
+    pub looks_for_canonical: bool,
 }
 
-fn get(rows: &[Row<Word>], slot: Slot, lane: usize) -> Word {
+pub(super) fn get(rows: &[Row<Word>], slot: Slot, lane: usize) -> Word {
     rows[slot as usize].0[lane]
 }
 
@@ -81,7 +89,7 @@ fn lanes_where(rows: &[Row<Word>], slot: Slot, holds: impl Fn(Word) -> bool) -> 
 }
 
 /// The mask of those `lanes` in which all these slots are constants.
-fn concrete(rows: &[Row<Word>], slots: &[Slot], lanes: u32) -> u32 {
+pub(super) fn concrete(rows: &[Row<Word>], slots: &[Slot], lanes: u32) -> u32 {
     slots.iter().fold(lanes, |set, &slot| set & lanes_where(rows, slot, Word::is_constant))
 }
 
@@ -89,12 +97,12 @@ impl State {
     pub fn start_cluster(&mut self, grid: &Grid, index: u64) {
         let threads = grid.placement.warps() * LANES;
         self.first_owner = self.new_owners(threads as u64);
-        self.counts = vec![0; threads];
+        self.receipts.start_cluster(threads);
         self.carries = vec![Carries::default(); grid.placement.warps()];
         self.products = vec![Products::default(); self.carries.len()];
         self.ledger.cluster = Some((grid.placement, index));
         self.ledger.blame(0);
-        self.received.clear();
+        self.factors.iter_mut().for_each(|factors| factors.start_cluster(grid.placement.warps()));
     }
 
     /// Reserves `count` owner numbers, and returns the first.
@@ -103,18 +111,13 @@ impl State {
         Word::FIRST_OWNER + self.owners - count
     }
 
-    /// The range to give a copy of this word: the term's range if that has at most 2^32 values, or else all of u32.
-    fn range(&self, term: Term) -> Interval {
-        Some(self.terms[term].range).filter(|range| range.width() >> 32 == 0).unwrap_or(Interval::of(Type::U32))
-    }
-
     /// A new unknown that is related to no other.
     fn fresh_unknown(&mut self, range: Interval) -> Term {
         let name = 1 << 63 | self.new_owners(1);
         self.terms.unknown(name, range)
     }
 
-    fn term(&mut self, word: Word) -> Term {
+    pub fn term(&mut self, word: Word) -> Term {
         match word.owner {
             Word::CONSTANT => self.terms.constant(word.value.into()),
             Word::UNDEFINED => self.fresh_unknown(Interval::of(Type::U32)),
@@ -167,7 +170,13 @@ impl State {
     /// Executes an instruction for a class of lanes whose inputs are `words`, and remembers a carry that they must
     /// read.
     fn execute(&mut self, pure: Pure, words: &[Term], lanes: u32, guard: Option<Term>) -> Outputs {
+        let key = (self.ledger.site(), std::array::from_fn(|at| words.get(at).copied().unwrap_or_default()));
+        let is_remembered = self.ledger.policy == Policy::Values && guard.is_none();
+        if is_remembered && let Some(&outputs) = self.executed.get(&key) {
+            return outputs;
+        }
         let lowered = self.ledger.execute(&mut self.terms, pure, words, guard);
+        self.executed.extend((is_remembered && !self.ledger.has_ended).then_some((key, lowered.words)));
         if let Some(exact) = lowered.exact.filter(|_| self.ledger.need() == Need::CarryRead)
             && words.iter().any(|&word| self.terms.known(word).is_none())
         {
@@ -199,8 +208,11 @@ impl State {
                 left &= !(1 << lane);
             }
         }
-        for class in classes(rows, inputs, left & !undecided) {
-            let words = self.gather(rows, inputs, class);
+        let (factor, unknown) = self.unknown_factor(pure, (inputs, rows), left & !undecided).unwrap_or_default();
+        let others = [&inputs[..factor.start], &inputs[factor.end..]].concat();
+        for class in classes(rows, &others, left & !undecided) {
+            let mut words = self.gather(rows, &others, class);
+            words.splice(factor.start..factor.start, unknown[..factor.len()].iter().copied());
             let results = self.execute(pure, &words, class, None);
             self.scatter(rows, outputs, &results, class);
         }
@@ -273,23 +285,6 @@ impl State {
         }
     }
 
-    /// The term under which `thread` sees a word that it has loaded or got from another lane.
-    fn receive(&mut self, word: Word, thread: usize) -> Term {
-        let sent = self.term(word);
-        let half = self.terms.half_of(sent);
-        let (source, range) = half.map_or((sent, self.range(sent)), |(whole, _)| (whole, self.terms[whole].range));
-        let unknown = *self.received.entry((thread, word.owner, source, half.is_some())).or_insert_with(|| {
-            self.counts[thread] += 1;
-            let name = u64::from(self.ledger.site()) << 32 | u64::from(self.counts[thread]);
-            let unknown = self.terms.unknown(name, range);
-            self.ledger.note(unknown, Some(source));
-            unknown
-        });
-        let received = half.map_or(unknown, |(_, half)| self.terms.halves(unknown)[half]);
-        self.ledger.signs.pass_on(sent, received);
-        received
-    }
-
     /// Checks a `@range` mark or records a `@stage` mark. `slots` are the words of the mark's operands.
     fn mark(&mut self, mark: &Mark, slots: &[Slot], rows: &mut [Row<Word>], mut lanes: u32) {
         if let MarkKind::Range { low, high } = mark.kind {
@@ -310,18 +305,48 @@ impl State {
                 self.ledger.require_range(&mut self.terms, mark, value, wanted);
                 // Write the narrowed value back. The register's old words do not carry what was just proved about it.
                 if ty.bits == 64 && self.terms.is_narrowed(value) {
-                    self.terms.settle(value);
-                    let halves = self.terms.halves(value);
-                    self.scatter(rows, slots, &halves, class);
+                    self.write_back(rows, slots, value, class);
                 } else if ty.bits == 32 {
                     self.scatter(rows, slots, &[value], class);
                 }
             }
-        } else if mark.kind != MarkKind::Item {
-            let slots = &slots[usize::from(self.ledger.widths(mark)[0]).div_ceil(32)..];
-            for class in classes(rows, slots, lanes) {
-                let words = self.gather(rows, slots, class);
-                self.ledger.record_stage(&mut self.terms, mark, &words);
+        } else {
+            let after_index = &slots[self.ledger.marked_words(&mark.operands[0])..];
+            for class in classes(rows, after_index, lanes) {
+                let words = self.gather(rows, after_index, class);
+                let parts = self.ledger.record_stage(&mut self.terms, mark, &words);
+                self.note_mark(mark, (slots, rows), &parts, class);
+            }
+        }
+    }
+
+    /// Writes a 64-bit value whose range has just been narrowed to the two slots that held its words.
+    fn write_back(&mut self, rows: &mut [Row<Word>], slots: &[Slot], value: Term, class: u32) {
+        self.terms.settle(value);
+        let halves = self.terms.halves(value);
+        self.scatter(rows, slots, &halves, class);
+    }
+
+    /// If the current operation completes a 64-bit register, narrows that to the canonical values where it can.
+    fn look_for_canonical(&mut self, program: &Program, rows: &mut [Row<Word>], lanes: u32) {
+        let (at, operations) = (self.ledger.at, &program.operations);
+        let Some(Statement::Instruction(instruction)) = program.statement(at) else { return };
+        let result = instruction.operands.first().and_then(|result| program.kernel.register(result));
+        // `mov.b64 r, {low, high}` is two operations.
+        let earlier = operations[..at].last().filter(|earlier| earlier.statement == operations[at].statement);
+        let slots = match (&operations[at].outputs[..], earlier.map(|earlier| &earlier.outputs[..])) {
+            _ if result.is_none_or(|register| register.ty.bits != 64) => return,
+            (&[low, high, ..], _) | (&[high], Some(&[low])) if low != high => [low, high],
+            _ => return,
+        };
+        let is_defined = |slot| lanes_where(rows, slot, |word| word.owner != Word::UNDEFINED);
+        let data = lanes & !concrete(rows, &slots, lanes) & is_defined(slots[0]) & is_defined(slots[1]);
+        for class in classes(rows, &slots, data) {
+            let words = self.gather(rows, &slots, class);
+            let (value, canonical) = (self.terms.whole([words[0], words[1]], Type::U64), Elements::CANONICAL.range);
+            let is_known = self.terms[value].range.is_within(canonical);
+            if !is_known && self.ledger.solver.proves_quickly(&mut self.terms, value, canonical) {
+                self.write_back(rows, &slots, value, class);
             }
         }
     }
@@ -335,12 +360,21 @@ pub struct Ranges<'a>(pub &'a RefCell<State>);
 impl<'a> Observer<Ranges<'a>> for Schedule<'_> {
     fn before(&mut self, view: &View<Ranges<'a>>) -> Result<(), Box<Problem>> {
         let (state, operation) = (&mut *view.cluster.domain.0.borrow_mut(), view.operation());
-        (state.warp, state.ledger.at) = (view.warp, view.at);
+        (state.warp, state.ledger.at, state.steps) = (view.warp, view.at, state.steps + 1);
         if state.ledger.has_ended {
             return FaultKind::Mark.at(0, String::new());
-        } else if state.terms.len().max(state.received.len()) > MAX_TERMS {
+        } else if state.terms.len().max(state.receipts.len()) > MAX_TERMS {
             let message = format!("the proof has reached its limit of {MAX_TERMS} values; use a smaller launch");
             return FaultKind::Exhausted.at(view.lanes.trailing_zeros() as usize, message);
+        } else if state.steps.is_multiple_of(CLOCK_STEPS) && state.ledger.solver.is_late() {
+            return FaultKind::Exhausted.at(view.lanes.trailing_zeros() as usize, OUT_OF_TIME.to_owned());
+        }
+        if let Some(journal) = &mut state.journal {
+            view.accesses(|Access { lane, at, bytes, touch, .. }| {
+                if at.space == Space::Global && touch.writes() {
+                    journal.writes.push(Written { thread: view.thread(lane), at: view.at, address: at.address, bytes });
+                }
+            });
         }
         if view.active != 0 {
             state.ledger.reach();
@@ -400,7 +434,7 @@ impl Domain for Ranges<'_> {
         }
         let fresh_unknown = |&word: &Word| {
             let term = state.term(word);
-            state.fresh_unknown(state.range(term))
+            state.fresh_unknown(state.terms.range_of_copy(term))
         };
         let words = Vec::from_iter(inputs.iter().map(fresh_unknown));
         let (results, owner) = (state.terms.lower(pure, &words).words, state.new_owners(1));
@@ -411,7 +445,13 @@ impl Domain for Ranges<'_> {
         let state = &mut *self.0.borrow_mut();
         let program = state.ledger.program().clone();
         debug_assert_eq!(computes.len(), 1, "the observer sees every operation");
-        state.compute(&program.operations[state.ledger.at], computes[0].pure, rows, active);
+        let operation = &program.operations[state.ledger.at];
+        state.compute(operation, computes[0].pure, rows, active);
+        if state.path.is_some() {
+            state.choose_path(operation, rows, active);
+        } else if state.looks_for_canonical {
+            state.look_for_canonical(&program, rows, active);
+        }
     }
 
     fn settle(&mut self, operation: &Operation, rows: &mut [Row<Word>], lanes: u32) {

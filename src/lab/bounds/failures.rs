@@ -20,11 +20,11 @@ impl Line {
 }
 
 impl Ledger {
-    /// Records a failure at `site`. `culprit` is the term whose trail it shows.
+    /// Records a failure at `site`. With `terms`, it shows the trail of the term in its claim.
     ///
     /// Copies of one instruction, from inlining or unrolling, share a failure. It describes the one with the widest
     /// range.
-    fn record(&mut self, site: u32, mut failure: Failure, culprit: Option<(&Terms, Term)>) {
+    fn record(&mut self, site: u32, mut failure: Failure, terms: Option<&Terms>) {
         let (Some(line), false) = (self.line(site), self.has_ended) else {
             if !std::mem::replace(&mut self.has_ended, true) {
                 self.report.failures.push(failure);
@@ -48,7 +48,7 @@ impl Ledger {
             }
             failure.linked_lines = std::mem::take(&mut earlier.linked_lines);
         }
-        let trail = culprit.map_or(Vec::new(), |(terms, term)| self.origins.trail(terms, term));
+        let trail = terms.zip(failure.claim).map_or(Vec::new(), |(terms, (term, _))| self.origins.trail(terms, term));
         failure.trail = trail.into_iter().filter_map(|(site, range)| Some((self.line(site)?, range))).collect();
         failure.linked_lines.insert(line.place.line);
         failure.site = Some((line, self.thread));
@@ -64,27 +64,35 @@ impl Ledger {
         self.failed.contains(&site)
     }
 
-    /// Records a failure of the current operation.
-    pub fn fail(&mut self, kind: &'static str, message: String, culprit: Option<(&Terms, Term)>) {
-        self.record(self.site(), Failure { kind, message, ..Failure::default() }, culprit);
+    /// Records a failure of the current operation. `claim` is the term and the range that were not proved.
+    pub fn fail(&mut self, kind: &'static str, message: String, claim: Option<(&Terms, (Term, Interval))>) {
+        let (terms, claim) = claim.unzip();
+        self.record(self.site(), Failure { kind, message, claim, ..Failure::default() }, terms);
     }
 
     /// Records that the result `exact` of the instruction at `site` may not fit `ty`. The message starts with `why`.
     pub fn overflow(&mut self, terms: &Terms, site: u32, (exact, ty): (Term, Type), why: &str) {
         let (range, allowed) = (terms[exact].range, Interval::of(ty));
         let message = match self.policy {
-            Policy::Marks => format!("{why}, but its result has the range {range}, which does not fit .{ty}"),
+            Policy::Marks | Policy::Values => {
+                format!("{why}, but its result has the range {range}, which does not fit .{ty}")
+            }
             Policy::Unmarked if range.magnitude() >= HUGE => {
                 format!("{why}: its result may reach 2^{} or more, and .{ty} holds {allowed}", HUGE.ilog2())
             }
             Policy::Unmarked => format!("{why}: its result has the range {range}, and .{ty} holds {allowed}"),
         };
-        let failure = Failure { kind: "overflow", message, misfit: Some(Misfit { range, ty }), ..Failure::default() };
-        self.record(site, failure, Some((terms, exact)));
+        let (misfit, claim) = (Some(Misfit { range, ty }), Some((exact, allowed)));
+        self.record(site, Failure { kind: "overflow", message, misfit, claim, ..Failure::default() }, Some(terms));
     }
 
     pub fn undecided(&mut self, message: &str) {
         self.fail("undecided", message.to_owned(), None);
+    }
+
+    /// Ends the proof as undecided, for a reason that has nothing to do with one instruction.
+    pub fn stop(&mut self, message: &str) {
+        self.record(0, Failure { kind: "undecided", message: message.into(), ..Failure::default() }, None);
     }
 
     /// Records a fault of the emulator as a failure.

@@ -5,16 +5,17 @@
 use super::assumptions::{Assumption, Elements};
 use super::prover::{OPTIONS, Prover, prove};
 use super::report::{Policy, Report};
-use crate::device::{Backend, Emulator, Limits, Loader, Modules, STEP_LIMIT, upload_new};
-use crate::emu::CARDS;
+use crate::device::{Backend, Emulator, Limits, Loader, Modules, RawBuffer, STEP_LIMIT, upload_new};
+use crate::emu::{CARDS, Global, Grid};
 use crate::error::Result;
 use crate::lab::catalog::{self, BuiltIn, RangeProof};
 use crate::ops::Mode;
-use crate::ops::ntt::{self, KernelChoice};
+use crate::ops::ntt::{self, Example, KernelChoice};
 use rayon::prelude::*;
 use std::sync::Arc;
 
-fn emulator() -> Emulator {
+/// An H100 with any amount of memory, which decodes kernels for a proof.
+pub fn emulator() -> Emulator {
     Emulator::new(&CARDS[0], u64::MAX).with_step_limit(STEP_LIMIT).with_options(OPTIONS)
 }
 
@@ -27,25 +28,42 @@ fn prove_built_in(modules: &Modules, kernel: &dyn BuiltIn, items: usize, policy:
     prove(emulator, &job, &assumptions, 0..job.buffers.len(), policy)
 }
 
-/// Proves the build of a pass kernel for compute capability `sm`, with one block for each shape of pass. A shape is a
-/// sequence of radix steps and multiplications that some transform uses.
-fn prove_shapes(modules: &Modules, (sm, kernel): (u32, KernelChoice), policy: Policy) -> Result<Vec<(String, Report)>> {
+/// The builds of the pass kernels, each with its compute capability.
+pub const BUILDS: [(u32, KernelChoice); 3] =
+    [(90, KernelChoice::General), (80, KernelChoice::General), (90, KernelChoice::Fused)];
+
+/// Calls `prove` for each shape of pass in one build of a pass kernel. A shape is a sequence of radix steps and
+/// multiplications that some transform uses. `prove` gets the shape's name, its example, the example's four buffers, and
+/// the launch of one block.
+pub fn each_shape<T>(
+    modules: &Modules,
+    (sm, kernel): (u32, KernelChoice),
+    mut prove: impl FnMut(String, &Example, &[&RawBuffer], (Grid, Global)) -> Result<T>,
+) -> Result<Vec<T>> {
     let emulator = Arc::new(emulator());
-    let (mut prover, loader) = (Prover::new(policy), Loader::new(emulator.clone(), modules.clone()));
+    let loader = Loader::new(emulator.clone(), modules.clone());
     let each = ntt::shapes(&Limits { sm, ..*emulator.limits() }, kernel).into_iter().map(|(shape, example)| {
         let (schedule, (name, entry)) = (&example.schedule, example.schedule.kernel(Mode::Full));
-        let data = (0..3).map(|buffer| Assumption::whole(buffer, Elements::ANY));
-        let assumptions = Vec::from_iter(data.chain(catalog::twiddle_factors(schedule).into_iter().map(Into::into)));
         // These buffers can be huge, but the emulator allocates only the pages that are written.
         let [input, output] = example.spec.words(example.spec.columns).map(|words| emulator.allocate(8 * words));
         let tables = schedule.tables().expect("the examples' factors have a Gaussian form");
         let tables = upload_new(&*emulator, bytemuck::cast_slice(&tables))?;
         let buffers = [&input?, &output?, &emulator.allocate(schedule.scratch_bytes().max(8))?, &tables];
-        let launch = emulator.grid_of(&example.launch.bind_on(&*emulator, &*loader.kernel(name, entry)?, &buffers)?);
-        let report = prover.prove([launch], &buffers, &assumptions, 0..buffers.len())?;
-        Ok((format!("{name}: {shape}"), report))
+        let launch =
+            emulator.grid_of(&example.launch.bind_on(&*emulator, &*loader.kernel(name, entry)?, &buffers)?)?;
+        prove(format!("{name}: {shape}"), &example, &buffers, launch)
     });
     each.collect()
+}
+
+fn prove_shapes(modules: &Modules, build: (u32, KernelChoice), policy: Policy) -> Result<Vec<(String, Report)>> {
+    let mut prover = Prover::new(policy);
+    each_shape(modules, build, |name, example, buffers, launch| {
+        let data = (0..3).map(|buffer| Assumption::whole(buffer, Elements::ANY));
+        let factors = catalog::twiddle_factors(&example.schedule).into_iter().map(Into::into);
+        prover.prepare(buffers, &Vec::from_iter(data.chain(factors)), 0..buffers.len());
+        Ok((name, prover.prove([Ok(launch)])?))
+    })
 }
 
 /// Proves every built-in kernel that [`skipped`] does not list, and every shape of pass in each build of a pass kernel.
@@ -55,8 +73,7 @@ pub fn prove_all(modules: &Modules, policy: Policy) -> Result<Vec<(String, Repor
         RangeProof::WithItems(items) => Ok(vec![(kernel.name(), prove_built_in(modules, &*kernel, items, policy)?)]),
         RangeProof::Skip(_) => Ok(Vec::new()),
     });
-    let builds = [(90, KernelChoice::General), (80, KernelChoice::General), (90, KernelChoice::Fused)];
-    let all = kernels.chain(builds.into_par_iter().map(|build| prove_shapes(modules, build, policy)));
+    let all = kernels.chain(BUILDS.into_par_iter().map(|build| prove_shapes(modules, build, policy)));
     Ok(all.with_max_len(1).collect::<Result<Vec<_>>>()?.concat())
 }
 

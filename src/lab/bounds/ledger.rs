@@ -26,7 +26,7 @@ const SEPARATORS: [char; 9] = [' ', ',', ';', '{', '}', '[', ']', '+', '!'];
 #[derive(Default)]
 pub struct Ledger {
     pub policy: Policy,
-    solver: Solver,
+    pub solver: Solver,
     /// Each program, with the site of its first operation.
     programs: Vec<(Arc<Program>, u32)>,
     /// The index in `programs` of the one that is running.
@@ -66,7 +66,9 @@ impl Ledger {
     pub fn enter(&mut self, program: &Arc<Program>) {
         self.current = self.programs.iter().position(|(seen, _)| Arc::ptr_eq(seen, program)).unwrap_or_else(|| {
             self.programs.push((program.clone(), self.sites.len() as u32 + 1));
-            self.sites.extend(needs(program).into_iter().map(|need| (need, None)));
+            let is_waived = |need| self.policy == Policy::Values && need != Need::NoWrap;
+            let needs = needs(program).into_iter().map(|need| if is_waived(need) { Need::Nothing } else { need });
+            self.sites.extend(needs.map(|need| (need, None)));
             self.reached.resize(self.sites.len(), false);
             self.programs.len() - 1
         });
@@ -160,6 +162,9 @@ impl Ledger {
             self.follow_signs(terms, pure, words, &lowered.words);
         }
         lowered.exact.iter().map(|&(exact, _)| exact).chain([lowered.value]).for_each(|term| self.note(term, None));
+        if self.policy == Policy::Values {
+            lowered.words.into_iter().for_each(|word| self.note(word, None));
+        }
         let Some((exact, ty)) = lowered.exact else { return lowered };
         let range = terms[exact].range;
         self.require_fit(terms, (exact, ty), guard, is_data);
@@ -223,6 +228,11 @@ impl Ledger {
         mark.operands.iter().map(|operand| self.program().kernel.marked_bits(operand)).collect()
     }
 
+    /// The number of words in an operand of a mark.
+    pub fn marked_words(&self, operand: &Operand) -> usize {
+        usize::from(self.program().kernel.marked_bits(operand)).div_ceil(32)
+    }
+
     /// Checks a `@range` mark: that `value` lies in `wanted`.
     pub fn require_range(&mut self, terms: &mut Terms, mark: &Mark, value: Term, wanted: Interval) {
         let range = terms[value].range;
@@ -233,16 +243,16 @@ impl Ledger {
             };
             let reading = if wanted.low < 0 { "signed" } else { "unsigned" };
             let message = format!("`{name}` must be in {wanted}, but read as {reading} it has the range {range}");
-            self.fail("range", message, Some((terms, value)));
+            self.fail("range", message, Some((terms, (value, wanted))));
         } else if range.width() > 0 {
             self.count(f64::INFINITY);
         }
     }
 
     /// Widens a stage's recorded ranges to include one element. `words` are the mark's operands after the element's
-    /// index.
-    pub fn record_stage(&mut self, terms: &mut Terms, mark: &Mark, mut words: &[Term]) {
-        let MarkKind::Stage { name, form, numbered } = &mark.kind else { return };
+    /// index. Returns the value of each of the element's registers.
+    pub fn record_stage(&mut self, terms: &mut Terms, mark: &Mark, mut words: &[Term]) -> Vec<Term> {
+        let MarkKind::Stage { name, form, numbered } = &mark.kind else { return Vec::new() };
         let is_signed = !matches!(form.as_str(), "u64" | "canonical");
         let (widths, ty) = (self.widths(mark), |bits: u8| Type::for_range(-i128::from(is_signed), bits.min(64)));
         let read = |&bits: &u8| {
@@ -264,11 +274,12 @@ impl Ledger {
             }
             (worst.into_iter().fold(terms[value].range, Interval::hull), bits)
         };
-        let parts = values.into_iter().enumerate().map(part).collect();
+        let parts = values.iter().copied().enumerate().map(part).collect();
         match place {
             Some(place) => stages[place].parts = parts,
             None => stages.push(Stage { name, form: form.clone(), parts }),
         }
+        values.into_iter().map(|(value, _)| value).collect()
     }
 
     /// Returns the report, and resets the ledger for the next proof.
@@ -294,12 +305,10 @@ impl Ledger {
             *count += 1;
             *least = Some(least.map_or(spare, |least| least.min(spare))).filter(|bits| bits.is_finite());
         }
-        if report.failures.is_empty() && report.functions.is_empty() {
+        if report.failures.is_empty() && report.functions.is_empty() && self.policy != Policy::Values {
             let message = match self.policy {
-                Policy::Marks => {
-                    "there is nothing to prove: no @range or @no-wrap mark is on a value computed from the data"
-                }
                 Policy::Unmarked => "there is nothing to prove: no arithmetic without @wraps depends on the data",
+                _ => "there is nothing to prove: no @range or @no-wrap mark is on a value computed from the data",
             };
             report.failures.push(Failure { kind: "no-obligation", message: message.into(), ..Failure::default() });
         }

@@ -2,7 +2,7 @@
 //! [solver](super::solver), because it ignores the constraints between the parts.
 
 use super::interval::Interval;
-use super::solver::can_open;
+use super::slice::can_open;
 use super::terms::{Kind, Node, Term, Terms};
 use crate::ptx::ast::Type;
 use std::collections::BTreeMap;

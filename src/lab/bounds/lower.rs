@@ -7,6 +7,7 @@
 
 use super::bitwise::covering;
 use super::interval::{HUGE, Interval};
+use super::linear::cancel;
 use super::terms::{Term, Terms};
 use crate::ptx::ast::{Class, Type};
 use crate::ptx::isa::{Kind, MAX_OUTPUTS, Op, Pure};
@@ -57,7 +58,7 @@ impl Terms {
         let (ty, exact) = (Type { class: reading.map_or(class, |reading| reading.result), bits }, rules.arithmetic());
         rules.classes = None;
         let sum = (outputs.len() > 1).then(|| rules.with_carry());
-        let value = if reading.is_some() { exact } else { sum.or(exact) };
+        let value = if reading.is_some() { exact } else { sum.or_else(|| Some(rules.low_bits(exact?, ty))) };
         let value = value.or_else(|| rules.non_wrapping()).unwrap_or_else(|| rules.opaque(Interval::of(ty)));
         let mut words = [value; MAX_OUTPUTS];
         match bits {
@@ -164,18 +165,64 @@ impl<'a> Lowering<'a> {
         self.terms.mul(a, b)
     }
 
-    /// The high half of the product. For 64-bit factors it is computed in two steps, to stay within 128 bits.
+    /// The product of two 64-bit factors as `low + 2^32 * high`, which stays within 128 bits. Only the low word of `low`
+    /// counts, because `high` includes the rest.
+    fn long_product(&mut self, mut factors: [Term; 2]) -> [Term; 2] {
+        factors.sort_by_key(|&factor| (self.terms.known(factor).is_some(), factor));
+        let [low, high] = self.terms.halves(factors[0]).map(|half| self.terms.mul(half, factors[1]));
+        let carried = self.terms.quotient(low, 1 << 32);
+        [low, self.terms.add(high, carried)]
+    }
+
+    /// A term that is congruent to the low half of the product, and shares its quotients with the high half. nvcc writes
+    /// `mul.lo.s64` beside `mul.hi.u64`, so the factors are read as signed only if they are small that way.
+    fn low_product(&mut self) -> Term {
+        let [a, b] = [0, 1].map(|index| {
+            let raw = self.raw(index);
+            cancel(self.terms, raw);
+            let is_signed = self.terms[raw].range.is_within(Interval::of(signed(self.pure.ty().bits)));
+            if is_signed { raw } else { self.unsigned(index) }
+        });
+        if self.terms[a].range.times(self.terms[b].range).is_some_and(|range| range.width() >> 64 == 0) {
+            return self.terms.mul(a, b);
+        }
+        let factors = [0, 1].map(|index| self.unsigned(index));
+        let [low, high] = self.long_product(factors).map(|part| self.terms.wrap(part, Type::U32));
+        self.terms.sum_of([(low, 1), (high, 1 << 32)])
+    }
+
+    /// A term that is congruent to `exact`, the instruction's result in unbounded integers. If that does not fit `ty`, it
+    /// may be too large to be modelled, or have the wrong signs to match a high half.
+    fn low_bits(&mut self, exact: Term, ty: Type) -> Term {
+        let range = self.terms[exact].range;
+        match self.pure.op() {
+            _ if range.is_within(Interval::of(ty)) => exact,
+            Op::MulLo | Op::MadLo | Op::MadcLo if ty.bits == 64 || self.known(0).or(self.known(1)).is_none() => {
+                let product = self.low_product();
+                self.add_operands(product, 2, ty.class)
+            }
+            Op::Shl
+                if range.magnitude() >= HUGE
+                    && let Some(count @ ..64) = self.known(1) =>
+            {
+                let a = self.raw(0);
+                let kept = self.terms.field(a, 0, 64 - count);
+                self.terms.scale(kept, 1 << count)
+            }
+            _ => exact,
+        }
+    }
+
+    /// The high half of the product.
     fn high_product(&mut self) -> Term {
         let bits = self.pure.ty().bits;
         if bits < 64 {
             let product = self.product();
             return self.terms.quotient(product, 1 << bits);
         }
-        let (a, b) = (self.typed(0), self.typed(1));
-        let [low, high] = self.terms.halves(a).map(|half| self.terms.mul(half, b));
-        let carried = self.terms.quotient(low, 1 << 32);
-        let sum = self.terms.add(high, carried);
-        self.terms.quotient(sum, 1 << 32)
+        let factors = [self.typed(0), self.typed(1)];
+        let [_, high] = self.long_product(factors);
+        self.terms.quotient(high, 1 << 32)
     }
 
     fn product24(&mut self, divisor: i128) -> Term {
@@ -262,7 +309,11 @@ impl<'a> Lowering<'a> {
             Op::SubCc => (self.difference(Class::Unsigned, 1 << bits), 2),
             Op::SubcCc => (self.difference(Class::Unsigned, (1 << bits) - 1), 2),
             op => {
-                let half = if matches!(op, Op::MadLoCc | Op::MadcLoCc) { self.product() } else { self.high_product() };
+                let half = match op {
+                    Op::MadLoCc | Op::MadcLoCc if bits == 64 => self.low_product(),
+                    Op::MadLoCc | Op::MadcLoCc => self.product(),
+                    _ => self.high_product(),
+                };
                 (self.terms.wrap(half, unsigned(bits)), 2)
             }
         };

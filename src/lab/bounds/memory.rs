@@ -41,12 +41,20 @@ impl Word {
     }
 }
 
+/// Memory that starts as unknown.
+pub struct Region {
+    pub addresses: Range<u64>,
+    /// The terms of the low and the high word of any 8 bytes in it.
+    pub words: [Term; 2],
+    /// If its elements have 64 bits, the unknown that those words are the halves of.
+    pub whole: Option<Term>,
+}
+
 /// The symbolic contents of global memory, which last from one launch to the next.
 #[derive(Default)]
 pub struct Contents {
-    /// The address ranges that start as unknown, each with the terms of the low and high word of any 8 bytes in it. A
-    /// later entry overrides an earlier one.
-    pub unknown: Vec<(Range<u64>, [Term; 2])>,
+    /// A later entry overrides an earlier one.
+    pub unknown: Vec<Region>,
     written: RefCell<FxHashMap<u64, Box<[Option<Word>; PAGE_WORDS as usize]>>>,
 }
 
@@ -54,13 +62,40 @@ pub struct Contents {
 pub struct Memory<'a>(pub &'a Contents, pub &'a Global);
 
 impl Memory<'_> {
+    fn region(&self, address: u64) -> Option<&Region> {
+        self.0.unknown.iter().rfind(|region| region.addresses.contains(&address))
+    }
+
+    /// If a term with this owner is an unknown of the memory's first contents, the bytes that it stands for.
+    pub fn bytes_of(&self, owner: u64, term: Term) -> Option<Range<u64>> {
+        (0..2).find_map(|half| {
+            let start = owner + 4 * half as u64;
+            match self.region(start)? {
+                Region { whole: Some(whole), .. } => (*whole == term).then_some(owner..owner + 8),
+                Region { words, .. } => (words[half] == term).then_some(start..start + 4),
+            }
+        })
+    }
+
+    /// The two words at an address that is a multiple of 8.
+    pub fn pair(&self, address: u64) -> [Word; 2] {
+        let mut words = [Word { value: 0, owner: Word::UNDEFINED }; 2];
+        self.read(address, &mut words);
+        words
+    }
+
+    /// The bits that these 4 or 8 bytes really hold at the start.
+    pub fn first_bits(&self, bytes: Range<u64>) -> u64 {
+        let mut words = [0; 2];
+        self.1.read(bytes.start, &mut words[..(bytes.end - bytes.start) as usize / 4]);
+        u64::from(words[1]) << 32 | u64::from(words[0])
+    }
+
     fn initial(&self, address: u64) -> Word {
-        if let Some((_, terms)) = self.0.unknown.iter().rfind(|(addresses, _)| addresses.contains(&address)) {
-            return Word::of(terms[address as usize / 4 % 2], address & !7);
+        if let Some(region) = self.region(address) {
+            return Word::of(region.words[address as usize / 4 % 2], address & !7);
         }
-        let mut bits = [0];
-        self.1.read(address, &mut bits);
-        Word { value: bits[0], owner: Word::CONSTANT }
+        Word { value: self.first_bits(address..address + 4) as u32, owner: Word::CONSTANT }
     }
 }
 

@@ -23,14 +23,15 @@
 //! |---|---|
 //! | [`kernels`], [`prover`] | run the proofs: of all built-in kernels, and of one job |
 //! | [`assumptions`] | says which buffers are unknown |
-//! | [`domain`], [`memory`] | carry terms through registers, memory and shuffles |
+//! | [`domain`], [`memory`], [`receipts`] | carry terms through registers, memory and shuffles |
 //! | [`effect`], [`needs`] | classify each instruction, and say what it must satisfy |
 //! | [`carries`], [`products`] | find the carries and the high halves of products that a thread never uses |
 //! | [`schedule`], [`polling`] | find the values that depend on the schedule |
 //! | [`ledger`], [`report`] | check the obligations, and hold the result |
 //! | [`failures`], [`trail`] | record what is not proved, and how its range grew |
 //! | [`readings`], [`idioms`] | check unmarked arithmetic as signed and as unsigned |
-//! | [`solver`], [`simplex`], [`samples`] | prove what interval arithmetic cannot |
+//! | [`journal`], [`factors`], [`paths`], [`circuit`] | what only a [proof of values](super::prove) needs |
+//! | [`solver`], [`slice`](mod@slice), [`simplex`], [`samples`] | prove what interval arithmetic cannot |
 //! | [`linear`] | narrows a sum in which terms cancel |
 //! | [`lower`], [`bitwise`] | translate each instruction into terms |
 //! | [`terms`], [`interval`] | expressions and their ranges |
@@ -38,25 +39,31 @@
 mod assumptions;
 mod bitwise;
 mod carries;
+pub(super) mod circuit;
 mod domain;
 mod effect;
+mod factors;
 mod failures;
 mod idioms;
 mod interval;
+pub(super) mod journal;
 mod kernels;
 mod ledger;
 mod linear;
 mod lower;
 mod memory;
 mod needs;
+mod paths;
 mod polling;
 mod products;
 mod prover;
 mod readings;
+mod receipts;
 mod report;
 mod samples;
 mod schedule;
 mod simplex;
+mod slice;
 mod solver;
 mod terms;
 #[cfg(test)]
@@ -68,3 +75,17 @@ pub use interval::Interval;
 pub use kernels::{prove_all, skipped};
 pub use prover::prove;
 pub use report::{Failure, Line, Misfit, Policy, Report, Stage};
+
+// The machinery that a proof of values builds on.
+pub(super) use domain::{OUT_OF_TIME, State};
+pub(super) use factors::Factors;
+pub(super) use kernels::{BUILDS, each_shape, emulator};
+pub(super) use memory::{Memory, Word};
+pub(super) use paths::Path;
+pub(super) use prover::{OPTIONS, Prover};
+pub(super) use receipts::Sent;
+pub(super) use samples::many_samples;
+pub(super) use simplex::Point;
+pub(super) use slice::{Reach, Slice, Step};
+pub(super) use solver::{Solver, System};
+pub(super) use terms::{Kind, Node, Term, Terms};

@@ -44,6 +44,9 @@ impl Products {
         guard: Option<Term>,
     ) {
         use Op::*;
+        if ledger.policy == Policy::Values {
+            return;
+        }
         let is_unmarked = pure.op() == MulLo && ledger.policy == Policy::Unmarked && ledger.need() == Need::Mark;
         let wraps = exact.filter(|&(term, ty)| is_unmarked && !terms[term].range.is_within(Interval::of(ty)));
         let is_low = wraps.is_some() || matches!(pure.op(), MadLoCc | MadcLoCc) && ledger.need() == Need::CarryRead;
@@ -68,7 +71,9 @@ impl Products {
     /// Records that `lanes` exit. Each product whose high half they have not computed must fit its low half.
     pub fn exit(&mut self, terms: &mut Terms, ledger: &mut Ledger, warp: usize, lanes: u32) {
         let why = match ledger.policy {
-            Policy::Marks => "it has no @wraps, and this thread never computes the high half of its product",
+            Policy::Marks | Policy::Values => {
+                "it has no @wraps, and this thread never computes the high half of its product"
+            }
             Policy::Unmarked => "it may wrap, and this thread never computes the high half of the product",
         };
         let taken = |key: Key| self.highs.get(&key).copied().unwrap_or(0);

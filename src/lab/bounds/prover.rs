@@ -2,7 +2,7 @@
 
 use super::assumptions::{Assumption, Elements};
 use super::domain::{Ranges, State};
-use super::memory::{Contents, Memory};
+use super::memory::{Contents, Memory, Region};
 use super::report::{Policy, Report};
 use super::schedule::{History, Schedule};
 use crate::device::{Emulator, RawBuffer};
@@ -20,7 +20,7 @@ pub const OPTIONS: Options = Options { reuse_slots: true, undefine: true, ..Opti
 pub struct Prover {
     state: RefCell<State>,
     contents: Contents,
-    history: History,
+    pub history: History,
 }
 
 impl Prover {
@@ -34,11 +34,22 @@ impl Prover {
     pub fn assume(&mut self, addresses: Range<u64>, Elements { bits, range }: Elements) {
         let terms = &mut self.state.get_mut().terms;
         let unknowns = [1, 2].map(|name| terms.unknown(name, range));
-        self.contents.unknown.push((addresses, if bits == 64 { terms.halves(unknowns[0]) } else { unknowns }));
+        let (words, whole) = if bits == 64 { (terms.halves(unknowns[0]), Some(unknowns[0])) } else { (unknowns, None) };
+        self.contents.unknown.push(Region { addresses, words, whole });
+    }
+
+    pub fn state(&mut self) -> &mut State {
+        self.state.get_mut()
+    }
+
+    /// The state, and the memory as the launches so far have left it.
+    pub fn state_and_memory<'a>(&'a mut self, global: &'a Global) -> (&'a mut State, Memory<'a>) {
+        (self.state.get_mut(), Memory(&self.contents, global))
     }
 
     /// Runs every block of a launch, unless a failure has ended the proof. `grid` must be decoded with [`OPTIONS`].
-    pub fn launch(&mut self, grid: &Grid, global: &Global) {
+    /// `after` is called with the index of each cluster that has run to its end.
+    pub fn launch(&mut self, grid: &Grid, global: &Global, mut after: impl FnMut(&mut State, &Memory, u64)) {
         let memory = Memory(&self.contents, global);
         let mut schedule = Schedule::new(grid, global, &mut self.history);
         self.state.borrow_mut().ledger.enter(&grid.program);
@@ -51,6 +62,9 @@ impl Prover {
             {
                 self.state.borrow_mut().ledger.fault(*fault);
             }
+            if !self.state.borrow().ledger.has_ended {
+                after(&mut self.state.borrow_mut(), &memory, index);
+            }
         }
     }
 
@@ -61,15 +75,14 @@ impl Prover {
         self.state.get_mut().ledger.report()
     }
 
-    /// Proves `launches` in order. `buffers` are the buffers that the assumptions refer to by index. `counters`
-    /// has the indices of those whose atomic increments are trusted to be work counters.
-    pub fn prove(
+    /// Applies the assumptions about `buffers`, which they refer to by index. `counters` has the indices of those whose
+    /// atomic increments are trusted to be work counters.
+    pub fn prepare(
         &mut self,
-        launches: impl IntoIterator<Item = Result<(Grid, Global)>>,
         buffers: &[&RawBuffer],
         assumptions: &[Assumption],
         counters: impl IntoIterator<Item = usize>,
-    ) -> Result<Report> {
+    ) {
         let addresses = |index: usize| buffers[index].address()..buffers[index].address() + buffers[index].bytes();
         self.history.work_counters.extend(counters.into_iter().map(addresses));
         for Assumption { buffer, bytes, elements } in assumptions {
@@ -77,9 +90,13 @@ impl Prover {
             let end = bytes.end.min(buffers[*buffer].bytes().next_multiple_of(4));
             self.assume(start + bytes.start..start + end, *elements);
         }
+    }
+
+    /// Proves `launches` in order.
+    pub fn prove(&mut self, launches: impl IntoIterator<Item = Result<(Grid, Global)>>) -> Result<Report> {
         for launch in launches {
             let (grid, global) = launch?;
-            self.launch(&grid, &global);
+            self.launch(&grid, &global, |_, _, _| {});
         }
         Ok(self.report())
     }
@@ -97,7 +114,8 @@ pub fn prove(
     let emulator = emulator.with_options(OPTIONS);
     let runner = Runner::new(job, &emulator)?;
     let mut prover = Prover::new(policy);
-    let mut report = prover.prove(runner.grids(), &Vec::from_iter(&runner.buffers), assumptions, counters)?;
+    prover.prepare(&Vec::from_iter(&runner.buffers), assumptions, counters);
+    let mut report = prover.prove(runner.grids())?;
     if report.failures.is_empty() || policy == Policy::Unmarked && !report.is_cut_short {
         report.unreached = prover.state.get_mut().ledger.unreached();
     }

@@ -1,6 +1,7 @@
 //! The result of a proof.
 
 use super::interval::{HUGE, Interval};
+use super::terms::Term;
 use crate::emu::Thread;
 use crate::ptx::ast::{Origin, Place, Type};
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,6 +14,8 @@ pub enum Policy {
     Marks,
     /// It is accepted if it fits, and otherwise listed. The proof goes on past every overflow.
     Unmarked,
+    /// It may wrap. A [proof of values](crate::lab::prove) follows the bits that are lost.
+    Values,
 }
 
 /// A result that may not fit its type.
@@ -49,6 +52,8 @@ pub struct Failure {
     pub trail: Vec<(Line, Interval)>,
     /// For an `overflow`, what does not fit.
     pub misfit: Option<Misfit>,
+    /// For an `overflow` or a `range`: the term, and the range that it was not proved to lie in.
+    pub claim: Option<(Term, Interval)>,
     /// The line in the linked PTX of each copy of the statement that failed.
     pub linked_lines: BTreeSet<u32>,
 }

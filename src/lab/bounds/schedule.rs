@@ -42,6 +42,8 @@ struct Contest {
 pub struct History {
     /// The addresses at which atomic increments are trusted to do no more than hand out work.
     pub work_counters: Vec<Range<u64>>,
+    /// Whether the blocks of a cooperative launch are trusted to wait for each other correctly.
+    pub trusts_cooperation: bool,
     /// The contested bytes of global memory, and those of the current cluster's shared memory, by address.
     contests: [FxHashMap<u64, Contest>; 2],
     /// The number of launches, and the number of barriers of a whole block. Each launch orders all accesses to global
@@ -65,6 +67,8 @@ pub struct Schedule<'a> {
     reductions: FxHashMap<Location, Atomic>,
     /// The slots of `%smid` and `%warpid`.
     placement: Vec<Slot>,
+    /// Whether the launch is trusted to give the same values in every order, and so is not checked.
+    is_trusted: bool,
 }
 
 impl<'a> Schedule<'a> {
@@ -75,6 +79,7 @@ impl<'a> Schedule<'a> {
         Self {
             grid,
             global,
+            is_trusted: history.trusts_cooperation && grid.geometry.cooperative,
             history,
             order: Order::new(0, &grid.placement),
             pages: Default::default(),
@@ -205,7 +210,9 @@ impl<'a> Schedule<'a> {
     /// Checks and records the operation that a warp is about to execute.
     pub fn check(&mut self, view: &View<Ranges>, ledger: &mut Ledger) {
         let operation = view.operation();
-        if let Some(lane) = lanes_of(view.active).next()
+        if self.is_trusted {
+            return;
+        } else if let Some(lane) = lanes_of(view.active).next()
             && let Some(reason) = self.reason(view, lane)
         {
             ledger.thread = view.cluster.thread(view.warp, lane);

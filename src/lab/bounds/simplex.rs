@@ -25,6 +25,12 @@ pub type Form = Vec<BigInt>;
 /// The lowest and the highest value of a variable.
 pub type Bounds = [BigInt; 2];
 
+/// Real values for some variables: their numerators, and one positive denominator.
+pub struct Point {
+    pub numerators: Vec<BigInt>,
+    pub denominator: BigInt,
+}
+
 /// One row of the tableau: the identity `divisor * variable = sum of factors[i] * column i`. The divisor is positive.
 #[derive(Clone)]
 struct Line {
@@ -75,11 +81,12 @@ impl Tableau {
         }
     }
 
-    /// Returns an upper bound on the objective that is at most `target`, or `None` if the search finds no such bound.
-    pub fn bound(self, target: &BigInt) -> Option<BigInt> {
+    /// Returns an upper bound on the objective that is at most `target`, if the search finds one. The error has a point
+    /// that meets the constraints and exceeds the target, unless the search has run out of steps.
+    pub fn bound(self, target: &BigInt) -> Result<BigInt, Option<Point>> {
         let (mut cases, mut most) = (vec![self], None);
         for step in 0..MAX_STEPS {
-            let Some(mut case) = cases.pop() else { return Some(most.unwrap_or_else(|| target.clone())) };
+            let Some(mut case) = cases.pop() else { return Ok(most.unwrap_or_else(|| target.clone())) };
             for (factor, (_, is_high)) in case.objective.factors.iter().zip(&mut case.columns) {
                 *is_high = factor.sign() == Sign::Plus || factor.sign() == Sign::NoSign && *is_high;
             }
@@ -91,10 +98,22 @@ impl Tableau {
             let values = Vec::from_iter(case.lines.iter().map(|line| case.value(line)));
             match case.violated(&values, step >= GREEDY_STEPS) {
                 Some((line, is_high)) => cases.extend(case.pivot(line, is_high)),
-                None => cases.extend(case.split(&values)?),
+                None => cases.extend(case.split(&values).ok_or_else(|| case.point(&values))?),
             }
         }
-        None
+        Err(None)
+    }
+
+    /// The current values of the original variables. `values` are those of the lines.
+    fn point(&self, values: &[BigInt]) -> Point {
+        let originals = self.lines.iter().zip(values).filter(|(line, _)| line.variable < self.columns.len());
+        let denominator = originals.clone().fold(BigInt::from(1), |common, (line, _)| common.lcm(&line.divisor));
+        let mut numerators = vec![BigInt::ZERO; self.bounds.len()];
+        originals.for_each(|(line, value)| numerators[line.variable] = value * (&denominator / &line.divisor));
+        for &(variable, is_high) in &self.columns {
+            numerators[variable] = &self.bounds[variable][usize::from(is_high)] * &denominator;
+        }
+        Point { numerators, denominator }
     }
 
     /// The current value of a line's variable, multiplied by the line's divisor.
@@ -147,12 +166,12 @@ impl Tableau {
 
     /// Branches on a variable with few values whose current value is a fraction: one case lies below that value, and
     /// one above. It picks the highest-numbered original variable, which is the one computed closest to the objective.
-    fn split(self, values: &[BigInt]) -> Option<[Self; 2]> {
+    fn split(&self, values: &[BigInt]) -> Option<[Self; 2]> {
         let is_narrow = |variable| variable < self.columns.len() && self.width(variable) < MAX_CASES.into();
         let open = |(line, value): &(&Line, &BigInt)| is_narrow(line.variable) && !value.is_multiple_of(&line.divisor);
         let (line, value) = self.lines.iter().zip(values).filter(open).max_by_key(|(line, _)| line.variable)?;
         let (variable, below) = (line.variable, value.div_floor(&line.divisor));
-        let mut cases = [self.clone(), self];
+        let mut cases = [self.clone(), self.clone()];
         (cases[1].bounds[variable][0], cases[0].bounds[variable][1]) = (&below + 1, below);
         Some(cases)
     }

@@ -11,83 +11,78 @@
 //! Intervals give `r` the range 0..2^32, which is one too many. But `a + b` is at most 2^33 - 2, so `low` is at most
 //! 2^32 - 2 when the carry is 1. The solver sees this, because it keeps the equation of `low` as a linear constraint.
 //!
-//! It takes a *slice*: the newest terms that the value depends on. These become a system of linear constraints for the
-//! [simplex method](super::simplex), and older terms contribute only their ranges. Results are cached by slice. A
-//! primitive gives the same slice wherever it is inlined, so each is solved once.
+//! It turns a [slice](super::slice) into a system of linear constraints for the [simplex method](super::simplex).
+//! Results are cached by slice, so a primitive is solved once, however often it is inlined.
 
+use super::circuit::{Circuit, Products, Search};
 use super::interval::Interval;
-use super::samples::escapes;
-use super::simplex::{Bounds, Form, Tableau};
-use super::terms::{Kind, Node, Term, Terms};
+use super::samples::samples;
+use super::simplex::{Bounds, Form, Point, Tableau};
+use super::slice::{Reach, Slice, Step};
+use super::terms::{Kind, Term, Terms};
 use num_bigint::BigInt;
 use rustc_hash::FxHashMap;
-use std::collections::{BTreeMap, BTreeSet, hash_map::Entry};
+use std::collections::BTreeMap;
+use std::time::Instant;
 
-/// The slices to try, in order: the most terms to expand, and whether to expand those that are settled.
-const ATTEMPTS: [(usize, bool); 4] = [(24, false), (96, false), (320, false), (320, true)];
+/// The slices to try, in order.
+const ATTEMPTS: [Reach; 4] =
+    [Reach::of(24), Reach::of(96), Reach::of(320), Reach { opens_settled: true, ..Reach::of(320) }];
+/// The slice that goes to the SAT solver, and the conflicts after which that gives up.
+const LAST_ATTEMPT: (Reach, u32) = (Reach { size: 160, ..Reach::WHOLE }, 20_000);
 
-/// One term of a slice. A term that is not expanded appears as a leaf with its range.
-#[derive(PartialEq, Eq, Hash)]
-pub struct Step {
-    pub range: Interval,
-    pub kind: Kind,
-    /// The indices of the operands in the slice. Operands come after the steps that use them.
-    pub operands: [u16; 2],
-    is_narrowed: bool,
+/// A slice, the index of one of its steps, and the range to prove for that step.
+type Question = (Vec<Step>, usize, Interval);
+
+#[derive(Default)]
+pub struct Solver {
+    /// For each question, the range that the simplex method proved, if any.
+    ranges: FxHashMap<Question, Option<Interval>>,
+    /// For each question that went to the SAT solver, whether it was proved.
+    circuits: FxHashMap<Question, bool>,
+    /// When a proof of values must end. Only such a proof uses the SAT solver.
+    pub deadline: Option<Instant>,
 }
 
-/// The solver, with its cache: for a slice and a target range, the range that was proved, if any.
-#[derive(Default)]
-pub struct Solver(FxHashMap<(Vec<Step>, Interval), Option<Interval>>);
+fn question(terms: &Terms, term: Term, reach: Reach, target: Interval) -> Question {
+    let slice = Slice::new(terms, &[(term, reach)]);
+    let place = slice.place(term).expect("it is the root");
+    (slice.steps, place, target)
+}
 
 impl Solver {
     /// Tries to prove that `term` lies within `target` for all data. On success it narrows the term's range.
     pub fn proves(&mut self, terms: &mut Terms, term: Term, target: Interval) -> bool {
-        let attempt = |(size, expands_settled)| {
-            let key = (slice(terms, term, size, expands_settled), target);
-            match self.0.entry(key) {
-                Entry::Occupied(known) => *known.get(),
-                Entry::Vacant(new) if escapes(&new.key().0, target) => None,
-                Entry::Vacant(new) => {
-                    let range = solve(&new.key().0, target);
-                    *new.insert(range)
-                }
-            }
-        };
+        self.tries(&ATTEMPTS, terms, term, target) || self.tries_circuit(terms, term, target)
+    }
+
+    /// Whether the proof has passed its deadline.
+    pub fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    /// Like [`Self::proves`], but with small slices only. This is for a claim that may well be false.
+    pub fn proves_quickly(&mut self, terms: &mut Terms, term: Term, target: Interval) -> bool {
+        self.tries(&ATTEMPTS[..2], terms, term, target)
+    }
+
+    fn tries(&mut self, attempts: &[Reach], terms: &mut Terms, term: Term, target: Interval) -> bool {
+        let attempt = |&reach| *self.ranges.entry(question(terms, term, reach, target)).or_insert_with_key(solve);
         terms[term].range.is_within(target)
-            || ATTEMPTS.into_iter().find_map(attempt).map(|range| terms.narrow(term, range)).is_some()
+            || attempts.iter().find_map(attempt).map(|range| terms.narrow(term, range)).is_some()
     }
-}
 
-/// Whether a term can be expanded into its operands.
-pub fn can_open(terms: &Terms, term: Term, even_if_settled: bool) -> bool {
-    let Node { kind, is_settled, .. } = terms[term];
-    !matches!(kind, Kind::Leaf | Kind::Opaque(_)) && (even_if_settled || !is_settled) && terms.known(term).is_none()
-}
-
-/// The slice of `root`, with `root` first. It expands at most `size` terms, newest first.
-fn slice(terms: &Terms, root: Term, size: usize, expands_settled: bool) -> Vec<Step> {
-    let (mut pending, mut taken, mut opened) = (BTreeSet::from([root]), Vec::new(), 0);
-    while let Some(term) = pending.pop_last() {
-        let opens = opened < size && can_open(terms, term, expands_settled || term == root);
-        if opens {
-            pending.extend(terms[term].operands);
-            opened += 1;
-        }
-        taken.push((term, opens));
+    fn tries_circuit(&mut self, terms: &mut Terms, term: Term, target: Interval) -> bool {
+        let (Some(deadline), (reach, conflicts)) = (self.deadline, LAST_ATTEMPT) else { return false };
+        let holds =
+            *self.circuits.entry(question(terms, term, reach, target)).or_insert_with_key(|(steps, place, _)| {
+                let mut circuit = Circuit::new(steps, Products::Free, deadline, |_| (0, 0));
+                let outside = circuit.outside(&circuit.steps[*place].clone(), bounds(target).each_ref());
+                circuit.require(&outside);
+                circuit.solve(conflicts) == Search::Impossible
+            });
+        holds.then(|| terms.narrow(term, target)).is_some()
     }
-    // Constants are sorted by value, not by age, so that slices of the same shape compare equal.
-    let (mut order, constants): (Vec<_>, Vec<_>) =
-        taken.into_iter().partition(|&(term, _)| terms.known(term).is_none());
-    let constants = BTreeSet::from_iter(constants.into_iter().map(|(term, _)| (terms[term].range.low, term)));
-    order.extend(constants.into_iter().map(|(_, term)| (term, false)));
-    let places: FxHashMap<_, _> = order.iter().map(|&(term, _)| term).zip(0..).collect();
-    let step = |&(term, opens): &(Term, bool)| {
-        let Node { range, kind, operands, .. } = terms[term];
-        let (kind, operands) = if opens { (kind, operands.map(|term| places[&term])) } else { (Kind::Leaf, [0; 2]) };
-        Step { range, kind, operands, is_narrowed: opens && terms.is_narrowed(term) }
-    };
-    order.iter().map(step).collect()
 }
 
 /// A sparse linear function, which maps a column to its coefficient. Column 0 is the constant 1.
@@ -108,14 +103,19 @@ fn bounds(Interval { low, high }: Interval) -> Bounds {
 }
 
 /// Variables with their bounds (`columns`), and constraints that each bound a linear function of them (`rows`).
-struct System {
+pub struct System {
     columns: Vec<Bounds>,
     rows: BTreeMap<Sum, Bounds>,
+    /// The value of each step of the slice, as a linear function of the variables.
+    steps: Vec<Sum>,
 }
 
 impl System {
-    fn new() -> Self {
-        Self { columns: vec![bounds(Interval::new(1, 1))], rows: BTreeMap::new() }
+    pub fn new(steps: &[Step]) -> Self {
+        let mut system = Self { columns: vec![bounds(Interval::new(1, 1))], rows: BTreeMap::new(), steps: Vec::new() };
+        system.steps = system.add_slice(steps);
+        system.enclose_wholes(steps);
+        system
     }
 
     /// Adds a variable in `range`.
@@ -145,11 +145,11 @@ impl System {
         }
     }
 
-    /// Adds the variables and the constraints of a slice. Returns the value of its first step as a linear function.
-    fn add_slice(&mut self, steps: &[Step]) -> Sum {
+    /// Adds the variables and the constraints of a slice. Returns the value of each step.
+    fn add_slice(&mut self, steps: &[Step]) -> Vec<Sum> {
         let mut sums = vec![Sum::new(); steps.len()];
         for (place, &Step { range, kind, operands, is_narrowed }) in steps.iter().enumerate().rev() {
-            let [(a, x), (b, y)] = operands.map(usize::from).map(|index| (&sums[index], steps[index].range));
+            let [(a, x), (b, y)] = operands.map(|index| index as usize).map(|index| (&sums[index], steps[index].range));
             let sum = match kind {
                 _ if range.width() == 0 => Sum::from([(0, range.low.into())]),
                 Kind::Sum => combined(&[(a, 1.into()), (b, 1.into())]),
@@ -172,26 +172,62 @@ impl System {
             }
             sums[place] = sum;
         }
-        sums.swap_remove(0)
+        sums
     }
 
-    /// `sign * sum`, with a coefficient for every column.
-    fn dense(&self, sum: &Sum, sign: i128) -> Form {
-        (0..self.columns.len()).map(|column| sum.get(&column).map_or(BigInt::ZERO, |factor| factor * sign)).collect()
+    /// Where both halves of a value are multiplied by one factor, bounds the whole value's product too. That adds something
+    /// only if the value's range is narrower than its halves allow, as a canonical element's is.
+    fn enclose_wholes(&mut self, steps: &[Step]) {
+        let is_product = |step: &Step| step.kind == Kind::Product && steps[step.operands[1] as usize].range.width() > 0;
+        let products = steps.iter().enumerate().filter(|(_, step)| is_product(step));
+        let both_ways = |(place, step): (usize, &Step)| {
+            let [a, b] = step.operands.map(|operand| operand as usize);
+            [(place, a, b), (place, b, a)]
+        };
+        let products = Vec::from_iter(products.flat_map(both_ways));
+        for &(of_high, high, factor) in products.iter().filter(|&&(_, high, _)| steps[high].kind == Kind::Quotient) {
+            let [whole, divisor] = steps[high].operands.map(|operand| operand as usize);
+            let divisor = steps[divisor].range.low;
+            let low = combined(&[(&self.steps[whole], 1.into()), (&self.steps[high], (-divisor).into())]);
+            let of_low = products.iter().find(|&&(_, half, other)| other == factor && self.steps[half] == low);
+            if let Some(&(of_low, ..)) = of_low.filter(|_| (steps[whole].range.high + 1) % divisor != 0) {
+                let product = combined(&[(&self.steps[of_low], 1.into()), (&self.steps[of_high], divisor.into())]);
+                let [a, b] = [whole, factor].map(|step| self.steps[step].clone());
+                self.enclose(&product, [(&a, steps[whole].range), (&b, steps[factor].range)]);
+            }
+        }
+    }
+
+    /// The coefficient of every column in `sum`.
+    fn dense(&self, sum: &Sum) -> Form {
+        (0..self.columns.len()).map(|column| sum.get(&column).cloned().unwrap_or_default()).collect()
+    }
+
+    /// Returns an upper bound, of at most `target`, on the sum of some steps that are each multiplied by a weight. The
+    /// error has the value of every step at a point that exceeds the target, if the search found one.
+    pub fn bound(&self, parts: &[(usize, BigInt)], target: &BigInt) -> Result<BigInt, Option<Point>> {
+        let objective =
+            combined(&Vec::from_iter(parts.iter().map(|(step, weight)| (&self.steps[*step], weight.clone()))));
+        let rows = self.rows.iter().map(|(sum, ends)| (self.dense(sum), ends.clone())).collect();
+        Tableau::new(self.columns.clone(), rows, self.dense(&objective)).bound(target).map_err(|point| {
+            let Point { numerators, denominator } = point?;
+            let value = |sum: &Sum| sum.iter().map(|(&column, factor)| factor * &numerators[column]).sum();
+            Some(Point { numerators: self.steps.iter().map(value).collect(), denominator })
+        })
     }
 }
 
-/// Returns a range within `target` that holds for the first step of a slice, if the simplex method finds one.
-fn solve(steps: &[Step], target: Interval) -> Option<Interval> {
-    let mut system = System::new();
-    let (objective, known) = (system.add_slice(steps), steps[0].range);
+/// Returns a range within the target that holds for the step in question, if the simplex method finds one.
+fn solve(&(ref steps, place, target): &Question) -> Option<Interval> {
+    if samples(steps).any(|values| !(target.low..=target.high).contains(&values[place])) {
+        return None;
+    }
+    let (system, known) = (System::new(steps), steps[place].range);
     let most = |sign: i128, known: i128, target: i128| {
         if sign * known <= sign * target {
             return Some(known);
         }
-        let rows = system.rows.iter().map(|(sum, ends)| (system.dense(sum, 1), ends.clone())).collect();
-        let tableau = Tableau::new(system.columns.clone(), rows, system.dense(&objective, sign));
-        Some(sign * i128::try_from(tableau.bound(&(sign * target).into())?).ok()?)
+        Some(sign * i128::try_from(system.bound(&[(place, sign.into())], &(sign * target).into()).ok()?).ok()?)
     };
     Some(Interval::new(most(-1, known.low, target.low)?, most(1, known.high, target.high)?))
 }

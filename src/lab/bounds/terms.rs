@@ -32,6 +32,8 @@ pub enum Kind {
     Product,
     /// Division by a positive constant, rounded down.
     Quotient,
+    /// The bitwise `and` of two numbers that are not negative.
+    And,
     /// A function that the prover does not model, identified by a number. Only the range of its result is known.
     Opaque(u16),
 }
@@ -55,6 +57,8 @@ pub struct Terms {
     nodes: Vec<Node>,
     built: FxHashMap<(Kind, [Term; 2]), Term>,
     leaves: FxHashMap<(u64, Interval), Term>,
+    /// Terms that are assumed not to be negative. Only the proof of a primitive has any.
+    pub premises: Vec<Term>,
 }
 
 impl std::ops::Index<Term> for Terms {
@@ -101,7 +105,7 @@ impl Terms {
             Kind::Difference => Some(Interval::new(a.low - b.high, a.high - b.low)),
             Kind::Product => a.times(b),
             Kind::Quotient => Some(Interval::new(a.low.div_euclid(b.low), a.high.div_euclid(b.low))),
-            Kind::Leaf | Kind::Opaque(_) => None,
+            Kind::Leaf | Kind::And | Kind::Opaque(_) => None,
         }
     }
 
@@ -112,7 +116,7 @@ impl Terms {
     }
 
     /// Finds or creates a term. `range` is called only for a new one.
-    fn build(&mut self, kind: Kind, operands: [Term; 2], range: impl FnOnce(&Self) -> Interval) -> Term {
+    pub(super) fn build(&mut self, kind: Kind, operands: [Term; 2], range: impl FnOnce(&Self) -> Interval) -> Term {
         if let Some(&term) = self.built.get(&(kind, operands)) {
             return term;
         }
@@ -146,7 +150,8 @@ impl Terms {
     /// Intersects the term's range with `range`, and returns the term. The caller must know that `range` always holds.
     pub fn narrow(&mut self, term: Term, range: Interval) -> Term {
         let node = &mut self.nodes[term.0 as usize];
-        node.range = node.range.meet(range);
+        // The two do not meet only if the premises contradict each other.
+        node.range = Some(node.range.meet(range)).filter(|both| both.width() >= 0).unwrap_or(node.range);
         term
     }
 
@@ -204,6 +209,14 @@ impl Terms {
     pub fn scale(&mut self, a: Term, by: i128) -> Term {
         let by = self.constant(by);
         self.mul(a, by)
+    }
+
+    /// The sum of some terms, each times its weight.
+    pub fn sum_of(&mut self, parts: impl IntoIterator<Item = (Term, i128)>) -> Term {
+        parts.into_iter().fold(self.constant(0), |sum, (part, weight)| {
+            let part = self.scale(part, weight);
+            self.add(sum, part)
+        })
     }
 
     /// The term `a / divisor`, rounded down. The divisor must be positive.
@@ -276,6 +289,14 @@ impl Terms {
         let half = [self.is_remainder(word), kind == Kind::Quotient].iter().position(|&is_so| is_so);
         let half = half.filter(|_| self[whole].range.width() >> 64 == 0)?;
         (self.halves(whole)[half] == word).then_some((whole, half))
+    }
+
+    /// The value of the 64-bit type `ty` in two words. If they are the [halves](Self::halves) of one value, it has that value's range.
+    pub fn whole(&mut self, words: [Term; 2], ty: Type) -> Term {
+        match words.map(|word| self.half_of(word)) {
+            [Some((low, 0)), Some((high, 1))] if low == high => self.wrap(low, ty),
+            _ => self.read(&words, ty),
+        }
     }
 
     /// A term that is 1 if `a < b`, and otherwise 0. Both operands must fit in 65 bits.

@@ -54,6 +54,7 @@ fn evaluate(terms: &Terms, unknowns: &HashMap<Term, i128>) -> Vec<Option<i128>> 
             Kind::Difference => operands().map(|(a, b)| a - b),
             Kind::Product => operands().map(|(a, b)| a * b),
             Kind::Quotient => operands().map(|(a, b)| a.div_euclid(b)),
+            Kind::And => operands().map(|(a, b)| a & b),
             Kind::Opaque(_) => None,
         };
         let is_true = |value: i128| {
@@ -227,7 +228,10 @@ fn a_small_system_has_the_bound_that_trying_every_point_gives() {
         let big = |form: [i32; 4]| Vec::from(form.map(BigInt::from));
         let rows = rows.into_iter().zip(ends).map(|(row, ends)| (big(row), ends.map(BigInt::from))).collect();
         let tableau = Tableau::new(vec![[0, 3].map(BigInt::from); 4], rows, big(objective));
-        assert_eq!([most - 1, most].map(|target| tableau.clone().bound(&target.into())), [None, Some(most.into())]);
+        assert_eq!(
+            [most - 1, most].map(|target| tableau.clone().bound(&target.into()).ok()),
+            [None, Some(most.into())]
+        );
     }
 }
 
@@ -267,7 +271,7 @@ fn a_range_that_a_concrete_run_breaks_is_never_proved() {
         for (_, claim) in claims.into_iter().filter(|&(is_possible, _)| is_possible) {
             let ((grid, global), mut prover) = (launch(&format!("// @range r {claim}")), Prover::default());
             prover.assume(buffer.address()..buffer.address() + buffer.bytes(), Elements::ANY);
-            prover.launch(&grid, &global);
+            prover.launch(&grid, &global, |_, _, _| {});
             assert_eq!(prover.report().failures.first().map(|failure| failure.kind), Some("range"), "{body}\n{claim}");
         }
     }

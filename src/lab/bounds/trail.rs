@@ -20,6 +20,17 @@ impl Origins {
         }
     }
 
+    /// The site that made a term, or else the one that made the value that it is a part of.
+    pub fn site_of(&self, terms: &Terms, mut term: Term) -> Option<u32> {
+        loop {
+            match self.0.get(term.0 as usize) {
+                Some(&(site @ 1.., _)) => return Some(site),
+                _ if terms[term].kind == Kind::Leaf => return None,
+                _ => term = terms[term].operands.into_iter().filter(|&operand| terms.known(operand).is_none()).max()?,
+            }
+        }
+    }
+
     /// Traces a term back through its widest operand, until it reaches an input or an instruction that cut the range
     /// down. Returns the sites on the way, oldest first, each with its result's range.
     pub fn trail(&self, terms: &Terms, mut term: Term) -> Vec<(u32, Interval)> {
@@ -30,7 +41,7 @@ impl Origins {
             let operands = node.operands.into_iter().filter(|&operand| terms.known(operand).is_none());
             let earlier = match node.kind {
                 Kind::Leaf => source,
-                Kind::Opaque(_) => None,
+                Kind::And | Kind::Opaque(_) => None,
                 _ if terms.is_remainder(term) => (site == 0).then_some(node.operands[0]),
                 // The wider factor usually comes from a table, so follow the narrower one.
                 Kind::Product => operands.min_by_key(|&operand| terms[operand].range.magnitude()),

@@ -4,7 +4,8 @@ use super::{HostBuffer, Job};
 use crate::device::{LaunchSpec, Limits};
 use crate::emu::CARDS;
 use crate::error::Result;
-use crate::field::{Blueprint, EDGES};
+use crate::field::{Blueprint, EDGES, Formula, WideSample};
+use crate::ops::Mode;
 use crate::ptx::Source;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
@@ -42,6 +43,19 @@ pub trait BuiltIn: Send + Sync + 'static {
 
     /// What `gptx bounds all` does with the kernel.
     fn range_proof(&self) -> RangeProof;
+
+    /// What `gptx prove` does with the kernel.
+    fn value_proof(&self) -> ValueProof;
+
+    /// For [`ValueProof::Polynomial`]: the stages and the output for one item, as polynomials.
+    fn formula(&self, _item: &[WideSample]) -> Option<Formula<WideSample>> {
+        None
+    }
+
+    /// Other launches of the same module that `gptx prove` proves with this one.
+    fn companions(&self) -> Vec<Box<dyn BuiltIn>> {
+        Vec::new()
+    }
 
     /// The parts of its constant buffers that a range proof must treat as unknown, such as twiddle factors. All other
     /// buffers are unknown already.
@@ -133,6 +147,36 @@ pub enum RangeProof {
 impl RangeProof {
     /// For a variant that only moves data.
     pub const NO_ARITHMETIC: Self = Self::Skip("it only moves data");
+}
+
+/// What `gptx prove` does with a kernel. Like [`RangeProof`], it has no default.
+#[derive(Clone, Copy, Debug)]
+pub enum ValueProof {
+    /// Its stages and its output are affine functions of its input, modulo p. Prove it with this many items.
+    Linear(usize),
+    /// Prove one item against [`BuiltIn::formula`].
+    Polynomial,
+    /// Leave it out. The report gives this reason.
+    Skip(&'static str),
+}
+
+impl ValueProof {
+    /// For a kernel that only moves data.
+    pub const NO_ARITHMETIC: Self = Self::Skip("it only moves data");
+
+    /// The proof of a kernel's variant in `mode`, if this is the proof of the full kernel.
+    pub fn in_mode(self, mode: Mode) -> Self {
+        match mode {
+            Mode::Full => self,
+            Mode::ComputeOnly => Self::Skip("it is only for timing"),
+            Mode::DataOnly => Self::NO_ARITHMETIC,
+        }
+    }
+
+    /// The number of items in the proof's input.
+    pub fn items(self) -> usize {
+        if let Self::Linear(items) = self { items } else { 1 }
+    }
 }
 
 /// What the unknown words of a buffer may be.

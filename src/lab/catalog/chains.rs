@@ -1,6 +1,6 @@
 //! `field-FORM-OP`: the chains of one field operation that `gptx bench field` times. An item is a pair of operands.
 
-use super::{BuiltIn, HostBuffer, Items, RangeProof, Role};
+use super::{BuiltIn, HostBuffer, Items, RangeProof, Role, ValueProof};
 use crate::device::{LaunchSpec, Limits};
 use crate::error::{Error, Result};
 use crate::lab::bench::chains::{Chains, Form, Op, reference};
@@ -62,5 +62,9 @@ impl BuiltIn for Chain {
         } else {
             RangeProof::WithItems(1)
         }
+    }
+
+    fn value_proof(&self) -> ValueProof {
+        ValueProof::Skip("it is only for timing")
     }
 }

@@ -1,6 +1,6 @@
 //! The kernel `merkle-gather`, which packs the scattered digests of an opening into one buffer.
 
-use super::{BuiltIn, HostBuffer, Items, RangeProof, Role};
+use super::{BuiltIn, HostBuffer, Items, RangeProof, Role, ValueProof};
 use crate::device::{LaunchSpec, Limits};
 use crate::error::Result;
 use crate::ops::hash::DIGEST_WORDS;
@@ -41,5 +41,9 @@ impl BuiltIn for Gather {
 
     fn range_proof(&self) -> RangeProof {
         RangeProof::NO_ARITHMETIC
+    }
+
+    fn value_proof(&self) -> ValueProof {
+        ValueProof::NO_ARITHMETIC
     }
 }

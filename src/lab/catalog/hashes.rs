@@ -1,11 +1,13 @@
 //! The kernels that hash rows of 8 elements, and their variants. Every hash has them, under the name of its module.
 
-use super::merkle::{hash_buffers, range_proof, unknown_table};
-use super::{BuiltIn, HostBuffer, Items, RangeProof, Unknown};
+use super::companions::Permute;
+use super::merkle::{NO_FIELD, hash_buffers, range_proof, unknown_table};
+use super::{BuiltIn, HostBuffer, Items, RangeProof, Unknown, ValueProof, boxed};
 use crate::device::{LaunchSpec, Limits};
-use crate::field::Blueprint;
+use crate::emu::CARDS;
+use crate::field::{Blueprint, Formula, WideSample};
 use crate::ops::Mode;
-use crate::ops::hash::{DIGEST_WORDS, Entry, HashFunction, HashLaunch, Rows};
+use crate::ops::hash::{Approach, DIGEST_WORDS, Entry, HashFunction, HashLaunch, Input, Rows};
 use crate::{Hash, Layout};
 use rayon::prelude::*;
 
@@ -76,6 +78,24 @@ impl BuiltIn for HashRows {
             Mode::ComputeOnly => RangeProof::Skip("it is the full kernel with other parameters"),
             Mode::DataOnly => RangeProof::NO_ARITHMETIC,
         }
+    }
+
+    fn value_proof(&self) -> ValueProof {
+        self.hash.permutation().map_or(NO_FIELD, |_| ValueProof::Polynomial.in_mode(self.mode))
+    }
+
+    fn formula(&self, row: &[WideSample]) -> Option<Formula<WideSample>> {
+        Some(self.hash.permutation()?.formula(self.entry, Input::Row, row))
+    }
+
+    /// The permutation of a whole state by this kernel, and by the one that only Merkle trees launch.
+    fn companions(&self) -> Vec<Box<dyn BuiltIn>> {
+        let Some(permutation) = self.hash.permutation().filter(|_| self.mode == Mode::Full) else { return Vec::new() };
+        let permute = |name, entry| Permute { name, hash: self.hash, permutation, entry };
+        let scratchpad = self.hash.kernels().entry(Approach::Scratchpad, 1, &CARDS[0].limits);
+        let other =
+            (!self.is_spread() && scratchpad != self.entry).then(|| permute(self.name() + "-scratchpad", scratchpad));
+        boxed([permute(self.name(), self.entry)].into_iter().chain(other))
     }
 
     fn unknown_constants(&self, _: &Limits, _: &[u64]) -> Vec<Unknown> {

@@ -1,6 +1,6 @@
 //! The kernels `merkle-HASH-APPROACH`, each of which is all the launches that build a Merkle tree. Every hash has them.
 
-use super::{BuiltIn, HostBuffer, Items, RangeProof, Requirements, Role, Unknown, Values};
+use super::{BuiltIn, HostBuffer, Items, RangeProof, Requirements, Role, Unknown, ValueProof, Values};
 use crate::Hash;
 use crate::device::{LaunchSpec, Limits};
 use crate::emu::CARDS;
@@ -11,6 +11,9 @@ use crate::ops::merkle::{self, Approach};
 
 /// The group size for small fused trees. With it, even 32 leaves need several blocks that each compute several levels.
 const SMALL_FUSED_GROUP: u32 = 8;
+
+/// The proof of values for a hash whose digests are bytes.
+pub const NO_FIELD: ValueProof = ValueProof::Skip("it has no field arithmetic");
 
 /// The buffers of any launch of a hash's kernels: the input, an output of `output_words`, and the hash's table.
 pub fn hash_buffers(hash: &dyn HashFunction, input: &[u64], output_words: usize) -> Vec<HostBuffer> {
@@ -81,6 +84,13 @@ impl BuiltIn for Tree {
             Approach::Levels | Approach::Fused | Approach::Tuned => {
                 RangeProof::Skip("it launches the kernels that hash rows")
             }
+        }
+    }
+
+    fn value_proof(&self) -> ValueProof {
+        match self.hash.function().digest_kind() {
+            DigestKind::Elements => ValueProof::Skip("its permutation is proved by itself"),
+            DigestKind::Bytes => NO_FIELD,
         }
     }
 

@@ -7,6 +7,7 @@
 
 mod built_in;
 mod chains;
+mod companions;
 mod gather;
 mod hashes;
 mod job;
@@ -25,7 +26,7 @@ mod transforms;
 mod unfilled;
 mod variables;
 
-pub use built_in::{BuiltIn, Items, RangeProof, Requirements, Unknown, Values};
+pub use built_in::{BuiltIn, Items, RangeProof, Requirements, Unknown, ValueProof, Values};
 pub use job::{HostBuffer, Job, Role, words};
 pub use ntt1024::Ntt1024;
 pub use runner::{Kernels, Runner};
@@ -37,11 +38,17 @@ pub use unfilled::{Unfilled, unfilled_tables};
 
 use crate::error::{Error, Result};
 
+fn boxed(kernels: impl IntoIterator<Item = impl BuiltIn>) -> Vec<Box<dyn BuiltIn>> {
+    kernels.into_iter().map(|kernel| Box::new(kernel) as _).collect()
+}
+
+/// The whole transforms that `gptx prove all` proves.
+pub fn whole_transforms() -> Vec<Box<dyn BuiltIn>> {
+    boxed(transforms::Transform::proved())
+}
+
 /// Every kernel that `gptx kernels` lists, in that order.
 pub fn built_ins() -> Vec<Box<dyn BuiltIn>> {
-    fn boxed(kernels: impl IntoIterator<Item = impl BuiltIn>) -> Vec<Box<dyn BuiltIn>> {
-        kernels.into_iter().map(|kernel| Box::new(kernel) as _).collect()
-    }
     let families = [
         boxed([ntt32::Ntt32]),
         boxed(Ntt1024::all()),

@@ -1,6 +1,7 @@
 //! `ntt1024-*`: the kernels of `tester`, each in its three modes.
 
-use super::{BuiltIn, HostBuffer, Items, RangeProof, Requirements, Role, Unknown, Values};
+use super::companions::Crowded;
+use super::{BuiltIn, HostBuffer, Items, RangeProof, Requirements, Role, Unknown, ValueProof, Values, boxed};
 use crate::device::{LaunchSpec, Limits};
 use crate::field::Blueprint;
 use crate::ops::Mode;
@@ -56,6 +57,15 @@ impl BuiltIn for Ntt1024 {
 
     fn range_proof(&self) -> RangeProof {
         if self.mode == Mode::DataOnly { RangeProof::NO_ARITHMETIC } else { RangeProof::WithItems(1) }
+    }
+
+    fn value_proof(&self) -> ValueProof {
+        ValueProof::Linear(1).in_mode(self.mode)
+    }
+
+    fn companions(&self) -> Vec<Box<dyn BuiltIn>> {
+        let crowded = Crowded { kernel: Self { ..*self }, items: self.design.warps as usize + 2 };
+        boxed((self.mode == Mode::Full).then_some(crowded))
     }
 
     fn unknown_constants(&self, _: &Limits, _: &[u64]) -> Vec<Unknown> {

@@ -1,6 +1,6 @@
 //! `ntt32`: the NTT of 32 points that is written wholly in PTX. Each thread does one transform.
 
-use super::{BuiltIn, HostBuffer, Items, RangeProof, Role};
+use super::{BuiltIn, HostBuffer, Items, RangeProof, Role, ValueProof};
 use crate::device::{Geometry, LaunchSpec, Limits};
 use crate::field::{Blueprint, tester_root};
 use crate::ops::ntt::ntt1024::blueprint;
@@ -36,5 +36,9 @@ impl BuiltIn for Ntt32 {
 
     fn range_proof(&self) -> RangeProof {
         RangeProof::WithItems(self.items().few)
+    }
+
+    fn value_proof(&self) -> ValueProof {
+        ValueProof::Linear(THREADS as usize / 2)
     }
 }

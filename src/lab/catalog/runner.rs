@@ -12,25 +12,22 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 /// A job's kernels, loaded from one module. They share its variables.
 pub struct Kernels {
-    by_entry: BTreeMap<String, Kernel>,
+    by_entry: Entries,
     variables: Arc<Variables>,
 }
 
-/// Loads the job's entries from `module`.
-fn load_entries(job: &Job, device: &(impl Backend + ?Sized), module: &Source) -> Result<BTreeMap<String, Kernel>> {
-    let (entries, mut module) =
-        (BTreeSet::from_iter(job.launches.iter().map(|launch| &launch.entry)), device.module(module)?);
-    entries.into_iter().map(|entry| Ok((entry.clone(), module.kernel(entry)?))).collect()
+/// Kernels by the names of their entries.
+type Entries = BTreeMap<String, Arc<Kernel>>;
+
+/// Gets each of the job's entries from `load`.
+fn entries(job: &Job, mut load: impl FnMut(&str) -> Result<Arc<Kernel>>) -> Result<Entries> {
+    let names = BTreeSet::from_iter(job.launches.iter().map(|launch| &launch.entry));
+    names.into_iter().map(|entry| Ok((entry.clone(), load(entry)?))).collect()
 }
 
 impl Kernels {
     /// Fills the job's symbols in the module that the kernels `by_entry` have just been loaded from.
-    fn new(
-        job: &Job,
-        device: &(impl Backend + ?Sized),
-        by_entry: BTreeMap<String, Kernel>,
-        targets: Targets,
-    ) -> Result<Self> {
+    fn new(job: &Job, device: &(impl Backend + ?Sized), by_entry: Entries, targets: Targets) -> Result<Self> {
         let all = by_entry.values().next().map(|kernel| device.variables(kernel)).transpose()?.unwrap_or_default();
         let variables = Arc::new(Variables::fill(&*device.stream()?, all, &job.setup.symbols, targets)?);
         Ok(Self { by_entry, variables })
@@ -56,7 +53,13 @@ impl<'a, B: Backend + ?Sized> Runner<'a, B> {
 
     /// Takes the kernels from `module`, in place of the job's own.
     pub fn with_module(job: &'a Job, device: &'a B, module: &Source) -> Result<Self> {
-        let by_entry = load_entries(job, device, module)?;
+        let mut module = device.module(module)?;
+        Self::with_kernels(job, device, |entry| module.kernel(entry).map(Arc::new))
+    }
+
+    /// Takes the kernel of each entry from `load`. They must all be from one module.
+    pub fn with_kernels(job: &'a Job, device: &'a B, load: impl FnMut(&str) -> Result<Arc<Kernel>>) -> Result<Self> {
+        let by_entry = entries(job, load)?;
         let allocate = |buffer: &HostBuffer| device.allocate(buffer.bytes.len() as u64);
         let buffers = job.buffers.iter().map(allocate).collect::<Result<Vec<_>>>()?;
         let tensor_maps = encode_tensor_maps(device, &job.setup.tensor_maps, |buffer| buffers[buffer].address())?;
@@ -99,7 +102,8 @@ impl<'a, B: Backend + ?Sized> Runner<'a, B> {
 
     /// Loads the job's entries from another module, and fills its symbols.
     pub fn load(&self, module: &Source) -> Result<Kernels> {
-        let by_entry = load_entries(self.job, self.device, module)?;
+        let mut module = self.device.module(module)?;
+        let by_entry = entries(self.job, |entry| module.kernel(entry).map(Arc::new))?;
         let kernels = self.with_targets(|targets| Kernels::new(self.job, self.device, by_entry, targets))?;
         self.other_variables.lock().unwrap_or_else(PoisonError::into_inner).push(Arc::downgrade(&kernels.variables));
         Ok(kernels)
@@ -113,6 +117,10 @@ impl<'a, B: Backend + ?Sized> Runner<'a, B> {
             variables.restore(&*stream)?;
         }
         self.fill_buffers()
+    }
+
+    pub fn device(&self) -> &B {
+        self.device
     }
 
     /// The kernels that the runner was made with.

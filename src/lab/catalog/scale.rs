@@ -1,6 +1,6 @@
 //! `coset-scale`: scales the coefficients of three polynomials for each of four cosets. An item is one row of coefficients.
 
-use super::{BuiltIn, HostBuffer, Items, RangeProof, Role};
+use super::{BuiltIn, HostBuffer, Items, RangeProof, Role, ValueProof};
 use crate::device::{LaunchSpec, Limits};
 use crate::error::{Error, Result};
 use crate::field::{mul, pow, powers, tester_root};
@@ -45,5 +45,9 @@ impl BuiltIn for CosetScale {
 
     fn range_proof(&self) -> RangeProof {
         RangeProof::WithItems(self.items().few)
+    }
+
+    fn value_proof(&self) -> ValueProof {
+        ValueProof::Linear(self.items().few)
     }
 }

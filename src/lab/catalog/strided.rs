@@ -1,6 +1,6 @@
 //! `strided-copy`: turns a row-major matrix of nine columns into a column-major one. An item is one row.
 
-use super::{BuiltIn, HostBuffer, Items, RangeProof, Role};
+use super::{BuiltIn, HostBuffer, Items, RangeProof, Role, ValueProof};
 use crate::device::{LaunchSpec, Limits};
 use crate::ops::strided::{StridedCopy, Strides};
 
@@ -30,5 +30,9 @@ impl BuiltIn for Transpose {
 
     fn range_proof(&self) -> RangeProof {
         RangeProof::Skip("it only moves data")
+    }
+
+    fn value_proof(&self) -> ValueProof {
+        ValueProof::NO_ARITHMETIC
     }
 }

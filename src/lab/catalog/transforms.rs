@@ -1,7 +1,8 @@
 //! `ntt-logK`, `intt-logK` and `lde-logK`: whole transforms of 2^K points, each of which is one or more launches of a pass
 //! kernel.
 
-use super::{BuiltIn, HostBuffer, Items, RangeProof, Requirements, Role, Unknown, Values};
+use super::companions::Crowded;
+use super::{BuiltIn, HostBuffer, Items, RangeProof, Requirements, Role, Unknown, ValueProof, Values, boxed};
 use crate::device::{LaunchSpec, Limits};
 use crate::emu::CARDS;
 use crate::field::Blueprint;
@@ -14,6 +15,10 @@ const LOG_BLOWUP: u32 = 3;
 const COSET: u64 = 7;
 /// An item has at least the 2^12 words of a tile, so that no tile is partly empty.
 const LOG_TILE: u32 = 12;
+/// A multiprocessor holds two blocks, and each gets two tiles before it needs the work counter.
+const CROWDED_TILES: usize = 6;
+/// `gptx prove all` has the transforms up to this size.
+const MAX_PROVED_LOG_N: u32 = 16;
 /// The shared memory that an RTX card has for a block.
 const COMPACT_BYTES: u64 = 99 << 10;
 
@@ -56,6 +61,18 @@ impl Transform {
         let names = "ntt-log2 intt-log9-compact lde-log7 ntt-log14 ntt-log14-compute-only ntt-log14-data-only \
                      intt-log12-fused ntt-log14-fused ntt-log14-fused-compute-only ntt-log14-fused-data-only";
         names.split(' ').filter_map(Self::named)
+    }
+
+    /// The transforms that `gptx prove all` proves: every kind and size on an H100, and the NTTs that a smaller card plans
+    /// in another way.
+    pub fn proved() -> impl Iterator<Item = Self> {
+        let is_chosen = |&Self { work, log_n, build, mode }: &Self| match build {
+            _ if mode != Mode::Full => false,
+            Build::General => work != Work::Lde || log_n <= LOG_TILE,
+            Build::Compact => work == Work::Forward && log_n >= LOG_TILE,
+            Build::Fused => true,
+        };
+        (1..=MAX_PROVED_LOG_N).flat_map(Self::of_size).filter(is_chosen)
     }
 
     /// The transform with this name, of any size up to 2^21.
@@ -140,6 +157,16 @@ impl BuiltIn for Transform {
 
     fn range_proof(&self) -> RangeProof {
         RangeProof::Skip("each shape of pass is proved by itself")
+    }
+
+    fn value_proof(&self) -> ValueProof {
+        ValueProof::Linear(1).in_mode(self.mode)
+    }
+
+    /// One transform of each build has a block do several tiles in a row. It has a single pass, so no block waits.
+    fn companions(&self) -> Vec<Box<dyn BuiltIn>> {
+        let is_chosen = (self.work, self.log_n, self.mode) == (Work::Forward, LOG_TILE, Mode::Full);
+        boxed(is_chosen.then_some(Crowded { kernel: *self, items: CROWDED_TILES }))
     }
 
     fn unknown_constants(&self, limits: &Limits, input: &[u64]) -> Vec<Unknown> {

@@ -1,12 +1,13 @@
 //! A changed version of a kernel, and everything that the emulator can tell about it.
 
-use super::checks::{Sanitized, sanitize, take_sample, test_contracts};
+use super::checks::{Sanitized, check_contracts, sanitize, take_sample};
 use super::race::Pair;
 use crate::device::{Backend, Emulator, Limits, Modules};
 use crate::error::{Error, Result};
 use crate::lab::catalog::{self, Job, Runner, Subject};
 use crate::lab::diff::{self, Probe};
 use crate::lab::profile::{self, Prediction, Profile, Profiler, Rates, Resources};
+use crate::lab::prove::Outcome;
 use crate::lab::sanitize::Report;
 use crate::ptx::Source;
 
@@ -15,8 +16,8 @@ use crate::ptx::Source;
 pub struct Checks {
     /// The comparison with the blueprint. Only a built-in kernel can have one.
     pub stages: Option<diff::Report>,
-    /// The replaced primitives that kept their contracts.
-    pub contracts: Vec<&'static str>,
+    /// The proof of each replaced primitive that has passed its tests.
+    pub contracts: Vec<Outcome>,
     /// The sanitizer's report, once it has run.
     pub sanitizer: Option<Report>,
     /// Whether the sanitizer saw only a sample of the blocks.
@@ -73,7 +74,7 @@ impl<'a> Change<'a> {
                 checks.stages.insert(report).verdict(&job.name)?;
             }
         }
-        test_contracts(&emulator, self.modules, &mut checks.contracts)?;
+        check_contracts(&emulator, self.modules, &mut checks.contracts)?;
         let Sanitized { report, outputs } = sanitize(&job, new_emulator(), gpu.is_some())?;
         checks.is_sampled = outputs.is_none();
         if !checks.sanitizer.insert(report).findings.is_empty() {

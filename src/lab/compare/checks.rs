@@ -4,22 +4,34 @@ use crate::device::{Emulator, Modules, available_host_memory};
 use crate::emu::{Grid, Options};
 use crate::error::{Error, Result};
 use crate::lab::catalog::{Job, Role, Runner};
+use crate::lab::prove::{Outcome, prove_primitive};
+use crate::lab::selftest::Case;
 use crate::lab::{sanitize, selftest};
+use std::time::Duration;
 
 /// The number of hard cases on which each replaced primitive is tested.
 pub const CONTRACT_CASES: usize = 20_000;
+/// After this long, the proof of a replaced primitive is undecided.
+const PROOF_TIME: Duration = Duration::from_secs(20);
 /// Where a GPU computes the outputs, the sanitizer runs about this many blocks of each launch.
 pub const SAMPLE_BLOCKS: u64 = 16;
 
-/// Tests each primitive that `modules` has replaced, and adds those that keep their contracts to `kept`.
-pub fn test_contracts(emulator: &Emulator, modules: &Modules, kept: &mut Vec<&'static str>) -> Result<()> {
+/// Tests each primitive that `modules` has replaced. Each that passes is then proved if it can be, and the outcome is added
+/// to `proofs`. It is an error if a test or a proof finds operands that break a contract.
+pub fn check_contracts(emulator: &Emulator, modules: &Modules, proofs: &mut Vec<Outcome>) -> Result<()> {
     let is_replaced = |name: &str| modules.replaced().iter().any(|replaced| replaced == name);
     for contract in selftest::contracts().iter().filter(|contract| is_replaced(contract.name)) {
+        let failure = |operands: &Case, reason: &str| {
+            Err(Error::Check(format!("`{}` fails for the operands {operands:?}: {reason}", contract.name)))
+        };
         if let Some(found) = contract.test(emulator, modules, contract.cases(1, CONTRACT_CASES))? {
-            let message = format!("`{}` fails for the operands {:?}", contract.name, found.operands);
-            return Err(Error::Check(format!("{message}: {}", found.reason)));
+            return failure(&found.operands, &found.reason);
         }
-        kept.push(contract.name);
+        if let Outcome { operands: Some(operands), reason, .. } =
+            proofs.push_mut(prove_primitive(contract, modules, PROOF_TIME)?)
+        {
+            return failure(operands, reason);
+        }
     }
     Ok(())
 }

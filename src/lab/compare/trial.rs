@@ -1,12 +1,13 @@
 //! One variant of a sweep: its checks, and then its time, which is measured on a GPU or else predicted.
 
-use super::checks::{Sanitized, sanitize, test_contracts};
+use super::checks::{Sanitized, check_contracts, sanitize};
 use super::race::launches_in_a_run;
 use crate::device::{Backend, Emulator, Geometry, Modules};
 use crate::error::{Error, Result};
 use crate::lab::bench::timing::{Times, measure};
 use crate::lab::catalog::{Job, Runner, Subject};
 use crate::lab::profile::{self, Profiler, Rates, Resources};
+use crate::lab::prove::Outcome;
 use crate::lab::sanitize::{Report, compare_with_reference};
 
 /// The profile and the prediction of a job, summed over its launches. The field names are keys of the JSON of
@@ -36,6 +37,8 @@ pub enum Score {
 #[derive(Default)]
 pub struct Trial {
     pub launches: Vec<Geometry>,
+    /// The proof of each primitive that it replaces.
+    pub proofs: Vec<Outcome>,
     pub sanitizer: Option<Report>,
     /// Whether the sanitizer saw only a sample of the blocks.
     pub is_sampled: bool,
@@ -95,7 +98,7 @@ impl Trial {
         gpu: Option<&dyn Backend>,
     ) -> Result<Vec<Vec<u8>>> {
         self.launches = job.launches.iter().map(|launch| launch.geometry).collect();
-        test_contracts(&new_emulator(), modules, &mut Vec::new())?;
+        check_contracts(&new_emulator(), modules, &mut self.proofs)?;
         let Sanitized { report, outputs } = sanitize(job, new_emulator(), gpu.is_some())?;
         self.is_sampled = outputs.is_none();
         if !self.sanitizer.insert(report).findings.is_empty() {

@@ -3,7 +3,7 @@
 
 use crate::device::reserve_host_memory;
 use crate::error::{Error, Result};
-use crate::field::{Blueprint, P, Value, mul, pow, powers};
+use crate::field::{Blueprint, Formula, P, Value, WideSample, mul, pow, powers};
 use crate::lab::catalog::{BuiltIn, Job, Role, words};
 use crate::ops::ntt::{Order, Root, reference};
 use crate::ptx::ast::{MarkKind, Statement};
@@ -70,9 +70,55 @@ pub fn of_ntt(input: &[u8], transform: &Transform) -> Result<Blueprint> {
     Ok(Blueprint { output: Some(reordered(output, to)), ..Blueprint::default() })
 }
 
-/// The first contents of the `chosen` buffer, or else of the job's first input. If the reference `keeps_size`, the
+/// What a job should compute, as a function of the contents of one buffer.
+pub enum Reference {
+    Ntt(Transform),
+    /// A built-in kernel. If the job is another kernel's, only the stages that it marks are expected.
+    Kernel(Box<dyn BuiltIn>, Option<MarkedStages>),
+}
+
+impl Reference {
+    pub fn kernel(&self) -> Option<&dyn BuiltIn> {
+        if let Self::Kernel(kernel, _) = self { Some(&**kernel) } else { None }
+    }
+
+    pub fn blueprint(&self, input: &[u8]) -> Result<Blueprint> {
+        match self {
+            Self::Ntt(transform) => of_ntt(input, transform),
+            Self::Kernel(kernel, Some(marked)) => of_other_kernel(&**kernel, input, marked),
+            Self::Kernel(kernel, None) => {
+                let input = words(input);
+                Ok(Blueprint { output: kernel.output(&input), ..kernel.blueprint(&input).unwrap_or_default() })
+            }
+        }
+    }
+
+    /// The output alone.
+    pub fn output(&self, input: &[u64]) -> Result<Vec<u64>> {
+        let output = match self {
+            Self::Ntt(transform) => of_ntt(bytemuck::cast_slice(input), transform)?.output,
+            Self::Kernel(kernel, _) => kernel.output(input),
+        };
+        Ok(output.unwrap_or_default())
+    }
+
+    /// The blueprint as polynomials, if the reference is a kernel that has them. `input` must be whole items.
+    pub fn formula(&self, input: &[WideSample]) -> Option<Formula<WideSample>> {
+        let Self::Kernel(kernel, marked) = self else { return None };
+        let items = input.chunks_exact(kernel.items().words).map(|item| kernel.formula(item));
+        let mut formula = items.collect::<Option<Vec<_>>>()?.into_iter().reduce(|mut joined, next| {
+            joined.stages.iter_mut().zip(next.stages).for_each(|((_, values), (_, next))| values.extend(next));
+            joined.output.extend(next.output);
+            joined
+        })?;
+        formula.stages.retain(|(name, _)| marked.as_ref().is_none_or(|marked| marked.contains(name)));
+        Some(formula)
+    }
+}
+
+/// The index of the `chosen` buffer, or else of the job's first input. If the reference `keeps_size`, the
 /// first input that is as large as the first output is preferred, so that a table may come before the data.
-pub fn input_of(job: &Job, chosen: Option<usize>, keeps_size: bool) -> Result<&[u8]> {
+pub fn input_of(job: &Job, chosen: Option<usize>, keeps_size: bool) -> Result<usize> {
     let is_table = |buffer: usize| job.setup.tables.iter().any(|(table, _)| *table == buffer);
     if chosen.is_some_and(|buffer| job.buffers[buffer].role.starts_unwritten() || is_table(buffer)) {
         return Err(Error::Input(
@@ -84,7 +130,7 @@ pub fn input_of(job: &Job, chosen: Option<usize>, keeps_size: bool) -> Result<&[
     let inputs = (0..job.buffers.len()).filter(|&index| job.buffers[index].role.is_input());
     let index = chosen.or(inputs.min_by_key(|&index| Some(size(index)) != preferred));
     let missing = || Error::Input("a reference needs an `in` or `inout` buffer, or in a job one with `from`".into());
-    Ok(&job.buffers[index.ok_or_else(missing)?].bytes)
+    index.ok_or_else(missing)
 }
 
 /// The words of `input`. Their number must be a multiple of `points`, or else a power of two.
@@ -99,7 +145,7 @@ fn whole_items(input: &[u8], points: Option<usize>) -> Result<Vec<u64>> {
 }
 
 /// The stages that a job's `@stage` marks name, in the order of their first appearance in the text.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct MarkedStages(Vec<MarkKind>);
 
 impl MarkedStages {

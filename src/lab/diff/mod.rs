@@ -7,6 +7,7 @@
 //! the stages in the blueprint's order. [`expected`] builds blueprints, and [`public`] is the library's interface.
 
 pub mod expected;
+pub mod order;
 pub mod public;
 mod record;
 #[cfg(test)]
@@ -117,8 +118,8 @@ pub fn compare(probe: Probe, job: &Job, blueprint: &Blueprint, exact: bool) -> R
     let canonical = |words: &[u64]| words.iter().copied().map(Value::Canonical).collect::<Vec<_>>();
     let stored = blueprint.output.as_deref().map(|words| Stage { name: STORE.to_owned(), values: canonical(words) });
     for (index, Stage { name, values }) in blueprint.stages.iter().chain(&stored).enumerate() {
-        let seen = (index < blueprint.stages.len()).then(|| recording.take_in_order(index));
-        let marked = seen.as_ref().map(|seen| Vec::from_iter(seen.iter().map(|seen| seen.value)));
+        let seen = (index < blueprint.stages.len()).then(|| recording.stages.take_in_order(index));
+        let marked = seen.as_ref().map(|seen| Vec::from_iter(seen.iter().map(|seen| seen.value.0)));
         let actual = marked.unwrap_or_else(|| canonical(&output));
         let mismatch = if actual.len() != values.len() {
             Some(Mismatch::Count { actual: actual.len(), expected: values.len() })

@@ -1,10 +1,9 @@
-//! Collects the values that a kernel's marks show during a run, and sorts them into the blueprint's order.
-//!
-//! Each stage keeps at most one value more than the blueprint has, so an endless loop cannot exhaust the memory.
+//! Records what one run of a kernel shows: the values at its marks, who wrote its output, and a mark that does not hold.
 
+use super::order::{Seen, Stages, ThreadId};
 use crate::device::Geometry;
 use crate::emu::{Thread, coordinates};
-use crate::field::{Blueprint, Stage, Value};
+use crate::field::{Blueprint, Value};
 use crate::ptx::ast::{Mark, MarkKind, Place};
 use std::collections::HashMap;
 
@@ -17,32 +16,14 @@ pub struct Site {
     pub place: Place,
 }
 
-/// A thread: the linear index of its block in the grid, and its linear index in that block.
-pub type ThreadId = (u64, usize);
-
-/// One value that a `@stage` mark showed.
-pub struct Seen {
-    /// The item, such as a transform, from the thread's latest `@item` mark, or else 0.
-    item: u64,
-    /// How often the thread had already marked this element of this item.
-    iteration: u32,
-    thread_id: ThreadId,
-    thread: Thread,
-    element: u64,
-    /// The mark's key in `Recording::places`.
-    place: usize,
-    pub value: Value,
-}
+/// A marked value, its thread, and the mark's key in `Recording::places`.
+type Marked = (Value, Thread, usize);
 
 /// Everything that one run has shown.
-pub struct Recording<'a> {
-    blueprint: &'a Blueprint,
+pub struct Recording {
     /// The geometry of the launch that is being recorded.
     pub geometry: Geometry,
-    /// The values for each stage of the blueprint.
-    stages: Vec<Vec<Seen>>,
-    /// The operand of the latest `@item` mark of each thread.
-    items: HashMap<ThreadId, u64>,
+    pub stages: Stages<Marked>,
     /// The source location of each recorded statement, by its byte offset in the linked PTX.
     places: HashMap<usize, Place>,
     /// For each word of the output, the thread that last wrote it and the key of that statement in `places`.
@@ -50,28 +31,17 @@ pub struct Recording<'a> {
     pub broken_mark: Option<String>,
 }
 
-impl<'a> Recording<'a> {
-    pub fn new(blueprint: &'a Blueprint, geometry: Geometry) -> Self {
+impl Recording {
+    pub fn new(blueprint: &Blueprint, geometry: Geometry) -> Self {
         Self {
-            blueprint,
             geometry,
-            stages: blueprint.stages.iter().map(|_| Vec::new()).collect(),
-            items: HashMap::new(),
+            stages: Stages::new(
+                blueprint.stages.iter().map(|stage| (stage.name.clone(), stage.values.len())).collect(),
+            ),
             places: HashMap::new(),
             writers: vec![None; blueprint.output.as_ref().map_or(0, Vec::len)],
             broken_mark: None,
         }
-    }
-
-    pub fn expected_values(&self) -> usize {
-        self.blueprint.stages.iter().map(|stage| stage.values.len()).sum()
-    }
-
-    /// The index of the blueprint stage that `mark` belongs to. For a numbered mark, `is_number` selects the stage's
-    /// number.
-    pub fn stage_of(&self, mark: &Mark, is_number: impl Fn(u64) -> bool) -> Option<usize> {
-        let is_named = |stage: &Stage| mark.kind.names(&stage.name).is_some_and(|number| number.is_none_or(&is_number));
-        self.blueprint.stages.iter().position(is_named)
     }
 
     fn remember(&mut self, place: &Place) -> usize {
@@ -85,16 +55,13 @@ impl<'a> Recording<'a> {
 
     /// Records the operands that a thread has at a `@stage` or `@item` mark. Fails if the mark is malformed.
     pub fn note(&mut self, mark: &Mark, thread_id: ThreadId, operands: &[u64]) -> Result<(), String> {
-        match (&mark.kind, self.stage_of(mark, |number| operands.last() == Some(&number))) {
-            (MarkKind::Item, _) => _ = self.items.insert(thread_id, operands[0]),
+        match (&mark.kind, self.stages.stage_of(mark, |number| operands.last() == Some(&number))) {
+            (MarkKind::Item, _) => self.stages.start_item(thread_id, operands[0]),
             (MarkKind::Stage { form, numbered, .. }, Some(stage)) => {
                 let value = Value::in_form(form, &operands[1..operands.len() - usize::from(*numbered)])
                     .ok_or_else(|| format!("a stage's form is {}", Value::FORMS))?;
-                let (item, place) = (self.items.get(&thread_id).copied().unwrap_or(0), self.remember(&mark.place));
-                if self.stages[stage].len() <= self.blueprint.stages[stage].values.len() {
-                    let (thread, element) = (self.thread(thread_id), operands[0]);
-                    self.stages[stage].push(Seen { item, iteration: 0, thread_id, thread, element, place, value });
-                }
+                let marked = (value, self.thread(thread_id), self.remember(&mark.place));
+                self.stages.push(stage, thread_id, operands[0], marked);
             }
             _ => {}
         }
@@ -115,21 +82,7 @@ impl<'a> Recording<'a> {
         }
     }
 
-    /// Removes a stage's values, sorted into the blueprint's order: by item, thread and element. If a loop marks the
-    /// same element again without a new `@item`, all threads' values of one iteration come before those of the next.
-    pub fn take_in_order(&mut self, stage: usize) -> Vec<Seen> {
-        let mut seen = std::mem::take(&mut self.stages[stage]);
-        let identity = |seen: &Seen| (seen.item, seen.thread_id, seen.element);
-        seen.sort_by_key(identity);
-        for again in seen.chunk_by_mut(|one, next| identity(one) == identity(next)) {
-            again.iter_mut().zip(0..).for_each(|(seen, count)| seen.iteration = count);
-        }
-        seen.sort_by_key(|seen| (seen.item, seen.iteration));
-        seen
-    }
-
-    pub fn site(&self, seen: &Seen) -> Site {
-        let Seen { thread, element, place, .. } = *seen;
+    pub fn site(&self, &Seen { element, value: (_, thread, place), .. }: &Seen<Marked>) -> Site {
         Site { thread, element: Some(element), place: self.places[&place].clone() }
     }
 

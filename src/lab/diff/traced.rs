@@ -54,9 +54,10 @@ pub fn run(device: &dyn Backend, job: &Job, recording: &mut Recording) -> Result
     run_with_log(device, job, recording, |_, mark| matches!(mark.kind, MarkKind::Range { .. }), 1)?;
     // The log has room for the expected values, for as many values again, and for the `@item` marks.
     let threads = job.threads().saturating_mul(2).min(1 << 20) as usize;
-    let capacity = 3 * recording.expected_values() + threads;
+    let capacity = 3 * recording.stages.expected_values() + threads;
     let wanted = |recording: &Recording, mark: &Mark| {
-        recording.stage_of(mark, |_| true).is_some() || mark.kind == MarkKind::Item && recording.expected_values() > 0
+        recording.stages.stage_of(mark, |_| true).is_some()
+            || mark.kind == MarkKind::Item && recording.stages.expected_values() > 0
     };
     match run_with_log(device, job, recording, wanted, capacity)? {
         (output, true) => Ok(output),

@@ -3,20 +3,20 @@
 
 use super::record::Recording;
 use crate::device::Emulator;
-use crate::emu::{FaultKind, LANES, MarkChecker, Observer, Options, Problem, Touch, View, Words, lanes_of};
+use crate::emu::{FaultKind, LANES, MarkChecker, Observer, Options, Problem, View, Words, lanes_of};
 use crate::error::Result;
 use crate::lab::catalog::{Job, Role, Runner};
 use crate::ptx::ast::{MarkKind, Space};
 
-struct Watcher<'r, 'a> {
-    recording: &'r mut Recording<'a>,
+struct Watcher<'r> {
+    recording: &'r mut Recording,
     /// The address of the first output buffer.
     output: u64,
     /// Scratch space for one thread's operands of a mark.
     operands: Vec<u64>,
 }
 
-impl Observer<Words> for Watcher<'_, '_> {
+impl Observer<Words> for Watcher<'_> {
     fn before(&mut self, view: &View<Words>) -> Result<(), Box<Problem>> {
         let Some(place) = view.program.place(view.at) else { return Ok(()) };
         let (placement, rank) = (&view.cluster.grid().placement, view.cluster.rank(view.warp));
@@ -28,11 +28,7 @@ impl Observer<Words> for Watcher<'_, '_> {
             self.recording.note_broken(place, thread_id(problem.lane), &problem.message);
         }
         view.accesses(|access| {
-            let is_write = match access.touch {
-                Touch::Write | Touch::StrongWrite | Touch::Atomic | Touch::CopyTo => true,
-                Touch::Read | Touch::StrongRead | Touch::CopyFrom => false,
-            };
-            if is_write && access.at.space == Space::Global {
+            if access.touch.writes() && access.at.space == Space::Global {
                 let first = access.at.address.wrapping_sub(self.output) / 8;
                 (first..first + access.bytes.div_ceil(8))
                     .for_each(|word| self.recording.note_write(word, thread_id(access.lane), place));

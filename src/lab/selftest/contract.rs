@@ -1,29 +1,40 @@
 //! A contract: the operands that a primitive accepts, and the result that it promises for them.
 
+use super::limit::Promise;
 use super::operand::{CANONICAL, Form, Operand, Range};
+use super::polynomial::Polynomial;
 use crate::error::{Error, Result};
 use num_bigint::BigInt;
 use num_integer::Integer;
+use std::sync::OnceLock;
 
 /// One test case: the values of a primitive's input registers in order, followed by its shift amount if it has one.
 pub type Case = Vec<i128>;
 
-/// A case, as the formulas of a contract see it.
+/// The operands of a primitive, as the formulas of a contract see them.
 pub struct Inputs<'a> {
     operands: &'a [Operand],
     /// The registers of all operands in order, without the shift amount.
-    pub registers: &'a [i128],
+    pub registers: &'a [Polynomial],
     /// The shift amount, or 0 if the primitive has none.
     pub k: u32,
 }
 
 impl Inputs<'_> {
     /// The number that the operand with this index stands for.
-    pub fn value(&self, index: usize) -> BigInt {
+    pub fn value(&self, index: usize) -> Polynomial {
         let first: usize = self.operands[..index].iter().map(|operand| operand.form.shape().registers).sum();
         let form = self.operands[index].form;
-        form.value(&self.registers[first..first + form.shape().registers])
+        form.polynomial(&self.registers[first..first + form.shape().registers])
     }
+}
+
+/// A number that is congruent to a primitive's result, or equal to it if the output form is exact.
+#[derive(Clone, Copy)]
+enum Expected {
+    Polynomial(fn(&Inputs) -> Polynomial),
+    /// Any other function of the input registers. It can be tested, but not proved.
+    Computed(fn(&[i128]) -> BigInt),
 }
 
 pub struct Contract {
@@ -33,21 +44,31 @@ pub struct Contract {
     /// If the last parameter is a shift amount k, the number of its values, which start at 0.
     pub shifts: Option<u32>,
     pub output: Form,
-    /// The range of each register of the result. A single range applies to all of them.
-    output_ranges: fn(&Inputs) -> Vec<Range>,
-    /// A number that is congruent to the result, or equal to it if the output form is exact.
-    expected: fn(&Inputs) -> BigInt,
+    /// For a shift amount, the range of each register of the result. A single range applies to all of them.
+    output_ranges: fn(u32) -> Vec<Promise>,
+    expected: Expected,
+    /// For each shift amount, the expected polynomial in the variables 0, 1 and so on.
+    polynomials: OnceLock<Vec<Polynomial>>,
 }
 
 impl Contract {
+    fn expecting(name: &'static str, inputs: Vec<Operand>, expected: Expected) -> Self {
+        let (output_ranges, polynomials) = (|_| vec![CANONICAL.into()], OnceLock::new());
+        Self { name, inputs, shifts: None, output: Form::Word, output_ranges, expected, polynomials }
+    }
+
     /// The contract of a primitive that has no shift amount and returns a canonical word.
-    pub fn new(name: &'static str, inputs: impl Into<Vec<Operand>>, expected: fn(&Inputs) -> BigInt) -> Self {
-        let inputs = inputs.into();
-        Self { name, inputs, shifts: None, output: Form::Word, output_ranges: |_| vec![CANONICAL], expected }
+    pub fn new(name: &'static str, inputs: impl Into<Vec<Operand>>, expected: fn(&Inputs) -> Polynomial) -> Self {
+        Self::expecting(name, inputs.into(), Expected::Polynomial(expected))
+    }
+
+    /// Like [`Self::new`], for a result that is no polynomial in the input registers.
+    pub fn computed(name: &'static str, inputs: impl Into<Vec<Operand>>, expected: fn(&[i128]) -> BigInt) -> Self {
+        Self::expecting(name, inputs.into(), Expected::Computed(expected))
     }
 
     /// Sets the form and the register ranges of the result.
-    pub fn returning(self, output: Form, output_ranges: fn(&Inputs) -> Vec<Range>) -> Self {
+    pub fn returning(self, output: Form, output_ranges: fn(u32) -> Vec<Promise>) -> Self {
         Self { output, output_ranges, ..self }
     }
 
@@ -57,7 +78,7 @@ impl Contract {
     }
 
     /// The range and the PTX type of each register of a case.
-    pub(super) fn registers(&self) -> Vec<(Range, &'static str)> {
+    pub fn registers(&self) -> Vec<(Range, &'static str)> {
         let typed = |input: &Operand| input.ranges().into_iter().zip(input.form.types());
         let shift = self.shifts.map(|count| (0..=i128::from(count) - 1, "u32"));
         self.inputs.iter().flat_map(typed).chain(shift).collect()
@@ -75,26 +96,54 @@ impl Contract {
                 return Err(Error::Input(format!("operand {number} of {name} is from {low} to {high}, not {value}")));
             }
         }
-        let inputs = self.inputs_of(case);
-        if self.inputs.iter().enumerate().any(|(index, input)| !input.form.can_hold(&inputs.value(index))) {
+        let mut rest = &case[..];
+        let mut value = |form: Form| form.value(rest.split_off(..form.shape().registers).expect("they were counted"));
+        if self.inputs.iter().any(|input| !input.form.can_hold(&value(input.form))) {
             return Err(Error::Input(format!("each group of four operands of {name} must be below the modulus")));
         }
         Ok(())
     }
 
-    fn inputs_of<'a>(&'a self, case: &'a Case) -> Inputs<'a> {
-        let (registers, shift) = case.split_at(case.len() - usize::from(self.shifts.is_some()));
-        Inputs { operands: &self.inputs, registers, k: shift.first().map_or(0, |&k| k as u32) }
+    /// Why `gptx prove` cannot prove the primitive, if it cannot.
+    pub fn obstacle(&self) -> Option<&'static str> {
+        match self.expected {
+            _ if self.output == Form::Bn254 => Some("it computes in BN254's field"),
+            Expected::Computed(_) => Some("its result is no polynomial in its operands"),
+            Expected::Polynomial(_) => None,
+        }
+    }
+
+    /// The expected result for these input registers and the shift amount `k`, if it is a polynomial.
+    pub fn polynomial(&self, registers: &[Polynomial], k: u32) -> Option<Polynomial> {
+        let Expected::Polynomial(formula) = self.expected else { return None };
+        Some(formula(&Inputs { operands: &self.inputs, registers, k }))
+    }
+
+    /// The range of each register of the result, for the shift amount `k`.
+    pub fn promises(&self, k: u32) -> Vec<Promise> {
+        (self.output_ranges)(k).into_iter().cycle().take(self.output.shape().registers).collect()
+    }
+
+    fn expected(&self, registers: &[i128], k: u32) -> BigInt {
+        if let Expected::Computed(formula) = self.expected {
+            return formula(registers);
+        }
+        let polynomials = self.polynomials.get_or_init(|| {
+            let variables = Vec::from_iter((0..registers.len() as u32).map(Polynomial::variable));
+            (0..self.shifts.unwrap_or(1)).filter_map(|k| self.polynomial(&variables, k)).collect()
+        });
+        polynomials[k as usize].value(|register| registers[register as usize])
     }
 
     /// Describes what is wrong with the results of one case, if anything. For a primitive with a shift amount, `row`
     /// holds two results: first with the amount as a constant, then with the amount in a register.
     pub(super) fn fault_in(&self, case: &Case, row: &[u64]) -> Option<String> {
-        let inputs = self.inputs_of(case);
-        let ranges = (self.output_ranges)(&inputs);
+        let (registers, shift) = case.split_at(case.len() - usize::from(self.shifts.is_some()));
+        let k = shift.first().map_or(0, |&k| k as u32);
+        let ranges = Vec::from_iter(self.promises(k).iter().map(|promise| promise.range(registers)));
         let modulus = self.output.modulus();
         let reduce = |value: BigInt| if self.output.is_exact() { value } else { value.mod_floor(&modulus) };
-        let expected = reduce((self.expected)(&inputs));
+        let expected = reduce(self.expected(registers, k));
 
         let types = self.output.types();
         let extend =
@@ -103,7 +152,7 @@ impl Contract {
             let result: Vec<_> = bits.iter().zip(&types).map(extend).collect();
             let value = self.output.value(&result);
             let actual = reduce(value.clone());
-            let outside = result.iter().zip(ranges.iter().cycle()).find(|(register, range)| !range.contains(register));
+            let outside = result.iter().zip(&ranges).find(|(register, range)| !range.contains(register));
             let fault = match outside {
                 _ if actual != expected => "the value is wrong".to_owned(),
                 Some((register, range)) => {

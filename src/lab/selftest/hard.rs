@@ -54,7 +54,7 @@ impl Hard {
     }
 
     /// A hard u64. One in three is an edge value of the field.
-    fn word(&mut self) -> u64 {
+    pub fn word(&mut self) -> u64 {
         if self.0.random_ratio(1, 3) {
             EDGES[self.0.random_range(0..EDGES.len())]
         } else {

@@ -2,7 +2,7 @@
 
 use crate::device::{Backend, Emulator, Geometry, Kernel, LaunchSpec, Modules, RawBuffer, run_and_read, upload_new};
 use crate::emu::tensor_map::TensorMap;
-use crate::emu::{Fault, MarkChecker, Thread};
+use crate::emu::{Fault, Global, Grid, MarkChecker, Thread};
 use crate::error::Result;
 use crate::ptx::Source;
 
@@ -108,10 +108,16 @@ impl Harness {
         run_and_read(device, &launch.bind(&self.kernel, &buffers.each_ref()), &buffers[1])
     }
 
-    /// Runs the harness on a table of operands while checking its marks, and returns the first fault.
-    pub fn check_marks(&self, emulator: &Emulator, table: &[u64]) -> Result<Option<Box<Fault>>> {
+    /// The launch for a table of operands, not yet started, and the addresses of the operands and of the results.
+    pub fn grid(&self, emulator: &Emulator, table: &[u64]) -> Result<(Grid, Global, [u64; 2])> {
         let (launch, buffers) = self.prepare(emulator, table)?;
         let (grid, global) = emulator.grid_of(&launch.bind(&self.kernel, &buffers.each_ref()))?;
+        Ok((grid, global, [buffers[0].address(), buffers[1].address()]))
+    }
+
+    /// Runs the harness on a table of operands while checking its marks, and returns the first fault.
+    pub fn check_marks(&self, emulator: &Emulator, table: &[u64]) -> Result<Option<Box<Fault>>> {
+        let (grid, global, _) = self.grid(emulator, table)?;
         Ok(grid.run_observed(&global, &mut MarkChecker).err())
     }
 }

@@ -16,12 +16,18 @@ mod forms;
 mod hard;
 mod harness;
 pub mod instructions;
+mod limit;
 mod matrix_forms;
 mod operand;
+mod polynomial;
 mod primitives;
 #[cfg(test)]
 mod tests;
 
-pub use contract::Contract;
+pub use contract::{Case, Contract};
 pub use contracts::contracts;
-pub use primitives::Counterexample;
+pub use hard::Hard;
+pub use harness::Harness;
+pub use limit::{Promise, Size};
+pub use polynomial::Polynomial;
+pub use primitives::{Counterexample, STEP_LIMIT};

@@ -1,5 +1,6 @@
 //! The operands and results of primitives: groups of registers that stand for one number.
 
+use super::polynomial::Polynomial;
 use crate::field::{P, bn254};
 use num_bigint::BigInt;
 
@@ -98,13 +99,21 @@ impl Form {
         matches!(self, Self::Words | Self::Thirds | Self::Column | Self::Sum)
     }
 
+    /// log2 of the weight of each register.
+    fn places(self) -> impl Iterator<Item = u32> {
+        const SUM_WORDS: [usize; 8] = [0, 1, 2, 3, 1, 2, 4, 3];
+        (0..).map(move |index| (self.shape().step * if self == Self::Sum { SUM_WORDS[index] } else { index }) as u32)
+    }
+
     /// The integer that these register values stand for. It is not reduced.
     pub fn value(self, registers: &[i128]) -> BigInt {
-        if self == Self::Sum {
-            let weighted = registers.iter().zip([0, 1, 2, 3, 1, 2, 4, 3]);
-            return weighted.map(|(&register, word)| BigInt::from(register) << (32 * word)).sum();
-        }
-        registers.iter().rev().fold(BigInt::ZERO, |high, &register| (high << self.shape().step) + register)
+        registers.iter().zip(self.places()).map(|(&register, place)| BigInt::from(register) << place).sum()
+    }
+
+    /// The integer that these registers stand for, as a polynomial.
+    pub fn polynomial(self, registers: &[Polynomial]) -> Polynomial {
+        let weighted = registers.iter().zip(self.places()).map(|(register, place)| register.clone() << place);
+        weighted.fold(Polynomial::default(), |sum, part| sum + part)
     }
 }
 

@@ -15,7 +15,7 @@ use rayon::prelude::*;
 /// The most cases in one kernel launch. This bounds the memory use, whatever the count.
 const CHUNK: usize = 1 << 16;
 /// A block that executes more operations than this is in an endless loop.
-const STEP_LIMIT: u64 = 2_000_000;
+pub const STEP_LIMIT: u64 = 2_000_000;
 
 /// A case for which a primitive breaks its contract or one of its marks.
 #[derive(Debug)]
@@ -47,7 +47,7 @@ impl Contract {
     }
 
     /// A harness that calls the primitive. With a shift amount there are two calls, and so two results in each row.
-    fn harness(&self, device: &dyn Backend, modules: &Modules) -> Result<Harness> {
+    pub fn harness(&self, device: &dyn Backend, modules: &Modules) -> Result<Harness> {
         let inputs: Vec<_> = self.registers().into_iter().map(|(_, ty)| ty).collect();
         let shape = self.output.shape();
         let call = |result: usize, arguments: String| {

@@ -3,11 +3,11 @@
 use super::launch::Entry;
 use super::rows::{Digest, Operation, Rows};
 use crate::device::Limits;
-use crate::field::{Blueprint, reduce};
+use crate::field::{Blueprint, Formula, WideSample, reduce};
 use crate::ops::Mode;
 
 /// The twelve field elements that [`Hasher::permute`](crate::Hasher::permute) works on.
-pub type State = [u64; 12];
+pub type State<F = u64> = [F; 12];
 
 /// A compute-only launch stores the digest of one row in this many.
 pub const COMPUTE_ONLY_STEP: usize = 32;
@@ -166,6 +166,15 @@ pub trait HashKernels {
     fn cost(&self) -> Cost;
 }
 
+/// What a sponge's kernel is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Input {
+    /// A row of elements to hash.
+    Row,
+    /// A whole state to permute.
+    State,
+}
+
 /// The permutation behind [`Hasher::permute`](crate::Hasher::permute).
 pub trait Permutation: Sync {
     /// The elements in a state.
@@ -173,6 +182,10 @@ pub trait Permutation: Sync {
 
     /// Permutes each state in place, on all cores.
     fn permute(&self, states: &mut [u64]);
+
+    /// The stages and the output of the kernel `entry` for one input, by the plain definition. `gptx prove` compares
+    /// the kernel with these polynomials.
+    fn formula(&self, entry: Entry, input: Input, words: &[WideSample]) -> Formula<WideSample>;
 }
 
 impl dyn HashFunction {

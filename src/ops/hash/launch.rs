@@ -61,6 +61,11 @@ impl HashLaunch {
         }
     }
 
+    /// Makes each row a whole state, which is permuted once and stored whole.
+    pub fn of_states(self) -> Self {
+        Self { holds: HOLDS_STATE, ..self }
+    }
+
     /// Describes the launch. Its buffers are the input, the output and the hash's table.
     pub fn spec(&self) -> LaunchSpec {
         let Self { entry, rows, holds, steps, skip_mask, level, levels, block_rows, threads } = *self;
@@ -96,8 +101,7 @@ impl dyn HashKernels + '_ {
 
     /// The launch that permutes `count` states of `width` elements from the input into the output.
     pub fn permute_launch(&self, count: usize, width: usize, limits: &Limits) -> LaunchSpec {
-        let rows = Rows::contiguous(Operation::HashElements, count, width);
-        HashLaunch { holds: HOLDS_STATE, ..self.fastest_launch(rows, limits) }.spec()
+        self.fastest_launch(Rows::contiguous(Operation::HashElements, count, width), limits).of_states().spec()
     }
 
     /// The launches that build a Merkle tree, from an input of `leaves` digests into an output of as many nodes. Node 1

@@ -32,6 +32,8 @@ pub mod tests;
 
 pub use choice::Hash;
 pub use hasher::{Hasher, count_rows, hash_rows_on};
-pub use interface::{Approach, COMPUTE_ONLY_STEP, Cost, DigestKind, HashFunction, HashKernels, Permutation, State};
+pub use interface::{
+    Approach, COMPUTE_ONLY_STEP, Cost, DigestKind, HashFunction, HashKernels, Input, Permutation, State,
+};
 pub use launch::{Entry, HashLaunch};
 pub use rows::{DIGEST_BYTES, DIGEST_WORDS, Digest, Operation, PAIR_WORDS, Placement, Rows};

@@ -1,7 +1,8 @@
 //! What the sponges, Rescue and Poseidon2, share on the CPU: hashing rows in groups that fill the vector units, and
 //! saving and resuming the state as the kernels do.
 
-use super::{DIGEST_WORDS, Digest, Operation, Rows, State};
+use super::{DIGEST_WORDS, Digest, Input, Operation, Rows, State};
+use crate::field::Element;
 use rayon::prelude::*;
 use std::array::from_fn;
 use std::ops::Range;
@@ -20,7 +21,7 @@ pub trait Sponge: Sync {
     fn first_state(&self, total_words: usize) -> State;
 
     /// Absorbs a block of `count` elements, which may be fewer than the rate.
-    fn absorb_block(&self, state: &mut State, count: usize, element: impl Fn(usize) -> u64);
+    fn absorb_block<F: Element>(&self, state: &mut State<F>, count: usize, element: impl Fn(usize) -> F);
 
     /// The lanes that must be saved between the blocks of a row of `total_words` elements.
     fn saved_lanes(&self, total_words: usize) -> Range<usize>;
@@ -37,14 +38,14 @@ pub trait Sponge: Sync {
     /// Hashes N rows of equal length in step. After each block, `permute` is called with all the states, and with
     /// whether the block was the last.
     #[inline(always)]
-    fn sponges<const N: usize>(
+    fn sponges<F: Element, const N: usize>(
         &self,
         operation: Operation,
-        rows: [&[u64]; N],
-        mut permute: impl FnMut(&mut [State; N], bool),
-    ) -> [Digest; N] {
+        rows: [&[F]; N],
+        mut permute: impl FnMut(&mut [State<F>; N], bool),
+    ) -> [[F; DIGEST_WORDS]; N] {
         let (length, rate) = (rows[0].len(), self.rate(operation));
-        let mut states = [self.first_state(length); N];
+        let mut states = [self.first_state(length).map(F::of); N];
         for start in (0..length).step_by(rate) {
             for (state, row) in states.iter_mut().zip(rows) {
                 self.absorb_block(state, rate.min(length - start), |at| row[start + at]);
@@ -57,6 +58,17 @@ pub trait Sponge: Sync {
     /// [`Self::sponges`] for one row.
     fn sponge(&self, operation: Operation, row: &[u64], mut permute: impl FnMut(&mut State, bool)) -> Digest {
         self.sponges(operation, [row], |[state], is_last| permute(state, is_last))[0]
+    }
+
+    /// What a kernel stores for one input: a row's digest, or the whole state. `permute` is as in [`Self::sponge`].
+    fn follow<F: Element>(&self, input: Input, words: &[F], mut permute: impl FnMut(&mut State<F>, bool)) -> Vec<F> {
+        if input == Input::Row {
+            return self.sponges(Operation::HashElements, [words], |[state], is_last| permute(state, is_last))[0]
+                .into();
+        }
+        let mut state = from_fn(|lane| words.get(lane).copied().unwrap_or(F::of(0)));
+        permute(&mut state, true);
+        state[..words.len()].into()
     }
 }
 

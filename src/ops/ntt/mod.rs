@@ -37,7 +37,7 @@ pub use check::value_at;
 pub use engine::Engine;
 pub use lde::{Lde, LdePlan};
 pub use memory::Memory;
-pub use passes::{KernelChoice, Schedule, Tuning, shapes};
+pub use passes::{Example, KernelChoice, Schedule, Tuning, shapes};
 pub use scale::Scale;
 use spec::inverse;
 pub use spec::{Caching, Kind, MAX_LOG_N, Order, Root, TransformSpec, log_blowup};

@@ -2,7 +2,7 @@
 
 mod banks;
 
-use crate::emu::{Access, Cluster, Fault, Global, Grid, Observer, Problem, Touch, View, Words};
+use crate::emu::{Access, Cluster, Fault, Global, Grid, Observer, Problem, View, Words};
 use crate::ptx::ast::Space;
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
@@ -89,10 +89,7 @@ impl Observer<Words> for Counter<'_> {
             // An access that is larger than all of shared memory is about to fault, so it is not counted.
             if bytes == 0 || bytes > view.cluster.grid().shared_bytes().max(16) {
             } else if at.space == Space::Global {
-                let side = match touch {
-                    Touch::Read | Touch::StrongRead | Touch::CopyFrom => 0,
-                    Touch::Write | Touch::StrongWrite | Touch::Atomic | Touch::CopyTo => 1,
-                };
+                let side = usize::from(touch.writes());
                 let sectors = at.address / SECTOR_BYTES..=at.address.saturating_add(bytes - 1) / SECTOR_BYTES;
                 self.requested.extend(sectors.map(|sector| (sector, side)));
                 tally.bytes[side] += bytes;

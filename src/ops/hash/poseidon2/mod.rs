@@ -18,10 +18,10 @@ mod table;
 
 use super::sponge::{self, GROUP, Sponge};
 use super::{
-    Cost, DIGEST_WORDS, Digest, DigestKind, Entry, HashFunction, HashKernels, Operation, PAIR_WORDS, Permutation, Rows,
-    State,
+    Cost, DIGEST_WORDS, Digest, DigestKind, Entry, HashFunction, HashKernels, Input, Operation, PAIR_WORDS,
+    Permutation, Rows, State,
 };
-use crate::field::{Blueprint, Value};
+use crate::field::{Blueprint, Element, Formula, WideSample};
 use constants::{HALF_ROUNDS, PARTIAL_ROUNDS, ROUNDS};
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -31,6 +31,15 @@ pub struct Poseidon2<const WIDTH: usize>;
 
 impl<const WIDTH: usize> Poseidon2<WIDTH> {
     const RATE: usize = WIDTH - DIGEST_WORDS;
+
+    /// The kernel's stages and output for one input. The stages are the inputs of each round's S-boxes.
+    fn stages<F: Element>(&self, input: Input, words: &[F]) -> Formula<F> {
+        let mut stages = vec![Vec::new(); ROUNDS];
+        let output = self.follow(input, words, |state, _| {
+            reference::permute::<F, WIDTH>(state, |round, inputs| stages[round].extend(inputs))
+        });
+        Formula { stages: (1..).map(|round| format!("sbox-{round}")).zip(stages).collect(), output }
+    }
 }
 
 impl<const WIDTH: usize> Sponge for Poseidon2<WIDTH> {
@@ -44,7 +53,7 @@ impl<const WIDTH: usize> Sponge for Poseidon2<WIDTH> {
 
     /// There is no padding, so a short block leaves the rest of the rate as it was.
     #[inline(always)]
-    fn absorb_block(&self, state: &mut State, count: usize, element: impl Fn(usize) -> u64) {
+    fn absorb_block<F: Element>(&self, state: &mut State<F>, count: usize, element: impl Fn(usize) -> F) {
         (0..PAIR_WORDS).filter(|&lane| lane < count).for_each(|lane| state[lane] = element(lane));
     }
 
@@ -123,20 +132,11 @@ impl<const WIDTH: usize> HashKernels for Poseidon2<WIDTH> {
     }
 
     fn reference(&self, operation: Operation, row: &[u64]) -> Digest {
-        self.sponge(operation, row, |state, _| reference::permute::<WIDTH>(state, |_, _| {}))
+        self.sponge(operation, row, |state, _| reference::permute::<_, WIDTH>(state, |_, _| {}))
     }
 
-    /// The stages are the inputs of each round's S-boxes.
     fn blueprint(&self, _: Entry, row: &[u64]) -> Blueprint {
-        let mut stages = vec![Vec::new(); ROUNDS];
-        let digest = self.sponge(Operation::HashElements, row, |state, _| {
-            reference::permute::<WIDTH>(state, |round, inputs| stages[round].extend(inputs))
-        });
-        let mut blueprint = Blueprint { output: Some(digest.into()), ..Blueprint::default() };
-        for (round, values) in (1..).zip(stages) {
-            blueprint.stage(&format!("sbox-{round}"), Value::Canonical, values);
-        }
-        blueprint
+        self.stages(Input::Row, row).blueprint(|word| word)
     }
 
     fn data_only_digest(&self, row: &[u64]) -> Digest {
@@ -156,5 +156,9 @@ impl<const WIDTH: usize> Permutation for Poseidon2<WIDTH> {
 
     fn permute(&self, states: &mut [u64]) {
         sponge::permute_all(self, states, WIDTH);
+    }
+
+    fn formula(&self, _: Entry, input: Input, words: &[WideSample]) -> Formula<WideSample> {
+        self.stages(input, words)
     }
 }

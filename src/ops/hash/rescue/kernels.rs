@@ -6,7 +6,7 @@ use crate::device::Limits;
 use crate::field::Blueprint;
 use crate::ops::hash::launch::THREADS;
 use crate::ops::hash::sponge::Sponge;
-use crate::ops::hash::{Approach, Cost, Digest, Entry, HashFunction, HashKernels, Operation};
+use crate::ops::hash::{Approach, Cost, Digest, Entry, HashFunction, HashKernels, Input, Operation};
 
 const THREAD: Entry = Entry { name: "rescue", row_threads: 1 };
 /// Has the table in shared memory.
@@ -46,7 +46,7 @@ impl HashKernels for Rescue {
     }
 
     fn blueprint(&self, entry: Entry, row: &[u64]) -> Blueprint {
-        blueprint::row(*self, entry, row)
+        blueprint::formula(*self, entry, Input::Row, row).blueprint(|word| word)
     }
 
     fn data_only_digest(&self, row: &[u64]) -> Digest {

@@ -21,7 +21,8 @@ pub mod reference;
 pub use parameters::Rescue;
 
 use super::sponge::{self, Sponge};
-use super::{Digest, DigestKind, HashFunction, HashKernels, Operation, Permutation, Rows};
+use super::{Digest, DigestKind, Entry, HashFunction, HashKernels, Input, Operation, Permutation, Rows};
+use crate::field::{Formula, WideSample};
 
 /// The elements of the state.
 const WIDTH: usize = 12;
@@ -78,5 +79,9 @@ impl Permutation for Rescue {
 
     fn permute(&self, states: &mut [u64]) {
         sponge::permute_all(self, states, WIDTH);
+    }
+
+    fn formula(&self, entry: Entry, input: Input, words: &[WideSample]) -> Formula<WideSample> {
+        blueprint::formula(*self, entry, input, words)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::constants::{self, CIRCULANT};
 use super::{RATE, ROUNDS, WIDTH, cpu};
-use crate::field::{add, mul, pow};
+use crate::field::{Element, mul, pow};
 use crate::ops::hash::sponge::{GROUP, Sponge};
 use crate::ops::hash::{Operation, State};
 use std::ops::Range;
@@ -103,10 +103,10 @@ impl Sponge for Rescue {
     }
 
     /// A short block is padded with zeros.
-    fn absorb_block(&self, state: &mut State, count: usize, element: impl Fn(usize) -> u64) {
+    fn absorb_block<F: Element>(&self, state: &mut State<F>, count: usize, element: impl Fn(usize) -> F) {
         let Parameters { rate_start, is_miden, .. } = *self.parameters();
         for (at, lane) in state[rate_start..][..RATE].iter_mut().enumerate() {
-            *lane = add(if is_miden { 0 } else { *lane }, if at < count { element(at) } else { 0 });
+            *lane = if is_miden { F::of(0) } else { *lane }.plus(if at < count { element(at) } else { F::of(0) });
         }
     }
 

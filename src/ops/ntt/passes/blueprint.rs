@@ -5,13 +5,14 @@
 //! register.
 
 use super::Schedule;
-use super::bits::{Position, set, spread};
+use super::bits::{Position, gather, set, spread};
 use super::layouts::Leg;
 use super::pass::{KernelBuffer, Pass, REGISTER_BITS, Step};
 use super::twiddles::Layer;
 use crate::field::{Blueprint, Limbs, Twiddle, Value, add, mul};
 use crate::ops::ntt::ntt1024::blueprint::{CENTRE, LIFT, gaussian_stages, ntt8s};
 use rustc_hash::FxHashMap;
+use std::array::from_fn;
 
 const REGISTERS: usize = 1 << REGISTER_BITS;
 
@@ -22,15 +23,18 @@ fn butterflies(log_radix: usize, words: &[u64], lift: Option<Limbs>) -> [Limbs; 
     // From 16 points up, an NTT-4 comes first. The root of the NTT that follows only rotates limbs.
     let first = if log_radix >= 4 { 4 } else { 1 };
     let second = radix / first;
-    std::array::from_fn(|register| {
+    let inputs: [_; REGISTERS] =
+        from_fn(|at| Limbs::sum([Limbs::split(words[at])].into_iter().chain(lift.filter(|_| at < count))));
+    // Entry (second k1 + j2) count + which is output k1 of column j2 of NTT number `which`, shifted.
+    let shifted: [_; REGISTERS] = from_fn(|at| {
+        let (k1, j2, which) = (at / count / second, at / count % second, at % count);
+        let ntt4 = Limbs::sum((0..first).map(|j1| inputs[(second * j1 + j2) * count + which].shift_root8(2 * j1 * k1)));
+        ntt4.shift_root32(count * j2 * k1)
+    });
+    from_fn(|register| {
         let (k, which) = (register / count, register % count);
-        let input =
-            |j: usize| Limbs::sum([Limbs::split(words[j * count + which])].into_iter().chain(lift.filter(|_| j == 0)));
-        let column = |j2: usize| {
-            let ntt4 = Limbs::sum((0..first).map(|j1| input(second * j1 + j2).shift_root8(2 * j1 * (k % first))));
-            ntt4.shift_root32(count * j2 * (k % first)).shift_root8(8 / second * j2 * (k / first))
-        };
-        Limbs::sum((0..second).map(column))
+        let column = |j2: usize| shifted[(second * (k % first) + j2) * count + which];
+        Limbs::sum((0..second).map(|j2| column(j2).shift_root8(8 / second * j2 * (k / first))))
     })
 }
 
@@ -51,8 +55,10 @@ struct Stages<'a> {
     leg: &'a Leg,
     pass: &'a Pass,
     items: Vec<Position>,
-    /// Every element's value, by position.
+    /// The value of every element of the items.
     values: &'a mut [u64],
+    /// The index in `values` of the element at a position.
+    index: &'a dyn Fn(Position) -> usize,
     /// The number of the latest step.
     number: usize,
 }
@@ -71,7 +77,7 @@ impl Stages<'_> {
     /// Starts a step, and returns its inputs. They are a stage unless the kernel has kept them in its registers.
     fn load(&mut self, step: &Step, is_kept: bool) -> Vec<u64> {
         self.number += 1;
-        let words = self.positions(step, step.inputs()).iter().map(|&at| self.values[at as usize]).collect();
+        let words = self.positions(step, step.inputs()).iter().map(|&at| self.values[(self.index)(at)]).collect();
         if is_kept { words } else { self.stage("load", Value::Loose, words) }
     }
 
@@ -88,7 +94,7 @@ impl Stages<'_> {
             let products = words.iter().zip(&positions).map(|(&x, &at)| mul(x, self.leg.twiddles.factor(layer, at)));
             words = self.stage("twiddle", Value::Canonical, products.collect());
         }
-        positions.into_iter().zip(words).for_each(|(position, word)| self.values[position as usize] = word);
+        positions.into_iter().zip(words).for_each(|(position, word)| self.values[(self.index)(position)] = word);
     }
 
     fn plain_step(&mut self, step: &Step, layer: &Option<Layer>, is_kept: bool) {
@@ -147,7 +153,9 @@ impl Schedule {
             let mut values: Vec<_> = everything.clone().map(|at| memory[source.offset(at) as usize]).collect();
             for (pass, layers) in leg.passes.iter().zip(&leg.twiddles.layers) {
                 let items = items(leg, pass, columns);
-                Stages { blueprint: &mut blueprint, leg, pass, items, values: &mut values, number }.record(layers);
+                let index = &|position| position as usize;
+                Stages { blueprint: &mut blueprint, leg, pass, items, values: &mut values, index, number }
+                    .record(layers);
                 number += pass.steps.len();
             }
             let destination = &leg.passes[leg.passes.len() - 1].destination;
@@ -155,6 +163,32 @@ impl Schedule {
             everything.zip(values).for_each(|(at, value)| memory[destination.offset(at) as usize] = value);
         }
         Blueprint { output: Some(memory), ..blueprint }
+    }
+
+    /// The stages and the output of the last tile of the first group of columns, in the pass with this index alone.
+    /// `input` has the tile's words, in the order of [`Self::last_tile`].
+    pub fn tile_blueprint(&self, pass_index: usize, input: &[u64]) -> Blueprint {
+        let mut passes =
+            self.route.legs.iter().flat_map(|leg| {
+                leg.passes.iter().zip(&leg.twiddles.layers).map(move |(pass, layers)| (leg, pass, layers))
+            });
+        let number = passes.by_ref().take(pass_index).map(|(_, pass, _)| pass.steps.len()).sum();
+        let (leg, pass, layers) = passes.next().expect("the schedule has this pass");
+        let (mut blueprint, mut values, items) =
+            (Blueprint::default(), input.to_vec(), vec![set(pass.outer.iter().copied())]);
+        let index = &|position| gather(&pass.tile, position);
+        Stages { blueprint: &mut blueprint, leg, pass, items, values: &mut values, index, number }.record(layers);
+        Blueprint { output: Some(values), ..blueprint }
+    }
+
+    /// Where the pass with this index reads the last tile of the first group of columns, and where it writes it. Each end
+    /// is the index of a buffer, and the index of each of the tile's words in it.
+    pub fn last_tile(&self, pass_index: usize) -> [(usize, Vec<u64>); 2] {
+        let pass = self.passes().nth(pass_index).expect("the schedule has this pass");
+        let positions =
+            (0..1 << pass.tile.len()).map(|index| set(pass.outer.iter().copied()) | spread(&pass.tile, index));
+        [&pass.source, &pass.destination]
+            .map(|end| (end.buffer as usize, positions.clone().map(|at| end.start + end.offset(at)).collect()))
     }
 
     /// A data-only run of an NTT permutes the words. This is the index of the input word that ends up at index `word`.

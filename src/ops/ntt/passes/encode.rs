@@ -30,6 +30,9 @@ const LINE_WORDS: usize = 16;
 /// The offset in words of a pipeline's counters, which follow that line.
 pub const COUNTERS_START: usize = LINE_WORDS;
 
+/// The size of the kernels' `Tile` structure.
+pub const TILE_RECORD_BYTES: u32 = 32;
+
 /// The kernel's `End` structure.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -67,6 +70,12 @@ impl Parameters {
     /// The parameters of the data-only variant, which keeps the loads, exchanges and stores, but does no arithmetic.
     pub fn data_only(self) -> Self {
         Self { steps: self.steps.map(|flags| flags & !MULTIPLIES | NO_RADIX), ..self }
+    }
+
+    /// The parameters with which one block does the last tile of the first group of columns, and nothing else.
+    pub fn last_tile(self) -> Self {
+        let tile_records = self.tile_records + TILE_RECORD_BYTES * ((1 << self.log_tiles) - 1);
+        Self { tile_records, items: 1, is_static: 1, ..self }
     }
 
     /// Describes the pass's arithmetic, such as `scale, 32 x, 8`. Each step shows its radix, followed by `x` if it then

@@ -52,4 +52,4 @@ pub use route::{KernelChoice, Tuning};
 pub use schedule::Schedule;
 #[cfg(test)]
 pub use schedule::{ENTRY, pass_launch};
-pub use shapes::shapes;
+pub use shapes::{Example, shapes};

@@ -88,7 +88,7 @@ impl Schedule {
         }
     }
 
-    fn passes(&self) -> impl Iterator<Item = &Pass> {
+    pub(super) fn passes(&self) -> impl Iterator<Item = &Pass> {
         self.route.legs.iter().flat_map(|leg| &leg.passes)
     }
 
@@ -178,7 +178,7 @@ impl Schedule {
     }
 
     /// The launches, if they are the fused kernel's.
-    pub(super) fn fused_launches(&self, columns: u64, mode: Mode) -> impl Iterator<Item = FusedLaunch> {
+    fn fused_launches(&self, columns: u64, mode: Mode) -> impl Iterator<Item = FusedLaunch> {
         self.shares(columns, mode).flat_map(|shares| {
             let (mut passes, mut launches) = (self.fused.iter().zip(shares), Vec::new());
             for leg in self.route.legs.iter().filter(|_| self.route.is_fused()) {
@@ -196,6 +196,22 @@ impl Schedule {
             }
             launches
         })
+    }
+
+    /// For each pass that has a full tile: its index, its shape, and a launch of one block that does nothing but the
+    /// pass's [last tile](Self::last_tile). Unlike the first tile's, its twiddle factors are not all 1.
+    pub(super) fn tile_launches(&self, columns: u64) -> Vec<(usize, String, LaunchSpec)> {
+        let general =
+            self.general_launches(columns, Mode::Full).take(self.general.len()).map(|(geometry, parameters)| {
+                let launch = pass_launch((Geometry { grid: [1; 3], ..geometry }, parameters.last_tile()));
+                (parameters.whole_groups > 0).then(|| (parameters.shape(), launch))
+            });
+        let shares = self.shares(columns, Mode::Full).take(1).flatten();
+        let fused = self.fused.iter().zip(shares).map(|(pass, share)| {
+            Some((pass.0.shape(), FusedLaunch::new(&[(pass, share)], None).last_tile().spec(&self.limits)))
+        });
+        let numbered = general.chain(fused).enumerate();
+        numbered.filter_map(|(index, tile)| tile.map(|(shape, launch)| (index, shape, launch))).collect()
     }
 
     /// The launches that transform `columns` columns: every pass for the first chunk, then for the next chunk. Their

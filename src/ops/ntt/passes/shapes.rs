@@ -1,10 +1,7 @@
 //! Lists every *shape* that a pass can have: its sequence of steps, such as `scale, 32 x, 8`. The kernel's arithmetic
-//! depends on nothing else, so the range prover covers all transforms by proving one example of each shape.
+//! depends on nothing else, so the provers cover all transforms by proving one example of each shape.
 
-use super::fused::FusedLaunch;
-use super::schedule::pass_launch;
-use crate::device::{Geometry, LaunchSpec, Limits};
-use crate::ops::Mode;
+use crate::device::{LaunchSpec, Limits};
 use crate::ops::ntt::{Caching, KernelChoice, Kind, Layout, MAX_LOG_N, Order, Root, Schedule, TransformSpec, Tuning};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,6 +13,8 @@ const LOG_ALL_FUSED: u32 = 20;
 pub struct Example {
     pub spec: TransformSpec,
     pub schedule: Arc<Schedule>,
+    /// The index of the pass in the schedule.
+    pub pass: usize,
     pub launch: LaunchSpec,
 }
 
@@ -39,17 +38,6 @@ fn specs(log_n: u32) -> impl Iterator<Item = TransformSpec> {
     cases.flat_map(move |case| [spec(case, 1), spec(case, 7)]).flatten()
 }
 
-/// The shape of each pass of `schedule` that has a full tile, with the launch of one such tile.
-fn tiles(schedule: &Schedule, columns: u64, limits: &Limits) -> impl Iterator<Item = (String, LaunchSpec)> {
-    let general = schedule.general_launches(columns, Mode::Full).filter(|(_, parameters)| parameters.whole_groups > 0);
-    let general = general.map(|(geometry, mut parameters)| {
-        (parameters.items, parameters.is_static) = (1, 1);
-        (parameters.shape(), pass_launch((Geometry { grid: [1; 3], ..geometry }, parameters)))
-    });
-    let fused = schedule.fused_launches(columns, Mode::Full).flat_map(FusedLaunch::first_tiles);
-    general.chain(fused.map(|(shape, launch)| (shape, launch.spec(limits))))
-}
-
 /// Every shape of pass that the planner makes for one of the two kernels and a card with these limits, with the
 /// smallest transform that has it.
 pub fn shapes(limits: &Limits, kernel: KernelChoice) -> BTreeMap<String, Example> {
@@ -59,8 +47,8 @@ pub fn shapes(limits: &Limits, kernel: KernelChoice) -> BTreeMap<String, Example
         let schedule = Schedule::new(&spec, limits, Tuning { caching: Caching::Dram, ..kernel.into() });
         let Some(schedule) = schedule.ok().filter(|schedule| schedule.route.is_fused() == is_fused) else { continue };
         let schedule = Arc::new(schedule);
-        for (shape, launch) in tiles(&schedule, spec.columns, limits) {
-            shapes.entry(shape).or_insert(Example { spec, schedule: schedule.clone(), launch });
+        for (pass, shape, launch) in schedule.tile_launches(spec.columns) {
+            shapes.entry(shape).or_insert(Example { spec, schedule: schedule.clone(), pass, launch });
         }
     }
     shapes
@@ -89,7 +77,7 @@ mod tests {
             let caching = [Caching::L2, Caching::Dram][rng.random_range(0..2)];
             let limits = &CARDS[turn % CARDS.len()].limits;
             let schedule = Schedule::new(&spec, limits, caching.into()).unwrap();
-            for (shape, _) in tiles(&schedule, spec.columns, limits).take(8) {
+            for (_, shape, _) in schedule.tile_launches(spec.columns) {
                 assert!(listed[usize::from(schedule.route.is_fused())].contains_key(&shape), "{spec:?} has {shape}");
             }
         }

@@ -1,7 +1,7 @@
 //! Encodes a pass for the fused kernel. `csrc/ntt/ntt_fused.cuh` has the same structures, and explains each field.
 
 use super::super::bits::{gather, set, spread};
-use super::super::encode::{COUNTERS_START, Encoded, pair};
+use super::super::encode::{COUNTERS_START, Encoded, TILE_RECORD_BYTES, pair};
 use super::super::exchange::SharedMemory;
 use super::super::pass::{KernelBuffer, REGISTER_BITS, USUAL_TILE_BITS};
 use super::super::schedule::Share;
@@ -25,8 +25,6 @@ const BUFFER_BYTES: u32 = 16 * 32 * ROW as u32;
 const TWIDDLE_BYTES: u32 = 16 * 32 * 33;
 const WORKER_BYTES: u32 = 48;
 const CONTROL_BYTES: u32 = 48;
-/// The size of the kernel's `Tile` structure.
-const TILE_RECORD_BYTES: u32 = 32;
 
 /// The shared memory of a block, which is the same for every pass.
 pub const MEMORY: SharedMemory = SharedMemory {
@@ -77,7 +75,7 @@ pub struct FusedPass {
 
 impl FusedPass {
     /// Describes the pass's arithmetic, such as `scale, 8, 32 x`. An `x` is a multiplication of normalized words.
-    fn shape(&self) -> String {
+    pub fn shape(&self) -> String {
         let text = |step: usize, text| if self.table_bytes[step] == 0 { "" } else { text };
         format!("{}{}{}, 32{}", text(SCALE, "scale, "), text(HEAD, "4 x, "), 1 << self.log_radix, text(SECOND, " x"))
     }
@@ -121,10 +119,10 @@ impl FusedLaunch {
         Self { passes: vec![(pass, source)], items: self.items >> log_rounds, ..*self }
     }
 
-    /// The shape of each of its passes, with a launch of that pass's first item alone.
-    pub fn first_tiles(self) -> impl Iterator<Item = (String, Self)> {
-        let alone = |pass| Self { passes: vec![pass], pipeline: Pipeline::default(), items: 1, is_blank: false };
-        self.passes.into_iter().map(move |pass| (pass.0.shape(), alone(pass)))
+    /// The last tile alone of a single pass's first group of columns.
+    pub fn last_tile(&self) -> Self {
+        let log_tiles = self.passes[0].0.log_tiles;
+        Self { items: 1, is_blank: false, ..self.round((1 << log_tiles) - 1, log_tiles) }
     }
 
     /// Its buffers are the input, the output, the scratch memory and the tables.
