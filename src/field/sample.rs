@@ -4,9 +4,8 @@
 //! (the Schwartz-Zippel lemma). For a transform d is 1, and the field of p elements is large enough. A Rescue permutation
 //! has a degree of about 2^462, so its points are in an extension field of degree 16.
 
-use super::{P, add, mul, reduce, sub};
-use rand::{Rng, RngExt};
-use std::array::from_fn;
+use super::{P, add, minus, mul, plus, reduce};
+use rand::Rng;
 
 /// 7 generates the multiplicative group, and p = 1 mod 4. So x^N - 7 is irreducible for every power of two N.
 const NON_RESIDUE: u64 = 7;
@@ -62,8 +61,9 @@ pub type WideSample = Sample<16>;
 
 impl<const N: usize> Sample<N> {
     /// The value of a new variable.
+    #[inline]
     pub fn random(rng: &mut impl Rng) -> Self {
-        Self { value: from_fn(|_| rng.random_range(0..P)), degree: 1.0 }
+        Self::new(1.0, |_| std::iter::repeat_with(|| rng.next_u64()).find(|&word| word < P).expect("it is endless"))
     }
 
     /// log2 of the chance that two different polynomials of this degree agree at a random point.
@@ -71,30 +71,39 @@ impl<const N: usize> Sample<N> {
         degree.max(1.0).log2() - N as f64 * (P as f64).log2()
     }
 
+    #[inline]
     pub fn is_zero(&self) -> bool {
-        self.value == [0; N]
+        self.value.iter().all(|&coefficient| coefficient == 0)
+    }
+
+    /// The sample of this degree whose coefficient of x^i is `coefficient(i)`.
+    #[inline(always)]
+    fn new(degree: f64, mut coefficient: impl FnMut(usize) -> u64) -> Self {
+        let mut value = [0; N];
+        value.iter_mut().enumerate().for_each(|(power, value)| *value = coefficient(power));
+        Self { value, degree }
     }
 
     #[inline]
     pub fn minus(self, other: Self) -> Self {
-        Self { value: from_fn(|at| sub(self.value[at], other.value[at])), degree: self.degree.max(other.degree) }
+        Self::new(self.degree.max(other.degree), |at| minus(self.value[at], other.value[at]))
     }
 
     #[inline]
     pub fn scaled(self, factor: u64) -> Self {
-        Self { value: self.value.map(|coefficient| mul(coefficient, factor)), ..self }
+        Self::new(self.degree, |at| mul(self.value[at], factor))
     }
 }
 
 impl<const N: usize> Element for Sample<N> {
     #[inline]
     fn of(word: u64) -> Self {
-        Self { value: from_fn(|at| if at == 0 { reduce(word) } else { 0 }), degree: 0.0 }
+        Self::new(0.0, |at| if at == 0 { reduce(word) } else { 0 })
     }
 
     #[inline]
     fn plus(self, other: Self) -> Self {
-        Self { value: from_fn(|at| add(self.value[at], other.value[at])), degree: self.degree.max(other.degree) }
+        Self::new(self.degree.max(other.degree), |at| plus(self.value[at], other.value[at]))
     }
 
     #[inline]
@@ -103,6 +112,6 @@ impl<const N: usize> Element for Sample<N> {
             let term = |at: usize| mul(self.value[at], other.value[(N + power - at) % N]);
             add(u64::sum((0..=power).map(term)), mul(NON_RESIDUE, u64::sum((power + 1..N).map(term))))
         };
-        Self { value: from_fn(coefficient), degree: self.degree + other.degree }
+        Self::new(self.degree + other.degree, coefficient)
     }
 }

@@ -79,8 +79,8 @@ fn a_kernel_with_its_own_arithmetic_is_proved_for_the_inputs_that_it_is_right_fo
     assert_eq!(json(gptx(&command).current_dir(&folder), 1)["verdict"], "refuted");
     let command = command + " --assume 1=canonical";
     assert!(output(gptx(&command).current_dir(&folder), 0).contains("argument 1 holds any canonical values"));
-    // Each edit is wrong for about one product in 2^32, or in 2^64.
-    for [old, new] in [["sub.u64 low, low, fix;", ""], ["setp.ge.u64 p, low,", "setp.gt.u64 p, low,"]] {
+    // Each edit is wrong for only a few inputs: a rare borrow, and a difference of zero.
+    for [old, new] in [["sub.u64 low, low, fix;", ""], ["setp.lt.u64 borrows, x, y;", "setp.le.u64 borrows, x, y;"]] {
         assert!(text.contains(old));
         fs::write(folder.path().join("k.ptx"), text.replace(old, new)).unwrap();
         assert_ne!(json(gptx(&command).current_dir(&folder), 1)["verdict"], "proved");

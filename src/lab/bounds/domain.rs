@@ -6,7 +6,6 @@
 //!
 //! A value that arrives by a load or a shuffle becomes a new unknown, as [`receipts`](super::receipts) describes.
 
-use super::assumptions::Elements;
 use super::carries::{Carries, Excess};
 use super::effect::{Effect, effect};
 use super::factors::Factors;
@@ -23,7 +22,7 @@ use super::report::Policy;
 use super::schedule::Schedule;
 use super::terms::{Term, Terms};
 use crate::emu::domain::Row;
-use crate::emu::program::{Action, Compute, Multiply, Operation, Program, Slot};
+use crate::emu::program::{Action, Compute, Multiply, Operation, Slot};
 use crate::emu::{Access, Domain, Event, FaultKind, Grid, LANES, Observer, Problem, View, lanes_of};
 use crate::ptx::ast::{Mark, MarkKind, Space, Statement, Type};
 use crate::ptx::isa::{MAX_INPUTS, MAX_OUTPUTS, Op, Pure};
@@ -67,12 +66,13 @@ pub struct State {
     pub looks_for_canonical: bool,
 }
 
+#[inline]
 pub(super) fn get(rows: &[Row<Word>], slot: Slot, lane: usize) -> Word {
     rows[slot as usize].0[lane]
 }
 
 /// Partitions `lanes` into classes whose words in these slots are [alike](Word::is_like). Each class is a mask.
-fn classes(rows: &[Row<Word>], slots: &[Slot], mut lanes: u32) -> Vec<u32> {
+pub(super) fn classes(rows: &[Row<Word>], slots: &[Slot], mut lanes: u32) -> Vec<u32> {
     let next = || {
         let first = lanes_of(lanes).next()?;
         let like_first = |slot| lanes_where(rows, slot, |word| word.is_like(get(rows, slot, first)));
@@ -84,7 +84,8 @@ fn classes(rows: &[Row<Word>], slots: &[Slot], mut lanes: u32) -> Vec<u32> {
 }
 
 /// The mask of lanes whose word in `slot` passes the test `holds`.
-fn lanes_where(rows: &[Row<Word>], slot: Slot, holds: impl Fn(Word) -> bool) -> u32 {
+#[inline]
+pub(super) fn lanes_where(rows: &[Row<Word>], slot: Slot, holds: impl Fn(Word) -> bool) -> u32 {
     rows[slot as usize].0.iter().enumerate().fold(0, |set, (lane, &word)| set | u32::from(holds(word)) << lane)
 }
 
@@ -131,14 +132,14 @@ impl State {
 
     /// The terms that a class of lanes has in these slots. It also makes the class's first thread the one that a
     /// failure names.
-    fn gather(&mut self, rows: &[Row<Word>], slots: &[Slot], class: u32) -> Vec<Term> {
+    pub(super) fn gather(&mut self, rows: &[Row<Word>], slots: &[Slot], class: u32) -> Vec<Term> {
         let lane = class.trailing_zeros() as usize;
         self.ledger.blame(self.warp * LANES + lane);
         slots.iter().map(|&slot| self.term(get(rows, slot, lane))).collect()
     }
 
     /// Writes terms to these slots in every lane of a class, each owned by that lane's thread.
-    fn scatter(&self, rows: &mut [Row<Word>], slots: &[Slot], terms: &[Term], class: u32) {
+    pub(super) fn scatter(&self, rows: &mut [Row<Word>], slots: &[Slot], terms: &[Term], class: u32) {
         let first = self.first_owner + (self.warp * LANES) as u64;
         for (&slot, &term) in slots.iter().zip(terms) {
             let word = self.word(term, first);
@@ -319,37 +320,6 @@ impl State {
             }
         }
     }
-
-    /// Writes a 64-bit value whose range has just been narrowed to the two slots that held its words.
-    fn write_back(&mut self, rows: &mut [Row<Word>], slots: &[Slot], value: Term, class: u32) {
-        self.terms.settle(value);
-        let halves = self.terms.halves(value);
-        self.scatter(rows, slots, &halves, class);
-    }
-
-    /// If the current operation completes a 64-bit register, narrows that to the canonical values where it can.
-    fn look_for_canonical(&mut self, program: &Program, rows: &mut [Row<Word>], lanes: u32) {
-        let (at, operations) = (self.ledger.at, &program.operations);
-        let Some(Statement::Instruction(instruction)) = program.statement(at) else { return };
-        let result = instruction.operands.first().and_then(|result| program.kernel.register(result));
-        // `mov.b64 r, {low, high}` is two operations.
-        let earlier = operations[..at].last().filter(|earlier| earlier.statement == operations[at].statement);
-        let slots = match (&operations[at].outputs[..], earlier.map(|earlier| &earlier.outputs[..])) {
-            _ if result.is_none_or(|register| register.ty.bits != 64) => return,
-            (&[low, high, ..], _) | (&[high], Some(&[low])) if low != high => [low, high],
-            _ => return,
-        };
-        let is_defined = |slot| lanes_where(rows, slot, |word| word.owner != Word::UNDEFINED);
-        let data = lanes & !concrete(rows, &slots, lanes) & is_defined(slots[0]) & is_defined(slots[1]);
-        for class in classes(rows, &slots, data) {
-            let words = self.gather(rows, &slots, class);
-            let (value, canonical) = (self.terms.whole([words[0], words[1]], Type::U64), Elements::CANONICAL.range);
-            let is_known = self.terms[value].range.is_within(canonical);
-            if !is_known && self.ledger.solver.proves_quickly(&mut self.terms, value, canonical) {
-                self.write_back(rows, &slots, value, class);
-            }
-        }
-    }
 }
 
 /// A handle to the proof's state. It is the emulator's domain.
@@ -413,6 +383,7 @@ impl Domain for Ranges<'_> {
     type Word = Word;
     const SELECTS: bool = true;
 
+    #[inline]
     fn constant(value: u32) -> Word {
         Word { value, owner: Word::CONSTANT }
     }
@@ -421,6 +392,7 @@ impl Domain for Ranges<'_> {
         Word { value: 0, owner: Word::UNDEFINED }
     }
 
+    #[inline]
     fn known(word: Word) -> Option<u32> {
         word.is_constant().then_some(word.value)
     }

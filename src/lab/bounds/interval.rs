@@ -14,6 +14,7 @@ pub struct Interval {
 }
 
 impl Interval {
+    #[inline]
     pub const fn new(low: i128, high: i128) -> Self {
         Self { low, high }
     }
@@ -24,6 +25,7 @@ impl Interval {
     }
 
     /// `high - low`, which is zero for a single value.
+    #[inline]
     pub fn width(self) -> i128 {
         self.high - self.low
     }
@@ -33,6 +35,7 @@ impl Interval {
         self.high.max(-self.low)
     }
 
+    #[inline]
     pub fn is_within(self, other: Self) -> bool {
         other.low <= self.low && self.high <= other.high
     }

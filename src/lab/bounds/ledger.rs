@@ -11,7 +11,7 @@ use super::needs::{Need, needs};
 use super::readings::{Signs, ignores_signs};
 use super::report::{Failure, Line, Policy, Report, Stage};
 use super::solver::Solver;
-use super::terms::{Term, Terms};
+use super::terms::{Kind, Term, Terms};
 use super::trail::Origins;
 use crate::emu::{LANES, Placement, Program, Thread, program::Action};
 use crate::ptx::ast::{Class, Mark, MarkKind, Operand, Origin, Statement, Type};
@@ -157,13 +157,19 @@ impl Ledger {
                 return self.execute_unmarked(terms, pure, words, guard);
             }
         }
-        let lowered = terms.lower(pure, words);
+        let (known, lowered) = (terms.len(), terms.lower(pure, words));
         if self.policy == Policy::Unmarked && is_data {
             self.follow_signs(terms, pure, words, &lowered.words);
         }
         lowered.exact.iter().map(|&(exact, _)| exact).chain([lowered.value]).for_each(|term| self.note(term, None));
         if self.policy == Policy::Values {
-            lowered.words.into_iter().for_each(|word| self.note(word, None));
+            // The bits that an operand has lost by wrapping belong to the instruction that made the operand.
+            let is_wrap = |term: Term| match (terms[term].kind, terms.known(terms[term].operands[1])) {
+                (Kind::Quotient, Some(divisor)) => [1 << 32, 1 << 64].contains(&divisor),
+                (kind, _) => kind == Kind::Sum,
+            };
+            let made = (known as u32..terms.len() as u32).map(Term).filter(|&term| !is_wrap(term));
+            made.chain(lowered.words).for_each(|term| self.note(term, None));
         }
         let Some((exact, ty)) = lowered.exact else { return lowered };
         let range = terms[exact].range;

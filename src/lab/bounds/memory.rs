@@ -26,16 +26,19 @@ impl Word {
     pub const UNDEFINED: u64 = 1;
     pub const FIRST_OWNER: u64 = 2;
 
+    #[inline]
     pub fn of(Term(value): Term, owner: u64) -> Self {
         Self { value, owner }
     }
 
+    #[inline]
     pub fn is_constant(self) -> bool {
         self.owner == Self::CONSTANT
     }
 
     /// Whether two lanes can share a computation on these words: they are the same constant, both undefined, or the
     /// same term with any owners.
+    #[inline]
     pub fn is_like(self, other: Self) -> bool {
         (self.value == other.value) & (self.owner.min(Self::FIRST_OWNER) == other.owner.min(Self::FIRST_OWNER))
     }

@@ -23,7 +23,7 @@
 //! |---|---|
 //! | [`kernels`], [`prover`] | run the proofs: of all built-in kernels, and of one job |
 //! | [`assumptions`] | says which buffers are unknown |
-//! | [`domain`], [`memory`], [`receipts`] | carry terms through registers, memory and shuffles |
+//! | [`domain`], [`memory`], [`receipts`], [`canonical`] | carry terms through registers, memory and shuffles |
 //! | [`effect`], [`needs`] | classify each instruction, and say what it must satisfy |
 //! | [`carries`], [`products`] | find the carries and the high halves of products that a thread never uses |
 //! | [`schedule`], [`polling`] | find the values that depend on the schedule |
@@ -33,11 +33,12 @@
 //! | [`journal`], [`factors`], [`paths`], [`circuit`] | what only a [proof of values](super::prove) needs |
 //! | [`solver`], [`slice`](mod@slice), [`simplex`], [`samples`] | prove what interval arithmetic cannot |
 //! | [`linear`] | narrows a sum in which terms cancel |
-//! | [`lower`], [`bitwise`] | translate each instruction into terms |
+//! | [`lower`], [`multiply`], [`bitwise`] | translate each instruction into terms |
 //! | [`terms`], [`interval`] | expressions and their ranges |
 
 mod assumptions;
 mod bitwise;
+mod canonical;
 mod carries;
 pub(super) mod circuit;
 mod domain;
@@ -52,6 +53,7 @@ mod ledger;
 mod linear;
 mod lower;
 mod memory;
+mod multiply;
 mod needs;
 mod paths;
 mod polling;

@@ -64,6 +64,7 @@ pub struct Terms {
 impl std::ops::Index<Term> for Terms {
     type Output = Node;
 
+    #[inline]
     fn index(&self, term: Term) -> &Node {
         &self.nodes[term.0 as usize]
     }
@@ -75,6 +76,7 @@ impl Terms {
     }
 
     /// The term's value, if it can have only one.
+    #[inline]
     pub fn known(&self, term: Term) -> Option<i128> {
         Some(self[term].range).filter(|range| range.width() == 0).map(|range| range.low)
     }

@@ -47,7 +47,7 @@ pub trait BuiltIn: Send + Sync + 'static {
     /// What `gptx prove` does with the kernel.
     fn value_proof(&self) -> ValueProof;
 
-    /// For [`ValueProof::Polynomial`]: the stages and the output for one item, as polynomials.
+    /// For [`ValueProof::Formula`]: the stages and the output for one item, as polynomials.
     fn formula(&self, _item: &[WideSample]) -> Option<Formula<WideSample>> {
         None
     }
@@ -152,10 +152,11 @@ impl RangeProof {
 /// What `gptx prove` does with a kernel. Like [`RangeProof`], it has no default.
 #[derive(Clone, Copy, Debug)]
 pub enum ValueProof {
-    /// Its stages and its output are affine functions of its input, modulo p. Prove it with this many items.
-    Linear(usize),
-    /// Prove one item against [`BuiltIn::formula`].
-    Polynomial,
+    /// Prove this many items against the blueprint and the output. Modulo p, those must be polynomials in the input of at
+    /// most this degree, which may be up to 2^20.
+    Blueprint { items: usize, degree: u32 },
+    /// Prove one item against [`BuiltIn::formula`], which may have a far higher degree.
+    Formula,
     /// Leave it out. The report gives this reason.
     Skip(&'static str),
 }
@@ -163,6 +164,11 @@ pub enum ValueProof {
 impl ValueProof {
     /// For a kernel that only moves data.
     pub const NO_ARITHMETIC: Self = Self::Skip("it only moves data");
+
+    /// For a kernel whose stages and output are affine functions of its input, such as a transform.
+    pub const fn linear(items: usize) -> Self {
+        Self::Blueprint { items, degree: 1 }
+    }
 
     /// The proof of a kernel's variant in `mode`, if this is the proof of the full kernel.
     pub fn in_mode(self, mode: Mode) -> Self {
@@ -175,7 +181,7 @@ impl ValueProof {
 
     /// The number of items in the proof's input.
     pub fn items(self) -> usize {
-        if let Self::Linear(items) = self { items } else { 1 }
+        if let Self::Blueprint { items, .. } = self { items } else { 1 }
     }
 }
 

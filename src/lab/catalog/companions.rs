@@ -45,7 +45,7 @@ impl<K: BuiltIn> BuiltIn for Crowded<K> {
     }
 
     fn value_proof(&self) -> ValueProof {
-        ValueProof::Linear(self.items)
+        ValueProof::linear(self.items)
     }
 
     fn unknown_constants(&self, limits: &Limits, input: &[u64]) -> Vec<Unknown> {
@@ -97,7 +97,7 @@ impl BuiltIn for Permute {
     }
 
     fn value_proof(&self) -> ValueProof {
-        ValueProof::Polynomial
+        ValueProof::Formula
     }
 
     fn formula(&self, state: &[WideSample]) -> Option<Formula<WideSample>> {

@@ -81,7 +81,7 @@ impl BuiltIn for HashRows {
     }
 
     fn value_proof(&self) -> ValueProof {
-        self.hash.permutation().map_or(NO_FIELD, |_| ValueProof::Polynomial.in_mode(self.mode))
+        self.hash.permutation().map_or(NO_FIELD, |_| ValueProof::Formula.in_mode(self.mode))
     }
 
     fn formula(&self, row: &[WideSample]) -> Option<Formula<WideSample>> {

@@ -60,7 +60,7 @@ impl BuiltIn for Ntt1024 {
     }
 
     fn value_proof(&self) -> ValueProof {
-        ValueProof::Linear(1).in_mode(self.mode)
+        ValueProof::linear(1).in_mode(self.mode)
     }
 
     fn companions(&self) -> Vec<Box<dyn BuiltIn>> {

@@ -39,6 +39,6 @@ impl BuiltIn for Ntt32 {
     }
 
     fn value_proof(&self) -> ValueProof {
-        ValueProof::Linear(THREADS as usize / 2)
+        ValueProof::linear(THREADS as usize / 2)
     }
 }

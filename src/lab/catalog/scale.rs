@@ -48,6 +48,6 @@ impl BuiltIn for CosetScale {
     }
 
     fn value_proof(&self) -> ValueProof {
-        ValueProof::Linear(self.items().few)
+        ValueProof::linear(self.items().few)
     }
 }

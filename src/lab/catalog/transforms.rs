@@ -160,7 +160,7 @@ impl BuiltIn for Transform {
     }
 
     fn value_proof(&self) -> ValueProof {
-        ValueProof::Linear(1).in_mode(self.mode)
+        ValueProof::linear(1).in_mode(self.mode)
     }
 
     /// One transform of each build has a block do several tiles in a row. It has a single pass, so no block waits.

@@ -1,6 +1,6 @@
 //! `gptx prove all`: the proofs of every primitive, every built-in kernel, every shape of pass, and whole transforms.
 
-use super::job::{Settings, Statement, canonical_tables, linear_formula, with_statement};
+use super::job::{Settings, Statement, canonical_tables, formula_of, with_statement};
 use super::outcome::Outcome;
 use super::primitive::prove_primitive;
 use super::session::{Expected, Session};
@@ -28,7 +28,7 @@ fn prove_shapes(modules: &Modules, build: (u32, KernelChoice), settings: Setting
             |&address: &u64| point.entry(address).or_insert_with(|| Sample::<1>::random(&mut session.rng)).value[0];
         let blueprint = example.schedule.tile_blueprint(example.pass, &Vec::from_iter(inputs.iter().map(word)));
         let tables = vec![buffers[3].address()..buffers[3].address() + buffers[3].bytes()];
-        let (inputs, formula) = (point.into_iter().collect(), linear_formula(blueprint));
+        let (inputs, formula) = (point.into_iter().collect(), formula_of(blueprint, 1));
         let expected = Expected { inputs, formula, outputs, tables, wants_matrix: false };
 
         let data = (0..3).map(|buffer| Assumption::whole(buffer, Elements::ANY));
@@ -92,6 +92,6 @@ pub fn left_out() -> impl Iterator<Item = (String, &'static str)> {
         contracts().into_iter().filter_map(|contract| Some((contract.name.to_owned(), contract.obstacle()?)));
     primitives.chain(catalog::built_ins().into_iter().filter_map(|kernel| match kernel.value_proof() {
         ValueProof::Skip(reason) => Some((kernel.name(), reason)),
-        ValueProof::Linear(_) | ValueProof::Polynomial => None,
+        ValueProof::Blueprint { .. } | ValueProof::Formula => None,
     }))
 }

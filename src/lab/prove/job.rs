@@ -1,18 +1,15 @@
-//! Proves that a job computes what a reference does, and looks for an input that refutes it.
+//! Proves that a job computes what a reference does.
 
-use super::outcome::{Outcome, Site, Verdict};
-use super::session::{Checked, Expected, Row, Session};
+use super::matrix::Row;
+use super::outcome::{Outcome, Verdict};
+use super::session::{Checked, Expected, Session};
 use crate::device::{Backend, Emulator, reserve_host_memory};
 use crate::error::{Error, Result};
-use crate::field::{Blueprint, Element, Formula, P, Sample, WideSample, sub};
+use crate::field::{Blueprint, Element, Formula, Sample, WideSample, sub};
 use crate::lab::bounds::{Assumption, Elements, OPTIONS};
 use crate::lab::catalog::{BuiltIn, Job, Role, Runner, Unknown, ValueProof, Values};
 use crate::lab::diff::expected::Reference;
-use crate::lab::diff::{self, Difference, Mismatch, Probe};
-use crate::lab::selftest::Hard;
 use crate::ptx::Source;
-use rand::rngs::Xoshiro256PlusPlus;
-use rand::{RngExt, SeedableRng};
 use std::time::Duration;
 
 /// Up to this many words of input and of output, a linear job's matrix is compared entry by entry.
@@ -31,18 +28,18 @@ pub struct Settings {
 /// The claim that a job turns the contents of one buffer into what a reference does.
 pub struct Statement<'a> {
     pub job: &'a Job,
-    reference: &'a Reference,
+    pub(super) reference: &'a Reference,
     /// The index of the buffer that may hold any elements.
-    input: usize,
+    pub(super) input: usize,
     pub assumptions: Vec<Assumption>,
     /// The indices of the buffers that may hold work counters.
     pub counters: Vec<usize>,
     trusts_cooperation: bool,
 }
 
-/// The blueprint's elements, as the values of polynomials of degree 1.
-pub fn linear_formula(Blueprint { stages, output, .. }: Blueprint) -> Formula<Sample<1>> {
-    let sample = |word| Sample { degree: 1.0, ..Sample::of(word) };
+/// The blueprint's elements, as the values of polynomials of at most this degree.
+pub fn formula_of(Blueprint { stages, output, .. }: Blueprint, degree: u32) -> Formula<Sample<1>> {
+    let sample = |word| Sample { degree: degree.into(), ..Sample::of(word) };
     let stages = stages
         .into_iter()
         .map(|stage| (stage.name, stage.values.iter().map(|value| sample(value.residue())).collect()));
@@ -92,62 +89,8 @@ impl<'a> Statement<'a> {
         buffer == self.input || self.job.buffers[buffer].role.starts_unwritten()
     }
 
-    fn elements(&self) -> Elements {
-        let last = self.assumptions.iter().rfind(|assumption| assumption.buffer == self.input);
-        last.expect("the input is unknown").elements
-    }
-
-    fn words(&self, buffer: usize) -> usize {
+    pub(super) fn words(&self, buffer: usize) -> usize {
         self.job.buffers[buffer].bytes.len() / 8
-    }
-
-    /// The inputs that a refutation tries, each with the words for it. They all meet the assumption about the input.
-    fn concrete_inputs(&self) -> impl Iterator<Item = (&'static str, Vec<u8>)> {
-        let (mut hard, mut rng) = (Hard::new(1), Xoshiro256PlusPlus::seed_from_u64(1));
-        let bytes =
-            |word: &mut dyn FnMut() -> u64| (0..self.words(self.input)).flat_map(|_| word().to_le_bytes()).collect();
-        let inputs = [
-            ("its own input", self.job.buffers[self.input].bytes.clone()),
-            ("a random input", bytes(&mut || rng.random())),
-            ("an input of edge values", bytes(&mut || hard.word())),
-            (
-                "an input of the largest values",
-                bytes(&mut || if self.elements() == Elements::CANONICAL { P - 1 } else { u64::MAX }),
-            ),
-        ];
-        let Elements { bits, range } = self.elements();
-        inputs.into_iter().map(move |(name, mut input): (_, Vec<u8>)| {
-            for element in input.chunks_exact_mut(usize::from(bits / 8)) {
-                let value = element.iter().rev().fold(0, |high, &byte| high << 8 | i128::from(byte));
-                let inside = range.low + (value - range.low).rem_euclid(range.width() + 1);
-                element.copy_from_slice(&inside.to_le_bytes()[..usize::from(bits / 8)]);
-            }
-            (name, input)
-        })
-    }
-
-    /// Runs the job on a few inputs, as `gptx diff` does, and returns the first fault that it shows.
-    fn refute(&self, emulator: &Emulator) -> Result<Option<Outcome>> {
-        for (name, input) in self.concrete_inputs() {
-            let (mut job, blueprint) = (self.job.clone(), self.reference.blueprint(&input)?);
-            job.buffers[self.input].bytes = input;
-            let refuted = |reason| Outcome::new(Verdict::Refuted, format!("on {name}, {reason}"));
-            let outcome = match diff::compare(Probe::Registers(emulator.clone()), &job, &blueprint, false) {
-                Ok(diff::Report { difference: Some(difference), .. }) => {
-                    let (reason, Difference { stage, mismatch }) = (difference.to_string(), difference);
-                    let site = if let Mismatch::Value { site, .. } = mismatch { site } else { None };
-                    let site = site.map(|site| Site { place: site.place, thread: Some(site.thread) });
-                    Outcome { stage: Some(stage), site, ..refuted(reason) }
-                }
-                Ok(diff::Report { broken_mark: Some(mark), .. }) => refuted(format!("a mark does not hold: {mark}")),
-                Ok(_) => continue,
-                // The emulator has stopped, perhaps only at its step limit. The proof meets the same fault, and reports it.
-                Err(Error::Check(_) | Error::Resource(_)) => return Ok(None),
-                Err(error) => return Err(error),
-            };
-            return Ok(Some(Outcome { input: Some(job.buffers.swap_remove(self.input).bytes), ..outcome }));
-        }
-        Ok(None)
     }
 
     /// Compares the job with `formula`, at a random point.
@@ -171,12 +114,13 @@ impl<'a> Statement<'a> {
         }
         let addresses = |buffer: usize| (runner.buffers[buffer].address()..).step_by(8).take(self.words(buffer));
         let tables = runner.buffers.iter().enumerate().filter(|&(index, _)| !self.is_unknown(index));
+        let is_affine = formula.output.iter().all(|word| word.degree <= 1.0);
         let expected = Expected {
             inputs: addresses(self.input).zip(point).collect(),
             formula,
             outputs: addresses(output).collect(),
             tables: tables.map(|(_, buffer)| buffer.address()..buffer.address() + buffer.bytes()).collect(),
-            wants_matrix: N == 1 && self.words(self.input).max(self.words(output)) <= MAX_MATRIX_WORDS,
+            wants_matrix: is_affine && N == 1 && self.words(self.input).max(self.words(output)) <= MAX_MATRIX_WORDS,
         };
         session.prover.prepare(&Vec::from_iter(&runner.buffers), &self.assumptions, self.counters.iter().copied());
         session.prover.history.trusts_cooperation = self.trusts_cooperation;
@@ -199,36 +143,40 @@ impl<'a> Statement<'a> {
         Ok(true)
     }
 
-    fn try_to_prove(&self, session: &mut Session, runner: &Runner<Emulator>, limit: Duration) -> Result<Outcome> {
-        match self.reference.kernel().map(BuiltIn::value_proof) {
-            Some(ValueProof::Skip(reason)) => {
-                Ok(Outcome::undecided(format!("it can only be tested, because {reason}")))
+    /// Compares the job with a blueprint whose polynomials have at most this degree.
+    fn check_blueprint(
+        &self,
+        (session, runner): (&mut Session, &Runner<Emulator>),
+        limit: Duration,
+        degree: u32,
+    ) -> Result<Outcome> {
+        let mut has_stages = false;
+        let at_point = |point: &[Sample<1>]| {
+            let input = Vec::from_iter(point.iter().flat_map(|sample| sample.value[0].to_le_bytes()));
+            let formula = formula_of(self.reference.blueprint(&input)?, degree);
+            has_stages = !formula.stages.is_empty();
+            Ok(formula)
+        };
+        let Checked { outcome, matrix } = self.check((session, runner), limit, at_point)?;
+        // The constant terms are then equal too, because the two functions agree at the random point.
+        Ok(match matrix.map(|rows| self.has_matrix(&rows, runner.buffers[self.input].address())).transpose()? {
+            Some(true) => {
+                Outcome { is_certain: true, log_chance: outcome.log_chance.filter(|_| has_stages), ..outcome }
             }
-            Some(ValueProof::Polynomial) => {
+            Some(false) => Outcome::undecided("its matrix is not the reference's"),
+            None => outcome,
+        })
+    }
+
+    fn try_to_prove(&self, session: &mut Session, runner: &Runner<Emulator>, limit: Duration) -> Result<Outcome> {
+        match self.reference.kernel().map_or(ValueProof::linear(1), BuiltIn::value_proof) {
+            ValueProof::Blueprint { degree, .. } => self.check_blueprint((session, runner), limit, degree),
+            ValueProof::Formula => {
                 let missing = || Error::Input("the input is not whole items of the reference".into());
                 let of_items = |point: &[WideSample]| self.reference.formula(point).ok_or_else(missing);
                 Ok(self.check((session, runner), limit, of_items)?.outcome)
             }
-            Some(ValueProof::Linear(_)) | None => {
-                let mut has_stages = false;
-                let at_point = |point: &[Sample<1>]| {
-                    let input = Vec::from_iter(point.iter().flat_map(|sample| sample.value[0].to_le_bytes()));
-                    self.reference
-                        .blueprint(&input)
-                        .map(linear_formula)
-                        .inspect(|formula| has_stages = !formula.stages.is_empty())
-                };
-                let Checked { outcome, matrix } = self.check((session, runner), limit, at_point)?;
-                match matrix.map(|rows| self.has_matrix(&rows, runner.buffers[self.input].address())).transpose()? {
-                    Some(false) => Ok(Outcome::undecided("its matrix is not the reference's")),
-                    Some(true) => Ok(Outcome {
-                        is_certain: true,
-                        log_chance: outcome.log_chance.filter(|_| has_stages),
-                        ..outcome
-                    }),
-                    None => Ok(outcome),
-                }
-            }
+            ValueProof::Skip(reason) => Ok(Outcome::undecided(format!("it can only be tested, because {reason}"))),
         }
     }
 

@@ -38,6 +38,8 @@ struct Level {
     /// The terms that its proof may use.
     proof: Reach,
     uses_circuit: bool,
+    /// After this many failures in a row, older atoms are not tried. In correct code the newest atom has a lemma.
+    patience: usize,
 }
 
 const fn reach(size: usize, opens_settled: bool) -> Reach {
@@ -45,10 +47,10 @@ const fn reach(size: usize, opens_settled: bool) -> Reach {
 }
 
 const LEVELS: [Level; 4] = [
-    Level { mentions: reach(8, false), proof: reach(8, false), uses_circuit: false },
-    Level { mentions: reach(20, false), proof: reach(32, false), uses_circuit: false },
-    Level { mentions: reach(40, false), proof: reach(96, false), uses_circuit: true },
-    Level { mentions: reach(64, true), proof: reach(256, true), uses_circuit: true },
+    Level { mentions: reach(8, false), proof: reach(8, false), uses_circuit: false, patience: usize::MAX },
+    Level { mentions: reach(20, false), proof: reach(32, false), uses_circuit: false, patience: 256 },
+    Level { mentions: reach(40, false), proof: reach(96, false), uses_circuit: true, patience: 16 },
+    Level { mentions: reach(64, true), proof: reach(256, true), uses_circuit: true, patience: 6 },
 ];
 
 /// The equation `divisor * term = constant + the sum of each part times its weight`. The divisor is no multiple of p.
@@ -107,11 +109,15 @@ impl Lemmas {
         let known = self.proved.len();
         (0..LEVELS.len()).any(|level| {
             // An atom that a new lemma mentions has probably just cancelled.
-            let mut mentioned = FxHashSet::default();
+            let (mut mentioned, mut failures) = (FxHashSet::default(), 0);
             for (index, &atom) in left_over.iter().enumerate().rev().take_while(|_| Instant::now() < deadline) {
                 let is_done = self.proved.contains_key(&atom) || mentioned.contains(&atom);
-                if !is_done && !matches!(terms[atom].kind, Kind::Leaf | Kind::Opaque(_)) {
+                if !is_done
+                    && failures < LEVELS[level].patience
+                    && !matches!(terms[atom].kind, Kind::Leaf | Kind::Opaque(_))
+                {
                     let lemma = self.explain(terms, atom, &partners(index), level, deadline);
+                    failures = if lemma.is_some() { 0 } else { failures + 1 };
                     mentioned.extend(lemma.iter().flat_map(|lemma| &lemma.parts).copied());
                     self.proved.extend(lemma.map(|lemma| (atom, lemma)));
                 }
@@ -128,7 +134,7 @@ impl Lemmas {
         level: usize,
         deadline: Instant,
     ) -> Option<Lemma> {
-        let Level { mentions, proof, uses_circuit } = LEVELS[level];
+        let Level { mentions, proof, uses_circuit, .. } = LEVELS[level];
         let beside = Reach { size: mentions.size.min(PARTNER_REACH), ..NEAR };
         let roots =
             |reach| Vec::from_iter([(atom, reach)].into_iter().chain(partners.iter().map(|&other| (other, beside))));

@@ -22,29 +22,36 @@
 //! | [`primitive`] | proves a primitive against its contract |
 //! | [`expansion`] | expands a term into a polynomial |
 //! | [`search`] | decides what is left of a primitive's claim with a SAT solver, or finds operands that break it |
-//! | [`job`] | proves a job against a reference, and looks for an input that refutes it |
-//! | [`session`] | runs a kernel's launches, and compares its stages and its output with the reference's |
+//! | [`job`], [`refute`] | prove a job against a reference, or find an input that refutes it |
+//! | [`session`], [`run`], [`verdict`] | run a kernel's launches, and compare its stages and its output with the reference's |
 //! | [`network`], [`template`] | evaluate the terms of a cluster's threads at a point, and differentiate them |
+//! | [`matrix`] | reads off the matrix of a small linear kernel |
 //! | [`lemmas`], [`relation`] | find relations among atoms |
-//! | [`outcome`] | holds a verdict and its reasons |
+//! | [`outcome`], [`left_over`] | hold a verdict and its reasons |
 
 mod all;
 mod expansion;
 mod job;
+mod left_over;
 mod lemmas;
+mod matrix;
 mod network;
 mod outcome;
 mod primitive;
+mod refute;
 mod relation;
+mod run;
 mod search;
 mod session;
 mod template;
 #[cfg(test)]
 mod tests;
+mod verdict;
 
 pub use all::{left_out, prove_all};
 pub use job::{Settings, Statement, prove_built_in, prove_job};
-pub use outcome::{Atom, LeftOver, Outcome, Site, Verdict};
+pub use left_over::{Atom, LeftOver};
+pub use outcome::{Outcome, Site, Verdict};
 pub use primitive::prove_primitive;
 
 use std::time::Duration;

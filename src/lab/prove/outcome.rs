@@ -1,7 +1,8 @@
 //! The result of one proof.
 
+use super::left_over::LeftOver;
 use crate::emu::Thread;
-use crate::lab::bounds::{Failure, Interval, Kind, Line, State, Term};
+use crate::lab::bounds::Failure;
 use crate::lab::selftest::{Case, Counterexample};
 use crate::ptx::ast::Place;
 
@@ -27,42 +28,6 @@ pub struct Site {
     pub place: Place,
     /// A primitive's proof has no threads.
     pub thread: Option<Thread>,
-}
-
-/// A variable in the term that is left over.
-#[derive(Clone, Debug)]
-pub struct Atom {
-    pub name: String,
-    /// What it stands for, such as "a carry".
-    pub meaning: String,
-    pub range: Interval,
-    /// The instruction that it comes from.
-    pub line: Option<Line>,
-}
-
-impl Atom {
-    pub(super) fn new(state: &State, name: String, term: Term) -> Self {
-        let (terms, range) = (&state.terms, state.terms[term].range);
-        let meaning = match (terms[term].kind, terms.known(terms[term].operands[1])) {
-            (Kind::Quotient, _) if range.width() == 1 => "a carry, a sign or a comparison".to_owned(),
-            (Kind::Quotient, Some(divisor)) if divisor.count_ones() == 1 => {
-                format!("the bits from bit {} up", divisor.ilog2())
-            }
-            (Kind::Quotient, _) => "a quotient".to_owned(),
-            (Kind::And, _) => "a bitwise `and`".to_owned(),
-            (Kind::Leaf, _) => "a value that the proof cannot follow, such as one that is never written".to_owned(),
-            _ => "a result for which the prover has no rule".to_owned(),
-        };
-        let line = state.ledger.origins.site_of(terms, term).and_then(|site| state.ledger.line(site));
-        Self { name, meaning, range, line }
-    }
-}
-
-/// The difference between the PTX's value and the right one, which the prover could not show to be zero.
-#[derive(Clone, Debug)]
-pub struct LeftOver {
-    pub term: String,
-    pub atoms: Vec<Atom>,
 }
 
 #[derive(Clone, Debug)]

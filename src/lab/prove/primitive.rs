@@ -5,8 +5,9 @@
 //! whose absolute value the contract mentions, and for each path through branches on the data.
 
 use super::expansion::{Expansion, MAX_MONOMIALS, reduced};
+use super::left_over::LeftOver;
 use super::lemmas::Lemmas;
-use super::outcome::{Atom, LeftOver, Outcome, Site, Verdict};
+use super::outcome::{Outcome, Site, Verdict};
 use super::search::{Claim, Decision, Question};
 use crate::device::{Emulator, Modules};
 use crate::emu::{CARDS, Options};
@@ -16,7 +17,7 @@ use crate::lab::bounds::journal::{Import, Journal, Source};
 use crate::lab::bounds::{Elements, Interval, OPTIONS, OUT_OF_TIME, Path, Policy, Prover, Solver, State, Term};
 use crate::lab::selftest::{Case, Contract, Counterexample, Harness, Polynomial, Promise, STEP_LIMIT, Size};
 use crate::ptx::ast::Type;
-use num_bigint::{BigInt, Sign};
+use num_bigint::BigInt;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
@@ -27,8 +28,6 @@ const LAST_CASES: usize = 100_000;
 const MAX_PATHS: usize = 256;
 /// An exact result is compared modulo the prime 2^521 - 1, which is far larger than any result.
 const EXACT_BITS: u32 = 521;
-/// The monomials that a report shows.
-const SHOWN: usize = 6;
 
 /// The terms of one run of the harness.
 struct Run {
@@ -68,37 +67,6 @@ fn sign_cases(ranges: Vec<Interval>, promises: &[Promise]) -> Vec<Vec<Interval>>
         };
         cases.into_iter().flat_map(halves).collect()
     })
-}
-
-/// Writes a coefficient as a power of two where it is one modulo `modulus`, with its sign first.
-fn coefficient(factor: &BigInt, modulus: &BigInt) -> String {
-    let is_power = |sign: i32, bits: u32| ((BigInt::from(sign) << bits) - factor) % modulus == BigInt::ZERO;
-    match (10..96).find_map(|bits| Some((bits, [1, -1].into_iter().find(|&sign| is_power(sign, bits))?))) {
-        Some((bits, sign)) => format!("{} 2^{bits}", if sign > 0 { '+' } else { '-' }),
-        None => format!("{} {}", if factor.sign() == Sign::Minus { '-' } else { '+' }, factor.magnitude()),
-    }
-}
-
-/// Describes a polynomial that should have been zero. Operand i is called `xi`.
-fn left_over(state: &State, operands: &[Term], difference: &Polynomial, modulus: &BigInt) -> LeftOver {
-    let (mut atoms, mut named, mut term) = (Vec::new(), Vec::new(), String::new());
-    for (monomial, factor) in difference.monomials().rev().take(SHOWN) {
-        term += &format!(" {}", coefficient(factor, modulus));
-        for variable in monomial.iter().copied().map(Term) {
-            if let Some(index) = operands.iter().position(|&operand| operand == variable) {
-                term += &format!(" x{}", index + 1);
-                continue;
-            } else if !named.contains(&variable) {
-                named.push(variable);
-                atoms.push(Atom::new(state, format!("q{}", named.len()), variable));
-            }
-            term += &format!(" q{}", named.iter().take_while(|&&other| other != variable).count() + 1);
-        }
-    }
-    if let more @ 1.. = difference.monomials().len().saturating_sub(SHOWN) {
-        term += &format!(" and {more} more");
-    }
-    LeftOver { term: term.trim_start_matches([' ', '+']).to_owned(), atoms }
 }
 
 impl Run {
@@ -213,7 +181,7 @@ impl Proof<'_> {
                 break difference;
             }
         };
-        let left_over = left_over(state, &run.operands, &difference, &modulus);
+        let left_over = LeftOver::of_polynomial(state, &run.operands, &difference, &modulus);
         let line = left_over.atoms.iter().find_map(|atom| atom.line.as_ref());
         let site = line.map(|line| Site { place: line.place.clone(), thread: None });
         let reason = "the result minus the contract's value is not shown to be zero";

@@ -2,6 +2,7 @@
 //!
 //! The equation is guessed from samples, and proved by the simplex method. A guess can be wrong, because no sample has
 //! hit a rare carry. The simplex method then returns a point at which it fails, and that point becomes one more sample.
+//! At the higher levels of effort, a SAT solver gets the guesses that the simplex method cannot prove.
 
 use crate::lab::bounds::circuit::{Circuit, Products, Search};
 use crate::lab::bounds::{Point, Step, System, many_samples};
@@ -12,8 +13,6 @@ use std::time::Instant;
 
 /// The conflicts after which the SAT solver gives up on a guess.
 const CONFLICTS: u32 = 5_000;
-/// How many of the first guesses the SAT solver tries.
-const GUESSES_FOR_CIRCUIT: usize = 2;
 
 /// A product of two residues modulo this prime fits one word.
 const SMALL_PRIME: u32 = (1 << 31) - 19;
@@ -105,7 +104,8 @@ impl Problem<'_> {
         self.columns.iter().zip(&equation[1..]).map(|(&step, factor)| (step, factor * sign)).collect()
     }
 
-    fn is_proved_by_circuit(&self, equation: &Equation) -> bool {
+    /// Looks for integers at which `equation` fails. If some are found and no product was left free, also returns them.
+    fn search(&self, equation: &Equation) -> (Search, Option<Point>) {
         let mut circuit = Circuit::new(self.steps, Products::Free, self.deadline, |_| (0, 0));
         let mut sum = circuit.constant(&equation[0]);
         for (step, factor) in self.parts(equation, 1) {
@@ -113,7 +113,12 @@ impl Problem<'_> {
             sum = circuit.add(&sum, &part, false);
         }
         circuit.require(&sum);
-        circuit.solve(CONFLICTS) == Search::Impossible
+        let outcome = circuit.solve(CONFLICTS);
+        let point = || Point {
+            numerators: circuit.steps.iter().map(|step| circuit.value(step)).collect(),
+            denominator: 1.into(),
+        };
+        (outcome, (outcome == Search::Found && !circuit.is_relaxed).then(point))
     }
 
     /// Returns an equation that holds for all values of the slice's leaves, if it finds one.
@@ -123,20 +128,21 @@ impl Problem<'_> {
             let sample = [1].into_iter().chain(self.columns.iter().map(|&step| values[step]));
             guesses.refine(sample.map(BigInt::from))?;
         }
-        let (system, mut failed) = (System::new(self.steps), Vec::new());
-        while let Some(guess) =
-            guesses.guess().filter(|guess| Instant::now() < self.deadline && !failed.contains(guess))
-        {
+        let system = System::new(self.steps);
+        // Each round ends the search, or drops one of the equations.
+        for _ in (0..=self.columns.len()).take_while(|_| Instant::now() < self.deadline) {
+            let guess = guesses.guess()?;
             let at_most_zero = |sign: i32| system.bound(&self.parts(&guess, sign), &(&guess[0] * -sign));
-            let Err(point) = at_most_zero(1).and_then(|_| at_most_zero(-1)) else { return Some(guess) };
-            failed.push(guess);
-            let Some(Point { numerators, denominator }) = point else { break };
-            let sample = [denominator].into_iter().chain(self.columns.iter().map(|&step| numerators[step].clone()));
-            if guesses.refine(sample).is_none() {
-                break;
-            }
+            let Err(real_point) = at_most_zero(1).and_then(|_| at_most_zero(-1)) else { return Some(guess) };
+            // A point that is not made of integers may spoil a true guess, so the SAT solver's is better.
+            let Point { numerators, denominator } = match uses_circuit.then(|| self.search(&guess)) {
+                Some((Search::Impossible, _)) => return Some(guess),
+                Some((_, integer_point)) => integer_point.or(real_point)?,
+                None => real_point?,
+            };
+            guesses
+                .refine([denominator].into_iter().chain(self.columns.iter().map(|&step| numerators[step].clone())))?;
         }
-        // The simplex method's points need not be integers, and so may have spoiled a true guess.
-        failed.into_iter().take(GUESSES_FOR_CIRCUIT).find(|guess| uses_circuit && self.is_proved_by_circuit(guess))
+        None
     }
 }

@@ -21,7 +21,7 @@ impl Polynomial {
         Self::from_iter([(Vec::new(), value.into())])
     }
 
-    pub fn monomials(&self) -> impl ExactSizeIterator<Item = (&Monomial, &BigInt)> + DoubleEndedIterator {
+    pub fn monomials(&self) -> impl ExactSizeIterator<Item = (&Monomial, &BigInt)> {
         self.0.iter()
     }
 

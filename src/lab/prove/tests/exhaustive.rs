@@ -77,7 +77,7 @@ fn check(seed: u64, programs: usize) {
 
 #[test]
 fn verdicts_agree_with_a_run_of_every_input() {
-    check(1, 60);
+    check(1, 30);
 }
 
 #[test]

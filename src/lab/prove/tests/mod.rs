@@ -70,17 +70,17 @@ fn rewrites_in_other_styles_are_proved() {
 
 #[test]
 fn a_range_that_depends_on_the_operands_is_part_of_the_proof() {
-    // Each adds a form of zero, so the value stays right, and so does every register's widest range.
-    let edits = [
-        ("sub", "sub.s32 r0, x0, y0;  // @no-wrap", "sub.s32 r0, x0, y0;", "r0, 0x1000000", "r1, -1"),
-        ("twiddle", "mov.b64 im, {low, high};", "mov.b64 im, {low, high};", "re, 0x1000000000000", "im, -1"),
+    // Each adds a form of zero to a negative register. The value stays right, and so does every register's widest range.
+    let needles = [
+        ("sub", "setp.lt.and.s32 rare, r0, 0, rare; @rare add.s32 r0, r0, 0x1000000; @rare sub.s32 r1, r1, 1;"),
+        (
+            "twiddle",
+            "setp.lt.and.s64 rare, re, 0, rare; @rare add.s64 re, re, 0x1000000000000; @rare sub.s64 im, im, 1;",
+        ),
     ];
-    for (primitive, old, new, first, second) in edits {
-        let (ty, register) = if primitive == "sub" { ("s32", "x3") } else { ("s64", "x0") };
-        let add = |what: &str| format!("@rare add.{ty} {}, {what};", &what[..2]);
-        let needle = format!(".reg .pred rare; setp.eq.s32 rare, {register}, 12345; {} {}", add(first), add(second));
-        let text =
-            mutate::without_marks(&source_of(primitive).replace(old, new)).replace("ret;", &format!("{needle} ret;"));
+    for (primitive, needle) in needles {
+        let ending = format!(".reg .pred rare; setp.eq.s32 rare, x3, 12345; {needle} ret;");
+        let text = mutate::without_marks(&source_of(primitive)).replace("ret;", &ending);
         let modules = replaced(primitive, &text).unwrap();
         let outcome = prove_primitive(&Contract::find(&modules, primitive).unwrap(), &modules, TIME_LIMIT).unwrap();
         assert!(outcome.reason.starts_with("the value is right mod p, but"), "{outcome:?}");
