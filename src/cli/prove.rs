@@ -100,6 +100,7 @@ pub fn outcome_json(outcome: &Outcome, backend: &backend::Options) -> Value {
         "left_over": left_over.as_ref().map(|left| json!({"term": left.term, "atoms": Value::from_iter(left.atoms.iter().map(atom))})),
         "log2_chance": log_chance,
         "output_is_certain": is_certain,
+        "seconds": outcome.time.as_secs_f64(),
     })
 }
 

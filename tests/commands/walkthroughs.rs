@@ -20,7 +20,7 @@ fn is_shown_as(printed: &str, shown: &str) -> bool {
 fn run_page_with(page: &str, path: &str) {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let folder = tempfile::tempdir().unwrap();
-    for file in ["ptx/limbs/shift_root32.ptx", "examples/ntt64.ptx", "examples/ntt256.cu"] {
+    for file in ["ptx/limbs/shift_root32.ptx", "ptx/limbs/normalize.ptx", "examples/ntt64.ptx", "examples/ntt256.cu"] {
         fs::create_dir_all(folder.path().join(file).parent().unwrap()).unwrap();
         fs::copy(root.join(file), folder.path().join(file)).unwrap();
     }
@@ -70,6 +70,11 @@ fn a_users_kernel_is_run_checked_diffed_and_profiled() {
 #[test]
 fn a_proof_shows_the_slack_and_a_missing_mask() {
     run_page("bounds.md");
+}
+
+#[test]
+fn a_needle_is_refuted_in_a_primitive_and_named_in_a_kernel() {
+    run_page("prove.md");
 }
 
 #[test]

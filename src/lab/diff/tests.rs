@@ -20,8 +20,12 @@ fn report(device: Option<&dyn Backend>, kernel: &dyn BuiltIn, module: Source, in
     compare(probe, &job, &kernel.blueprint(input).unwrap(), exact).unwrap()
 }
 
+/// Checks each kernel that has stages. With a `device`, which tests only how marks become stores, one kernel stands for
+/// its whole module.
 fn check_every_kernel(device: Option<&dyn Backend>) {
-    for kernel in catalog::built_ins().into_iter().filter(|kernel| kernel.blueprint(&kernel.input(2, 0)).is_some()) {
+    let (mut modules, staged) = (std::collections::HashSet::new(), catalog::built_ins().into_iter());
+    let staged = staged.filter(|kernel| kernel.blueprint(&kernel.input(2, 0)).is_some());
+    for kernel in staged.filter(|kernel| modules.insert(kernel.module_name()) || device.is_none()) {
         // Square waves along either axis push the sums to their extremes.
         let Items { words, few, .. } = kernel.items();
         let wave = |bit: u32| (0..words as u64).map(move |index| (index >> bit & 1) * u64::MAX);

@@ -13,11 +13,13 @@ use crate::lab::selftest::contracts;
 use crate::ops::ntt::KernelChoice;
 use rayon::prelude::*;
 use std::sync::Arc;
+use std::time::Instant;
 
 /// Proves one tile of each shape of pass in one build of a pass kernel, against the blueprint of that tile.
 fn prove_shapes(modules: &Modules, build: (u32, KernelChoice), settings: Settings) -> Result<Vec<Outcome>> {
     let mut session = Session::new(settings.is_edited);
     each_shape(modules, build, |name, example, buffers, launch| {
+        let start = Instant::now();
         let [inputs, outputs] = example
             .schedule
             .last_tile(example.pass)
@@ -34,7 +36,7 @@ fn prove_shapes(modules: &Modules, build: (u32, KernelChoice), settings: Setting
         let data = (0..3).map(|buffer| Assumption::whole(buffer, Elements::ANY));
         let factors = canonical_tables(catalog::twiddle_factors(&example.schedule)).into_iter().map(Into::into);
         session.prover.prepare(buffers, &Vec::from_iter(data.chain(factors)), 0..buffers.len());
-        Ok(session.check([Ok(launch)], &expected, settings.time_limit)?.outcome.named(&name))
+        Ok(session.check([Ok(launch)], &expected, settings.time_limit)?.outcome.finished(&name, start))
     })
 }
 

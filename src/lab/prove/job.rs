@@ -10,7 +10,7 @@ use crate::lab::bounds::{Assumption, Elements, OPTIONS};
 use crate::lab::catalog::{BuiltIn, Job, Role, Runner, Unknown, ValueProof, Values};
 use crate::lab::diff::expected::Reference;
 use crate::ptx::Source;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Up to this many words of input and of output, a linear job's matrix is compared entry by entry.
 const MAX_MATRIX_WORDS: usize = 1024;
@@ -187,6 +187,7 @@ impl<'a> Statement<'a> {
         runner: &Runner<Emulator>,
         settings: Settings,
     ) -> Result<Outcome> {
+        let start = Instant::now();
         // A wrong kernel keeps the search for lemmas busy for long, and a run usually refutes it at once.
         let outcome = match settings.is_edited.then(|| self.refute(runner.device())).transpose()?.flatten() {
             Some(refuted) => refuted,
@@ -197,7 +198,7 @@ impl<'a> Statement<'a> {
                 outcome => outcome,
             },
         };
-        Ok(outcome.named(&self.job.name))
+        Ok(outcome.finished(&self.job.name, start))
     }
 }
 

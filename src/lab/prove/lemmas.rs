@@ -134,6 +134,19 @@ impl Lemmas {
         level: usize,
         deadline: Instant,
     ) -> Option<Lemma> {
+        let [dividend, divisor] = terms[atom].operands;
+        if let (Kind::Quotient, Some(divisor)) = (terms[atom].kind, terms.known(divisor))
+            && divisor.count_ones() == 1
+            && divisor.ilog2() <= terms.zeros(dividend)
+        {
+            // The bits that it drops are known to be zeros.
+            return Some(Lemma {
+                divisor: divisor.into(),
+                constant: BigInt::ZERO,
+                parts: vec![dividend],
+                weights: vec![1.into()],
+            });
+        }
         let Level { mentions, proof, uses_circuit, .. } = LEVELS[level];
         let beside = Reach { size: mentions.size.min(PARTNER_REACH), ..NEAR };
         let roots =

@@ -5,6 +5,7 @@ use crate::emu::Thread;
 use crate::lab::bounds::Failure;
 use crate::lab::selftest::{Case, Counterexample};
 use crate::ptx::ast::Place;
+use std::time::{Duration, Instant};
 
 /// The order is from the best to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,21 +51,23 @@ pub struct Outcome {
     pub log_chance: Option<f64>,
     /// Whether the result or the output is proved with no such chance.
     pub is_certain: bool,
+    pub time: Duration,
 }
 
 impl Outcome {
     pub(super) fn new(verdict: Verdict, reason: impl Into<String>) -> Self {
         let (name, reason) = (String::new(), reason.into());
-        let (stage, site, left_over, operands, input, log_chance) = Default::default();
-        Self { name, verdict, reason, stage, site, left_over, operands, input, log_chance, is_certain: false }
+        let (stage, site, left_over, operands, input, log_chance, time) = Default::default();
+        Self { name, verdict, reason, stage, site, left_over, operands, input, log_chance, is_certain: false, time }
     }
 
     pub(super) fn undecided(reason: impl Into<String>) -> Self {
         Self::new(Verdict::Undecided, reason)
     }
 
-    pub(super) fn named(self, name: &str) -> Self {
-        Self { name: name.to_owned(), ..self }
+    /// Gives the outcome its name, and the time since its proof started.
+    pub(super) fn finished(self, name: &str, start: Instant) -> Self {
+        Self { name: name.to_owned(), time: start.elapsed(), ..self }
     }
 }
 

@@ -293,7 +293,8 @@ pub fn find_failure(contract: &Contract, modules: &Modules, deadline: Instant) -
 
 /// Proves the primitive that `modules` has for this contract, or refutes it, within the time `limit`.
 pub fn prove_primitive(contract: &Contract, modules: &Modules, limit: Duration) -> Result<Outcome> {
-    let deadline = Instant::now() + limit;
+    let start = Instant::now();
+    let deadline = start + limit;
     let refute = |count| test(contract, modules, contract.cases(1, count)).map(|found| found.map(Outcome::from));
     let mut failure = refute(FIRST_CASES)?;
     if failure.is_none() {
@@ -306,5 +307,5 @@ pub fn prove_primitive(contract: &Contract, modules: &Modules, limit: Duration) 
     let kind = if contract.output.is_exact() { "exactly" } else { "modulo p" };
     let proved =
         Outcome { is_certain: true, ..Outcome::new(Verdict::Proved, format!("{kind}, for all operands{amounts}")) };
-    Ok(failure.unwrap_or(proved).named(contract.name))
+    Ok(failure.unwrap_or(proved).finished(contract.name, start))
 }

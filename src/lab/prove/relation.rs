@@ -121,14 +121,31 @@ impl Problem<'_> {
         (outcome, (outcome == Search::Found && !circuit.is_relaxed).then(point))
     }
 
+    /// The guesses that these samples allow, or `None` if they show that the last column is independent.
+    fn guesses(&self, samples: &[Vec<i128>]) -> Option<Guesses> {
+        let mut guesses = Guesses { modular: Equations::new(self.columns.len(), true), samples: Vec::new() };
+        for values in samples {
+            guesses.refine([1].into_iter().chain(self.columns.iter().map(|&step| values[step])).map(BigInt::from))?;
+        }
+        Some(guesses)
+    }
+
     /// Returns an equation that holds for all values of the slice's leaves, if it finds one.
     pub fn solve(&self, uses_circuit: bool) -> Option<Equation> {
-        let mut guesses = Guesses { modular: Equations::new(self.columns.len(), true), samples: Vec::new() };
-        for values in many_samples(self.steps) {
-            let sample = [1].into_iter().chain(self.columns.iter().map(|&step| values[step]));
-            guesses.refine(sample.map(BigInt::from))?;
-        }
-        let system = System::new(self.steps);
+        let samples = many_samples(self.steps);
+        let (guesses, system) = (self.guesses(&samples)?, System::new(self.steps));
+        // Where two columns are equal, a guess has the earlier one. The simplex method may prove only the guess with the other.
+        self.prove(guesses, &system, uses_circuit).or_else(|| {
+            let last = self.columns.len() - 1;
+            let columns = &Vec::from_iter(self.columns[..last].iter().rev().chain(&self.columns[last..]).copied());
+            let reversed = Problem { columns, ..*self };
+            let mut equation = reversed.prove(reversed.guesses(&samples)?, &system, false)?;
+            equation[1..=last].reverse();
+            Some(equation)
+        })
+    }
+
+    fn prove(&self, mut guesses: Guesses, system: &System, uses_circuit: bool) -> Option<Equation> {
         // Each round ends the search, or drops one of the equations.
         for _ in (0..=self.columns.len()).take_while(|_| Instant::now() < self.deadline) {
             let guess = guesses.guess()?;

@@ -65,16 +65,6 @@ fn try_primitive(primitive: &str, text: &str) -> Option<Fate> {
         assert_ne!(bare_verdict(&contract, &modules), Verdict::Proved, "{text}");
     }
     assert!(outcome.verdict == Verdict::Refuted || !fails_test, "{text}");
-    if outcome.verdict != Verdict::Refuted
-        && let Some(folder) = std::env::var_os("MUTANTS")
-    {
-        let name = format!(
-            "{}-{primitive}-{:x}.ptx",
-            outcome.verdict.name(),
-            std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, text)
-        );
-        std::fs::write(std::path::Path::new(&folder).join(name), text).unwrap();
-    }
     Some(Fate { verdict: outcome.verdict, fails_test })
 }
 
@@ -120,12 +110,6 @@ fn kernel_mutant(seed: u64, names: &[&str]) -> Fate {
         assert!(outcome.verdict != Verdict::Proved || !fails_test, "{name}, seed {seed}");
         if outcome.verdict == Verdict::Refuted && name == "ntt32" {
             assert_ne!(prove_kernel(name, module.clone(), false).verdict, Verdict::Proved, "seed {seed}");
-        }
-        if outcome.verdict == Verdict::Proved
-            && let Some(folder) = std::env::var_os("MUTANTS")
-        {
-            std::fs::write(std::path::Path::new(&folder).join(format!("kernel-{name}-{seed}.ptx")), &*module.text)
-                .unwrap();
         }
         return Fate { verdict: outcome.verdict, fails_test };
     }
