@@ -5,7 +5,8 @@
 //! 2^64 = 2^32 - 1 and 2^96 = -1 modulo p.
 //!
 //! [`Limbs`] and [`Gauss`] model the kernels' redundant forms, and a [`Blueprint`] lists the values that a kernel
-//! should hold at each stage. [`bn254`] is a second field, for comparison in benchmarks.
+//! should hold at each stage. A [`Sample`] is the value of a polynomial at a random point, which is how `gptx prove` compares
+//! two of them. [`bn254`] is a second field, for comparison in benchmarks.
 
 pub mod bn254;
 mod limbs;

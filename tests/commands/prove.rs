@@ -79,8 +79,13 @@ fn a_kernel_with_its_own_arithmetic_is_proved_for_the_inputs_that_it_is_right_fo
     assert_eq!(json(gptx(&command).current_dir(&folder), 1)["verdict"], "refuted");
     let command = command + " --assume 1=canonical";
     assert!(output(gptx(&command).current_dir(&folder), 0).contains("argument 1 holds any canonical values"));
-    // Each edit is wrong for only a few inputs: a rare borrow, and a difference of zero.
-    for [old, new] in [["sub.u64 low, low, fix;", ""], ["setp.lt.u64 borrows, x, y;", "setp.le.u64 borrows, x, y;"]] {
+    // Each edit is wrong for only a few inputs: a rare borrow, a difference of zero, and a sum of p or a little more.
+    let edits = [
+        ["sub.u64 low, low, fix;", ""],
+        ["setp.lt.u64 borrows, x, y;", "setp.le.u64 borrows, x, y;"],
+        ["subc.u32 top, top, 0;", "sub.u32 top, top, 1;"],
+    ];
+    for [old, new] in edits {
         assert!(text.contains(old));
         fs::write(folder.path().join("k.ptx"), text.replace(old, new)).unwrap();
         assert_ne!(json(gptx(&command).current_dir(&folder), 1)["verdict"], "proved");

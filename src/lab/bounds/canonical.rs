@@ -6,11 +6,12 @@
 
 use super::assumptions::Elements;
 use super::domain::{State, classes, concrete, lanes_where};
+use super::guarded::writes_whole;
 use super::memory::Word;
 use super::terms::Term;
 use crate::emu::domain::Row;
 use crate::emu::program::{Program, Slot};
-use crate::ptx::ast::{Statement, Type};
+use crate::ptx::ast::Type;
 
 impl State {
     /// Writes a 64-bit value whose range has just been narrowed to the two slots that held its words.
@@ -23,12 +24,10 @@ impl State {
     /// If the current operation completes a 64-bit register, narrows that to the canonical values where it can.
     pub(super) fn look_for_canonical(&mut self, program: &Program, rows: &mut [Row<Word>], lanes: u32) {
         let (at, operations) = (self.ledger.at, &program.operations);
-        let Some(Statement::Instruction(instruction)) = program.statement(at) else { return };
-        let result = instruction.operands.first().and_then(|result| program.kernel.register(result));
         // `mov.b64 r, {low, high}` is two operations.
         let earlier = operations[..at].last().filter(|earlier| earlier.statement == operations[at].statement);
         let slots = match (&operations[at].outputs[..], earlier.map(|earlier| &earlier.outputs[..])) {
-            _ if result.is_none_or(|register| register.ty.bits != 64) => return,
+            _ if !writes_whole(program, at) => return,
             (&[low, high, ..], _) | (&[high], Some(&[low])) if low != high => [low, high],
             _ => return,
         };

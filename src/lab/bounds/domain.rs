@@ -151,7 +151,14 @@ impl State {
     }
 
     /// Records what an operation does to the unread carries of `lanes`, wherever `guard` is 1.
-    fn use_flag(&mut self, operation: &Operation, pure: Pure, rows: &[Row<Word>], lanes: u32, guard: Option<Term>) {
+    pub(super) fn use_flag(
+        &mut self,
+        operation: &Operation,
+        pure: Pure,
+        rows: &[Row<Word>],
+        lanes: u32,
+        guard: Option<Term>,
+    ) {
         let carries = &mut self.carries[self.warp];
         if carries.0.is_empty() {
             return;
@@ -170,7 +177,7 @@ impl State {
 
     /// Executes an instruction for a class of lanes whose inputs are `words`, and remembers a carry that they must
     /// read.
-    fn execute(&mut self, pure: Pure, words: &[Term], lanes: u32, guard: Option<Term>) -> Outputs {
+    pub(super) fn execute(&mut self, pure: Pure, words: &[Term], lanes: u32, guard: Option<Term>) -> Outputs {
         let key = (self.ledger.site(), std::array::from_fn(|at| words.get(at).copied().unwrap_or_default()));
         let is_remembered = self.ledger.policy == Policy::Values && guard.is_none();
         if is_remembered && let Some(&outputs) = self.executed.get(&key) {
@@ -217,23 +224,8 @@ impl State {
             let results = self.execute(pure, &words, class, None);
             self.scatter(rows, outputs, &results, class);
         }
-        // Under a guard that depends on the data, each output is a choice between the result and its old value.
-        let Some(guard) = guard.filter(|_| undecided != 0) else { return };
-        let slots = Vec::from_iter(operation.reads());
-        for class in classes(rows, &slots, undecided) {
-            let words = self.gather(rows, &slots, class);
-            let (terms, (words, olds)) = (&mut self.terms, words.split_at(inputs.len()));
-            let bit = terms.field(olds[outputs.len()], 0, 1);
-            let holds = if guard.negated { terms.not(bit, 1) } else { bit };
-            self.use_flag(operation, pure, rows, class, Some(holds));
-            let results = self.execute(pure, words, class, Some(holds));
-            let terms = &mut self.terms;
-            let choose = |(&new, &old)| {
-                let [new, old] = terms.read_alike([&[new], &[old]], 32);
-                terms.select(holds, new, old)
-            };
-            let chosen = Vec::from_iter(results.iter().zip(olds).map(choose));
-            self.scatter(rows, outputs, &chosen, class);
+        if undecided != 0 {
+            self.compute_guarded(operation, pure, rows, undecided);
         }
     }
 

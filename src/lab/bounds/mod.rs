@@ -23,7 +23,7 @@
 //! |---|---|
 //! | [`kernels`], [`prover`] | run the proofs: of all built-in kernels, and of one job |
 //! | [`assumptions`] | says which buffers are unknown |
-//! | [`domain`], [`memory`], [`receipts`], [`canonical`] | carry terms through registers, memory and shuffles |
+//! | [`domain`], [`memory`], [`receipts`], [`canonical`], [`guarded`] | carry terms through registers, memory, shuffles and guards |
 //! | [`effect`], [`needs`] | classify each instruction, and say what it must satisfy |
 //! | [`carries`], [`products`] | find the carries and the high halves of products that a thread never uses |
 //! | [`schedule`], [`polling`] | find the values that depend on the schedule |
@@ -45,6 +45,7 @@ mod domain;
 mod effect;
 mod factors;
 mod failures;
+mod guarded;
 mod idioms;
 mod interval;
 pub(super) mod journal;

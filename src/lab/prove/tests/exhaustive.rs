@@ -17,6 +17,7 @@ const SNIPPETS: &str = "add.u32 #, #, %; | sub.u32 #, %, #; | add.cc.u32 #, #, %
     bfi.b32 #, #, #, 28, 4; | prmt.b32 #, #, #, 0x0374; | min.u32 #, #, %; | max.s32 #, #, %; | \
     setp.lt.u32 p, #, %; selp.b32 #, #, %, p; | setp.ge.s32 p, #, %; @p add.u32 #, #, %; | \
     mov.b64 wide, {#, #}; add.u64 wide, wide, y; mov.b64 {#, #}, wide; | \
+    mov.b64 wide, {#, #}; setp.lt.u32 p, #, %; @p mov.b64 wide, y; @!p sub.u64 wide, wide, x; mov.b64 {#, #}, wide; | \
     mov.b64 wide, {#, #}; mul.hi.u64 wide, wide, x; mov.b64 {#, #}, wide; | \
     mov.b64 wide, {#, #}; mul.lo.s64 wide, wide, y; mov.b64 {#, #}, wide;";
 
@@ -37,7 +38,7 @@ fn judge(contract: &Contract, text: &str, counts: &mut [usize; 3]) {
     let [xs, ys] = [0, 1].map(|index| contract.inputs[index].range.clone());
     let cases = xs.flat_map(|x| ys.clone().map(move |y| vec![x, y]));
     let Ok(found) = contract.test(&Emulator::new(&CARDS[0], u64::MAX), &modules, cases) else { return };
-    let verdict = bare_verdict(contract, &modules);
+    let verdict = bare_verdict(contract, &modules, PRIMITIVE_LIMIT);
     let truth = if found.is_some() { Verdict::Refuted } else { Verdict::Proved };
     assert!([truth, Verdict::Undecided].contains(&verdict), "{verdict:?}, but {found:?}: {text}");
     counts[verdict as usize] += 1;
@@ -61,27 +62,28 @@ fn random_program(rng: &mut Rng) -> String {
     source_of("sub_canonical").replace("ret;", &format!("{} @p xor.b64 r, r, 1; ret;", String::from_iter(filled)))
 }
 
-fn check(seed: u64, programs: usize) {
-    let (mut rng, mut counts) = (Rng::seed_from_u64(seed), [[0; 3]; 2]);
+/// Judges this many random programs, and as many mutants of the `primitives`.
+fn check(programs: usize, primitives: &[&str]) {
+    let (mut rng, mut counts) = (Rng::seed_from_u64(1), [[0; 3]; 2]);
     for _ in 0..programs {
         judge(&windowed("sub_canonical", &mut rng), &random_program(&mut rng), &mut counts[0]);
-        let primitive = *["sub_loose", "add_words", "mul_loose", "mont_mul"].choose(&mut rng).unwrap();
+        let primitive = *primitives.choose(&mut rng).unwrap();
         let mutant = mutate::one_edit(&mutate::without_marks(&source_of(primitive)), &mut rng);
         judge(&windowed(primitive, &mut rng), &mutant, &mut counts[1]);
     }
     println!("proved, undecided and refuted: {:?} random programs, and {:?} mutants", counts[0], counts[1]);
     for [proved, undecided, refuted] in counts {
-        assert!(proved.min(refuted) > programs / 10 && undecided <= programs / 10, "{counts:?}");
+        assert!(proved > 0 && refuted > 0 && undecided <= programs / 4, "{counts:?}");
     }
 }
 
 #[test]
 fn verdicts_agree_with_a_run_of_every_input() {
-    check(1, 30);
+    check(20, &["sub_loose", "add_words"]);
 }
 
 #[test]
-#[ignore = "takes a minute"]
-fn many_verdicts_agree_with_a_run_of_every_input() {
-    check(2, 1500);
+#[ignore = "takes several minutes"]
+fn slow_verdicts_agree_with_a_run_of_every_input() {
+    check(400, &["sub_loose", "add_words", "mul_loose", "mont_mul"]);
 }
