@@ -105,7 +105,7 @@ fn a_proof_past_its_limit_is_undecided() {
 
 #[test]
 fn what_cannot_be_proved_is_undecided_and_bad_usage_is_refused() {
-    for name in ["blake3_mix", "blake3", "ntt1024-tuned-data-only"] {
+    for name in ["blake3_mix", "blake3", "ntt1024-tuned-data-only", "strided-copy", "fri-grind"] {
         assert!(output(&mut gptx(&format!("prove {name}")), 1).contains("UNDECIDED: it can only be tested, because"));
     }
     refuses(&mut gptx("prove normalise"), 2, "or a primitive: add, ");

@@ -408,7 +408,7 @@ impl Domain for Ranges<'_> {
     fn run(&mut self, computes: &[Compute], rows: &mut [Row<Word>], active: u32) {
         let state = &mut *self.0.borrow_mut();
         let program = state.ledger.program().clone();
-        debug_assert_eq!(computes.len(), 1, "the observer sees every operation");
+        assert_eq!(computes.len(), 1, "the observer sees every operation");
         let operation = &program.operations[state.ledger.at];
         state.compute(operation, computes[0].pure, rows, active);
         if state.path.is_some() {

@@ -35,14 +35,17 @@ const RANGES: [Interval; 8] = [
     Interval::new(i64::MIN as i128, i64::MAX as i128),
 ];
 
+/// A width in bits, a mask of lanes, and their values.
+type LaneValues = (u8, u32, [u64; LANES]);
+
 /// The factors that a run has seen.
 #[derive(Default)]
 pub struct Factors {
     /// For each site, the one constant by which it has multiplied so far, or `None` if there have been several.
     only: FxHashMap<u32, Option<u64>>,
-    /// For each warp of the cluster: the unknown of a width in bits, a mask of lanes and their values. The two halves of
-    /// a product come from two instructions, which must get the same unknown.
-    unknowns: Vec<FxHashMap<(u8, u32, [u64; LANES]), Term>>,
+    /// For each warp of the cluster: the unknown of each factor. The two halves of a product come from two instructions,
+    /// which must get the same unknown.
+    unknowns: Vec<FxHashMap<LaneValues, Term>>,
 }
 
 impl Factors {

@@ -29,7 +29,7 @@ fn prove_shapes(modules: &Modules, build: (u32, KernelChoice), settings: Setting
         let word =
             |&address: &u64| point.entry(address).or_insert_with(|| Sample::<1>::random(&mut session.rng)).value[0];
         let blueprint = example.schedule.tile_blueprint(example.pass, &Vec::from_iter(inputs.iter().map(word)));
-        let tables = vec![buffers[3].address()..buffers[3].address() + buffers[3].bytes()];
+        let tables = Vec::from_iter(buffers[3..4].iter().map(|table| table.address()..table.address() + table.bytes()));
         let (inputs, formula) = (point.into_iter().collect(), formula_of(blueprint, 1));
         let expected = Expected { inputs, formula, outputs, tables, wants_matrix: false };
 

@@ -168,8 +168,12 @@ impl<'a> Statement<'a> {
         })
     }
 
+    fn value_proof(&self) -> ValueProof {
+        self.reference.kernel().map_or(ValueProof::linear(1), BuiltIn::value_proof)
+    }
+
     fn try_to_prove(&self, session: &mut Session, runner: &Runner<Emulator>, limit: Duration) -> Result<Outcome> {
-        match self.reference.kernel().map_or(ValueProof::linear(1), BuiltIn::value_proof) {
+        match self.value_proof() {
             ValueProof::Blueprint { degree, .. } => self.check_blueprint((session, runner), limit, degree),
             ValueProof::Formula => {
                 let missing = || Error::Input("the input is not whole items of the reference".into());
@@ -188,13 +192,14 @@ impl<'a> Statement<'a> {
         settings: Settings,
     ) -> Result<Outcome> {
         let start = Instant::now();
+        // The output of a kernel that is left out need not be field elements, so a comparison of those could refute it wrongly.
+        let is_left_out = matches!(self.value_proof(), ValueProof::Skip(_));
+        let refute = || if is_left_out { Ok(None) } else { self.refute(runner.device()) };
         // A wrong kernel keeps the search for lemmas busy for long, and a run usually refutes it at once.
-        let outcome = match settings.is_edited.then(|| self.refute(runner.device())).transpose()?.flatten() {
+        let outcome = match settings.is_edited.then(refute).transpose()?.flatten() {
             Some(refuted) => refuted,
             None => match self.try_to_prove(session, runner, settings.time_limit)? {
-                doubt if doubt.verdict != Verdict::Proved && !settings.is_edited => {
-                    self.refute(runner.device())?.unwrap_or(doubt)
-                }
+                doubt if doubt.verdict != Verdict::Proved && !settings.is_edited => refute()?.unwrap_or(doubt),
                 outcome => outcome,
             },
         };

@@ -37,9 +37,7 @@ fn source_of(primitive: &str) -> String {
 
 /// The verdict of the prover alone on a primitive.
 fn bare_verdict(contract: &Contract, modules: &Modules, limit: Duration) -> Verdict {
-    find_failure(contract, modules, Instant::now() + limit)
-        .unwrap()
-        .map_or(Verdict::Proved, |failure| failure.verdict)
+    find_failure(contract, modules, Instant::now() + limit).unwrap().map_or(Verdict::Proved, |failure| failure.verdict)
 }
 
 /// Proves a built-in kernel from this linked PTX. Unless it `is_edited`, no concrete run comes first.
