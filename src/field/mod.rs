@@ -6,10 +6,11 @@
 //!
 //! [`Limbs`] and [`Gauss`] model the kernels' redundant forms, and a [`Blueprint`] lists the values that a kernel
 //! should hold at each stage. A [`Sample`] is the value of a polynomial at a random point, which is how `gptx prove` compares
-//! two of them. [`bn254`] is a second field, for comparison in benchmarks.
+//! two of them. [`Quadratic`] is the extension field of a STARK's challenges. [`bn254`] is a second field, for comparison in benchmarks.
 
 pub mod bn254;
 mod limbs;
+mod quadratic;
 mod sample;
 mod stages;
 #[cfg(test)]
@@ -21,6 +22,7 @@ use std::num::Wrapping;
 use word::Word;
 
 pub use limbs::{Gauss, Limbs, Twiddle};
+pub use quadratic::Quadratic;
 pub use sample::{Element, Sample, WideSample};
 pub use stages::{Blueprint, Formula, Stage, Value};
 
@@ -92,6 +94,18 @@ pub fn plus(x: u64, y: u64) -> u64 {
 #[inline(always)]
 pub fn montgomery(low: u64, high: u64) -> u64 {
     Word::montgomery(Wrapping(low), Wrapping(high)).0
+}
+
+/// x 2^64 modulo p, which is x in Montgomery form.
+#[inline]
+pub fn to_montgomery(x: u64) -> u64 {
+    mul(x, EPSILON)
+}
+
+/// x / 2^64 modulo p.
+#[inline]
+pub fn from_montgomery(x: u64) -> u64 {
+    montgomery(x, 0)
 }
 
 /// A u64 congruent to a * b, which may be p or more.

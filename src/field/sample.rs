@@ -4,11 +4,11 @@
 //! (the Schwartz-Zippel lemma). For a transform d is 1, and the field of p elements is large enough. A Rescue permutation
 //! has a degree of about 2^462, so its points are in an extension field of degree 16.
 
-use super::{P, add, minus, mul, plus, reduce};
+use super::{P, add, minus, mul, plus, reduce, sub};
 use rand::Rng;
 
 /// 7 generates the multiplicative group, and p = 1 mod 4. So x^N - 7 is irreducible for every power of two N.
-const NON_RESIDUE: u64 = 7;
+pub const NON_RESIDUE: u64 = 7;
 
 /// An element of the Goldilocks field or of an extension of it. A reference that is written for any such type can be
 /// run on numbers and on [`Sample`]s.
@@ -18,6 +18,7 @@ pub trait Element: Copy {
 
     fn plus(self, other: Self) -> Self;
 
+    fn minus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
 
     fn power(self, exponent: u64) -> Self {
@@ -39,6 +40,11 @@ impl Element for u64 {
     #[inline(always)]
     fn plus(self, other: Self) -> Self {
         add(self, other)
+    }
+
+    #[inline(always)]
+    fn minus(self, other: Self) -> Self {
+        sub(self, other)
     }
 
     #[inline(always)]
@@ -85,11 +91,6 @@ impl<const N: usize> Sample<N> {
     }
 
     #[inline]
-    pub fn minus(self, other: Self) -> Self {
-        Self::new(self.degree.max(other.degree), |at| minus(self.value[at], other.value[at]))
-    }
-
-    #[inline]
     pub fn scaled(self, factor: u64) -> Self {
         Self::new(self.degree, |at| mul(self.value[at], factor))
     }
@@ -104,6 +105,11 @@ impl<const N: usize> Element for Sample<N> {
     #[inline]
     fn plus(self, other: Self) -> Self {
         Self::new(self.degree.max(other.degree), |at| plus(self.value[at], other.value[at]))
+    }
+
+    #[inline]
+    fn minus(self, other: Self) -> Self {
+        Self::new(self.degree.max(other.degree), |at| minus(self.value[at], other.value[at]))
     }
 
     #[inline]

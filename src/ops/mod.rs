@@ -1,6 +1,9 @@
 //! What the library computes.
 
 pub mod commit;
+#[cfg(feature = "plonky3")]
+pub mod constraints;
+pub mod fri;
 pub mod hash;
 mod layout;
 pub mod merkle;

@@ -1,6 +1,7 @@
 //! Launches `ptx/kernels/strided-copy.ptx`, which copies a matrix from one layout to another. The CPU's counterpart of
 //! the kernel is here too.
 
+use crate::Layout;
 use crate::device::{Argument, Geometry, Kernel, LaunchSpec, Loader, Queue, Slice, SliceMut};
 use crate::error::Result;
 use rayon::prelude::*;
@@ -25,6 +26,11 @@ pub struct Strides {
 }
 
 impl Strides {
+    /// A whole matrix of this many rows and columns.
+    pub fn of(layout: Layout, rows: usize, columns: usize) -> Self {
+        if layout == Layout::RowMajor { Self::row_major(0, columns) } else { Self::column_major(0, rows) }
+    }
+
     /// Part of a row-major matrix that has `width` columns.
     pub fn row_major(start: usize, width: usize) -> Self {
         Self { start, row: width, column: 1 }
@@ -33,6 +39,11 @@ impl Strides {
     /// Part of a column-major matrix that has `height` rows.
     pub fn column_major(start: usize, height: usize) -> Self {
         Self { start, row: 1, column: height }
+    }
+
+    /// The part of the matrix from this row on.
+    pub fn starting_at(self, row: usize) -> Self {
+        Self { start: self.start + row * self.row, ..self }
     }
 }
 
@@ -63,6 +74,10 @@ impl StridedCopy {
 
     /// The kernel launch. Buffer 0 is the source, and buffer 1 the destination.
     pub fn launch(&self) -> LaunchSpec {
+        self.launch_before_picks().value(0u64).value(0u32)
+    }
+
+    fn launch_before_picks(&self) -> LaunchSpec {
         let geometry = Geometry { block: BLOCK, ..Geometry::linear((self.rows as u32).div_ceil(BLOCK[1]), 1, 0) };
         let reversed_bits = if self.reverses { self.rows.ilog2() } else { 0 };
         let spec = LaunchSpec::new(Self::ENTRY, geometry).value(self.rows as u32).value(self.columns as u32);
@@ -105,5 +120,25 @@ impl StridedCopy {
             |[source, mut destination]| self.on_cpu(source.words(), destination.words_mut()),
             |loader| Ok([(Self::kernel(loader)?, self.launch())]),
         )
+    }
+
+    /// Like [`Self::enqueue`], but row i of the destination is row `picks[i] >> shift` of the source.
+    pub fn enqueue_picked(
+        &self,
+        queue: &Queue,
+        [source, picks]: [Slice; 2],
+        shift: u32,
+        destination: SliceMut,
+    ) -> Result<()> {
+        let on_cpu = |[source, mut destination, picks]: [Argument; 3]| {
+            for (row, &pick) in picks.words().iter().enumerate() {
+                let from = self.from.starting_at((pick >> shift) as usize);
+                Self::new(1, self.columns, from, self.to.starting_at(row))
+                    .on_cpu(source.words(), destination.words_mut());
+            }
+        };
+        queue.run([Argument::Read(source), Argument::Write(destination), Argument::Read(picks)], on_cpu, |loader| {
+            Ok([(Self::kernel(loader)?, self.launch_before_picks().buffers([2]).value(shift))])
+        })
     }
 }

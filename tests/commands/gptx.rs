@@ -97,7 +97,7 @@ fn diff_keeps_the_users_step_limit() {
 #[test]
 fn every_listed_kernel_is_fully_linked() {
     let list = json(&mut gptx("kernels"), 0);
-    assert_eq!(list["kernels"].as_array().unwrap().len(), 103);
+    assert_eq!(list["kernels"].as_array().unwrap().len(), 108);
     for kernel in list["kernels"].as_array().unwrap() {
         let text = output(gptx("kernels --dump").arg(kernel["name"].as_str().unwrap()), 0);
         assert!(text.contains(&format!(".target sm_{}", kernel["sm"])) && !text.contains("call "), "{kernel}");

@@ -8,6 +8,7 @@
 mod built_in;
 mod chains;
 mod companions;
+mod fri;
 mod gather;
 mod hashes;
 mod job;
@@ -42,6 +43,11 @@ fn boxed(kernels: impl IntoIterator<Item = impl BuiltIn>) -> Vec<Box<dyn BuiltIn
     kernels.into_iter().map(|kernel| Box::new(kernel) as _).collect()
 }
 
+fn check_rows(rows: usize) -> Result<()> {
+    let refusal = || Error::Input(format!("the number of rows is a power of two, not {rows}"));
+    rows.is_power_of_two().then_some(()).ok_or_else(refusal)
+}
+
 /// The whole transforms that `gptx prove all` proves.
 pub fn whole_transforms() -> Vec<Box<dyn BuiltIn>> {
     boxed(transforms::Transform::proved())
@@ -58,6 +64,7 @@ pub fn built_ins() -> Vec<Box<dyn BuiltIn>> {
         boxed([gather::Gather]),
         boxed([scale::CosetScale]),
         boxed([strided::Transpose]),
+        fri::all(),
         boxed(chains::Chain::all()),
     ];
     families.into_iter().flatten().collect()

@@ -1,8 +1,8 @@
 //! `coset-scale`: scales the coefficients of three polynomials for each of four cosets. An item is one row of coefficients.
 
-use super::{BuiltIn, HostBuffer, Items, RangeProof, Role, ValueProof};
+use super::{BuiltIn, HostBuffer, Items, RangeProof, Role, ValueProof, check_rows};
 use crate::device::{LaunchSpec, Limits};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::field::{mul, pow, powers, tester_root};
 use crate::ops::ntt::Scale;
 
@@ -27,8 +27,7 @@ impl BuiltIn for CosetScale {
     }
 
     fn check_item_count(&self, rows: usize) -> Result<()> {
-        let refusal = || Error::Input(format!("the number of rows is a power of two, not {rows}"));
-        rows.is_power_of_two().then_some(()).ok_or_else(refusal)
+        check_rows(rows)
     }
 
     fn launches(&self, _: &Limits, input: &[u64]) -> (Vec<HostBuffer>, Vec<LaunchSpec>) {

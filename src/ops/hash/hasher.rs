@@ -1,6 +1,6 @@
 //! [`Hasher`] runs a hash on a device. It chooses between the hash's CPU code and its kernels.
 
-use super::{DIGEST_WORDS, Digest, Hash, Operation, PAIR_WORDS, Rows, State};
+use super::{DIGEST_WORDS, Digest, Hash, Operation, PAIR_WORDS, Permutation, Rows, State};
 use crate::device::{
     Argument, Kernel, Lanes, LaunchSpec, Loader, Queue, Slice, SliceMut, host_zeros, locked, side_by_side,
 };
@@ -66,21 +66,30 @@ impl Hasher {
         let missing = || Error::Input(format!("{} has no permutation of {WIDTH} elements", self.hash.name()));
         let permutation = function.permutation().filter(|found| found.width() == WIDTH).ok_or_else(missing)?;
         let lanes = Lanes::new(states.len(), [WIDTH; 2], BATCH_WORDS);
-        let work = |queue: &Queue, from: Slice, to: SliceMut| {
-            let on_cpu = |[from, mut to, _]: [Argument; 3]| {
-                to.words_mut().copy_from_slice(from.words());
-                permutation.permute(to.words_mut());
-            };
-            queue.run(
-                [Argument::Read(from), Argument::Write(to), Argument::Read((&*self.table).into())],
-                on_cpu,
-                |loader| {
-                    let spec = function.kernels().permute_launch(from.len() / WIDTH, WIDTH, loader.device.limits());
-                    Ok([self.with_kernel(loader, spec)?])
-                },
-            )
-        };
+        let work = |queue: &Queue, from: Slice, to: SliceMut| self.enqueue_permutations(queue, permutation, (from, to));
         lanes.run(&self.device, (&input, states.as_flattened_mut()), work).map(drop)
+    }
+
+    /// Enqueues the hash's `permutation` of each state in `from`, into `to`.
+    pub(crate) fn enqueue_permutations(
+        &self,
+        queue: &Queue,
+        permutation: &dyn Permutation,
+        (from, to): (Slice, SliceMut),
+    ) -> Result<()> {
+        let on_cpu = |[from, mut to, _]: [Argument; 3]| {
+            to.words_mut().copy_from_slice(from.words());
+            permutation.permute(to.words_mut());
+        };
+        queue.run(
+            [Argument::Read(from), Argument::Write(to), Argument::Read((&*self.table).into())],
+            on_cpu,
+            |loader| {
+                let (kernels, width) = (self.hash.function().kernels(), permutation.width());
+                Ok([self
+                    .with_kernel(loader, kernels.permute_launch(from.len() / width, width, loader.device.limits()))?])
+            },
+        )
     }
 
     /// Hashes each row of a row-major matrix, as `hash_elements` of winter-crypto or miden-crypto does, or `hash_iter`

@@ -13,7 +13,7 @@ use crate::ops::strided::{StridedCopy, Strides};
 use crate::{Buffer, Hasher, Layout, TreeOptions};
 
 /// Matrices of one height are copied side by side before they are hashed, about this many words (128 MiB) at a time.
-const JOINED_WORDS: usize = 1 << 24;
+pub const JOINED_WORDS: usize = 1 << 24;
 
 /// A matrix of field elements in a device's memory.
 #[derive(Debug)]
@@ -27,17 +27,12 @@ pub struct Matrix {
 }
 
 impl Matrix {
-    fn rows(&self) -> usize {
+    pub(crate) fn rows(&self) -> usize {
         self.buffer.len() / self.columns
     }
 
-    /// Enqueues a copy of `rows` rows, from row `first` on, to the places that `to` gives in `destination`.
-    fn copy_rows(&self, queue: &Queue, [first, rows]: [usize; 2], to: Strides, destination: &mut Buffer) -> Result<()> {
-        let from = match self.layout {
-            Layout::RowMajor => Strides::row_major(first * self.columns, self.columns),
-            Layout::ColumnMajor => Strides::column_major(first, self.rows()),
-        };
-        StridedCopy::new(rows, self.columns, from, to).enqueue(queue, (&self.buffer).into(), destination.into())
+    pub(crate) fn strides(&self) -> Strides {
+        Strides::of(self.layout, self.rows(), self.columns)
     }
 }
 
@@ -139,11 +134,12 @@ impl Hasher {
         for first_row in (0..height).step_by(most_rows) {
             let (count, mut column) = (most_rows.min(height - first_row), 0);
             for matrix in matrices {
-                matrix.copy_rows(
+                let (from, to) =
+                    (matrix.strides().starting_at(first_row), Strides::column_major(column * count, count));
+                StridedCopy::new(count, matrix.columns, from, to).enqueue(
                     queue,
-                    [first_row, count],
-                    Strides::column_major(column * count, count),
-                    &mut joined,
+                    (&matrix.buffer).into(),
+                    (&mut joined).into(),
                 )?;
                 column += matrix.columns;
             }
@@ -185,15 +181,20 @@ impl MatrixTree {
         self.heights.check_indices(indices)?;
         let (device, width) = (self.leaves.device(), self.matrices.iter().map(|matrix| matrix.columns).sum::<usize>());
         reserve_host_memory((16 * width as u64).saturating_mul(indices.len() as u64))?;
-        let (queue, mut packed, mut start) = (device.queue()?, device.allocate(indices.len() * width)?, 0);
-        for index in indices {
-            for (place, matrix) in self.matrices.iter().enumerate() {
-                let to = Strides::row_major(start, matrix.columns);
-                matrix.copy_rows(&queue, [index >> self.heights.level_of(place), 1], to, &mut packed)?;
-                start += matrix.columns;
-            }
+        let (queue, mut packed, mut picks) =
+            (device.queue()?, device.allocate(indices.len() * width)?, device.allocate(indices.len())?);
+        queue.upload(&mut picks, &Vec::from_iter(indices.iter().map(|&index| index as u64)))?;
+        let mut column = 0;
+        for (place, matrix) in self.matrices.iter().enumerate() {
+            let copy =
+                StridedCopy::new(indices.len(), matrix.columns, matrix.strides(), Strides::row_major(column, width));
+            let sources = [&matrix.buffer, &picks].map(Slice::from);
+            copy.enqueue_picked(&queue, sources, self.heights.level_of(place), (&mut packed).into())?;
+            column += matrix.columns;
         }
-        let mut words = packed.to_vec()?.into_iter().map(reduce);
+        let mut words = host_zeros(packed.len());
+        queue.download(&mut words, &packed)?;
+        let mut words = words.into_iter().map(reduce);
         let mut next_row = |matrix: &Matrix| words.by_ref().take(matrix.columns).collect();
         let rows = indices.iter().map(|_| self.matrices.iter().map(&mut next_row).collect()).collect();
         let positions = sibling_positions(self.heights.depth, cap_height, indices);

@@ -22,6 +22,8 @@ mod tree;
 
 pub use super::hash::Approach;
 pub use gather::{Gather, gather_launch};
+#[cfg(feature = "plonky3")]
+pub use matrices::JOINED_WORDS;
 pub use matrices::{Matrix, MatrixTree};
 pub use matrix_opening::MatrixOpening;
 pub use nodes::{blueprint, nodes_on_cpu};

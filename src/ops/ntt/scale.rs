@@ -3,7 +3,7 @@
 
 use crate::device::{Argument, Geometry, Kernel, LaunchSpec, Loader, Queue, Slice, SliceMut};
 use crate::error::Result;
-use crate::field::{mul, pow};
+use crate::field::{mul, pow, to_montgomery};
 use rayon::prelude::*;
 use std::sync::Arc;
 
@@ -28,10 +28,9 @@ impl Scale {
     /// The kernel launch. Buffer 0 holds the coefficients, and buffer 1 gets the result.
     pub fn launch(&self) -> LaunchSpec {
         let geometry = Geometry::linear((1u32 << self.log_n).div_ceil(128), 128, 0);
-        let montgomery = |value| mul(value, pow(2, 64));
         let buffers = LaunchSpec::new(Self::ENTRY, geometry).buffers([0, 1]);
         let shape = buffers.value(self.log_n).value(self.columns).value(self.cosets);
-        shape.value(montgomery(self.shift)).value(montgomery(self.root))
+        shape.value(to_montgomery(self.shift)).value(to_montgomery(self.root))
     }
 
     fn on_cpu(&self, from: &[u64], to: &mut [u64]) {

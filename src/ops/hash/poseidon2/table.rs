@@ -6,7 +6,7 @@
 
 use super::constants::{HALF_ROUNDS, PARTIAL_ROUNDS, ROUNDS, fraction, round_constants};
 use super::reference::{internal, multiply};
-use crate::field::{add, mul, pow, sub};
+use crate::field::{add, pow, sub, to_montgomery};
 use std::array::from_fn;
 
 /// An entry of the inverse of the full rounds' matrix.
@@ -18,7 +18,7 @@ fn external_inverse<const WIDTH: usize>(row: usize, column: usize) -> u64 {
 
 /// The two words with which `long_product` adds `offset` to an S-box's result.
 fn addend(offset: u64) -> [u64; 2] {
-    let whole = mul(sub(offset, pow(2, 65)), pow(2, 64));
+    let whole = to_montgomery(sub(offset, pow(2, 65)));
     [whole & 0xFFFF_FFFF, whole >> 32]
 }
 

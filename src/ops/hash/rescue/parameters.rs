@@ -2,7 +2,7 @@
 
 use super::constants::{self, CIRCULANT};
 use super::{RATE, ROUNDS, WIDTH, cpu};
-use crate::field::{Element, mul, pow};
+use crate::field::{Element, to_montgomery};
 use crate::ops::hash::sponge::{GROUP, Sponge};
 use crate::ops::hash::{Operation, State};
 use std::ops::Range;
@@ -84,7 +84,7 @@ impl Parameters {
         // words.
         let mut table = Vec::from_iter(steps.iter().flat_map(|step| step.constants));
         table.resize(2 * ROUNDS * WIDTH, 0);
-        table.extend(matrix.as_flattened().iter().map(|&entry| mul(entry, pow(2, 64))));
+        table.extend(matrix.as_flattened().iter().copied().map(to_montgomery));
         table.extend(bytemuck::cast::<_, [u64; WIDTH / 2]>(CIRCULANT));
         Self { rate_start, tag_lane, is_miden, is_circulant, matrix, steps, table }
     }
