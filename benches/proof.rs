@@ -8,6 +8,8 @@
 mod air;
 #[path = "../examples/winterfell/prover.rs"]
 mod prover;
+#[path = "common/steps.rs"]
+mod steps;
 #[path = "../tests/common/stock_prover.rs"]
 mod stock_prover;
 
@@ -16,9 +18,7 @@ use goldilocks_ptx::Device;
 use goldilocks_ptx::winterfell::try_prove;
 use std::cell::Cell;
 use std::marker::PhantomData;
-use std::sync::{Arc, Mutex};
 use std::time::Instant;
-use tracing::{Event, Metadata, Subscriber, span};
 use winterfell::crypto::hashers::{Blake3_256, Rp64_256};
 use winterfell::crypto::{DefaultRandomCoin, ElementHasher, MerkleTree};
 use winterfell::math::fields::f64::BaseElement;
@@ -38,44 +38,10 @@ const STEPS: [(&str, &str); 7] = [
     ("build_proof_object", "open the queries"),
 ];
 
-/// A `tracing` subscriber. For each step it records when the step was entered, and its total time in seconds.
-#[derive(Default)]
-struct Steps(Mutex<[(Option<Instant>, f64); STEPS.len()]>);
-
-fn step_of(metadata: &Metadata) -> Option<usize> {
-    STEPS.iter().position(|(name, _)| *name == metadata.name())
-}
-
-impl Subscriber for Steps {
-    fn enabled(&self, metadata: &Metadata) -> bool {
-        step_of(metadata).is_some()
-    }
-
-    fn new_span(&self, span: &span::Attributes) -> span::Id {
-        span::Id::from_u64(1 + step_of(span.metadata()).unwrap() as u64)
-    }
-
-    fn enter(&self, id: &span::Id) {
-        self.0.lock().unwrap()[id.into_u64() as usize - 1].0 = Some(Instant::now());
-    }
-
-    fn exit(&self, id: &span::Id) {
-        let (entered, seconds) = &mut self.0.lock().unwrap()[id.into_u64() as usize - 1];
-        *seconds += entered.take().unwrap().elapsed().as_secs_f64();
-    }
-
-    fn record(&self, _: &span::Id, _: &span::Record) {}
-    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
-    fn event(&self, _: &Event) {}
-}
-
-/// Makes a proof. The times are in seconds: one for each step, then the time outside those steps, then the total.
+/// Makes a proof of a copy of `trace`, and gives the times of [`steps::timed`].
 fn timed(trace: &Cubes, prove: impl FnOnce(Cubes) -> Proof) -> (Proof, Vec<f64>) {
-    let (steps, trace) = (Arc::new(Steps::default()), trace.clone());
-    let start = Instant::now();
-    let proof = tracing::subscriber::with_default(steps.clone(), || prove(trace));
-    let (whole, seconds) = (start.elapsed().as_secs_f64(), steps.0.lock().unwrap().map(|(_, seconds)| seconds));
-    (proof, [&seconds[..], &[whole - seconds.iter().sum::<f64>(), whole]].concat())
+    let trace = trace.clone();
+    steps::timed(&STEPS.map(|(name, _)| name), || prove(trace))
 }
 
 fn main() {

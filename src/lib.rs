@@ -35,6 +35,7 @@
 //! | commit to a trace as Winterfell or Plonky3 does, on one device or several | [`Commit`] |
 //! | put matrices of several heights into one tree, as Plonky3 does | [`MatrixTree`] |
 //! | chain these on the device, with your own kernels between them, and wait only once | [`Queue`] |
+//! | move a Plonky3 prover to the GPU | the `plonky3` module, with the feature of that name |
 //! | move a Winterfell prover to the GPU | the `winterfell` module, with the feature of that name |
 //! | compare your own PTX kernel with expected values, stage by stage | [`diff`] |
 //! | try PTX's integer instructions as plain Rust functions | [`compat`] |
@@ -55,12 +56,14 @@ pub use ops::commit::{Commit, Commitment, Convention, Partitions, RowOpening, Us
 pub use ops::hash::{Digest, Hash, Hasher, State};
 pub use ops::merkle::{Approach, BatchOpening, Matrix, MatrixOpening, MatrixTree, MerkleTree, Opening, TreeOptions};
 pub use ops::ntt::{Caching, Lde, LdePlan, Memory, Ntt, NttPlan, Order, Root};
+#[cfg(feature = "plonky3")]
+pub use provers::plonky3;
 #[cfg(feature = "winterfell")]
 pub use provers::winterfell;
 pub use ptx::compat;
 
-// The tests of the back end use the example's prover, which names this crate.
-#[cfg(all(test, feature = "winterfell"))]
+// The tests of the back ends use the examples' provers, which name this crate.
+#[cfg(all(test, any(feature = "plonky3", feature = "winterfell")))]
 extern crate self as goldilocks_ptx;
 
 // docs/architecture.md describes the layers, and a test holds the imports to their order.

@@ -44,19 +44,24 @@ impl Loader {
 
     /// A kernel of the built-in module with this name.
     pub fn kernel(&self, module: &str, entry: &str) -> Result<Arc<Kernel>> {
-        self.cached(Key::BuiltIn(module.into()), entry, || self.modules.get(module))
+        self.cached(Key::BuiltIn(module.into()), entry, || self.device.module(&self.modules.get(module)?))
     }
 
     /// A kernel of a module that the program supplies, which may call the primitives.
     pub fn generated(&self, text: &str, entry: &str) -> Result<Arc<Kernel>> {
-        self.cached(Key::Generated(text.into()), entry, || self.modules.link(&Source::new("kernel.ptx", text)))
+        let key = Key::Generated(text.into());
+        let compile = || self.device.module(&self.modules.link(&Source::new("kernel.ptx", text))?);
+        // This compiles without the lock, so that several threads can compile different modules at once.
+        let is_cached = locked(&self.cache).iter().any(|cached| cached.key == key);
+        let compiled = (!is_cached).then(compile).transpose()?;
+        self.cached(key, entry, || compiled.map_or_else(compile, Ok))
     }
 
-    fn cached(&self, key: Key, entry: &str, linked: impl FnOnce() -> Result<Source>) -> Result<Arc<Kernel>> {
+    fn cached(&self, key: Key, entry: &str, compile: impl FnOnce() -> Result<Box<dyn Module>>) -> Result<Arc<Kernel>> {
         let mut cache = locked(&self.cache);
         let cached = match cache.iter().rposition(|cached| cached.key == key) {
             Some(place) => cache.remove(place),
-            None => Cached { key, module: self.device.module(&linked()?)?, kernels: HashMap::new() },
+            None => Cached { key, module: compile()?, kernels: HashMap::new() },
         };
         if cache.len() == CAPACITY {
             cache.remove(0);

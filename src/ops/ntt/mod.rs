@@ -10,6 +10,7 @@
 //! | [`transform`], [`lde`], [`memory`] | the public types: [`Ntt`], [`Lde`], their plans, and [`Memory`] |
 //! | [`spec`] | the public options, and the validated description of a transform |
 //! | [`engine`] | runs a transform on any back end |
+//! | `resample` | moves a matrix between cosets and coefficients, with a cache of engines |
 //! | [`measure`] | chooses among plans by timing them |
 //! | [`cpu`] | the CPU back end |
 //! | [`passes`] | plans the launches of the two pass kernels, which do every NTT and LDE on a GPU |
@@ -26,6 +27,8 @@ mod memory;
 pub mod ntt1024;
 mod passes;
 pub mod reference;
+#[cfg(feature = "plonky3")]
+mod resample;
 mod scale;
 mod spec;
 #[cfg(test)]
@@ -38,6 +41,8 @@ pub use engine::Engine;
 pub use lde::{Lde, LdePlan};
 pub use memory::Memory;
 pub use passes::{Example, KernelChoice, Schedule, Tuning, shapes};
+#[cfg(feature = "plonky3")]
+pub use resample::{Form, Resampler, Resampling};
 pub use scale::Scale;
 use spec::inverse;
 pub use spec::{Caching, Kind, MAX_LOG_N, Order, Root, TransformSpec, log_blowup};

@@ -6,7 +6,7 @@ use crate::ops::Layout;
 
 /// The largest transform has 2^28 points.
 pub const MAX_LOG_N: u32 = 28;
-const MAX_BLOWUP: usize = 128;
+pub(super) const MAX_BLOWUP: usize = 128;
 /// 2^32 is the largest power of two that divides p - 1, and so the largest power-of-two order of a root of unity.
 const TWO_ADICITY: u32 = 32;
 
@@ -27,7 +27,7 @@ pub enum Root {
 }
 
 /// The order in memory of an NTT's input or output, or of the rows of an LDE.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Order {
     /// Element i is at index i.
     #[default]
@@ -71,7 +71,7 @@ impl Root {
 }
 
 /// The operation, with the options that apply only to it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     /// An in-place NTT of each column. `orders` are the input's and the output's.
     Ntt { is_inverse: bool, orders: [Order; 2], layout: Layout },
@@ -92,7 +92,7 @@ impl Kind {
 }
 
 /// A validated description of a batch of NTTs, or of an LDE. Each NTT of a batch counts as a column.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TransformSpec {
     /// log2 of the length of an input column.
     pub log_n: u32,

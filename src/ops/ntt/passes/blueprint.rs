@@ -195,7 +195,7 @@ impl Schedule {
     pub fn data_only_source(&self, word: u64) -> u64 {
         let Leg { passes, transform, .. } = &self.route.legs[0];
         let (destination, log_n) = (&passes[passes.len() - 1].destination, transform.log_n);
-        debug_assert_eq!(destination.buffer, KernelBuffer::Input);
+        assert_eq!(destination.buffer, KernelBuffer::Input);
         let last = set((0..log_n).filter(|&bit| word & destination.stride(bit) != 0));
         let steps = passes.iter().flat_map(|pass| &pass.steps).rev();
         let first = steps.fold(last, |position, step| step.as_left(position));
