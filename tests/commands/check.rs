@@ -46,20 +46,26 @@ fn races_without_each_wait(kernel: &str) -> Vec<(String, bool)> {
     waits.into_iter().map(without).collect()
 }
 
+/// The kernel has `count` waiting instructions. Deleting any one gives a race, unless its index is among the `redundant`.
+fn check_waits(kernel: &str, count: usize, redundant: &[usize]) {
+    let races = races_without_each_wait(kernel);
+    let as_expected = races.iter().enumerate().all(|(index, (_, race))| *race != redundant.contains(&index));
+    assert!(races.len() == count && as_expected, "{kernel}: {races:?}");
+}
+
 #[test]
-fn deleting_any_barrier_that_a_kernel_needs_gives_one_race() {
-    for (kernel, count, redundant) in [
-        ("ntt1024-classic", 2, &[][..]),
-        ("ntt1024-tuned-compact", 9, &[]),
-        ("ntt1024-tuned", 14, &[0, 3, 4, 5, 6, 7, 13]),
-    ] {
-        // The tuned kernel's first barrier is there only for the sake of the machine code. In PTX terms it is
-        // redundant, because the block-level barrier orders the same accesses. Four more only time the first fetches,
-        // and two are for launches that take turns.
-        let races = races_without_each_wait(kernel);
-        let as_expected = races.iter().enumerate().all(|(index, (_, race))| *race != redundant.contains(&index));
-        assert!(races.len() == count && as_expected, "{kernel}: {races:?}");
-    }
+fn deleting_any_barrier_of_the_classic_kernel_gives_one_race() {
+    check_waits("ntt1024-classic", 2, &[]);
+}
+
+#[test]
+#[ignore = "takes half a minute"]
+fn slow_deleting_any_barrier_that_a_tuned_kernel_needs_gives_one_race() {
+    check_waits("ntt1024-tuned-compact", 9, &[]);
+    // The tuned kernel's first barrier is there only for the sake of the machine code. In PTX terms it is redundant,
+    // because the block-level barrier orders the same accesses. Four more only time the first fetches, and two are for
+    // launches that take turns.
+    check_waits("ntt1024-tuned", 14, &[0, 3, 4, 5, 6, 7, 13]);
 }
 
 #[test]

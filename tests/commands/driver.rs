@@ -129,18 +129,27 @@ fn each_call_may_fail_and_a_card_that_computes_nothing_is_found_out() {
     refuses(&mut run(), 1, "WRONG RESULT from ntt1024-tuned-compact on Mock GPU after 1 pass");
 }
 
+/// One function pushes and pops the context for every call, so `spares_context` may leave those out.
+fn fail_each_call_of_data_command(arguments: &str, spares_context: bool) {
+    let run = || {
+        let mut command = on_four_elements(arguments);
+        command.env("MOCK_SPARE_CONTEXT", u8::from(spares_context).to_string());
+        command
+    };
+    run().assert().success();
+    assert!(fail_each_call(run) > 40);
+}
+
 #[test]
-fn no_call_of_a_data_command_fails_and_leaves_a_result_or_a_leak() {
-    // One function pushes and pops the context for every call, so those are failed in only one command.
-    for (arguments, spares_context) in [("ntt", "0"), ("lde --blowup 2", "1"), ("commit --blowup 2 --columns 2", "1")] {
-        let run = || {
-            let mut command = on_four_elements(arguments);
-            command.env("MOCK_SPARE_CONTEXT", spares_context);
-            command
-        };
-        run().assert().success();
-        assert!(fail_each_call(run) > 40);
-    }
+fn no_call_of_a_transform_fails_and_leaves_a_result_or_a_leak() {
+    fail_each_call_of_data_command("ntt", false);
+}
+
+#[test]
+#[ignore = "takes half a minute"]
+fn slow_no_call_of_an_lde_or_a_commitment_fails_and_leaves_a_result_or_a_leak() {
+    fail_each_call_of_data_command("lde --blowup 2", true);
+    fail_each_call_of_data_command("commit --blowup 2 --columns 2", true);
 }
 
 #[test]

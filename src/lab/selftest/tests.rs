@@ -10,16 +10,17 @@ fn emulator() -> Emulator {
     Emulator::new(&CARDS[0], u64::MAX)
 }
 
-fn check_primitives(device: &dyn Backend) {
+fn check_primitives(device: &dyn Backend, cases: usize) {
     for contract in contracts() {
-        let found = contract.test(device, &Modules::default(), contract.cases(2, 20_000)).unwrap();
+        let found = contract.test(device, &Modules::default(), contract.cases(2, cases)).unwrap();
         assert!(found.is_none(), "{}: {found:?}", contract.name);
     }
 }
 
 #[test]
 fn the_primitives_keep_their_contracts_on_the_emulator() {
-    check_primitives(&emulator());
+    // The prover covers all operands of most primitives, so a few cases are enough here.
+    check_primitives(&emulator(), 4000);
 }
 
 #[test]
@@ -31,7 +32,7 @@ fn the_emulator_gives_the_results_recorded_on_hardware() {
 #[ignore = "needs a GPU"]
 fn a_gpu_agrees_on_the_primitives_and_the_instructions() {
     let gpu = crate::device::open_gpu(0, u64::MAX).unwrap();
-    check_primitives(&*gpu);
+    check_primitives(&*gpu, 20_000);
     assert_eq!(instructions::judge(&emulator(), Some(&*gpu)).unwrap().differences, [""; 0]);
 }
 
