@@ -55,6 +55,7 @@ pub fn discard(matrix: HostMatrix) {
 }
 
 /// One of Plonky3's types that is a list of digests.
+#[diagnostic::on_unimplemented(note = "the device builds only trees of Goldilocks elements, and none that is hiding")]
 pub trait FromDigests {
     fn from_digests(digests: Vec<Digest>) -> Self;
 }

@@ -19,7 +19,6 @@ const PROBE: (u32, usize) = (10, 10);
 /// A `MerkleTreeMmcs` whose digests are four Goldilocks elements or 32 bytes, or an `ExtensionMmcs` over one.
 ///
 /// A `MerkleTreeHidingMmcs` is not one, because its openings have salts. [`Pcs::new`](super::Pcs::new) checks the hash.
-#[diagnostic::on_unimplemented(note = "the device builds only trees of Goldilocks elements, and none that is hiding")]
 pub trait MerkleMmcs<F: Clone + Send + Sync>:
     Mmcs<
         F,
