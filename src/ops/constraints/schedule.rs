@@ -6,7 +6,7 @@
 
 use super::circuit::{Circuit, Id};
 
-/// The steps in a kernel. Their machine code, of about 100 KB, fits the instruction cache of a multiprocessor.
+/// The steps after which a kernel is full. This bounds the time that the driver takes to compile one kernel.
 const KERNEL_STEPS: usize = 512;
 /// A value is computed again if its expression, written out as a tree, has at most this many nodes.
 const CHEAP_NODES: usize = 12;

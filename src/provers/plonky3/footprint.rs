@@ -37,14 +37,14 @@ impl Footprint {
         Self { kept: self.kept + next.kept, working: self.working.saturating_sub(next.kept).max(next.working), ..self }
     }
 
-    /// That of resampling each of some matrices, each of which is first copied.
+    /// The footprint of these resamplings, including a copy of the input that is in work.
     pub fn of_resamplings(resamplings: Vec<Resampling>) -> Self {
         let words = || resamplings.iter().map(Resampling::words);
         let working = words().map(|[input, result]| input + input.saturating_sub(result)).max().unwrap_or(0);
         Self { kept: words().map(|[_, result]| result).sum(), working, resamplings }
     }
 
-    /// That of a tree over matrices of these heights and columns.
+    /// The footprint of a tree over matrices of these heights and columns.
     pub fn of_tree(matrices: &[[usize; 2]]) -> Self {
         let height = matrices.iter().map(|[rows, _]| *rows).max().unwrap_or(0);
         let [words, columns] =
@@ -55,13 +55,13 @@ impl Footprint {
         Self { kept: 2 * DIGEST_WORDS * height, working, resamplings: Vec::new() }
     }
 
-    /// That of some LDEs and their tree.
+    /// The footprint of some LDEs and their tree.
     pub fn of_commitment(extensions: Vec<Resampling>) -> Self {
         let sizes = Vec::from_iter(extensions.iter().map(|extension| [1 << extension.to.log_rows, extension.columns]));
         Self::of_resamplings(extensions).then(Self::of_tree(&sizes))
     }
 
-    /// That of a proof of work.
+    /// The footprint of a proof of work.
     pub fn of_work(bits: usize) -> Self {
         Self { working: Puzzle::words(bits as u32), ..Self::default() }
     }
