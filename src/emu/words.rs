@@ -77,17 +77,32 @@ fn all_lanes<A, M: Meaning<A>>(meaning: M, compute: &Compute, rows: &mut [Row<u3
 
 /// Executes the longest prefix of `computes` that repeats one instruction, and returns its length. Such repeats are
 /// common, because multi-word arithmetic applies one instruction to each limb.
-///
-/// This function is instantiated for every instruction. Inlining all of them into one function takes the compiler a
-/// minute.
-#[multiversion::multiversion(targets("x86_64+avx2"), attrs(inline(never)))]
-fn run_alike<A, M: Meaning<A>>(meaning: M, computes: &[Compute], rows: &mut [Row<u32>]) -> usize {
+#[inline(always)]
+fn repeats<A, M: Meaning<A>>(meaning: M, computes: &[Compute], rows: &mut [Row<u32>]) -> usize {
     let mut done = 0;
     while done < computes.len() && computes[done].pure == computes[0].pure {
         all_lanes(meaning, &computes[done], rows);
         done += 1;
     }
     done
+}
+
+/// Calls [`repeats`], as compiled for this processor.
+///
+/// This is instantiated for every instruction, and inlining all of them into one function takes the compiler a minute. `multiversion`
+/// always inlines the version without AVX2, so that one is only a call.
+#[multiversion::multiversion(targets("x86_64+avx2"), attrs(inline(never)))]
+fn run_alike<A, M: Meaning<A>>(meaning: M, computes: &[Compute], rows: &mut [Row<u32>]) -> usize {
+    if multiversion::target::target_cfg_f!(target_feature = "avx2") {
+        repeats(meaning, computes, rows)
+    } else {
+        portable_repeats(meaning, computes, rows)
+    }
+}
+
+#[inline(never)]
+fn portable_repeats<A, M: Meaning<A>>(meaning: M, computes: &[Compute], rows: &mut [Row<u32>]) -> usize {
+    repeats(meaning, computes, rows)
 }
 
 /// Calls [`run_alike`] with the Rust function of the first instruction.

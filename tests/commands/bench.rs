@@ -49,7 +49,8 @@ fn a_bad_option_is_refused_with_its_cause_or_the_choices() {
 }
 
 #[test]
-fn a_report_is_written_and_then_compared_with() {
+#[ignore = "takes long, so only .ci/run has it"]
+fn long_a_report_is_written_and_then_compared_with() {
     let folder = tempfile::tempdir().unwrap();
     let read = |name: &str| fs::read_to_string(folder.path().join(name)).unwrap();
     let text = output(gptx("bench all --quick --backend emu --report").arg("my run").current_dir(&folder), 0);

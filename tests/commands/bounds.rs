@@ -37,7 +37,8 @@ fn rejected(body: &str, kind: &str, line: usize) {
 }
 
 #[test]
-fn every_shipped_kernel_and_shape_of_pass_is_proved() {
+#[ignore = "takes long, so only .ci/run has it"]
+fn long_every_shipped_kernel_and_shape_of_pass_is_proved() {
     let report = json(&mut gptx("bounds all"), 0);
     let kernels = report["kernels"].as_array().unwrap();
     for name in [

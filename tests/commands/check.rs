@@ -4,7 +4,8 @@ use crate::common::*;
 use std::fs;
 
 #[test]
-fn every_built_in_kernel_is_clean() {
+#[ignore = "takes long, so only .ci/run has it"]
+fn long_every_built_in_kernel_is_clean() {
     for kernel in json(&mut gptx("kernels"), 0)["kernels"].as_array().unwrap() {
         let name = kernel["name"].as_str().unwrap();
         // The counts give each warp several transforms, and make the compact kernel use its work counter.

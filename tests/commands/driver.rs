@@ -141,7 +141,8 @@ fn fail_each_call_of_data_command(arguments: &str, spares_context: bool) {
 }
 
 #[test]
-fn no_call_of_a_transform_fails_and_leaves_a_result_or_a_leak() {
+#[ignore = "takes long, so only .ci/run has it"]
+fn long_no_call_of_a_transform_fails_and_leaves_a_result_or_a_leak() {
     fail_each_call_of_data_command("ntt", false);
 }
 

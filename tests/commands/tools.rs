@@ -114,7 +114,8 @@ fn slower_normalize() -> TempDir {
 }
 
 #[test]
-fn compare_with_no_gpu_counts_and_predicts() {
+#[ignore = "takes long, so only .ci/run has it"]
+fn long_compare_with_no_gpu_counts_and_predicts() {
     let folder = slower_normalize();
     let arguments = "compare ntt1024-tuned --count 528 --backend emu --replace normalize=mine.ptx";
     let report = json(gptx(arguments).current_dir(&folder), 0);

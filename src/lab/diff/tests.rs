@@ -57,7 +57,8 @@ fn check_blame(device: Option<&dyn Backend>) {
 }
 
 #[test]
-fn every_stage_of_every_kernel_is_its_blueprint_and_every_mark_holds() {
+#[ignore = "takes long, so only .ci/run has it"]
+fn long_every_stage_of_every_kernel_is_its_blueprint_and_every_mark_holds() {
     check_every_kernel(None);
     check_blame(None);
 }

@@ -117,7 +117,8 @@ fn wide_samples_are_elements_of_a_field_of_degree_16() {
 
 /// The edit changes the result only if one word of the input or of a stage has one value.
 #[test]
-fn a_needle_in_a_hash_is_not_proved_and_its_line_is_named() {
+#[ignore = "takes long, so only .ci/run has it"]
+fn long_a_needle_in_a_hash_is_not_proved_and_its_line_is_named() {
     let needle = ".reg .pred rare; setp.eq.u64 rare, x, 0x0123456789ABCDEF; @rare mov.u64 r, 0; ret;";
     let modules = replaced("mont_square", &source_of("mont_square").replace("ret;", needle)).unwrap();
     let outcome = prove_kernel("poseidon2-w8", modules.get("poseidon2-w8").unwrap(), true, TIME_LIMIT);

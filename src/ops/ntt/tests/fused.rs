@@ -64,7 +64,8 @@ fn every_size_of_ntt_matches_the_oracles() {
 }
 
 #[test]
-fn matrices_and_ldes_match_the_oracles() {
+#[ignore = "takes long, so only .ci/run has it"]
+fn long_matrices_and_ldes_match_the_oracles() {
     EMULATOR.check_fused_matrices();
 }
 

@@ -165,7 +165,8 @@ fn every_size_order_coset_and_direction_matches_the_oracles() {
 }
 
 #[test]
-fn every_number_of_passes_matches_the_oracles() {
+#[ignore = "takes long, so only .ci/run has it"]
+fn long_every_number_of_passes_matches_the_oracles() {
     EMULATOR.check_narrow_passes();
 }
 
