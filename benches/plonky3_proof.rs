@@ -38,11 +38,10 @@ const BLOWUP_8: Settings = Settings {
 const BLOWUP_2: Settings = Settings { log_blowup: 1, num_queries: 100, ..BLOWUP_8 };
 /// A median is of this many proofs, or of as many as start within these seconds.
 const RUNS: (usize, f64) = (15, 3.0);
-const STEPS: [&str; 11] = [
+const STEPS: [&str; 10] = [
     "read the AIR",
     "upload the trace",
-    "extend the trace",
-    "hash the trace",
+    "finish the trace's commitment",
     "evaluate the constraints",
     "commit to the quotient",
     "evaluate at the points",
@@ -98,12 +97,14 @@ fn compare<S: Stack, A>(
     let whole = || bytes(&prove(&ours, air, trace, public).unwrap());
     let (first, seconds) = (time(&[], &whole)[1], median(|| time(&[], &whole))[1]);
     println!("\n{name}, 2^{} x {}, blowup {}", trace.height().ilog2(), trace.width(), 1 << settings.log_blowup);
-    println!("  {:<26}{:>10.2} ms, and {:.0} ms for the first proof", "level 3", 1e3 * seconds, 1e3 * first);
+    println!("  {:<32}{:>10.2} ms, and {:.0} ms for the first proof", "level 3", 1e3 * seconds, 1e3 * first);
     if has_levels {
+        let owning = time_owning(&|trace| bytes(&prove(&ours, air, trace, public).unwrap()));
+        println!("  {:<32}{:>10.2} ms", "level 3, trace by value", 1e3 * owning);
         for (step, seconds) in
             STEPS.iter().chain(&["the rest", "with a wait after each"]).zip(median(|| time(&STEPS, &whole)))
         {
-            println!("    {step:<24}{:>10.2} ms", 1e3 * seconds);
+            println!("    {step:<30}{:>10.2} ms", 1e3 * seconds);
         }
     }
     if has_argument("ours") {
@@ -120,7 +121,7 @@ fn compare<S: Stack, A>(
     );
     let stock_seconds = time_owning(&|trace| bytes(&stock::prove(&theirs, air, trace, public).unwrap()));
     println!(
-        "  {:<26}{:>10.2} ms, {:.1} times as long as level 3",
+        "  {:<32}{:>10.2} ms, {:.1} times as long as level 3",
         "stock",
         1e3 * stock_seconds,
         stock_seconds / seconds
@@ -134,7 +135,7 @@ fn compare<S: Stack, A>(
         verify(make(trace.clone()));
         let seconds = time_owning(make);
         println!(
-            "  level {level:<20}{:>10.2} ms, {:.1} times as fast as stock",
+            "  level {level:<26}{:>10.2} ms, {:.1} times as fast as stock",
             1e3 * seconds,
             stock_seconds / seconds
         );

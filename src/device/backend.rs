@@ -55,6 +55,12 @@ pub trait Backend: Any + Send + Sync {
 /// One instance of a module on a device. It is compiled once, and its kernels share one copy of its variables.
 pub trait Module: Send {
     fn kernel(&mut self, entry: &str) -> Result<Kernel>;
+
+    /// Compiles the module now, in a way that does not hold up other threads that compile. This skips the checks of
+    /// [`Self::kernel`], so a mistake in the text gets only the driver's message.
+    fn compile_concurrently(&mut self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A queue of work on one device. A fault may be reported by any later call.

@@ -134,6 +134,15 @@ impl Buffer {
         Ok(Self::new(&Device::cpu(), Storage::Host(self.to_vec()?), self.len))
     }
 
+    /// Keeps only the first `len` words. The memory of the rest stays taken until the buffer is dropped.
+    #[cfg(feature = "plonky3")]
+    pub(crate) fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+        if let Storage::Host(words) = &mut self.storage {
+            words.truncate(len);
+        }
+    }
+
     /// Waits until no queued work uses the buffer.
     pub(crate) fn wait(&self) -> Result<()> {
         let (Storage::Pooled(memory) | Storage::Borrowed(memory)) = &self.storage else { return Ok(()) };

@@ -49,12 +49,23 @@ impl Loader {
 
     /// A kernel of a module that the program supplies, which may call the primitives.
     pub fn generated(&self, text: &str, entry: &str) -> Result<Arc<Kernel>> {
+        self.cached(Key::Generated(text.into()), entry, || self.linked(text))
+    }
+
+    /// Like [`Self::generated`], but several threads can compile different modules at once. The text must be known to be valid.
+    #[cfg_attr(not(feature = "plonky3"), expect(dead_code, reason = "only an AIR has many modules"))]
+    pub fn generated_concurrently(&self, text: &str, entry: &str) -> Result<Arc<Kernel>> {
         let key = Key::Generated(text.into());
-        let compile = || self.device.module(&self.modules.link(&Source::new("kernel.ptx", text))?);
-        // This compiles without the lock, so that several threads can compile different modules at once.
-        let is_cached = locked(&self.cache).iter().any(|cached| cached.key == key);
-        let compiled = (!is_cached).then(compile).transpose()?;
-        self.cached(key, entry, || compiled.map_or_else(compile, Ok))
+        if locked(&self.cache).iter().any(|cached| cached.key == key) {
+            return self.generated(text, entry);
+        }
+        let mut module = self.linked(text)?;
+        module.compile_concurrently()?;
+        self.cached(key, entry, || Ok(module))
+    }
+
+    fn linked(&self, text: &str) -> Result<Box<dyn Module>> {
+        self.device.module(&self.modules.link(&Source::new("kernel.ptx", text))?)
     }
 
     fn cached(&self, key: Key, entry: &str, compile: impl FnOnce() -> Result<Box<dyn Module>>) -> Result<Arc<Kernel>> {

@@ -18,6 +18,8 @@ mod carries;
 #[allow(unsafe_code, reason = "this is the driver boundary")]
 mod cuda;
 mod emulated;
+#[cfg(feature = "plonky3")]
+mod gathering;
 mod gpus;
 mod history;
 mod host;

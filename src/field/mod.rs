@@ -137,6 +137,11 @@ pub fn pow(base: u64, exponent: u64) -> u64 {
     (0..64).rev().fold(1, |power, bit| mul(mul(power, power), if exponent >> bit & 1 == 1 { base } else { 1 }))
 }
 
+/// 1 / x, by Fermat's little theorem. It is 0 if x is.
+pub fn inverse(x: u64) -> u64 {
+    pow(x, P - 2)
+}
+
 /// The endless sequence 1, base, base^2, and so on.
 pub fn powers(base: u64) -> impl Iterator<Item = u64> {
     std::iter::successors(Some(1), move |&power| Some(mul(power, base)))

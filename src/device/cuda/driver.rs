@@ -111,6 +111,19 @@ unsafe extern "C" {
     pub fn cuGraphUpload(graph: Raw, stream: Raw) -> Status;
     pub fn cuGraphLaunch(graph: Raw, stream: Raw) -> Status;
 
+    pub fn cuLinkCreate_v2(count: c_uint, options: *const c_int, values: *mut *mut u8, linker: &mut Raw) -> Status;
+    pub fn cuLinkAddData_v2(
+        linker: Raw,
+        kind: c_int,
+        text: *const c_char,
+        bytes: usize,
+        name: *const c_char,
+        count: c_uint,
+        options: *const c_int,
+        values: *mut *mut u8,
+    ) -> Status;
+    pub fn cuLinkComplete(linker: Raw, image: &mut *const c_char, bytes: &mut usize) -> Status;
+    pub fn cuLinkDestroy(linker: Raw) -> Status;
     pub fn cuModuleLoadDataEx(
         module: &mut Raw,
         text: *const c_char,

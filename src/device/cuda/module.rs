@@ -10,12 +10,15 @@ use crate::error::{Error, Result};
 use crate::ptx::ast::{self, Function, Operand, Space, Variable};
 use crate::ptx::{Reach, Source, loadable, parse};
 use std::ffi::{CStr, CString, c_int};
+use std::ptr::{null, null_mut};
 use std::sync::{Arc, Mutex};
 
 /// The most blocks that a cluster may have on every card that has clusters.
 const PORTABLE_CLUSTER_BLOCKS: usize = 8;
 /// `CU_JIT_ERROR_LOG_BUFFER` and `CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES`.
 const LOG_OPTIONS: [c_int; 2] = [5, 6];
+/// `CU_JIT_INPUT_PTX`.
+const PTX_INPUT: c_int = 1;
 
 /// What the PTX says of a `.global` or `.const` variable at module scope.
 struct Declared {
@@ -72,21 +75,35 @@ impl GpuModule {
         Ok(Self { gpu: gpu.clone(), parsed: parse(source)?, compiled: None })
     }
 
-    fn compile(&self) -> Result<Compiled> {
+    /// `cuModuleLoadDataEx` compiles one module at a time in the whole process, but the driver's linkers work side by side. So with
+    /// `uses_linker`, one of those makes the machine code, which is then loaded.
+    fn compile(&self, uses_linker: bool) -> Result<Compiled> {
         let (context, source) = (&self.gpu.context, loadable(&self.parsed));
         let text =
             CString::new(&*source.text).map_err(|_| Error::Input(format!("{} holds a NUL character", source.name)))?;
         let mut log = vec![0u8; 1 << 14];
         let mut values = [log.as_mut_ptr(), std::ptr::without_provenance_mut(log.len() - 1)];
         let doing = format!("compiling {} for sm_{}", source.name, context.limits.sm);
-        // SAFETY: the text ends with a NUL, the two arrays have two entries, and the log is longer than it is said to
-        // be.
-        let module = unsafe {
-            context.make(&doing, unload, |module| {
-                driver::cuModuleLoadDataEx(module, text.as_ptr(), 2, LOG_OPTIONS.as_ptr(), values.as_mut_ptr())
-            })
+        let (options, values) = (LOG_OPTIONS.as_ptr(), values.as_mut_ptr());
+        // SAFETY: the text ends with a NUL, the two arrays have two entries, and the log is longer than it is said to be. They
+        // outlive the linker, which owns the image until that is loaded.
+        let compile = || unsafe {
+            let load = |image| {
+                context.make(&doing, unload, |module| driver::cuModuleLoadDataEx(module, image, 2, options, values))
+            };
+            if !uses_linker {
+                return load(text.as_ptr());
+            }
+            let create = |linker: &mut _| driver::cuLinkCreate_v2(2, options, values, linker);
+            let (linker, mut image) = (context.make(&doing, driver::cuLinkDestroy, create)?, null());
+            let (start, bytes) = (text.as_ptr(), text.count_bytes() + 1);
+            context.call(&doing, || {
+                driver::cuLinkAddData_v2(linker.raw, PTX_INPUT, start, bytes, null(), 0, null(), null_mut())
+            })?;
+            context.call(&doing, || driver::cuLinkComplete(linker.raw, &mut image, &mut 0))?;
+            load(image)
         };
-        let module = module.map_err(|error| {
+        let module = compile().map_err(|error| {
             let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
             Error::Resource(format!(
                 "{error}\nThe compiler's log, whose lines are those of the linked PTX:\n{}",
@@ -98,13 +115,17 @@ impl GpuModule {
 }
 
 impl Module for GpuModule {
+    fn compile_concurrently(&mut self) -> Result<()> {
+        self.compile(true).map(|compiled| self.compiled = Some(compiled.into()))
+    }
+
     fn kernel(&mut self, entry: &str) -> Result<Kernel> {
         let (context, parsed) = (&self.gpu.context, &self.parsed);
         let (kernel, target) = parsed.entry(entry)?;
         Reach::of(parsed, kernel).check(spelled)?;
         let refusal = |reason| Error::Resource(format!("{} cannot load `{}`: {reason}", context.name, spelled(entry)));
         context.limits.check_target(target).map_err(refusal)?;
-        let compiled = self.compiled.clone().map_or_else(|| self.compile().map(Arc::new), Ok)?;
+        let compiled = self.compiled.clone().map_or_else(|| self.compile(false).map(Arc::new), Ok)?;
         self.compiled = Some(compiled.clone());
         if let Some(fault) = &self.gpu.untested {
             return Err(Error::Resource(format!("the test of the carry flag could not run: {fault}")));

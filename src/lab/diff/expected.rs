@@ -3,7 +3,7 @@
 
 use crate::device::reserve_host_memory;
 use crate::error::{Error, Result};
-use crate::field::{Blueprint, Formula, P, Value, WideSample, mul, pow, powers};
+use crate::field::{Blueprint, Formula, Value, WideSample, inverse, mul, powers};
 use crate::lab::catalog::{BuiltIn, Job, Role, words};
 use crate::ops::ntt::{Order, Root, reference};
 use crate::ptx::ast::{MarkKind, Statement};
@@ -61,7 +61,7 @@ pub fn of_ntt(input: &[u8], transform: &Transform) -> Result<Blueprint> {
         let factors = Vec::from_iter(powers(shift).take(points).map(|power| mul(power, factor)));
         Vec::from_iter(words.into_iter().zip(factors.iter().cycle()).map(|(word, &factor)| mul(word, factor)))
     };
-    let (input, inverse) = (reordered(input, from), |x| pow(x, P - 2));
+    let input = reordered(input, from);
     let output = if is_inverse {
         scaled(reference::batch(&input, points, inverse(root)), inverse(points as u64), inverse(coset))
     } else {

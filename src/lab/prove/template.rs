@@ -2,7 +2,7 @@
 
 use super::expansion::sources;
 use super::lemmas::{Lemma, Lemmas, as_choice};
-use crate::field::{P, mul, pow, residue};
+use crate::field::{P, inverse, mul, residue};
 use crate::lab::bounds::{Kind, Term, Terms};
 use num_bigint::BigInt;
 use num_integer::Integer;
@@ -96,7 +96,7 @@ impl Template {
         let Lemma { divisor, constant, parts, weights } = lemma;
         let inverse = match modulo_p(divisor) {
             unit if unit == 1 || unit == P - 1 => unit,
-            divisor => pow(divisor, P - 2),
+            divisor => inverse(divisor),
         };
         let weight = |weight| mul(modulo_p(weight), inverse);
         parts.iter().zip(weights).fold(Operation::Constant(weight(constant)), |sum, (part, factor)| {

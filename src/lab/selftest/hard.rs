@@ -96,7 +96,7 @@ impl Hard {
                 && !is_edge
                 && index.is_multiple_of(4)
             {
-                *y = field::mul(*y, field::pow(*x, P - 2));
+                *y = field::mul(*y, field::inverse(*x));
             }
             // An operand that must be canonical gets the residue of a word that is not.
             let in_range = |(word, input): (u64, &Operand)| {

@@ -3,12 +3,13 @@
 use super::extend::{Coefficients, Extender, Group};
 use super::ledger::{Account, Ledger};
 use super::plan::MemoryPlan;
-use super::shape::{Shape, pieces};
+use super::shape::Shape;
 use super::usage::Usage;
 use crate::device::{PIECE_WORDS, Piece, reserve_host_memory};
 use crate::error::{Error, Result};
 use crate::ops::hash::DIGEST_WORDS;
 use crate::ops::merkle::Gather;
+use crate::ops::pieces;
 use crate::{BatchOpening, Buffer, Device, Digest, MerkleTree};
 use std::collections::BTreeMap;
 use std::ops::Range;

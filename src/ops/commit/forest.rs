@@ -3,11 +3,12 @@
 
 use super::ledger::{Account, Ledger};
 use super::room::{Room, free_memory, require_room};
-use super::shape::{Shape, pieces, share};
+use super::shape::{Shape, share};
 use super::transfer::{DOWNLOAD, RowSource};
 use crate::device::{Pending, SliceMut, reserve_host_memory, side_by_side};
 use crate::error::Result;
 use crate::ops::hash::{DIGEST_BYTES, DIGEST_WORDS, Operation, Rows};
+use crate::ops::pieces;
 use crate::{Buffer, Device, Hash, Hasher, MerkleTree, TreeOptions};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 

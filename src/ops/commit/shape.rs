@@ -197,11 +197,6 @@ impl Shape {
     }
 }
 
-/// Splits a range into consecutive pieces of `size` items. The last piece may be shorter.
-pub fn pieces(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
-    range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
-}
-
 /// Splits `0..count` among `takers`, and returns the range of number `taker`. The lengths differ by at most one.
 pub fn share(count: usize, taker: usize, takers: usize) -> Range<usize> {
     count * taker / takers..count * (taker + 1) / takers

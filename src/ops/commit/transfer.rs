@@ -2,9 +2,10 @@
 //! row-major matrix is transposed on the way.
 
 use super::ledger::{Ledger, Phase};
-use super::shape::{Shape, pieces};
+use super::shape::Shape;
 use crate::device::{PIECE_WORDS, Piece, Queue, Slice, SliceMut, host_zeros};
 use crate::error::Result;
+use crate::ops::pieces;
 use crate::ops::strided::{StridedCopy, Strides};
 use crate::{Buffer, Layout};
 use std::ops::Range;

@@ -62,7 +62,7 @@ impl Program {
         if let Some(kernels) = self.kernels.get() {
             return Ok(kernels);
         }
-        let compile = |kernel| loader.generated(&self.module(kernel), &entry(kernel));
+        let compile = |kernel| loader.generated_concurrently(&self.module(kernel), &entry(kernel));
         let kernels = (0..self.schedule.kernels.len()).into_par_iter().map(compile).collect::<Result<_>>()?;
         Ok(self.kernels.get_or_init(|| kernels))
     }

@@ -9,7 +9,7 @@
 use super::{element_at, factor, with_kernel};
 use crate::device::{Argument, Geometry, LaunchSpec, Queue, Slice, SliceMut};
 use crate::error::Result;
-use crate::field::{Element, P, Quadratic, pow, to_montgomery};
+use crate::field::{Element, Quadratic, inverse, to_montgomery};
 use rayon::prelude::*;
 
 /// The columns of one warp: `GROUP` in `csrc/fri/fri.cu`.
@@ -68,8 +68,8 @@ impl Evaluate {
 
     /// The value of each column at the point, from the partial sums on the coset of `shift`.
     pub fn values(&self, sums: &[u64], shift: u64) -> Vec<Quadratic> {
-        let vanishing = self.point.scaled(pow(shift, P - 2)).power(self.rows as u64).minus(Quadratic::of(1));
-        let scale = vanishing.scaled(pow(self.rows as u64, P - 2));
+        let vanishing = self.point.scaled(inverse(shift)).power(self.rows as u64).minus(Quadratic::of(1));
+        let scale = vanishing.scaled(inverse(self.rows as u64));
         let sum =
             |column| Quadratic::sum((0..self.shares()).map(|share| element_at(sums, share * self.columns + column)));
         (0..self.columns).map(|column| sum(column).times(scale)).collect()

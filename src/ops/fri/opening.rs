@@ -6,9 +6,11 @@ use super::evaluate::Evaluate;
 use super::powers_of;
 use crate::device::{Queue, Slice};
 use crate::error::{Error, Result};
-use crate::field::{Element, P, Quadratic, pow, to_montgomery};
+use crate::field::{Element, Quadratic, inverse, to_montgomery};
+use crate::ops::pieces;
 use crate::{Buffer, Matrix};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 /// A committed LDE, and the points at which to open it.
 pub struct Request<'a> {
@@ -64,7 +66,7 @@ impl Opening<'_> {
         let mut uploaded = queue.device().allocate(2 * points.len())?;
         queue.upload(&mut uploaded, &Vec::from_iter(points.keys().flatten().copied()))?;
         let of_point = |(index, (point, rows)): (usize, ([u64; 2], usize))| {
-            let unshifted = Quadratic(point).scaled(pow(self.shift, P - 2));
+            let unshifted = Quadratic(point).scaled(inverse(self.shift));
             if unshifted.power((rows << self.log_blowup) as u64) == Quadratic::of(1) {
                 return Err(Error::Input(format!("the opening point {} lies in the domain of the LDE", point[0])));
             }
@@ -79,7 +81,7 @@ impl Opening<'_> {
         let mut words = vec![0; self.evaluations().map(|(_, evaluation)| evaluation.sum_words()).sum()];
         let (mut sums, mut places) = (queue.device().allocate(words.len())?, Vec::new());
         for (lde, evaluation) in self.evaluations() {
-            let start = places.last().map_or(0, |(_, place): &(_, std::ops::Range<usize>)| place.end);
+            let start = places.last().map_or(0, |(_, place): &(_, Range<usize>)| place.end);
             let (_, place) = places.push_mut((evaluation, start..start + evaluation.sum_words()));
             let inverses = (&inverses[&evaluation.point.0]).into();
             evaluation.enqueue(queue, (&lde.buffer).into(), inverses, sums.slice_mut(place.clone())?)?;
@@ -102,40 +104,39 @@ impl Opening<'_> {
         let words = powers[..widest].iter().flat_map(|power| power.0.map(to_montgomery));
         queue.upload(&mut weights, &Vec::from_iter(words))?;
 
-        // For each height: the quotient so far, and the next power of alpha, if anything has been added.
-        let mut quotients = BTreeMap::<u32, (Buffer, Option<Quadratic>)>::new();
-        for (Request { lde, points }, values) in self.requests.iter().zip(values) {
-            let (log_rows, height) = (self.rows(lde).ilog2(), lde.rows());
-            let (quotient, next_power) = match quotients.remove(&log_rows) {
-                Some(so_far) => so_far,
-                None => (queue.device().allocate(2 << log_rows)?, None),
-            };
-            let (quotient, next_power) = quotients.entry(log_rows).or_insert((quotient, next_power));
-            let (first_power, step) = (next_power.unwrap_or(powers[0]), powers[lde.columns]);
-            let scales = Vec::from_iter(powers_of(step, points.len() + 1).iter().map(|power| power.times(first_power)));
-            for first in (0..points.len()).step_by(2) {
-                let pair = first..points.len().min(first + 2);
-                let [one, other] = [pair.start, pair.end - 1].map(|point| Slice::from(&inverses[&points[point].0]));
-                for start in (0..lde.columns).step_by(MAX_COLUMNS) {
-                    let columns = start..lde.columns.min(start + MAX_COLUMNS);
+        let of_height = |log_rows: u32| {
+            let (mut quotient, mut first_power, mut adds) = (queue.device().allocate(2 << log_rows)?, powers[0], false);
+            let requests =
+                self.requests.iter().zip(values).filter(|(request, _)| self.rows(request.lde) == 1 << log_rows);
+            for (Request { lde, points }, values) in requests {
+                let scales = powers_of(powers[lde.columns], points.len() + 1);
+                let scales = Vec::from_iter(scales.iter().map(|power| power.times(first_power)));
+                for (pair, columns) in launch_parts(points.len(), lde.columns) {
                     let term = |point: usize| {
                         let claims = columns.clone().map(|column| powers[column].times(values[point][column]));
                         Term { claim: Quadratic::sum(claims).times(scales[point]), scale: scales[point] }
                     };
-                    let (terms, adds) = (&Vec::from_iter(pair.clone().map(term)), next_power.is_some());
-                    let inputs = [lde.buffer.slice(start * height..)?, weights.slice(2 * start..)?, one, other];
-                    Deep { log_rows, columns: columns.len(), height, terms, adds }.enqueue(
-                        queue,
-                        inputs,
-                        quotient.into(),
-                    )?;
-                    *next_power = scales.last().copied();
+                    let [one, other] = [pair.start, pair.end - 1].map(|point| Slice::from(&inverses[&points[point].0]));
+                    let (terms, height) = (&Vec::from_iter(pair.map(term)), lde.rows());
+                    let inputs =
+                        [lde.buffer.slice(columns.start * height..)?, weights.slice(2 * columns.start..)?, one, other];
+                    let share = Deep { log_rows, columns: columns.len(), height, terms, adds };
+                    share.enqueue(queue, inputs, (&mut quotient).into())?;
+                    adds = true;
                 }
+                first_power = scales[points.len()];
             }
-        }
-        let finished = |(log_rows, (mut quotient, next_power)): (u32, (Buffer, Option<Quadratic>))| {
-            next_power.map_or_else(|| queue.zero(&mut quotient), |_| Ok(())).map(|()| (log_rows, quotient))
+            if !adds {
+                queue.zero(&mut quotient)?;
+            }
+            Ok((log_rows, quotient))
         };
-        quotients.into_iter().map(finished).collect()
+        let logs = BTreeSet::from_iter(self.requests.iter().map(|request| self.rows(request.lde).ilog2()));
+        logs.into_iter().map(of_height).collect()
     }
+}
+
+/// The points and the columns of each launch for one matrix's share of a DEEP quotient.
+fn launch_parts(points: usize, columns: usize) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
+    pieces(0..points, 2).flat_map(move |pair| pieces(0..columns, MAX_COLUMNS).map(move |part| (pair.clone(), part)))
 }

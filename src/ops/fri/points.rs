@@ -4,7 +4,7 @@
 //! domain is. The row's point is the product of the roots of its bits. The table has that product for each value of each byte.
 
 use crate::Root;
-use crate::field::{P, from_montgomery, mul, pow, to_montgomery};
+use crate::field::{from_montgomery, inverse, mul, pow, to_montgomery};
 
 /// The words of the table.
 pub const WORDS: usize = 4 * 256;
@@ -19,7 +19,7 @@ pub fn tables(root: Root) -> Vec<u64> {
             to_montgomery(bits.fold(1, |point, bit| mul(point, roots[entry / 256 * 8 + bit])))
         })
     };
-    table(largest).chain(table(pow(largest, P - 2))).collect()
+    table(largest).chain(table(inverse(largest))).collect()
 }
 
 /// The point at `position` of the coset of `shift`.

@@ -1,7 +1,7 @@
 //! Digests, and the description of a batch of rows to hash. All sizes and offsets count u64 words.
 
 use crate::Layout;
-use crate::ops::strided::reversed;
+use crate::ops::strided::{Strides, reversed};
 
 /// The 32 bytes that a hash produces, as four little-endian words.
 ///
@@ -74,8 +74,8 @@ impl Rows {
 
     /// The rows of a matrix of elements in either layout, each absorbed whole, with their digests in order.
     pub fn of_matrix(count: usize, columns: usize, layout: Layout) -> Self {
-        let rows = Self::contiguous(Operation::HashElements, count, columns);
-        if layout == Layout::RowMajor { rows } else { Self { row_stride: 1, word_stride: count, ..rows } }
+        let Strides { row: row_stride, column: word_stride, .. } = Strides::of(layout, count, columns);
+        Self { row_stride, word_stride, ..Self::contiguous(Operation::HashElements, count, columns) }
     }
 
     /// The same batch with row i starting at word i, so that the input stays in the L1 cache.

@@ -1,12 +1,12 @@
 //! [`MatrixTree`]: several matrices of different heights in one Merkle tree, as in Plonky3's `MerkleTreeMmcs`.
 //!
-//! The tree is stored like any other, for the next power of two of leaves. The nodes past the end of a level are zeros.
+//! The tree is stored like any other, for the next power of two of leaves. The nodes past the end of a level are zeros, and
+//! node 0 is never read.
 
-use super::gather::Gather;
-use super::matrix_opening::{Heights, MatrixOpening, sibling_positions};
+use super::matrix_opening::{Heights, MatrixOpening};
+use super::matrix_queries::{MatrixQuery, open_trees};
 use crate::device::{Pending, Queue, Slice, SliceMut, host_zeros, reserve_host_memory};
 use crate::error::{Error, Result};
-use crate::field::reduce;
 use crate::ops::Mode;
 use crate::ops::hash::{DIGEST_BYTES, DIGEST_WORDS, Digest, Operation, PAIR_WORDS, Placement, Rows, count_rows};
 use crate::ops::strided::{StridedCopy, Strides};
@@ -62,9 +62,9 @@ impl Matrix {
 #[derive(Debug)]
 pub struct MatrixTree {
     matrices: Vec<Matrix>,
-    heights: Heights,
-    leaves: Buffer,
-    nodes: Buffer,
+    pub(super) heights: Heights,
+    pub(super) leaves: Buffer,
+    pub(super) nodes: Buffer,
 }
 
 /// The words of `count` digests, from digest `first` on.
@@ -80,15 +80,30 @@ impl Hasher {
     /// If there is no matrix, one is empty or is not whole rows, or the queue or a buffer belongs to another
     /// [`Device`](crate::Device). Also if a height is not the tallest one divided by a power of two, rounded up.
     pub fn enqueue_matrix_tree(&self, queue: &Queue, matrices: Vec<Matrix>) -> Result<Pending<MatrixTree>, Error> {
+        let (tree, done) = (self.matrix_tree(queue, matrices, None)?, queue.record()?);
+        Ok(Pending(Box::new(move || done.wait().map(|()| tree))))
+    }
+
+    /// Enqueues the building of a tree, whose reads then wait for that work. The caller may have hashed the leaves already.
+    pub(crate) fn matrix_tree(
+        &self,
+        queue: &Queue,
+        matrices: Vec<Matrix>,
+        leaves: Option<Buffer>,
+    ) -> Result<MatrixTree> {
         let heights = matrices.iter().map(|matrix| count_rows(matrix.buffer.len(), matrix.columns));
         let heights = Heights::new(heights.collect::<Result<_>>()?)?;
         queue.require(&self.device, "the hasher")?;
         let entering = |level| Vec::from_iter(heights.entering(level).map(|place| &matrices[place]));
-        let [leaves, nodes] = [0; 2].map(|_| self.device.allocate(DIGEST_WORDS << heights.depth));
-        let (mut leaves, mut nodes) = (leaves?, nodes?);
-        queue.zero(leaves.slice_mut(DIGEST_WORDS * heights.width(0)..)?)?;
-        queue.zero(&mut nodes)?;
-        self.enqueue_joined_rows(queue, &entering(0), (&mut leaves).into(), Placement::in_order(0))?;
+        let array = || {
+            let mut array = self.device.allocate(DIGEST_WORDS << heights.depth)?;
+            if heights.width(0).is_power_of_two() { Ok(array) } else { queue.zero(&mut array).map(|()| array) }
+        };
+        let hashed = || {
+            let mut leaves = array()?;
+            self.enqueue_joined_rows(queue, &entering(0), (&mut leaves).into(), Placement::in_order(0)).map(|()| leaves)
+        };
+        let (leaves, mut nodes) = (leaves.map_or_else(hashed, Ok)?, array()?);
 
         for level in 1..=heights.depth {
             let (first, count) = (1 << (heights.depth - level), heights.width(level));
@@ -117,8 +132,7 @@ impl Hasher {
             self.enqueue_joined_rows(queue, &entering(level), (&mut joined).into(), side(1))?;
             self.enqueue_whole(queue, &pairs, ((&joined).into(), parents), Mode::Full)?;
         }
-        let done = queue.record()?;
-        Ok(Pending(Box::new(move || done.wait().map(|()| MatrixTree { matrices, heights, leaves, nodes }))))
+        Ok(MatrixTree { matrices, heights, leaves, nodes })
     }
 
     /// Enqueues the hashing of matrices of one height, as if they stood side by side.
@@ -162,11 +176,15 @@ impl MatrixTree {
     ///
     /// A cap does not commit to a matrix that has fewer rows than the cap has digests.
     pub fn cap(&self, height: u32) -> Result<Vec<Digest>, Error> {
+        self.cap_on(&self.leaves.device().queue()?, height)
+    }
+
+    pub(crate) fn cap_on(&self, queue: &Queue, height: u32) -> Result<Vec<Digest>> {
         let count = 1 << height.min(self.heights.depth);
         reserve_host_memory(DIGEST_BYTES * count as u64)?;
         let mut cap = host_zeros::<Digest>(count);
         let (buffer, first) = if height < self.heights.depth { (&self.nodes, count) } else { (&self.leaves, 0) };
-        buffer.read(DIGEST_WORDS * first, cap.as_flattened_mut()).map(|()| cap)
+        queue.download(cap.as_flattened_mut(), buffer.slice(digests(first, count))?).map(|()| cap)
     }
 
     /// Opens these rows of the tallest matrices, and the rows of the others that lie above them, against the cap of this
@@ -178,27 +196,7 @@ impl MatrixTree {
     ///
     /// If no index is given or one is out of range, or the device fails.
     pub fn open(&self, indices: &[usize], cap_height: u32) -> Result<MatrixOpening, Error> {
-        self.heights.check_indices(indices)?;
-        let (device, width) = (self.leaves.device(), self.matrices.iter().map(|matrix| matrix.columns).sum::<usize>());
-        reserve_host_memory((16 * width as u64).saturating_mul(indices.len() as u64))?;
-        let (queue, mut packed, mut picks) =
-            (device.queue()?, device.allocate(indices.len() * width)?, device.allocate(indices.len())?);
-        queue.upload(&mut picks, &Vec::from_iter(indices.iter().map(|&index| index as u64)))?;
-        let mut column = 0;
-        for (place, matrix) in self.matrices.iter().enumerate() {
-            let copy =
-                StridedCopy::new(indices.len(), matrix.columns, matrix.strides(), Strides::row_major(column, width));
-            let sources = [&matrix.buffer, &picks].map(Slice::from);
-            copy.enqueue_picked(&queue, sources, self.heights.level_of(place), (&mut packed).into())?;
-            column += matrix.columns;
-        }
-        let mut words = host_zeros(packed.len());
-        queue.download(&mut words, &packed)?;
-        let mut words = words.into_iter().map(reduce);
-        let mut next_row = |matrix: &Matrix| words.by_ref().take(matrix.columns).collect();
-        let rows = indices.iter().map(|_| self.matrices.iter().map(&mut next_row).collect()).collect();
-        let positions = sibling_positions(self.heights.depth, cap_height, indices);
-        let siblings = Gather::new(queue, positions.len())?.digests([&self.nodes, &self.leaves], &positions)?;
-        Ok(MatrixOpening { indices: indices.to_vec(), rows, siblings })
+        let query = MatrixQuery { tree: self, indices: indices.to_vec(), cap_height };
+        Ok(open_trees(&self.leaves.device().queue()?, vec![query])?.remove(0))
     }
 }

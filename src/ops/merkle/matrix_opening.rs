@@ -3,7 +3,7 @@
 use crate::error::{Error, Result};
 use crate::field::reduce;
 use crate::ops::hash::{Digest, Hash, Operation};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 /// The most rows in a matrix.
 const MAX_HEIGHT: usize = u32::MAX as usize;
@@ -71,11 +71,15 @@ impl Heights {
 /// The positions of the digests that prove some leaves against a cap, in Plonky3's order: level by level from the
 /// leaves up, and from left to right within a level.
 pub fn sibling_positions(depth: u32, cap_height: u32, indices: &[usize]) -> Vec<usize> {
-    let of_level = |level: u32| {
-        let known = BTreeSet::from_iter(indices.iter().map(|index| ((1 << depth) + index) >> level));
-        Vec::from_iter(known.iter().map(|position| position ^ 1).filter(|sibling| !known.contains(sibling)))
-    };
-    (0..depth.saturating_sub(cap_height)).flat_map(of_level).collect()
+    let (mut known, mut siblings) = (Vec::from_iter(indices.iter().map(|index| (1 << depth) + index)), Vec::new());
+    known.sort_unstable();
+    for _ in cap_height..depth {
+        known.dedup();
+        let alone = known.chunk_by(|left, right| left / 2 == right / 2).filter(|family| family.len() == 1);
+        siblings.extend(alone.map(|family| family[0] ^ 1));
+        known.iter_mut().for_each(|position| *position /= 2);
+    }
+    siblings
 }
 
 /// Some rows of the matrices in a [`MatrixTree`](crate::MatrixTree), and one proof for them all.

@@ -12,6 +12,7 @@
 mod gather;
 mod matrices;
 mod matrix_opening;
+mod matrix_queries;
 #[cfg(test)]
 mod matrix_tests;
 mod nodes;
@@ -26,6 +27,8 @@ pub use gather::{Gather, gather_launch};
 pub use matrices::JOINED_WORDS;
 pub use matrices::{Matrix, MatrixTree};
 pub use matrix_opening::MatrixOpening;
+#[cfg(feature = "plonky3")]
+pub use matrix_queries::{MatrixQuery, open_trees};
 pub use nodes::{blueprint, nodes_on_cpu};
 pub use opening::{BatchOpening, Opening, batch_positions};
 pub use tree::{MerkleTree, TreeOptions, check_group_size, check_leaf_count};

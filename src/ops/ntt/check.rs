@@ -5,8 +5,8 @@
 //! barycentric formula: ((z / g)^N - 1) / N times the sum of `v[k] w^k / (z / g - w^k)`. A wrong result goes unnoticed
 //! only if z is a root of the error, and at most about one point in 2^32 is.
 
-use super::{Kind, Order, TransformSpec, inverse};
-use crate::field::{P, add, mul, pow, powers, sub};
+use super::{Kind, Order, TransformSpec};
+use crate::field::{P, add, inverse, mul, pow, powers, sub};
 use crate::ops::strided::reversed;
 use rayon::prelude::*;
 

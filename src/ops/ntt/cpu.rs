@@ -1,8 +1,8 @@
 //! The CPU back end: a recursive radix-2 NTT. Each level splits the data into halves, so the small transforms stay in a
 //! core's cache and every core has work.
 
-use super::{Kind, Layout, Order, TransformSpec, inverse};
-use crate::field::{minus, mul, plus, pow, powers, reduce};
+use super::{Kind, Layout, Order, TransformSpec};
+use crate::field::{inverse, minus, mul, plus, pow, powers, reduce};
 use crate::ops::strided::{StridedCopy, Strides, reversed};
 use rayon::prelude::*;
 

@@ -44,6 +44,5 @@ pub use passes::{Example, KernelChoice, Schedule, Tuning, shapes};
 #[cfg(feature = "plonky3")]
 pub use resample::{Form, Resampler, Resampling};
 pub use scale::Scale;
-use spec::inverse;
 pub use spec::{Caching, Kind, MAX_LOG_N, Order, Root, TransformSpec, log_blowup};
 pub use transform::{Ntt, NttPlan};

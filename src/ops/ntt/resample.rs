@@ -1,11 +1,11 @@
 //! Moves a matrix of polynomials from one form to another: between coefficients, and values on any coset. It keeps the plans of
 //! recent shapes, for a caller that cannot know its shapes beforehand.
 
-use super::spec::{MAX_BLOWUP, inverse};
+use super::spec::MAX_BLOWUP;
 use super::{Engine, Kind, Layout, Memory, Order, Root, TransformSpec, Tuning};
-use crate::device::{Queue, Slice, locked};
+use crate::device::{Queue, Slice, SliceMut, locked};
 use crate::error::Result;
-use crate::field::mul;
+use crate::field::{inverse, mul};
 use crate::ops::Mode;
 use crate::ops::strided::{StridedCopy, Strides};
 use crate::{Buffer, Device};
@@ -119,28 +119,45 @@ impl Resampler {
         Ok(engine)
     }
 
+    fn in_place(&self, queue: &Queue, ntt: Option<TransformSpec>, data: SliceMut) -> Result<()> {
+        ntt.map_or(Ok(()), |spec| self.plan(spec)?.enqueue(queue, (Slice::EMPTY, data), Mode::Full))
+    }
+
     /// Enqueues a resampling of `data`, and returns the buffer that gets the result.
     pub fn enqueue(&self, queue: &Queue, mut data: Buffer, resampling: &Resampling) -> Result<Buffer> {
-        let in_place = |spec: Option<TransformSpec>, data: &mut Buffer| {
-            spec.map_or(Ok(()), |spec| self.plan(spec)?.enqueue(queue, (Slice::EMPTY, data.into()), Mode::Full))
-        };
-        let (steps, [input_words, words]) = (resampling.steps(self.root)?, resampling.words());
-        match steps {
-            Steps::Lde(spec) => {
-                let mut result = self.device.allocate(words)?;
-                self.plan(spec)?.enqueue(queue, ((&data).into(), (&mut result).into()), Mode::Full).map(|()| result)
-            }
+        let [input_words, words] = resampling.words();
+        if let (true, Steps::Ntts(ntts)) = (words == input_words, resampling.steps(self.root)?) {
+            return ntts.into_iter().try_for_each(|ntt| self.in_place(queue, ntt, (&mut data).into())).map(|()| data);
+        }
+        let mut result = self.device.allocate(words)?;
+        self.enqueue_into(queue, (&mut data).into(), resampling, (&mut result).into()).map(|()| result)
+    }
+
+    /// Enqueues a resampling of `data` into `result`, which may overwrite `data`. Of a column-major matrix, they may hold only some of
+    /// the columns.
+    pub fn enqueue_into(
+        &self,
+        queue: &Queue,
+        mut data: SliceMut,
+        resampling: &Resampling,
+        mut result: SliceMut,
+    ) -> Result<()> {
+        match resampling.steps(self.root)? {
+            Steps::Lde(spec) => self.plan(spec)?.enqueue(queue, (data.as_slice(), result), Mode::Full),
             Steps::Ntts([inverse, forward]) => {
-                in_place(inverse, &mut data)?;
-                if words != input_words {
-                    let Resampling { columns, layout, .. } = *resampling;
-                    let [from, to] = [input_words, words].map(|words| Strides::of(layout, words / columns, columns));
-                    let (mut resized, rows) = (self.device.allocate(words)?, words.min(input_words) / columns);
-                    queue.zero(&mut resized)?;
-                    StridedCopy::new(rows, columns, from, to).enqueue(queue, (&data).into(), (&mut resized).into())?;
-                    data = resized;
-                }
-                in_place(forward, &mut data).map(|()| data)
+                self.in_place(queue, inverse, data.reborrow())?;
+                let (columns, heights) = (
+                    data.len() >> resampling.from.log_rows,
+                    [resampling.from, resampling.to].map(|form| 1 << form.log_rows),
+                );
+                let [from, to] = heights.map(|rows| Strides::of(resampling.layout, rows, columns));
+                queue.zero(result.reborrow())?;
+                StridedCopy::new(heights[0].min(heights[1]), columns, from, to).enqueue(
+                    queue,
+                    data.as_slice(),
+                    result.reborrow(),
+                )?;
+                self.in_place(queue, forward, result)
             }
         }
     }

@@ -1,7 +1,7 @@
 //! The public options of a transform, and [`TransformSpec`], the validated description that every back end works from.
 
 use crate::error::{Error, Result};
-use crate::field::{self, CONVENTIONS, P};
+use crate::field::{self, CONVENTIONS};
 use crate::ops::Layout;
 
 /// The largest transform has 2^28 points.
@@ -147,9 +147,4 @@ pub fn log_blowup(blowup: usize) -> Result<u32> {
         return Ok(blowup.ilog2());
     }
     Err(Error::Input(format!("the blowup is a power of two from 2 to {MAX_BLOWUP}, not {blowup}")))
-}
-
-/// 1 / x in the field, by Fermat's little theorem.
-pub(super) fn inverse(x: u64) -> u64 {
-    field::pow(x, P - 2)
 }

@@ -1,4 +1,4 @@
-//! Turns an AIR's symbolic constraints into a circuit, and evaluates that on the device for the quotient polynomial.
+//! Turns an AIR's symbolic constraints into a circuit for its quotient polynomial.
 //!
 //! With x for a row's point, g for the generator of the trace's domain and Z(x) = x^n - 1, Plonky3's selectors are
 //!
@@ -6,36 +6,28 @@
 //! is_first_row = Z(x) / (x - 1)      is_last_row = Z(x) / (x - 1/g)      is_transition = x - 1/g
 //! ```
 
-use super::backend::{Backend, SHIFT, step};
-use super::convert::{Challenge, Domain, quadratic_of, words_of};
-use super::footprint::Footprint;
-use crate::device::{Queue, Slice};
+use super::convert::{Domain, discard};
 use crate::error::{Error, Result};
-use crate::field::{P, mul, pow, powers, sub};
-use crate::ops::constraints::{Builder, Circuit, Evaluation, Id, Node, Program};
-use crate::ops::fri::distances::Distances;
-use crate::ops::ntt::Resampling;
-use crate::ops::strided::Strides;
-use crate::{Buffer, Matrix, MatrixTree, Root};
-use p3_air::symbolic::{BaseEntry, BaseLeaf, SymbolicExpr, SymbolicExpression};
-use p3_commit::PeriodicColumns;
-use p3_dft::Radix2Dit;
+use crate::ops::constraints::{Builder, Circuit, Id, Node};
+use p3_air::symbolic::{
+    AirLayout, BaseEntry, BaseLeaf, SymbolicAirBuilder, SymbolicExpr, SymbolicExpression, get_all_symbolic_constraints,
+};
+use p3_air::{Air, AirBuilder, BaseAir};
 use p3_field::PrimeField64;
-use p3_fri::build_periodic_lde_table_two_adic;
 use p3_goldilocks::Goldilocks;
+use p3_uni_stark::get_log_num_quotient_chunks_for_domain;
 use rustc_hash::FxHashMap;
-use std::path::Path;
+use std::borrow::Cow;
 use std::sync::Arc;
-use tracing::info_span;
 
 /// The circuit's matrices. The last has 1 / (1 - x) and 1 / (1/g - x).
 const MAIN: usize = 0;
 const PREPROCESSED: usize = 1;
-const DISTANCES: usize = 2;
+pub const DISTANCES: usize = 2;
 /// The circuit's first periodic columns. The AIR's own follow them.
 const MINUS_VANISHING: Node = Node::Periodic(0);
 const INVERSE_VANISHING: Node = Node::Periodic(1);
-const FIRST_PERIODIC: usize = 2;
+pub const FIRST_PERIODIC: usize = 2;
 /// The circuit's first scalar is 1/g. The public values follow it.
 const LAST_POINT: Node = Node::Scalar(0);
 
@@ -64,165 +56,103 @@ fn leaf(builder: &mut Builder, leaf: &BaseLeaf<Goldilocks>) -> Node {
     }
 }
 
-/// The circuit of the quotient. Expressions share their parts, so each is visited once, by its address.
+/// What is left to do for an expression. One that is shared comes with its address.
+enum Task<'a> {
+    Visit(&'a Expression, Option<*const Expression>),
+    /// Makes its node from those of its operands.
+    Finish(&'a Expression, Option<*const Expression>),
+}
+
+/// The circuit of the quotient. An expression may be too deep for recursion, and one that is shared is visited only once.
 fn circuit(constraints: &[Expression]) -> Circuit {
-    let (mut builder, mut known) = (Builder::default(), FxHashMap::<*const Expression, Id>::default());
+    let (mut builder, mut shared) = (Builder::default(), FxHashMap::<*const Expression, Id>::default());
     let zero = builder.node(Node::Constant(0));
-    let mut pending = Vec::from_iter(constraints.iter().rev());
-    while let Some(&expression) = pending.last() {
-        // An operand that has no node yet is visited first.
-        let mut id = |operand| {
-            known.get(&Arc::as_ptr(operand)).copied().or_else(|| {
-                pending.push(operand);
-                None
-            })
-        };
-        let node = match expression {
-            SymbolicExpr::Leaf(value) => Some(leaf(&mut builder, value)),
-            SymbolicExpr::Add { x, y, .. } => id(x).and_then(|x| Some(Node::Sum([x, id(y)?]))),
-            SymbolicExpr::Sub { x, y, .. } => id(x).and_then(|x| Some(Node::Difference([x, id(y)?]))),
-            SymbolicExpr::Mul { x, y, .. } => id(x).and_then(|x| Some(Node::Product([x, id(y)?]))),
-            SymbolicExpr::Neg { x, .. } => id(x).map(|x| Node::Difference([zero, x])),
-        };
-        if let Some(node) = node {
-            known.insert(expression, builder.node(node));
-            pending.pop();
+    let visit =
+        |operand| Task::Visit(Arc::as_ref(operand), (Arc::strong_count(operand) > 1).then_some(Arc::as_ptr(operand)));
+    let (mut tasks, mut ids) =
+        (Vec::from_iter(constraints.iter().rev().map(|root| Task::Visit(root, None))), Vec::new());
+    while let Some(task) = tasks.pop() {
+        match task {
+            Task::Visit(_, Some(address)) if let Some(&id) = shared.get(&address) => ids.push(id),
+            Task::Visit(expression, address) => match expression {
+                SymbolicExpr::Leaf(value) => {
+                    let node = leaf(&mut builder, value);
+                    ids.push(builder.node(node));
+                }
+                SymbolicExpr::Add { x, y, .. } | SymbolicExpr::Sub { x, y, .. } | SymbolicExpr::Mul { x, y, .. } => {
+                    tasks.extend([Task::Finish(expression, address), visit(y), visit(x)]);
+                }
+                SymbolicExpr::Neg { x, .. } => {
+                    ids.push(zero);
+                    tasks.extend([Task::Finish(expression, address), visit(x)]);
+                }
+            },
+            Task::Finish(expression, address) => {
+                let [y, x] = [ids.pop(), ids.pop()].map(|id| id.expect("both operands have been visited"));
+                let id = builder.node(match expression {
+                    SymbolicExpr::Add { .. } => Node::Sum([x, y]),
+                    SymbolicExpr::Mul { .. } => Node::Product([x, y]),
+                    _ => Node::Difference([x, y]),
+                });
+                shared.extend(address.map(|address| (address, id)));
+                ids.push(id);
+            }
         }
     }
     let factor = builder.node(INVERSE_VANISHING);
-    builder.finish(constraints.iter().map(|constraint| known[&std::ptr::from_ref(constraint)]).collect(), factor)
+    builder.finish(ids, factor)
 }
 
-/// The quotient polynomial of one AIR, for one height and one set of public values.
-pub struct Quotient {
-    program: Arc<Program>,
-    pub log_rows: u32,
-    pub log_chunks: u32,
-    scalars: Vec<u64>,
-    periodic: Vec<u64>,
-    periodic_columns: usize,
+/// An AIR whose constraints are known already. Plonky3 counts the quotient's chunks by evaluating an AIR, which takes milliseconds for a
+/// large one, and is quick for this.
+struct Evaluated<'a, A> {
+    air: &'a A,
+    constraints: &'a [Expression],
 }
 
-impl Quotient {
-    /// The quotient has 2^`log_chunks` chunks, each with as many rows as the trace.
-    pub fn new(
-        backend: &Backend,
-        constraints: &[Expression],
-        (public_values, periodic): (&[Goldilocks], &[Vec<Goldilocks>]),
-        [log_rows, log_chunks]: [u32; 2],
-    ) -> Result<Self> {
-        PeriodicColumns::new(periodic, 1 << log_rows).map_err(|error| Error::Input(error.to_string()))?;
-        let domain = |shift, log: u32| {
-            let refusal = || Error::Input(format!("the field has no domain of 2^{log} points for the quotient"));
-            Domain::new(Goldilocks::new(shift), log as usize).ok_or_else(refusal)
-        };
-        let (trace, coset) = (domain(1, log_rows)?, domain(SHIFT, log_rows + log_chunks)?);
-        let table = build_periodic_lde_table_two_adic(&Radix2Dit::default(), periodic, &trace, &coset);
-
-        let first_power = pow(SHIFT, 1 << log_rows);
-        let vanishing = powers(Root::Plonky3.of_order(log_chunks)?).map(|power| sub(mul(first_power, power), 1));
-        let fixed = Vec::from_iter(vanishing.take(1 << log_chunks).map(|value| [sub(0, value), pow(value, P - 2)]));
-        let row = |row: usize| {
-            let table = &table;
-            fixed[row % fixed.len()]
-                .into_iter()
-                .chain((0..periodic.len()).map(move |at| table.get(row, at).as_canonical_u64()))
-        };
-        Ok(Self {
-            program: backend.programs.get(circuit(constraints)),
-            log_rows,
-            log_chunks,
-            scalars: [vec![pow(Root::Plonky3.of_order(log_rows)?, P - 2)], words_of(public_values)].concat(),
-            periodic: (0..table.height().max(fixed.len())).flat_map(row).collect(),
-            periodic_columns: FIRST_PERIODIC + periodic.len(),
-        })
+impl<A: BaseAir<Goldilocks>> BaseAir<Goldilocks> for Evaluated<'_, A> {
+    fn width(&self) -> usize {
+        self.air.width()
     }
 
-    fn rows(&self) -> usize {
-        1 << (self.log_rows + self.log_chunks)
+    fn num_public_values(&self) -> usize {
+        self.air.num_public_values()
     }
 
-    fn reevaluation(&self, backend: &Backend, columns: usize) -> Option<Resampling> {
-        backend.reevaluation(self.log_rows, columns, (self.log_rows + self.log_chunks, SHIFT))
+    fn num_periodic_columns(&self) -> usize {
+        self.air.num_periodic_columns()
     }
 
-    /// The LDE of each chunk.
-    fn extensions(&self, backend: &Backend) -> Result<Vec<Resampling>> {
-        let roots = powers(Root::Plonky3.of_order(self.log_rows + self.log_chunks)?).take(1 << self.log_chunks);
-        roots.map(|root| backend.extension(self.log_rows, mul(SHIFT, root), 2)).collect()
+    fn periodic_columns(&self) -> Cow<'_, [Vec<Goldilocks>]> {
+        self.air.periodic_columns()
     }
 
-    /// The footprint of [`Self::commit`], for committed matrices with these columns.
-    pub fn footprint(&self, backend: &Backend, widths: &[usize]) -> Result<Footprint> {
-        let values = Footprint::of_resamplings(
-            widths.iter().filter_map(|&columns| self.reevaluation(backend, columns)).collect(),
-        );
-        let evaluation = 4 * self.rows() + self.program.words(self.rows(), self.scalars.len() + self.periodic.len());
-        let working = values.kept + values.working.max(evaluation);
-        let mut commitment = Footprint::of_commitment(self.extensions(backend)?);
-        commitment.working += 2 * self.rows();
-        Ok(Footprint { kept: 0, working, ..values }.then(commitment))
+    fn max_constraint_degree(&self) -> Option<usize> {
+        self.air.max_constraint_degree()
     }
+}
 
-    /// Enqueues the quotient's values. `ldes` are the trace's, and the preprocessed columns' if there are any.
-    fn values(
-        &self,
-        (backend, queue): (&Backend, &Queue),
-        ldes: &[&Matrix],
-        alpha: Challenge,
-        folder: Option<&Path>,
-    ) -> Result<Buffer> {
-        let on_coset = |lde: &&Matrix| {
-            self.reevaluation(backend, lde.columns).map(|to| backend.reevaluate(queue, lde, &to)).transpose()
-        };
-        let reevaluated = ldes.iter().map(on_coset).collect::<Result<Vec<_>>>()?;
-        let (mut ends, points) = (queue.device().allocate(4)?, Slice::from(&backend.points));
-        queue.upload(&mut ends, &[1, 0, self.scalars[0], 0])?;
-        let distances =
-            Distances { points: 2, rows: self.rows(), shift: SHIFT }.enqueue(queue, (&ends).into(), points)?;
-
-        let mut matrices = [(Slice::EMPTY, Strides::row_major(0, 0)); 3];
-        for ((matrix, lde), reevaluated) in matrices.iter_mut().zip(ldes).zip(&reevaluated) {
-            let values = reevaluated.as_ref().unwrap_or(lde);
-            *matrix = ((&values.buffer).into(), values.strides());
-        }
-        // Both points are in the base field, so only the first coefficient of each distance is read.
-        matrices[DISTANCES] = ((&distances).into(), Strides { start: 0, row: 2, column: 2 * self.rows() });
-        let Self { ref program, log_rows, log_chunks, ref scalars, ref periodic, periodic_columns } = *self;
-        let (challenge, shift) = (quadratic_of(alpha), SHIFT);
-        Evaluation {
-            program,
-            matrices,
-            points,
-            scalars,
-            periodic,
-            periodic_columns,
-            challenge,
-            shift,
-            log_rows,
-            log_chunks,
-        }
-        .enqueue(queue, folder)
+impl<A: BaseAir<Goldilocks>> Air<SymbolicAirBuilder<Goldilocks>> for Evaluated<'_, A> {
+    fn eval(&self, builder: &mut SymbolicAirBuilder<Goldilocks>) {
+        self.constraints.iter().for_each(|constraint| builder.assert_zero(constraint.clone()));
     }
+}
 
-    /// Computes the quotient and commits to its chunks. With a folder, it also dumps the constraints there.
-    pub fn commit(
-        &self,
-        (backend, queue): (&Backend, &Queue),
-        ldes: &[&Matrix],
-        alpha: Challenge,
-        folder: Option<&Path>,
-    ) -> Result<MatrixTree> {
-        let values =
-            step(info_span!("evaluate the constraints"), queue, || self.values((backend, queue), ldes, alpha, folder))?;
-        step(info_span!("commit to the quotient"), queue, || {
-            let words = 2 << self.log_rows;
-            let extend = |(chunk, extension): (usize, Resampling)| {
-                let mut columns = queue.device().allocate(words)?;
-                queue.copy(&mut columns, values.slice(chunk * words..(chunk + 1) * words)?)?;
-                backend.resample(queue, columns, &extension)
-            };
-            backend.commit(queue, self.extensions(backend)?.into_iter().enumerate().map(extend).collect::<Result<_>>()?)
-        })
+/// The circuit of an AIR's quotient, and the log of the number of its chunks. The field must have a domain of 2^`log_rows` points.
+pub fn read(
+    air: &impl Air<SymbolicAirBuilder<Goldilocks>>,
+    layout: AirLayout,
+    log_rows: u32,
+) -> Result<(Circuit, u32)> {
+    let (constraints, over_extension) = get_all_symbolic_constraints::<Goldilocks, Goldilocks, _>(air, layout);
+    if !over_extension.is_empty() {
+        let advice = "which only `p3_uni_stark::prove` takes; that works with this `Pcs`";
+        return Err(Error::Input(format!("the AIR calls `assert_zero_ext`, {advice}")));
     }
+    let domain = Domain::new(Goldilocks::new(1), log_rows as usize).expect("the caller has checked the height");
+    let log_chunks =
+        get_log_num_quotient_chunks_for_domain(&Evaluated { air, constraints: &constraints }, layout, domain, 0);
+    let circuit = circuit(&constraints);
+    discard(constraints);
+    Ok((circuit, log_chunks as u32))
 }

@@ -3,7 +3,7 @@
 //!
 //! On the device every LDE is column-major, on the coset of [`SHIFT`], and in bit-reversed order.
 
-use super::convert::{Domain, HostMatrix, discard, download, upload};
+use super::convert::{Domain, HostMatrix, download, upload};
 use super::dft::log_height;
 use super::trees::Trees;
 use crate::device::{Queue, Slice};
@@ -12,7 +12,7 @@ use crate::ops::constraints::Programs;
 use crate::ops::fri::points;
 use crate::ops::ntt::{Form, Resampler, Resampling};
 use crate::ops::strided::{StridedCopy, Strides};
-use crate::{Buffer, Device, Layout, Matrix, MatrixTree, Order, Root};
+use crate::{Buffer, Device, Layout, Matrix, Order, Root};
 use p3_field::PrimeField64;
 use p3_fri::FriParameters;
 use p3_matrix::Matrix as _;
@@ -38,6 +38,11 @@ pub fn check_work(bits: usize) -> Result<()> {
     if bits < 64 { Ok(()) } else { Err(Error::Input(format!("a proof of work has at most 63 bits, not {bits}"))) }
 }
 
+/// The bits of the hardest of FRI's proofs of work.
+pub fn most_work(fri: &FriParameters<()>) -> usize {
+    fri.batch_proof_of_work_bits.max(fri.commit_proof_of_work_bits).max(fri.query_proof_of_work_bits)
+}
+
 /// Runs one step of a proof inside a `tracing` span. If the span is recorded, it lasts until the device has done the step.
 pub fn step<T>(span: tracing::Span, queue: &Queue, work: impl FnOnce() -> Result<T>) -> Result<T> {
     let (_entered, result) = (span.enter(), work()?);
@@ -45,15 +50,20 @@ pub fn step<T>(span: tracing::Span, queue: &Queue, work: impl FnOnce() -> Result
 }
 
 /// Enqueues a copy of a matrix of this many rows and columns, into a new buffer with the layout `to`.
-fn copy(queue: &Queue, (source, from): (Slice, Strides), [rows, columns]: [usize; 2], to: Layout) -> Result<Buffer> {
+pub fn copy(
+    queue: &Queue,
+    (source, from): (Slice, Strides),
+    [rows, columns]: [usize; 2],
+    to: Layout,
+) -> Result<Buffer> {
     let mut result = queue.device().allocate(rows * columns)?;
     let copy = StridedCopy::new(rows, columns, from, Strides::of(to, rows, columns));
     copy.enqueue(queue, source, (&mut result).into()).map(|()| result)
 }
 
 /// Enqueues the upload of a matrix, which becomes column-major.
-pub fn upload_columns(queue: &Queue, matrix: &HostMatrix) -> Result<Matrix> {
-    let (rows, columns, layout) = (upload(queue, &matrix.values)?, matrix.width(), Layout::ColumnMajor);
+pub fn upload_transposed(queue: &Queue, matrix: &HostMatrix) -> Result<Matrix> {
+    let (rows, columns, layout) = (upload(queue, matrix)?, matrix.width(), Layout::ColumnMajor);
     let buffer = copy(queue, ((&rows).into(), Strides::row_major(0, columns)), [matrix.height(), columns], layout)?;
     Ok(Matrix { buffer, columns, layout })
 }
@@ -75,7 +85,7 @@ impl Backend {
                 "FRI's log_blowup and log_final_poly_len may add up to {MAX_LOG_HEIGHT}"
             )));
         }
-        check_work(fri.batch_proof_of_work_bits.max(fri.commit_proof_of_work_bits).max(fri.query_proof_of_work_bits))?;
+        check_work(most_work(&fri))?;
         let (resampler, points) =
             (Resampler::new(device, Root::Plonky3), device.upload(&points::tables(Root::Plonky3))?);
         Ok(Self { resampler, programs: Programs::default(), points, inputs, layers, fri })
@@ -110,23 +120,6 @@ impl Backend {
         self.extension(log_height(matrix)?, domain.shift().as_canonical_u64(), matrix.width())
     }
 
-    pub fn resample(&self, queue: &Queue, buffer: Buffer, resampling: &Resampling) -> Result<Matrix> {
-        let Resampling { columns, layout, .. } = *resampling;
-        Ok(Matrix { buffer: self.resampler.enqueue(queue, buffer, resampling)?, columns, layout })
-    }
-
-    /// Enqueues the upload of a matrix, and its LDE.
-    pub fn extend(&self, queue: &Queue, matrix: HostMatrix, extension: &Resampling) -> Result<Matrix> {
-        let columns = upload_columns(queue, &matrix)?;
-        discard(matrix);
-        self.resample(queue, columns.buffer, extension)
-    }
-
-    /// Builds the tree over some LDEs, and waits for it.
-    pub fn commit(&self, queue: &Queue, ldes: Vec<Matrix>) -> Result<MatrixTree> {
-        self.inputs.hasher.enqueue_matrix_tree(queue, ldes)?.wait()
-    }
-
     /// How to get from the LDE of a trace of 2^`log_rows` rows to its values on another coset, in bit-reversed order. It is `None` if
     /// those are the LDE's first rows.
     pub fn reevaluation(&self, log_rows: u32, columns: usize, (log_size, shift): (u32, u64)) -> Option<Resampling> {
@@ -139,6 +132,7 @@ impl Backend {
     /// Enqueues a [reevaluation](Self::reevaluation) of `lde`.
     pub fn reevaluate(&self, queue: &Queue, lde: &Matrix, reevaluation: &Resampling) -> Result<Matrix> {
         let shape = [1 << reevaluation.from.log_rows, lde.columns];
-        self.resample(queue, copy(queue, ((&lde.buffer).into(), lde.strides()), shape, lde.layout)?, reevaluation)
+        let first_rows = copy(queue, ((&lde.buffer).into(), lde.strides()), shape, lde.layout)?;
+        Ok(Matrix { buffer: self.resampler.enqueue(queue, first_rows, reevaluation)?, ..*lde })
     }
 }

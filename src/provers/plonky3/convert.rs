@@ -1,6 +1,6 @@
 //! Converts between Plonky3's types and this crate's u64 words.
 
-use crate::device::{PIECE_WORDS, Piece, Queue};
+use crate::device::{Queue, SliceMut};
 use crate::error::Result;
 use crate::field::Quadratic;
 use crate::{Buffer, Digest};
@@ -10,6 +10,7 @@ use p3_field::{BasedVectorSpace, PrimeField64};
 use p3_goldilocks::Goldilocks;
 use p3_matrix::dense::RowMajorMatrix;
 use p3_merkle_tree::{MerkleCap, PrunedMerklePaths};
+use std::ops::Range;
 
 pub type Challenge = BinomialExtensionField<Goldilocks, 2>;
 pub type Domain = TwoAdicMultiplicativeCoset<Goldilocks>;
@@ -33,15 +34,15 @@ pub fn challenge_of(coefficients: &[u64; 2]) -> Challenge {
     Challenge::from_basis_coefficients_fn(|at| Goldilocks::new(coefficients[at]))
 }
 
-/// Enqueues an upload of the elements' canonical values.
-pub fn upload(queue: &Queue, elements: &[Goldilocks]) -> Result<Buffer> {
-    let mut buffer = queue.device().allocate(elements.len())?;
-    let parts = (0..).step_by(PIECE_WORDS).zip(elements.chunks(PIECE_WORDS));
-    let pieces = parts.map(|(start, part)| Piece::consecutive(start, part.len(), part)).collect();
-    let fill = |part: &[Goldilocks], staged: &mut [u64]| {
-        staged.iter_mut().zip(part).for_each(|(word, element)| *word = element.as_canonical_u64());
-    };
-    queue.upload_pieces((&mut buffer).into(), pieces, fill).map(|()| buffer)
+/// Enqueues the upload of some columns of a matrix. `to` gets their canonical values as a row-major matrix.
+pub fn upload_columns(queue: &Queue, matrix: &HostMatrix, columns: Range<usize>, to: SliceMut) -> Result<()> {
+    queue.upload_columns(to, (&matrix.values, matrix.width), columns, Goldilocks::as_canonical_u64)
+}
+
+/// Enqueues the upload of a row-major matrix.
+pub fn upload(queue: &Queue, matrix: &HostMatrix) -> Result<Buffer> {
+    let mut buffer = queue.device().allocate(matrix.values.len())?;
+    upload_columns(queue, matrix, 0..matrix.width, (&mut buffer).into()).map(|()| buffer)
 }
 
 /// Downloads a row-major matrix.
@@ -49,9 +50,10 @@ pub fn download(buffer: &Buffer, columns: usize) -> Result<HostMatrix> {
     Ok(RowMajorMatrix::new(elements_of(buffer.to_vec()?), columns))
 }
 
-/// Frees a matrix on another thread. Unmapping a large one takes as long as uploading it.
-pub fn discard(matrix: HostMatrix) {
-    rayon::spawn(move || drop(matrix));
+/// Frees a value on another thread. Freeing a large matrix takes as long as uploading it, and freeing an AIR's expressions as long as
+/// building them.
+pub fn discard(value: impl Send + 'static) {
+    rayon::spawn(move || drop(value));
 }
 
 /// One of Plonky3's types that is a list of digests.

@@ -49,7 +49,7 @@ impl Dft {
         let [from, to] = [Form { log_rows, coset: cosets[0] }, Form { log_rows: log_result, coset: cosets[1] }];
         let (resampling, queue) = (Resampling { columns, layout: Layout::RowMajor, from, to }, self.0.device.queue()?);
         self.0.require_memory(resampling.words().into_iter().fold(0, usize::saturating_add), &[resampling])?;
-        let input = upload(&queue, &matrix.values)?;
+        let input = upload(&queue, &matrix)?;
         discard(matrix);
         download(&self.0.enqueue(&queue, input, &resampling)?, columns)
     }

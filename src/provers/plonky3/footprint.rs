@@ -1,6 +1,6 @@
 //! The device memory that each step of a proof needs, in words, so that a proof that cannot fit is refused before it starts.
 
-use super::backend::Backend;
+use super::backend::{Backend, most_work};
 use crate::error::{Error, Result};
 use crate::field::Quadratic;
 use crate::ops::fri::evaluate::Evaluate;
@@ -93,8 +93,7 @@ impl Backend {
             log_height -= log_arity;
             kept += self.query_words(log_height as u32, 2 << log_arity);
         }
-        let bits = fri.batch_proof_of_work_bits.max(fri.commit_proof_of_work_bits).max(fri.query_proof_of_work_bits);
-        Ok(Footprint { kept, resamplings: extensions, ..Footprint::of_work(bits) })
+        Ok(Footprint { kept, resamplings: extensions, ..Footprint::of_work(most_work(fri)) })
     }
 
     /// The words for the queries of one matrix: their indices and rows, and their paths with each digest's position.

@@ -15,10 +15,12 @@ mod backend;
 mod challenger;
 mod convert;
 mod dft;
+mod extend;
 mod footprint;
 mod open;
 mod pcs;
 mod prover;
+mod quotient;
 #[cfg(test)]
 mod tests;
 mod trees;

@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::field::Quadratic;
 use crate::ops::fri::fold::fold;
 use crate::ops::fri::opening::{Opening, Request};
+use crate::ops::merkle::{MatrixQuery, open_trees};
 use crate::ops::ntt::Resampling;
 use crate::ops::strided::reversed;
 use crate::{Buffer, Layout, Matrix, MatrixOpening, MatrixTree};
@@ -19,7 +20,6 @@ use p3_fri::{
     BatchMultiOpening, CommitPhaseMultiStep, FriProof, FriShape, PcsProverTranscript, PcsShape, ProverTranscript,
 };
 use p3_goldilocks::Goldilocks;
-use rayon::prelude::*;
 use std::collections::BTreeMap;
 use tracing::info_span;
 
@@ -45,6 +45,12 @@ pub fn requests<'a>(rounds: &[Round<'a>]) -> Result<Vec<Request<'a>>> {
 
 fn height(tree: &MatrixTree) -> usize {
     tree.matrices().iter().map(Matrix::rows).max().expect("a tree has a matrix")
+}
+
+/// The query of a tree at the rows above these indices of a domain of 2^`bits` points.
+fn query<'a>(tree: &'a MatrixTree, kind: &Trees, indices: &[usize], bits: usize) -> MatrixQuery<'a> {
+    let shift = bits - height(tree).ilog2() as usize;
+    MatrixQuery { tree, indices: indices.iter().map(|index| index >> shift).collect(), cap_height: kind.cap_height }
 }
 
 /// The rows that the queries open in a committed tree, and their paths.
@@ -107,20 +113,11 @@ impl Backend {
         for &log_arity in log_arities {
             let addend = inputs.pop_if(|input| input.len() == values.len() >> log_arity);
             let leaves = Matrix { buffer: values, columns: 2 << log_arity, layout: Layout::RowMajor };
-            let tree = trees.push_mut(self.layers.hasher.enqueue_matrix_tree(queue, vec![leaves])?.wait()?);
+            let tree = trees.push_mut(self.layers.hasher.matrix_tree(queue, vec![leaves], None)?);
             let (beta, buffers) = (quadratic_of(draw(tree)?), [&tree.matrices()[0].buffer, &self.points]);
             values = fold(queue, buffers.map(Into::into), (beta, log_arity), addend)?;
         }
         Ok((trees, self.final_polynomial(queue, &values)?))
-    }
-
-    /// Opens each tree at the rows above these indices of a domain of 2^`bits` points.
-    fn queries(&self, trees: &[(&MatrixTree, &Trees)], indices: &[usize], bits: usize) -> Result<Vec<MatrixOpening>> {
-        let open = |&(tree, kind): &(&MatrixTree, &Trees)| {
-            let rows = Vec::from_iter(indices.iter().map(|index| index >> (bits - height(tree).ilog2() as usize)));
-            tree.open(&rows, kind.cap_height)
-        };
-        trees.par_iter().map(open).collect()
     }
 
     /// Runs FRI on the DEEP quotients of `rounds`. The proof's `batch_pow_witness` is left as zero.
@@ -134,7 +131,8 @@ impl Backend {
         let mut transcript = ProverTranscript::<_, Goldilocks, Challenge>::new(challenger, shape.clone());
         let (mut commit_phase_commits, mut commit_pow_witnesses) = (Vec::new(), Vec::new());
         let mut draw = |tree: &MatrixTree| {
-            let cap = commit_phase_commits.push_mut(F::Commitment::from_digests(tree.cap(self.layers.cap_height)?));
+            let cap =
+                commit_phase_commits.push_mut(F::Commitment::from_digests(tree.cap_on(queue, self.layers.cap_height)?));
             let (beta, witness) = transcript.commit_round(cap.clone());
             commit_pow_witnesses.push(witness.unwrap_or_default());
             Ok(beta)
@@ -156,10 +154,9 @@ impl Backend {
         }
 
         let inputs = rounds.iter().map(|&(tree, _)| (tree, &self.inputs));
-        let trees = Vec::from_iter(inputs.chain(layers.iter().map(|tree| (tree, &self.layers))));
-        let mut openings =
-            step(info_span!("answer the queries"), queue, || self.queries(&trees, &indices, shape.index_bits))?
-                .into_iter();
+        let trees = inputs.chain(layers.iter().map(|tree| (tree, &self.layers)));
+        let queries = trees.map(|(tree, kind)| query(tree, kind, &indices, shape.index_bits)).collect();
+        let mut openings = step(info_span!("answer the queries"), queue, || open_trees(queue, queries))?.into_iter();
         let input_openings = openings.by_ref().take(rounds.len()).map(input_opening).collect();
         let of_layer = |opening: MatrixOpening| {
             let in_layer = std::mem::replace(&mut indices, opening.indices.clone());

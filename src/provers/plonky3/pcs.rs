@@ -1,6 +1,6 @@
 //! Level 2: Plonky3's polynomial commitment scheme on a device.
 
-use super::backend::{Backend, download_rows, upload_columns};
+use super::backend::{Backend, download_rows, upload_transposed};
 use super::challenger::{Challenger, Grinding};
 use super::convert::{Challenge, Domain, FromDigests, HostMatrix, discard};
 use super::dft::log_height;
@@ -10,7 +10,8 @@ use super::trees::{MerkleMmcs, Trees};
 use crate::device::Queue;
 use crate::error::{Error, Result};
 use crate::ops::fri::opening::Request;
-use crate::{Device, MatrixTree};
+use crate::ops::ntt::Resampling;
+use crate::{Device, Matrix, MatrixTree};
 use p3_challenger::CanObserve;
 use p3_commit::{
     CommitmentOpening, OpenedValues, OpeningRequest, PeriodicLdeTable, PolynomialSpace, UnivariateStarkPcs,
@@ -85,8 +86,8 @@ impl<InputMmcs: MerkleMmcs<Goldilocks>, FriMmcs: MerkleMmcs<Challenge>> Pcs<Inpu
         Self { dump_folder: Some(folder.as_ref().into()), ..self }
     }
 
-    pub(super) fn cap(&self, tree: &MatrixTree) -> Result<InputMmcs::Commitment> {
-        tree.cap(self.backend.inputs.cap_height).map(FromDigests::from_digests)
+    pub(super) fn cap(&self, queue: &Queue, tree: &MatrixTree) -> Result<InputMmcs::Commitment> {
+        tree.cap_on(queue, self.backend.inputs.cap_height).map(FromDigests::from_digests)
     }
 
     fn commitment(
@@ -94,7 +95,7 @@ impl<InputMmcs: MerkleMmcs<Goldilocks>, FriMmcs: MerkleMmcs<Challenge>> Pcs<Inpu
         build: impl FnOnce(&Queue) -> Result<MatrixTree>,
     ) -> Result<(InputMmcs::Commitment, ProverData)> {
         self.backend.run(|queue| {
-            build(queue).and_then(|tree| Ok((self.cap(&tree)?, ProverData { tree, fault: OnceLock::new() })))
+            build(queue).and_then(|tree| Ok((self.cap(queue, &tree)?, ProverData { tree, fault: OnceLock::new() })))
         })
     }
 }
@@ -106,12 +107,23 @@ impl<InputMmcs, FriMmcs> std::fmt::Debug for Pcs<InputMmcs, FriMmcs> {
 }
 
 impl Backend {
-    fn commit_values(&self, queue: &Queue, values: Vec<(Domain, HostMatrix)>) -> Result<MatrixTree> {
+    fn extend_and_discard(&self, queue: &Queue, matrix: HostMatrix, extension: &Resampling) -> Result<Matrix> {
+        self.extend(queue, (&matrix, extension), &self.groups(extension, false), None).inspect(|_| discard(matrix))
+    }
+
+    fn commit_values(&self, queue: &Queue, mut values: Vec<(Domain, HostMatrix)>) -> Result<MatrixTree> {
         let extensions = values.iter().map(|values| self.extension_of(values)).collect::<Result<Vec<_>>>()?;
+        if let [extension] = extensions[..] {
+            let ((_, trace), groups) = (values.remove(0), self.groups(&extension, true));
+            self.require(self.trace_footprint(extension, &groups))?;
+            return self.commit_trace(queue, (&trace, &extension), &groups).inspect(|_| discard(trace));
+        }
         self.require(Footprint::of_commitment(extensions.clone()))?;
-        let ldes =
-            values.into_iter().zip(&extensions).map(|((_, matrix), extension)| self.extend(queue, matrix, extension));
-        self.commit(queue, ldes.collect::<Result<_>>()?)
+        let ldes = values
+            .into_iter()
+            .zip(&extensions)
+            .map(|((_, matrix), extension)| self.extend_and_discard(queue, matrix, extension));
+        self.inputs.hasher.matrix_tree(queue, ldes.collect::<Result<_>>()?, None)
     }
 
     fn commit_ldes(&self, queue: &Queue, ldes: Vec<HostMatrix>) -> Result<MatrixTree> {
@@ -125,14 +137,14 @@ impl Backend {
         self.require(
             uploads.then(Footprint::of_tree(&Vec::from_iter(ldes.iter().map(|lde| [lde.height(), lde.width()])))),
         )?;
-        let ldes = ldes.into_iter().map(|lde| upload_columns(queue, &lde).inspect(|_| discard(lde)));
-        self.commit(queue, ldes.collect::<Result<_>>()?)
+        let ldes = ldes.into_iter().map(|lde| upload_transposed(queue, &lde).inspect(|_| discard(lde)));
+        self.inputs.hasher.matrix_tree(queue, ldes.collect::<Result<_>>()?, None)
     }
 
     fn host_lde(&self, queue: &Queue, values: (Domain, HostMatrix)) -> Result<HostMatrix> {
         let extension = self.extension_of(&values)?;
         self.require(Footprint { working: extension.words()[1], ..Footprint::of_resamplings(vec![extension]) })?;
-        let lde = self.extend(queue, values.1, &extension)?;
+        let lde = self.extend_and_discard(queue, values.1, &extension)?;
         download_rows(queue, &lde, lde.rows())
     }
 

@@ -1,26 +1,41 @@
 //! Level 3: the protocol of p3-uni-stark, with every step on the device.
 
-use super::air::Quotient;
-use super::backend::{Backend, check_work, step, upload_columns};
+use super::air::read;
+use super::backend::{Backend, check_work, step};
 use super::challenger::{Challenger, Grinding};
-use super::convert::{Challenge, Domain, HostMatrix};
+use super::convert::{Challenge, HostMatrix, discard};
 use super::dft::log_height;
 use super::footprint::{Footprint, Shape};
 use super::pcs::Pcs;
+use super::quotient::Quotient;
 use super::trees::MerkleMmcs;
 use crate::error::{Error, Result};
 use p3_air::Air;
-use p3_air::symbolic::{AirLayout, SymbolicAirBuilder, get_all_symbolic_constraints};
+use p3_air::symbolic::{AirLayout, SymbolicAirBuilder};
 use p3_challenger::CanObserve;
 use p3_field::TwoAdicField;
 use p3_goldilocks::Goldilocks;
 use p3_matrix::Matrix as _;
 use p3_uni_stark::{
     Commitments, OpenedValues, PreprocessedOpenedValues, PreprocessedProverData, Proof, StarkGenericConfig,
-    StarkProverTranscript, StarkShape, get_log_num_quotient_chunks_for_domain,
+    StarkProverTranscript, StarkShape,
 };
 use std::borrow::Borrow;
 use tracing::info_span;
+
+/// A `RowMajorMatrix<Goldilocks>`, or a reference to one.
+pub trait Trace: Borrow<HostMatrix> + Sized {
+    /// Ends the proof's use of the trace.
+    fn release(self) {}
+}
+
+impl Trace for &HostMatrix {}
+
+impl Trace for HostMatrix {
+    fn release(self) {
+        discard(self);
+    }
+}
 
 /// Checks that the arguments of a proof fit the AIR, and prepares its quotient. `preprocessed` has the log of the height and the width
 /// of the committed columns.
@@ -50,17 +65,9 @@ fn quotient_of<A: Air<SymbolicAirBuilder<Goldilocks>>>(
     } else if !air.public_boundary_io().is_empty() {
         return refuse("p3-uni-stark has no boundary IO, so bind the public values with constraints".into());
     }
-    let (constraints, over_extension) = get_all_symbolic_constraints::<Goldilocks, Goldilocks, A>(air, layout);
-    if !over_extension.is_empty() {
-        return refuse(
-            "the AIR calls `assert_zero_ext`, which only `p3_uni_stark::prove` takes; that works with this `Pcs`"
-                .into(),
-        );
-    }
     backend.extension(log_rows, 1, trace.width())?;
-    let domain = Domain::new(Goldilocks::new(1), log_rows as usize).expect("the LDE is not too large");
-    let log_chunks = get_log_num_quotient_chunks_for_domain(air, layout, domain, 0);
-    Quotient::new(backend, &constraints, (public_values, &periodic), [log_rows, log_chunks as u32])
+    let (circuit, log_chunks) = read(air, layout, log_rows)?;
+    Quotient::new(backend, circuit, (public_values, &periodic), [log_rows, log_chunks])
 }
 
 impl Backend {
@@ -70,7 +77,8 @@ impl Backend {
         let (log_rows, chunks) = (quotient.log_rows, 1 << quotient.log_chunks);
         let mut shapes = vec![Shape { log_rows, columns: 2, points: 1 }; chunks];
         shapes.extend(widths.iter().map(|&columns| Shape { log_rows, columns, points: 2 }));
-        let trace = Footprint::of_commitment(vec![self.extension(log_rows, 1, widths[0])?]);
+        let extension = self.extension(log_rows, 1, widths[0])?;
+        let trace = self.trace_footprint(extension, &self.groups(&extension, true));
         let before_opening = trace.then(quotient.footprint(self, widths)?).then(Footprint::of_work(work_bits));
         self.require(before_opening.then(self.opening_footprint(&shapes, 4 << log_rows)?))
     }
@@ -78,8 +86,9 @@ impl Backend {
 
 /// A replacement for `p3_uni_stark::prove`, which evaluates the constraints on the device too. `config` must have a [`Pcs`].
 ///
-/// The first proof of an AIR compiles its constraints to kernels, which the `Pcs` keeps for traces of any height. The trace may be given
-/// by value or by reference. As in a release build of Plonky3, it is not checked: if it breaks a constraint, the proof does not verify.
+/// The first proof of an AIR compiles its constraints to kernels, which the `Pcs` keeps for traces of any height. The trace is a
+/// `RowMajorMatrix<Goldilocks>`, or a reference to one. As in a release build of Plonky3, it is not checked: if it breaks a constraint, the
+/// proof does not verify.
 ///
 /// # Errors
 ///
@@ -88,7 +97,7 @@ impl Backend {
 pub fn prove<SC, InputMmcs, FriMmcs, C, A>(
     config: &SC,
     air: &A,
-    trace: impl Borrow<HostMatrix>,
+    trace: impl Trace,
     public_values: &[Goldilocks],
 ) -> Result<Proof<SC>, Error>
 where
@@ -109,7 +118,7 @@ where
 pub fn prove_with_preprocessed<SC, InputMmcs, FriMmcs, C, A>(
     config: &SC,
     air: &A,
-    trace: impl Borrow<HostMatrix>,
+    trace: impl Trace,
     public_values: &[Goldilocks],
     preprocessed: Option<&PreprocessedProverData<SC>>,
 ) -> Result<Proof<SC>, Error>
@@ -142,16 +151,10 @@ where
         [air.main_next_row_columns(), air.preprocessed_next_row_columns()].map(|columns| !columns.is_empty());
 
     backend.run(|queue| {
-        let columns = step(info_span!("upload the trace"), queue, || upload_columns(queue, trace.borrow()))?;
         let extension = backend.extension(quotient.log_rows, 1, widths[0])?;
-        let lde = step(info_span!("extend the trace"), queue, || backend.resample(queue, columns.buffer, &extension))?;
-        let main_tree = step(info_span!("hash the trace"), queue, || {
-            let tree = backend.inputs.hasher.enqueue_matrix_tree(queue, vec![lde])?;
-            // Freeing a large trace takes milliseconds, during which the device works.
-            drop(trace);
-            tree.wait()
-        })?;
-        let main_cap = pcs.cap(&main_tree)?;
+        let main_tree = backend.commit_trace(queue, (trace.borrow(), &extension), &backend.groups(&extension, true))?;
+        trace.release();
+        let main_cap = step(info_span!("finish the trace's commitment"), queue, || pcs.cap(queue, &main_tree))?;
 
         Grinding::run(&mut config.initialise_challenger(), queue, |challenger| {
             let mut transcript = StarkProverTranscript::<_, Goldilocks, Challenge>::new(challenger, shape);
@@ -159,7 +162,7 @@ where
             let alpha = transcript.constraint_phase(main_cap.clone(), fixed_cap, public_values);
             let ldes = Vec::from_iter([&main_tree].into_iter().chain(fixed_tree).map(|tree| &tree.matrices()[0]));
             let committed = quotient.commit((backend, queue), &ldes, alpha, pcs.dump_folder.as_deref());
-            let with_cap = committed.and_then(|tree| Ok((pcs.cap(&tree)?, tree)));
+            let with_cap = committed.and_then(|tree| Ok((pcs.cap(queue, &tree)?, tree)));
             let (quotient_cap, quotient_tree) = with_cap.inspect_err(|_| transcript.abort())?;
 
             let (zeta, witness) = transcript.ood_phase(quotient_cap.clone(), None);

@@ -3,7 +3,7 @@
 use super::{CHALLENGES, check_rows, coset, table_buffer, words_of};
 use crate::device::{LaunchSpec, Limits};
 use crate::error::Result;
-use crate::field::{Blueprint, Element, P, Quadratic, Value, pow};
+use crate::field::{Blueprint, Element, Quadratic, Value, inverse};
 use crate::lab::catalog::{BuiltIn, HostBuffer, Items, RangeProof, Role, ValueProof};
 use crate::ops::fri::{MODULE, fold};
 
@@ -41,8 +41,8 @@ impl BuiltIn for Fold {
         let (mut odd_parts, mut results) = (Vec::new(), Vec::new());
         for (pair, x) in input.as_chunks::<2>().0.chunks(2).zip(coset(1, input.len() / 2).into_iter().step_by(2)) {
             let [low, high] = [pair[0], pair[1]].map(Quadratic);
-            let odd = low.minus(high).scaled(pow(x, P - 2));
-            let folded = low.plus(high).plus(BETA.times(odd)).scaled(pow(2, P - 2));
+            let odd = low.minus(high).scaled(inverse(x));
+            let folded = low.plus(high).plus(BETA.times(odd)).scaled(inverse(2));
             odd_parts.push(odd);
             results.push(folded.plus(BETA.power(2).times(folded)));
         }

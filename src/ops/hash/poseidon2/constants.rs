@@ -1,6 +1,6 @@
 //! The constants of Plonky3's `default_goldilocks_poseidon2_8` and `default_goldilocks_poseidon2_12`.
 
-use crate::field::{P, mul, pow, residue};
+use crate::field::{P, inverse, mul, residue};
 use crate::ops::hash::State;
 use std::collections::VecDeque;
 use std::sync::LazyLock;
@@ -24,7 +24,7 @@ pub const fn diagonal(width: usize) -> &'static [(i64, u32)] {
 
 /// numerator / denominator in the field.
 pub fn fraction(numerator: i128, denominator: u64) -> u64 {
-    mul(residue(numerator), pow(denominator, P - 2))
+    mul(residue(numerator), inverse(denominator))
 }
 
 /// The lanes that have an S-box and a constant in a round. Rounds are counted from 0.

@@ -5,8 +5,8 @@ use super::fused::Pipeline;
 use super::pass::{End, KernelBuffer, Pass, SECTOR_BITS, TILE_BITS, USUAL_TILE_BITS};
 use super::twiddles::Twiddles;
 use super::widths::{digits, fused_digits};
-use crate::field::pow;
-use crate::ops::ntt::{Kind, Layout, Order, TransformSpec, inverse};
+use crate::field::{inverse, pow};
+use crate::ops::ntt::{Kind, Layout, Order, TransformSpec};
 
 /// One NTT of a route, with its passes and twiddle factors.
 pub struct Leg {

@@ -8,8 +8,7 @@
 
 use super::bits::{Position, Transform, set, weigh};
 use super::pass::Pass;
-use crate::field::{mul, pow, powers};
-use crate::ops::ntt::inverse;
+use crate::field::{inverse, mul, pow, powers};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;

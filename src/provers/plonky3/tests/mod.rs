@@ -4,6 +4,7 @@ mod airs;
 #[path = "../../../../examples/plonky3/air.rs"]
 mod example;
 mod failures;
+mod groups;
 mod pcs;
 mod proofs;
 #[path = "../../../../tests/common/plonky3_stacks.rs"]
