@@ -2,6 +2,7 @@
 
 use super::convert::{HostMatrix, discard, download, upload};
 use crate::error::{Error, Result};
+use crate::ops::hash::count_rows;
 use crate::ops::ntt::{Form, Resampler, Resampling};
 use crate::{Device, Layout, Order, Root};
 use p3_dft::TwoAdicSubgroupDft;
@@ -66,8 +67,9 @@ impl Dft {
     }
 }
 
-/// The log of a matrix's height, which must be a power of two.
+/// The log of a matrix's height. It must be whole rows, and their number a power of two.
 pub fn log_height(matrix: &HostMatrix) -> Result<u32> {
+    count_rows(matrix.values.len(), matrix.width)?;
     let refusal = || Error::Input(format!("a matrix's height must be a power of two, not {}", matrix.height()));
     matrix.height().is_power_of_two().then(|| matrix.height().ilog2()).ok_or_else(refusal)
 }

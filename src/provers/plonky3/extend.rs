@@ -54,7 +54,7 @@ pub fn groups([rows, columns]: [usize; 2], block: usize, work: f64) -> Vec<Range
 }
 
 impl Backend {
-    /// The groups in which a trace is uploaded, if each is hashed as it arrives and if not.
+    /// The groups in which a trace is uploaded. `hashes` says whether each is hashed as it arrives.
     pub fn groups(&self, extension: &Resampling, hashes: bool) -> Vec<Range<usize>> {
         let (function, blowup) = (self.inputs.hasher.hash.function(), f64::from(self.log_blowup()).exp2());
         let slots = if hashes { function.kernels().cost().issue_slots() / function.block_words() as f64 } else { 0.0 };

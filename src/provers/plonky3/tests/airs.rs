@@ -2,7 +2,7 @@
 
 use super::example::Cubes;
 use crate::provers::plonky3::convert::HostMatrix;
-use p3_air::{Air, AirBuilder, BaseAir, WindowAccess};
+use p3_air::{Air, AirBuilder, BaseAir, ExtensionBuilder, WindowAccess};
 use p3_field::PrimeCharacteristicRing;
 use p3_goldilocks::Goldilocks;
 use p3_matrix::Matrix;
@@ -105,6 +105,10 @@ impl Random {
 pub enum TestAir {
     /// The public value is the last number.
     Fibonacci,
+    /// Fibonacci's constraints, with a claim that they have this degree.
+    ClaimedDegree(usize),
+    /// One constraint over the extension field, which the first row of Fibonacci's trace meets.
+    OverExtension,
     Cubes(Cubes),
     Random(Random),
 }
@@ -123,14 +127,18 @@ pub fn cubes(rows: usize, columns: usize) -> (TestAir, HostMatrix, Vec<Goldilock
 impl BaseAir<Goldilocks> for TestAir {
     fn width(&self) -> usize {
         match self {
-            Self::Fibonacci => 2,
             Self::Cubes(air) => air.columns,
             Self::Random(_) => FREE + DERIVED,
+            _ => 2,
         }
     }
 
     fn num_public_values(&self) -> usize {
-        if let Self::Fibonacci = self { 1 } else { 2 }
+        if let Self::Cubes(_) | Self::Random(_) = self { 2 } else { 1 }
+    }
+
+    fn max_constraint_degree(&self) -> Option<usize> {
+        if let Self::ClaimedDegree(degree) = *self { Some(degree) } else { None }
     }
 
     fn preprocessed_trace(&self) -> Option<HostMatrix> {
@@ -150,12 +158,16 @@ impl BaseAir<Goldilocks> for TestAir {
     }
 }
 
-impl<AB: AirBuilder<F = Goldilocks>> Air<AB> for TestAir {
+impl<AB: ExtensionBuilder<F = Goldilocks>> Air<AB> for TestAir {
     fn eval(&self, builder: &mut AB) {
         match self {
             Self::Cubes(air) => air.eval(builder),
             Self::Random(air) => air.eval(builder),
-            Self::Fibonacci => {
+            Self::OverExtension => {
+                let first: AB::Expr = builder.main().current_slice()[0].into();
+                builder.when_first_row().assert_zero_ext(first);
+            }
+            Self::Fibonacci | Self::ClaimedDegree(_) => {
                 let (main, last) = (builder.main(), builder.public_values()[0]);
                 let (row, next) = (main.current_slice(), main.next_slice());
                 builder.when_first_row().assert_zero(row[0]);

@@ -50,6 +50,9 @@ fn what_does_not_fit_the_air_or_fri_is_refused_by_name() {
     assert_refused(prove(&config, &air, &trace, &[]), "the AIR has 1 public values, and the proof was given 0");
     assert_refused(prove(&config, &air, cubes(4, 3).1, &last), "the AIR has 2 columns");
     assert_refused(prove(&config, &air, fibonacci(6).1, &last), "a power of two, not 6");
+    let mut ragged = trace.clone();
+    ragged.values.push(last[0]);
+    assert_refused(prove(&config, &air, ragged, &last), "9 elements are not whole rows of 2");
     let late = Settings { log_final_poly_len: 2, ..PLAIN }.ours::<Blake3>(cpu).unwrap();
     assert_refused(prove(&late, &air, &trace, &last), "more rows than the 2^2 coefficients");
     assert_refused(Settings { num_queries: 0, ..PLAIN }.ours::<Blake3>(cpu), "num_queries");

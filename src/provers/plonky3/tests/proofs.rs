@@ -1,6 +1,6 @@
 //! Whole proofs of p3-uni-stark, at each level.
 
-use super::airs::{Random, cubes, fibonacci};
+use super::airs::{Random, TestAir, cubes, fibonacci};
 use super::stacks::{Blake3, Ours, Poseidon2, Settings, Stack, Stock, bytes};
 use super::{PLAIN, devices, on_one_thread};
 use crate::Device;
@@ -108,6 +108,23 @@ fn check_dft(devices: &[Device], rows: usize) {
 #[test]
 fn short_traces_give_the_stock_proofs() {
     check_small_traces(devices());
+}
+
+#[test]
+fn a_claimed_degree_sets_the_number_of_chunks() {
+    let (_, trace, public_values) = fibonacci(8);
+    check::<Blake3, _>(&devices()[..1], PLAIN, (TestAir::ClaimedDegree(5), trace, public_values));
+}
+
+#[test]
+fn a_constraint_over_the_extension_is_left_to_level_2() {
+    let ((_, trace, last), air) = (fibonacci(8), TestAir::OverExtension);
+    let (theirs, ours): (Stock<Blake3>, _) =
+        (PLAIN.stock::<Blake3, _>(Default::default()), PLAIN.ours::<Blake3>(&devices()[0]).unwrap());
+    let error = prove_with_preprocessed(&ours, &air, &trace, &last, None).err().unwrap();
+    assert!(error.to_string().contains("`assert_zero_ext`"), "{error}");
+    let expected = stock::prove(&theirs, &air, trace.clone(), &last).unwrap();
+    assert!(bytes(&stock::prove(&ours, &air, trace, &last).unwrap()) == bytes(&expected));
 }
 
 #[test]
