@@ -14,7 +14,7 @@ const LEAST_PIECE_WORDS: usize = 1 << 17;
 /// The matrix is prefetched at least this many elements ahead, since the processor does not foresee the gaps between the runs.
 const PREFETCH_ELEMENTS: usize = 1 << 10;
 
-/// Fills `to` with the words of these runs of elements. The elements that lie `ahead` further on will be needed soon.
+/// Fills `to` with the words of these runs of elements. It prefetches the matrix `ahead` elements past those that it reads.
 #[cfg(target_arch = "x86_64")]
 #[allow(unsafe_code, reason = "a store that bypasses the cache has no safe form")]
 fn fill<'a, T: 'a>(mut to: &mut [u64], runs: impl Iterator<Item = &'a [T]>, ahead: usize, word_of: impl Fn(&T) -> u64) {

@@ -89,8 +89,8 @@ fn repeats<A, M: Meaning<A>>(meaning: M, computes: &[Compute], rows: &mut [Row<u
 
 /// Calls [`repeats`], as compiled for this processor.
 ///
-/// This is instantiated for every instruction, and inlining all of them into one function takes the compiler a minute. `multiversion`
-/// always inlines the version without AVX2, so that one is only a call.
+/// There is an instance for every instruction, and inlining them all into one function takes the compiler a minute. `multiversion`
+/// always inlines the version without AVX2, so that version does nothing but call [`portable_repeats`].
 #[multiversion::multiversion(targets("x86_64+avx2"), attrs(inline(never)))]
 fn run_alike<A, M: Meaning<A>>(meaning: M, computes: &[Compute], rows: &mut [Row<u32>]) -> usize {
     if multiversion::target::target_cfg_f!(target_feature = "avx2") {

@@ -1,4 +1,4 @@
-//! Opens any number of [`MatrixTree`]s with one upload and one download, since a small transfer takes longer than the kernels.
+//! Opens any number of [`MatrixTree`]s with one upload and one download. Waiting for transfers is most of an opening's time.
 
 use super::gather::enqueue_gather;
 use super::matrix_opening::sibling_positions;

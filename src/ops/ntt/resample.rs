@@ -133,8 +133,8 @@ impl Resampler {
         self.enqueue_into(queue, (&mut data).into(), resampling, (&mut result).into()).map(|()| result)
     }
 
-    /// Enqueues a resampling of `data` into `result`, which may overwrite `data`. Of a column-major matrix, they may hold only some of
-    /// the columns.
+    /// Enqueues a resampling of `data` into `result`. It may use `data` as scratch memory. If the layout is column-major, the two slices
+    /// may have fewer columns than `resampling` says.
     pub fn enqueue_into(
         &self,
         queue: &Queue,

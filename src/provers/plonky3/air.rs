@@ -56,7 +56,7 @@ fn leaf(builder: &mut Builder, leaf: &BaseLeaf<Goldilocks>) -> Node {
     }
 }
 
-/// What is left to do for an expression. One that is shared comes with its address.
+/// What is left to do for an expression. The pointer is there if the expression has several users, and is the key of its node.
 enum Task<'a> {
     Visit(&'a Expression, Option<*const Expression>),
     /// Makes its node from those of its operands.
@@ -103,8 +103,8 @@ fn circuit(constraints: &[Expression]) -> Circuit {
     builder.finish(ids, factor)
 }
 
-/// An AIR whose constraints are known already. Plonky3 counts the quotient's chunks by evaluating an AIR, which takes milliseconds for a
-/// large one, and is quick for this.
+/// An AIR that replays constraints which are known already. Plonky3 evaluates an AIR to count the quotient's chunks, and evaluating a
+/// large one for a second time would take milliseconds.
 struct Evaluated<'a, A> {
     air: &'a A,
     constraints: &'a [Expression],

@@ -50,8 +50,7 @@ pub fn download(buffer: &Buffer, columns: usize) -> Result<HostMatrix> {
     Ok(RowMajorMatrix::new(elements_of(buffer.to_vec()?), columns))
 }
 
-/// Frees a value on another thread. Freeing a large matrix takes as long as uploading it, and freeing an AIR's expressions as long as
-/// building them.
+/// Frees a value on another thread, because freeing a large matrix or a large AIR's expressions takes milliseconds.
 pub fn discard(value: impl Send + 'static) {
     rayon::spawn(move || drop(value));
 }

@@ -67,7 +67,7 @@ impl Dft {
     }
 }
 
-/// The log of a matrix's height. It must be whole rows, and their number a power of two.
+/// The log of a matrix's height. It fails unless the values are whole rows, and the height is a power of two.
 pub fn log_height(matrix: &HostMatrix) -> Result<u32> {
     count_rows(matrix.values.len(), matrix.width)?;
     let refusal = || Error::Input(format!("a matrix's height must be a power of two, not {}", matrix.height()));

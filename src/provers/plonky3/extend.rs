@@ -26,14 +26,14 @@ use tracing::info_span;
 /// The device's time for each word that an LDE reads or writes, and for each issue slot of a hash.
 const LDE_TIME: f64 = 0.06;
 const SLOT_TIME: f64 = 1.0 / 7000.0;
-/// What a group adds to the host's time if it is not the only one: for each row, and once.
+/// If there are several groups, each adds `ROW_TIME` for every row to the host's time, and `GROUP_TIME` once.
 const ROW_TIME: f64 = 13.0;
 const GROUP_TIME: f64 = 6e5;
 /// The groups are made of at most this many equal parts.
 const PARTS: usize = 9;
 
-/// The groups with which the device is predicted to finish first, if it takes the time `work` for each word of the trace. Each group but
-/// the last has a multiple of `block` columns.
+/// Divides the columns into the groups that are predicted to be fastest. `work` is the device's time for each word of the trace. Each
+/// group but the last has a multiple of `block` columns.
 pub fn groups([rows, columns]: [usize; 2], block: usize, work: f64) -> Vec<Range<usize>> {
     let part = columns.div_ceil(PARTS).next_multiple_of(block);
     let parts = columns.div_ceil(part);
@@ -82,7 +82,7 @@ impl Backend {
         let mut enqueue = |group: &Range<usize>| {
             let (lde, states) = SliceMut::from(&mut buffer).split_at(columns * height)?;
             let mut values = lde.part(group.start * height, group.len() * height)?;
-            // The group's rows arrive in the place of its LDE, and move out of it as they are transposed.
+            // To save a buffer, the group is uploaded to where its LDE will be. Transposing it into `input` frees that place.
             upload_columns(&uploads, trace, group.clone(), values.slice_mut(..group.len() * rows)?)?;
             let arrived = (values.as_slice(), Strides::row_major(0, group.len()));
             let mut input = copy(queue, arrived, [rows, group.len()], layout)?;
